@@ -1,0 +1,30 @@
+# Everything that is generated: dialects and passes by TableGen, the artifact's tables by flatc.
+
+foreach(dialect Kernel Plan Block)
+  string(TOLOWER ${dialect} namespace)
+  set(stem Dialect/${dialect}/IR/${dialect})
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/Dialect/${dialect}/IR)
+  set(LLVM_TARGET_DEFINITIONS ${stem}Ops.td)
+  mlir_tablegen(${stem}Dialect.h.inc -gen-dialect-decls -dialect=${namespace})
+  mlir_tablegen(${stem}Dialect.cpp.inc -gen-dialect-defs -dialect=${namespace})
+  mlir_tablegen(${stem}Ops.h.inc -gen-op-decls)
+  mlir_tablegen(${stem}Ops.cpp.inc -gen-op-defs)
+  if(NOT dialect STREQUAL Block)
+    mlir_tablegen(${stem}Enums.h.inc -gen-enum-decls)
+    mlir_tablegen(${stem}Enums.cpp.inc -gen-enum-defs)
+  endif()
+  if(dialect STREQUAL Plan)
+    mlir_tablegen(${stem}Attributes.h.inc -gen-attrdef-decls -attrdefs-dialect=${namespace})
+    mlir_tablegen(${stem}Attributes.cpp.inc -gen-attrdef-defs -attrdefs-dialect=${namespace})
+  endif()
+endforeach()
+set(LLVM_TARGET_DEFINITIONS Passes.td)
+mlir_tablegen(Passes.h.inc -gen-pass-decls -name Kernelfuse)
+
+find_program(FLATC flatc REQUIRED)
+set(schema ${CMAKE_CURRENT_SOURCE_DIR}/Artifact/Artifact.fbs)
+set(tables ${CMAKE_CURRENT_BINARY_DIR}/Artifact/Artifact_generated.h)
+add_custom_command(OUTPUT ${tables} DEPENDS ${schema}
+  COMMAND ${FLATC} --cpp --cpp-std c++17 --gen-object-api -o ${CMAKE_CURRENT_BINARY_DIR}/Artifact ${schema})
+
+add_custom_target(KernelfuseGenerated DEPENDS ${TABLEGEN_OUTPUT} ${tables})

@@ -1,0 +1,27 @@
+// The dialects and pass pipelines, for tools and for other MLIR projects.
+#pragma once
+
+#include "kernelfuse/Passes.h"
+
+namespace mlir {
+class DialectRegistry;
+class OpPassManager;
+} // namespace mlir
+
+namespace kernelfuse {
+
+void registerDialects(mlir::DialectRegistry &registry);
+/// Our passes, and the pipeline `kernel-lower-to-nvvm`.
+void registerPasses();
+
+/// Whether the compiler verifies the IR after every pass, as `kernel-opt` does. That is slow, so it
+/// is for tests, which set KERNELFUSE_VERIFY_EACH.
+bool verifiesEachPass();
+
+/// From programs to a plan, whose kernels each hold one scheduled region.
+void addPlanningPasses(mlir::OpPassManager &passes, const KernelFuseOpsOptions &target = {},
+                       const KernelChooseVariantsOptions &tiles = {});
+/// From those kernels to the LLVM and NVVM dialects.
+void addKernelLoweringPasses(mlir::OpPassManager &passes);
+
+} // namespace kernelfuse

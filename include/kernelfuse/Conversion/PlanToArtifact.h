@@ -1,0 +1,20 @@
+// Translates a `plan.program` into the tables that the runtime follows.
+#pragma once
+
+#include "kernelfuse/Artifact/Artifact_generated.h"
+#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+
+namespace kernelfuse {
+
+/// A plan that has a name, arguments and results, and nothing else.
+std::unique_ptr<format::PlanT> translateSignature(llvm::StringRef name, mlir::FunctionType signature);
+
+/// The program's variants must have been chosen. Null on failure.
+std::unique_ptr<format::PlanT> translatePlan(plan::ProgramOp program);
+
+format::ElementType translateType(mlir::Type element);
+
+/// A dense constant's elements, as they lie in memory.
+std::vector<uint8_t> getElementBytes(mlir::DenseElementsAttr values);
+
+} // namespace kernelfuse

@@ -1,0 +1,118 @@
+// The block dialect (internal): what the threads of a block do alone and together.
+
+include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Block_Dialect : Dialect {
+  let name = "block";
+  let cppNamespace = "::kernelfuse::block";
+  let summary = "Memory accesses, warp and block collectives, and look-back";
+  let description = [{
+    Every schedule is built from these ops. Each is run by every thread, on that thread's values.
+    A state is a list of scalars, and a combiner is a function from two states to one.
+
+    Within a warp, the `lanes` threads that share a line are `stride` lanes apart.
+  }];
+}
+
+class Block_Op<string mnemonic, list<Trait> traits = []> : Op<Block_Dialect, mnemonic, traits>;
+
+def Block_ThreadOp : Block_Op<"thread", [Pure]> {
+  let summary = "The thread's index in its block";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Block_IndexOp : Block_Op<"index", [Pure]> {
+  let summary = "The block's index in the grid";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Block_LoadOp : Block_Op<"load", [MemoryEffects<[MemRead]>]> {
+  let summary = "Loads neighbouring elements, `stride` elements apart";
+  let description = [{
+    Only the first `count` are read, and the others are unspecified. `count` may be below 0 or
+    above their number; with `whole` it never lies strictly between the two. With `vector` they are
+    adjacent and aligned to their total size. `constant` says that the kernel never writes them, and
+    `once` that no other load reads them.
+  }];
+  let arguments = (ins I64:$address, I64:$stride, I32:$count, UnitAttr:$vector, UnitAttr:$whole,
+                       UnitAttr:$constant, UnitAttr:$once);
+  let results = (outs Variadic<AnyType>:$values);
+  let assemblyFormat = "$address `stride` $stride `count` $count attr-dict `:` type($values)";
+  let hasVerifier = 1;
+}
+
+def Block_StoreOp : Block_Op<"store", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Stores neighbouring elements, as `block.load` loads them";
+  let arguments = (ins Variadic<AnyType>:$values, I64:$address, I64:$stride, I32:$count,
+                       UnitAttr:$vector, UnitAttr:$whole, UnitAttr:$once);
+  let assemblyFormat = [{
+    `(` $values `)` $address `stride` $stride `count` $count attr-dict `:` type($values)
+  }];
+  let hasVerifier = 1;
+}
+
+def Block_PrefetchOp : Block_Op<"prefetch"> {
+  let summary = "Starts to fetch a range into L2; its address and size are multiples of 16";
+  let arguments = (ins I64:$address, I32:$bytes);
+  let assemblyFormat = "$address `bytes` $bytes attr-dict";
+}
+
+def Block_ShuffleOp : Block_Op<"shuffle", [AllTypesMatch<["state", "result"]>]> {
+  let summary = "Reads the state of another lane of the warp";
+  let arguments = (ins Variadic<AnyType>:$state, I32:$lane);
+  let results = (outs Variadic<AnyType>:$result);
+  let assemblyFormat = "`(` $state `)` `from` $lane attr-dict `:` type($state) `->` type($result)";
+}
+
+class Block_CollectiveOp<string mnemonic>
+    : Block_Op<mnemonic, [DeclareOpInterfaceMethods<SymbolUserOpInterface>]>;
+
+def Block_WarpScanOp : Block_CollectiveOp<"warp_scan"> {
+  let summary = "Scans one state per lane, inclusively; `reverse` starts at the highest lane";
+  let arguments = (ins FlatSymbolRefAttr:$combiner, Variadic<AnyType>:$state, I32Attr:$lanes,
+                       I32Attr:$stride, UnitAttr:$reverse);
+  let results = (outs Variadic<AnyType>:$result);
+  let assemblyFormat = [{
+    $combiner `(` $state `)` `lanes` $lanes `stride` $stride (`reverse` $reverse^)? attr-dict
+    `:` functional-type($state, $result)
+  }];
+}
+
+def Block_ClaimOp : Block_Op<"claim"> {
+  let summary = "Draws the block's ticket, and the epoch of this run";
+  let description = [{
+    Tickets go out in the order in which blocks arrive, so a block only ever waits for blocks that
+    have started. Both numbers live in the word at `address`, which the last block resets.
+  }];
+  let arguments = (ins I64:$address, I32:$blocks);
+  let results = (outs I32:$ticket, I32:$epoch);
+  let assemblyFormat = "$address `of` $blocks attr-dict";
+}
+
+def Block_ScanOp : Block_Op<"scan", [AttrSizedOperandSegments,
+                                     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Scans one state per warp and column, and looks back over earlier tiles";
+  let description = [{
+    `states` holds the warp's total for each of the thread's columns. The results are, for each
+    column, all that comes before the warp, and then, for each column, the total up to the end of the
+    tile. The first is unspecified where nothing comes before. All `warps` warps of the block take
+    part, from the highest with `reverse`.
+
+    With `look_back`, both include the earlier tiles of the line. `slots` is the address of the
+    slots of this line's `tiles` tiles. The order of combination depends on `tile` alone.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$combiner, Variadic<AnyType>:$states, I32Attr:$columns,
+                       I32Attr:$warps, I32Attr:$stride, UnitAttr:$reverse, Optional<I64>:$slots,
+                       Optional<I32>:$tile, Optional<I32>:$tiles, Optional<I32>:$epoch);
+  let results = (outs Variadic<AnyType>:$result);
+  let assemblyFormat = [{
+    $combiner `(` $states `)` `columns` $columns `warps` $warps `stride` $stride
+    (`reverse` $reverse^)? (`look_back` $slots^ `tile` $tile `of` $tiles `epoch` $epoch)? attr-dict
+    `:` functional-type($states, $result)
+  }];
+}

@@ -1,0 +1,20 @@
+// What the named combiners mean.
+#pragma once
+
+#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+
+namespace kernelfuse::kernel {
+
+/// The type in which a named combiner works: f32 for narrow floats, else the type itself.
+mlir::Type getAccumulatorType(mlir::Type element);
+
+/// Converts between an element and its accumulator, in either direction.
+mlir::Value convertAccumulator(mlir::OpBuilder &builder, mlir::Location loc, mlir::Value value,
+                               mlir::Type type);
+
+mlir::TypedAttr getIdentity(Combiner combiner, mlir::Type type);
+
+mlir::Value buildNamedCombiner(mlir::OpBuilder &builder, mlir::Location loc, Combiner combiner,
+                               mlir::Value earlier, mlir::Value later);
+
+} // namespace kernelfuse::kernel

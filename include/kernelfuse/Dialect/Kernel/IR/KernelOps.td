@@ -1,0 +1,179 @@
+// The kernel dialect: what users write.
+
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Kernel_Dialect : Dialect {
+  let name = "kernel";
+  let cppNamespace = "::kernelfuse::kernel";
+  let summary = "Elementwise ops, scans and reductions over tensors";
+  let description = [{
+    Ops say what is computed and leave the order of evaluation open, so that any of them can be
+    fused and run in parallel. Shapes align from the right: a scalar, a missing dimension or a
+    static 1 broadcasts, and a dynamic dimension never does.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+def Kernel_Combiner : I32EnumAttr<"Combiner", "named combiner", [
+    I32EnumAttrCase<"Add", 0, "add">, I32EnumAttrCase<"Mul", 1, "mul">,
+    I32EnumAttrCase<"Min", 2, "min">, I32EnumAttrCase<"Max", 3, "max">,
+    I32EnumAttrCase<"UMin", 4, "umin">, I32EnumAttrCase<"UMax", 5, "umax">,
+    I32EnumAttrCase<"And", 6, "and">, I32EnumAttrCase<"Or", 7, "or">,
+    I32EnumAttrCase<"Xor", 8, "xor">, I32EnumAttrCase<"LogAddExp", 9, "logaddexp">]> {
+  let cppNamespace = Kernel_Dialect.cppNamespace;
+}
+
+def Kernel_Element : AnyTypeOf<[I1, I8, I16, I32, I64, Index, F16, BF16, F32, F64],
+                               "i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64">;
+def Kernel_Tensor : RankedTensorOf<[Kernel_Element]>;
+def Kernel_Operand : AnyTypeOf<[Kernel_Tensor, Kernel_Element]>;
+
+class Kernel_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Kernel_Dialect, mnemonic, traits # [Pure]>;
+
+def Kernel_MapOp : Kernel_Op<"map"> {
+  let summary = "Computes each element of its results from the same element of its operands";
+  let description = [{
+    ```mlir
+    %y = kernel.map %x, %k : (tensor<?xf32>, f32) -> tensor<?xf32> {
+    ^bb0(%v: f32, %s: f32):
+      %0 = arith.mulf %v, %s : f32
+      kernel.yield %0 : f32
+    }
+    ```
+
+    Constraints:
+    - The operands broadcast to one shape, which every result has.
+    - The body takes one element of each operand, and yields one of each result.
+    - The body holds scalar `arith` and `math` ops, `scf.if` and `func.call`. It may use scalars
+      defined outside it. It is pure, and may run any number of times.
+  }];
+  let arguments = (ins Variadic<Kernel_Operand>:$inputs);
+  let results = (outs Variadic<Kernel_Tensor>:$outputs);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "$inputs attr-dict `:` functional-type($inputs, $outputs) $body";
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+  let hasCanonicalizer = 1;
+}
+
+def Kernel_ScanOp : Kernel_Op<"scan", [AttrSizedOperandSegments]> {
+  let summary = "Combines each element with all that come before it along an axis";
+  let description = [{
+    ```mlir
+    %s = kernel.scan add %n axis = 0 : (tensor<?xi32>) -> tensor<?xi32>
+    ```
+
+    The combiner is named, or is a body that takes the earlier state and then the later one. It
+    must be associative, and needs neither an identity nor to commute. The order of combination
+    depends on shapes and layouts alone, so every run gives the same bits.
+
+    `exclusive` leaves each element out of its own result. `reverse` starts at the highest index.
+    `init` comes before the first element. `heads` marks the lowest index of each segment, and
+    every segment starts afresh.
+
+    Constraints:
+    - The operands and `heads` broadcast to one shape, and `axis` is one of its dimensions.
+    - There is one result per operand, with that shape and the operand's element type.
+    - There is a named combiner that suits the element types, or a body, but not both.
+    - `init` has one value per operand: a scalar, or a tensor with size 1 on the axis.
+    - An exclusive scan with a body has `init`.
+  }];
+  let arguments = (ins OptionalAttr<Kernel_Combiner>:$combiner, Variadic<Kernel_Operand>:$inputs,
+                       I64Attr:$axis, UnitAttr:$exclusive, UnitAttr:$reverse,
+                       Variadic<Kernel_Operand>:$init, Optional<RankedTensorOf<[I1]>>:$heads);
+  let results = (outs Variadic<Kernel_Tensor>:$outputs);
+  let regions = (region MaxSizedRegion<1>:$body);
+  let assemblyFormat = [{
+    `` custom<NamedCombiner>($combiner) $inputs `axis` `=` $axis (`exclusive` $exclusive^)?
+    (`reverse` $reverse^)? (`init` `(` $init^ `)`)? (`heads` `(` $heads^ `)`)? attr-dict
+    `:` functional-type(operands, results) ($body^)?
+  }];
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+  let hasCanonicalizer = 1;
+}
+
+def Kernel_ReduceOp : Kernel_Op<"reduce", [AttrSizedOperandSegments]> {
+  let summary = "Combines all elements along some axes";
+  let description = [{
+    ```mlir
+    %top = kernel.reduce max %m axes = [1] : (tensor<?x?xf32>) -> tensor<?x1xf32>
+    ```
+
+    Combiners and `init` are those of `kernel.scan`. Over one axis the order of the elements is
+    kept; over several, the combiner must commute. Every run gives the same bits.
+
+    Constraints:
+    - The operands broadcast to one shape, and `axes` are distinct dimensions of it, at least one.
+    - There is one result per operand, with size 1 on `axes` and the operand's element type.
+    - There is a named combiner that suits the element types, or a body, but not both.
+    - `init` has one value per operand: a scalar, or a tensor with size 1 on `axes`.
+    - A reduction of no elements with a body has `init`. This is checked when sizes are known.
+  }];
+  let arguments = (ins OptionalAttr<Kernel_Combiner>:$combiner, Variadic<Kernel_Operand>:$inputs,
+                       DenseI64ArrayAttr:$axes, Variadic<Kernel_Operand>:$init);
+  let results = (outs Variadic<Kernel_Tensor>:$outputs);
+  let regions = (region MaxSizedRegion<1>:$body);
+  let assemblyFormat = [{
+    `` custom<NamedCombiner>($combiner) $inputs `axes` `=` $axes (`init` `(` $init^ `)`)? attr-dict
+    `:` functional-type(operands, results) ($body^)?
+  }];
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+  let hasCanonicalizer = 1;
+}
+
+def Kernel_IotaOp : Kernel_Op<"iota"> {
+  let summary = "Gives each element's index along an axis";
+  let description = [{
+    ```mlir
+    %i = kernel.iota %x axis = 0 : (tensor<?xf32>) -> tensor<?xi64>
+    ```
+
+    Only the operand's shape is used. An index that the element type cannot hold wraps.
+
+    Constraints:
+    - `axis` is a dimension of the operand.
+    - The result has the operand's shape, and integer elements wider than i1.
+  }];
+  let arguments = (ins Kernel_Tensor:$input, I64Attr:$axis);
+  let results = (outs RankedTensorOf<[I8, I16, I32, I64, Index]>:$output);
+  let assemblyFormat = "$input `axis` `=` $axis attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+def Kernel_CompactOp : Kernel_Op<"compact", [AttrSizedOperandSegments]> {
+  let summary = "Moves the kept slices of axis 0 to the front, in order";
+  let description = [{
+    ```mlir
+    %kept, %count = kernel.compact %x mask(%keep)
+        : (tensor<?xf32>, tensor<?xi1>) -> (tensor<?xf32>, tensor<i64>)
+    ```
+
+    The last result is the number of slices kept. The rest of each other result is unspecified,
+    unless `fill` gives its value.
+
+    Constraints:
+    - There is at least one operand, and each has the length of the 1-D mask on axis 0.
+    - There is one result per operand, of its shape and element type, and then a `tensor<i64>`.
+    - `fill` has one scalar per operand, of its element type.
+  }];
+  let arguments = (ins Variadic<Kernel_Tensor>:$inputs, 1DTensorOf<[I1]>:$mask,
+                       Variadic<Kernel_Element>:$fill);
+  let results = (outs Variadic<Kernel_Tensor>:$outputs, 0DTensorOf<[I64]>:$count);
+  let assemblyFormat = [{
+    $inputs `mask` `(` $mask `)` (`fill` `(` $fill^ `)`)? attr-dict
+    `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_YieldOp
+    : Kernel_Op<"yield", [Terminator, ParentOneOf<["MapOp", "ScanOp", "ReduceOp"]>]> {
+  let summary = "Ends a body with its values";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}

@@ -1,0 +1,23 @@
+// The kernel dialect's transformations, for the passes that begin with them.
+#pragma once
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace kernelfuse::kernel {
+
+/// On an expanded reduction, whose `init` is then an identity: whether its combiner commutes.
+constexpr llvm::StringLiteral commutesAttrName = "kernel.commutes";
+/// On an expanded reduction: it has no result unless there are elements.
+constexpr llvm::StringLiteral nonEmptyAttrName = "kernel.non_empty";
+
+/// The entry points: public functions with a body, apart from kernels and what bodies call.
+llvm::SmallVector<mlir::func::FuncOp> getPrograms(mlir::ModuleOp module);
+
+/// See `kernel-normalize-program`.
+mlir::LogicalResult normalizePrograms(mlir::ModuleOp module);
+
+/// See `kernel-expand-combiners`.
+void expandCombiners(mlir::func::FuncOp program);
+
+} // namespace kernelfuse::kernel

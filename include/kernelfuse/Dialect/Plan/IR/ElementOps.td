@@ -1,0 +1,97 @@
+// The fused region, and the plan ops that describe what it does at one element.
+
+def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoRegionArguments,
+                                     SingleBlock]> {
+  let summary = "Runs a scalar program at every element of a shape";
+  let description = [{
+    Scans and reductions in the body work along `axes`. The values that the region uses from
+    outside, constants apart, are the parameters of its kernel.
+
+    Fusion leaves these ops in a `plan.program`. Choosing variants gives copies of each a
+    `schedule`, and moves them into kernels. `state` is the look-back state's address.
+  }];
+  let arguments = (ins Variadic<I64>:$sizes, DenseI64ArrayAttr:$axes, Optional<I64>:$state,
+                       OptionalAttr<Plan_ScheduleAttr>:$schedule);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    `[` $sizes `]` `axes` $axes (`state` $state^)? (`schedule` $schedule^)?
+    attr-dict-with-keyword $region
+  }];
+  let hasVerifier = 1;
+}
+
+class Plan_ElementOp<string mnemonic, list<Trait> traits = []>
+    : Plan_Op<mnemonic, traits # [HasParent<"FusedOp">]>;
+
+def Plan_IndexOp : Plan_ElementOp<"index", [NoMemoryEffect]> {
+  let summary = "The element's index along a dimension";
+  let arguments = (ins I32Attr:$dimension);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$dimension attr-dict";
+  let hasVerifier = 1;
+}
+
+def Plan_LoadOp : Plan_ElementOp<"load", [MemoryEffects<[MemRead]>]> {
+  let summary = "Loads the element of a strided view";
+  let description = [{ `aliased` says that the region may also write this memory. }];
+  let arguments = (ins I64:$address, Variadic<I64>:$strides, UnitAttr:$aliased);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$address `[` $strides `]` (`aliased` $aliased^)? attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Plan_StoreOp : Plan_ElementOp<"store", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Stores the element of a strided view";
+  let description = [{
+    With constant strides of 0 on all axes, a value that is the same along a line is stored once,
+    even if the line is empty. `aliased` says that the region may also read this memory.
+  }];
+  let arguments = (ins AnyType:$value, I64:$address, Variadic<I64>:$strides, UnitAttr:$aliased);
+  let assemblyFormat = [{
+    $value `,` $address `[` $strides `]` (`aliased` $aliased^)? attr-dict `:` type($value)
+  }];
+  let hasVerifier = 1;
+}
+
+def Plan_GatherOp : Plan_ElementOp<"gather", [MemoryEffects<[MemRead]>]> {
+  let summary = "Loads at a computed offset, or gives 0 where the condition fails";
+  let arguments = (ins I64:$address, I64:$offset, I1:$condition);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$address `[` $offset `]` `if` $condition attr-dict `:` type($result)";
+}
+
+def Plan_ScatterOp : Plan_ElementOp<"scatter", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Stores at a computed offset where the condition holds";
+  let arguments = (ins AnyType:$value, I64:$address, I64:$offset, I1:$condition);
+  let assemblyFormat = [{
+    $value `,` $address `[` $offset `]` `if` $condition attr-dict `:` type($value)
+  }];
+}
+
+class Plan_CollectiveOp<string mnemonic, list<Trait> traits>
+    : Plan_ElementOp<mnemonic, traits # [NoMemoryEffect,
+                                         DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let results = (outs Variadic<AnyType>:$outputs);
+  let hasVerifier = 1;
+}
+
+def Plan_ScanOp : Plan_CollectiveOp<"scan", [AttrSizedOperandSegments]> {
+  let summary = "Scans along the line";
+  let description = [{ `init` is the same along a line, and an exclusive scan has it. }];
+  let arguments = (ins FlatSymbolRefAttr:$combiner, Variadic<AnyType>:$inputs,
+                       Variadic<AnyType>:$init, UnitAttr:$exclusive, UnitAttr:$reverse);
+  let assemblyFormat = [{
+    $combiner `(` $inputs `)` (`exclusive` $exclusive^)? (`reverse` $reverse^)?
+    (`init` `(` $init^ `)`)? attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Plan_ReduceOp : Plan_CollectiveOp<"reduce", [SameVariadicOperandSize]> {
+  let summary = "Reduces the line, and gives each of its elements the total";
+  let arguments = (ins FlatSymbolRefAttr:$combiner, Variadic<AnyType>:$inputs,
+                       Variadic<AnyType>:$identity, UnitAttr:$commutes);
+  let assemblyFormat = [{
+    $combiner `(` $inputs `)` `identity` `(` $identity `)` (`commutes` $commutes^)? attr-dict
+    `:` functional-type(operands, results)
+  }];
+}

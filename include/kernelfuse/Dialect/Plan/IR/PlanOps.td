@@ -1,0 +1,72 @@
+// The plan dialect (internal): buffers, fused regions, variants and launches.
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Plan_Dialect : Dialect {
+  let name = "plan";
+  let cppNamespace = "::kernelfuse::plan";
+  let summary = "What the host does when a program is bound, and what each kernel computes";
+  let description = [{
+    Sizes, strides, addresses and guards are all i64 arithmetic on what the caller binds, so static
+    shapes simplify a plan by ordinary folding, and the runtime is a small evaluator. Strides count
+    elements, and addresses bytes. Operands are numbered with the arguments first, then the results.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def Plan_ScheduleKind : I32EnumAttr<"ScheduleKind", "schedule", [
+    I32EnumAttrCase<"Pointwise", 0, "pointwise">, I32EnumAttrCase<"Row", 1, "row">,
+    I32EnumAttrCase<"Walk", 2, "walk">, I32EnumAttrCase<"LookBack", 3, "look_back">]> {
+  let cppNamespace = Plan_Dialect.cppNamespace;
+}
+
+def Plan_TileAttr : AttrDef<Plan_Dialect, "Tile"> {
+  let mnemonic = "tile";
+  let summary = "How a tile's elements are dealt to the threads of a block";
+  let description = [{
+    A line is the sequence of elements along the axes, with all other indices fixed.
+
+    Along a line, from fastest to slowest: a thread holds `run` neighbours, `lanes` threads of a
+    warp sit side by side, the warp repeats that `stripes` times, and `warps` warps share the line.
+    Across lines: a thread holds `columns` neighbours, and `columnLanes` adjacent lanes sit side by
+    side. Threads left over from `threads` take further lines.
+
+    One access covers a thread's columns with `across`, and else a run. With `vector` those
+    elements are adjacent and aligned in memory.
+  }];
+  let parameters = (ins "int":$threads, "int":$run, "int":$lanes, "int":$stripes, "int":$warps,
+                        "int":$columns, "int":$columnLanes, "bool":$across, "bool":$vector);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    /// The elements of one line that a tile covers.
+    int getLength() const { return getRun() * getLanes() * getStripes() * getWarps(); }
+    /// The lines that a tile covers.
+    int getLines() const { return getThreads() / (getLanes() * getWarps()) * getColumns(); }
+    /// The elements that one thread holds.
+    int getElements() const { return getRun() * getStripes() * getColumns(); }
+  }];
+}
+
+def Plan_ScheduleAttr : AttrDef<Plan_Dialect, "Schedule"> {
+  let mnemonic = "schedule";
+  let summary = "How a fused region becomes a kernel";
+  let description = [{
+    `prefetch` is how many tiles ahead a block prefetches into L2, or 0. `residents` is the number
+    of blocks that should fit one multiprocessor, which bounds the registers, or 0.
+  }];
+  let parameters = (ins EnumParameter<Plan_ScheduleKind>:$kind, "TileAttr":$tile,
+                        "int":$prefetch, "int":$residents);
+  let assemblyFormat = "`<` $kind `,` $tile `,` struct($prefetch, $residents) `>`";
+}
+
+class Plan_Op<string mnemonic, list<Trait> traits = []> : Op<Plan_Dialect, mnemonic, traits>;
+
+include "kernelfuse/Dialect/Plan/IR/HostOps.td"
+include "kernelfuse/Dialect/Plan/IR/ElementOps.td"

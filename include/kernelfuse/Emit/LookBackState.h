@@ -1,0 +1,24 @@
+// The layout of look-back state, on which the host that sizes it and the kernel must agree.
+//
+// The ticket comes first. Then each collective has, for each chain of tiles along the axis, a slot
+// per tile and a slot per group of tiles. A slot holds one state per line of the tile, and each of
+// its 32-bit words is stored with a tag in 8 bytes, so that relaxed accesses need no fence.
+#pragma once
+
+#include "kernelfuse/Emit/Words.h"
+
+namespace kernelfuse {
+
+/// Slots start on sectors of their own, so that polling one does not disturb the next.
+constexpr int64_t sectorBytes = 32, ticketBytes = sectorBytes, taggedWordBytes = 8;
+
+inline int64_t getSlotBytes(mlir::TypeRange state, int64_t lines) {
+  return static_cast<int64_t>(llvm::alignTo(lines * countWords(state) * taggedWordBytes, sectorBytes));
+}
+
+/// A group has as many tiles as a line has lanes in a warp.
+inline Int getChainBytes(mlir::TypeRange state, int64_t lines, int64_t lanes, Int tiles) {
+  return (tiles + tiles.ceilDiv(lanes)) * getSlotBytes(state, lines);
+}
+
+} // namespace kernelfuse

@@ -1,0 +1,114 @@
+// Every pass, in the order of the pipeline.
+
+include "mlir/Pass/PassBase.td"
+
+defvar ArchOption = Option<"arch", "arch", "std::string", "",
+    "Target architecture; by default the module's, or sm_90">;
+defvar BudgetOption = Option<"paramBudget", "param-budget", "int64_t", "0",
+    "Bytes of parameters that a kernel may take; by default the module's, or the target's limit">;
+defvar Arith = "::mlir::arith::ArithDialect";
+
+def KernelNormalizeProgram : Pass<"kernel-normalize-program", "::mlir::ModuleOp"> {
+  let summary = "Check that programs are in the language, and inline their calls (internal)";
+  let description = [{
+    Refuses what no device can run. Then inlines calls on tensors, and turns `arith` and `math` on
+    tensors, splats and scalar results into `kernel.map`: `arith.addf %x, %y : tensor<?xf32>` becomes
+    a map whose body is `arith.addf` on f32.
+  }];
+  let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::mlir::tensor::TensorDialect"];
+}
+
+def KernelExpandCombiners : Pass<"kernel-expand-combiners", "::mlir::ModuleOp"> {
+  let summary = "Give scans and reductions explicit bodies, with no heads (internal)";
+  let description = [{
+    `kernel.scan add` on f16 becomes a map that widens, a scan whose body adds f32, and a map that
+    rounds. Heads, and scalars that a body uses from outside, become part of the state. Every
+    reduction gets an identity, as its `init`.
+  }];
+  let dependentDialects = ["::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"];
+}
+
+def KernelFuseOps : Pass<"kernel-fuse-ops", "::mlir::ModuleOp"> {
+  let summary = "Fuse each program into as few regions as the parameter budget allows";
+  let description = [{
+    Turns each public function into a `plan.program` of `plan.fused` regions. A map, a scan of it
+    and a map of the scan become one region, which loads once and stores once. A region that would
+    exceed the budget is split. Each decision is a remark in the category `fusion`.
+  }];
+  let options = [BudgetOption, ArchOption];
+  let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::kernelfuse::plan::PlanDialect",
+                           "::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"];
+}
+
+def KernelContractArithmetic : Pass<"kernel-contract-arithmetic", "::mlir::ModuleOp"> {
+  let summary = "Contract multiplications and additions once, into explicit fma (internal)";
+  let description = [{
+    `a * b + c` on f32 or f64 becomes `math.fma`, and the flags that would let a later stage
+    contract or reassociate are dropped. Timing picks which copy of a combiner a look-back uses, so
+    all copies must round alike.
+  }];
+  let dependentDialects = ["::mlir::math::MathDialect"];
+}
+
+def KernelChooseVariants : Pass<"kernel-choose-variants", "::mlir::ModuleOp"> {
+  let summary = "Give each fused region its variants, and outline their kernels (internal)";
+  let description = [{
+    A 1-D scan of dynamic length becomes a `plan.step` that takes the row schedule for short
+    inputs and look-back for long ones, each with vector accesses where the strides and addresses
+    allow.
+  }];
+  let options = [
+    Option<"tileThreads", "tile-threads", "int", "0", "Most threads in a block; 0 lets rules choose">,
+    Option<"tileElements", "tile-elements", "int", "0", "Most elements a thread holds; 0 lets rules choose">,
+    Option<"prefetchBytes", "prefetch-bytes", "int64_t", "-1", "How far ahead to prefetch; -1 lets rules choose">,
+    Option<"busyThreads", "busy-threads", "int64_t", "0", "Threads that fill the chip; 0 lets rules choose">];
+  let dependentDialects = [Arith, "::mlir::func::FuncDialect"];
+}
+
+def KernelVerifyBudget : Pass<"kernel-verify-budget", "::mlir::ModuleOp"> {
+  let summary = "Refuse any kernel whose parameters exceed the budget";
+  let description = [{
+    Checks every fused region, and every function marked `plan.kernel` or `nvvm.kernel`. A kernel of
+    513 pointers fails with `param-budget=4096`, and the error gives 4104 and 4096.
+  }];
+  let options = [BudgetOption, ArchOption];
+}
+
+def KernelExpandSchedules : Pass<"kernel-expand-schedules", "::mlir::ModuleOp"> {
+  let summary = "Turn each scheduled region into the code of one thread (internal)";
+  let description = [{
+    A scan with the look-back schedule becomes `block.claim`, `block.load`s, `block.warp_scan`s, a
+    `block.scan` that looks back, and `block.store`s.
+  }];
+  let dependentDialects = [Arith, "::kernelfuse::block::BlockDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::func::FuncDialect"];
+}
+
+def KernelLowerBlock : Pass<"kernel-lower-block", "::mlir::ModuleOp"> {
+  let summary = "Turn block ops into NVVM ops and memory accesses (internal)";
+  let description = [{
+    `block.warp_scan` over 32 lanes becomes five `nvvm.shfl.sync`, each followed by the combiner.
+  }];
+  let dependentDialects = [Arith, "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::func::FuncDialect"];
+}
+
+def KernelLowerScalars : Pass<"kernel-lower-scalars", "::mlir::ModuleOp"> {
+  let summary = "Turn scalar code into the LLVM dialect (internal)";
+  let description = [{
+    `math.exp` on f32 becomes a call of `__nv_expf`. Integer division and shifts are guarded, so
+    that no operand traps or is undefined.
+  }];
+  let dependentDialects = [Arith, "::mlir::LLVM::LLVMDialect", "::mlir::cf::ControlFlowDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
+def KernelVerifyLinks : Pass<"kernel-verify-links", "::mlir::ModuleOp"> {
+  let summary = "Refuse any kernel that needs a symbol which nothing defines";
+  let description = [{
+    Lowers a copy of the module, links the libraries and libdevice, optimises, and reports each
+    symbol that is still undefined at its use. A body that calls `@_ZplRK6__halfS1_`, which is only
+    declared, fails with an error that names `operator+(__half const&, __half const&)`.
+  }];
+  let options = [ListOption<"libraries", "link", "std::string", "LLVM IR or bitcode files to link">];
+}

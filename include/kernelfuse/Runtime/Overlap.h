@@ -1,0 +1,15 @@
+// Refuses bindings in which a result shares memory that it must not.
+#pragma once
+
+#include "kernelfuse/Runtime/Tensor.h"
+
+namespace kernelfuse {
+
+/// `operands` are the arguments and then the results. A result may overlap nothing, itself
+/// included, except as the identical view of an argument that declares it with `kernel.alias`.
+Status checkOverlaps(const format::PlanT &plan, std::span<const Tensor> operands);
+
+/// As in `argument 0 of 'main'`.
+std::string describeOperand(const format::PlanT &plan, size_t operand);
+
+} // namespace kernelfuse

@@ -1,0 +1,22 @@
+// The limits on programs. docs/language.md states them.
+#pragma once
+
+#include <cstdint>
+
+namespace kernelfuse {
+
+constexpr int warpLanes = 32;
+/// The widest access of one thread, in bytes.
+constexpr int vectorBytes = 16;
+
+constexpr int64_t maxRank = 8;
+/// The operands of one scan or reduction, and the outside scalars that its body uses.
+constexpr int64_t maxStateWidth = 64;
+/// The depth of brackets in a program's text, and of calls.
+constexpr int64_t maxNesting = 64;
+/// The operations of a program, after calls are inlined.
+constexpr int64_t maxOperations = 1'000'000;
+/// The elements of one tensor.
+constexpr int64_t maxElements = int64_t{1} << 48;
+
+} // namespace kernelfuse

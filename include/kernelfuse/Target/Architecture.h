@@ -1,0 +1,40 @@
+// The architectures that kernels are compiled for, and their limits.
+#pragma once
+
+#include "kernelfuse/Support/Status.h"
+
+#include <cstdint>
+#include <string_view>
+
+namespace kernelfuse {
+
+struct Architecture {
+  /// As in 90 for sm_90.
+  int capability;
+  /// The first PTX version that has it and all that we use on it, as in 78 for 7.8.
+  int ptxVersion;
+  /// The multiprocessors of a large GPU of this kind, and the threads that each holds.
+  int multiprocessors, residentThreads;
+  /// Whether one instruction can prefetch a whole tile.
+  bool hasBulkPrefetch;
+
+  std::string getName() const { return "sm_" + std::to_string(capability); }
+  /// The lowest PTX version that allows these parameters, since old drivers refuse newer PTX.
+  int getPtxVersion(int64_t parameterBytes) const;
+
+  static Result<const Architecture *> find(std::string_view name);
+  /// The newest architecture whose kernels run on a GPU of this capability.
+  static Result<const Architecture *> findForGpu(int capability);
+};
+
+constexpr std::string_view defaultArchitecture = "sm_90";
+/// The parameter space of every architecture here.
+constexpr int64_t maxParameterBytes = 32764;
+/// The shared memory that a kernel may declare statically.
+constexpr int64_t maxSharedBytes = 48 << 10;
+constexpr int registersPerMultiprocessor = 64 << 10;
+
+/// Checks a requested budget. 0 asks for the target's own.
+Result<int64_t> resolveBudget(int64_t requested);
+
+} // namespace kernelfuse

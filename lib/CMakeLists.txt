@@ -1,0 +1,108 @@
+# Each library is listed after those that it depends on. test/Project checks the includes agree.
+
+# The runtime side, with no LLVM.
+kernelfuse_library(KernelfuseArtifact Artifact/Artifact.cpp)
+kernelfuse_library(KernelfuseRuntime
+  Runtime/Binding.cpp Runtime/Evaluate.cpp Runtime/Executable.cpp Runtime/Overlap.cpp
+  Runtime/Scratch.cpp Runtime/Tensor.cpp
+  Runtime/Cuda/Context.cpp Runtime/Cuda/CudaDevice.cpp Runtime/Cuda/Driver.cpp
+  LINK KernelfuseArtifact Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(KernelfuseRuntime SYSTEM PRIVATE ${KERNELFUSE_CUDA_ROOT}/include)
+
+# The compiler side.
+kernelfuse_mlir_library(KernelfuseEmit
+  Emit/Emitter.cpp
+  Emit/Words.cpp)
+kernelfuse_mlir_library(KernelfuseTarget
+  Target/Architecture.cpp
+  Target/Assembler.cpp
+  Target/Backend.cpp
+  Target/ParameterLayout.cpp
+  Target/Toolkit.cpp)
+set_source_files_properties(Target/Assembler.cpp PROPERTIES COMPILE_OPTIONS -isystem${KERNELFUSE_CUDA_ROOT}/include)
+configure_file(Target/BuildToolkit.h.in ${PROJECT_BINARY_DIR}/include/kernelfuse/Target/BuildToolkit.h)
+kernelfuse_mlir_library(KernelfuseDialects
+  Dialect/Block/IR/BlockOps.cpp
+  Dialect/Kernel/IR/Canonicalization.cpp
+  Dialect/Kernel/IR/Combiners.cpp
+  Dialect/Kernel/IR/KernelOps.cpp
+  Dialect/Kernel/IR/ModuleTarget.cpp
+  Dialect/Kernel/IR/Verifiers.cpp
+  Dialect/Kernel/IR/Views.cpp
+  Dialect/Kernel/Transforms/ExpandCombiners.cpp
+  Dialect/Kernel/Transforms/Language.cpp
+  Dialect/Kernel/Transforms/NormalizeProgram.cpp
+  Dialect/Plan/IR/Phases.cpp
+  Dialect/Plan/IR/PlanOps.cpp
+  Dialect/Plan/Transforms/ChooseVariants.cpp
+  Dialect/Plan/Transforms/ContractArithmetic.cpp
+  Dialect/Plan/Transforms/Sweeps.cpp
+  Dialect/Plan/Transforms/Tiles.cpp
+  Dialect/Plan/Transforms/VerifyBudget.cpp
+  Dialect/Plan/Transforms/Views.cpp
+  LINK KernelfuseEmit KernelfuseTarget)
+kernelfuse_mlir_library(KernelfuseConversion
+  Conversion/BlockToNVVM/Accesses.cpp
+  Conversion/BlockToNVVM/BlockScan.cpp
+  Conversion/BlockToNVVM/LookBack.cpp
+  Conversion/BlockToNVVM/LowerBlock.cpp
+  Conversion/BlockToNVVM/Machine.cpp
+  Conversion/KernelToPlan/CombinerFunctions.cpp
+  Conversion/KernelToPlan/Cuts.cpp
+  Conversion/KernelToPlan/Dataflow.cpp
+  Conversion/KernelToPlan/FuseOps.cpp
+  Conversion/KernelToPlan/Grouping.cpp
+  Conversion/KernelToPlan/InPlace.cpp
+  Conversion/KernelToPlan/Region.cpp
+  Conversion/KernelToPlan/Roots.cpp
+  Conversion/KernelToPlan/Shapes.cpp
+  Conversion/PlanToArtifact/HostArithmetic.cpp
+  Conversion/PlanToArtifact/PlanToArtifact.cpp
+  Conversion/PlanToBlock/Collectives.cpp
+  Conversion/PlanToBlock/Cursor.cpp
+  Conversion/PlanToBlock/Evaluator.cpp
+  Conversion/PlanToBlock/ExpandSchedules.cpp
+  Conversion/PlanToBlock/LookBack.cpp
+  Conversion/PlanToBlock/Pointwise.cpp
+  Conversion/PlanToBlock/Row.cpp
+  Conversion/PlanToBlock/Walk.cpp
+  Conversion/ScalarToLLVM/LowerScalars.cpp
+  LINK KernelfuseDialects)
+kernelfuse_mlir_library(KernelfuseLink
+  Link/Linker.cpp
+  Link/Verifier.cpp
+  LINK KernelfuseTarget)
+kernelfuse_mlir_library(KernelfuseHost
+  Host/HostJit.cpp
+  Host/HostMath.cpp)
+find_library(BOOST_CONTEXT libboost_context.a REQUIRED)
+kernelfuse_mlir_library(KernelfuseSimulator
+  Simulator/Heap.cpp
+  Simulator/Instrument.cpp
+  Simulator/Scheduler.cpp
+  Simulator/Simulator.cpp
+  LINK KernelfuseHost KernelfuseRuntime ${BOOST_CONTEXT})
+kernelfuse_mlir_library(KernelfuseReference
+  Reference/Bodies.cpp
+  Reference/Combining.cpp
+  Reference/Frame.cpp
+  Reference/Interpreter.cpp
+  Reference/Views.cpp
+  LINK KernelfuseConversion KernelfuseHost KernelfuseLink KernelfuseRuntime)
+kernelfuse_mlir_library(KernelfuseCompiler
+  Compiler/Explain.cpp
+  Compiler/Kernels.cpp
+  Compiler/Pipeline.cpp
+  Compiler/Program.cpp
+  Compiler/ReferenceProgram.cpp
+  Compiler/Session.cpp
+  Compiler/VerifyLinks.cpp
+  LINK KernelfuseReference)
+
+# What the tools load: the compiler, the simulator and the runtime, with LLVM hidden inside.
+set(exported KernelfuseArtifact KernelfuseRuntime KernelfuseSimulator KernelfuseCompiler)
+list(TRANSFORM exported REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
+add_library(kernelfuse SHARED ${objects})
+target_link_libraries(kernelfuse PRIVATE ${exported})
+target_link_options(kernelfuse PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Compiler/Exports.map)
+install(TARGETS kernelfuse LIBRARY DESTINATION lib)

@@ -1,0 +1,123 @@
+// Describes a plan to the author of its program: by source line, what fused and how it runs.
+
+#include "Explain.h"
+
+#include "kernelfuse/Dialect/Plan/IR/Phases.h"
+#include "kernelfuse/Support/Status.h"
+#include "kernelfuse/Target/ParameterLayout.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+#include <map>
+#include <set>
+
+using namespace mlir;
+
+namespace kernelfuse {
+
+/// As in `model.mlir:3-5,9`.
+static std::string describeLines(Location loc) {
+  std::map<StringRef, std::set<unsigned>> files;
+  loc->walk([&](Location part) {
+    if (auto place = dyn_cast<FileLineColLoc>(part))
+      files[place.getFilename()].insert(place.getLine());
+    return WalkResult::advance();
+  });
+  SmallVector<std::string> parts;
+  for (const auto &[file, lines] : files) {
+    std::string &text = parts.emplace_back(file);
+    for (unsigned line : lines) {
+      if (!lines.contains(line - 1))
+        text += (line == *lines.begin() ? ":" : ",") + std::to_string(line);
+      else if (!lines.contains(line + 1))
+        text += "-" + std::to_string(line);
+    }
+  }
+  return llvm::join(parts, " ");
+}
+
+namespace {
+/// Bytes, as a sum of products of the dynamic sizes, which are named n0, n1 and so on.
+class Traffic {
+public:
+  void add(plan::FusedOp fused, int64_t bytes, function_ref<bool(size_t)> spans) {
+    std::string factors;
+    for (auto [d, size] : llvm::enumerate(fused.getSizes())) {
+      std::optional<int64_t> known = getConstantIntValue(size);
+      if (spans(d) && known)
+        bytes *= *known;
+      else if (spans(d))
+        factors += "*n" + std::to_string(d);
+    }
+    terms[factors] += bytes;
+  }
+  std::string describe() const {
+    SmallVector<std::string> parts;
+    for (const auto &[factors, bytes] : llvm::reverse(terms))
+      parts.push_back(std::to_string(bytes) + factors);
+    return parts.empty() ? "0" : llvm::join(parts, " + ");
+  }
+
+private:
+  std::map<std::string, int64_t> terms;
+};
+} // namespace
+
+static std::string describeTraffic(plan::FusedOp fused) {
+  plan::Phases phases(fused);
+  plan::Operations ops(llvm::make_pointer_range(*fused.getBody()));
+  if (fused.getSchedule()->getKind() == plan::ScheduleKind::Walk) {
+    ops.clear();
+    DenseSet<Operation *> done;
+    for (int phase = 0; phase < phases.size(); ++phase) {
+      ops.append(phases.getSlice(phases.getGoals(phase), [&](Operation *op) { return phases.isPerLine(op) && done.contains(op); }));
+      done.insert_range(ops);
+    }
+  }
+  Traffic reads, writes;
+  bool isExact = true;
+  for (Operation *op : ops) {
+    std::optional<plan::View> view = plan::getView(op);
+    if (!view && !isa<plan::GatherOp, plan::ScatterOp>(op))
+      continue;
+    isExact &= view.has_value();
+    bool loads = op->getNumResults() > 0;
+    (loads ? reads : writes).add(fused, getByteSize((loads ? op->getResult(0) : op->getOperand(0)).getType()), [&](size_t d) {
+      if (view)
+        return !plan::isConstantZero(view->strides[d].get());
+      return !phases.isPerLine(op) || !llvm::is_contained(fused.getAxes(), d);
+    });
+  }
+  return concatenate(isExact ? "" : "at most ", reads.describe(), " bytes read and ", writes.describe(), " written");
+}
+
+static std::string describeLaunch(plan::LaunchOp launch, const SymbolTable &symbols) {
+  plan::FusedOp fused = *symbols.lookup<func::FuncOp>(launch.getKernel()).getOps<plan::FusedOp>().begin();
+  plan::TileAttr tile = fused.getSchedule()->getTile();
+  SmallVector<std::string> sizes;
+  for (auto [d, size] : llvm::enumerate(fused.getSizes())) {
+    std::optional<int64_t> known = getConstantIntValue(size);
+    sizes.push_back(known ? std::to_string(*known) : "n" + std::to_string(d));
+  }
+  return concatenate(launch.getKernel().str(), ": ", plan::getName(launch.getSchedule()), " over [", llvm::join(sizes, ", "), "], ",
+                     tile.getVector() ? "packed" : "any strides", ", tiles of ", tile.getLines(), " x ", tile.getLength(), "; ",
+                     describeTraffic(fused), "; ", ParameterLayout(launch.getParameters().getTypes()).getBytes(), " parameter bytes");
+}
+
+std::string explainPlan(plan::ProgramOp program, const SymbolTable &symbols) {
+  auto steps = llvm::to_vector(program.getOps<plan::StepOp>());
+  std::string text = concatenate("'", program.getName().str(), "' runs in ", steps.size(),
+                                 " step(s). Each takes the first variant that suits what is bound.\n");
+  for (auto [number, step] : llvm::enumerate(steps)) {
+    text += concatenate("step ", number, " fuses ", describeLines(step.getLoc()), "\n");
+    if (auto reason = step->getAttrOfType<StringAttr>(plan::reasonAttrName))
+      text += concatenate("  not fused with an earlier step: ", reason.str(), "\n");
+    for (plan::VariantOp variant : step.getOps<plan::VariantOp>())
+      for (plan::LaunchOp launch : variant.getOps<plan::LaunchOp>())
+        text += concatenate(launch->getPrevNode() ? "     then " : "  variant ", describeLaunch(launch, symbols), "\n");
+  }
+  return text;
+}
+
+} // namespace kernelfuse

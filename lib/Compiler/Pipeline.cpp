@@ -1,0 +1,71 @@
+// The dialects and pass pipelines.
+
+#include "kernelfuse/Compiler/Pipeline.h"
+
+#include "kernelfuse/Dialect/Block/IR/BlockOps.h"
+#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace kernelfuse {
+
+#define GEN_PASS_REGISTRATION
+#include "kernelfuse/Passes.h.inc"
+
+namespace {
+struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
+  Option<std::string> arch{*this, "arch", llvm::cl::desc("Target architecture; by default the module's, or sm_90")};
+  Option<int64_t> budget{*this, "param-budget", llvm::cl::desc("Bytes of parameters that a kernel may take")};
+};
+} // namespace
+
+void registerDialects(DialectRegistry &registry) {
+  registry.insert<kernel::KernelDialect, plan::PlanDialect, block::BlockDialect, arith::ArithDialect,
+                  cf::ControlFlowDialect, func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
+                  math::MathDialect, NVVM::NVVMDialect, scf::SCFDialect, tensor::TensorDialect>();
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
+}
+
+bool verifiesEachPass() { return std::getenv("KERNELFUSE_VERIFY_EACH") != nullptr; }
+
+void addPlanningPasses(OpPassManager &passes, const KernelFuseOpsOptions &target, const KernelChooseVariantsOptions &tiles) {
+  passes.addPass(createKernelFuseOps(target));
+  passes.addPass(createCSEPass());
+  passes.addPass(createKernelContractArithmetic());
+  passes.addPass(createKernelChooseVariants(tiles));
+  passes.addPass(createKernelVerifyBudget());
+}
+
+void addKernelLoweringPasses(OpPassManager &passes) {
+  passes.addPass(createKernelExpandSchedules());
+  passes.addPass(createKernelLowerBlock());
+  passes.addPass(createCSEPass());
+  passes.addPass(createKernelLowerScalars());
+}
+
+void registerPasses() {
+  registerKernelfusePasses();
+  PassPipelineRegistration<PipelineOptions>(
+      "kernel-lower-to-nvvm", "Fuse, schedule and lower programs to a plan and its NVVM kernels",
+      [](OpPassManager &passes, const PipelineOptions &options) {
+        addPlanningPasses(passes, {options.budget, options.arch});
+        addKernelLoweringPasses(passes);
+      });
+}
+
+} // namespace kernelfuse

@@ -1,0 +1,103 @@
+// An MLIR context whose diagnostics become statuses, and the reading of programs into it.
+
+#include "Session.h"
+
+#include "kernelfuse/Compiler/Pipeline.h"
+#include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
+#include "kernelfuse/Emit/Places.h"
+#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Target/Architecture.h"
+
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/MemoryBufferRef.h"
+
+using namespace mlir;
+
+namespace kernelfuse {
+
+Session::Session() : context(MLIRContext::Threading::DISABLED) {
+  DialectRegistry registry;
+  registerDialects(registry);
+  context.appendDialectRegistry(registry);
+  context.printOpOnDiagnostic(false);
+  context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
+    if (diagnostic.getSeverity() != DiagnosticSeverity::Error)
+      return;
+    auto add = [&](const Diagnostic &line, StringRef severity) {
+      std::string place = describePlace(line.getLocation());
+      errors += concatenate(errors.empty() ? "" : "\n", place, place.empty() ? "" : ": ", severity.str(), ": ", line.str());
+    };
+    add(diagnostic, "error");
+    for (const Diagnostic &note : diagnostic.getNotes())
+      add(note, "note");
+  });
+}
+
+Status Session::takeErrors() { return {StatusCode::InvalidInput, std::exchange(errors, {})}; }
+
+/// MLIR's parser recurses for each bracket, so deep nesting is refused before it can overflow the stack.
+static Status checkNesting(StringRef text, const std::string &name) {
+  int64_t depth = 0, line = 1;
+  for (size_t i = 0; i < text.size(); ++i) {
+    char c = text[i];
+    if (c == '"') {
+      for (++i; i < text.size() && text[i] != '"' && text[i] != '\n'; ++i)
+        i += text[i] == '\\';
+    } else if (text.substr(i).starts_with("//")) {
+      i = std::min(text.find('\n', i), text.size()) - 1;
+    } else if (text.substr(i).starts_with("->")) {
+      ++i;
+    } else if (StringRef(")]}>").contains(c)) {
+      depth = std::max<int64_t>(depth - 1, 0);
+    } else if (StringRef("([{<").contains(c) && ++depth > maxNesting) {
+      return {StatusCode::InvalidInput, concatenate(name, ":", line, ": error: brackets nest deeper than the limit of ",
+                                                    maxNesting, "; flatten the program")};
+    }
+    line += c == '\n';
+  }
+  return {};
+}
+
+static Status selectEntry(ModuleOp module, const std::string &name, const std::string &entry) {
+  SmallVector<func::FuncOp> programs = kernel::getPrograms(module);
+  auto names = llvm::map_to_vector(programs, [](func::FuncOp program) { return program.getName(); });
+  if (programs.empty())
+    return {StatusCode::InvalidInput, name + ": error: there is no program here; write a public func.func with a body"};
+  if (entry.empty() ? programs.size() > 1 : !llvm::is_contained(names, entry))
+    return {StatusCode::InvalidInput,
+            concatenate(name, ": error: ", entry.empty() ? "there are several programs" : "no program is named '" + entry + "'",
+                        "; choose one with --entry: ", llvm::join(names, ", "))};
+  StringRef chosen = entry.empty() ? names.front() : StringRef(entry);
+  for (Operation &op : module.getOps()) {
+    auto function = dyn_cast<func::FuncOp>(op);
+    if (!function)
+      return {StatusCode::InvalidInput, concatenate(describePlace(op.getLoc()), ": error: '", op.getName().getStringRef().str(),
+                                                    "' is not supported here; a program's module holds only func.func")};
+    if (function.getName() != chosen)
+      function.setPrivate();
+  }
+  return {};
+}
+
+Result<OwningOpRef<ModuleOp>> Session::read(const File &source, const std::string &entry) {
+  StringRef text = source.contents;
+  text.consume_front("\xEF\xBB\xBF");
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+    return Status(StatusCode::InvalidInput, source.name + ": error: this file is UTF-16; save it as UTF-8");
+  if (!isBytecode(llvm::MemoryBufferRef(text, source.name)))
+    KERNELFUSE_TRY(checkNesting(text, source.name));
+  OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(text, &context, source.name);
+  if (!module)
+    return takeErrors();
+  KERNELFUSE_TRY(selectEntry(*module, source.name, entry));
+  return module;
+}
+
+Status checkOptions(const CompileOptions &options) {
+  if (!options.arch.empty())
+    KERNELFUSE_TRY(Architecture::find(options.arch).getStatus());
+  return resolveBudget(options.parameterBudget).getStatus();
+}
+
+} // namespace kernelfuse

@@ -1,0 +1,29 @@
+// An MLIR context whose diagnostics become statuses, and the reading of programs into it.
+#pragma once
+
+#include "kernelfuse/Compiler/Program.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace kernelfuse {
+
+class Session {
+public:
+  Session();
+
+  /// Parses and verifies `source`, and leaves the entry point as its only public function.
+  Result<mlir::OwningOpRef<mlir::ModuleOp>> read(const File &source, const std::string &entry);
+
+  /// The errors since the last call.
+  Status takeErrors();
+
+  mlir::MLIRContext context;
+
+private:
+  std::string errors;
+};
+
+/// Checks the options that need no program.
+Status checkOptions(const CompileOptions &options);
+
+} // namespace kernelfuse

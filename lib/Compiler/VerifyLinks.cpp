@@ -1,0 +1,51 @@
+// kernel-verify-links: refuses any kernel that needs a symbol which nothing defines.
+
+#include "Kernels.h"
+#include "kernelfuse/Compiler/Pipeline.h"
+
+#include "mlir/Pass/PassManager.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+using namespace mlir;
+
+namespace kernelfuse {
+#define GEN_PASS_DEF_KERNELVERIFYLINKS
+#include "kernelfuse/Passes.h.inc"
+
+namespace {
+struct VerifyLinks : impl::KernelVerifyLinksBase<VerifyLinks> {
+  using Base::Base;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    OpPassManager passes(ModuleOp::getOperationName());
+    addPlanningPasses(passes);
+    addKernelLoweringPasses(passes);
+    passes.getDependentDialects(registry);
+  }
+
+  LogicalResult verify(ModuleOp copy) {
+    std::vector<File> files;
+    for (const std::string &path : libraries) {
+      auto buffer = llvm::MemoryBuffer::getFile(path);
+      if (!buffer)
+        return emitError(copy.getLoc()) << "cannot read '" << path << "': " << buffer.getError().message();
+      files.push_back({path, (*buffer)->getBuffer().str()});
+    }
+    PassManager passes(&getContext());
+    addPlanningPasses(passes);
+    if (failed(passes.run(copy)))
+      return failure();
+    std::unique_ptr<LinkedModule> linked = lowerKernels(SymbolTable(copy), getRepresentativeKernels(copy));
+    return success(linked && finishModule(*linked, *ModuleTarget::get(copy), files));
+  }
+
+  void runOnOperation() override {
+    OwningOpRef<ModuleOp> copy = getOperation().clone();
+    if (failed(verify(*copy)))
+      signalPassFailure();
+    markAllAnalysesPreserved();
+  }
+};
+} // namespace
+
+} // namespace kernelfuse

@@ -1,0 +1,68 @@
+// kernel-lower-block: replaces each block op by NVVM ops, memory accesses and scalar code.
+
+#include "Lowerings.h"
+#include "kernelfuse/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace kernelfuse {
+#define GEN_PASS_DEF_KERNELLOWERBLOCK
+#include "kernelfuse/Passes.h.inc"
+} // namespace kernelfuse
+
+namespace kernelfuse::nvvm {
+
+static Values lower(Machine &machine, Operation *op) {
+  Emitter &e = machine.e;
+  return llvm::TypeSwitch<Operation *, Values>(op)
+      .Case([&](block::ThreadOp) { return Values{machine.getThread()}; })
+      .Case([&](block::IndexOp) { return Values{machine.getBlock()}; })
+      .Case([&](block::LoadOp load) { return lowerLoad(machine, load); })
+      .Case([&](block::StoreOp store) {
+        lowerStore(machine, store);
+        return Values();
+      })
+      .Case([&](block::PrefetchOp prefetch) {
+        machine.prefetch(e(prefetch.getAddress()), e(prefetch.getBytes()));
+        return Values();
+      })
+      .Case([&](block::ShuffleOp shuffle) { return machine.shuffle(shuffle.getState(), e(shuffle.getLane())); })
+      .Case([&](block::WarpScanOp scan) {
+        return machine.scanLanes(scan.getCombinerAttr(), scan.getState(), static_cast<int>(scan.getLanes()),
+                                 static_cast<int>(scan.getStride()), scan.getReverse());
+      })
+      .Case([&](block::ClaimOp claim) { return lowerClaim(machine, claim); })
+      .Case([&](block::ScanOp scan) { return lowerBlockScan(machine, scan); });
+}
+
+namespace {
+struct LowerBlock : impl::KernelLowerBlockBase<LowerBlock> {
+  void runOnOperation() override {
+    SymbolTable symbols(getOperation());
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
+      SmallVector<Operation *> ops;
+      function.walk([&](Operation *op) {
+        if (isa_and_present<block::BlockDialect>(op->getDialect()))
+          ops.push_back(op);
+      });
+      if (ops.empty())
+        continue;
+      Emitter e(function.getLoc(), &function.front());
+      Machine machine(e, symbols);
+      for (Operation *op : ops) {
+        e.setInsertionPoint(op);
+        e.setLoc(op->getLoc());
+        op->replaceAllUsesWith(lower(machine, op));
+        op->erase();
+      }
+    }
+  }
+};
+} // namespace
+
+} // namespace kernelfuse::nvvm

@@ -1,0 +1,47 @@
+// The GPU's own operations, on states and addresses.
+#pragma once
+
+#include "kernelfuse/Emit/Words.h"
+#include "kernelfuse/Support/Limits.h"
+
+#include "mlir/IR/SymbolTable.h"
+
+namespace kernelfuse::nvvm {
+
+class Machine {
+public:
+  Machine(Emitter &e, mlir::SymbolTable &symbols) : e(e), symbols(symbols) {}
+
+  Int getThread();
+  Int getBlock();
+  Int getLane() { return getThread() % warpLanes; }
+  void barrier();
+  /// One bit for each lane.
+  Int ballot(Int condition);
+  Int countTrailingZeros(Int bits);
+  Values shuffle(mlir::ValueRange state, Int lane);
+  /// See `block.warp_scan`.
+  Values scanLanes(mlir::FlatSymbolRefAttr combiner, mlir::ValueRange state, int lanes, int stride, bool reverse = false);
+
+  /// An array of 32-bit words, of which each block has its own.
+  mlir::Value allocateShared(int64_t words);
+  Int loadShared(mlir::Value array, Int index);
+  void storeShared(mlir::Value array, Int index, mlir::Value word);
+
+  mlir::Value toPointer(Int address);
+  // On 8 bytes, atomic among all the GPU's threads, and ordered with nothing else.
+  Int loadRelaxed(Int address);
+  void storeRelaxed(Int address, Int value);
+  Int fetchAndAdd(Int address, Int value);
+
+  void prefetch(Int address, Int bytes);
+
+  Emitter &e;
+
+private:
+  mlir::Value indexShared(mlir::Value array, Int index);
+
+  mlir::SymbolTable &symbols;
+};
+
+} // namespace kernelfuse::nvvm

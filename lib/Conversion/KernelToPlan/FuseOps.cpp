@@ -1,0 +1,116 @@
+// kernel-fuse-ops: turns each program into a plan of fused regions.
+
+#include "InPlace.h"
+#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
+#include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
+#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+#include "kernelfuse/Passes.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Remarks.h"
+
+using namespace mlir;
+
+namespace kernelfuse {
+#define GEN_PASS_DEF_KERNELFUSEOPS
+#include "kernelfuse/Passes.h.inc"
+} // namespace kernelfuse
+
+namespace kernelfuse::fusion {
+
+/// Drops the stores of kept values that no other region reads.
+static void dropUnreadStores(Grouping &grouping) {
+  DenseSet<const Buffer *> read;
+  for (Region &region : llvm::reverse(grouping.regions))
+    for (const Access &access : region.accesses) {
+      if (access.op->getNumResults() > 0)
+        read.insert(access.buffer);
+      else if (access.buffer->address.getDefiningOp<plan::TemporaryOp>() && !read.contains(access.buffer))
+        access.op->erase();
+    }
+}
+
+static void createFused(Region &region, Shapes &shapes, Emitter &host) {
+  SetVector<Location> sources;
+  for (Operation &op : *region.body)
+    if (!isa<arith::ConstantOp>(op))
+      sources.insert(op.getLoc());
+  Location loc = host.getFusedLoc(sources.getArrayRef());
+  auto remarkOptions = remark::RemarkOpts::name("region").category("fusion");
+  if (!region.reason.empty())
+    remark::missed(sources.front(), remarkOptions) << "starts a new kernel, as " + region.reason;
+  remark::passed(sources.front(), remarkOptions) << concatenate("fused ", sources.size(), " source location(s) into one kernel");
+
+  // Without a collective, all elements make up one line.
+  if (region.axes.empty())
+    region.axes = llvm::to_vector(llvm::seq<int64_t>(std::ssize(region.sizes)));
+  auto fused = plan::FusedOp::create(host, loc, shapes.onHost(region.sizes), region.axes, Value(), plan::ScheduleAttr());
+  if (!region.reason.empty())
+    fused->setAttr(plan::reasonAttrName, host.getStringAttr(region.reason));
+  Block &body = fused.getRegion().emplaceBlock();
+  body.getOperations().splice(body.end(), region.body->getOperations());
+  plan::eraseDeadOps(body);
+}
+
+static LogicalResult fuse(func::FuncOp function, CombinerFunctions &combiners, int64_t budget, plan::ProgramOp program) {
+  Emitter host(function.getLoc(), &program.getRegion().emplaceBlock(), /*straightLine=*/true);
+  Shapes shapes(host);
+  if (failed(shapes.infer(function)))
+    return failure();
+  for (auto [number, result] : llvm::enumerate(function.front().back().getOperands()))
+    plan::ResultOp::create(host, function.getLoc(), number, shapes.onHost(shapes.getSizes(result)));
+
+  Dataflow flow(function, shapes);
+  DenseSet<unsigned> delayed;
+  for (int attempt = 0;; ++attempt) {
+    Grouping grouping(function, flow, host, combiners, budget, delayed);
+    SmallVector<unsigned> unsafe = orderInPlaceAccesses(grouping, program.getAliases());
+    if (unsafe.empty()) {
+      dropUnreadStores(grouping);
+      for (Region &region : grouping.regions)
+        createFused(region, shapes, host);
+      break;
+    }
+    // Delaying some results regroups the others. If that goes on, delay all that are in place.
+    delayed.insert_range(unsafe);
+    if (attempt == 2)
+      delayed.insert_range(llvm::make_filter_range(program.getAliases(), [](int64_t result) { return result >= 0; }));
+  }
+  plan::eraseDeadOps(*program.getBody());
+  return success();
+}
+
+namespace {
+struct FuseOps : impl::KernelFuseOpsBase<FuseOps> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    FailureOr<ModuleTarget> target = ModuleTarget::get(module, arch, paramBudget);
+    if (failed(target) || failed(kernel::normalizePrograms(module)))
+      return signalPassFailure();
+    target->attach(module);
+    SymbolTable symbols(module);
+    CombinerFunctions combiners(symbols);
+    for (func::FuncOp function : kernel::getPrograms(module)) {
+      kernel::expandCombiners(function);
+      SmallVector<int64_t> aliases;
+      for (unsigned number = 0; number < function.getNumArguments(); ++number) {
+        auto alias = function.getArgAttrOfType<IntegerAttr>(number, kernel::aliasAttrName);
+        aliases.push_back(alias ? alias.getValue().getSExtValue() : -1);
+      }
+      OpBuilder detached(&getContext());
+      OwningOpRef program(plan::ProgramOp::create(detached, function.getLoc(), function.getName(), function.getFunctionType(), aliases));
+      if (failed(fuse(function, combiners, target->budget, *program)))
+        return signalPassFailure();
+      Block::iterator after = std::next(function->getIterator());
+      symbols.erase(function);
+      symbols.insert(program.release(), after);
+    }
+  }
+};
+} // namespace
+
+} // namespace kernelfuse::fusion

@@ -1,0 +1,69 @@
+// Places a program's roots in regions. Regions run in the order in which they are made, and a root
+// never joins one before a region that it reads from, so there can be no cycle.
+#pragma once
+
+#include "CombinerFunctions.h"
+#include "Roots.h"
+
+#include <deque>
+
+namespace kernelfuse::fusion {
+
+class Grouping {
+public:
+  /// The `delayed` results are written last of all, from temporaries.
+  Grouping(mlir::func::FuncOp program, Dataflow &flow, Emitter &host, CombinerFunctions &combiners,
+           int64_t budget, const llvm::DenseSet<unsigned> &delayed);
+  ~Grouping();
+  Grouping(const Grouping &) = delete;
+  Grouping &operator=(const Grouping &) = delete;
+
+  std::deque<Region> regions;
+  /// Each is made on first use.
+  const Buffer &getArgument(unsigned number);
+  const Buffer &getResult(unsigned number);
+
+private:
+  /// Where a kept value is.
+  struct Home {
+    const Buffer *buffer = nullptr;
+    /// The region that stores it, or -1 if it is there from the start.
+    int64_t region = -1;
+  };
+
+  void place(const Root &root);
+  bool tryExisting(const Root &root, llvm::ArrayRef<Element> needed, std::string &reason);
+  /// With `force`, a root joins even if the region is then too large.
+  bool tryJoin(const Root &root, int64_t number, const Embedding &embedding, bool force, std::string &reason);
+  llvm::SmallVector<std::pair<mlir::Value, const Buffer *>> emitRoot(const Root &root, Draft &draft, const Embedding &embedding);
+  bool fits(const Footprint &footprint, const Region &region, bool isShared, std::string &reason) const;
+  bool split(const Root &root, llvm::ArrayRef<Element> needed);
+  void writeDelayed(unsigned result);
+
+  bool isInMemory(mlir::Value value) const { return isGivenInMemory(value) || homes.contains(value); }
+  Home getHome(mlir::Value value);
+  const Buffer &getTarget(const Root &root, mlir::Value value);
+  const Buffer &getOperand(unsigned number, mlir::Value value);
+  const Buffer &createPacked(mlir::Value value, mlir::Value address);
+  const Buffer &createTemporary(mlir::Value value);
+
+  mlir::func::FuncOp program;
+  mlir::ValueRange results;
+  Dataflow &flow;
+  Emitter &host;
+  CombinerFunctions &combiners;
+  int64_t budget;
+  Cuts cuts;
+  std::deque<Buffer> buffers;
+  llvm::DenseMap<unsigned, const Buffer *> operands;
+  /// For each delayed result, the temporary that stands in for it.
+  llvm::DenseMap<unsigned, const Buffer *> standIns;
+  /// For each kept value, the first result that it is. Any others are copies.
+  llvm::DenseMap<mlir::Value, std::optional<unsigned>> returnedAs;
+  llvm::DenseMap<mlir::Value, Home> homes;
+  /// For each value in memory, the last region that uses it.
+  llvm::DenseMap<mlir::Value, int64_t> lastUsers;
+  llvm::DenseSet<mlir::Value> live;
+};
+
+} // namespace kernelfuse::fusion

@@ -1,0 +1,46 @@
+// The things that fusion places in regions. All else is computed wherever it is needed.
+#pragma once
+
+#include "Cuts.h"
+#include "Region.h"
+
+namespace kernelfuse::fusion {
+
+/// A collective, or an elementwise value that is kept or returned.
+struct Root {
+  /// The value that is made, or one result of the collective.
+  mlir::Value value;
+  mlir::Operation *collective = nullptr;
+  /// Views at the end of `value`, innermost first, that are applied to the indices of the store.
+  /// Their source is what the region computes.
+  llvm::SmallVector<mlir::Operation *> views;
+  mlir::Value source;
+  /// The shape that the region runs over, and the axes that it needs.
+  Exprs sizes;
+  llvm::SmallVector<int64_t> axes;
+  /// If it is only a copy to one of the program's results, that result.
+  std::optional<unsigned> copyTo;
+
+  static Root forKept(Dataflow &flow, const Cuts &cuts, mlir::Value value);
+  static Root forCopy(Dataflow &flow, const Cuts &cuts, mlir::Value value, unsigned result);
+
+  /// What the root needs at these indices of `sizes`.
+  Elements getInputs(Dataflow &flow, llvm::ArrayRef<mlir::AffineExpr> indices) const;
+  Destination getDestination(Dataflow &flow, llvm::ArrayRef<mlir::AffineExpr> indices) const;
+};
+
+/// How a root lies in a region: its indices there, and the axes that it needs there.
+struct Embedding {
+  Exprs indices;
+  llvm::SmallVector<int64_t> axes;
+};
+
+/// Gives an empty region the root's shape.
+Embedding embedInNew(const Root &root, Region &region, mlir::MLIRContext *context);
+
+/// Matches the root's dimensions with the region's, first by the values in `leaves` that both use,
+/// and then by size. Where they do not match, `reason` says why.
+std::optional<Embedding> embed(const Root &root, llvm::ArrayRef<Element> leaves, const Region &region,
+                               mlir::MLIRContext *context, std::string &reason);
+
+} // namespace kernelfuse::fusion

@@ -1,0 +1,157 @@
+// Translates a `plan.program` into the tables that the runtime follows.
+
+#include "kernelfuse/Conversion/PlanToArtifact.h"
+
+#include "HostArithmetic.h"
+#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Emit/Places.h"
+#include "kernelfuse/Target/ParameterLayout.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace kernelfuse::format;
+
+namespace kernelfuse {
+
+ElementType translateType(Type element) {
+  if (isa<FloatType>(element)) {
+    if (element.getIntOrFloatBitWidth() == 16)
+      return element.isF16() ? ElementType::F16 : ElementType::BF16;
+    return element.isF32() ? ElementType::F32 : ElementType::F64;
+  }
+  if (element.isInteger(1))
+    return ElementType::I1;
+  return std::array{ElementType::I8, ElementType::I16, ElementType::I32, ElementType::I64}[llvm::Log2_64(getByteSize(element))];
+}
+
+std::vector<uint8_t> getElementBytes(DenseElementsAttr values) {
+  if (values.getElementType().isInteger(1))
+    return {values.value_begin<bool>(), values.value_end<bool>()};
+  return {values.getRawData().begin(), values.getRawData().end()};
+}
+
+template <typename Table>
+static Table &append(std::vector<std::unique_ptr<Table>> &tables) {
+  return *tables.emplace_back(std::make_unique<Table>());
+}
+
+std::unique_ptr<PlanT> translateSignature(StringRef name, FunctionType signature) {
+  auto plan = std::make_unique<PlanT>();
+  plan->name = name.str();
+  auto translate = [](TypeRange types, auto &operands) {
+    for (Type type : types) {
+      OperandT &operand = append(operands);
+      operand.type = translateType(getElementTypeOrSelf(type));
+      operand.scalar = !isa<TensorType>(type);
+      for (int64_t size : kernel::getShape(type))
+        operand.shape.push_back(ShapedType::isDynamic(size) ? -1 : size);
+    }
+  };
+  translate(signature.getInputs(), plan->arguments);
+  translate(signature.getResults(), plan->results);
+  return plan;
+}
+
+namespace {
+class Translator {
+public:
+  explicit Translator(PlanT &plan) : plan(plan), nodes(plan.nodes) {}
+  LogicalResult translate(Operation *op);
+
+private:
+  std::vector<uint32_t> getNodes(ValueRange values) const {
+    std::vector<uint32_t> found;
+    for (Value value : values)
+      found.push_back(nodes.get(value));
+    return found;
+  }
+  AllocationT &allocate(Value address, AllocationKind kind, uint32_t bytes);
+  void translateLaunch(plan::LaunchOp op, LaunchT &launch);
+
+  PlanT &plan;
+  HostArithmetic nodes;
+  /// For each address, the allocation that it points into.
+  DenseMap<Value, uint32_t> allocations;
+};
+} // namespace
+
+AllocationT &Translator::allocate(Value address, AllocationKind kind, uint32_t bytes) {
+  allocations[address] = plan.allocations.size();
+  nodes.define(address, nodes.add(Opcode::Allocation, plan.allocations.size()));
+  AllocationT &allocation = append(plan.allocations);
+  allocation.kind = kind;
+  allocation.bytes = bytes;
+  return allocation;
+}
+
+void Translator::translateLaunch(plan::LaunchOp op, LaunchT &launch) {
+  launch.kernel = plan.kernels.size();
+  launch.grid = nodes.get(op.getGrid());
+  launch.values = getNodes(op.getParameters());
+  SetVector<uint32_t> used;
+  for (Value parameter : op.getParameters())
+    if (auto found = allocations.find(parameter); found != allocations.end())
+      used.insert(found->second);
+  launch.allocations.assign(used.begin(), used.end());
+
+  KernelT &kernel = append(plan.kernels);
+  kernel.name = op.getKernel().str();
+  kernel.schedule = plan::getName(op.getSchedule());
+  kernel.threads = op.getThreads();
+  ParameterLayout layout(op.getParameters().getTypes());
+  for (ParameterLayout::Slot slot : layout.getSlots())
+    kernel.parameters.emplace_back(slot.offset, slot.bytes);
+}
+
+LogicalResult Translator::translate(Operation *op) {
+  if (nodes.translate(op)) {
+    if (isa<arith::AddIOp>(op))
+      for (Value operand : op->getOperands())
+        if (auto found = allocations.find(operand); found != allocations.end())
+          allocations.insert({op->getResult(0), uint32_t{found->second}});
+    return success();
+  }
+  bool known = true;
+  llvm::TypeSwitch<Operation *>(op)
+      .Case([&](plan::SizeOp size) { nodes.define(size, nodes.add(Opcode::Size, size.getNumber(), size.getDimension())); })
+      .Case([&](plan::StrideOp stride) { nodes.define(stride, nodes.add(Opcode::Stride, stride.getNumber(), stride.getDimension())); })
+      .Case([&](plan::AddressOp address) { nodes.define(address, nodes.add(Opcode::Address, address.getNumber())); })
+      .Case([&](plan::ScalarOp scalar) { nodes.define(scalar, nodes.add(Opcode::Scalar, scalar.getNumber())); })
+      .Case([&](plan::TemporaryOp memory) { allocate(memory, AllocationKind::Temporary, nodes.get(memory.getBytes())); })
+      .Case([&](plan::StateOp memory) { allocate(memory, AllocationKind::State, nodes.get(memory.getBytes())); })
+      .Case([&](plan::ConstantOp constant) {
+        std::vector<uint8_t> bytes = getElementBytes(cast<DenseElementsAttr>(constant.getValue()));
+        allocate(constant, AllocationKind::Constant, nodes.constant(std::ssize(bytes))).contents = bytes;
+      })
+      .Case([&](plan::ResultOp result) { plan.results[result.getNumber()]->sizes = getNodes(result.getSizes()); })
+      .Case([&](plan::CheckOp check) {
+        append(plan.checks) = {{}, nodes.get(check.getCondition()), describePlace(check.getLoc()),
+                               check.getMessage().str(), getNodes(check.getValues())};
+      })
+      .Case([&](plan::StepOp stepOp) {
+        StepT &step = append(plan.steps);
+        for (plan::VariantOp variantOp : stepOp.getOps<plan::VariantOp>()) {
+          VariantT &variant = append(step.variants);
+          variant.guard = nodes.get(variantOp.getGuard());
+          for (plan::LaunchOp launch : variantOp.getOps<plan::LaunchOp>())
+            translateLaunch(launch, append(variant.launches));
+        }
+      })
+      .Default([&](Operation *) { known = false; });
+  return known ? success() : op->emitOpError("cannot be evaluated when a program is bound");
+}
+
+std::unique_ptr<PlanT> translatePlan(plan::ProgramOp program) {
+  std::unique_ptr<PlanT> plan = translateSignature(program.getName(), program.getSignature());
+  for (auto [argument, alias] : llvm::zip_equal(plan->arguments, program.getAliases()))
+    argument->alias = static_cast<int32_t>(alias);
+  Translator translator(*plan);
+  for (Operation &op : *program.getBody())
+    if (failed(translator.translate(&op)))
+      return nullptr;
+  return plan;
+}
+
+} // namespace kernelfuse

@@ -1,0 +1,136 @@
+// Scans and reductions of one tile: in a thread, then in a warp, then in the block.
+
+#include "Collectives.h"
+
+#include "kernelfuse/Dialect/Block/IR/BlockOps.h"
+#include "kernelfuse/Support/Limits.h"
+
+using namespace mlir;
+
+namespace kernelfuse::schedule {
+
+Collective::Collective(Cursor &cursor, FlatSymbolRefAttr combiner, bool backward, std::optional<LookBack> lookBack)
+    : cursor(cursor), e(cursor.e), tile(cursor.tile), combiner(combiner), backward(backward), lookBack(lookBack),
+      rank(backward ? cursor.lane ^ (tile.getLanes() - 1) : cursor.lane) {}
+
+Maybe Collective::combine(const Maybe &earlier, const Maybe &later) {
+  if (earlier.exists.getConstant() == 0)
+    return later;
+  if (later.exists.getConstant() == 0)
+    return earlier;
+  Values both = e.combine(combiner, earlier.state, later.state);
+  return {e.selectEach(later.exists, e.selectEach(earlier.exists, both, later.state), earlier.state),
+          earlier.exists | later.exists};
+}
+
+int Collective::getElement(int stripe, int inRun, int column) const {
+  int row = stripe * tile.getRun() + inRun;
+  return (backward ? cursor.getRows() - 1 - row : row) * tile.getColumns() + column;
+}
+
+Values Collective::scanLanes(ValueRange state) {
+  if (tile.getLanes() == 1)
+    return state;
+  return block::WarpScanOp::create(e, state.getTypes(), combiner.getValue(), state, tile.getLanes(),
+                                   tile.getColumnLanes(), backward).getResult();
+}
+
+Values Collective::fromRank(ValueRange state, Int other) {
+  if (tile.getLanes() == 1)
+    return state;
+  int mask = tile.getLanes() - 1, stride = tile.getColumnLanes();
+  Int lane = backward ? other ^ mask : other;
+  Int base = tile.getLanes() == warpLanes ? e.i32(0) : cursor.laneInWarp & ~(mask * stride);
+  return block::ShuffleOp::create(e, state.getTypes(), state, (lane & mask) * stride + base).getResult();
+}
+
+Collective::WarpScan Collective::scanInWarp(const States &elements, int column, bool needsPrefixes) {
+  WarpScan scanned;
+  Maybe running = nothing();
+  for (int stripe = 0; stripe < tile.getStripes(); ++stripe) {
+    Maybe run = nothing();
+    for (int inRun = 0; inRun < tile.getRun(); ++inRun)
+      run = combine(run, always(elements[getElement(stripe, inRun, column)]));
+    Values inclusive = scanLanes(run.state);
+    if (needsPrefixes)
+      scanned.before.push_back(combine(running, {fromRank(inclusive, rank - 1), rank > 0}));
+    running = combine(running, always(fromRank(inclusive, e.i32(tile.getLanes() - 1))));
+  }
+  scanned.total = running.state;
+  return scanned;
+}
+
+Collective::BlockScan Collective::scanInBlock(const States &warpTotals) {
+  int columns = tile.getColumns();
+  if (tile.getWarps() == 1 && !lookBack)
+    return {SmallVector<Maybe>(columns, nothing()), warpTotals};
+  Values flat;
+  for (const Values &total : warpTotals)
+    flat.append(total);
+  SmallVector<Type> types(ValueRange(flat).getTypes());
+  llvm::append_range(types, ValueRange(flat).getTypes());
+  LookBack link = lookBack.value_or(LookBack());
+  ValueRange results = block::ScanOp::create(e, types, combiner.getValue(), flat, columns, tile.getWarps(),
+                                             tile.getColumnLanes(), backward, link.slots, link.tile, link.tiles, link.epoch).getResult();
+  Int exists = backward ? cursor.warp < tile.getWarps() - 1 : cursor.warp > 0;
+  if (lookBack)
+    exists = exists | (link.tile > 0);
+  BlockScan scanned;
+  size_t width = warpTotals.front().size();
+  for (int column = 0; column < columns; ++column) {
+    scanned.before.push_back({Values(results.slice(column * width, width)), exists});
+    scanned.total.emplace_back(results.slice((columns + column) * width, width));
+  }
+  return scanned;
+}
+
+void Collective::scan(States &elements, SmallVector<Maybe> &carries, bool exclusive) {
+  SmallVector<WarpScan, 4> inWarp;
+  States warpTotals;
+  for (int column = 0; column < tile.getColumns(); ++column)
+    warpTotals.push_back(inWarp.emplace_back(scanInWarp(elements, column, /*needsPrefixes=*/true)).total);
+  BlockScan inBlock = scanInBlock(warpTotals);
+
+  SmallVector<Maybe> bases;
+  for (auto [carry, before, total] : llvm::zip_equal(carries, inBlock.before, inBlock.total)) {
+    bases.push_back(combine(carry, before));
+    carry = combine(carry, always(total));
+  }
+  // Only one prefix per run waited for the other warps. The elements' own come from it again.
+  for (int stripe = 0; stripe < tile.getStripes(); ++stripe)
+    for (int column = 0; column < tile.getColumns(); ++column) {
+      Maybe prefix = combine(bases[column], inWarp[column].before[stripe]);
+      for (int inRun = 0; inRun < tile.getRun(); ++inRun) {
+        Values &element = elements[getElement(stripe, inRun, column)];
+        Maybe through = combine(prefix, always(element));
+        element = exclusive ? prefix.state : through.state;
+        prefix = through;
+      }
+    }
+}
+
+States Collective::reduceInOrder(const States &elements) {
+  States warpTotals;
+  for (int column = 0; column < tile.getColumns(); ++column)
+    warpTotals.push_back(scanInWarp(elements, column, /*needsPrefixes=*/false).total);
+  return scanInBlock(warpTotals).total;
+}
+
+States Collective::reduceInThread(const States &elements) {
+  States level = elements;
+  // As a tree, which is more accurate than a chain and has more to do in parallel.
+  for (size_t half = level.size() / 2; half >= static_cast<size_t>(tile.getColumns()); half /= 2)
+    for (size_t i = 0; i < half; ++i)
+      level[i] = e.combine(combiner, level[i], level[i + half]);
+  level.truncate(tile.getColumns());
+  return level;
+}
+
+States Collective::reduceAcrossThreads(const States &totals) {
+  States warpTotals;
+  for (const Values &total : totals)
+    warpTotals.push_back(fromRank(scanLanes(total), e.i32(tile.getLanes() - 1)));
+  return scanInBlock(warpTotals).total;
+}
+
+} // namespace kernelfuse::schedule

@@ -1,0 +1,66 @@
+// Scans and reductions of one tile, by all the threads that share its lines.
+#pragma once
+
+#include "Cursor.h"
+
+namespace kernelfuse::schedule {
+
+/// A state, which may not exist: combiners need no identity, so nothing can stand for "nothing".
+struct Maybe {
+  Values state;
+  Int exists;
+};
+/// One state for each of a thread's columns, or for each of its elements.
+using States = llvm::SmallVector<Values, 4>;
+
+/// What a tile needs in order to look back.
+struct LookBack {
+  Int slots, tile, tiles, epoch;
+};
+
+class Collective {
+public:
+  /// With `backward`, the tile is taken against the direction of its sweep.
+  Collective(Cursor &cursor, mlir::FlatSymbolRefAttr combiner, bool backward, std::optional<LookBack> lookBack);
+
+  /// Scans `elements` in place. `carries` come before them, and are advanced past them.
+  void scan(States &elements, llvm::SmallVector<Maybe> &carries, bool exclusive);
+
+  /// The total of each line, in order.
+  States reduceInOrder(const States &elements);
+  /// For a combiner that commutes: each thread's own totals, and from those each line's.
+  States reduceInThread(const States &elements);
+  States reduceAcrossThreads(const States &totals);
+
+  Maybe combine(const Maybe &earlier, const Maybe &later);
+  Maybe always(mlir::ValueRange state) { return {Values(state), e.boolean(true)}; }
+
+private:
+  struct WarpScan {
+    /// What comes before each of the thread's runs, within the warp.
+    llvm::SmallVector<Maybe> before;
+    Values total;
+  };
+  struct BlockScan {
+    /// For each column: what comes before the warp, and the total to the end of the tile.
+    llvm::SmallVector<Maybe> before;
+    States total;
+  };
+  WarpScan scanInWarp(const States &elements, int column, bool needsPrefixes);
+  BlockScan scanInBlock(const States &warpTotals);
+  Values scanLanes(mlir::ValueRange state);
+  /// The state of the lane of this line that has the given rank in the order of the scan.
+  Values fromRank(mlir::ValueRange state, Int other);
+  int getElement(int stripe, int inRun, int column) const;
+  Maybe nothing() { return {{}, e.boolean(false)}; }
+
+  Cursor &cursor;
+  Emitter &e;
+  plan::TileAttr tile;
+  mlir::FlatSymbolRefAttr combiner;
+  bool backward;
+  std::optional<LookBack> lookBack;
+  Int rank;
+};
+
+} // namespace kernelfuse::schedule

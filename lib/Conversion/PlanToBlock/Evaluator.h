@@ -1,0 +1,51 @@
+// Runs the ops of a fused region on all the elements that one thread holds.
+#pragma once
+
+#include "Collectives.h"
+
+namespace kernelfuse::schedule {
+
+class Evaluator {
+public:
+  Evaluator(Cursor &cursor, const plan::Phases &phases, plan::ScheduleKind kind);
+
+  /// Emits the ops for the cursor's tile, in order.
+  void run(llvm::ArrayRef<mlir::Operation *> ops);
+  /// Whether the op's results are at hand.
+  bool has(mlir::Operation *op) const { return op->getNumResults() > 0 && values.contains(op->getResult(0)); }
+
+  /// What comes before a line's first element in a scan or reduction, for each column.
+  llvm::SmallVector<Maybe> getFirstCarries(mlir::Operation *collective);
+  /// After a walk: turns a reduction's last carries into its results.
+  void finishWalk(plan::ReduceOp reduce);
+
+  /// A walk sets the carries before each tile, and reads them after it. Other schedules have none.
+  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<Maybe>> carries;
+  /// Set by the look-back schedule.
+  llvm::DenseMap<mlir::Operation *, LookBack> lookBacks;
+  /// Whether this thread makes the stores per line.
+  Int storesLines;
+
+private:
+  mlir::Value get(mlir::Value value, int element) const;
+  States getStates(mlir::ValueRange operands, int count) const;
+  void setStates(mlir::ValueRange results, const States &states);
+  States getMaskedStates(plan::ReduceOp reduce);
+  Collective getCollective(mlir::Operation *op, mlir::FlatSymbolRefAttr combiner, bool backward = false);
+  void runOne(mlir::Operation *op, llvm::ArrayRef<mlir::Operation *> later);
+  void runScalar(mlir::Operation *op);
+  void runIndexed(mlir::Operation *op);
+  void runScan(plan::ScanOp scan, llvm::ArrayRef<mlir::Operation *> later);
+  void runReduce(plan::ReduceOp reduce);
+  int count(mlir::Operation *op) const;
+  bool isTouchedOnce(mlir::Operation *op) const;
+
+  Cursor &cursor;
+  Emitter &e;
+  const plan::Phases &phases;
+  plan::ScheduleKind kind;
+  /// One for each element, or for each column if the value is the same along a line.
+  llvm::DenseMap<mlir::Value, Values> values;
+};
+
+} // namespace kernelfuse::schedule

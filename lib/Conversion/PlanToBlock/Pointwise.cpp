@@ -1,0 +1,41 @@
+// The pointwise schedule: no scan or reduction, so each block takes a tile and meets no other.
+
+#include "Schedules.h"
+
+namespace kernelfuse::schedule {
+
+void emitPointwise(Kernel &kernel) {
+  Emitter &e = kernel.e;
+  plan::TileAttr tile = kernel.schedule.getTile();
+  Cursor cursor(e, kernel.fused, kernel.phases, tile);
+  Int chain, number;
+  std::tie(chain, number) = locateTile(cursor, kernel.block);
+  cursor.moveToChain(chain);
+  auto runTile = [&](bool whole) {
+    cursor.moveToTile(number, whole);
+    Evaluator(cursor, kernel.phases, plan::ScheduleKind::Pointwise).run(kernel.ops);
+  };
+  if (tile.getLines() > 1 || tile.getAcross())
+    return runTile(/*whole=*/false);
+
+  // Whole tiles test nothing, and the last one is a plain loop: far less code than a test per access.
+  Int first = number.toWidth(64) * tile.getLength(), left = cursor.length - first;
+  Int isWhole = left >= tile.getLength();
+  if (std::optional<int64_t> length = cursor.length.getConstant())
+    if (*length % tile.getLength() == 0 || *length < tile.getLength())
+      isWhole = e.boolean(*length >= tile.getLength());
+  auto runRest = [&] {
+    Cursor single(e, kernel.fused, kernel.phases,
+                  plan::TileAttr::get(e.getContext(), tile.getThreads(), 1, tile.getLanes(), 1, tile.getWarps(), 1, 1, /*across=*/false, /*vector=*/false));
+    single.moveToChain(chain);
+    e.loop(cursor.thread, left.toWidth(32), tile.getThreads(), {}, [&](Int i, mlir::ValueRange) {
+      single.moveToElement(first + i.toWidth(64));
+      Evaluator(single, kernel.phases, plan::ScheduleKind::Pointwise).run(kernel.ops);
+      return Values();
+    });
+    return Values();
+  };
+  e.ifElse(isWhole, [&] { return runTile(/*whole=*/true), Values(); }, runRest);
+}
+
+} // namespace kernelfuse::schedule

@@ -1,0 +1,35 @@
+// The schedules. Each emits one thread's code for a region, and has a file of its own.
+#pragma once
+
+#include "Evaluator.h"
+
+namespace kernelfuse::schedule {
+
+struct Kernel {
+  Emitter &e;
+  plan::FusedOp fused;
+  const plan::Phases &phases;
+  plan::ScheduleAttr schedule;
+  /// The region's ops, in order.
+  plan::Operations ops;
+  /// The block's index in the grid.
+  Int block;
+};
+
+void emitPointwise(Kernel &kernel);
+void emitRow(Kernel &kernel);
+void emitWalk(Kernel &kernel);
+void emitLookBack(Kernel &kernel);
+
+/// The chain and the tile that a block's number stands for. Numbers follow memory, and a tile's
+/// number is above those of the tiles before it in its chain.
+inline std::pair<Int, Int> locateTile(Cursor &cursor, Int number) {
+  Int chains = cursor.chains.toWidth(32), tiles = cursor.tiles.toWidth(32);
+  if (chains.getConstant() == 1)
+    return {cursor.e.i32(0), number};
+  if (cursor.tile.getAcross())
+    return {number % chains, number / chains};
+  return {number / tiles, number % tiles};
+}
+
+} // namespace kernelfuse::schedule

@@ -1,0 +1,62 @@
+// The walk schedule: a block moves along its lines tile by tile and carries the states, once for
+// each phase.
+
+#include "Schedules.h"
+
+using namespace mlir;
+
+namespace kernelfuse::schedule {
+
+/// Runs `ops` on each tile in turn, and leaves the last carries in the evaluator.
+static void sweep(Cursor &cursor, Evaluator &evaluator, ArrayRef<Operation *> ops) {
+  Emitter &e = cursor.e;
+  auto collectives = llvm::filter_to_vector(ops, llvm::IsaPred<plan::ScanOp, plan::ReduceOp>);
+  auto save = [&] {
+    Values carried;
+    for (Operation *op : collectives)
+      for (const Maybe &carry : evaluator.carries[op])
+        carried.append(carry.state);
+    return carried;
+  };
+  auto restore = [&](ValueRange carried, Int started) {
+    for (Operation *op : collectives)
+      for (Maybe &carry : evaluator.carries[op]) {
+        carry = {Values(carried.take_front(carry.state.size())), carry.exists | started};
+        carried = carried.drop_front(carry.state.size());
+      }
+  };
+  for (Operation *op : collectives)
+    evaluator.carries[op] = evaluator.getFirstCarries(op);
+  Values last = e.loop(e.i64(0), cursor.tiles, 1, save(), [&](Int tile, ValueRange carried) {
+    restore(carried, tile > 0);
+    cursor.moveToTile(tile);
+    evaluator.run(ops);
+    return save();
+  });
+  restore(last, e.boolean(true));
+}
+
+void emitWalk(Kernel &kernel) {
+  const plan::Phases &phases = kernel.phases;
+  Cursor cursor(kernel.e, kernel.fused, phases, kernel.schedule.getTile());
+  cursor.moveToChain(kernel.block);
+  Evaluator evaluator(cursor, phases, plan::ScheduleKind::Walk);
+  for (int phase = 0; phase < phases.size(); ++phase) {
+    // What is per line is made once, outside the loops. The rest is made again in each.
+    plan::Operations before, during, after;
+    auto isKnown = [&](Operation *op) { return phases.isPerLine(op) && evaluator.has(op); };
+    for (Operation *op : phases.getSlice(phases.getGoals(phase), isKnown)) {
+      if (!phases.isPerLine(op) || isa<plan::ReduceOp>(op))
+        during.push_back(op);
+      else
+        (phases.getPhase(op) > phase ? after : before).push_back(op);
+    }
+    evaluator.run(before);
+    sweep(cursor, evaluator, during);
+    for (auto reduce : llvm::make_filter_range(during, llvm::IsaPred<plan::ReduceOp>))
+      evaluator.finishWalk(cast<plan::ReduceOp>(reduce));
+    evaluator.run(after);
+  }
+}
+
+} // namespace kernelfuse::schedule

@@ -1,0 +1,98 @@
+// The kernel dialect's registration, syntax and builders.
+
+#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace kernelfuse::kernel;
+
+static ParseResult parseNamedCombiner(OpAsmParser &parser, CombinerAttr &combiner) {
+  SMLoc loc = parser.getCurrentLocation();
+  StringRef name;
+  if (failed(parser.parseOptionalKeyword(&name)))
+    return success();
+  std::optional<Combiner> named = symbolizeCombiner(name);
+  if (!named)
+    return parser.emitError(loc) << "has no combiner named '" << name
+                                 << "'; use add, mul, min, max, umin, umax, and, or, xor or "
+                                    "logaddexp, or write a body";
+  combiner = CombinerAttr::get(parser.getContext(), *named);
+  return success();
+}
+
+static void printNamedCombiner(OpAsmPrinter &printer, Operation *, CombinerAttr combiner) {
+  if (combiner)
+    printer << ' ' << stringifyCombiner(combiner.getValue());
+}
+
+#include "kernelfuse/Dialect/Kernel/IR/KernelDialect.cpp.inc"
+#include "kernelfuse/Dialect/Kernel/IR/KernelEnums.cpp.inc"
+#define GET_OP_CLASSES
+#include "kernelfuse/Dialect/Kernel/IR/KernelOps.cpp.inc"
+
+void KernelDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "kernelfuse/Dialect/Kernel/IR/KernelOps.cpp.inc"
+      >();
+}
+
+namespace kernelfuse::kernel {
+
+bool isElementType(Type type) {
+  if (type.isSignlessInteger())
+    return llvm::is_contained({1U, 8U, 16U, 32U, 64U}, type.getIntOrFloatBitWidth());
+  return isa<IndexType, Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
+}
+
+ArrayRef<int64_t> getShape(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor ? tensor.getShape() : ArrayRef<int64_t>();
+}
+
+std::optional<SmallVector<int64_t>> getBroadcastShape(TypeRange types) {
+  SmallVector<int64_t> shape;
+  for (Type type : types) {
+    ArrayRef<int64_t> sizes = getShape(type);
+    if (sizes.size() > shape.size())
+      shape.insert(shape.begin(), sizes.size() - shape.size(), 1);
+    for (auto [all, size] : llvm::zip(llvm::reverse(shape), llvm::reverse(sizes))) {
+      if (size == 1 || size == all)
+        continue;
+      if (all == 1 || ShapedType::isDynamic(all))
+        all = size;
+      else if (ShapedType::isStatic(size))
+        return std::nullopt;
+    }
+  }
+  return shape;
+}
+
+SmallVector<Type> getElementTypes(ValueRange values) {
+  return llvm::map_to_vector(values, [](Value value) { return getElementTypeOrSelf(value); });
+}
+
+void buildBody(OpBuilder &builder, Location loc, Region &region, TypeRange types,
+               BodyBuilder compute) {
+  OpBuilder::InsertionGuard guard(builder);
+  Block *block = builder.createBlock(&region, {}, types, SmallVector<Location>(types.size(), loc));
+  SmallVector<Value> values = compute(block->getArguments());
+  YieldOp::create(builder, loc, values);
+}
+
+MapOp createMap(OpBuilder &builder, Location loc, ValueRange inputs, BodyBuilder compute,
+                std::optional<ArrayRef<int64_t>> shape) {
+  Region body;
+  buildBody(builder, loc, body, getElementTypes(inputs), compute);
+  SmallVector<int64_t> sizes = shape ? llvm::to_vector(*shape) : *getBroadcastShape(inputs);
+  SmallVector<Type> types;
+  for (Type element : body.front().getTerminator()->getOperandTypes())
+    types.push_back(RankedTensorType::get(sizes, element));
+  auto map = MapOp::create(builder, loc, types, inputs);
+  map.getBody().takeBody(body);
+  return map;
+}
+
+} // namespace kernelfuse::kernel

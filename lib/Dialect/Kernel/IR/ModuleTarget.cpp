@@ -1,0 +1,34 @@
+// The architecture and parameter budget that a module is compiled for.
+
+#include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
+
+#include "kernelfuse/Emit/Places.h"
+
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+
+namespace kernelfuse {
+
+static constexpr StringLiteral archName = "kernel.arch", budgetName = "kernel.param_budget";
+
+FailureOr<ModuleTarget> ModuleTarget::get(ModuleOp module, StringRef arch, int64_t budget) {
+  if (auto stated = module->getAttrOfType<StringAttr>(archName); stated && arch.empty())
+    arch = stated.getValue();
+  if (auto stated = module->getAttrOfType<IntegerAttr>(budgetName); stated && budget == 0)
+    budget = stated.getValue().getSExtValue();
+  Result<const Architecture *> found = Architecture::find(arch.empty() ? defaultArchitecture : std::string_view(arch));
+  Result<int64_t> resolved = resolveBudget(budget);
+  for (const Status &status : {found.getStatus(), resolved.getStatus()})
+    if (!status.ok())
+      return emitStatus(module.getLoc(), status);
+  return ModuleTarget{*found, *resolved};
+}
+
+void ModuleTarget::attach(ModuleOp module) const {
+  Builder builder(module);
+  module->setAttr(archName, builder.getStringAttr(architecture->getName()));
+  module->setAttr(budgetName, builder.getI64IntegerAttr(budget));
+}
+
+} // namespace kernelfuse

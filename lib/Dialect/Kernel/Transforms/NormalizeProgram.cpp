@@ -1,0 +1,159 @@
+// kernel-normalize-program: one function per program, in which only kernel ops compute on tensors.
+
+#include "Language.h"
+#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
+#include "kernelfuse/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace kernelfuse {
+#define GEN_PASS_DEF_KERNELNORMALIZEPROGRAM
+#include "kernelfuse/Passes.h.inc"
+} // namespace kernelfuse
+
+namespace kernelfuse::kernel {
+
+SmallVector<func::FuncOp> getPrograms(ModuleOp module) {
+  DenseSet<StringRef> calledByBodies;
+  module.walk([&](func::CallOp call) {
+    if (!isa<func::FuncOp>(call->getParentOp()))
+      calledByBodies.insert(call.getCallee());
+  });
+  return llvm::filter_to_vector(module.getOps<func::FuncOp>(), [&](func::FuncOp function) {
+    return function.isPublic() && !function.isExternal() && !function->hasAttr("plan.kernel") &&
+           !calledByBodies.contains(function.getName());
+  });
+}
+
+static void inlineCalls(func::FuncOp program, SymbolTable &symbols, const DenseSet<Operation *> &inlined) {
+  auto calls = llvm::to_vector(program.getOps<func::CallOp>());
+  while (!calls.empty()) {
+    func::CallOp call = calls.pop_back_val();
+    auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+    if (!inlined.contains(callee))
+      continue;
+    OpBuilder builder(call);
+    IRMapping mapping;
+    mapping.map(callee.getArguments(), call.getOperands());
+    for (Operation &op : callee.front().without_terminator())
+      if (auto nested = dyn_cast<func::CallOp>(builder.clone(op, mapping)))
+        calls.push_back(nested);
+    for (auto [result, returned] : llvm::zip(call.getResults(), callee.front().back().getOperands()))
+      result.replaceAllUsesWith(mapping.lookup(returned));
+    call.erase();
+  }
+}
+
+static Operation *convertToMap(OpBuilder &builder, Operation *op) {
+  auto compute = [&](ValueRange elements) {
+    Operation *scalar = builder.clone(*op);
+    scalar->setOperands(elements);
+    for (Value result : scalar->getResults())
+      result.setType(cast<TensorType>(result.getType()).getElementType());
+    return SmallVector<Value>(scalar->getResults());
+  };
+  return createMap(builder, op->getLoc(), op->getOperands(), compute, getShape(op->getResult(0).getType()));
+}
+
+/// Makes a tree of a wide concatenation, as fusion can only split between ops.
+static Operation *narrowConcat(OpBuilder &builder, tensor::ConcatOp concat) {
+  constexpr size_t width = 4;
+  if (concat.getInputs().size() <= width)
+    return nullptr;
+  SmallVector<Value> parts(concat.getInputs());
+  while (parts.size() > width) {
+    SmallVector<Value> joined;
+    for (size_t i = 0; i < parts.size(); i += width)
+      joined.push_back(tensor::ConcatOp::create(builder, concat.getLoc(), concat.getDim(),
+                                                ArrayRef(parts).drop_front(i).take_front(width)));
+    parts = std::move(joined);
+  }
+  return tensor::ConcatOp::create(builder, concat.getLoc(), concat.getType(), concat.getDim(), parts);
+}
+
+/// The op that takes the place of `op`, if it needs one.
+static Operation *normalize(OpBuilder &builder, Operation *op) {
+  if (op->getNumResults() == 0 || !isa<TensorType>(op->getResult(0).getType()))
+    return nullptr;
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  auto splat = [&](TypedAttr value, ValueRange sizes) {
+    Value scalar = arith::ConstantOp::create(builder, op->getLoc(), value);
+    return tensor::SplatOp::create(builder, op->getLoc(), scalar, type, sizes);
+  };
+  if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+    auto values = cast<DenseElementsAttr>(constant.getValue());
+    if (values.empty())
+      return splat(builder.getZeroAttr(type.getElementType()), {});
+    return values.isSplat() ? splat(values.getSplatValue<TypedAttr>(), {}) : nullptr;
+  }
+  if (auto empty = dyn_cast<tensor::EmptyOp>(op))
+    return splat(builder.getZeroAttr(type.getElementType()), empty.getDynamicSizes());
+  if (auto concat = dyn_cast<tensor::ConcatOp>(op))
+    return narrowConcat(builder, concat);
+  return op->hasTrait<OpTrait::Elementwise>() ? convertToMap(builder, op) : nullptr;
+}
+
+static void returnTensors(func::FuncOp program) {
+  Operation *returns = &program.front().back();
+  OpBuilder builder(returns);
+  for (OpOperand &operand : returns->getOpOperands())
+    if (Value value = operand.get(); !isa<TensorType>(value.getType()))
+      operand.set(tensor::SplatOp::create(builder, value.getLoc(), value, RankedTensorType::get({}, value.getType())));
+  program.setType(builder.getFunctionType(program.getArgumentTypes(), returns->getOperandTypes()));
+}
+
+/// Erases the functions that are private and that nothing else reaches.
+static void eraseUnreached(ModuleOp module, SymbolTable &symbols) {
+  SetVector<Operation *> reached;
+  for (Operation &op : module.getOps())
+    if (auto function = dyn_cast<func::FuncOp>(op); !function || function.isPublic())
+      reached.insert(&op);
+  for (size_t i = 0; i < reached.size(); ++i)
+    if (std::optional<SymbolTable::UseRange> uses = SymbolTable::getSymbolUses(reached[i]))
+      for (const SymbolTable::SymbolUse &use : *uses)
+        if (Operation *used = symbols.lookup(use.getSymbolRef().getRootReference()))
+          reached.insert(used);
+  for (Operation &op : llvm::make_early_inc_range(module.getOps()))
+    if (!reached.contains(&op))
+      symbols.erase(&op);
+}
+
+LogicalResult normalizePrograms(ModuleOp module) {
+  SmallVector<func::FuncOp> programs = getPrograms(module);
+  FailureOr<DenseSet<Operation *>> inlined = verifyLanguage(module, programs);
+  if (failed(inlined))
+    return failure();
+  // A program stops being a function, so other programs cannot go on calling it.
+  inlined->insert_range(programs);
+  SymbolTable symbols(module);
+  for (func::FuncOp program : programs)
+    inlineCalls(program, symbols, *inlined);
+  eraseUnreached(module, symbols);
+  for (func::FuncOp program : programs) {
+    for (Operation &op : llvm::make_early_inc_range(program.front())) {
+      OpBuilder builder(&op);
+      if (Operation *replacement = normalize(builder, &op)) {
+        op.replaceAllUsesWith(replacement);
+        op.erase();
+      }
+    }
+    returnTensors(program);
+  }
+  return success();
+}
+
+namespace {
+struct NormalizeProgram : impl::KernelNormalizeProgramBase<NormalizeProgram> {
+  void runOnOperation() override {
+    if (failed(normalizePrograms(getOperation())))
+      signalPassFailure();
+  }
+};
+} // namespace
+
+} // namespace kernelfuse::kernel

@@ -1,0 +1,116 @@
+// What in a fused region is the same along a line, and in how many sweeps a line can be done.
+
+#include "kernelfuse/Dialect/Plan/IR/Phases.h"
+
+#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+
+namespace kernelfuse::plan {
+
+SetVector<Value> getUsedValues(Operation *op) {
+  SetVector<Value> used(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), used);
+  return used;
+}
+
+Extent getExtent(FusedOp fused, const Phases &phases, Emitter &e) {
+  auto multiply = [&](ArrayRef<int64_t> dimensions) {
+    return e.product(llvm::map_to_vector(dimensions, [&](int64_t d) { return fused.getSizes()[d]; }));
+  };
+  return {multiply(phases.lineDimensions), multiply(fused.getAxes())};
+}
+
+bool isConstantZero(Value value) { return matchPattern(value, m_Zero()); }
+
+static bool isStore(Operation *op) { return isa<StoreOp, ScatterOp>(op); }
+
+/// Whether the op must sweep backwards, if its direction matters.
+static std::optional<bool> getDirection(Operation *op) {
+  if (auto scan = dyn_cast<ScanOp>(op))
+    return scan.getReverse();
+  if (auto reduce = dyn_cast<ReduceOp>(op); reduce && !reduce.getCommutes())
+    return false;
+  return std::nullopt;
+}
+
+bool Phases::isPerLine(Value value) const {
+  return value.getParentBlock() != body || isPerLine(value.getDefiningOp());
+}
+
+bool Phases::findPerLine(Operation *op, ArrayRef<int64_t> axisList) const {
+  if (isa<ScanOp, ReduceOp>(op))
+    return isa<ReduceOp>(op);
+  if (auto index = dyn_cast<IndexOp>(op))
+    return !llvm::is_contained(axisList, index.getDimension());
+  if (std::optional<View> view = getView(op))
+    if (!llvm::all_of(axisList, [&](int64_t axis) { return isConstantZero(view->strides[axis].get()); }))
+      return false;
+  // Without a collective there are no lines to speak of, and each element makes its own stores.
+  if (isStore(op) && collectives.empty())
+    return false;
+  return llvm::all_of(getUsedValues(op), [&](Value value) { return isPerLine(value); });
+}
+
+Phases::Phases(FusedOp fused) : body(fused.getBody()), axes(fused.getAxes().size()) {
+  for (int64_t d = 0; d < std::ssize(fused.getSizes()); ++d)
+    if (!llvm::is_contained(fused.getAxes(), d))
+      lineDimensions.push_back(d);
+  for (Operation &op : *body)
+    if (isa<ScanOp, ReduceOp>(op))
+      collectives.push_back(&op);
+
+  DenseMap<int, bool> directions;
+  for (Operation &op : *body) {
+    int phase = 0;
+    for (Value value : getUsedValues(&op))
+      if (Operation *source = value.getDefiningOp(); source && source->getBlock() == body)
+        phase = std::max(phase, phases[source] + isa<ReduceOp>(source));
+    if (std::optional<bool> reverse = getDirection(&op)) {
+      (*reverse ? backwards : forwards) = true;
+      while (directions.try_emplace(phase, *reverse).first->second != *reverse)
+        ++phase;
+    }
+    phases[&op] = phase;
+    if (findPerLine(&op, fused.getAxes()))
+      perLine.insert(&op);
+    if (!isPerLine(&op) || isa<ReduceOp>(op))
+      count = std::max(count, phase + 1);
+  }
+  // Earlier phases must leave an argument as it is for the later ones to read.
+  for (StoreOp store : body->getOps<StoreOp>())
+    if (store.getAliased())
+      phases[store] = count - 1;
+}
+
+bool Phases::storesPerLine() const {
+  return llvm::any_of(*body, [&](Operation &op) { return isStore(&op) && isPerLine(&op); });
+}
+
+Operations Phases::getGoals(int phase) const {
+  Operations goals;
+  for (Operation &op : *body) {
+    // A store per line is made as soon as the phase that it waits for ends.
+    int due = isStore(&op) && isPerLine(&op) ? std::max(getPhase(&op) - 1, 0) : getPhase(&op);
+    if ((isStore(&op) || isa<ReduceOp>(op)) && due == phase)
+      goals.push_back(&op);
+  }
+  return goals;
+}
+
+Operations Phases::getSlice(ArrayRef<Operation *> goals, function_ref<bool(Operation *)> isKnown) const {
+  DenseSet<Operation *> needed(goals.begin(), goals.end());
+  Operations slice;
+  for (Operation &op : llvm::reverse(*body)) {
+    if (!needed.contains(&op) || isKnown(&op))
+      continue;
+    slice.push_back(&op);
+    for (Value value : getUsedValues(&op))
+      needed.insert(value.getDefiningOp());
+  }
+  std::ranges::reverse(slice);
+  return slice;
+}
+
+} // namespace kernelfuse::plan

@@ -1,0 +1,162 @@
+// The plan dialect's registration and verifiers.
+
+#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+
+#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Target/ParameterLayout.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace kernelfuse::plan;
+
+#include "kernelfuse/Dialect/Plan/IR/PlanDialect.cpp.inc"
+#include "kernelfuse/Dialect/Plan/IR/PlanEnums.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "kernelfuse/Dialect/Plan/IR/PlanAttributes.cpp.inc"
+#define GET_OP_CLASSES
+#include "kernelfuse/Dialect/Plan/IR/PlanOps.cpp.inc"
+
+namespace kernelfuse::plan {
+
+void PlanDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "kernelfuse/Dialect/Plan/IR/PlanAttributes.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "kernelfuse/Dialect/Plan/IR/PlanOps.cpp.inc"
+      >();
+}
+
+std::string getName(ScheduleKind kind) {
+  return kind == ScheduleKind::LookBack ? "look-back" : stringifyScheduleKind(kind).str();
+}
+
+void eraseDeadOps(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    // Calls are pure in this language, though upstream does not know that.
+    if (isOpTriviallyDead(&op) || (op.getNumResults() > 0 && op.use_empty() && isa<FusedOp>(op.getParentOp())))
+      op.erase();
+}
+
+SmallVector<Value> getParameters(FusedOp fused) {
+  SetVector<Value> used(fused->operand_begin(), fused->operand_end());
+  getUsedValuesDefinedAbove(fused.getRegion(), used);
+  SmallVector<Value> parameters;
+  for (int64_t bytes : {8, 4, 2, 1})
+    for (Value value : used)
+      if (getByteSize(value.getType()) == bytes && !matchPattern(value, m_Constant()))
+        parameters.push_back(value);
+  return parameters;
+}
+
+std::optional<View> getView(Operation *op) {
+  if (auto load = dyn_cast<LoadOp>(op))
+    return View{&load.getAddressMutable(), load.getStridesMutable(), load.getType()};
+  if (auto store = dyn_cast<StoreOp>(op))
+    return View{&store.getAddressMutable(), store.getStridesMutable(), store.getValue().getType()};
+  return std::nullopt;
+}
+
+LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int threads, int run,
+                               int lanes, int stripes, int warps, int columns, int columnLanes, bool across, bool) {
+  for (int count : {threads, run, lanes, stripes, warps, columns, columnLanes})
+    if (count <= 0 || count > 1024 || !llvm::isPowerOf2_32(count))
+      return emitError() << "a tile's counts must be powers of two up to 1024, but one is " << count;
+  if (threads < warpLanes || lanes * columnLanes > warpLanes)
+    return emitError() << "a tile needs whole warps, each with room for lanes x columnLanes threads";
+  if (!across && columns * columnLanes > 1)
+    return emitError() << "only a tile that is across lines can have several columns";
+  if (warps > 1 && (lanes * columnLanes != warpLanes || threads != warps * warpLanes))
+    return emitError() << "warps that share a line must be full, and must make up the block";
+  return success();
+}
+
+LogicalResult ProgramOp::verify() {
+  if (getAliases().size() != getSignature().getNumInputs())
+    return emitOpError("needs one entry of aliases for each argument");
+  return success();
+}
+
+LogicalResult FusedOp::verify() {
+  auto isDimension = [&](int64_t axis) { return axis >= 0 && axis < std::ssize(getSizes()); };
+  if (getAxes().empty() || !llvm::all_of(getAxes(), isDimension) ||
+      std::adjacent_find(getAxes().begin(), getAxes().end(), std::greater_equal<>()) != getAxes().end())
+    return emitOpError("needs at least one axis, and its axes must be its dimensions in order");
+  bool looksBack = getSchedule() && getSchedule()->getKind() == ScheduleKind::LookBack;
+  if (looksBack != static_cast<bool>(getState()))
+    return emitOpError("must have a state if, and only if, its schedule is look_back");
+  return success();
+}
+
+static size_t getRank(Operation *op) { return cast<FusedOp>(op->getParentOp()).getSizes().size(); }
+
+static LogicalResult verifyStrides(Operation *op, ValueRange strides) {
+  if (strides.size() != getRank(op))
+    return op->emitOpError("needs one stride for each dimension of its region");
+  return success();
+}
+
+LogicalResult LoadOp::verify() { return verifyStrides(*this, getStrides()); }
+LogicalResult StoreOp::verify() { return verifyStrides(*this, getStrides()); }
+
+LogicalResult IndexOp::verify() {
+  return getDimension() < getRank(*this) ? success() : emitOpError("names no dimension of its region");
+}
+
+static LogicalResult verifyState(Operation *op, ValueRange inputs, ValueRange first) {
+  if (inputs.empty() || inputs.getTypes() != op->getResultTypes() ||
+      (!first.empty() && first.getTypes() != inputs.getTypes()))
+    return op->emitOpError("needs operands, results and a first state of the same types");
+  return success();
+}
+
+LogicalResult ScanOp::verify() {
+  if (getExclusive() && getInit().empty())
+    return emitOpError("is exclusive, so it needs init");
+  return verifyState(*this, getInputs(), getInit());
+}
+
+LogicalResult ReduceOp::verify() { return verifyState(*this, getInputs(), getIdentity()); }
+
+static LogicalResult verifyCallee(Operation *op, SymbolTableCollection &symbols,
+                                  FlatSymbolRefAttr name, TypeRange takes, TypeRange gives) {
+  auto callee = symbols.lookupNearestSymbolFrom<FunctionOpInterface>(op, name);
+  if (!callee || TypeRange(callee.getArgumentTypes()) != takes || TypeRange(callee.getResultTypes()) != gives)
+    return op->emitOpError() << "needs " << name << " to be a function of type "
+                             << FunctionType::get(op->getContext(), takes, gives);
+  return success();
+}
+
+static LogicalResult verifyCombiner(Operation *op, SymbolTableCollection &symbols, FlatSymbolRefAttr name) {
+  SmallVector<Type> pair(op->getResultTypes());
+  llvm::append_range(pair, op->getResultTypes());
+  return verifyCallee(op, symbols, name, pair, op->getResultTypes());
+}
+
+LogicalResult ScanOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyCombiner(*this, symbols, getCombinerAttr());
+}
+
+LogicalResult ReduceOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyCombiner(*this, symbols, getCombinerAttr());
+}
+
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto kernel = symbols.lookupNearestSymbolFrom<FunctionOpInterface>(*this, getKernelAttr());
+  // Lowering turns index into i64, so parameters are compared by size.
+  auto isSameSize = [](Type one, Type other) { return getByteSize(one) == getByteSize(other); };
+  if (!kernel || !kernel->hasAttr(kernelAttrName) ||
+      !std::ranges::equal(kernel.getArgumentTypes(), llvm::to_vector(getParameters().getTypes()), isSameSize))
+    return emitOpError() << "needs " << getKernelAttr() << " to be a kernel with these parameters";
+  return success();
+}
+
+} // namespace kernelfuse::plan

@@ -1,0 +1,218 @@
+// The rules that choose schedules and tiles. docs/architecture.md gives the reasons.
+
+#include "Tiles.h"
+
+#include "kernelfuse/Emit/Words.h"
+#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Target/ParameterLayout.h"
+
+#include <bit>
+
+using namespace mlir;
+
+namespace kernelfuse::plan {
+
+/// A thread holds half of its 64 registers in elements; two blocks of 512 share a multiprocessor.
+static constexpr int heldBytesPerThread = 128, baseRegisters = 64, blockThreads = 512;
+/// For kernels whose warps never meet.
+static constexpr int looseThreads = 128;
+/// Unrolling stops here, as compile time grows faster than the code.
+static constexpr int unrolledOps = 4096;
+static constexpr int64_t defaultPrefetchBytes = 8 << 20;
+static constexpr int cacheLineBytes = 128;
+
+static int floorToPowerOfTwo(int64_t value) {
+  return static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(value, 1, 1 << 30))));
+}
+
+/// The register bytes that an element's value takes while it waits. Conditions are cheaper, and a
+/// widened value is as cheap as its source.
+static int64_t getHeldBytes(Value value) {
+  if (isa_and_present<arith::ExtUIOp, arith::ExtSIOp>(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value.getType().isInteger(1) ? 1 : std::max<int64_t>(4, getByteSize(value.getType()));
+}
+
+/// The bytes that each element keeps while a collective waits for other threads.
+static int64_t getHeldBytes(Operation *collective, const Phases &phases) {
+  SetVector<Value> held;
+  if (isa<ScanOp>(collective))
+    held = getUsedValues(collective);
+  for (Operation *later = collective->getNextNode(); later; later = later->getNextNode())
+    for (Value value : getUsedValues(later))
+      if (!phases.isPerLine(value) && value.getDefiningOp()->isBeforeInBlock(collective))
+        held.insert(value);
+  int64_t bytes = 0;
+  for (Value value : held)
+    bytes += phases.isPerLine(value) ? 0 : getHeldBytes(value);
+  return bytes;
+}
+
+void TileRules::measure() {
+  int64_t ops = 1;
+  for (Operation &op : *fused.getBody()) {
+    if (phases.isPerLine(&op))
+      continue;
+    op.walk([&](Operation *) { ++ops; });
+    if (std::optional<View> view = getView(&op))
+      widestBytes = std::max(widestBytes, getByteSize(view->element));
+    if (isa<LoadOp, GatherOp>(op))
+      loadedBytes += getByteSize(op.getResult(0).getType());
+  }
+  for (Operation *collective : phases.getCollectives()) {
+    heldBytes = std::max(heldBytes, getHeldBytes(collective, phases));
+    int words = countWords(collective->getResultTypes());
+    stateWords = std::max(stateWords, words);
+    allStateWords += words;
+    ops += words;
+  }
+  bool combines = !phases.getCollectives().empty();
+  width = static_cast<int>(vectorBytes / widestBytes);
+  // Without collectives, 32 bytes in flight for each thread keep memory busy.
+  elements = combines ? floorToPowerOfTwo(heldBytesPerThread / std::max({heldBytes, loadedBytes, int64_t{4}}))
+                      : std::max(floorToPowerOfTwo(32 / std::max(loadedBytes, widestBytes)), vector ? width : 4);
+  elements = std::min(elements, floorToPowerOfTwo(unrolledOps / ops));
+  if (options.tileElements > 0)
+    elements = std::min(elements, floorToPowerOfTwo(options.tileElements));
+  width = std::min(width, elements);
+}
+
+TileRules::TileRules(FusedOp fused, const Phases &phases, bool vector, const Architecture &target,
+                     const KernelChooseVariantsOptions &options, Emitter &host)
+    : fused(fused), phases(phases), vector(vector), target(target), options(options), host(host),
+      extent(getExtent(fused, phases, host)) {
+  measure();
+  threads = stateWords > 8 ? blockThreads / 2 : blockThreads;
+  if (options.tileThreads > 0)
+    threads = std::clamp(floorToPowerOfTwo(options.tileThreads), warpLanes, threads);
+  busyThreads = options.busyThreads > 0 ? options.busyThreads : int64_t{target.multiprocessors} * 2 * blockThreads;
+}
+
+bool TileRules::fitsSharedMemory(const Shape &shape) const {
+  int64_t states = (2 * shape.warps + 1) * shape.columns * shape.columnLanes;
+  // A walk may scan again in each phase, and a backward scan may gain a word.
+  int64_t words = (allStateWords + std::ssize(phases.getCollectives())) * phases.size();
+  return states * words * 4 < maxSharedBytes;
+}
+
+ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const {
+  auto tile = TileAttr::get(host.getContext(), shape.threads, shape.run, shape.lanes, shape.stripes,
+                            shape.warps, shape.columns, shape.columnLanes, shape.across, vector);
+  int prefetch = 0, residents = 0;
+  if (kind == ScheduleKind::LookBack && vector && !shape.across &&
+      target.hasBulkPrefetch && loadedBytes > 0) {
+    int64_t ahead = options.prefetchBytes < 0 ? defaultPrefetchBytes : options.prefetchBytes;
+    prefetch = static_cast<int>(std::min<int64_t>(ahead / (shape.getLength() * loadedBytes), 1 << 20));
+  }
+  if (shape.warps > 1 && kind != ScheduleKind::Pointwise) {
+    int64_t needed = tile.getElements() * heldBytes / 4 + (shape.stripes + 2) * shape.columns * stateWords + 12;
+    int registers = needed <= baseRegisters ? baseRegisters : 2 * baseRegisters;
+    if (needed <= registers)
+      residents = std::clamp(registersPerMultiprocessor / registers / shape.threads, 1, 16);
+  }
+  return ScheduleAttr::get(host.getContext(), kind, tile, prefetch, residents);
+}
+
+/// The tile for a line of `vectors` runs. It grows by lanes until they span a cache line, then by a
+/// few stripes, by lanes and by a few warps, and only then by all the stripes and warps.
+TileRules::Shape TileRules::getRowShape(int vectors, int run, int mostThreads) const {
+  Shape shape{std::min(looseThreads, mostThreads), run, 1, 1, 1};
+  int mostStripes = std::max(elements / run, 1), mostWarps = mostThreads / warpLanes;
+  auto grow = [&](int &count, int most) {
+    while (count < most && shape.getLength() < vectors * run)
+      count *= 2;
+  };
+  grow(shape.lanes, cacheLineBytes / vectorBytes);
+  grow(shape.stripes, std::min(mostStripes, 4));
+  grow(shape.lanes, warpLanes);
+  grow(shape.warps, std::min(mostWarps, 4));
+  grow(shape.stripes, mostStripes);
+  grow(shape.warps, mostWarps);
+  while (shape.warps > 1 && !fitsSharedMemory(shape))
+    shape.warps /= 2;
+  if (shape.warps > 1)
+    shape.threads = shape.warps * warpLanes;
+  return shape;
+}
+
+SmallVector<Choice> TileRules::chooseAlongLines() const {
+  Int always = host.boolean(true);
+  if (phases.getCollectives().empty()) {
+    int run = vector ? width : 1, warps = std::min(threads, looseThreads * 2) / warpLanes;
+    return {{always, getSchedule(ScheduleKind::Pointwise, {warps * warpLanes, run, warpLanes, elements / run, warps})}};
+  }
+  // Element by element, a run must not cross from one axis to the next.
+  int run = vector ? width : (fused.getAxes().size() > 1 ? 1 : std::min(width, 4));
+  constexpr int unlimited = 1 << 20;
+  Shape full = getRowShape(unlimited, run, threads);
+  // A second sweep costs more than a block that has its multiprocessor to itself.
+  Shape longest = needsOneSweep() || threads < blockThreads ? full : getRowShape(unlimited, run, 2 * threads);
+
+  // Few lines cannot fill the chip, so they need few classes of length. Nor does the slow path.
+  std::optional<int64_t> lines = extent.lines.getConstant(), length = extent.length.getConstant();
+  bool fewLines = lines && *lines * threads < busyThreads && !length;
+  int step = vector || length ? 2 : 4;
+  SmallVector<Choice> choices;
+  for (int vectors = fewLines ? 256 : 1; vectors * run < longest.getLength(); vectors *= step) {
+    Shape shape = getRowShape(vectors, run, longest.threads);
+    choices.push_back({extent.length <= shape.getLength(), getSchedule(ScheduleKind::Row, shape)});
+    if (fewLines)
+      break;
+  }
+  choices.push_back({extent.length <= longest.getLength(), getSchedule(ScheduleKind::Row, longest)});
+  // In one sweep look-back is as good, until there are so many lines that the last wave is no loss.
+  int64_t enough = needsOneSweep() ? 4 * busyThreads : busyThreads / 4;
+  if (!phases.mixesDirections())
+    choices.push_back({extent.lines >= std::max<int64_t>(enough / full.threads, 1), getSchedule(ScheduleKind::Walk, full)});
+  choices.push_back({always, getSchedule(ScheduleKind::LookBack, full)});
+  return choices;
+}
+
+TileRules::Shape TileRules::getColumnShape(int columns, int columnLanes) const {
+  int rows = std::max(elements / columns, 1);
+  // Where the columns are less than a sector wide, short runs keep neighbouring lanes close.
+  int run = std::min(rows, columns * columnLanes * widestBytes < 32 ? floorToPowerOfTwo(32 / (columns * widestBytes)) : rows);
+  Shape shape{threads, run, warpLanes / columnLanes, rows / run, threads / warpLanes, columns, columnLanes, true};
+  while (!fitsSharedMemory(shape) && shape.columnLanes > 1) {
+    shape.columnLanes /= 2;
+    shape.lanes *= 2;
+  }
+  while (!fitsSharedMemory(shape) && shape.warps > 1) {
+    shape.warps /= 2;
+    shape.threads /= 2;
+  }
+  return shape;
+}
+
+SmallVector<Choice> TileRules::chooseAcrossLines() const {
+  int columns = vector ? std::min(width, floorToPowerOfTwo(8 / stateWords)) : 1;
+  Int inner = host(fused.getSizes()[phases.lineDimensions.back()]) / columns;
+  int rows = std::max(elements / columns, 1);
+  if (std::optional<int64_t> length = extent.length.getConstant())
+    rows = std::min(rows, floorToPowerOfTwo(2 * *length - 1));
+  Shape alone{std::min(looseThreads, threads), rows, 1, 1, 1, columns, warpLanes, true};
+  SmallVector<Choice> choices{{extent.length <= rows, getSchedule(ScheduleKind::Row, alone)}};
+
+  // A tile is a cache line wide, unless that leaves so few chains that their look-back is too slow.
+  SmallVector<std::pair<Int, Shape>> shapes;
+  int widest = std::min<int>(floorToPowerOfTwo(cacheLineBytes / (columns * widestBytes)), warpLanes / 2);
+  for (int columnLanes = widest; columnLanes > 2; columnLanes /= vector ? 2 : 4)
+    shapes.emplace_back(inner >= 4 * columnLanes, getColumnShape(columns, columnLanes));
+  shapes.emplace_back(inner >= 2, getColumnShape(columns, 2));
+  shapes.emplace_back(host.boolean(true), getColumnShape(columns, 1));
+
+  if (!needsOneSweep()) {
+    Int earlier = host.boolean(false);
+    for (const auto &[suits, shape] : shapes) {
+      choices.push_back({suits & !earlier & (extent.length <= shape.getLength()), getSchedule(ScheduleKind::Row, shape)});
+      earlier = earlier | suits;
+    }
+  }
+  if (!phases.mixesDirections())
+    choices.push_back({(extent.lines >= busyThreads / 2 * columns) | (extent.length <= 4 * rows), getSchedule(ScheduleKind::Walk, alone)});
+  for (const auto &[suits, shape] : shapes)
+    choices.push_back({suits, getSchedule(ScheduleKind::LookBack, shape)});
+  return choices;
+}
+
+} // namespace kernelfuse::plan

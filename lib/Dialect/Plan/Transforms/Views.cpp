@@ -1,0 +1,95 @@
+// What a region's strided views allow: merged dimensions and vector accesses, under which guards.
+
+#include "Views.h"
+
+#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Target/ParameterLayout.h"
+
+using namespace mlir;
+
+namespace kernelfuse::plan {
+
+static SmallVector<View> getViews(FusedOp fused) {
+  SmallVector<View> views;
+  for (Operation &op : *fused.getBody())
+    if (std::optional<View> view = getView(&op))
+      views.push_back(*view);
+  return views;
+}
+
+/// Whether dimensions `d` and `d + 1` could be one, if the strides turn out right.
+static bool canMerge(FusedOp fused, unsigned d) {
+  if (llvm::is_contained(fused.getAxes(), d) != llvm::is_contained(fused.getAxes(), d + 1))
+    return false;
+  for (IndexOp index : fused.getOps<IndexOp>())
+    if (index.getDimension() == d || index.getDimension() == d + 1)
+      return false;
+  return llvm::all_of(getViews(fused), [&](const View &view) {
+    return isConstantZero(view.strides[d].get()) == isConstantZero(view.strides[d + 1].get());
+  });
+}
+
+static Int merge(FusedOp fused, unsigned d, Emitter &host) {
+  Int guard = host.boolean(true), inner = host(fused.getSizes()[d + 1]);
+  for (View &view : getViews(fused)) {
+    guard = host(view.strides[d].get()).equals(host(view.strides[d + 1].get()) * inner) & guard;
+    view.strides.erase(d);
+  }
+  fused.getSizesMutable()[d + 1].set(host(fused.getSizes()[d]) * inner);
+  fused.getSizesMutable().erase(d);
+  SmallVector<int64_t> axes;
+  for (int64_t axis : fused.getAxes())
+    if (axis != d)
+      axes.push_back(axis - (axis > d));
+  fused.setAxes(axes);
+  for (IndexOp index : fused.getOps<IndexOp>())
+    index.setDimension(index.getDimension() - (index.getDimension() > d));
+  return guard;
+}
+
+Int assumePacked(FusedOp fused, Emitter &host) {
+  Int guard = host.boolean(true);
+  for (unsigned d = fused.getSizes().size() - 1; d > 0; --d)
+    if (canMerge(fused, d - 1))
+      guard = merge(fused, d - 1, host) & guard;
+  for (const View &view : getViews(fused)) {
+    OpOperand &last = view.strides[view.strides.size() - 1];
+    if (isConstantZero(last.get()))
+      continue;
+    guard = host(last.get()).equals(1) & guard;
+    last.set(host.i64(1));
+  }
+  return guard;
+}
+
+Int allowsVectors(FusedOp fused, const Phases &phases, int width, Emitter &host) {
+  // The bits that must all be 0.
+  Int stray = phases.allowsPartialVectors() ? host.i64(0) : host(fused.getSizes().back()) & (width - 1);
+  for (const View &view : getViews(fused)) {
+    OperandRange strides = view.strides.getAsOperandRange();
+    if (isConstantZero(strides.back()))
+      continue;
+    int64_t bytes = std::min<int64_t>(width * getByteSize(view.element), vectorBytes);
+    stray = (host(view.address->get()) & (bytes - 1)) | stray;
+    for (Value stride : strides.drop_back())
+      stray = (host(stride) & (bytes / getByteSize(view.element) - 1)) | stray;
+  }
+  // Known to fail if the size alone does, whatever the addresses are.
+  if (std::optional<int64_t> size = host(fused.getSizes().back()).getConstant())
+    if (*size % width != 0 && !phases.allowsPartialVectors())
+      return host.boolean(false);
+  return stray.equals(0);
+}
+
+Int isDenserAlongLines(FusedOp fused, const Phases &phases, Emitter &host) {
+  if (phases.lineDimensions.empty())
+    return host.boolean(true);
+  int64_t axis = fused.getAxes().back(), across = phases.lineDimensions.back();
+  auto getDistance = [&](Value stride) { return host(stride).max(host(stride) * -1); };
+  for (const View &view : getViews(fused))
+    if (!isConstantZero(view.strides[axis].get()) && !isConstantZero(view.strides[across].get()))
+      return getDistance(view.strides[axis].get()) <= getDistance(view.strides[across].get());
+  return host.boolean(axis > across);
+}
+
+} // namespace kernelfuse::plan

@@ -1,0 +1,101 @@
+// Runs LLVM IR on this machine, through ORC.
+
+#include "kernelfuse/Host/HostJit.h"
+
+#include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
+#include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/TargetParser/Host.h"
+
+#include <bit>
+#include <mutex>
+
+using namespace llvm;
+
+namespace kernelfuse {
+
+static Status toStatus(Error error, StringRef details = "") {
+  return makeError(StatusCode::DeviceFailure, "the code cannot run on this host: ", toString(std::move(error)), details.str());
+}
+
+/// A 16-bit float travels in the low bits of a float's register.
+template <typename Wide, APFloat::Semantics Narrow>
+static float narrow(Wide value) {
+  APFloat converted(value);
+  bool inexact = false;
+  converted.convert(APFloat::EnumToSemantics(Narrow), APFloat::rmNearestTiesToEven, &inexact);
+  return std::bit_cast<float>(static_cast<uint32_t>(converted.bitcastToAPInt().getZExtValue()));
+}
+
+static float widenHalf(float half) {
+  return APFloat(APFloat::IEEEhalf(), APInt(16, std::bit_cast<uint32_t>(half) & 0xffff)).convertToFloat();
+}
+
+/// Conversions that the back end calls, and that older C runtimes lack.
+static void addConversions(StringMap<void *> &symbols) {
+  symbols["__truncsfbf2"] = reinterpret_cast<void *>(narrow<float, APFloat::S_BFloat>);
+  symbols["__truncdfbf2"] = reinterpret_cast<void *>(narrow<double, APFloat::S_BFloat>);
+  symbols["__truncsfhf2"] = reinterpret_cast<void *>(narrow<float, APFloat::S_IEEEhalf>);
+  symbols["__truncdfhf2"] = reinterpret_cast<void *>(narrow<double, APFloat::S_IEEEhalf>);
+  symbols["__extendhfsf2"] = reinterpret_cast<void *>(widenHalf);
+}
+
+HostJit::HostJit() = default;
+HostJit::~HostJit() = default;
+
+Result<std::unique_ptr<HostJit>> HostJit::create(std::unique_ptr<LLVMContext> context, std::unique_ptr<Module> module,
+                                                 StringMap<void *> symbols) {
+  static std::once_flag registered;
+  std::call_once(registered, [] {
+    InitializeNativeTarget();
+    InitializeNativeTargetAsmPrinter();
+  });
+  Module &code = *module;
+  orc::ThreadSafeModule owned(std::move(module), std::move(context));
+  addConversions(symbols);
+  for (Function &function : code) {
+    function.removeFnAttr("target-cpu");
+    function.removeFnAttr("target-features");
+    if (function.isDeclaration() && function.getName().starts_with("llvm.nvvm.") && !function.use_empty())
+      return invalidInput("'", function.getName().str(), "' runs only on a GPU; use the device cuda");
+    if (void *math = function.isDeclaration() ? findHostMath(function.getName()) : nullptr)
+      symbols[function.getName()] = math;
+    for (BasicBlock &block : function)
+      for (Instruction &instruction : block)
+        if (auto *call = dyn_cast<CallBase>(&instruction); call && call->isInlineAsm())
+          return invalidInput("inline PTX runs only on a GPU; use the device cuda");
+  }
+
+  // The baseline processor, since newer ones flush subnormals as they convert to bf16. Kernels here
+  // run briefly, so compiling them quickly matters most.
+  orc::JITTargetMachineBuilder target{Triple(sys::getProcessTriple())};
+  target.setCodeGenOptLevel(CodeGenOptLevel::None);
+  Expected<std::unique_ptr<orc::LLJIT>> jit =
+      orc::LLJITBuilder().setJITTargetMachineBuilder(std::move(target)).setPlatformSetUp(orc::setUpInactivePlatform).create();
+  if (!jit)
+    return toStatus(jit.takeError());
+  auto host = std::make_unique<HostJit>();
+  host->jit = std::move(*jit);
+  host->jit->getExecutionSession().setErrorReporter(
+      [problems = &host->problems](Error error) { *problems += "\nnote: " + toString(std::move(error)); });
+
+  orc::SymbolMap defined;
+  for (const auto &[name, address] : symbols)
+    defined[host->jit->mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(address), JITSymbolFlags::Exported};
+  code.setTargetTriple(host->jit->getTargetTriple());
+  code.setDataLayout(host->jit->getDataLayout());
+  if (Error error = host->jit->getMainJITDylib().define(orc::absoluteSymbols(std::move(defined))))
+    return toStatus(std::move(error));
+  if (Error error = host->jit->addIRModule(std::move(owned)))
+    return toStatus(std::move(error));
+  return host;
+}
+
+Result<void *> HostJit::find(StringRef function) {
+  Expected<orc::ExecutorAddr> address = jit->lookup(function);
+  if (!address)
+    return toStatus(address.takeError(), problems);
+  return address->toPtr<void *>();
+}
+
+} // namespace kernelfuse

@@ -1,0 +1,98 @@
+// Evaluates a plan's nodes for one set of operands.
+
+#include "Evaluate.h"
+
+#include <cstring>
+
+namespace kernelfuse {
+
+using format::Opcode;
+
+/// The stride of a dimension of size 1 means nothing, so it is given the value that lets guards
+/// merge the dimension with its neighbour.
+static int64_t getStride(const Tensor &tensor, size_t dimension) {
+  if (tensor.shape[dimension] != 1)
+    return tensor.strides[dimension];
+  for (size_t d = dimension + 1; d < tensor.shape.size(); ++d)
+    if (tensor.shape[d] != 1)
+      return static_cast<int64_t>(static_cast<uint64_t>(tensor.strides[d]) * tensor.shape[d]);
+  return 1;
+}
+
+static int64_t query(const format::Node &node, const Tensor &tensor) {
+  if (node.opcode() == Opcode::Size)
+    return tensor.shape[node.b()];
+  if (node.opcode() == Opcode::Stride)
+    return getStride(tensor, node.b());
+  if (node.opcode() == Opcode::Address)
+    return reinterpret_cast<int64_t>(tensor.data);
+  int64_t bits = 0;
+  std::memcpy(&bits, tensor.data, getByteSize(tensor.type));
+  return tensor.type == ElementType::I1 ? bits != 0 : bits;
+}
+
+static uint64_t compute(const format::Node &node, std::span<const int64_t> values) {
+  int64_t a = values[node.a()], b = values[node.b()];
+  uint64_t ua = a, ub = b;
+  switch (node.opcode()) {
+  case Opcode::SignExtend:
+    return static_cast<int64_t>(ua << (64 - node.immediate())) >> (64 - node.immediate());
+  case Opcode::ZeroExtend:
+    return ua << (64 - node.immediate()) >> (64 - node.immediate());
+  case Opcode::Add:
+    return ua + ub;
+  case Opcode::Sub:
+    return ua - ub;
+  case Opcode::Mul:
+    return ua * ub;
+  case Opcode::Div:
+    if (b == -1)
+      return -ua;
+    return b == 0 ? 0 : a / b;
+  case Opcode::Rem:
+    return b == 0 || b == -1 ? 0 : a % b;
+  case Opcode::DivUnsigned:
+    return b == 0 ? 0 : ua / ub;
+  case Opcode::RemUnsigned:
+    return b == 0 ? 0 : ua % ub;
+  case Opcode::And:
+    return ua & ub;
+  case Opcode::Or:
+    return ua | ub;
+  case Opcode::Xor:
+    return ua ^ ub;
+  case Opcode::ShiftLeft:
+    return ua << (ub % 64);
+  case Opcode::ShiftRight:
+    return a >> (ub % 64);
+  case Opcode::ShiftRightUnsigned:
+    return ua >> (ub % 64);
+  case Opcode::Equal:
+    return a == b;
+  case Opcode::Less:
+    return a < b;
+  case Opcode::LessUnsigned:
+    return ua < ub;
+  default:
+    return a != 0 ? b : values[node.c()];
+  }
+}
+
+std::vector<int64_t> evaluate(const format::PlanT &plan, std::span<const Tensor> operands,
+                              std::span<const int64_t> allocations) {
+  std::vector<int64_t> values;
+  values.reserve(plan.nodes.size());
+  for (const format::Node &node : plan.nodes) {
+    if (node.opcode() == Opcode::Constant)
+      values.push_back(node.immediate());
+    else if (node.opcode() < Opcode::Allocation)
+      values.push_back(node.a() < operands.size() ? query(node, operands[node.a()]) : 0);
+    else if (node.opcode() == Opcode::Allocation)
+      values.push_back(node.a() < allocations.size() ? allocations[node.a()] : 0);
+    else
+      values.push_back(static_cast<int64_t>(compute(node, values)));
+  }
+  return values;
+}
+
+} // namespace kernelfuse

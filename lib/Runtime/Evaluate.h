@@ -1,0 +1,13 @@
+// Evaluates a plan's nodes for one set of operands.
+#pragma once
+
+#include "kernelfuse/Runtime/Tensor.h"
+
+namespace kernelfuse {
+
+/// Operands and allocations past the ends of the lists read as 0, so that shapes can be inferred
+/// before results exist, and variants chosen before scratch does.
+std::vector<int64_t> evaluate(const format::PlanT &plan, std::span<const Tensor> operands,
+                              std::span<const int64_t> allocations = {});
+
+} // namespace kernelfuse

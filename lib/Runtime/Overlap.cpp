@@ -1,0 +1,130 @@
+// Decides whether strided views share bytes, so that interleaved views are not refused.
+
+#include "kernelfuse/Runtime/Overlap.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+namespace kernelfuse {
+
+namespace {
+using Wide = __int128;
+
+/// The bytes `low + sum(step * k)`, for `0 <= k <= count` of each step.
+struct Footprint {
+  size_t operand = 0;
+  Wide low = 0, high = 0;
+  /// From each step to its count, largest step first.
+  std::map<Wide, Wide, std::greater<>> steps;
+  bool repeats = false;
+};
+} // namespace
+
+static Footprint getFootprint(const Tensor &tensor, size_t operand) {
+  Wide bytes = getByteSize(tensor.type);
+  Footprint print{operand, reinterpret_cast<uintptr_t>(tensor.data), 0, {}, false};
+  std::vector<std::pair<Wide, Wide>> terms{{1, bytes - 1}};
+  for (size_t d = 0; d < tensor.shape.size(); ++d) {
+    Wide step = tensor.strides[d] * bytes, count = tensor.shape[d] - 1;
+    print.low += std::min<Wide>(step * count, 0);
+    terms.emplace_back(step < 0 ? -step : step, count);
+  }
+  std::ranges::sort(terms);
+  Wide reach = 0;
+  for (auto [step, count] : terms) {
+    if (count == 0)
+      continue;
+    print.repeats |= step <= reach;
+    reach += step * count;
+    if (step != 0)
+      print.steps[step] += count;
+  }
+  print.high = print.low + reach;
+  return print;
+}
+
+/// Whether the steps can sum to `target`, given that together they reach `reach`. Deciding that is
+/// hard in general, so the answer is yes once `effort` is spent.
+static bool canSum(std::span<const std::pair<Wide, Wide>> steps, Wide target, Wide reach,
+                   int &effort) {
+  if (steps.empty())
+    return target == 0;
+  auto [step, count] = steps.front();
+  Wide rest = reach - step * count;
+  Wide first = target > rest ? (target - rest + step - 1) / step : 0;
+  for (Wide k = first; k <= count && k * step <= target; ++k)
+    if (--effort < 0 || canSum(steps.subspan(1), target - k * step, rest, effort))
+      return true;
+  return false;
+}
+
+/// Counting up from one view's lowest byte and down from the other's highest, they meet if all
+/// their steps together can cover the distance.
+static bool meet(const Footprint &one, const Footprint &other) {
+  auto merged = one.steps;
+  for (auto [step, count] : other.steps)
+    merged[step] += count;
+  std::vector<std::pair<Wide, Wide>> steps(merged.begin(), merged.end());
+  int effort = 10'000;
+  return canSum(steps, other.high - one.low, one.high - one.low + other.high - other.low, effort);
+}
+
+static bool isSameView(const Tensor &one, const Tensor &other) {
+  if (one.data != other.data || one.shape != other.shape)
+    return false;
+  for (size_t d = 0; d < one.shape.size(); ++d)
+    if (one.shape[d] > 1 && one.strides[d] != other.strides[d])
+      return false;
+  return true;
+}
+
+std::string describeOperand(const format::PlanT &plan, size_t operand) {
+  bool isArgument = operand < plan.arguments.size();
+  return concatenate(isArgument ? "argument " : "result ",
+                     isArgument ? operand : operand - plan.arguments.size(), " of '", plan.name, "'");
+}
+
+static Status checkPair(const format::PlanT &plan, std::span<const Tensor> operands,
+                        const Footprint &one, const Footprint &other) {
+  auto [first, second] = std::minmax(one.operand, other.operand);
+  size_t arguments = plan.arguments.size();
+  bool declared =
+      first < arguments && plan.arguments[first]->alias == static_cast<int>(second - arguments);
+  if ((declared && isSameView(operands[first], operands[second])) || !meet(one, other))
+    return {};
+  return invalidInput(describeOperand(plan, second), " overlaps ", describeOperand(plan, first),
+                      declared ? "; with kernel.alias they must be the identical view or disjoint"
+                               : "; give it memory of its own, or declare kernel.alias");
+}
+
+Status checkOverlaps(const format::PlanT &plan, std::span<const Tensor> operands) {
+  size_t arguments = plan.arguments.size();
+  std::vector<Footprint> prints;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i].isEmpty() || (i < arguments && plan.arguments[i]->scalar))
+      continue;
+    prints.push_back(getFootprint(operands[i], i));
+    if (i >= arguments && prints.back().repeats)
+      return invalidInput(describeOperand(plan, i),
+                          " has strides that overlap its own elements; give it a packed layout");
+  }
+  std::ranges::sort(prints, {}, &Footprint::low);
+
+  // Sweep upwards. Arguments may overlap each other freely, so they are kept apart from results.
+  std::vector<const Footprint *> openArguments, openResults;
+  for (const Footprint &print : prints) {
+    bool isResult = print.operand >= arguments;
+    for (auto *open : {&openResults, &openArguments}) {
+      if (open == &openArguments && !isResult)
+        continue;
+      std::erase_if(*open, [&](const Footprint *earlier) { return earlier->high < print.low; });
+      for (const Footprint *earlier : *open)
+        KERNELFUSE_TRY(checkPair(plan, operands, *earlier, print));
+    }
+    (isResult ? openResults : openArguments).push_back(&print);
+  }
+  return {};
+}
+
+} // namespace kernelfuse

@@ -1,0 +1,18 @@
+// Turns a kernel's NVPTX module into host code that calls the scheduler's hooks.
+#pragma once
+
+#include "Hooks.h"
+#include "kernelfuse/Host/HostJit.h"
+#include "kernelfuse/Runtime/Device.h"
+
+namespace kernelfuse::simulator {
+
+struct SimulatedKernel final : Kernel {
+  std::unique_ptr<HostJit> code;
+  Entry entry = nullptr;
+  size_t sharedBytes = 0;
+};
+
+Result<std::shared_ptr<SimulatedKernel>> instrument(const KernelImage &image);
+
+} // namespace kernelfuse::simulator

@@ -1,0 +1,54 @@
+// The table of architectures.
+
+#include "kernelfuse/Target/Architecture.h"
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+
+namespace kernelfuse {
+
+static constexpr std::array<Architecture, 10> architectures{{
+    {75, 63, 72, 1024, false},
+    {80, 70, 108, 2048, false},
+    {86, 71, 84, 1536, false},
+    {87, 74, 16, 1536, false},
+    {89, 78, 142, 1536, false},
+    {90, 80, 132, 2048, true},
+    {100, 86, 148, 2048, true},
+    {103, 88, 160, 2048, true},
+    {120, 87, 170, 1536, true},
+    {121, 88, 48, 1536, true},
+}};
+
+int Architecture::getPtxVersion(int64_t parameterBytes) const {
+  constexpr int64_t olderLimit = 4096;
+  return std::max(ptxVersion, parameterBytes > olderLimit ? 81 : 0);
+}
+
+Result<const Architecture *> Architecture::find(std::string_view name) {
+  std::string known;
+  for (const Architecture &architecture : architectures) {
+    if (architecture.getName() == name)
+      return &architecture;
+    known += (known.empty() ? "" : ", ") + architecture.getName();
+  }
+  return invalidInput("unknown architecture '", name, "'; use one of ", known);
+}
+
+Result<const Architecture *> Architecture::findForGpu(int capability) {
+  for (const Architecture &architecture : std::views::reverse(architectures))
+    if (architecture.capability <= capability)
+      return &architecture;
+  return makeError(StatusCode::Unavailable, "the GPU is sm_", capability, ", and ",
+                   architectures.front().getName(), " is the oldest supported; use the device sim or cpu");
+}
+
+Result<int64_t> resolveBudget(int64_t requested) {
+  if (requested < 0 || requested > maxParameterBytes)
+    return invalidInput("the parameter budget is ", requested, " bytes; give 1 to the target's limit of ",
+                        maxParameterBytes);
+  return requested == 0 ? maxParameterBytes : requested;
+}
+
+} // namespace kernelfuse

@@ -1,0 +1,111 @@
+// Assembles PTX into a cubin with nvJitLink, which is loaded on first use.
+
+#include "kernelfuse/Target/Assembler.h"
+
+#include "kernelfuse/Target/Toolkit.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Object/ELFObjectFile.h"
+
+#include <dlfcn.h>
+#define NVJITLINK_NO_INLINE
+#include <nvJitLink.h>
+
+namespace kernelfuse {
+
+namespace {
+struct JitLink {
+  nvJitLinkResult (*create)(nvJitLinkHandle *, uint32_t, const char **) = nullptr;
+  nvJitLinkResult (*destroy)(nvJitLinkHandle *) = nullptr;
+  nvJitLinkResult (*addData)(nvJitLinkHandle, nvJitLinkInputType, const void *, size_t, const char *) = nullptr;
+  nvJitLinkResult (*complete)(nvJitLinkHandle) = nullptr;
+  nvJitLinkResult (*getCubinSize)(nvJitLinkHandle, size_t *) = nullptr;
+  nvJitLinkResult (*getCubin)(nvJitLinkHandle, void *) = nullptr;
+  nvJitLinkResult (*getErrorLogSize)(nvJitLinkHandle, size_t *) = nullptr;
+  nvJitLinkResult (*getErrorLog)(nvJitLinkHandle, char *) = nullptr;
+};
+} // namespace
+
+static Result<JitLink> loadJitLink() {
+  std::vector<std::string> paths = getToolkitPaths({"lib64/libnvJitLink.so.13", "lib/libnvJitLink.so.13",
+                                                    "lib64/libnvJitLink.so.12", "lib/libnvJitLink.so.12"});
+  for (const std::string &path : paths) {
+    void *library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+      continue;
+    // Every release has the symbols of 12.0, whose signatures are the ones above.
+    auto resolve = [&](const char *name, auto &function) {
+      function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(
+          dlsym(library, concatenate("__nvJitLink", name, "_12_0").c_str()));
+      return function != nullptr;
+    };
+    JitLink jit;
+    if (resolve("Create", jit.create) && resolve("Destroy", jit.destroy) && resolve("AddData", jit.addData) &&
+        resolve("Complete", jit.complete) && resolve("GetLinkedCubinSize", jit.getCubinSize) &&
+        resolve("GetLinkedCubin", jit.getCubin) && resolve("GetErrorLogSize", jit.getErrorLogSize) &&
+        resolve("GetErrorLog", jit.getErrorLog))
+      return jit;
+    dlclose(library);
+  }
+  return makeError(StatusCode::Unavailable, "a cubin needs nvJitLink, which was not found; install the CUDA "
+                   "toolkit and set CUDA_HOME, or emit PTX\nnote: searched ", llvm::join(paths, ", "));
+}
+
+static Status verifyKernels(llvm::ArrayRef<uint8_t> cubin, std::span<const std::string> kernels) {
+  llvm::StringSet<> defined;
+  auto object = llvm::object::ELF64LEObjectFile::create({llvm::toStringRef(cubin), "cubin"});
+  if (object) {
+    for (const llvm::object::ELFSymbolRef &symbol : object->symbols())
+      if (std::optional<llvm::StringRef> name = llvm::expectedToOptional(symbol.getName()); name && symbol.getSize() > 0)
+        defined.insert(*name);
+  } else {
+    llvm::consumeError(object.takeError());
+  }
+  for (const std::string &kernel : kernels)
+    if (!defined.contains(kernel))
+      return invalidInput("nvJitLink left kernel '", kernel, "' out of its cubin; emit PTX, and check it with ptxas");
+  return {};
+}
+
+Result<std::vector<uint8_t>> assemble(const std::string &ptx, const Architecture &architecture,
+                                      std::span<const std::string> kernels) {
+  static Result<JitLink> loaded = loadJitLink();
+  KERNELFUSE_TRY(loaded.getStatus());
+  const JitLink &jit = *loaded;
+
+  std::string arch = "-arch=" + architecture.getName();
+  std::array<const char *, 2> options{arch.c_str(), "-no-cache"};
+  nvJitLinkHandle handle = nullptr;
+  nvJitLinkResult result = jit.create(&handle, options.size(), options.data());
+  llvm::scope_exit destroy([&] {
+    if (handle)
+      jit.destroy(&handle);
+  });
+  std::vector<uint8_t> cubin;
+  size_t bytes = 0;
+  // It hands back a cubin even after an error, so every step is checked.
+  if (result == NVJITLINK_SUCCESS)
+    result = jit.addData(handle, NVJITLINK_INPUT_PTX, ptx.c_str(), ptx.size() + 1, "kernels.ptx");
+  if (result == NVJITLINK_SUCCESS)
+    result = jit.complete(handle);
+  if (result == NVJITLINK_SUCCESS)
+    result = jit.getCubinSize(handle, &bytes);
+  cubin.resize(bytes);
+  if (result == NVJITLINK_SUCCESS)
+    result = jit.getCubin(handle, cubin.data());
+
+  std::string log;
+  if (handle && jit.getErrorLogSize(handle, &bytes) == NVJITLINK_SUCCESS && bytes > 1) {
+    log.resize(bytes);
+    jit.getErrorLog(handle, log.data());
+  }
+  if (result != NVJITLINK_SUCCESS || !log.empty())
+    return invalidInput("nvJitLink could not assemble for ", architecture.getName(), " (status ", static_cast<int>(result),
+                        "); check that the toolkit supports it\nnote: ", llvm::StringRef(log.c_str()).trim().str());
+  KERNELFUSE_TRY(verifyKernels(cubin, kernels));
+  return cubin;
+}
+
+} // namespace kernelfuse

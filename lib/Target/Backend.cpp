@@ -1,0 +1,146 @@
+// LLVM's NVPTX back end: optimises a module and prints its PTX.
+
+#include "kernelfuse/Target/Backend.h"
+
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <mutex>
+
+using namespace llvm;
+
+namespace kernelfuse {
+
+static constexpr StringLiteral gpuTriple = "nvptx64-nvidia-cuda";
+
+/// Kernels come unrolled and ptxas optimises again, so a short pipeline loses nothing to -O3.
+static constexpr StringLiteral pipeline =
+    "nvvm-reflect,globaldce,always-inline,globaldce,"
+    "function(nvvm-intr-range,sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "loop-mssa(licm),early-cse,adce),globaldce";
+
+bool isKernel(const Function &function) {
+  return function.getCallingConv() == CallingConv::PTX_Kernel && !function.isDeclaration();
+}
+
+ParameterLayout getParameterLayout(const Function &kernel) {
+  const DataLayout &sizes = kernel.getDataLayout();
+  ParameterLayout layout;
+  for (const Argument &argument : kernel.args()) {
+    Type *type = argument.hasByValAttr() ? argument.getParamByValType() : argument.getType();
+    Align stated = argument.hasByValAttr() ? argument.getParamAlign().valueOrOne() : Align();
+    layout.append(static_cast<int64_t>(sizes.getTypeAllocSize(type).getFixedValue()),
+                  static_cast<int64_t>(std::max(sizes.getABITypeAlign(type), stated).value()));
+  }
+  return layout;
+}
+
+Backend::Backend(Module &module, const Architecture &architecture) : module(module) {
+  static std::once_flag registered;
+  std::call_once(registered, [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+  });
+  Triple triple(gpuTriple);
+  module.setTargetTriple(triple);
+  module.setDataLayout(triple.computeDataLayout());
+  int64_t parameterBytes = 0;
+  for (const Function &function : module)
+    if (isKernel(function))
+      parameterBytes = std::max(parameterBytes, getParameterLayout(function).getBytes());
+
+  TargetOptions options;
+  // What may be contracted has been, so the rest is emitted as .rn, which ptxas leaves alone.
+  options.AllowFPOpFusion = FPOpFusion::Strict;
+  std::string unused;
+  machine.reset(TargetRegistry::lookupTarget(triple, unused)->createTargetMachine(
+      triple, architecture.getName(), "+ptx" + std::to_string(architecture.getPtxVersion(parameterBytes)), options,
+      std::nullopt, std::nullopt, CodeGenOptLevel::Default));
+}
+
+Backend::~Backend() = default;
+
+void Backend::optimize() {
+  for (Function &function : module) {
+    function.removeFnAttr("target-cpu");
+    function.removeFnAttr("target-features");
+    if (function.isDeclaration() || isKernel(function))
+      continue;
+    function.setLinkage(GlobalValue::InternalLinkage);
+    function.setComdat(nullptr);
+    // libdevice keeps its rare slow paths out of line, and they stay there.
+    if (function.hasFnAttribute(Attribute::NoInline) && !function.hasOptNone())
+      continue;
+    function.removeFnAttr(Attribute::OptimizeNone);
+    function.removeFnAttr(Attribute::NoInline);
+    function.addFnAttr(Attribute::AlwaysInline);
+  }
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager components;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(machine.get());
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  ModulePassManager passes;
+  cantFail(builder.parsePassPipeline(passes, pipeline));
+  passes.run(module, modules);
+}
+
+/// The back end drops `nontemporal`, so such accesses become inline PTX with the .cs cache hint.
+static void hintStreaming(Instruction &access) {
+  auto *vector = dyn_cast<FixedVectorType>(getLoadStoreType(&access));
+  Value *pointer = getLoadStorePointerOperand(&access);
+  if (!vector || !vector->getElementType()->isIntegerTy() || vector->getPrimitiveSizeInBits() != 128 ||
+      vector->getScalarSizeInBits() < 32 || pointer->getType()->getPointerAddressSpace() != 1 ||
+      getLoadStoreAlignment(&access) < 16)
+    return;
+  IRBuilder<> b(&access);
+  auto *words = FixedVectorType::get(b.getInt32Ty(), 4);
+  SmallVector<Type *> types(4, b.getInt32Ty());
+  if (auto *store = dyn_cast<StoreInst>(&access)) {
+    SmallVector<Value *> operands{pointer};
+    Value *value = b.CreateBitCast(store->getValueOperand(), words);
+    for (uint64_t i = 0; i < 4; ++i)
+      operands.push_back(b.CreateExtractElement(value, i));
+    types.insert(types.begin(), pointer->getType());
+    b.CreateCall(InlineAsm::get(FunctionType::get(b.getVoidTy(), types, false),
+                                "st.global.cs.v4.b32 [$0], {$1, $2, $3, $4};", "l,r,r,r,r,~{memory}", true), operands);
+  } else {
+    Value *parts = b.CreateCall(InlineAsm::get(FunctionType::get(StructType::get(b.getContext(), types), pointer->getType(), false),
+                                               "ld.global.cs.v4.b32 {$0, $1, $2, $3}, [$4];", "=r,=r,=r,=r,l", true), pointer);
+    Value *value = PoisonValue::get(words);
+    for (unsigned i = 0; i < 4; ++i)
+      value = b.CreateInsertElement(value, b.CreateExtractValue(parts, i), i);
+    access.replaceAllUsesWith(b.CreateBitCast(value, vector));
+  }
+  access.eraseFromParent();
+}
+
+Result<std::string> Backend::emitPtx() {
+  int hints = getenv("KF_HINTS") ? atoi(getenv("KF_HINTS")) : 3;
+  for (Function &function : module)
+    for (Instruction &instruction : make_early_inc_range(instructions(function)))
+      if (isa<LoadInst, StoreInst>(instruction) && instruction.hasMetadata(LLVMContext::MD_nontemporal) && (hints & (isa<LoadInst>(instruction) ? 1 : 2)))
+        hintStreaming(instruction);
+  SmallString<0> ptx;
+  raw_svector_ostream stream(ptx);
+  legacy::PassManager passes;
+  if (machine->addPassesToEmitFile(passes, stream, nullptr, CodeGenFileType::AssemblyFile))
+    return makeError(StatusCode::Unavailable, "this LLVM cannot emit PTX; build against one with the NVPTX target");
+  passes.run(module);
+  return std::string(ptx);
+}
+
+} // namespace kernelfuse
