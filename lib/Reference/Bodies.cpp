@@ -5,6 +5,7 @@
 #include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 #include "kernelfuse/Emit/Emitter.h"
 #include "kernelfuse/Emit/Places.h"
+#include "kernelfuse/Emit/UsedValues.h"
 #include "kernelfuse/Link/Linker.h"
 #include "kernelfuse/Passes.h"
 
@@ -60,9 +61,7 @@ void Outliner::add(Function &slot, Location loc, TypeRange takes, function_ref<V
 }
 
 void Outliner::outlineScalarOp(Operation *op, Body &body) {
-  SetVector<Value> used(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), used);
-  body.outside = llvm::to_vector(used);
+  body.outside = llvm::to_vector(getUsedValues(op));
   add(body.compute, op->getLoc(), ValueRange(body.outside).getTypes(), [&](Emitter &e, ValueRange inputs) {
     IRMapping mapping;
     mapping.map(body.outside, inputs);

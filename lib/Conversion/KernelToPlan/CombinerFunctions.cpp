@@ -11,7 +11,7 @@ using namespace mlir;
 
 namespace kernelfuse::fusion {
 
-static func::FuncOp outline(Region &body, Location loc) {
+static func::FuncOp outline(Region &body, Location loc, bool isAttached) {
   Operation &yield = body.front().back();
   OpBuilder builder(loc.getContext());
   auto function = func::FuncOp::create(loc, "combiner", builder.getFunctionType(body.getArgumentTypes(), yield.getOperandTypes()));
@@ -20,7 +20,8 @@ static func::FuncOp outline(Region &body, Location loc) {
   IRMapping mapping;
   mapping.map(body.getArguments(), function.getArguments());
   SetVector<Value> constants;
-  getUsedValuesDefinedAbove(body, constants);
+  if (isAttached)
+    getUsedValuesDefinedAbove(body, constants);
   for (Value constant : constants)
     builder.clone(*constant.getDefiningOp(), mapping);
   for (Operation &op : body.front().without_terminator())
@@ -38,7 +39,7 @@ FlatSymbolRefAttr CombinerFunctions::get(Operation *collective) {
       return {kernel::buildNamedCombiner(builder, loc, kernel::Combiner::Add, both[0], both[1])};
     });
   }
-  func::FuncOp function = outline(sum.empty() ? collective->getRegion(0) : sum, loc);
+  func::FuncOp function = outline(sum.empty() ? collective->getRegion(0) : sum, loc, sum.empty());
 
   llvm::hash_code hash = hash_value(function.getFunctionType());
   function.getBody().walk([&](Operation *op) {

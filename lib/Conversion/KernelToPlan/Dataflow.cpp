@@ -4,7 +4,7 @@
 
 #include "kernelfuse/Dialect/Kernel/IR/Views.h"
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
-#include "kernelfuse/Dialect/Plan/IR/Phases.h"
+#include "kernelfuse/Emit/UsedValues.h"
 #include "kernelfuse/Support/Limits.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -192,7 +192,7 @@ Elements Dataflow::getInputs(const Element &element) {
   }
   if (isCollective(op))
     return atSameIndices(op->getOperands());
-  return isa<TensorType>(value.getType()) ? getViewInputs(op, element) : atSameIndices(plan::getUsedValues(op).getArrayRef());
+  return isa<TensorType>(value.getType()) ? getViewInputs(op, element) : atSameIndices(getUsedValues(op).getArrayRef());
 }
 
 Elements Dataflow::collect(ArrayRef<Element> wanted, function_ref<bool(const Element &)> stopsAt) {

@@ -4,7 +4,8 @@
 
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
-#include "kernelfuse/Dialect/Plan/IR/Phases.h"
+#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+#include "kernelfuse/Emit/UsedValues.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -99,7 +100,7 @@ void Draft::compute(const Element &element) {
     result = computeView(op, element, inputs);
   } else {
     IRMapping mapping;
-    mapping.map(plan::getUsedValues(op), inputs);
+    mapping.map(getUsedValues(op), inputs);
     for (auto [original, copy] : llvm::zip(op->getResults(), e.clone(*op, mapping)->getResults()))
       added.elements[{original, element.indices, element.unchecked}] = copy;
     return;

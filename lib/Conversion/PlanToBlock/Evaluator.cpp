@@ -106,7 +106,7 @@ void Evaluator::finishWalk(plan::ReduceOp reduce) {
 }
 
 void Evaluator::runScalar(Operation *op) {
-  SetVector<Value> used = plan::getUsedValues(op);
+  SetVector<Value> used = getUsedValues(op);
   States results;
   for (int element = 0; element < count(op); ++element) {
     IRMapping mapping;

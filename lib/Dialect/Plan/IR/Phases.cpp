@@ -3,17 +3,10 @@
 #include "kernelfuse/Dialect/Plan/IR/Phases.h"
 
 #include "mlir/IR/Matchers.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
 namespace kernelfuse::plan {
-
-SetVector<Value> getUsedValues(Operation *op) {
-  SetVector<Value> used(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), used);
-  return used;
-}
 
 Extent getExtent(FusedOp fused, const Phases &phases, Emitter &e) {
   auto multiply = [&](ArrayRef<int64_t> dimensions) {

@@ -2,6 +2,7 @@
 
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 
+#include "kernelfuse/Emit/UsedValues.h"
 #include "kernelfuse/Support/Limits.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
@@ -9,7 +10,6 @@
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
-#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -47,8 +47,7 @@ void eraseDeadOps(Block &block) {
 }
 
 SmallVector<Value> getParameters(FusedOp fused) {
-  SetVector<Value> used(fused->operand_begin(), fused->operand_end());
-  getUsedValuesDefinedAbove(fused.getRegion(), used);
+  SetVector<Value> used = getUsedValues(fused);
   SmallVector<Value> parameters;
   for (int64_t bytes : {8, 4, 2, 1})
     for (Value value : used)

@@ -3,6 +3,7 @@
 
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 #include "kernelfuse/Emit/Emitter.h"
+#include "kernelfuse/Emit/UsedValues.h"
 
 namespace kernelfuse::plan {
 
@@ -57,8 +58,6 @@ struct Extent {
 };
 Extent getExtent(FusedOp fused, const Phases &phases, Emitter &e);
 
-/// The values that an op uses, those in its regions included.
-llvm::SetVector<mlir::Value> getUsedValues(mlir::Operation *op);
 bool isConstantZero(mlir::Value value);
 
 } // namespace kernelfuse::plan

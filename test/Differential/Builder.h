@@ -1,0 +1,79 @@
+// The text and the values of a random program while it is written.
+#pragma once
+
+#include "Generator.h"
+
+#include <functional>
+
+namespace kernelfuse::differential {
+
+template <typename Range, typename Print>
+std::string join(const Range &items, Print print) {
+  std::string text;
+  for (const auto &item : items)
+    text += (text.empty() ? "" : ", ") + concatenate(std::invoke(print, item));
+  return text;
+}
+inline std::string names(const Values &values) { return join(values, &Value::name); }
+inline std::string types(const Values &values) { return join(values, &Value::getType); }
+inline std::string list(const Shape &numbers) { return "[" + join(numbers, std::identity()) + "]"; }
+
+class Builder {
+public:
+  Builder(Random &random, int64_t maxElements) : random(random), maxElements(maxElements) {}
+
+  // Ops.cpp. Each adds an op on `x`, if one suits it.
+  void addMap(const Value &x);
+  void addScan(const Value &x);
+  void addReduce(const Value &x);
+  void addCompact(const Value &x);
+  void addIota(const Value &x);
+  // Views.cpp
+  void addSlice(const Value &x);
+  void addReshape(const Value &x);
+  void addPad(const Value &x);
+  void addConcat(const Value &x);
+  void addTranspose(const Value &x);
+  void addBroadcast(const Value &x);
+
+  Value addFirstArgument();
+  GeneratedProgram finish();
+
+  /// Integer tensors, which later ops may use.
+  Values pool;
+
+private:
+  /// A combiner's name or body, and the operands that it takes.
+  struct Combiner {
+    std::string name, body;
+    Values operands;
+  };
+  Combiner chooseCombiner(const Value &x, bool mustCommute);
+  Values chooseInit(const Values &operands, const Shape &axes);
+  void keep(const Values &results);
+  /// A map of one operand, whose body makes `%r` from `%a`.
+  Value apply(const Value &x, ElementType element, const std::string &body);
+
+  /// A new name for a value like `like`.
+  Value fresh(Value like, std::optional<ElementType> element = std::nullopt);
+  Value addArgument(const Value &like, ElementType element);
+  Value addScalar(ElementType element);
+  /// A value that broadcasts to `like`: an earlier one, a constant, or a new argument.
+  Value findPartner(const Value &like, std::optional<ElementType> element = std::nullopt);
+  /// The size of a dimension as an operand, or a literal where the type states it.
+  std::string getSize(const Value &x, size_t d);
+  std::string addIndex(int64_t value);
+  Value addEmpty(const Value &like);
+  ElementType chooseInteger();
+  bool fits(const Shape &shape) const;
+  template <typename... Parts>
+  void line(const Parts &...parts) { body += concatenate("  ", parts..., "\n"); }
+
+  Random &random;
+  int64_t maxElements;
+  std::string body;
+  Values arguments, floats;
+  int nextName = 0;
+};
+
+} // namespace kernelfuse::differential
