@@ -17,6 +17,7 @@ kernelfuse_mlir_library(KernelfuseTarget
   Target/Architecture.cpp
   Target/Assembler.cpp
   Target/Backend.cpp
+  Target/NarrowStores.cpp
   Target/ParameterLayout.cpp
   Target/Toolkit.cpp)
 set_source_files_properties(Target/Assembler.cpp PROPERTIES COMPILE_OPTIONS -isystem${KERNELFUSE_CUDA_ROOT}/include)

@@ -35,10 +35,9 @@ static Result<JitLink> loadJitLink() {
     void *library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (!library)
       continue;
-    // Every release has the symbols of 12.0, whose signatures are the ones above.
     auto resolve = [&](const char *name, auto &function) {
       function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(
-          dlsym(library, concatenate("__nvJitLink", name, "_12_0").c_str()));
+          dlsym(library, concatenate("nvJitLink", name).c_str()));
       return function != nullptr;
     };
     JitLink jit;

@@ -2,10 +2,13 @@
 
 #include "kernelfuse/Target/Backend.h"
 
+#include "NarrowStores.h"
+
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
@@ -24,6 +27,15 @@ static constexpr StringLiteral pipeline =
     "nvvm-reflect,globaldce,always-inline,globaldce,"
     "function(nvvm-intr-range,sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
     "loop-mssa(licm),early-cse,adce),globaldce";
+
+namespace {
+/// In a walk, loop strength reduction gives each access an address register of its own, and so
+/// hundreds of spills.
+struct SkipStrengthReduction final : OptPassGate {
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(StringRef pass, StringRef) const override { return pass != "Loop Strength Reduction"; }
+};
+} // namespace
 
 bool isKernel(const Function &function) {
   return function.getCallingConv() == CallingConv::PTX_Kernel && !function.isDeclaration();
@@ -129,18 +141,19 @@ static void hintStreaming(Instruction &access) {
 }
 
 Result<std::string> Backend::emitPtx() {
-  int hints = getenv("KF_HINTS") ? atoi(getenv("KF_HINTS")) : 3;
   for (Function &function : module)
     for (Instruction &instruction : make_early_inc_range(instructions(function)))
-      if (isa<LoadInst, StoreInst>(instruction) && instruction.hasMetadata(LLVMContext::MD_nontemporal) && (hints & (isa<LoadInst>(instruction) ? 1 : 2)))
+      if (isa<LoadInst, StoreInst>(instruction) && instruction.hasMetadata(LLVMContext::MD_nontemporal))
         hintStreaming(instruction);
   SmallString<0> ptx;
   raw_svector_ostream stream(ptx);
+  static SkipStrengthReduction gate;
+  module.getContext().setOptPassGate(gate);
   legacy::PassManager passes;
   if (machine->addPassesToEmitFile(passes, stream, nullptr, CodeGenFileType::AssemblyFile))
     return makeError(StatusCode::Unavailable, "this LLVM cannot emit PTX; build against one with the NVPTX target");
   passes.run(module);
-  return std::string(ptx);
+  return truncateBeforeStores(ptx);
 }
 
 } // namespace kernelfuse

@@ -118,8 +118,6 @@ Result<Program> Trial::compile(const File &source, const Device &device) {
 Status Trial::run() {
   GeneratedProgram generated = generateProgram(random, maxElements);
   description = generated.text;
-  if (show)
-    std::cout << "// seed " << seed << "\n" << description << std::flush;
   File source{"random.mlir", generated.text};
   isPacked = random.oneIn(2);
   std::vector<Buffer> buffers;
@@ -148,6 +146,8 @@ Status Trial::run() {
   for (size_t home : homes)
     results.push_back(buffers[home].in(buffers[home].onDevice.get()));
   KERNELFUSE_LET(program, compile(source, *device));
+  if (show)
+    std::cout << "// seed " << seed << "\n" << description << std::flush;
   KERNELFUSE_LET(binding, Binding::create(program.load(device), arguments, results));
   launches = binding.getLaunches();
 

@@ -20,16 +20,21 @@ namespace kernelfuse {
 
 namespace kernelfuse::fusion {
 
-/// Drops the stores of kept values that no other region reads.
+/// Drops the stores of kept values that no other region reads, and all that only they need.
 static void dropUnreadStores(Grouping &grouping) {
   DenseSet<const Buffer *> read;
-  for (Region &region : llvm::reverse(grouping.regions))
-    for (const Access &access : region.accesses) {
+  for (Region &region : llvm::reverse(grouping.regions)) {
+    DenseMap<Operation *, const Buffer *> loads;
+    for (const Access &access : std::exchange(region.accesses, {})) {
       if (access.op->getNumResults() > 0)
-        read.insert(access.buffer);
+        loads[access.op] = access.buffer;
       else if (access.buffer->address.getDefiningOp<plan::TemporaryOp>() && !read.contains(access.buffer))
         access.op->erase();
     }
+    plan::eraseDeadOps(*region.body);
+    for (Operation &op : *region.body)
+      read.insert(loads.lookup(&op));
+  }
 }
 
 static void createFused(Region &region, Shapes &shapes, Emitter &host) {
@@ -51,7 +56,6 @@ static void createFused(Region &region, Shapes &shapes, Emitter &host) {
     fused->setAttr(plan::reasonAttrName, host.getStringAttr(region.reason));
   Block &body = fused.getRegion().emplaceBlock();
   body.getOperations().splice(body.end(), region.body->getOperations());
-  plan::eraseDeadOps(body);
 }
 
 static LogicalResult fuse(func::FuncOp function, CombinerFunctions &combiners, int64_t budget, plan::ProgramOp program) {
@@ -70,7 +74,8 @@ static LogicalResult fuse(func::FuncOp function, CombinerFunctions &combiners, i
     if (unsafe.empty()) {
       dropUnreadStores(grouping);
       for (Region &region : grouping.regions)
-        createFused(region, shapes, host);
+        if (!region.body->empty())
+          createFused(region, shapes, host);
       break;
     }
     // Delaying some results regroups the others. If that goes on, delay all that are in place.

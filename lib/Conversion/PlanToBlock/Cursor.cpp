@@ -6,13 +6,15 @@
 #include "kernelfuse/Support/Limits.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 using namespace mlir;
 
 namespace kernelfuse::schedule {
 
 static bool isMultiple(Int value, int64_t factor) {
   std::optional<int64_t> known = value.getConstant();
-  return factor == 1 || (known && *known > 0 && *known % factor == 0);
+  return known && *known > 0 && *known % factor == 0;
 }
 
 Cursor::Cursor(Emitter &e, plan::FusedOp fused, const plan::Phases &phases, plan::TileAttr tile)
@@ -53,9 +55,9 @@ void Cursor::moveToTile(Int number, bool whole) {
   Int inTile = (warp * (tile.getStripes() * tile.getLanes()) + lane) * tile.getRun();
   Int first = number.toWidth(64) * tile.getLength();
   start = first + inTile.toWidth(64);
-  remaining = whole || isMultiple(length, tile.getLength())
-                  ? e.i32(tile.getLength())
-                  : (length - first).min(tile.getLength()).toWidth(32) - inTile;
+  whole |= isMultiple(length, tile.getLength());
+  remaining = whole ? e.i32(tile.getLength()) : (length - first).min(tile.getLength()).toWidth(32) - inTile;
+  isWhole = hasLine & (whole ? e.boolean(true) : length - first >= tile.getLength());
   remaining = e.select(hasLine, remaining, e.i32(0));
   axisIndices.clear();
 }
@@ -63,7 +65,25 @@ void Cursor::moveToTile(Int number, bool whole) {
 void Cursor::moveToElement(Int position) {
   start = position;
   remaining = e.i32(1);
+  isWhole = e.boolean(true);
   axisIndices.clear();
+}
+
+bool Cursor::hasWholeRuns() const {
+  return tile.getAcross() || tile.getRun() == 1 || isMultiple(length, tile.getRun()) ||
+         (tile.getVector() && !phases.allowsPartialVectors());
+}
+
+Values Cursor::access(function_ref<Values()> emit) {
+  if (hasWholeRuns() || isWhole.getConstant() || tile.getStripes() == 1)
+    return emit();
+  auto emitWith = [&](Int known) {
+    llvm::SaveAndRestore assumed(remaining, known);
+    // What one branch computes, the code after it cannot use.
+    llvm::SaveAndRestore forgotten(axisIndices);
+    return emit();
+  };
+  return e.ifElse(isWhole, [&] { return emitWith(e.i32(tile.getLength())); }, [&] { return emitWith(remaining); });
 }
 
 int Cursor::getDistance(int row) const {
@@ -101,12 +121,14 @@ Int Cursor::getLineAddress(const plan::View &view) {
   return e(view.address->get()) + offset * getByteSize(view.element);
 }
 
-Int Cursor::getRowAddress(const plan::View &view, Int lineAddress, int row) {
+/// With one axis, each address is a step from the one before. A constant stride then leaves a
+/// constant for the instruction to hold, and any other leaves no multiples to take up registers.
+Int Cursor::getRowAddress(const plan::View &view, Int lineAddress, int row, ArrayRef<Piece> earlier) {
   int64_t bytes = getByteSize(view.element);
-  if (fused.getAxes().size() == 1 && row > 0) {
-    // From row 0, so that a constant stride leaves a constant for the instruction to hold.
-    int64_t distance = phases.isReverse() ? -getDistance(row) : getDistance(row);
-    return getRowAddress(view, lineAddress, 0) + e(view.strides[fused.getAxes().front()].get()) * (distance * bytes);
+  if (fused.getAxes().size() == 1 && !earlier.empty()) {
+    int64_t distance = getDistance(row) - getDistance(earlier.back().elements.front() / tile.getColumns());
+    Int stride = e(view.strides[fused.getAxes().front()].get());
+    return earlier.back().address + stride * (distance * (phases.isReverse() ? -bytes : bytes));
   }
   Int offset = e.i64(0);
   for (auto [d, index] : llvm::zip_equal(fused.getAxes(), getAxisIndices(row)))
@@ -121,7 +143,7 @@ SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLin
     int columns = tile.getColumns();
     Int stride = columns > 1 ? e(view.strides[phases.lineDimensions.back()].get()) : e.i64(1);
     for (int row = 0; row < (perLine ? 1 : getRows()); ++row)
-      pieces.push_back({perLine ? lineAddress : getRowAddress(view, lineAddress, row), stride,
+      pieces.push_back({perLine ? lineAddress : getRowAddress(view, lineAddress, row, pieces), stride,
                         e.select(perLine ? hasLine : isValid(row), e.i32(columns), e.i32(0)),
                         llvm::to_vector(llvm::seq(row * columns, (row + 1) * columns)), columns > 1, true,
                         plan::isConstantZero(stride)});
@@ -130,15 +152,14 @@ SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLin
   int run = tile.getRun();
   Int stride = e(view.strides[fused.getAxes().back()].get());
   bool broadcast = plan::isConstantZero(stride), vector = tile.getVector() && !broadcast;
-  bool whole = isMultiple(length, run) || (tile.getVector() && !phases.allowsPartialVectors());
   for (int row = 0; row < getRows(); row += run) {
     auto elements = llvm::to_vector(llvm::seq(row, row + run));
     // A vector starts at its lowest address, which a reverse sweep reaches last.
     if (vector && phases.isReverse())
       std::ranges::reverse(elements);
-    pieces.push_back({getRowAddress(view, lineAddress, elements.front()),
+    pieces.push_back({getRowAddress(view, lineAddress, elements.front(), pieces),
                       phases.isReverse() && !vector ? stride * -1 : stride, remaining - getDistance(row),
-                      elements, vector, whole, broadcast});
+                      elements, vector, hasWholeRuns(), broadcast});
   }
   return pieces;
 }

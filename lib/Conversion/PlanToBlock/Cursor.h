@@ -26,6 +26,10 @@ public:
   /// Whether this thread makes the stores for its lines.
   Int isLeader() const { return hasLine & lane.equals(0) & warp.equals(0); }
 
+  /// Emits accesses. If they might have to go element by element, a whole tile gets its own copy,
+  /// which tests nothing.
+  Values access(llvm::function_ref<Values()> emit);
+
   mlir::Value getIndex(int64_t dimension, int row, int column);
   /// One value for each element, or with `perLine` for each column.
   Values load(plan::LoadOp op, bool perLine, bool once);
@@ -52,7 +56,8 @@ private:
   };
   llvm::SmallVector<Piece> getPieces(const plan::View &view, bool perLine);
   Int getLineAddress(const plan::View &view);
-  Int getRowAddress(const plan::View &view, Int lineAddress, int row);
+  Int getRowAddress(const plan::View &view, Int lineAddress, int row, llvm::ArrayRef<Piece> earlier);
+  bool hasWholeRuns() const;
   int getDistance(int row) const;
   llvm::ArrayRef<Value> getAxisIndices(int row);
   Values split(Int flat, llvm::ArrayRef<int64_t> dimensions);
@@ -62,6 +67,8 @@ private:
   Values lineIndices;
   /// The position of the thread's first row, and how far past it the line goes, within the tile.
   Int start, remaining;
+  /// Whether the tile lies inside its lines.
+  Int isWhole;
   llvm::DenseMap<int, Values> axisIndices;
 };
 

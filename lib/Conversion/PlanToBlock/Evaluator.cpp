@@ -11,8 +11,8 @@ using namespace mlir;
 
 namespace kernelfuse::schedule {
 
-/// Loads are started this many views ahead of their use, so that their latencies overlap.
-static constexpr int loadsAhead = 8;
+/// This many views are loaded together, so that their latencies overlap.
+static constexpr size_t loadsAtOnce = 8;
 
 Evaluator::Evaluator(Cursor &cursor, const plan::Phases &phases, plan::ScheduleKind kind)
     : storesLines(cursor.isLeader()), cursor(cursor), e(cursor.e), phases(phases), kind(kind) {}
@@ -149,16 +149,17 @@ bool Evaluator::isTouchedOnce(Operation *op) const {
 void Evaluator::runOne(Operation *op, ArrayRef<Operation *> later) {
   e.setLoc(op->getLoc());
   int columns = cursor.tile.getColumns();
-  if (auto load = dyn_cast<plan::LoadOp>(op)) {
-    values[load] = cursor.load(load, phases.isPerLine(op), isTouchedOnce(op));
-  } else if (auto store = dyn_cast<plan::StoreOp>(op)) {
+  if (auto store = dyn_cast<plan::StoreOp>(op)) {
     Values stored;
     for (int element = 0; element < count(op); ++element)
       stored.push_back(get(store.getValue(), element));
     if (phases.isPerLine(op))
       cursor.storePerLine(store, stored, storesLines);
     else
-      cursor.store(store, stored, isTouchedOnce(op));
+      cursor.access([&] {
+        cursor.store(store, stored, isTouchedOnce(op));
+        return Values();
+      });
   } else if (auto index = dyn_cast<plan::IndexOp>(op)) {
     Values indices;
     for (int element = 0; element < count(op); ++element)
@@ -175,21 +176,40 @@ void Evaluator::runOne(Operation *op, ArrayRef<Operation *> later) {
   }
 }
 
+void Evaluator::startLoads(ArrayRef<Operation *> ops) {
+  // Loads never move up past a collective, across which they would hold registers.
+  SmallVector<plan::LoadOp> loads;
+  for (Operation *op : ops) {
+    if (auto load = dyn_cast<plan::LoadOp>(op))
+      loads.push_back(load);
+    if (loads.size() == loadsAtOnce || isa<plan::ScanOp, plan::ReduceOp>(op))
+      break;
+  }
+  auto loadAll = [&] {
+    Values all;
+    for (plan::LoadOp load : loads)
+      all.append(cursor.load(load, phases.isPerLine(load.getOperation()), isTouchedOnce(load)));
+    return all;
+  };
+  bool areAllPerLine = llvm::all_of(loads, [&](Operation *load) { return phases.isPerLine(load); });
+  Values loaded = areAllPerLine ? loadAll() : cursor.access(loadAll);
+  ArrayRef<Value> rest = loaded;
+  for (plan::LoadOp load : loads) {
+    values[load].assign(rest.take_front(count(load)));
+    rest = rest.drop_front(count(load));
+    started.insert(load);
+  }
+}
+
 void Evaluator::run(ArrayRef<Operation *> ops) {
-  // Loads never move past a collective, across which they would hold registers.
-  size_t nextLoad = 0;
-  int pending = 0;
   for (auto [position, op] : llvm::enumerate(ops)) {
-    for (nextLoad = std::max(nextLoad, position);
-         nextLoad < ops.size() && pending < loadsAhead && !isa<plan::ScanOp, plan::ReduceOp>(ops[nextLoad]); ++nextLoad)
-      if (isa<plan::LoadOp>(ops[nextLoad])) {
-        runOne(ops[nextLoad], {});
-        ++pending;
-      }
-    if (isa<plan::LoadOp>(op))
-      --pending;
-    else
+    if (!isa<plan::LoadOp>(op)) {
       runOne(op, ops.drop_front(position + 1));
+      continue;
+    }
+    if (!started.contains(op))
+      startLoads(ops.drop_front(position));
+    started.erase(op);
   }
 }
 

@@ -11,6 +11,8 @@ public:
 
   /// Emits the ops for the cursor's tile, in order.
   void run(llvm::ArrayRef<mlir::Operation *> ops);
+  /// Emits the first few loads among the ops, which `run` then skips.
+  void startLoads(llvm::ArrayRef<mlir::Operation *> ops);
   /// Whether the op's results are at hand.
   bool has(mlir::Operation *op) const { return op->getNumResults() > 0 && values.contains(op->getResult(0)); }
 
@@ -46,6 +48,7 @@ private:
   plan::ScheduleKind kind;
   /// One for each element, or for each column if the value is the same along a line.
   llvm::DenseMap<mlir::Value, Values> values;
+  llvm::DenseSet<mlir::Operation *> started;
 };
 
 } // namespace kernelfuse::schedule

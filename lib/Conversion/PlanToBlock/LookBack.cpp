@@ -10,7 +10,7 @@ using namespace mlir;
 namespace kernelfuse::schedule {
 
 /// Keeps memory streaming into L2 while blocks wait for their predecessors.
-static void prefetch(Kernel &kernel, Cursor &cursor, Int ticket, Int blocks) {
+static void prefetch(Kernel &kernel, Cursor cursor, Int ticket, Int blocks) {
   Int ahead = ticket + kernel.schedule.getPrefetch();
   kernel.e.ifThen(cursor.thread.equals(0) & ahead.isBelow(blocks), [&] {
     auto [chain, tile] = locateTile(cursor, ahead);
@@ -28,8 +28,6 @@ void emitLookBack(Kernel &kernel) {
   Int state = e(kernel.fused.getState()), blocks = (cursor.chains * cursor.tiles).toWidth(32);
 
   auto claim = block::ClaimOp::create(e, state, blocks);
-  if (kernel.schedule.getPrefetch() > 0 && kernel.fused.getAxes().size() == 1)
-    prefetch(kernel, cursor, e(claim.getTicket()), blocks);
   auto [chain, tile] = locateTile(cursor, e(claim.getTicket()));
   cursor.moveToChain(chain);
   cursor.moveToTile(tile);
@@ -43,6 +41,9 @@ void emitLookBack(Kernel &kernel) {
   }
   // Only a line's last tile knows the totals of its reductions.
   evaluator.storesLines = evaluator.storesLines & tile.equals(tiles - 1);
+  evaluator.startLoads(kernel.ops);
+  if (kernel.schedule.getPrefetch() > 0 && kernel.fused.getAxes().size() == 1)
+    prefetch(kernel, cursor, e(claim.getTicket()), blocks);
   evaluator.run(kernel.ops);
 }
 

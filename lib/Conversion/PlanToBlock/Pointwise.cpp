@@ -13,9 +13,11 @@ void emitPointwise(Kernel &kernel) {
   cursor.moveToChain(chain);
   auto runTile = [&](bool whole) {
     cursor.moveToTile(number, whole);
-    Evaluator(cursor, kernel.phases, plan::ScheduleKind::Pointwise).run(kernel.ops);
+    Evaluator evaluator(cursor, kernel.phases, plan::ScheduleKind::Pointwise);
+    evaluator.storesLines = evaluator.storesLines & number.equals(0);
+    evaluator.run(kernel.ops);
   };
-  if (tile.getLines() > 1 || tile.getAcross())
+  if (tile.getLines() > 1 || tile.getAcross() || kernel.phases.storesPerLine())
     return runTile(/*whole=*/false);
 
   // Whole tiles test nothing, and the last one is a plain loop: far less code than a test per access.

@@ -40,9 +40,6 @@ bool Phases::findPerLine(Operation *op, ArrayRef<int64_t> axisList) const {
   if (std::optional<View> view = getView(op))
     if (!llvm::all_of(axisList, [&](int64_t axis) { return isConstantZero(view->strides[axis].get()); }))
       return false;
-  // Without a collective there are no lines to speak of, and each element makes its own stores.
-  if (isStore(op) && collectives.empty())
-    return false;
   return llvm::all_of(getUsedValues(op), [&](Value value) { return isPerLine(value); });
 }
 

@@ -41,8 +41,8 @@ std::string getName(ScheduleKind kind) {
 
 void eraseDeadOps(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    // Calls are pure in this language, though upstream does not know that.
-    if (isOpTriviallyDead(&op) || (op.getNumResults() > 0 && op.use_empty() && isa<FusedOp>(op.getParentOp())))
+    // In a plan, no op has both a result and an effect. Calls are pure, though upstream cannot know.
+    if (op.getNumResults() > 0 && op.use_empty())
       op.erase();
 }
 

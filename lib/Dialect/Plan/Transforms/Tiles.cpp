@@ -71,9 +71,10 @@ void TileRules::measure() {
   // Without collectives, 32 bytes in flight for each thread keep memory busy.
   elements = combines ? floorToPowerOfTwo(heldBytesPerThread / std::max({heldBytes, loadedBytes, int64_t{4}}))
                       : std::max(floorToPowerOfTwo(32 / std::max(loadedBytes, widestBytes)), vector ? width : 4);
-  elements = std::min(elements, floorToPowerOfTwo(unrolledOps / ops));
+  elementLimit = floorToPowerOfTwo(unrolledOps / ops);
   if (options.tileElements > 0)
-    elements = std::min(elements, floorToPowerOfTwo(options.tileElements));
+    elementLimit = std::min(elementLimit, floorToPowerOfTwo(options.tileElements));
+  elements = std::min(elements, elementLimit);
   width = std::min(width, elements);
 }
 
@@ -95,6 +96,25 @@ bool TileRules::fitsSharedMemory(const Shape &shape) const {
   return states * words * 4 < maxSharedBytes;
 }
 
+/// The elements, a prefix for each run and two more, and what addresses and look-back take.
+int64_t TileRules::estimateRegisters(const Shape &shape) const {
+  int64_t held = int64_t{shape.run} * shape.stripes * shape.columns * heldBytes / 4;
+  return held + int64_t{shape.stripes + 2} * shape.columns * stateWords + 20;
+}
+
+/// A large block that needs more registers than it can have gets half the threads, so that as many
+/// blocks stay resident. If they can hold it, they keep the whole tile.
+TileRules::Shape TileRules::relieveRegisters(Shape shape) const {
+  if (shape.threads < blockThreads || estimateRegisters(shape) <= baseRegisters)
+    return shape;
+  shape.threads /= 2;
+  shape.warps /= 2;
+  Shape doubled = shape;
+  (shape.across && shape.stripes == 1 ? doubled.run : doubled.stripes) *= 2;
+  bool fits = estimateRegisters(doubled) <= 2 * baseRegisters && doubled.run * doubled.stripes * doubled.columns <= elementLimit;
+  return fits ? doubled : shape;
+}
+
 ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const {
   auto tile = TileAttr::get(host.getContext(), shape.threads, shape.run, shape.lanes, shape.stripes,
                             shape.warps, shape.columns, shape.columnLanes, shape.across, vector);
@@ -105,7 +125,7 @@ ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const
     prefetch = static_cast<int>(std::min<int64_t>(ahead / (shape.getLength() * loadedBytes), 1 << 20));
   }
   if (shape.warps > 1 && kind != ScheduleKind::Pointwise) {
-    int64_t needed = tile.getElements() * heldBytes / 4 + (shape.stripes + 2) * shape.columns * stateWords + 12;
+    int64_t needed = estimateRegisters(shape);
     int registers = needed <= baseRegisters ? baseRegisters : 2 * baseRegisters;
     if (needed <= registers)
       residents = std::clamp(registersPerMultiprocessor / registers / shape.threads, 1, 16);
@@ -132,7 +152,7 @@ TileRules::Shape TileRules::getRowShape(int vectors, int run, int mostThreads) c
     shape.warps /= 2;
   if (shape.warps > 1)
     shape.threads = shape.warps * warpLanes;
-  return shape;
+  return relieveRegisters(shape);
 }
 
 SmallVector<Choice> TileRules::chooseAlongLines() const {
@@ -146,7 +166,8 @@ SmallVector<Choice> TileRules::chooseAlongLines() const {
   constexpr int unlimited = 1 << 20;
   Shape full = getRowShape(unlimited, run, threads);
   // A second sweep costs more than a block that has its multiprocessor to itself.
-  Shape longest = needsOneSweep() || threads < blockThreads ? full : getRowShape(unlimited, run, 2 * threads);
+  int mostThreads = needsOneSweep() || threads < blockThreads ? threads : 2 * threads;
+  Shape longest = getRowShape(unlimited, run, mostThreads);
 
   // Few lines cannot fill the chip, so they need few classes of length. Nor does the slow path.
   std::optional<int64_t> lines = extent.lines.getConstant(), length = extent.length.getConstant();
@@ -154,7 +175,7 @@ SmallVector<Choice> TileRules::chooseAlongLines() const {
   int step = vector || length ? 2 : 4;
   SmallVector<Choice> choices;
   for (int vectors = fewLines ? 256 : 1; vectors * run < longest.getLength(); vectors *= step) {
-    Shape shape = getRowShape(vectors, run, longest.threads);
+    Shape shape = getRowShape(vectors, run, mostThreads);
     choices.push_back({extent.length <= shape.getLength(), getSchedule(ScheduleKind::Row, shape)});
     if (fewLines)
       break;
@@ -181,10 +202,13 @@ TileRules::Shape TileRules::getColumnShape(int columns, int columnLanes) const {
     shape.warps /= 2;
     shape.threads /= 2;
   }
-  return shape;
+  return relieveRegisters(shape);
 }
 
 SmallVector<Choice> TileRules::chooseAcrossLines() const {
+  // This is rare: only where folding has removed the collectives that the region was made for.
+  if (phases.getCollectives().empty())
+    return vector ? SmallVector<Choice>() : chooseAlongLines();
   int columns = vector ? std::min(width, floorToPowerOfTwo(8 / stateWords)) : 1;
   Int inner = host(fused.getSizes()[phases.lineDimensions.back()]) / columns;
   int rows = std::max(elements / columns, 1);

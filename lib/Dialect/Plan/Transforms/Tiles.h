@@ -19,7 +19,7 @@ public:
   TileRules(FusedOp fused, const Phases &phases, bool vector, const Architecture &target,
             const KernelChooseVariantsOptions &options, Emitter &host);
 
-  // Each list is in order of preference, and its last entry suits any size.
+  // Each list is in order of preference, and the last entry of a strided one suits any size.
 
   /// For a region whose neighbours in memory are in one line.
   llvm::SmallVector<Choice> chooseAlongLines() const;
@@ -37,6 +37,8 @@ private:
   void measure();
   Shape getRowShape(int vectors, int run, int mostThreads) const;
   Shape getColumnShape(int columns, int columnLanes) const;
+  int64_t estimateRegisters(const Shape &shape) const;
+  Shape relieveRegisters(Shape shape) const;
   bool fitsSharedMemory(const Shape &shape) const;
   ScheduleAttr getSchedule(ScheduleKind kind, const Shape &shape) const;
   bool needsOneSweep() const { return phases.size() == 1; }
@@ -55,6 +57,8 @@ private:
   int stateWords = 0, allStateWords = 0;
   /// The most elements for a thread, the elements of a vector, and the most threads for a block.
   int elements = 1, width = 1, threads = 0;
+  /// The most elements that unrolling and the options allow.
+  int elementLimit = 1;
   int64_t busyThreads = 0;
 };
 
