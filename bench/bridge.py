@@ -67,7 +67,13 @@ class Binding:
     ) -> None:
         self._operands = [*arguments, *results]
         views = [
-            _Tensor(t.data_ptr(), TYPES.index(t.dtype), t.dim(), _integers(t.shape), _integers(t.stride()))
+            _Tensor(
+                t.data_ptr(),
+                TYPES.index(t.dtype),
+                t.dim(),
+                _integers(t.shape),
+                _integers(t.stride()),
+            )
             for t in self._operands
         ]
         self._handle = ctypes.c_void_p()

@@ -35,7 +35,8 @@ int cumsum_f32(void *scratch, size_t bytes, const float *in, float *out, int cou
 }
 
 int ema(void *scratch, size_t bytes, const float *in, float *out, int count) {
-  return cub::DeviceScan::InclusiveScan(scratch, bytes, thrust::make_transform_iterator(in, ToStep{}),
-                                        thrust::make_transform_output_iterator(out, FromStep{}), ComposeSteps{}, count);
+  return cub::DeviceScan::InclusiveScan(
+      scratch, bytes, thrust::make_transform_iterator(in, ToStep{}),
+      thrust::make_transform_output_iterator(out, FromStep{}), ComposeSteps{}, count);
 }
 }

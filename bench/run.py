@@ -56,8 +56,16 @@ def time_cub(workload: Workload, x: Tensor, wanted: Tensor) -> float | None:
     if scan is None:
         return None
     scratch, out = torch.empty(64 << 20, dtype=torch.uint8, device="cuda"), torch.empty_like(x)
-    scan.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int)
-    time = microseconds(lambda: scan(scratch.data_ptr(), len(scratch), x.data_ptr(), out.data_ptr(), len(x)))
+    scan.argtypes = (
+        ctypes.c_void_p,
+        ctypes.c_size_t,
+        ctypes.c_void_p,
+        ctypes.c_void_p,
+        ctypes.c_int,
+    )
+    time = microseconds(
+        lambda: scan(scratch.data_ptr(), len(scratch), x.data_ptr(), out.data_ptr(), len(x))
+    )
     if not relative_error(out, wanted) < 1e-3:
         raise RuntimeError(f"CUB's {workload.name} is wrong, so its time means nothing")
     return time
@@ -79,11 +87,15 @@ def measure(workload: Workload, tilings: Sequence[Tiles], with_cub: bool) -> boo
     inputs = workload.make_inputs()
     wanted = workload.reference(*(x.double() if x.is_floating_point() else x for x in inputs))
     results = [
-        torch.empty(w.shape, device="cuda", dtype=inputs[0].dtype if w.is_floating_point() else w.dtype)
+        torch.empty(
+            w.shape, device="cuda", dtype=inputs[0].dtype if w.is_floating_point() else w.dtype
+        )
         for w in wanted
     ]
     moved = sum(x.nbytes for x in inputs)
-    moved += sum(int((~w.isnan()).sum()) * r.element_size() for w, r in zip(wanted, results, strict=True))
+    moved += sum(
+        int((~w.isnan()).sum()) * r.element_size() for w, r in zip(wanted, results, strict=True)
+    )
     source = torch.randint(256, (moved // 2 // 4096 * 4096,), dtype=torch.uint8, device="cuda")
     copy = microseconds(functools.partial(torch.empty_like(source).copy_, source))
     cub = time_cub(workload, inputs[0], wanted[0]) if with_cub else None
@@ -125,7 +137,10 @@ def main() -> int:
     print(torch.cuda.get_device_name())
     print("| workload | MiB | copy µs | µs | of copy | CUB, of copy | error | launches | bits |")
     print("|---" * 9 + "|")
-    right = [measure(known[name], options.tiles or [Tiles()], not options.no_cub) for name in options.names or known]
+    right = [
+        measure(known[name], options.tiles or [Tiles()], not options.no_cub)
+        for name in options.names or known
+    ]
     return 0 if all(right) else 1
 
 

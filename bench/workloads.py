@@ -54,7 +54,9 @@ def _top_p(x: Tensor) -> Sequence[Tensor]:
     p = x.softmax(1)
     before = p.cumsum(1) - p
     # Within rounding of the threshold either answer is right, and NaN says so.
-    return [torch.where(before > 0.9, -torch.inf, x).masked_fill((before - 0.9).abs() < 1e-5, torch.nan)]
+    return [
+        torch.where(before > 0.9, -torch.inf, x).masked_fill((before - 0.9).abs() < 1e-5, torch.nan)
+    ]
 
 
 def _drawdown(r: Tensor) -> Sequence[Tensor]:
@@ -80,13 +82,21 @@ WORKLOADS = (
     Workload("cumsum_i32", lambda: [(normal(2**28) * 100).int()], lambda x: [x.cumsum(0).int()], 0),
     Workload("cumsum_f32", lambda: [normal(2**28)], lambda x: [x.cumsum(0)]),
     Workload("cumsum_rows", lambda: [normal(32768, 4096)], lambda x: [x.cumsum(1)]),
-    Workload("cumsum_cols", lambda: [normal(2**20, 128)], lambda x: [recurrence(torch.ones_like(x), x, 0)]),
+    Workload(
+        "cumsum_cols",
+        lambda: [normal(2**20, 128)],
+        lambda x: [recurrence(torch.ones_like(x), x, 0)],
+    ),
     Workload(
         "segmented",
         lambda: [normal(2**27), uniform(2**27) < 1e-3],
         lambda x, flags: [recurrence((~flags).double(), x, 0)],
     ),
-    Workload("ema", lambda: [normal(2**27)], lambda x: [recurrence(torch.full_like(x, 0.99), 0.01 * x, 0)]),
+    Workload(
+        "ema",
+        lambda: [normal(2**27)],
+        lambda x: [recurrence(torch.full_like(x, 0.99), 0.01 * x, 0)],
+    ),
     Workload(
         "linrec_inner",
         lambda: [uniform(8, 1536, 8192), normal(8, 1536, 8192)],
@@ -98,7 +108,9 @@ WORKLOADS = (
         lambda g, c: [recurrence(1 - g.sigmoid(), g.sigmoid() * c, 1)],
         HALF_TOLERANCE,
     ),
-    Workload("gae", lambda: [*(normal(2048, 16384) for _ in range(3)), uniform(2048, 16384) < 0.01], _gae),
+    Workload(
+        "gae", lambda: [*(normal(2048, 16384) for _ in range(3)), uniform(2048, 16384) < 0.01], _gae
+    ),
     Workload("top_p", lambda: [(3 * normal(512, 128256)).sort(descending=True).values], _top_p, 0),
     Workload(
         "transmittance",
@@ -116,7 +128,11 @@ WORKLOADS = (
     ),
     Workload(
         "add_rmsnorm",
-        lambda: [normal(32768, 4096, dtype=HALF), normal(32768, 4096, dtype=HALF), normal(4096, dtype=HALF)],
+        lambda: [
+            normal(32768, 4096, dtype=HALF),
+            normal(32768, 4096, dtype=HALF),
+            normal(4096, dtype=HALF),
+        ],
         _add_rmsnorm,
         HALF_TOLERANCE,
     ),
@@ -125,15 +141,25 @@ WORKLOADS = (
 
 # Shapes on which a schedule for ordinary ones would leave most of the chip idle.
 AWKWARD_SHAPES = (
-    Workload("rows_of_3", lambda: [normal(2**25, 3)], lambda x: [x.cumsum(1)], example="cumsum_rows"),
-    Workload("three_rows", lambda: [normal(3, 2**25)], lambda x: [x.cumsum(1)], example="cumsum_rows"),
+    Workload(
+        "rows_of_3", lambda: [normal(2**25, 3)], lambda x: [x.cumsum(1)], example="cumsum_rows"
+    ),
+    Workload(
+        "three_rows", lambda: [normal(3, 2**25)], lambda x: [x.cumsum(1)], example="cumsum_rows"
+    ),
     Workload(
         "four_columns",
         lambda: [normal(2**25, 4)],
         lambda x: [x.T.contiguous().cumsum(1).T],
         example="cumsum_cols",
     ),
-    Workload("odd_length", lambda: [normal(2**27 + 1)], lambda x: [x.cumsum(0)], example="cumsum_f32"),
-    Workload("misaligned", lambda: [normal(2**27 + 1)[1:]], lambda x: [x.cumsum(0)], example="cumsum_f32"),
-    Workload("odd_rows", lambda: [normal(2**17, 1185)], lambda x: [x.cumsum(1)], example="cumsum_rows"),
+    Workload(
+        "odd_length", lambda: [normal(2**27 + 1)], lambda x: [x.cumsum(0)], example="cumsum_f32"
+    ),
+    Workload(
+        "misaligned", lambda: [normal(2**27 + 1)[1:]], lambda x: [x.cumsum(0)], example="cumsum_f32"
+    ),
+    Workload(
+        "odd_rows", lambda: [normal(2**17, 1185)], lambda x: [x.cumsum(1)], example="cumsum_rows"
+    ),
 )

@@ -85,12 +85,16 @@ bool looksLikeArtifact(std::string_view bytes) { return bytes.starts_with(magic.
 std::string writeArtifact(const ArtifactT &artifact) {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(Artifact::Pack(builder, &artifact));
-  std::string_view body(reinterpret_cast<const char *>(builder.GetBufferPointer()), builder.GetSize());
+  std::string_view body(reinterpret_cast<const char *>(builder.GetBufferPointer()),
+                        builder.GetSize());
   Header header{currentVersion, body.size(), getChecksum(body)};
-  return std::string(magic).append(reinterpret_cast<const char *>(&header), sizeof header).append(body);
+  return std::string(magic)
+      .append(reinterpret_cast<const char *>(&header), sizeof header)
+      .append(body);
 }
 
-Result<std::shared_ptr<const ArtifactT>> readArtifact(std::string_view bytes, std::string_view name) {
+Result<std::shared_ptr<const ArtifactT>> readArtifact(std::string_view bytes,
+                                                      std::string_view name) {
   auto refuse = [&](const auto &...cause) {
     return invalidInput("artifact '", name, "' ", cause..., "; compile it again");
   };
@@ -101,7 +105,8 @@ Result<std::shared_ptr<const ArtifactT>> readArtifact(std::string_view bytes, st
     return refuse("does not start as an artifact does");
   std::memcpy(&header, bytes.data() + magic.size(), sizeof header);
   if (header.version != currentVersion)
-    return refuse("has format version ", header.version, ", and this runtime reads version ", currentVersion);
+    return refuse("has format version ", header.version, ", and this runtime reads version ",
+                  currentVersion);
   std::string_view body = bytes.substr(magic.size() + sizeof header);
   if (body.size() < header.bytes)
     return refuse("is cut short");

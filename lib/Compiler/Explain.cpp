@@ -71,7 +71,9 @@ static std::string describeTraffic(plan::FusedOp fused) {
     ops.clear();
     DenseSet<Operation *> done;
     for (int phase = 0; phase < phases.size(); ++phase) {
-      ops.append(phases.getSlice(phases.getGoals(phase), [&](Operation *op) { return phases.isPerLine(op) && done.contains(op); }));
+      ops.append(phases.getSlice(phases.getGoals(phase), [&](Operation *op) {
+        return phases.isPerLine(op) && done.contains(op);
+      }));
       done.insert_range(ops);
     }
   }
@@ -83,39 +85,47 @@ static std::string describeTraffic(plan::FusedOp fused) {
       continue;
     isExact &= view.has_value();
     bool loads = op->getNumResults() > 0;
-    (loads ? reads : writes).add(fused, getByteSize((loads ? op->getResult(0) : op->getOperand(0)).getType()), [&](size_t d) {
-      if (view)
-        return !plan::isConstantZero(view->strides[d].get());
-      return !phases.isPerLine(op) || !llvm::is_contained(fused.getAxes(), d);
-    });
+    (loads ? reads : writes)
+        .add(fused, getByteSize((loads ? op->getResult(0) : op->getOperand(0)).getType()),
+             [&](size_t d) {
+               if (view)
+                 return !plan::isConstantZero(view->strides[d].get());
+               return !phases.isPerLine(op) || !llvm::is_contained(fused.getAxes(), d);
+             });
   }
-  return concatenate(isExact ? "" : "at most ", reads.describe(), " bytes read and ", writes.describe(), " written");
+  return concatenate(isExact ? "" : "at most ", reads.describe(), " bytes read and ",
+                     writes.describe(), " written");
 }
 
 static std::string describeLaunch(plan::LaunchOp launch, const SymbolTable &symbols) {
-  plan::FusedOp fused = *symbols.lookup<func::FuncOp>(launch.getKernel()).getOps<plan::FusedOp>().begin();
+  plan::FusedOp fused =
+      *symbols.lookup<func::FuncOp>(launch.getKernel()).getOps<plan::FusedOp>().begin();
   plan::TileAttr tile = fused.getSchedule()->getTile();
   SmallVector<std::string> sizes;
   for (auto [d, size] : llvm::enumerate(fused.getSizes())) {
     std::optional<int64_t> known = getConstantIntValue(size);
     sizes.push_back(known ? std::to_string(*known) : "n" + std::to_string(d));
   }
-  return concatenate(launch.getKernel().str(), ": ", plan::getName(launch.getSchedule()), " over [", llvm::join(sizes, ", "), "], ",
-                     tile.getVector() ? "packed" : "any strides", ", tiles of ", tile.getLines(), " x ", tile.getLength(), "; ",
-                     describeTraffic(fused), "; ", ParameterLayout(launch.getParameters().getTypes()).getBytes(), " parameter bytes");
+  return concatenate(
+      launch.getKernel().str(), ": ", plan::getName(launch.getSchedule()), " over [",
+      llvm::join(sizes, ", "), "], ", tile.getVector() ? "packed" : "any strides", ", tiles of ",
+      tile.getLines(), " x ", tile.getLength(), "; ", describeTraffic(fused), "; ",
+      ParameterLayout(launch.getParameters().getTypes()).getBytes(), " parameter bytes");
 }
 
 std::string explainPlan(plan::ProgramOp program, const SymbolTable &symbols) {
   auto steps = llvm::to_vector(program.getOps<plan::StepOp>());
-  std::string text = concatenate("'", program.getName().str(), "' runs in ", steps.size(),
-                                 " step(s). Each takes the first variant that suits what is bound.\n");
+  std::string text =
+      concatenate("'", program.getName().str(), "' runs in ", steps.size(),
+                  " step(s). Each takes the first variant that suits what is bound.\n");
   for (auto [number, step] : llvm::enumerate(steps)) {
     text += concatenate("step ", number, " fuses ", describeLines(step.getLoc()), "\n");
     if (auto reason = step->getAttrOfType<StringAttr>(plan::reasonAttrName))
       text += concatenate("  not fused with an earlier step: ", reason.str(), "\n");
     for (plan::VariantOp variant : step.getOps<plan::VariantOp>())
       for (plan::LaunchOp launch : variant.getOps<plan::LaunchOp>())
-        text += concatenate(launch->getPrevNode() ? "     then " : "  variant ", describeLaunch(launch, symbols), "\n");
+        text += concatenate(launch->getPrevNode() ? "     then " : "  variant ",
+                            describeLaunch(launch, symbols), "\n");
   }
   return text;
 }

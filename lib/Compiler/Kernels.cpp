@@ -13,7 +13,8 @@ using namespace mlir;
 
 namespace kernelfuse {
 
-std::unique_ptr<LinkedModule> lowerKernels(const SymbolTable &symbols, ArrayRef<std::string> kernels) {
+std::unique_ptr<LinkedModule> lowerKernels(const SymbolTable &symbols,
+                                           ArrayRef<std::string> kernels) {
   SetVector<Operation *> needed;
   for (const std::string &name : kernels)
     needed.insert(symbols.lookup(name));
@@ -31,16 +32,20 @@ std::unique_ptr<LinkedModule> lowerKernels(const SymbolTable &symbols, ArrayRef<
   return failed(passes.run(*module)) ? nullptr : LinkedModule::translate(*module);
 }
 
-std::unique_ptr<Backend> finishModule(LinkedModule &linked, const ModuleTarget &target, ArrayRef<File> libraries, MathLibrary math) {
+std::unique_ptr<Backend> finishModule(LinkedModule &linked, const ModuleTarget &target,
+                                      ArrayRef<File> libraries, MathLibrary math) {
   auto backend = std::make_unique<Backend>(*linked.module, *target.architecture);
   bool onHost = math == MathLibrary::Host;
   if (failed(linked.link(libraries)) || (!onHost && failed(linked.linkLibdevice())))
     return nullptr;
   backend->optimize();
-  bool sound = succeeded(linked.verify([&](StringRef name) { return onHost ? findHostMath(name) != nullptr : isProvidedByDriver(name); }));
+  bool sound = succeeded(linked.verify([&](StringRef name) {
+    return onHost ? findHostMath(name) != nullptr : isProvidedByDriver(name);
+  }));
   for (const llvm::Function &kernel : llvm::make_filter_range(*linked.module, isKernel))
     if (int64_t bytes = getParameterLayout(kernel).getBytes(); bytes > target.budget) {
-      emitError(linked.locate(kernel), describeExcess("kernel '" + kernel.getName().str() + "'", bytes, target.budget));
+      emitError(linked.locate(kernel),
+                describeExcess("kernel '" + kernel.getName().str() + "'", bytes, target.budget));
       sound = false;
     }
   return sound && !linked.hasFailed() ? std::move(backend) : nullptr;

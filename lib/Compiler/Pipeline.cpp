@@ -27,15 +27,18 @@ namespace kernelfuse {
 
 namespace {
 struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
-  Option<std::string> arch{*this, "arch", llvm::cl::desc("Target architecture; by default the module's, or sm_90")};
-  Option<int64_t> budget{*this, "param-budget", llvm::cl::desc("Bytes of parameters that a kernel may take")};
+  Option<std::string> arch{
+      *this, "arch", llvm::cl::desc("Target architecture; by default the module's, or sm_90")};
+  Option<int64_t> budget{*this, "param-budget",
+                         llvm::cl::desc("Bytes of parameters that a kernel may take")};
 };
 } // namespace
 
 void registerDialects(DialectRegistry &registry) {
-  registry.insert<kernel::KernelDialect, plan::PlanDialect, block::BlockDialect, arith::ArithDialect,
-                  cf::ControlFlowDialect, func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
-                  math::MathDialect, NVVM::NVVMDialect, scf::SCFDialect, tensor::TensorDialect>();
+  registry
+      .insert<kernel::KernelDialect, plan::PlanDialect, block::BlockDialect, arith::ArithDialect,
+              cf::ControlFlowDialect, func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
+              math::MathDialect, NVVM::NVVMDialect, scf::SCFDialect, tensor::TensorDialect>();
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   registerNVVMDialectTranslation(registry);
@@ -43,7 +46,8 @@ void registerDialects(DialectRegistry &registry) {
 
 bool verifiesEachPass() { return std::getenv("KERNELFUSE_VERIFY_EACH") != nullptr; }
 
-void addPlanningPasses(OpPassManager &passes, const KernelFuseOpsOptions &target, const KernelChooseVariantsOptions &tiles) {
+void addPlanningPasses(OpPassManager &passes, const KernelFuseOpsOptions &target,
+                       const KernelChooseVariantsOptions &tiles) {
   passes.addPass(createKernelFuseOps(target));
   passes.addPass(createCSEPass());
   passes.addPass(createKernelContractArithmetic());

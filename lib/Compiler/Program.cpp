@@ -36,8 +36,9 @@ struct Program::State {
   Result<std::string> emitArtifact();
 };
 
-static Result<std::string> emitModule(Session &session, LinkedModule *linked, const ModuleTarget &target,
-                                      ArrayRef<File> libraries, OutputKind kind) {
+static Result<std::string> emitModule(Session &session, LinkedModule *linked,
+                                      const ModuleTarget &target, ArrayRef<File> libraries,
+                                      OutputKind kind) {
   std::unique_ptr<Backend> backend = linked ? finishModule(*linked, target, libraries) : nullptr;
   if (!backend)
     return session.takeErrors();
@@ -62,10 +63,12 @@ static Result<std::string> emitModule(Session &session, LinkedModule *linked, co
 /// library or the lack of libdevice can make it fail.
 Status Program::State::verifyLinks() {
   auto isExtern = [](func::FuncOp function) { return function.isExternal(); };
-  if (options.libraries.empty() && llvm::none_of(module->getOps<func::FuncOp>(), isExtern) && !findLibdevice().empty())
+  if (options.libraries.empty() && llvm::none_of(module->getOps<func::FuncOp>(), isExtern) &&
+      !findLibdevice().empty())
     return {};
   std::unique_ptr<LinkedModule> linked = lowerKernels(*symbols, getRepresentativeKernels(*module));
-  return linked && finishModule(*linked, target, options.libraries) ? Status() : session.takeErrors();
+  return linked && finishModule(*linked, target, options.libraries) ? Status()
+                                                                    : session.takeErrors();
 }
 
 Result<KernelImage> Program::State::compileForSimulator(const std::string &kernel) {
@@ -81,7 +84,8 @@ Result<KernelImage> Program::State::compileForSimulator(const std::string &kerne
 
 Result<KernelImage> Program::State::compileForGpu(const std::string &kernel, bool needsCubin) {
   std::scoped_lock lock(compiling);
-  KERNELFUSE_LET(ptx, emitModule(session, lowerKernels(*symbols, kernel).get(), target, options.libraries, OutputKind::Ptx));
+  KERNELFUSE_LET(ptx, emitModule(session, lowerKernels(*symbols, kernel).get(), target,
+                                 options.libraries, OutputKind::Ptx));
   KernelImage image{kernel, target.architecture->capability, std::move(ptx), {}, {}};
   Result<std::vector<uint8_t>> cubin = assemble(image.ptx, *target.architecture, {&kernel, 1});
   // Where there is a GPU and no toolkit, the driver assembles the PTX.
@@ -93,7 +97,8 @@ Result<KernelImage> Program::State::compileForGpu(const std::string &kernel, boo
 }
 
 static std::unique_ptr<format::FileT> store(const File &file) {
-  return std::make_unique<format::FileT>(format::FileT{{}, file.name, {file.contents.begin(), file.contents.end()}});
+  return std::make_unique<format::FileT>(
+      format::FileT{{}, file.name, {file.contents.begin(), file.contents.end()}});
 }
 
 Result<std::string> Program::State::emitArtifact() {
@@ -105,7 +110,8 @@ Result<std::string> Program::State::emitArtifact() {
     artifact.libraries.push_back(store(library));
   for (const auto &kernel : plan->kernels) {
     KERNELFUSE_LET(image, compileForGpu(kernel->name, /*needsCubin=*/true));
-    artifact.images.push_back(std::make_unique<format::ImageT>(format::ImageT{{}, std::move(image.ptx), std::move(image.cubin)}));
+    artifact.images.push_back(std::make_unique<format::ImageT>(
+        format::ImageT{{}, std::move(image.ptx), std::move(image.cubin)}));
   }
   std::scoped_lock lock(compiling);
   artifact.plan = translatePlan(getProgram());
@@ -142,7 +148,8 @@ std::shared_ptr<const format::PlanT> Program::getPlan() const { return state->pl
 std::shared_ptr<Executable> Program::load(std::shared_ptr<Device> device) const {
   auto images = [state = state, isGpu = device->getCapability() > 0](uint32_t index) {
     const std::string &kernel = state->plan->kernels[index]->name;
-    return isGpu ? state->compileForGpu(kernel, /*needsCubin=*/false) : state->compileForSimulator(kernel);
+    return isGpu ? state->compileForGpu(kernel, /*needsCubin=*/false)
+                 : state->compileForSimulator(kernel);
   };
   return std::make_shared<Executable>(std::move(device), state->plan, std::move(images));
 }
@@ -154,7 +161,8 @@ Result<std::string> Program::emit(OutputKind kind) const {
   for (const auto &kernel : state->plan->kernels)
     kernels.push_back(kernel->name);
   std::scoped_lock lock(state->compiling);
-  return emitModule(state->session, lowerKernels(*state->symbols, kernels).get(), state->target, state->options.libraries, kind);
+  return emitModule(state->session, lowerKernels(*state->symbols, kernels).get(), state->target,
+                    state->options.libraries, kind);
 }
 
 std::string Program::explain() const {
@@ -162,17 +170,21 @@ std::string Program::explain() const {
   return explainPlan(state->getProgram(), *state->symbols);
 }
 
-Result<std::string> compileLLVM(const File &source, const CompileOptions &options, OutputKind kind) {
+Result<std::string> compileLLVM(const File &source, const CompileOptions &options,
+                                OutputKind kind) {
   KERNELFUSE_TRY(checkOptions(options));
   Session session;
   std::unique_ptr<LinkedModule> linked = LinkedModule::read(session.context, source);
   if (linked && llvm::none_of(*linked->module, isKernel))
-    return Status(StatusCode::InvalidInput, source.name + ": error: there is no kernel here; define a ptx_kernel function");
-  ModuleTarget target{*Architecture::find(options.arch.empty() ? defaultArchitecture : options.arch),
-                      *resolveBudget(options.parameterBudget)};
+    return Status(StatusCode::InvalidInput,
+                  source.name + ": error: there is no kernel here; define a ptx_kernel function");
+  ModuleTarget target{
+      *Architecture::find(options.arch.empty() ? defaultArchitecture : options.arch),
+      *resolveBudget(options.parameterBudget)};
   KERNELFUSE_LET(output, emitModule(session, linked.get(), target, options.libraries, kind));
   if (kind == OutputKind::Artifact)
-    return invalidInput("LLVM IR has no plan, so it cannot become an artifact; use --emit ptx, cubin or llvm");
+    return invalidInput(
+        "LLVM IR has no plan, so it cannot become an artifact; use --emit ptx, cubin or llvm");
   return output;
 }
 

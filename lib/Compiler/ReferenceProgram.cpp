@@ -19,7 +19,8 @@ struct ReferenceProgram::State {
   std::shared_ptr<const format::PlanT> signature;
 };
 
-Result<ReferenceProgram> ReferenceProgram::compile(const File &source, const CompileOptions &options) {
+Result<ReferenceProgram> ReferenceProgram::compile(const File &source,
+                                                   const CompileOptions &options) {
   KERNELFUSE_TRY(checkOptions(options));
   ReferenceProgram program;
   program.state = std::make_shared<State>();
@@ -40,7 +41,9 @@ Result<ReferenceProgram> ReferenceProgram::compile(const File &source, const Com
   return program;
 }
 
-std::shared_ptr<const format::PlanT> ReferenceProgram::getSignature() const { return state->signature; }
+std::shared_ptr<const format::PlanT> ReferenceProgram::getSignature() const {
+  return state->signature;
+}
 
 Result<std::vector<OwnedTensor>> ReferenceProgram::run(std::span<const Tensor> arguments) const {
   KERNELFUSE_TRY(checkArguments(*state->signature, arguments));

@@ -26,7 +26,8 @@ Session::Session() : context(MLIRContext::Threading::DISABLED) {
       return;
     auto add = [&](const Diagnostic &line, StringRef severity) {
       std::string place = describePlace(line.getLocation());
-      errors += concatenate(errors.empty() ? "" : "\n", place, place.empty() ? "" : ": ", severity.str(), ": ", line.str());
+      errors += concatenate(errors.empty() ? "" : "\n", place, place.empty() ? "" : ": ",
+                            severity.str(), ": ", line.str());
     };
     add(diagnostic, "error");
     for (const Diagnostic &note : diagnostic.getNotes())
@@ -36,7 +37,8 @@ Session::Session() : context(MLIRContext::Threading::DISABLED) {
 
 Status Session::takeErrors() { return {StatusCode::InvalidInput, std::exchange(errors, {})}; }
 
-/// MLIR's parser recurses for each bracket, so deep nesting is refused before it can overflow the stack.
+/// MLIR's parser recurses for each bracket, so deep nesting is refused before it can overflow the
+/// stack.
 static Status checkNesting(StringRef text, const std::string &name) {
   int64_t depth = 0, line = 1;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -51,8 +53,9 @@ static Status checkNesting(StringRef text, const std::string &name) {
     } else if (StringRef(")]}>").contains(c)) {
       depth = std::max<int64_t>(depth - 1, 0);
     } else if (StringRef("([{<").contains(c) && ++depth > maxNesting) {
-      return {StatusCode::InvalidInput, concatenate(name, ":", line, ": error: brackets nest deeper than the limit of ",
-                                                    maxNesting, "; flatten the program")};
+      return {StatusCode::InvalidInput,
+              concatenate(name, ":", line, ": error: brackets nest deeper than the limit of ",
+                          maxNesting, "; flatten the program")};
     }
     line += c == '\n';
   }
@@ -61,19 +64,25 @@ static Status checkNesting(StringRef text, const std::string &name) {
 
 static Status selectEntry(ModuleOp module, const std::string &name, const std::string &entry) {
   SmallVector<func::FuncOp> programs = kernel::getPrograms(module);
-  auto names = llvm::map_to_vector(programs, [](func::FuncOp program) { return program.getName(); });
+  auto names =
+      llvm::map_to_vector(programs, [](func::FuncOp program) { return program.getName(); });
   if (programs.empty())
-    return {StatusCode::InvalidInput, name + ": error: there is no program here; write a public func.func with a body"};
+    return {StatusCode::InvalidInput,
+            name + ": error: there is no program here; write a public func.func with a body"};
   if (entry.empty() ? programs.size() > 1 : !llvm::is_contained(names, entry))
     return {StatusCode::InvalidInput,
-            concatenate(name, ": error: ", entry.empty() ? "there are several programs" : "no program is named '" + entry + "'",
+            concatenate(name, ": error: ",
+                        entry.empty() ? "there are several programs"
+                                      : "no program is named '" + entry + "'",
                         "; choose one with --entry: ", llvm::join(names, ", "))};
   StringRef chosen = entry.empty() ? names.front() : StringRef(entry);
   for (Operation &op : module.getOps()) {
     auto function = dyn_cast<func::FuncOp>(op);
     if (!function)
-      return {StatusCode::InvalidInput, concatenate(describePlace(op.getLoc()), ": error: '", op.getName().getStringRef().str(),
-                                                    "' is not supported here; a program's module holds only func.func")};
+      return {StatusCode::InvalidInput,
+              concatenate(describePlace(op.getLoc()), ": error: '",
+                          op.getName().getStringRef().str(),
+                          "' is not supported here; a program's module holds only func.func")};
     if (function.getName() != chosen)
       function.setPrivate();
   }
@@ -84,7 +93,8 @@ Result<OwningOpRef<ModuleOp>> Session::read(const File &source, const std::strin
   StringRef text = source.contents;
   text.consume_front("\xEF\xBB\xBF");
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
-    return Status(StatusCode::InvalidInput, source.name + ": error: this file is UTF-16; save it as UTF-8");
+    return Status(StatusCode::InvalidInput,
+                  source.name + ": error: this file is UTF-16; save it as UTF-8");
   if (!isBytecode(llvm::MemoryBufferRef(text, source.name)))
     KERNELFUSE_TRY(checkNesting(text, source.name));
   OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(text, &context, source.name);

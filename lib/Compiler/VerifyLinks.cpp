@@ -28,14 +28,16 @@ struct VerifyLinks : impl::KernelVerifyLinksBase<VerifyLinks> {
     for (const std::string &path : libraries) {
       auto buffer = llvm::MemoryBuffer::getFile(path);
       if (!buffer)
-        return emitError(copy.getLoc()) << "cannot read '" << path << "': " << buffer.getError().message();
+        return emitError(copy.getLoc())
+               << "cannot read '" << path << "': " << buffer.getError().message();
       files.push_back({path, (*buffer)->getBuffer().str()});
     }
     PassManager passes(&getContext());
     addPlanningPasses(passes);
     if (failed(passes.run(copy)))
       return failure();
-    std::unique_ptr<LinkedModule> linked = lowerKernels(SymbolTable(copy), getRepresentativeKernels(copy));
+    std::unique_ptr<LinkedModule> linked =
+        lowerKernels(SymbolTable(copy), getRepresentativeKernels(copy));
     return success(linked && finishModule(*linked, *ModuleTarget::get(copy), files));
   }
 

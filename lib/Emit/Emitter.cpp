@@ -91,7 +91,7 @@ Values Emitter::zeros(TypeRange types) {
 Int Emitter::product(ValueRange factors) {
   Int result = i64(1);
   for (Value factor : factors)
-    result = (*this)(factor) * result;
+    result = (*this)(factor)*result;
   return result;
 }
 
@@ -101,7 +101,8 @@ Int Emitter::toBits(Value value) {
     return {*this, createOrFold<arith::IndexCastOp>(getI64Type(), value)};
   if (type.isInteger())
     return {*this, value};
-  return {*this, createOrFold<arith::BitcastOp>(getIntegerType(type.getIntOrFloatBitWidth()), value)};
+  return {*this,
+          createOrFold<arith::BitcastOp>(getIntegerType(type.getIntOrFloatBitWidth()), value)};
 }
 
 Value Emitter::fromBits(Int bits, Type type) {
@@ -136,7 +137,8 @@ void Emitter::ifThen(Int condition, function_ref<void()> then) {
   then();
 }
 
-Values Emitter::ifElse(Int condition, function_ref<Values()> then, function_ref<Values()> otherwise) {
+Values Emitter::ifElse(Int condition, function_ref<Values()> then,
+                       function_ref<Values()> otherwise) {
   if (std::optional<int64_t> known = condition.getConstant())
     return *known ? then() : otherwise();
   std::array<Region, 2> arms;
@@ -163,7 +165,8 @@ Values Emitter::loop(Int from, Int to, int64_t step, ValueRange carried,
   return scf::ForOp::create(*this, Value(from), Value(to), stride, carried, fill).getResults();
 }
 
-Values Emitter::retry(ValueRange carried, function_ref<Int(ValueRange)> again, function_ref<Values()> body) {
+Values Emitter::retry(ValueRange carried, function_ref<Int(ValueRange)> again,
+                      function_ref<Values()> body) {
   auto test = [&](OpBuilder &inner, Location, ValueRange values) {
     InsertionGuard guard(*this);
     setInsertionPointToEnd(inner.getInsertionBlock());

@@ -15,7 +15,8 @@ using namespace llvm;
 namespace kernelfuse {
 
 static Status toStatus(Error error, StringRef details = "") {
-  return makeError(StatusCode::DeviceFailure, "the code cannot run on this host: ", toString(std::move(error)), details.str());
+  return makeError(StatusCode::DeviceFailure,
+                   "the code cannot run on this host: ", toString(std::move(error)), details.str());
 }
 
 /// A 16-bit float travels in the low bits of a float's register.
@@ -28,7 +29,8 @@ static float narrow(Wide value) {
 }
 
 static float widenHalf(float half) {
-  return APFloat(APFloat::IEEEhalf(), APInt(16, std::bit_cast<uint32_t>(half) & 0xffff)).convertToFloat();
+  return APFloat(APFloat::IEEEhalf(), APInt(16, std::bit_cast<uint32_t>(half) & 0xffff))
+      .convertToFloat();
 }
 
 /// Conversions that the back end calls, and that older C runtimes lack.
@@ -43,7 +45,8 @@ static void addConversions(StringMap<void *> &symbols) {
 HostJit::HostJit() = default;
 HostJit::~HostJit() = default;
 
-Result<std::unique_ptr<HostJit>> HostJit::create(std::unique_ptr<LLVMContext> context, std::unique_ptr<Module> module,
+Result<std::unique_ptr<HostJit>> HostJit::create(std::unique_ptr<LLVMContext> context,
+                                                 std::unique_ptr<Module> module,
                                                  StringMap<void *> symbols) {
   static std::once_flag registered;
   std::call_once(registered, [] {
@@ -56,8 +59,10 @@ Result<std::unique_ptr<HostJit>> HostJit::create(std::unique_ptr<LLVMContext> co
   for (Function &function : code) {
     function.removeFnAttr("target-cpu");
     function.removeFnAttr("target-features");
-    if (function.isDeclaration() && function.getName().starts_with("llvm.nvvm.") && !function.use_empty())
-      return invalidInput("'", function.getName().str(), "' runs only on a GPU; use the device cuda");
+    if (function.isDeclaration() && function.getName().starts_with("llvm.nvvm.") &&
+        !function.use_empty())
+      return invalidInput("'", function.getName().str(),
+                          "' runs only on a GPU; use the device cuda");
     if (void *math = function.isDeclaration() ? findHostMath(function.getName()) : nullptr)
       symbols[function.getName()] = math;
     for (BasicBlock &block : function)
@@ -70,18 +75,22 @@ Result<std::unique_ptr<HostJit>> HostJit::create(std::unique_ptr<LLVMContext> co
   // run briefly, so compiling them quickly matters most.
   orc::JITTargetMachineBuilder target{Triple(sys::getProcessTriple())};
   target.setCodeGenOptLevel(CodeGenOptLevel::None);
-  Expected<std::unique_ptr<orc::LLJIT>> jit =
-      orc::LLJITBuilder().setJITTargetMachineBuilder(std::move(target)).setPlatformSetUp(orc::setUpInactivePlatform).create();
+  Expected<std::unique_ptr<orc::LLJIT>> jit = orc::LLJITBuilder()
+                                                  .setJITTargetMachineBuilder(std::move(target))
+                                                  .setPlatformSetUp(orc::setUpInactivePlatform)
+                                                  .create();
   if (!jit)
     return toStatus(jit.takeError());
   auto host = std::make_unique<HostJit>();
   host->jit = std::move(*jit);
-  host->jit->getExecutionSession().setErrorReporter(
-      [problems = &host->problems](Error error) { *problems += "\nnote: " + toString(std::move(error)); });
+  host->jit->getExecutionSession().setErrorReporter([problems = &host->problems](Error error) {
+    *problems += "\nnote: " + toString(std::move(error));
+  });
 
   orc::SymbolMap defined;
   for (const auto &[name, address] : symbols)
-    defined[host->jit->mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(address), JITSymbolFlags::Exported};
+    defined[host->jit->mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(address),
+                                                 JITSymbolFlags::Exported};
   code.setTargetTriple(host->jit->getTargetTriple());
   code.setDataLayout(host->jit->getDataLayout());
   if (Error error = host->jit->getMainJITDylib().define(orc::absoluteSymbols(std::move(defined))))

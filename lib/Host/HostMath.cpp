@@ -35,7 +35,9 @@ void *findHostMath(StringRef name) {
   static void *libm = dlopen("libm.so.6", RTLD_NOW | RTLD_LOCAL);
   void *found = libm ? dlsym(libm, name.str().c_str()) : nullptr;
   Dl_info owner{};
-  return found && dladdr(found, &owner) != 0 && StringRef(owner.dli_fname).contains("libm.so") ? found : nullptr;
+  return found && dladdr(found, &owner) != 0 && StringRef(owner.dli_fname).contains("libm.so")
+             ? found
+             : nullptr;
 }
 
 } // namespace kernelfuse

@@ -20,7 +20,9 @@ using namespace mlir;
 
 namespace kernelfuse {
 
-static std::vector<std::string> getLibdevicePaths() { return getToolkitPaths({"nvvm/libdevice/libdevice.10.bc"}); }
+static std::vector<std::string> getLibdevicePaths() {
+  return getToolkitPaths({"nvvm/libdevice/libdevice.10.bc"});
+}
 
 std::string findLibdevice() {
   for (const std::string &path : getLibdevicePaths())
@@ -31,17 +33,19 @@ std::string findLibdevice() {
 
 LinkedModule::LinkedModule(Location origin) : origin(origin) {
   // Without a handler, LLVM prints its diagnostics and exits on an error.
-  context->setDiagnosticHandlerCallBack([](const llvm::DiagnosticInfo *info, void *owner) {
-    if (info->getSeverity() != llvm::DS_Error)
-      return;
-    std::string text;
-    llvm::raw_string_ostream stream(text);
-    llvm::DiagnosticPrinterRawOStream printer(stream);
-    info->print(printer);
-    auto &self = *static_cast<LinkedModule *>(owner);
-    emitError(self.origin, StringRef(text).trim());
-    self.failed = true;
-  }, this);
+  context->setDiagnosticHandlerCallBack(
+      [](const llvm::DiagnosticInfo *info, void *owner) {
+        if (info->getSeverity() != llvm::DS_Error)
+          return;
+        std::string text;
+        llvm::raw_string_ostream stream(text);
+        llvm::DiagnosticPrinterRawOStream printer(stream);
+        info->print(printer);
+        auto &self = *static_cast<LinkedModule *>(owner);
+        emitError(self.origin, StringRef(text).trim());
+        self.failed = true;
+      },
+      this);
 }
 
 std::unique_ptr<LinkedModule> LinkedModule::translate(ModuleOp module) {
@@ -54,7 +58,8 @@ std::unique_ptr<LinkedModule> LinkedModule::translate(ModuleOp module) {
     if (auto address = dyn_cast<LLVM::AddressOfOp>(op))
       linked->uses.try_emplace(address.getGlobalName(), op->getLoc());
   });
-  linked->module = translateModuleToLLVMIR(module, *linked->context, "kernelfuse", /*disableVerification=*/true);
+  linked->module =
+      translateModuleToLLVMIR(module, *linked->context, "kernelfuse", /*disableVerification=*/true);
   return linked->module ? std::move(linked) : nullptr;
 }
 
@@ -67,7 +72,9 @@ std::unique_ptr<LinkedModule> LinkedModule::read(MLIRContext &context, const Fil
 std::unique_ptr<llvm::Module> LinkedModule::parse(const File &file) {
   StringRef contents = file.contents;
   contents.consume_front("\xEF\xBB\xBF");
-  auto at = [&](int line, int column) { return FileLineColLoc::get(origin.getContext(), file.name, line, column); };
+  auto at = [&](int line, int column) {
+    return FileLineColLoc::get(origin.getContext(), file.name, line, column);
+  };
   if (StringRef(file.name).ends_with(".ptx") || contents.starts_with("\177ELF")) {
     emitError(at(0, 0), "PTX and cubins cannot be read yet; give LLVM IR or bitcode");
     return nullptr;
@@ -75,7 +82,8 @@ std::unique_ptr<llvm::Module> LinkedModule::parse(const File &file) {
   llvm::SMDiagnostic error;
   std::unique_ptr<llvm::Module> parsed = llvm::parseIR({contents, file.name}, error, *context);
   if (!parsed) {
-    emitError(at(std::max(error.getLineNo(), 0), error.getColumnNo() + 1), "this is not LLVM IR or bitcode: " + error.getMessage());
+    emitError(at(std::max(error.getLineNo(), 0), error.getColumnNo() + 1),
+              "this is not LLVM IR or bitcode: " + error.getMessage());
     return nullptr;
   }
   llvm::StripDebugInfo(*parsed);
@@ -96,17 +104,20 @@ static std::string describe(llvm::Type *type) {
 LogicalResult LinkedModule::import(std::unique_ptr<llvm::Module> library) {
   for (const llvm::Function &declared : *module) {
     llvm::Function *defined = library->getFunction(declared.getName());
-    if (!declared.isDeclaration() || declared.use_empty() || !defined || defined->getFunctionType() == declared.getFunctionType())
+    if (!declared.isDeclaration() || declared.use_empty() || !defined ||
+        defined->getFunctionType() == declared.getFunctionType())
       continue;
     auto use = uses.find(declared.getName());
     emitError(use == uses.end() ? origin : use->second)
-        << "'" << declared.getName() << "' is called as " << describe(declared.getFunctionType()) << ", but its library has "
-        << describe(defined->getFunctionType()) << "; make the declaration agree";
+        << "'" << declared.getName() << "' is called as " << describe(declared.getFunctionType())
+        << ", but its library has " << describe(defined->getFunctionType())
+        << "; make the declaration agree";
     failed = true;
   }
   library->setTargetTriple(module->getTargetTriple());
   library->setDataLayout(module->getDataLayout());
-  return failure(failed || llvm::Linker::linkModules(*module, std::move(library), llvm::Linker::LinkOnlyNeeded));
+  return failure(failed || llvm::Linker::linkModules(*module, std::move(library),
+                                                     llvm::Linker::LinkOnlyNeeded));
 }
 
 LogicalResult LinkedModule::link(ArrayRef<File> libraries) {
@@ -138,7 +149,9 @@ LogicalResult LinkedModule::link(ArrayRef<File> libraries) {
 
 LogicalResult LinkedModule::linkLibdevice() {
   searched.insert(searched.begin(), "libdevice");
-  if (llvm::none_of(*module, [](llvm::Function &function) { return function.isDeclaration() && function.getName().starts_with("__nv_"); }))
+  if (llvm::none_of(*module, [](llvm::Function &function) {
+        return function.isDeclaration() && function.getName().starts_with("__nv_");
+      }))
     return success();
   std::string path = findLibdevice();
   if (path.empty()) {

@@ -12,7 +12,8 @@ namespace kernelfuse {
 
 bool isProvidedByDriver(StringRef name) {
   return llvm::is_contained({"vprintf", "vfprintf", "malloc", "free", "__assertfail", "__profile",
-                             "cudaGraphLaunch", "cudaGraphSetConditional"}, name);
+                             "cudaGraphLaunch", "cudaGraphSetConditional"},
+                            name);
 }
 
 Location LinkedModule::locate(const llvm::Function &function) const {
@@ -45,7 +46,8 @@ static bool needsDefinition(const llvm::GlobalValue &symbol) {
   constexpr unsigned sharedSpace = 3;
   const auto *function = dyn_cast<llvm::Function>(&symbol);
   // An extern in shared memory is the dynamic shared array, and no import.
-  return symbol.isDeclaration() && symbol.isConstantUsed() && symbol.getAddressSpace() != sharedSpace &&
+  return symbol.isDeclaration() && symbol.isConstantUsed() &&
+         symbol.getAddressSpace() != sharedSpace &&
          (!function || function->getIntrinsicID() == llvm::Intrinsic::not_intrinsic);
 }
 
@@ -60,12 +62,15 @@ LogicalResult LinkedModule::verify(function_ref<bool(StringRef)> isProvided) con
     auto use = uses.find(name);
     Location loc = kernel ? locate(*kernel) : origin;
     InFlightDiagnostic error = emitError(use == uses.end() ? loc : use->second);
-    error << (isa<llvm::Function>(symbol) ? "call to undefined function " : "use of undefined variable ") << quote(name);
+    error << (isa<llvm::Function>(symbol) ? "call to undefined function "
+                                          : "use of undefined variable ")
+          << quote(name);
     if (kernel)
       error.attachNote(loc) << "reached from kernel " << quote(kernel->getName());
     Diagnostic &remedy = error.attachNote(UnknownLoc::get(origin.getContext()));
     if (name.starts_with("__nv_") && !missingLibdevice.empty())
-      remedy << "it belongs to libdevice, which was not found; install the CUDA toolkit and set CUDA_HOME. Searched "
+      remedy << "it belongs to libdevice, which was not found; install the CUDA toolkit and set "
+                "CUDA_HOME. Searched "
              << llvm::join(missingLibdevice, ", ");
     else
       remedy << (searched.empty() ? "" : "searched " + llvm::join(searched, " and ") + "; ")

@@ -23,7 +23,8 @@ namespace kernelfuse::reference {
 namespace {
 class Outliner {
 public:
-  explicit Outliner(func::FuncOp program) : module(ModuleOp::create(program.getLoc())), symbols(*module) {
+  explicit Outliner(func::FuncOp program)
+      : module(ModuleOp::create(program.getLoc())), symbols(*module) {
     for (func::FuncOp function : program->getParentOfType<ModuleOp>().getOps<func::FuncOp>())
       if (function != program)
         symbols.insert(function.clone());
@@ -38,22 +39,26 @@ public:
   SmallVector<std::pair<StringRef, Function *>> wanted;
 
 private:
-  void add(Function &slot, Location loc, TypeRange takes, function_ref<Values(Emitter &, ValueRange)> compute);
+  void add(Function &slot, Location loc, TypeRange takes,
+           function_ref<Values(Emitter &, ValueRange)> compute);
   SymbolTable symbols;
 };
 } // namespace
 
-void Outliner::add(Function &slot, Location loc, TypeRange takes, function_ref<Values(Emitter &, ValueRange)> compute) {
+void Outliner::add(Function &slot, Location loc, TypeRange takes,
+                   function_ref<Values(Emitter &, ValueRange)> compute) {
   Type pointer = LLVM::LLVMPointerType::get(loc.getContext());
   auto function = func::FuncOp::create(loc, "reference." + std::to_string(wanted.size()),
                                        FunctionType::get(loc.getContext(), {pointer, pointer}, {}));
   Emitter e(loc, function.addEntryBlock());
   auto getSlot = [&](unsigned array, size_t index) {
-    return LLVM::GEPOp::create(e, pointer, e.getI64Type(), function.getArgument(array), ValueRange{e.i64(static_cast<int64_t>(index))});
+    return LLVM::GEPOp::create(e, pointer, e.getI64Type(), function.getArgument(array),
+                               ValueRange{e.i64(static_cast<int64_t>(index))});
   };
   Values inputs;
   for (auto [index, type] : llvm::enumerate(takes))
-    inputs.push_back(e.fromBits(e(LLVM::LoadOp::create(e, e.getI64Type(), getSlot(0, index))), type));
+    inputs.push_back(
+        e.fromBits(e(LLVM::LoadOp::create(e, e.getI64Type(), getSlot(0, index))), type));
   for (auto [index, value] : llvm::enumerate(compute(e, inputs)))
     LLVM::StoreOp::create(e, Value(e.toBits(value).toWidth(64)), getSlot(1, index));
   func::ReturnOp::create(e);
@@ -62,11 +67,12 @@ void Outliner::add(Function &slot, Location loc, TypeRange takes, function_ref<V
 
 void Outliner::outlineScalarOp(Operation *op, Body &body) {
   body.outside = llvm::to_vector(getUsedValues(op));
-  add(body.compute, op->getLoc(), ValueRange(body.outside).getTypes(), [&](Emitter &e, ValueRange inputs) {
-    IRMapping mapping;
-    mapping.map(body.outside, inputs);
-    return Values(e.clone(*op, mapping)->getResults());
-  });
+  add(body.compute, op->getLoc(), ValueRange(body.outside).getTypes(),
+      [&](Emitter &e, ValueRange inputs) {
+        IRMapping mapping;
+        mapping.map(body.outside, inputs);
+        return Values(e.clone(*op, mapping)->getResults());
+      });
 }
 
 void Outliner::outlineRegion(Operation *op, Body &body) {
@@ -81,7 +87,8 @@ void Outliner::outlineRegion(Operation *op, Body &body) {
     mapping.map(taken, inputs);
     for (Operation &inner : block.without_terminator())
       e.clone(inner, mapping);
-    return llvm::map_to_vector(block.back().getOperands(), [&](Value value) { return mapping.lookup(value); });
+    return llvm::map_to_vector(block.back().getOperands(),
+                               [&](Value value) { return mapping.lookup(value); });
   });
 }
 
@@ -101,14 +108,17 @@ void Outliner::outlineNamed(Operation *op, kernel::Combiner combiner, Body &body
   add(body.widen, loc, elements, convertTo(state));
   add(body.narrow, loc, state, convertTo(elements));
   add(body.identity, loc, {}, [&](Emitter &e, ValueRange) {
-    return llvm::map_to_vector(state, [&](Type type) -> Value { return e.constant(kernel::getIdentity(combiner, type)); });
+    return llvm::map_to_vector(
+        state, [&](Type type) -> Value { return e.constant(kernel::getIdentity(combiner, type)); });
   });
-  add(body.compute, loc, llvm::to_vector(llvm::concat<Type>(state, state)), [&](Emitter &e, ValueRange both) {
-    Values combined;
-    for (size_t i = 0; i < state.size(); ++i)
-      combined.push_back(kernel::buildNamedCombiner(e, loc, combiner, both[i], both[state.size() + i]));
-    return combined;
-  });
+  add(body.compute, loc, llvm::to_vector(llvm::concat<Type>(state, state)),
+      [&](Emitter &e, ValueRange both) {
+        Values combined;
+        for (size_t i = 0; i < state.size(); ++i)
+          combined.push_back(
+              kernel::buildNamedCombiner(e, loc, combiner, both[i], both[state.size() + i]));
+        return combined;
+      });
 }
 
 FailureOr<std::unique_ptr<Bodies>> Bodies::compile(func::FuncOp program, ArrayRef<File> libraries) {
@@ -121,7 +131,8 @@ FailureOr<std::unique_ptr<Bodies>> Bodies::compile(func::FuncOp program, ArrayRe
       outliner.outlineNamed(&op, named.getValue(), compiled->bodies[&op]);
     else if (isa<kernel::MapOp, kernel::ScanOp, kernel::ReduceOp, tensor::PadOp>(op))
       outliner.outlineRegion(&op, compiled->bodies[&op]);
-    else if (!isa<tensor::DimOp>(op) && llvm::none_of(op.getResultTypes(), llvm::IsaPred<TensorType>))
+    else if (!isa<tensor::DimOp>(op) &&
+             llvm::none_of(op.getResultTypes(), llvm::IsaPred<TensorType>))
       outliner.outlineScalarOp(&op, compiled->bodies[&op]);
   }
 
@@ -133,7 +144,8 @@ FailureOr<std::unique_ptr<Bodies>> Bodies::compile(func::FuncOp program, ArrayRe
   if (!linked || failed(linked->link(libraries)) || failed(linked->verify(findHostMath)))
     return failure();
 
-  Result<std::unique_ptr<HostJit>> code = HostJit::create(std::move(linked->context), std::move(linked->module));
+  Result<std::unique_ptr<HostJit>> code =
+      HostJit::create(std::move(linked->context), std::move(linked->module));
   if (!code.ok())
     return emitStatus(program.getLoc(), code.getStatus());
   compiled->code = std::move(*code);

@@ -22,7 +22,8 @@ struct Body {
 
 class Bodies {
 public:
-  static mlir::FailureOr<std::unique_ptr<Bodies>> compile(mlir::func::FuncOp program, llvm::ArrayRef<File> libraries);
+  static mlir::FailureOr<std::unique_ptr<Bodies>> compile(mlir::func::FuncOp program,
+                                                          llvm::ArrayRef<File> libraries);
   const Body &get(mlir::Operation *op) const { return bodies.at(op); }
 
 private:

@@ -65,7 +65,8 @@ static Result<Operands> prepare(Frame &frame, Op op, ArrayRef<int64_t> axes, Val
     Shape own = frame.get(init).shape;
     for (auto [d, stated] : llvm::enumerate(kernel::getShape(init.getType())))
       if (size_t at = shape.size() - own.size() + d; stated != 1 && own[d] != shape[at])
-        return refuse(op, "init has size ", own[d], " and the operands ", shape[at], " in dimension ", at, "; they must be equal");
+        return refuse(op, "init has size ", own[d], " and the operands ", shape[at],
+                      " in dimension ", at, "; they must be equal");
     all.init.push_back(frame.broadcast(init, shape));
   }
   for (OpResult result : op->getResults()) {
@@ -77,7 +78,8 @@ static Result<Operands> prepare(Frame &frame, Op op, ArrayRef<int64_t> axes, Val
 
 static Status runScan(Frame &frame, kernel::ScanOp scan) {
   int64_t axis = scan.getAxisAttr().getInt();
-  bool reverse = scan.getReverse(), exclusive = scan.getExclusive(), hasHeads = static_cast<bool>(scan.getHeads());
+  bool reverse = scan.getReverse(), exclusive = scan.getExclusive(),
+       hasHeads = static_cast<bool>(scan.getHeads());
   KERNELFUSE_LET(all, prepare(frame, scan, axis, scan.getHeads()));
   Tensor heads = hasHeads ? frame.broadcast(scan.getHeads(), all.shape) : Tensor();
   Accumulator state(frame, frame.bodies.get(scan), all.inputs.size());
@@ -112,7 +114,8 @@ static Status runReduce(Frame &frame, kernel::ReduceOp reduce) {
   for (int64_t axis : reduce.getAxes())
     within[axis] = all.shape[axis];
   bool isNamed = reduce.getCombiner().has_value();
-  if (!isNamed && all.init.empty() && llvm::is_contained(within, 0) && !llvm::is_contained(all.lines, 0))
+  if (!isNamed && all.init.empty() && llvm::is_contained(within, 0) &&
+      !llvm::is_contained(all.lines, 0))
     return refuse(reduce, "a reduction with a body has no elements here; give it init(...)");
   Accumulator state(frame, frame.bodies.get(reduce), all.inputs.size());
   forEachIndex(all.lines, [&](Index line) {

@@ -53,9 +53,11 @@ int64_t Frame::getIndex(OpFoldResult index) const {
 }
 
 Status Frame::define(OpResult result, OwnedTensor tensor) {
-  for (auto [d, stated, size] : llvm::enumerate(kernel::getShape(result.getType()), tensor.view.shape))
+  for (auto [d, stated, size] :
+       llvm::enumerate(kernel::getShape(result.getType()), tensor.view.shape))
     if (ShapedType::isStatic(stated) && stated != size)
-      return refuse(result.getOwner(), "dimension ", d, " has size ", size, ", but its type says ", stated);
+      return refuse(result.getOwner(), "dimension ", d, " has size ", size, ", but its type says ",
+                    stated);
   values[result] = std::move(tensor);
   return {};
 }
@@ -81,8 +83,9 @@ Result<Shape> Frame::getBroadcastShape(Operation *op, ValueRange operands) const
       if (stated == 1)
         continue;
       if (givenBy[at] && shape[at] != own[d])
-        return refuse(op, "operands ", *givenBy[at], " and ", number, " have sizes ", shape[at], " and ", own[d],
-                      " in dimension ", at, "; they must be equal, as only a static 1 broadcasts");
+        return refuse(op, "operands ", *givenBy[at], " and ", number, " have sizes ", shape[at],
+                      " and ", own[d], " in dimension ", at,
+                      "; they must be equal, as only a static 1 broadcasts");
       shape[at] = own[d];
       givenBy[at] = givenBy[at].value_or(number);
     }

@@ -41,7 +41,8 @@ static Status runCompact(Frame &frame, kernel::CompactOp compact) {
   for (auto [number, input] : llvm::enumerate(compact.getInputs())) {
     Tensor source = frame.get(input);
     if (source.shape[0] != mask.shape[0])
-      return refuse(compact, "an operand has length ", source.shape[0], " and the mask ", mask.shape[0], "; they must be equal");
+      return refuse(compact, "an operand has length ", source.shape[0], " and the mask ",
+                    mask.shape[0], "; they must be equal");
     KERNELFUSE_LET(result, frame.create(compact->getResult(number), source.shape));
     if (!compact.getFill().empty()) {
       uint64_t fill = read(frame.get(compact.getFill()[number]), {});
@@ -76,7 +77,8 @@ static Status runOp(Frame &frame, Operation *op) {
     return runCompact(frame, compact);
   if (auto iota = dyn_cast<kernel::IotaOp>(op)) {
     KERNELFUSE_LET(result, frame.create(op->getResult(0), frame.get(iota.getInput()).shape));
-    forEachIndex(result.shape, [&, axis = iota.getAxis()](Index index) { write(result, index, index[axis]); });
+    forEachIndex(result.shape,
+                 [&, axis = iota.getAxis()](Index index) { write(result, index, index[axis]); });
     return {};
   }
   if (auto dim = dyn_cast<tensor::DimOp>(op)) {
@@ -87,21 +89,25 @@ static Status runOp(Frame &frame, Operation *op) {
   if (llvm::none_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
     return runBody(frame, op, {});
   if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
-    KERNELFUSE_LET(result, frame.create(op->getResult(0), kernel::getShape(constant.getType()).vec()));
-    std::ranges::copy(getElementBytes(cast<DenseElementsAttr>(constant.getValue())), static_cast<uint8_t *>(result.data));
+    KERNELFUSE_LET(result,
+                   frame.create(op->getResult(0), kernel::getShape(constant.getType()).vec()));
+    std::ranges::copy(getElementBytes(cast<DenseElementsAttr>(constant.getValue())),
+                      static_cast<uint8_t *>(result.data));
     return {};
   }
   return runView(frame, op);
 }
 
-FailureOr<std::unique_ptr<Interpreter>> Interpreter::create(func::FuncOp program, ArrayRef<File> libraries) {
+FailureOr<std::unique_ptr<Interpreter>> Interpreter::create(func::FuncOp program,
+                                                            ArrayRef<File> libraries) {
   FailureOr<std::unique_ptr<Bodies>> bodies = Bodies::compile(program, libraries);
   if (failed(bodies))
     return failure();
   return std::make_unique<Interpreter>(program, std::move(*bodies));
 }
 
-Interpreter::Interpreter(func::FuncOp program, std::unique_ptr<Bodies> bodies) : program(program), bodies(std::move(bodies)) {}
+Interpreter::Interpreter(func::FuncOp program, std::unique_ptr<Bodies> bodies)
+    : program(program), bodies(std::move(bodies)) {}
 
 Interpreter::~Interpreter() = default;
 
@@ -128,7 +134,8 @@ Result<std::vector<OwnedTensor>> Interpreter::run(std::span<const Tensor> argume
       continue;
     Tensor argument = result.view;
     KERNELFUSE_LET(packed, allocateOnHost(argument.type, argument.shape));
-    forEachIndex(argument.shape, [&](Index index) { write(packed.view, index, read(argument, index)); });
+    forEachIndex(argument.shape,
+                 [&](Index index) { write(packed.view, index, read(argument, index)); });
     result = packed;
   }
   return results;

@@ -1,7 +1,7 @@
 // The reference's views. Each is a copy.
 
-#include "Frame.h"
 #include "kernelfuse/Dialect/Kernel/IR/Views.h"
+#include "Frame.h"
 #include "kernelfuse/Support/Limits.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -29,7 +29,8 @@ static Shape getIndices(const Frame &frame, ArrayRef<OpFoldResult> indices) {
 static Tensor getWindow(Tensor whole, const Shape &offsets, const Shape &shape) {
   whole.shape = shape;
   for (size_t d = 0; d < shape.size() && !whole.isEmpty(); ++d)
-    whole.data = static_cast<char *>(whole.data) + offsets[d] * whole.strides[d] * getByteSize(whole.type);
+    whole.data =
+        static_cast<char *>(whole.data) + offsets[d] * whole.strides[d] * getByteSize(whole.type);
   return whole;
 }
 
@@ -39,15 +40,18 @@ static void copy(const Tensor &from, const Tensor &to) {
 
 static Status runSlice(Frame &frame, tensor::ExtractSliceOp slice) {
   Tensor source = frame.get(slice.getSource());
-  Shape offsets = getIndices(frame, slice.getMixedOffsets()), sizes = getIndices(frame, slice.getMixedSizes()),
+  Shape offsets = getIndices(frame, slice.getMixedOffsets()),
+        sizes = getIndices(frame, slice.getMixedSizes()),
         steps = getIndices(frame, slice.getMixedStrides()), kept;
   llvm::SmallBitVector dropped = slice.getDroppedDims();
   for (size_t d = 0; d < sizes.size(); ++d) {
     __int128 last = offsets[d] + (__int128{sizes[d]} - 1) * steps[d];
-    bool inside = sizes[d] > 0 && offsets[d] >= 0 && last >= 0 && offsets[d] < source.shape[d] && last < source.shape[d];
+    bool inside = sizes[d] > 0 && offsets[d] >= 0 && last >= 0 && offsets[d] < source.shape[d] &&
+                  last < source.shape[d];
     if (steps[d] == 0 || (sizes[d] != 0 && !inside))
-      return refuse(slice, "a slice with offset ", offsets[d], ", size ", sizes[d], " and stride ", steps[d],
-                    " does not fit dimension ", d, ", of size ", source.shape[d], "; keep it inside, with a stride that is not 0");
+      return refuse(slice, "a slice with offset ", offsets[d], ", size ", sizes[d], " and stride ",
+                    steps[d], " does not fit dimension ", d, ", of size ", source.shape[d],
+                    "; keep it inside, with a stride that is not 0");
     if (!dropped[d])
       kept.push_back(sizes[d]);
   }
@@ -71,16 +75,19 @@ static Status runExpand(Frame &frame, tensor::ExpandShapeOp expand) {
     return refuse(expand, getErrorText(count.getStatus()));
   for (auto [size, group] : llvm::zip(source.shape, expand.getReassociationIndices()))
     if (size != multiply(shape, group))
-      return refuse(expand, "a dimension of size ", size, " cannot expand to sizes whose product is ", multiply(shape, group));
+      return refuse(expand, "a dimension of size ", size,
+                    " cannot expand to sizes whose product is ", multiply(shape, group));
   return copyInOrder(frame, expand, source, shape);
 }
 
 static Status runPad(Frame &frame, tensor::PadOp pad) {
   Tensor source = frame.get(pad.getSource());
-  Shape low = getIndices(frame, pad.getMixedLowPad()), high = getIndices(frame, pad.getMixedHighPad()), shape = source.shape;
+  Shape low = getIndices(frame, pad.getMixedLowPad()),
+        high = getIndices(frame, pad.getMixedHighPad()), shape = source.shape;
   for (size_t d = 0; d < shape.size(); ++d) {
     if (std::min(low[d], high[d]) < 0 || std::max(low[d], high[d]) >= maxElements)
-      return refuse(pad, "the padding is ", low[d], " and ", high[d], "; each must be 0 or more, and below 2^48");
+      return refuse(pad, "the padding is ", low[d], " and ", high[d],
+                    "; each must be 0 or more, and below 2^48");
     shape[d] += low[d] + high[d];
   }
   KERNELFUSE_LET(result, frame.create(pad->getResult(0), shape));
@@ -104,7 +111,8 @@ static Status runConcat(Frame &frame, tensor::ConcatOp concat) {
       if (d == axis)
         shape[d] += size;
       else if (size != shape[d])
-        return refuse(concat, "the joined tensors have sizes ", shape[d], " and ", size, " in dimension ", d, "; they must be equal");
+        return refuse(concat, "the joined tensors have sizes ", shape[d], " and ", size,
+                      " in dimension ", d, "; they must be equal");
     }
   KERNELFUSE_LET(result, frame.create(concat->getResult(0), shape));
   for (Value input : concat.getInputs()) {
@@ -120,7 +128,8 @@ static Status runPlaced(Frame &frame, Operation *op, ArrayRef<int64_t> placed) {
   Shape shape = frame.get(op->getOperand(1)).shape, strides(shape.size(), 0);
   for (auto [from, to] : llvm::enumerate(placed)) {
     if (source.shape[from] != shape[to])
-      return refuse(op, "a size of ", source.shape[from], " meets ", shape[to], " in dimension ", to, " of outs; they must be equal");
+      return refuse(op, "a size of ", source.shape[from], " meets ", shape[to], " in dimension ",
+                    to, " of outs; they must be equal");
     strides[to] = source.strides[from];
   }
   return copyInOrder(frame, op, {source.type, source.data, shape, strides}, shape);

@@ -63,7 +63,8 @@ Status Binding::State::chooseLaunches() {
     auto variant = std::ranges::find_if(
         step->variants, [&](const auto &candidate) { return values[candidate->guard] != 0; });
     if (variant == step->variants.end())
-      return invalidInput("the plan of '", plan.name, "' has no variant that fits; compile it again");
+      return invalidInput("the plan of '", plan.name,
+                          "' has no variant that fits; compile it again");
     for (const auto &launch : (*variant)->launches) {
       const format::KernelT &description = *plan.kernels[launch->kernel];
       int64_t grid = values[launch->grid];
@@ -94,7 +95,8 @@ Result<std::shared_ptr<Run>> Binding::State::createRun() const {
 }
 
 Result<Binding> Binding::create(std::shared_ptr<const Executable> executable,
-                                std::span<const Tensor> arguments, std::span<const Tensor> results) {
+                                std::span<const Tensor> arguments,
+                                std::span<const Tensor> results) {
   const format::PlanT &plan = executable->getPlan();
   KERNELFUSE_LET(shapes, executable->inferResultShapes(arguments));
   KERNELFUSE_TRY(checkResults(plan, results, shapes));
@@ -110,8 +112,8 @@ Result<Binding> Binding::create(std::shared_ptr<const Executable> executable,
     if (i < arguments.size() && plan.arguments[i]->scalar)
       operand.data = std::memcpy(&state->scalars[i], operand.data, bytes);
     else if (reinterpret_cast<uintptr_t>(operand.data) % bytes != 0)
-      return invalidInput(describeOperand(plan, i), " starts in the middle of an element; align it to ",
-                          bytes, " bytes");
+      return invalidInput(describeOperand(plan, i),
+                          " starts in the middle of an element; align it to ", bytes, " bytes");
   }
   KERNELFUSE_TRY(checkOverlaps(plan, state->operands));
   KERNELFUSE_TRY(state->chooseLaunches());

@@ -34,7 +34,8 @@ static Status explainFailure(const format::CheckT &check, std::span<const int64_
   for (uint32_t node : check.values)
     if (size_t at = text.find("{}"); at != std::string::npos)
       text.replace(at, 2, std::to_string(values[node]));
-  return {StatusCode::InvalidInput, (check.place.empty() ? "" : check.place + ": ") + "error: " + text};
+  return {StatusCode::InvalidInput,
+          (check.place.empty() ? "" : check.place + ": ") + "error: " + text};
 }
 
 Executable::Executable(std::shared_ptr<Device> device, std::shared_ptr<const format::PlanT> plan,
@@ -48,8 +49,11 @@ Executable::fromArtifact(std::shared_ptr<Device> device,
   std::shared_ptr<const format::PlanT> plan(artifact, artifact->plan.get());
   auto images = [artifact = std::move(artifact)](uint32_t kernel) -> Result<KernelImage> {
     const format::ImageT &image = *artifact->images[kernel];
-    return KernelImage{artifact->plan->kernels[kernel]->name, getCapability(*artifact), image.ptx,
-                       image.cubin, {}};
+    return KernelImage{artifact->plan->kernels[kernel]->name,
+                       getCapability(*artifact),
+                       image.ptx,
+                       image.cubin,
+                       {}};
   };
   return std::make_shared<Executable>(std::move(device), std::move(plan), std::move(images));
 }

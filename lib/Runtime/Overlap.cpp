@@ -82,7 +82,8 @@ static bool isSameView(const Tensor &one, const Tensor &other) {
 std::string describeOperand(const format::PlanT &plan, size_t operand) {
   bool isArgument = operand < plan.arguments.size();
   return concatenate(isArgument ? "argument " : "result ",
-                     isArgument ? operand : operand - plan.arguments.size(), " of '", plan.name, "'");
+                     isArgument ? operand : operand - plan.arguments.size(), " of '", plan.name,
+                     "'");
 }
 
 static Status checkPair(const format::PlanT &plan, std::span<const Tensor> operands,

@@ -18,8 +18,15 @@ struct TypeFacts {
 } // namespace
 
 static const TypeFacts &getFacts(ElementType type) {
-  static constexpr std::array<TypeFacts, 9> facts{
-      {{"i1", 1}, {"i8", 1}, {"i16", 2}, {"i32", 4}, {"i64", 8}, {"f16", 2}, {"bf16", 2}, {"f32", 4}, {"f64", 8}}};
+  static constexpr std::array<TypeFacts, 9> facts{{{"i1", 1},
+                                                   {"i8", 1},
+                                                   {"i16", 2},
+                                                   {"i32", 4},
+                                                   {"i64", 8},
+                                                   {"f16", 2},
+                                                   {"bf16", 2},
+                                                   {"f32", 4},
+                                                   {"f64", 8}}};
   return facts[static_cast<size_t>(type)];
 }
 

@@ -21,7 +21,8 @@ Result<Memory> Heap::allocate(size_t bytes) {
   // With a gap after it, so that a small overrun never lands in the next buffer.
   void *memory = std::aligned_alloc(alignment, (bytes / alignment + 2) * alignment);
   if (!memory)
-    return makeError(StatusCode::OutOfMemory, "the simulator has no memory for ", bytes, " bytes; use smaller sizes");
+    return makeError(StatusCode::OutOfMemory, "the simulator has no memory for ", bytes,
+                     " bytes; use smaller sizes");
   poison(memory, bytes);
   auto address = reinterpret_cast<uintptr_t>(memory);
   std::scoped_lock lock(changing);

@@ -10,7 +10,9 @@ namespace kernelfuse::simulator {
 
 struct Range {
   uintptr_t begin = 0, end = 0;
-  bool holds(uintptr_t address, size_t bytes) const { return address >= begin && address <= end && bytes <= end - address; }
+  bool holds(uintptr_t address, size_t bytes) const {
+    return address >= begin && address <= end && bytes <= end - address;
+  }
 };
 
 void poison(void *memory, size_t bytes);

@@ -36,10 +36,13 @@ private:
     std::string symbol = "simulator." + name.str();
     symbols[symbol] = reinterpret_cast<void *>(hook);
     auto types = map_to_vector(arguments, [](Value *argument) { return argument->getType(); });
-    return b.CreateCall(module.getOrInsertFunction(symbol, FunctionType::get(result, types, false)), arguments);
+    return b.CreateCall(module.getOrInsertFunction(symbol, FunctionType::get(result, types, false)),
+                        arguments);
   }
   template <typename Enum>
-  Value *getInt(Enum value) { return b.getInt32(static_cast<uint32_t>(value)); }
+  Value *getInt(Enum value) {
+    return b.getInt32(static_cast<uint32_t>(value));
+  }
 
   Value *replaceIntrinsic(CallInst &intrinsic);
   Value *touch(Value *pointer, Value *bytes, Align alignment, Touch kind);
@@ -64,7 +67,8 @@ size_t Instrumenter::placeSharedVariables() {
       Value *&address = addresses[function];
       if (!address) {
         b.SetInsertPointPastAllocas(function);
-        address = b.CreatePtrAdd(call("shared", hooks::getSharedMemory, variable.getType(), {}), b.getInt64(offset));
+        address = b.CreatePtrAdd(call("shared", hooks::getSharedMemory, variable.getType(), {}),
+                                 b.getInt64(offset));
       }
       use.set(address);
     }
@@ -76,17 +80,22 @@ size_t Instrumenter::placeSharedVariables() {
 Value *Instrumenter::touch(Value *pointer, Value *bytes, Align alignment, Touch kind) {
   unsigned space = pointer->getType()->getPointerAddressSpace();
   // A thread's own variables and a library's tables are the host's business.
-  if ((space != globalSpace && space != sharedSpace) || isa<GlobalVariable>(getUnderlyingObject(pointer)))
+  if ((space != globalSpace && space != sharedSpace) ||
+      isa<GlobalVariable>(getUnderlyingObject(pointer)))
     return nullptr;
   return call("touch", hooks::touch, b.getVoidTy(),
-              {b.CreatePtrToInt(pointer, b.getInt64Ty()), bytes, getInt(alignment.value()), getInt(kind), getInt(space == sharedSpace)});
+              {b.CreatePtrToInt(pointer, b.getInt64Ty()), bytes, getInt(alignment.value()),
+               getInt(kind), getInt(space == sharedSpace)});
 }
 
 Value *Instrumenter::replaceIntrinsic(CallInst &intrinsic) {
-  auto read = [&](Register which) { return call("register", hooks::readRegister, b.getInt32Ty(), getInt(which)); };
+  auto read = [&](Register which) {
+    return call("register", hooks::readRegister, b.getInt32Ty(), getInt(which));
+  };
   auto exchange = [&](Exchange kind, Value *operand) {
     Value *value = b.CreateZExt(intrinsic.getArgOperand(1), b.getInt32Ty());
-    return call("exchange", hooks::exchange, b.getInt32Ty(), {getInt(++sites), getInt(kind), value, operand});
+    return call("exchange", hooks::exchange, b.getInt32Ty(),
+                {getInt(++sites), getInt(kind), value, operand});
   };
   switch (intrinsic.getIntrinsicID()) {
   case Intrinsic::nvvm_read_ptx_sreg_tid_x:
@@ -108,7 +117,8 @@ Value *Instrumenter::replaceIntrinsic(CallInst &intrinsic) {
   case Intrinsic::nvvm_vote_ballot_sync:
     return exchange(Exchange::Ballot, getInt(0));
   case Intrinsic::nvvm_cp_async_bulk_prefetch_L2:
-    return touch(intrinsic.getArgOperand(0), intrinsic.getArgOperand(1), Align(vectorBytes), Touch::Prefetch);
+    return touch(intrinsic.getArgOperand(0), intrinsic.getArgOperand(1), Align(vectorBytes),
+                 Touch::Prefetch);
   default:
     return nullptr;
   }
@@ -116,15 +126,20 @@ Value *Instrumenter::replaceIntrinsic(CallInst &intrinsic) {
 
 void Instrumenter::instrument(Instruction &instruction) {
   b.SetInsertPoint(&instruction);
-  auto getBytes = [&](Type *type) { return getInt(module.getDataLayout().getTypeStoreSize(type).getFixedValue()); };
+  auto getBytes = [&](Type *type) {
+    return getInt(module.getDataLayout().getTypeStoreSize(type).getFixedValue());
+  };
   // A hint of no use here, which the host would turn into weakly ordered stores.
   instruction.setMetadata(LLVMContext::MD_nontemporal, nullptr);
   if (auto *load = dyn_cast<LoadInst>(&instruction)) {
-    touch(load->getPointerOperand(), getBytes(load->getType()), load->getAlign(), load->isSimple() ? Touch::Load : Touch::Poll);
+    touch(load->getPointerOperand(), getBytes(load->getType()), load->getAlign(),
+          load->isSimple() ? Touch::Load : Touch::Poll);
   } else if (auto *store = dyn_cast<StoreInst>(&instruction)) {
-    touch(store->getPointerOperand(), getBytes(getLoadStoreType(store)), store->getAlign(), store->isSimple() ? Touch::Store : Touch::Post);
+    touch(store->getPointerOperand(), getBytes(getLoadStoreType(store)), store->getAlign(),
+          store->isSimple() ? Touch::Store : Touch::Post);
   } else if (auto *update = dyn_cast<AtomicRMWInst>(&instruction)) {
-    touch(update->getPointerOperand(), getBytes(update->getType()), update->getAlign(), Touch::Post);
+    touch(update->getPointerOperand(), getBytes(update->getType()), update->getAlign(),
+          Touch::Post);
   } else if (auto *intrinsic = dyn_cast<CallInst>(&instruction)) {
     if (Value *replacement = replaceIntrinsic(*intrinsic)) {
       intrinsic->replaceAllUsesWith(replacement);
@@ -135,11 +150,14 @@ void Instrumenter::instrument(Instruction &instruction) {
 
 void Instrumenter::createEntry(Function &kernel) {
   kernel.setCallingConv(CallingConv::C);
-  auto *entry = Function::Create(FunctionType::get(b.getVoidTy(), b.getPtrTy(), false), GlobalValue::ExternalLinkage, entryName, module);
+  auto *entry = Function::Create(FunctionType::get(b.getVoidTy(), b.getPtrTy(), false),
+                                 GlobalValue::ExternalLinkage, entryName, module);
   b.SetInsertPoint(BasicBlock::Create(b.getContext(), "", entry));
   SmallVector<Value *> arguments;
   for (Argument &parameter : kernel.args())
-    arguments.push_back(b.CreateLoad(parameter.getType(), b.CreateConstGEP1_64(b.getInt64Ty(), entry->getArg(0), parameter.getArgNo())));
+    arguments.push_back(
+        b.CreateLoad(parameter.getType(),
+                     b.CreateConstGEP1_64(b.getInt64Ty(), entry->getArg(0), parameter.getArgNo())));
   b.CreateCall(&kernel, arguments);
   b.CreateRetVoid();
 }
@@ -150,7 +168,8 @@ Result<std::shared_ptr<SimulatedKernel>> instrument(const KernelImage &image) {
   std::unique_ptr<Module> module = parseIR({image.bitcode, image.name}, error, *context);
   Function *function = module ? module->getFunction(image.name) : nullptr;
   if (!function)
-    return invalidInput("kernel '", image.name, "' has no LLVM IR for the simulator; compile its program for this device");
+    return invalidInput("kernel '", image.name,
+                        "' has no LLVM IR for the simulator; compile its program for this device");
 
   auto kernel = std::make_shared<SimulatedKernel>();
   Instrumenter instrumenter(*module);
@@ -160,7 +179,8 @@ Result<std::shared_ptr<SimulatedKernel>> instrument(const KernelImage &image) {
       instrumenter.instrument(instruction);
   instrumenter.createEntry(*function);
 
-  KERNELFUSE_LET(code, HostJit::create(std::move(context), std::move(module), std::move(instrumenter.symbols)));
+  KERNELFUSE_LET(code, HostJit::create(std::move(context), std::move(module),
+                                       std::move(instrumenter.symbols)));
   KERNELFUSE_LET(entry, code->find(entryName));
   kernel->code = std::move(code);
   kernel->entry = reinterpret_cast<Entry>(entry);

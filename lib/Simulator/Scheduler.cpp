@@ -56,13 +56,16 @@ struct Block {
   std::vector<Thread> threads;
   std::vector<Warp> warps;
   Memory stacks;
-  struct alignas(vectorBytes) Line { std::array<char, vectorBytes> bytes; };
+  struct alignas(vectorBytes) Line {
+    std::array<char, vectorBytes> bytes;
+  };
   std::vector<Line> shared;
 };
 
 class Scheduler {
 public:
-  Scheduler(const Grid &grid, const Heap &heap, std::mt19937_64 &random) : grid(grid), heap(heap), random(random) {}
+  Scheduler(const Grid &grid, const Heap &heap, std::mt19937_64 &random)
+      : grid(grid), heap(heap), random(random) {}
   Status run();
 
   void yield(Waiting waiting, uint32_t site = 0);
@@ -84,7 +87,8 @@ private:
   template <typename... Parts>
   void fail(const Block &block, const Parts &...parts) {
     if (failure.ok())
-      failure = makeError(StatusCode::DeviceFailure, "kernel '", grid.kernel, "', block ", block.index, ": ", parts...);
+      failure = makeError(StatusCode::DeviceFailure, "kernel '", grid.kernel, "', block ",
+                          block.index, ": ", parts...);
   }
 
   const Heap &heap;
@@ -113,7 +117,8 @@ void Scheduler::yield(Waiting waiting, uint32_t site) {
   home = resumedBy;
 }
 
-void Scheduler::touch(uintptr_t address, uint32_t bytes, uint32_t alignment, Touch kind, bool isShared) {
+void Scheduler::touch(uintptr_t address, uint32_t bytes, uint32_t alignment, Touch kind,
+                      bool isShared) {
   auto holds = [&](const Range &range) { return range.holds(address, bytes); };
   auto shared = reinterpret_cast<uintptr_t>(warp->block->shared.data());
   Range nearest{shared, shared + grid.sharedBytes};
@@ -126,10 +131,12 @@ void Scheduler::touch(uintptr_t address, uint32_t bytes, uint32_t alignment, Tou
     nearest = *recent;
   }
   if (!holds(nearest) || address % alignment != 0) {
-    fail(*warp->block, "thread ", getThreadIndex(), kind == Touch::Store || kind == Touch::Post ? " writes " : " reads ", bytes,
-         " bytes ", holds(nearest) ? "at a misaligned address" : "outside any buffer", ", at offset ",
-         static_cast<int64_t>(address - nearest.begin), isShared ? " in shared memory of " : " from a buffer of ",
-         nearest.end - nearest.begin, " bytes");
+    fail(*warp->block, "thread ", getThreadIndex(),
+         kind == Touch::Store || kind == Touch::Post ? " writes " : " reads ", bytes, " bytes ",
+         holds(nearest) ? "at a misaligned address" : "outside any buffer", ", at offset ",
+         static_cast<int64_t>(address - nearest.begin),
+         isShared ? " in shared memory of " : " from a buffer of ", nearest.end - nearest.begin,
+         " bytes");
     yield(Waiting::Finished);
   }
   if (kind != Touch::Poll && kind != Touch::Post)
@@ -141,16 +148,20 @@ void Scheduler::touch(uintptr_t address, uint32_t bytes, uint32_t alignment, Tou
 
 Status Scheduler::createBlock(Block &block) const {
   size_t bytes = stackBytes * grid.threads;
-  void *stacks = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void *stacks = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (stacks == MAP_FAILED)
-    return makeError(StatusCode::OutOfMemory, "the simulator has no address space for its threads; raise ulimit -v");
+    return makeError(StatusCode::OutOfMemory,
+                     "the simulator has no address space for its threads; raise ulimit -v");
   // Each thread touches a page or two, so huge pages would be nearly all waste.
   madvise(stacks, bytes, MADV_NOHUGEPAGE);
   block.stacks = Memory(stacks, [bytes](void *dropped) { munmap(dropped, bytes); });
   block.threads.resize(grid.threads);
   block.shared.resize(grid.sharedBytes / vectorBytes + 1);
   for (uint32_t first = 0; first < grid.threads; first += warpLanes)
-    block.warps.push_back({&block, std::span(block.threads).subspan(first, std::min<uint32_t>(warpLanes, grid.threads - first))});
+    block.warps.push_back(
+        {&block, std::span(block.threads)
+                     .subspan(first, std::min<uint32_t>(warpLanes, grid.threads - first))});
   return {};
 }
 
@@ -165,7 +176,8 @@ void Scheduler::start(Block &block) {
   for (size_t i = 0; i < block.threads.size(); ++i) {
     // Staggered, so that the tops of the stacks fall in different sets of the host's cache.
     size_t size = stackBytes - i % warpLanes * 128;
-    block.threads[i] = {context::make_fcontext(static_cast<char *>(block.stacks.get()) + i * stackBytes + size, size, runThread)};
+    block.threads[i] = {context::make_fcontext(
+        static_cast<char *>(block.stacks.get()) + i * stackBytes + size, size, runThread)};
   }
   for (Warp &each : block.warps)
     each = {&block, each.lanes};
@@ -181,8 +193,9 @@ void Scheduler::resolveBlock(Block &block) {
     return other.waiting != Waiting::ForBlock || other.site != waiter->site;
   });
   if (absent != block.threads.end())
-    return fail(block, "thread ", waiter - block.threads.begin(), " waits at a barrier that thread ",
-                absent - block.threads.begin(), " never reaches");
+    return fail(block, "thread ", waiter - block.threads.begin(),
+                " waits at a barrier that thread ", absent - block.threads.begin(),
+                " never reaches");
   for (Thread &each : block.threads)
     each.waiting = Waiting::No;
   for (Warp &each : block.warps)
@@ -209,7 +222,9 @@ void Scheduler::resolveWarp(Warp &stopped) {
     uint32_t source = each.operand % warpLanes;
     if (each.exchange != Exchange::ShuffleIndex)
       source = each.exchange == Exchange::ShuffleUp ? lane - source : lane + source;
-    each.received = each.exchange == Exchange::Ballot ? ballot : lanes[source < lanes.size() ? source : lane].value;
+    each.received = each.exchange == Exchange::Ballot
+                        ? ballot
+                        : lanes[source < lanes.size() ? source : lane].value;
     each.waiting = Waiting::No;
   }
 }
@@ -246,7 +261,8 @@ Status Scheduler::run() {
   unstarted.resize(grid.blocks);
   std::iota(unstarted.begin(), unstarted.end(), 0);
   std::ranges::shuffle(unstarted, random);
-  uint32_t residents = std::min<uint32_t>(grid.blocks, 1 + random() % std::max(maxResidentThreads / grid.threads, 2U));
+  uint32_t residents = std::min<uint32_t>(
+      grid.blocks, 1 + random() % std::max(maxResidentThreads / grid.threads, 2U));
   for (uint32_t i = 0; i < residents; ++i) {
     KERNELFUSE_TRY(createBlock(blocks.emplace_back()));
     start(blocks.back());
@@ -263,12 +279,15 @@ Status Scheduler::run() {
       break;
     idleRounds = busy.empty() ? idleRounds + 1 : 0;
     if (idleRounds > roundsUntilDeadlock)
-      fail(*idle.front()->block, "deadlock: every resident block waits for memory that no running thread will write, and ",
-           unstarted.size(), " block(s) cannot start");
+      fail(
+          *idle.front()->block,
+          "deadlock: every resident block waits for memory that no running thread will write, and ",
+          unstarted.size(), " block(s) cannot start");
     std::vector<Warp *> &round = busy.empty() ? idle : busy;
     std::ranges::shuffle(round, random);
     for (Warp *each : round)
-      if (each->block->isResident && each->canRun && (busy.empty() || random() % each->block->slowness == 0))
+      if (each->block->isResident && each->canRun &&
+          (busy.empty() || random() % each->block->slowness == 0))
         runWarp(*each);
   }
   return failure;
@@ -284,7 +303,8 @@ Status runGrid(const Grid &grid, const Heap &heap, std::mt19937_64 &random) {
 
 uint32_t hooks::readRegister(Register which) {
   const Grid &grid = current->grid;
-  return std::array{current->getThreadIndex(), current->warp->block->index, grid.threads, grid.blocks}[static_cast<size_t>(which)];
+  return std::array{current->getThreadIndex(), current->warp->block->index, grid.threads,
+                    grid.blocks}[static_cast<size_t>(which)];
 }
 
 void *hooks::getSharedMemory() { return current->warp->block->shared.data(); }
@@ -300,7 +320,8 @@ uint32_t hooks::exchange(uint32_t site, Exchange kind, uint32_t value, uint32_t 
   return thread.received;
 }
 
-void hooks::touch(uint64_t address, uint32_t bytes, uint32_t alignment, Touch kind, uint32_t isShared) {
+void hooks::touch(uint64_t address, uint32_t bytes, uint32_t alignment, Touch kind,
+                  uint32_t isShared) {
   current->touch(address, bytes, alignment, kind, isShared != 0);
 }
 

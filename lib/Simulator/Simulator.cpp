@@ -16,7 +16,9 @@ public:
 
   int getCapability() const override { return 0; }
   Result<Memory> allocate(size_t bytes) override { return heap->allocate(bytes); }
-  Status upload(void *to, const void *from, size_t bytes) override { return download(to, from, bytes); }
+  Status upload(void *to, const void *from, size_t bytes) override {
+    return download(to, from, bytes);
+  }
   Status download(void *to, const void *from, size_t bytes) override {
     std::copy_n(static_cast<const char *>(from), bytes, static_cast<char *>(to));
     return {};
@@ -40,8 +42,9 @@ public:
     std::scoped_lock lock(running);
     for (const Launch &launch : launches) {
       const auto &kernel = static_cast<const SimulatedKernel &>(*launch.kernel);
-      KERNELFUSE_TRY(runGrid({launch.description->name, kernel.entry, launch.values.data(), launch.grid,
-                              launch.description->threads, kernel.sharedBytes}, *heap, random));
+      KERNELFUSE_TRY(runGrid({launch.description->name, kernel.entry, launch.values.data(),
+                              launch.grid, launch.description->threads, kernel.sharedBytes},
+                             *heap, random));
     }
     return {};
   }

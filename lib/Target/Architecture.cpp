@@ -41,13 +41,14 @@ Result<const Architecture *> Architecture::findForGpu(int capability) {
     if (architecture.capability <= capability)
       return &architecture;
   return makeError(StatusCode::Unavailable, "the GPU is sm_", capability, ", and ",
-                   architectures.front().getName(), " is the oldest supported; use the device sim or cpu");
+                   architectures.front().getName(),
+                   " is the oldest supported; use the device sim or cpu");
 }
 
 Result<int64_t> resolveBudget(int64_t requested) {
   if (requested < 0 || requested > maxParameterBytes)
-    return invalidInput("the parameter budget is ", requested, " bytes; give 1 to the target's limit of ",
-                        maxParameterBytes);
+    return invalidInput("the parameter budget is ", requested,
+                        " bytes; give 1 to the target's limit of ", maxParameterBytes);
   return requested == 0 ? maxParameterBytes : requested;
 }
 

@@ -19,7 +19,8 @@ namespace {
 struct JitLink {
   nvJitLinkResult (*create)(nvJitLinkHandle *, uint32_t, const char **) = nullptr;
   nvJitLinkResult (*destroy)(nvJitLinkHandle *) = nullptr;
-  nvJitLinkResult (*addData)(nvJitLinkHandle, nvJitLinkInputType, const void *, size_t, const char *) = nullptr;
+  nvJitLinkResult (*addData)(nvJitLinkHandle, nvJitLinkInputType, const void *, size_t,
+                             const char *) = nullptr;
   nvJitLinkResult (*complete)(nvJitLinkHandle) = nullptr;
   nvJitLinkResult (*getCubinSize)(nvJitLinkHandle, size_t *) = nullptr;
   nvJitLinkResult (*getCubin)(nvJitLinkHandle, void *) = nullptr;
@@ -29,8 +30,9 @@ struct JitLink {
 } // namespace
 
 static Result<JitLink> loadJitLink() {
-  std::vector<std::string> paths = getToolkitPaths({"lib64/libnvJitLink.so.13", "lib/libnvJitLink.so.13",
-                                                    "lib64/libnvJitLink.so.12", "lib/libnvJitLink.so.12"});
+  std::vector<std::string> paths =
+      getToolkitPaths({"lib64/libnvJitLink.so.13", "lib/libnvJitLink.so.13",
+                       "lib64/libnvJitLink.so.12", "lib/libnvJitLink.so.12"});
   for (const std::string &path : paths) {
     void *library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (!library)
@@ -41,15 +43,18 @@ static Result<JitLink> loadJitLink() {
       return function != nullptr;
     };
     JitLink jit;
-    if (resolve("Create", jit.create) && resolve("Destroy", jit.destroy) && resolve("AddData", jit.addData) &&
-        resolve("Complete", jit.complete) && resolve("GetLinkedCubinSize", jit.getCubinSize) &&
-        resolve("GetLinkedCubin", jit.getCubin) && resolve("GetErrorLogSize", jit.getErrorLogSize) &&
-        resolve("GetErrorLog", jit.getErrorLog))
+    if (resolve("Create", jit.create) && resolve("Destroy", jit.destroy) &&
+        resolve("AddData", jit.addData) && resolve("Complete", jit.complete) &&
+        resolve("GetLinkedCubinSize", jit.getCubinSize) &&
+        resolve("GetLinkedCubin", jit.getCubin) &&
+        resolve("GetErrorLogSize", jit.getErrorLogSize) && resolve("GetErrorLog", jit.getErrorLog))
       return jit;
     dlclose(library);
   }
-  return makeError(StatusCode::Unavailable, "a cubin needs nvJitLink, which was not found; install the CUDA "
-                   "toolkit and set CUDA_HOME, or emit PTX\nnote: searched ", llvm::join(paths, ", "));
+  return makeError(StatusCode::Unavailable,
+                   "a cubin needs nvJitLink, which was not found; install the CUDA "
+                   "toolkit and set CUDA_HOME, or emit PTX\nnote: searched ",
+                   llvm::join(paths, ", "));
 }
 
 static Status verifyKernels(llvm::ArrayRef<uint8_t> cubin, std::span<const std::string> kernels) {
@@ -57,14 +62,16 @@ static Status verifyKernels(llvm::ArrayRef<uint8_t> cubin, std::span<const std::
   auto object = llvm::object::ELF64LEObjectFile::create({llvm::toStringRef(cubin), "cubin"});
   if (object) {
     for (const llvm::object::ELFSymbolRef &symbol : object->symbols())
-      if (std::optional<llvm::StringRef> name = llvm::expectedToOptional(symbol.getName()); name && symbol.getSize() > 0)
+      if (std::optional<llvm::StringRef> name = llvm::expectedToOptional(symbol.getName());
+          name && symbol.getSize() > 0)
         defined.insert(*name);
   } else {
     llvm::consumeError(object.takeError());
   }
   for (const std::string &kernel : kernels)
     if (!defined.contains(kernel))
-      return invalidInput("nvJitLink left kernel '", kernel, "' out of its cubin; emit PTX, and check it with ptxas");
+      return invalidInput("nvJitLink left kernel '", kernel,
+                          "' out of its cubin; emit PTX, and check it with ptxas");
   return {};
 }
 
@@ -101,8 +108,9 @@ Result<std::vector<uint8_t>> assemble(const std::string &ptx, const Architecture
     jit.getErrorLog(handle, log.data());
   }
   if (result != NVJITLINK_SUCCESS || !log.empty())
-    return invalidInput("nvJitLink could not assemble for ", architecture.getName(), " (status ", static_cast<int>(result),
-                        "); check that the toolkit supports it\nnote: ", llvm::StringRef(log.c_str()).trim().str());
+    return invalidInput("nvJitLink could not assemble for ", architecture.getName(), " (status ",
+                        static_cast<int>(result), "); check that the toolkit supports it\nnote: ",
+                        llvm::StringRef(log.c_str()).trim().str());
   KERNELFUSE_TRY(verifyKernels(cubin, kernels));
   return cubin;
 }

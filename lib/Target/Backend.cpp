@@ -33,7 +33,9 @@ namespace {
 /// hundreds of spills.
 struct SkipStrengthReduction final : OptPassGate {
   bool isEnabled() const override { return true; }
-  bool shouldRunPass(StringRef pass, StringRef) const override { return pass != "Loop Strength Reduction"; }
+  bool shouldRunPass(StringRef pass, StringRef) const override {
+    return pass != "Loop Strength Reduction";
+  }
 };
 } // namespace
 
@@ -73,9 +75,11 @@ Backend::Backend(Module &module, const Architecture &architecture) : module(modu
   // What may be contracted has been, so the rest is emitted as .rn, which ptxas leaves alone.
   options.AllowFPOpFusion = FPOpFusion::Strict;
   std::string unused;
-  machine.reset(TargetRegistry::lookupTarget(triple, unused)->createTargetMachine(
-      triple, architecture.getName(), "+ptx" + std::to_string(architecture.getPtxVersion(parameterBytes)), options,
-      std::nullopt, std::nullopt, CodeGenOptLevel::Default));
+  machine.reset(
+      TargetRegistry::lookupTarget(triple, unused)
+          ->createTargetMachine(triple, architecture.getName(),
+                                "+ptx" + std::to_string(architecture.getPtxVersion(parameterBytes)),
+                                options, std::nullopt, std::nullopt, CodeGenOptLevel::Default));
 }
 
 Backend::~Backend() = default;
@@ -114,9 +118,9 @@ void Backend::optimize() {
 static void hintStreaming(Instruction &access) {
   auto *vector = dyn_cast<FixedVectorType>(getLoadStoreType(&access));
   Value *pointer = getLoadStorePointerOperand(&access);
-  if (!vector || !vector->getElementType()->isIntegerTy() || vector->getPrimitiveSizeInBits() != 128 ||
-      vector->getScalarSizeInBits() < 32 || pointer->getType()->getPointerAddressSpace() != 1 ||
-      getLoadStoreAlignment(&access) < 16)
+  if (!vector || !vector->getElementType()->isIntegerTy() ||
+      vector->getPrimitiveSizeInBits() != 128 || vector->getScalarSizeInBits() < 32 ||
+      pointer->getType()->getPointerAddressSpace() != 1 || getLoadStoreAlignment(&access) < 16)
     return;
   IRBuilder<> b(&access);
   auto *words = FixedVectorType::get(b.getInt32Ty(), 4);
@@ -128,10 +132,15 @@ static void hintStreaming(Instruction &access) {
       operands.push_back(b.CreateExtractElement(value, i));
     types.insert(types.begin(), pointer->getType());
     b.CreateCall(InlineAsm::get(FunctionType::get(b.getVoidTy(), types, false),
-                                "st.global.cs.v4.b32 [$0], {$1, $2, $3, $4};", "l,r,r,r,r,~{memory}", true), operands);
+                                "st.global.cs.v4.b32 [$0], {$1, $2, $3, $4};",
+                                "l,r,r,r,r,~{memory}", true),
+                 operands);
   } else {
-    Value *parts = b.CreateCall(InlineAsm::get(FunctionType::get(StructType::get(b.getContext(), types), pointer->getType(), false),
-                                               "ld.global.cs.v4.b32 {$0, $1, $2, $3}, [$4];", "=r,=r,=r,=r,l", true), pointer);
+    Value *parts = b.CreateCall(
+        InlineAsm::get(
+            FunctionType::get(StructType::get(b.getContext(), types), pointer->getType(), false),
+            "ld.global.cs.v4.b32 {$0, $1, $2, $3}, [$4];", "=r,=r,=r,=r,l", true),
+        pointer);
     Value *value = PoisonValue::get(words);
     for (unsigned i = 0; i < 4; ++i)
       value = b.CreateInsertElement(value, b.CreateExtractValue(parts, i), i);
@@ -143,7 +152,8 @@ static void hintStreaming(Instruction &access) {
 Result<std::string> Backend::emitPtx() {
   for (Function &function : module)
     for (Instruction &instruction : make_early_inc_range(instructions(function)))
-      if (isa<LoadInst, StoreInst>(instruction) && instruction.hasMetadata(LLVMContext::MD_nontemporal))
+      if (isa<LoadInst, StoreInst>(instruction) &&
+          instruction.hasMetadata(LLVMContext::MD_nontemporal))
         hintStreaming(instruction);
   SmallString<0> ptx;
   raw_svector_ostream stream(ptx);
@@ -151,7 +161,8 @@ Result<std::string> Backend::emitPtx() {
   module.getContext().setOptPassGate(gate);
   legacy::PassManager passes;
   if (machine->addPassesToEmitFile(passes, stream, nullptr, CodeGenFileType::AssemblyFile))
-    return makeError(StatusCode::Unavailable, "this LLVM cannot emit PTX; build against one with the NVPTX target");
+    return makeError(StatusCode::Unavailable,
+                     "this LLVM cannot emit PTX; build against one with the NVPTX target");
   passes.run(module);
   return truncateBeforeStores(ptx);
 }

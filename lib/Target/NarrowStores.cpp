@@ -13,7 +13,11 @@ namespace kernelfuse {
 
 /// From the names that LLVM gives registers. 0 for anything else.
 static int getRegisterBits(StringRef operand) {
-  return StringSwitch<int>(operand.rtrim("0123456789")).Case("%rs", 16).Case("%r", 32).Case("%rd", 64).Default(0);
+  return StringSwitch<int>(operand.rtrim("0123456789"))
+      .Case("%rs", 16)
+      .Case("%r", 32)
+      .Case("%rd", 64)
+      .Default(0);
 }
 
 /// `line` is as in `st.global.v2.b16 [%rd1], {%r2, %r3};`.
@@ -35,13 +39,15 @@ static std::string repair(StringRef line) {
     name = concatenate("%narrow", narrowed.size());
     truncations += concatenate(".reg .b", to, " ", name, "; ");
     // There are no registers of 8 bits.
-    truncations += from == to ? concatenate("and.b16 ", name, ", ", operand.str(), ", 255; ")
-                              : concatenate("cvt.u", to, ".u", from, " ", name, ", ", operand.str(), "; ");
+    truncations += from == to
+                       ? concatenate("and.b16 ", name, ", ", operand.str(), ", 255; ")
+                       : concatenate("cvt.u", to, ".u", from, " ", name, ", ", operand.str(), "; ");
   }
   if (truncations.empty())
     return line.str();
   std::string list = join(narrowed, ", ");
-  return concatenate("\t{ ", truncations, opcode.str(), address.str(), "], ", narrowed.size() > 1 ? "{" + list + "}" : list, "; }");
+  return concatenate("\t{ ", truncations, opcode.str(), address.str(), "], ",
+                     narrowed.size() > 1 ? "{" + list + "}" : list, "; }");
 }
 
 std::string truncateBeforeStores(StringRef ptx) {

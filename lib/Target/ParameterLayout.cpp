@@ -11,12 +11,14 @@ namespace kernelfuse {
 int64_t getByteSize(Type scalar) {
   if (!scalar.isIntOrFloat())
     return 8;
-  return static_cast<int64_t>(llvm::PowerOf2Ceil(llvm::divideCeil(scalar.getIntOrFloatBitWidth(), 8)));
+  return static_cast<int64_t>(
+      llvm::PowerOf2Ceil(llvm::divideCeil(scalar.getIntOrFloatBitWidth(), 8)));
 }
 
 std::string describeExcess(StringRef what, int64_t bytes, int64_t budget) {
-  return concatenate(what.str(), " needs ", bytes, " bytes of parameters, and the budget allows ", budget, "; ",
-                     bytes <= maxParameterBytes ? "raise --param-budget, or " : "", "give it fewer operands");
+  return concatenate(what.str(), " needs ", bytes, " bytes of parameters, and the budget allows ",
+                     budget, "; ", bytes <= maxParameterBytes ? "raise --param-budget, or " : "",
+                     "give it fewer operands");
 }
 
 ParameterLayout::ParameterLayout(TypeRange scalars) {

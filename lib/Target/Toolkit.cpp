@@ -17,9 +17,11 @@ static std::vector<std::string> getRoots() {
     return {only};
   std::vector<std::string> roots;
   if (Dl_info self{}; dladdr(reinterpret_cast<void *>(&getRoots), &self) != 0)
-    roots.push_back(llvm::sys::path::parent_path(llvm::sys::path::parent_path(self.dli_fname)).str() + "/cuda");
-  for (const char *root : std::initializer_list<const char *>{std::getenv("CUDA_HOME"), std::getenv("CUDA_PATH"),
-                                                              KERNELFUSE_BUILD_CUDA_ROOT, "/usr/local/cuda"})
+    roots.push_back(
+        llvm::sys::path::parent_path(llvm::sys::path::parent_path(self.dli_fname)).str() + "/cuda");
+  for (const char *root :
+       std::initializer_list<const char *>{std::getenv("CUDA_HOME"), std::getenv("CUDA_PATH"),
+                                           KERNELFUSE_BUILD_CUDA_ROOT, "/usr/local/cuda"})
     if (root && *root && !llvm::is_contained(roots, root))
       roots.emplace_back(root);
   return roots;

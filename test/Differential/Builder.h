@@ -67,7 +67,9 @@ private:
   ElementType chooseInteger();
   bool fits(const Shape &shape) const;
   template <typename... Parts>
-  void line(const Parts &...parts) { body += concatenate("  ", parts..., "\n"); }
+  void line(const Parts &...parts) {
+    body += concatenate("  ", parts..., "\n");
+  }
 
   Random &random;
   int64_t maxElements;

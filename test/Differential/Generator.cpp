@@ -13,7 +13,8 @@ Value Builder::fresh(Value like, std::optional<ElementType> element) {
 }
 
 ElementType Builder::chooseInteger() {
-  return random.among({ElementType::I8, ElementType::I16, ElementType::I32, ElementType::I32, ElementType::I64});
+  return random.among(
+      {ElementType::I8, ElementType::I16, ElementType::I32, ElementType::I32, ElementType::I64});
 }
 
 bool Builder::fits(const Shape &shape) const {
@@ -23,14 +24,17 @@ bool Builder::fits(const Shape &shape) const {
   return count <= maxElements && shape.size() <= 8;
 }
 
-Value Builder::addArgument(const Value &like, ElementType element) { return arguments.emplace_back(fresh(like, element)); }
+Value Builder::addArgument(const Value &like, ElementType element) {
+  return arguments.emplace_back(fresh(like, element));
+}
 
 Value Builder::addScalar(ElementType element) {
   Value scalar{{}, element, {}, {}, true};
   if (random.oneIn(2))
     return addArgument(scalar, element);
   scalar = fresh(scalar);
-  line(scalar.name, " = arith.constant ", random.below(element == ElementType::I1 ? 2 : 8), isFloat(element) ? ".0" : "", " : ", getName(element));
+  line(scalar.name, " = arith.constant ", random.below(element == ElementType::I1 ? 2 : 8),
+       isFloat(element) ? ".0" : "", " : ", getName(element));
   return scalar;
 }
 
@@ -41,9 +45,11 @@ Value Builder::addFirstArgument() {
   bool isStatic = random.oneIn(3), isEven = random.oneIn(2);
   for (int64_t d = 0; d < rank; ++d) {
     int64_t most = std::bit_width(static_cast<uint64_t>(room));
-    int64_t bits = rank > 4 ? random.below(std::min<int64_t>(most, 3)) : std::max(random.below(most), d == 0 ? random.below(most) : 0);
+    int64_t bits = rank > 4 ? random.below(std::min<int64_t>(most, 3))
+                            : std::max(random.below(most), d == 0 ? random.below(most) : 0);
     int64_t size = int64_t{1} << bits;
-    size += isEven ? random.among({0, 0, 1, 3}) * (size / 4 / 16 * 16) : random.among<int64_t>({-1, 0, 1, 1, random.below(size)});
+    size += isEven ? random.among({0, 0, 1, 3}) * (size / 4 / 16 * 16)
+                   : random.among<int64_t>({-1, 0, 1, 1, random.below(size)});
     x.shape.push_back(size == 0 && !random.oneIn(3) ? 3 : size);
     room = std::max<int64_t>(room / std::max<int64_t>(x.shape.back(), 1), 1);
   }
@@ -67,7 +73,8 @@ static bool broadcastsTo(const Value &x, const Value &like) {
 Value Builder::findPartner(const Value &like, std::optional<ElementType> element) {
   if (!random.oneIn(4))
     for (int64_t i : random.permutation(pool.size()))
-      if (broadcastsTo(pool[i], like) && pool[i].name != like.name && element.value_or(pool[i].element) == pool[i].element)
+      if (broadcastsTo(pool[i], like) && pool[i].name != like.name &&
+          element.value_or(pool[i].element) == pool[i].element)
         return pool[i];
   Value partner = like;
   if (random.oneIn(3)) {
@@ -79,11 +86,13 @@ Value Builder::findPartner(const Value &like, std::optional<ElementType> element
     partner.stated.erase(partner.stated.begin(), partner.stated.begin() + dropped);
   }
   partner.element = element.value_or(chooseInteger());
-  if (partner.shape.size() != 1 || partner.stated[0] < 1 || partner.stated[0] > 40 || isFloat(partner.element))
+  if (partner.shape.size() != 1 || partner.stated[0] < 1 || partner.stated[0] > 40 ||
+      isFloat(partner.element))
     return addArgument(partner, partner.element);
   partner = fresh(partner);
   auto draw = [&](int64_t) { return random.below(partner.element == ElementType::I1 ? 2 : 100); };
-  line(partner.name, " = arith.constant dense<[", join(Shape(partner.shape[0]), draw), "]> : ", partner.getType());
+  line(partner.name, " = arith.constant dense<[", join(Shape(partner.shape[0]), draw),
+       "]> : ", partner.getType());
   return partner;
 }
 
@@ -98,14 +107,15 @@ GeneratedProgram Builder::finish() {
   for (size_t a = 0; a < arguments.size(); ++a) {
     parameters += concatenate(a > 0 ? ", " : "", arguments[a].name, ": ", arguments[a].getType());
     for (int64_t r = 0; r < std::ssize(results) && program.aliases[a] < 0; ++r)
-      if (results[r].getType() == arguments[a].getType() && results[r].shape == arguments[a].shape &&
-          std::ranges::count(program.aliases, r) == 0 && random.oneIn(2)) {
+      if (results[r].getType() == arguments[a].getType() &&
+          results[r].shape == arguments[a].shape && std::ranges::count(program.aliases, r) == 0 &&
+          random.oneIn(2)) {
         program.aliases[a] = r;
         parameters += concatenate(" {kernel.alias = ", r, "}");
       }
   }
-  program.text = concatenate("func.func @random(", parameters, ") -> (", types(results), ") {\n", body, "  return ",
-                             names(results), " : ", types(results), "\n}\n");
+  program.text = concatenate("func.func @random(", parameters, ") -> (", types(results), ") {\n",
+                             body, "  return ", names(results), " : ", types(results), "\n}\n");
   return program;
 }
 
@@ -114,13 +124,16 @@ GeneratedProgram generateProgram(Random &random, int64_t maxElements) {
   builder.pool.push_back(builder.addFirstArgument());
   bool hasViews = random.oneIn(2);
   for (int64_t ops = 1 + random.below(7); ops > 0; --ops) {
-    Value x = random.oneIn(4) ? builder.pool[random.below(std::ssize(builder.pool))] : builder.pool.back();
-    auto add = random.among({&Builder::addMap, &Builder::addMap, &Builder::addMap, &Builder::addScan, &Builder::addScan,
-                             &Builder::addScan, &Builder::addScan, &Builder::addReduce, &Builder::addReduce,
+    Value x = random.oneIn(4) ? builder.pool[random.below(std::ssize(builder.pool))]
+                              : builder.pool.back();
+    auto add = random.among({&Builder::addMap, &Builder::addMap, &Builder::addMap,
+                             &Builder::addScan, &Builder::addScan, &Builder::addScan,
+                             &Builder::addScan, &Builder::addReduce, &Builder::addReduce,
                              random.among({&Builder::addCompact, &Builder::addIota})});
     if (hasViews && random.oneIn(2))
-      add = random.among({&Builder::addSlice, &Builder::addSlice, &Builder::addReshape, &Builder::addReshape, &Builder::addPad,
-                          &Builder::addConcat, &Builder::addTranspose, &Builder::addBroadcast});
+      add = random.among({&Builder::addSlice, &Builder::addSlice, &Builder::addReshape,
+                          &Builder::addReshape, &Builder::addPad, &Builder::addConcat,
+                          &Builder::addTranspose, &Builder::addBroadcast});
     (builder.*add)(x);
   }
   return builder.finish();

@@ -15,7 +15,9 @@ public:
   int64_t below(int64_t limit) { return static_cast<int64_t>(engine() % limit); }
   bool oneIn(int64_t count) { return below(count) == 0; }
   template <typename T>
-  T among(std::initializer_list<T> choices) { return choices.begin()[below(std::ssize(choices))]; }
+  T among(std::initializer_list<T> choices) {
+    return choices.begin()[below(std::ssize(choices))];
+  }
   Shape permutation(size_t count) {
     Shape order(count);
     for (size_t i = 0; i < count; ++i) {

@@ -24,7 +24,8 @@ static cl::opt<std::string> deviceName("device", cl::init("sim"), cl::desc("sim 
 static cl::opt<uint64_t> firstSeed("first", cl::desc("The first seed"));
 static cl::opt<uint64_t> count("count", cl::init(100), cl::desc("The number of programs"));
 static cl::opt<unsigned> jobs("jobs", cl::init(1), cl::desc("The number of threads"));
-static cl::opt<int64_t> maxElements("max-elements", cl::init(8192), cl::desc("About the largest tensor"));
+static cl::opt<int64_t> maxElements("max-elements", cl::init(8192),
+                                    cl::desc("About the largest tensor"));
 static cl::opt<bool> show("show", cl::desc("Print each program before it runs"));
 
 namespace {
@@ -35,7 +36,9 @@ struct Buffer {
   int64_t offset = 0;
   Memory onDevice;
 
-  Tensor in(void *base) const { return {view.type, static_cast<char *>(base) + offset, view.shape, view.strides}; }
+  Tensor in(void *base) const {
+    return {view.type, static_cast<char *>(base) + offset, view.shape, view.strides};
+  }
 };
 
 struct Trial {
@@ -56,8 +59,11 @@ private:
 
 static uint64_t toSmallFloat(int64_t value, ElementType type) {
   using llvm::APFloat;
-  std::array semantics{&APFloat::IEEEhalf(), &APFloat::BFloat(), &APFloat::IEEEsingle(), &APFloat::IEEEdouble()};
-  return APFloat(*semantics[static_cast<int>(type) - static_cast<int>(ElementType::F16)], value).bitcastToAPInt().getZExtValue();
+  std::array semantics{&APFloat::IEEEhalf(), &APFloat::BFloat(), &APFloat::IEEEsingle(),
+                       &APFloat::IEEEdouble()};
+  return APFloat(*semantics[static_cast<int>(type) - static_cast<int>(ElementType::F16)], value)
+      .bitcastToAPInt()
+      .getZExtValue();
 }
 
 Buffer Trial::layOut(ElementType type, const Shape &shape, bool mayRepeat) {
@@ -70,7 +76,8 @@ Buffer Trial::layOut(ElementType type, const Shape &shape, bool mayRepeat) {
     elements = random.among({1, 1, 1, 2});
     for (int64_t d : order) {
       buffer.view.strides[d] = elements * random.among({1, 1, 1, 1, -1, mayRepeat ? 0 : 1});
-      buffer.offset += buffer.view.strides[d] < 0 ? elements * std::max<int64_t>(shape[d] - 1, 0) : 0;
+      buffer.offset +=
+          buffer.view.strides[d] < 0 ? elements * std::max<int64_t>(shape[d] - 1, 0) : 0;
       elements = elements * shape[d] + (d == order[0] ? random.among({0, 0, 1, 16}) : 0);
     }
     int64_t skipped = random.among({0, 0, 1, 16});
@@ -83,7 +90,8 @@ Buffer Trial::layOut(ElementType type, const Shape &shape, bool mayRepeat) {
     bits = type == ElementType::I1 ? bits % 3 == 0 : bits;
     std::memcpy(&buffer.bytes[at], &bits, size);
   }
-  description += concatenate("//   ", describe(type, shape), ", strides ", list(buffer.view.strides), ", at byte ", buffer.offset, "\n");
+  description += concatenate("//   ", describe(type, shape), ", strides ",
+                             list(buffer.view.strides), ", at byte ", buffer.offset, "\n");
   return buffer;
 }
 
@@ -102,16 +110,21 @@ Result<Program> Trial::compile(const File &source, const Device &device) {
   KERNELFUSE_LET(arch, getArchitectureName(device));
   CompileOptions options{{}, arch, random.among({0, 0, 0, 96, 160, 320}), {}, {}};
   if (!random.oneIn(4))
-    options.tiles = {random.among({32, 32, 64, 128}), random.among({1, 2, 4, 4, 8, 16}), random.among({0, 2048}), random.among({0, 0, 1, 64})};
+    options.tiles = {random.among({32, 32, 64, 128}), random.among({1, 2, 4, 4, 8, 16}),
+                     random.among({0, 2048}), random.among({0, 0, 1, 64})};
   Result<Program> program = Program::compile(source, options);
   // A small budget may be too small for one op alone, and nothing else may be refused.
-  if (!program.ok() && options.parameterBudget > 0 && program.getStatus().getMessage().find("the budget allows") != std::string::npos) {
+  if (!program.ok() && options.parameterBudget > 0 &&
+      program.getStatus().getMessage().find("the budget allows") != std::string::npos) {
     options.parameterBudget = 0;
     program = Program::compile(source, options);
   }
-  description += concatenate("// ", options.parameterBudget > 0 ? concatenate("--param-budget ", options.parameterBudget) : "",
-                             " --tile-threads ", options.tiles.threads, " --tile-elements ", options.tiles.elements,
-                             " --prefetch-bytes ", options.tiles.prefetchBytes, " --busy-threads ", options.tiles.busyThreads, "\n");
+  description += concatenate(
+      "// ",
+      options.parameterBudget > 0 ? concatenate("--param-budget ", options.parameterBudget) : "",
+      " --tile-threads ", options.tiles.threads, " --tile-elements ", options.tiles.elements,
+      " --prefetch-bytes ", options.tiles.prefetchBytes, " --busy-threads ",
+      options.tiles.busyThreads, "\n");
   return program;
 }
 
@@ -123,7 +136,8 @@ Status Trial::run() {
   std::vector<Buffer> buffers;
   std::vector<Tensor> arguments, results;
   for (size_t i = 0; i < generated.arguments.size(); ++i)
-    buffers.push_back(layOut(generated.arguments[i].element, generated.arguments[i].shape, generated.aliases[i] < 0));
+    buffers.push_back(layOut(generated.arguments[i].element, generated.arguments[i].shape,
+                             generated.aliases[i] < 0));
   for (Buffer &buffer : buffers)
     arguments.push_back(buffer.in(buffer.bytes.data()));
   KERNELFUSE_LET(reference, ReferenceProgram::compile(source, {}));
@@ -131,8 +145,10 @@ Status Trial::run() {
 
   std::vector<size_t> homes;
   for (const OwnedTensor &result : expected) {
-    size_t argument = std::ranges::find(generated.aliases, std::ssize(homes)) - generated.aliases.begin();
-    homes.push_back(argument < generated.aliases.size() && !random.oneIn(4) ? argument : buffers.size());
+    size_t argument =
+        std::ranges::find(generated.aliases, std::ssize(homes)) - generated.aliases.begin();
+    homes.push_back(argument < generated.aliases.size() && !random.oneIn(4) ? argument
+                                                                            : buffers.size());
     if (homes.back() == buffers.size())
       buffers.push_back(layOut(result.view.type, result.view.shape, /*mayRepeat=*/false));
   }
@@ -142,7 +158,8 @@ Status Trial::run() {
     buffer.onDevice = memory;
   }
   for (size_t i = 0; i < arguments.size(); ++i)
-    arguments[i] = buffers[i].in(generated.arguments[i].isScalar ? buffers[i].bytes.data() : buffers[i].onDevice.get());
+    arguments[i] = buffers[i].in(generated.arguments[i].isScalar ? buffers[i].bytes.data()
+                                                                 : buffers[i].onDevice.get());
   for (size_t home : homes)
     results.push_back(buffers[home].in(buffers[home].onDevice.get()));
   KERNELFUSE_LET(program, compile(source, *device));
@@ -154,7 +171,8 @@ Status Trial::run() {
   // The second run finds the look-back state as the first left it.
   for (int replay = 0; replay < 2; ++replay) {
     for (Buffer &buffer : buffers)
-      KERNELFUSE_TRY(device->upload(buffer.onDevice.get(), buffer.bytes.data(), buffer.bytes.size()));
+      KERNELFUSE_TRY(
+          device->upload(buffer.onDevice.get(), buffer.bytes.data(), buffer.bytes.size()));
     KERNELFUSE_TRY(binding.launch());
     KERNELFUSE_TRY(device->synchronize(nullptr));
     for (size_t i = 0; i < buffers.size(); ++i) {
@@ -166,14 +184,16 @@ Status Trial::run() {
       KERNELFUSE_TRY(device->download(found.data(), buffers[i].onDevice.get(), found.size()));
       if (found != wanted)
         return invalidInput("buffer ", i, " differs from the reference's at byte ",
-                            std::ranges::mismatch(found, wanted).in1 - found.begin(), " in run ", replay);
+                            std::ranges::mismatch(found, wanted).in1 - found.begin(), " in run ",
+                            replay);
     }
   }
   return {};
 }
 
 int main(int argc, char **argv) {
-  cl::ParseCommandLineOptions(argc, argv, "Compares a device with the reference, on random programs\n");
+  cl::ParseCommandLineOptions(argc, argv,
+                              "Compares a device with the reference, on random programs\n");
   std::atomic<uint64_t> next = 0;
   std::mutex reporting;
   std::map<std::string, int> schedules;
@@ -188,9 +208,12 @@ int main(int argc, char **argv) {
       if (status.ok())
         continue;
       ++failures;
-      std::cout << "FAILED: " << status.getMessage() << "\n" << trial.description << "// launches: "
-                << join(trial.launches, &LaunchSummary::kernel) << "\n// again: " << argv[0] << " --device " << deviceName
-                << " --max-elements " << maxElements << " --count 1 --first " << trial.seed << "\n\n" << std::flush;
+      std::cout << "FAILED: " << status.getMessage() << "\n"
+                << trial.description
+                << "// launches: " << join(trial.launches, &LaunchSummary::kernel)
+                << "\n// again: " << argv[0] << " --device " << deviceName << " --max-elements "
+                << maxElements << " --count 1 --first " << trial.seed << "\n\n"
+                << std::flush;
     }
   };
   std::vector<std::thread> threads;
@@ -200,6 +223,8 @@ int main(int argc, char **argv) {
   for (std::thread &thread : threads)
     thread.join();
   std::cout << count - failures << " of " << count << " programs agree. Launches: "
-            << join(schedules, [](const auto &entry) { return concatenate(entry.second, " ", entry.first); }) << "\n";
+            << join(schedules,
+                    [](const auto &entry) { return concatenate(entry.second, " ", entry.first); })
+            << "\n";
   return failures == 0 ? 0 : 1;
 }

@@ -8,9 +8,11 @@ namespace kernelfuse::differential {
 
 static int getBits(ElementType type) { return type == ElementType::I1 ? 1 : 8 * getByteSize(type); }
 
-static std::string convert(const std::string &to, const std::string &from, ElementType source, ElementType target) {
+static std::string convert(const std::string &to, const std::string &from, ElementType source,
+                           ElementType target) {
   std::string_view op = getBits(source) < getBits(target) ? "extsi" : "trunci";
-  return concatenate(to, " = arith.", source == target ? "bitcast" : op, " ", from, " : ", getName(source), " to ", getName(target), "\n");
+  return concatenate(to, " = arith.", source == target ? "bitcast" : op, " ", from, " : ",
+                     getName(source), " to ", getName(target), "\n");
 }
 
 /// Replaces each $ with the element type.
@@ -25,7 +27,8 @@ static std::string instantiate(std::string_view text, ElementType element) {
 static Value getCommon(const Values &operands) {
   Value common = operands.front();
   for (const Value &operand : operands)
-    for (size_t d = 0, at = common.shape.size() - operand.shape.size(); d < operand.shape.size(); ++d, ++at)
+    for (size_t d = 0, at = common.shape.size() - operand.shape.size(); d < operand.shape.size();
+         ++d, ++at)
       if (operand.stated[d] != 1 && common.stated[at] < 0)
         common.stated[at] = operand.stated[d];
   return common;
@@ -33,20 +36,25 @@ static Value getCommon(const Values &operands) {
 
 Value Builder::apply(const Value &x, ElementType element, const std::string &code) {
   Value y = fresh(x, element);
-  line(y.name, " = kernel.map ", x.name, " : (", x.getType(), ") -> ", y.getType(), " {\n  ^bb0(%a: ", getName(x.element),
-       "):\n", instantiate(code, x.element), "kernel.yield %r : ", getName(element), "\n  }");
+  line(y.name, " = kernel.map ", x.name, " : (", x.getType(), ") -> ", y.getType(),
+       " {\n  ^bb0(%a: ", getName(x.element), "):\n", instantiate(code, x.element),
+       "kernel.yield %r : ", getName(element), "\n  }");
   return y;
 }
 
 void Builder::keep(const Values &results) {
   for (const Value &result : results) {
     if (!isFloat(result.element)) {
-      pool.push_back(result.element == ElementType::I1 ? apply(result, ElementType::I8, "%r = arith.extui %a : i1 to i8\n") : result);
+      pool.push_back(result.element == ElementType::I1
+                         ? apply(result, ElementType::I8, "%r = arith.extui %a : i1 to i8\n")
+                         : result);
     } else if (random.oneIn(2)) {
       floats.push_back(result);
     } else {
-      ElementType same = std::array{ElementType::I16, ElementType::I32, ElementType::I64}[getByteSize(result.element) / 4];
-      pool.push_back(apply(result, same, concatenate("%r = arith.bitcast %a : $ to ", getName(same), "\n")));
+      ElementType same = std::array{ElementType::I16, ElementType::I32,
+                                    ElementType::I64}[getByteSize(result.element) / 4];
+      pool.push_back(
+          apply(result, same, concatenate("%r = arith.bitcast %a : $ to ", getName(same), "\n")));
     }
   }
 }
@@ -71,13 +79,17 @@ void Builder::addMap(const Value &x) {
   }
   int64_t count = std::ssize(operands);
   for (int64_t last = count + 1 + random.below(3); count < last; ++count) {
-    std::string left = concatenate("%t", count - 1), right = concatenate("%t", random.below(count - 1));
+    std::string left = concatenate("%t", count - 1),
+                right = concatenate("%t", random.below(count - 1));
     if (random.oneIn(8))
-      code += concatenate("%c", count, " = arith.cmpi slt, ", right, ", %zero : $\n%t", count, " = scf.if %c", count,
-                          " -> $ {\n%n = arith.subi ", right, ", ", left, " : $\nscf.yield %n : $\n} else {\nscf.yield ", left, " : $\n}\n");
+      code += concatenate("%c", count, " = arith.cmpi slt, ", right, ", %zero : $\n%t", count,
+                          " = scf.if %c", count, " -> $ {\n%n = arith.subi ", right, ", ", left,
+                          " : $\nscf.yield %n : $\n} else {\nscf.yield ", left, " : $\n}\n");
     else
-      code += concatenate("%t", count, " = arith.", random.among({"addi", "addi", "subi", "muli", "xori", "xori", "maxsi", "minui"}),
-                          " ", left, ", ", right, " : $\n");
+      code += concatenate(
+          "%t", count, " = arith.",
+          random.among({"addi", "addi", "subi", "muli", "xori", "xori", "maxsi", "minui"}), " ",
+          left, ", ", right, " : $\n");
   }
   Values results{fresh(getCommon(operands), element)};
   std::string yield = concatenate("%t", count - 1, " : $");
@@ -85,8 +97,9 @@ void Builder::addMap(const Value &x) {
     results.push_back(fresh(results[0]));
     yield = concatenate("%t", count - 1, ", %t", random.below(count), " : $, $");
   }
-  line(names(results), " = kernel.map ", names(operands), " : (", types(operands), ") -> (", types(results), ") {\n  ^bb0(",
-       header, "):\n", instantiate(code + "kernel.yield " + yield, element), "\n  }");
+  line(names(results), " = kernel.map ", names(operands), " : (", types(operands), ") -> (",
+       types(results), ") {\n  ^bb0(", header, "):\n",
+       instantiate(code + "kernel.yield " + yield, element), "\n  }");
   keep(results);
 }
 
@@ -94,29 +107,53 @@ Builder::Combiner Builder::chooseCombiner(const Value &x, bool mustCommute) {
   switch (random.below(mustCommute ? 6 : 10)) {
   case 0: {
     // Sums of small whole numbers are exact, whatever their order.
-    ElementType type = random.among({ElementType::F16, ElementType::BF16, ElementType::F32, ElementType::F64});
-    std::string small = concatenate("%k = arith.constant 7 : $\n%b = arith.andi %a, %k : $\n%r = arith.uitofp %b : $ to ", getName(type), "\n");
-    return {random.among({"add", "min", "max"}), "", {random.oneIn(2) ? apply(x, type, small) : addArgument(x, type)}};
+    ElementType type =
+        random.among({ElementType::F16, ElementType::BF16, ElementType::F32, ElementType::F64});
+    std::string small = concatenate(
+        "%k = arith.constant 7 : $\n%b = arith.andi %a, %k : $\n%r = arith.uitofp %b : $ to ",
+        getName(type), "\n");
+    return {random.among({"add", "min", "max"}),
+            "",
+            {random.oneIn(2) ? apply(x, type, small) : addArgument(x, type)}};
   }
   case 1:
-    return {random.among({"and", "or", "xor"}), "", {apply(x, ElementType::I1, "%r = arith.trunci %a : $ to i1\n")}};
+    return {random.among({"and", "or", "xor"}),
+            "",
+            {apply(x, ElementType::I1, "%r = arith.trunci %a : $ to i1\n")}};
   case 2:
-    return {"", instantiate(concatenate("^bb0(%a: $, %b: $):\n%s = arith.addi %a, %b : $\n%r = arith.addi %s, ",
-                                        addScalar(x.element).name, " : $\nkernel.yield %r : $"), x.element), {x}};
+    return {"",
+            instantiate(
+                concatenate("^bb0(%a: $, %b: $):\n%s = arith.addi %a, %b : $\n%r = arith.addi %s, ",
+                            addScalar(x.element).name, " : $\nkernel.yield %r : $"),
+                x.element),
+            {x}};
   case 3:
     return {"add", "", {x, findPartner(x)}};
   case 4:
   case 5:
-    return {random.among({"add", "add", "add", "mul", "min", "max", "umin", "umax", "and", "or", "xor"}), "", {x}};
+    return {random.among(
+                {"add", "add", "add", "mul", "min", "max", "umin", "umax", "and", "or", "xor"}),
+            "",
+            {x}};
   case 6:
     // The last that is not a multiple of 4, or else the first.
-    return {"", instantiate("^bb0(%a: $, %b: $):\n%k = arith.constant 3 : $\n%z = arith.constant 0 : $\n%m = arith.andi %b, %k : $\n"
-                            "%c = arith.cmpi eq, %m, %z : $\n%r = arith.select %c, %a, %b : $\nkernel.yield %r : $", x.element), {x}};
+    return {
+        "",
+        instantiate(
+            "^bb0(%a: $, %b: $):\n%k = arith.constant 3 : $\n%z = arith.constant 0 : $\n%m = "
+            "arith.andi %b, %k : $\n"
+            "%c = arith.cmpi eq, %m, %z : $\n%r = arith.select %c, %a, %b : $\nkernel.yield %r : $",
+            x.element),
+        {x}};
   default:
     // Composes h -> a h + b. An odd a forgets nothing, so any fault of order shows.
-    return {"", instantiate("^bb0(%a0: $, %b0: $, %a1: $, %b1: $):\n%a = arith.muli %a0, %a1 : $\n%m = arith.muli %b0, %a1 : $\n"
-                            "%b = arith.addi %m, %b1 : $\nkernel.yield %a, %b : $, $", x.element),
-            {apply(x, x.element, "%k = arith.constant 1 : $\n%r = arith.ori %a, %k : $\n"), findPartner(x, x.element)}};
+    return {"",
+            instantiate("^bb0(%a0: $, %b0: $, %a1: $, %b1: $):\n%a = arith.muli %a0, %a1 : $\n%m = "
+                        "arith.muli %b0, %a1 : $\n"
+                        "%b = arith.addi %m, %b1 : $\nkernel.yield %a, %b : $, $",
+                        x.element),
+            {apply(x, x.element, "%k = arith.constant 1 : $\n%r = arith.ori %a, %k : $\n"),
+             findPartner(x, x.element)}};
   }
 }
 
@@ -126,7 +163,8 @@ Values Builder::chooseInit(const Values &operands, const Shape &axes) {
     lines.shape[axis] = lines.stated[axis] = 1;
   Values init;
   for (const Value &operand : operands)
-    init.push_back(random.oneIn(2) ? addScalar(operand.element) : findPartner(lines, operand.element));
+    init.push_back(random.oneIn(2) ? addScalar(operand.element)
+                                   : findPartner(lines, operand.element));
   return init;
 }
 
@@ -139,7 +177,8 @@ void Builder::addScan(const Value &x) {
     axis = std::ranges::max_element(x.shape) - x.shape.begin();
   bool exclusive = random.oneIn(3);
   Values all = combiner.operands, results;
-  std::string options = concatenate(exclusive ? " exclusive" : "", random.oneIn(3) ? " reverse" : "");
+  std::string options =
+      concatenate(exclusive ? " exclusive" : "", random.oneIn(3) ? " reverse" : "");
   if ((exclusive && combiner.name.empty()) || random.oneIn(3)) {
     Values init = chooseInit(combiner.operands, {axis});
     options += " init(" + names(init) + ")";
@@ -147,15 +186,19 @@ void Builder::addScan(const Value &x) {
   }
   Value common = getCommon(combiner.operands);
   if (random.oneIn(4)) {
-    std::string rare = concatenate("%k = arith.constant ", random.among({1, 15, 127}), " : $\n%m = arith.andi %a, %k : $\n%r = arith.cmpi eq, %m, %k : $\n");
-    all.push_back(random.oneIn(2) ? apply(x, ElementType::I1, rare) : findPartner(common, ElementType::I1));
+    std::string rare =
+        concatenate("%k = arith.constant ", random.among({1, 15, 127}),
+                    " : $\n%m = arith.andi %a, %k : $\n%r = arith.cmpi eq, %m, %k : $\n");
+    all.push_back(random.oneIn(2) ? apply(x, ElementType::I1, rare)
+                                  : findPartner(common, ElementType::I1));
     options += " heads(" + all.back().name + ")";
     common = getCommon({common, all.back()});
   }
   for (const Value &operand : combiner.operands)
     results.push_back(fresh(common, operand.element));
-  line(names(results), " = kernel.scan ", combiner.name, " ", names(combiner.operands), " axis = ", axis, options, " : (", types(all),
-       ") -> (", types(results), ")", combiner.body.empty() ? "" : " {\n" + combiner.body + "\n  }");
+  line(names(results), " = kernel.scan ", combiner.name, " ", names(combiner.operands),
+       " axis = ", axis, options, " : (", types(all), ") -> (", types(results), ")",
+       combiner.body.empty() ? "" : " {\n" + combiner.body + "\n  }");
   keep(results);
 }
 
@@ -176,8 +219,9 @@ void Builder::addReduce(const Value &x) {
     lines.shape[axis] = lines.stated[axis] = 1;
   for (const Value &operand : combiner.operands)
     results.push_back(fresh(lines, operand.element));
-  line(names(results), " = kernel.reduce ", combiner.name, " ", names(combiner.operands), " axes = ", list(axes),
-       init.empty() ? "" : " init(" + names(init) + ")", " : (", types(all), ") -> (", types(results), ")",
+  line(names(results), " = kernel.reduce ", combiner.name, " ", names(combiner.operands),
+       " axes = ", list(axes), init.empty() ? "" : " init(" + names(init) + ")", " : (", types(all),
+       ") -> (", types(results), ")",
        combiner.body.empty() ? "" : " {\n" + combiner.body + "\n  }");
   keep(results);
   if (random.oneIn(2))
@@ -187,11 +231,12 @@ void Builder::addReduce(const Value &x) {
 void Builder::addCompact(const Value &x) {
   if (x.shape.empty())
     return;
-  Value mask = x.shape.size() == 1 ? apply(x, ElementType::I1, "%r = arith.trunci %a : $ to i1\n")
-                                   : addArgument({{}, {}, {x.shape[0]}, {x.stated[0]}}, ElementType::I1);
+  Value mask = x.shape.size() == 1
+                   ? apply(x, ElementType::I1, "%r = arith.trunci %a : $ to i1\n")
+                   : addArgument({{}, {}, {x.shape[0]}, {x.stated[0]}}, ElementType::I1);
   Value fill = addScalar(x.element), count = fresh({{}, ElementType::I64, {}, {}}), kept = fresh(x);
-  line(names({kept, count}), " = kernel.compact ", x.name, " mask(", mask.name, ") fill(", fill.name, ") : (", types({x, mask, fill}),
-       ") -> (", types({kept, count}), ")");
+  line(names({kept, count}), " = kernel.compact ", x.name, " mask(", mask.name, ") fill(",
+       fill.name, ") : (", types({x, mask, fill}), ") -> (", types({kept, count}), ")");
   keep({count, kept});
 }
 
@@ -199,7 +244,8 @@ void Builder::addIota(const Value &x) {
   if (x.shape.empty())
     return;
   Value y = fresh(x, chooseInteger());
-  line(y.name, " = kernel.iota ", x.name, " axis = ", random.below(std::ssize(x.shape)), " : (", x.getType(), ") -> ", y.getType());
+  line(y.name, " = kernel.iota ", x.name, " axis = ", random.below(std::ssize(x.shape)), " : (",
+       x.getType(), ") -> ", y.getType());
   keep({y});
   addMap(y);
 }

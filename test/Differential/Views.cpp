@@ -39,7 +39,8 @@ void Builder::addSlice(const Value &x) {
     std::string counted = getSize(x, d);
     if (size > 0 && random.oneIn(2)) {
       stride = random.among({1, 1, 1, 2, 3, -1});
-      offset = random.among<int64_t>({0, size - 1, random.below(size), std::min<int64_t>(size - 1, 1)});
+      offset =
+          random.among<int64_t>({0, size - 1, random.below(size), std::min<int64_t>(size - 1, 1)});
       count = stride > 0 ? (size - offset + stride - 1) / stride : offset + 1;
       count = random.oneIn(2) ? count : 1 + random.below(count);
       counted = random.oneIn(2) ? std::to_string(count) : addIndex(count);
@@ -52,8 +53,8 @@ void Builder::addSlice(const Value &x) {
     y.shape.push_back(count);
     y.stated.push_back(counted.starts_with('%') ? -1 : count);
   }
-  line(y.name, " = tensor.extract_slice ", x.name, "[", join(offsets, std::identity()), "] [", join(sizes, std::identity()), "] ",
-       list(strides), " : ", x.getType(), " to ", y.getType());
+  line(y.name, " = tensor.extract_slice ", x.name, "[", join(offsets, std::identity()), "] [",
+       join(sizes, std::identity()), "] ", list(strides), " : ", x.getType(), " to ", y.getType());
   pool.push_back(y);
 }
 
@@ -71,7 +72,8 @@ void Builder::addReshape(const Value &x) {
     y.stated[at] = x.stated[at] < 0 || x.stated[at + 1] < 0 ? -1 : y.shape[at];
     y.shape.erase(y.shape.begin() + at + 1);
     y.stated.erase(y.stated.begin() + at + 1);
-    line(y.name, " = tensor.collapse_shape ", x.name, " [", join(grouping, list), "] : ", x.getType(), " into ", y.getType());
+    line(y.name, " = tensor.collapse_shape ", x.name, " [", join(grouping, list),
+         "] : ", x.getType(), " into ", y.getType());
     return pool.push_back(y);
   }
   int64_t factor = random.among({1, 2, 3, 4, 16}), side = random.below(2);
@@ -90,8 +92,8 @@ void Builder::addReshape(const Value &x) {
   y.shape.insert(y.shape.begin() + at + side, factor);
   y.stated.insert(y.stated.begin() + at + side, factor);
   sizes.insert(sizes.begin() + at + side, std::to_string(factor));
-  line(y.name, " = tensor.expand_shape ", x.name, " [", join(grouping, list), "] output_shape [", join(sizes, std::identity()), "] : ",
-       x.getType(), " into ", y.getType());
+  line(y.name, " = tensor.expand_shape ", x.name, " [", join(grouping, list), "] output_shape [",
+       join(sizes, std::identity()), "] : ", x.getType(), " into ", y.getType());
   pool.push_back(y);
 }
 
@@ -107,8 +109,10 @@ void Builder::addPad(const Value &x) {
   if (x.shape.empty() || !fits(y.shape))
     return;
   line(y.name, " = tensor.pad ", x.name, " low", list(low), " high", list(high), " {\n  ^bb0(",
-       join(random.permutation(low.size()), [](int64_t d) { return concatenate("%i", d, ": index"); }), "):\ntensor.yield ", padding.name,
-       " : ", padding.getType(), "\n  } : ", x.getType(), " to ", y.getType());
+       join(random.permutation(low.size()),
+            [](int64_t d) { return concatenate("%i", d, ": index"); }),
+       "):\ntensor.yield ", padding.name, " : ", padding.getType(), "\n  } : ", x.getType(), " to ",
+       y.getType());
   pool.push_back(y);
 }
 
@@ -131,7 +135,8 @@ void Builder::addConcat(const Value &x) {
   y.stated[axis] = x.stated[axis] < 0 ? -1 : y.shape[axis];
   if (!fits(y.shape))
     return;
-  line(y.name, " = tensor.concat dim(", axis, ") ", names(parts), " : (", types(parts), ") -> ", y.getType());
+  line(y.name, " = tensor.concat dim(", axis, ") ", names(parts), " : (", types(parts), ") -> ",
+       y.getType());
   pool.push_back(y);
 }
 
@@ -145,7 +150,8 @@ void Builder::addTranspose(const Value &x) {
     y.stated[d] = x.stated[order[d]];
   }
   Value empty = addEmpty(y);
-  line(y.name, " = linalg.transpose ins(", x.name, " : ", x.getType(), ") outs(", empty.name, " : ", y.getType(), ") permutation = ", list(order));
+  line(y.name, " = linalg.transpose ins(", x.name, " : ", x.getType(), ") outs(", empty.name, " : ",
+       y.getType(), ") permutation = ", list(order));
   pool.push_back(y);
 }
 
@@ -157,7 +163,8 @@ void Builder::addBroadcast(const Value &x) {
   if (!fits(y.shape))
     return;
   Value empty = addEmpty(y);
-  line(y.name, " = linalg.broadcast ins(", x.name, " : ", x.getType(), ") outs(", empty.name, " : ", y.getType(), ") dimensions = [", at, "]");
+  line(y.name, " = linalg.broadcast ins(", x.name, " : ", x.getType(), ") outs(", empty.name, " : ",
+       y.getType(), ") dimensions = [", at, "]");
   pool.push_back(y);
 }
 

@@ -12,9 +12,11 @@ namespace fs = llvm::sys::fs;
 namespace kernelfuse::tools {
 
 Result<File> readFile(const std::string &path) {
-  auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  auto buffer =
+      llvm::MemoryBuffer::getFileOrSTDIN(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
   if (!buffer)
-    return invalidInput("cannot read '", path, "': ", buffer.getError().message(), "; check the path");
+    return invalidInput("cannot read '", path, "': ", buffer.getError().message(),
+                        "; check the path");
   return File{path == "-" ? "<stdin>" : path, (*buffer)->getBuffer().str()};
 }
 
@@ -55,7 +57,8 @@ Status Outputs::add(const std::string &path, std::initializer_list<std::string_v
   llvm::SmallString<256> target;
   if (fs::real_path(path, target))
     target = path;
-  std::string temporary = concatenate(target.c_str(), ".", llvm::sys::Process::GetRandomNumber(), ".tmp");
+  std::string temporary =
+      concatenate(target.c_str(), ".", llvm::sys::Process::GetRandomNumber(), ".tmp");
   pending.push_back({target.c_str(), temporary, {}});
   std::error_code error = write(temporary, parts, fs::CD_CreateNew);
   return error ? refuse(path, error) : Status();

@@ -21,15 +21,19 @@ the same link and parameter checks.
   kernel-compile examples/softmax.mlir --explain
 )";
 
-static cl::opt<std::string> input(cl::Positional, cl::Required, cl::desc("FILE"), cl::cat(getMainCategory()));
-static cl::opt<OutputKind> emit(
-    "emit", cl::desc("What to write"), cl::cat(getMainCategory()),
-    cl::values(clEnumValN(OutputKind::Artifact, "artifact", "The plan and its kernels, for kernel-run (default)"),
-               clEnumValN(OutputKind::Ptx, "ptx", "The PTX of every kernel"),
-               clEnumValN(OutputKind::Cubin, "cubin", "Every kernel, assembled (default for LLVM IR)"),
-               clEnumValN(OutputKind::LLVM, "llvm", "The linked and optimised LLVM IR")));
+static cl::opt<std::string> input(cl::Positional, cl::Required, cl::desc("FILE"),
+                                  cl::cat(getMainCategory()));
+static cl::opt<OutputKind>
+    emit("emit", cl::desc("What to write"), cl::cat(getMainCategory()),
+         cl::values(clEnumValN(OutputKind::Artifact, "artifact",
+                               "The plan and its kernels, for kernel-run (default)"),
+                    clEnumValN(OutputKind::Ptx, "ptx", "The PTX of every kernel"),
+                    clEnumValN(OutputKind::Cubin, "cubin",
+                               "Every kernel, assembled (default for LLVM IR)"),
+                    clEnumValN(OutputKind::LLVM, "llvm", "The linked and optimised LLVM IR")));
 static cl::opt<std::string> output("o", cl::value_desc("OUT"), cl::cat(getMainCategory()),
-                                   cl::desc("Where to write (default: standard output for text, else FILE's stem with .kfa or .cubin)"));
+                                   cl::desc("Where to write (default: standard output for text, "
+                                            "else FILE's stem with .kfa or .cubin)"));
 static cl::opt<bool> explain("explain", cl::cat(getMainCategory()),
                              cl::desc("Say what fused and how it runs; alone, write nothing else"));
 
@@ -49,7 +53,8 @@ static Status compile() {
   Outputs outputs;
   if (llvm::is_contained({".ll", ".bc", ".ptx"}, llvm::sys::path::extension(input))) {
     if (explain || !options.entry.empty())
-      return invalidInput("--explain and --entry are for programs, and '", source.name, "' holds kernels; leave them out");
+      return invalidInput("--explain and --entry are for programs, and '", source.name,
+                          "' holds kernels; leave them out");
     OutputKind kind = emit.getNumOccurrences() > 0 ? emit : OutputKind::Cubin;
     KERNELFUSE_LET(bytes, compileLLVM(source, options, kind));
     KERNELFUSE_TRY(outputs.add(getOutputPath(kind), {bytes}));

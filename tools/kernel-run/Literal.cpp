@@ -24,12 +24,14 @@ static const llvm::fltSemantics &getSemantics(ElementType type) {
 static std::optional<uint64_t> parseElement(StringRef text, ElementType type) {
   if (isFloat(type)) {
     APFloat value(getSemantics(type));
-    auto status = llvm::expectedToOptional(value.convertFromString(text, APFloat::rmNearestTiesToEven));
+    auto status =
+        llvm::expectedToOptional(value.convertFromString(text, APFloat::rmNearestTiesToEven));
     if (!status || (*status & APFloat::opOverflow) != 0)
       return std::nullopt;
     return value.bitcastToAPInt().getZExtValue();
   }
-  if (type == ElementType::I1 && (text.equals_insensitive("true") || text.equals_insensitive("false")))
+  if (type == ElementType::I1 &&
+      (text.equals_insensitive("true") || text.equals_insensitive("false")))
     return text.equals_insensitive("true");
   unsigned bits = type == ElementType::I1 ? 1 : 8 * getByteSize(type);
   text.consume_front("+");
@@ -42,19 +44,24 @@ static std::optional<uint64_t> parseElement(StringRef text, ElementType type) {
 
 bool looksLikeLiteral(std::string_view text) {
   StringRef head = StringRef(text).split('=').first;
-  return head.size() < text.size() && !text.ends_with(".npy") && head.find_first_of("/.") == StringRef::npos;
+  return head.size() < text.size() && !text.ends_with(".npy") &&
+         head.find_first_of("/.") == StringRef::npos;
 }
 
 Result<OwnedTensor> parseLiteral(std::string_view text) {
   auto [head, body] = StringRef(text).split('=');
-  auto refuse = [head = head](const auto &...cause) { return invalidInput("the literal '", head.str(), "=...' ", cause...); };
+  auto refuse = [head = head](const auto &...cause) {
+    return invalidInput("the literal '", head.str(), "=...' ", cause...);
+  };
   Shape shape;
   StringRef name = head.trim();
   while (!name.empty() && llvm::isDigit(name.front()))
     if (name.consumeInteger(10, shape.emplace_back()) || !name.consume_front("x"))
       return refuse("has no valid shape; write it as in 2x3xf32=0");
   const auto &types = format::EnumValuesElementType();
-  const auto *type = llvm::find_if(types, [&](ElementType each) { return name == "index" ? each == ElementType::I64 : name == StringRef(getName(each)); });
+  const auto *type = llvm::find_if(types, [&](ElementType each) {
+    return name == "index" ? each == ElementType::I64 : name == StringRef(getName(each));
+  });
   if (type == std::end(types))
     return refuse("has no known type; use i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64");
 
@@ -63,18 +70,21 @@ Result<OwnedTensor> parseLiteral(std::string_view text) {
     body.split(fields, ',');
   KERNELFUSE_LET(count, countElements(shape));
   if (fields.size() != 1 && std::ssize(fields) != count)
-    return refuse("has ", fields.size(), " values; give ", count, count == 1 ? "" : ", or one for all");
+    return refuse("has ", fields.size(), " values; give ", count,
+                  count == 1 ? "" : ", or one for all");
   std::vector<uint64_t> values;
   for (StringRef field : fields) {
     std::optional<uint64_t> bits = parseElement(field.trim(), *type);
     if (!bits)
-      return refuse("has '", field.str(), "' as value ", values.size(), "; give a number that ", name.str(), " can hold");
+      return refuse("has '", field.str(), "' as value ", values.size(), "; give a number that ",
+                    name.str(), " can hold");
     values.push_back(*bits);
   }
   KERNELFUSE_LET(tensor, allocateOnHost(*type, shape));
   int size = getByteSize(*type);
   for (int64_t i = 0; i < count; ++i)
-    std::memcpy(static_cast<char *>(tensor.view.data) + i * size, &values[values.size() == 1 ? 0 : i], size);
+    std::memcpy(static_cast<char *>(tensor.view.data) + i * size,
+                &values[values.size() == 1 ? 0 : i], size);
   return tensor;
 }
 
@@ -87,8 +97,9 @@ static std::string printElement(uint64_t bits, ElementType type) {
     return "nan";
   std::array<char, 32> digits{};
   char *end = digits.data() + digits.size();
-  return {digits.data(), type == ElementType::F64 ? std::to_chars(digits.data(), end, value.convertToDouble()).ptr
-                                                  : std::to_chars(digits.data(), end, value.convertToFloat()).ptr};
+  return {digits.data(), type == ElementType::F64
+                             ? std::to_chars(digits.data(), end, value.convertToDouble()).ptr
+                             : std::to_chars(digits.data(), end, value.convertToFloat()).ptr};
 }
 
 std::string printLiteral(const Tensor &tensor) {

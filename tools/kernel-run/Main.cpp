@@ -13,7 +13,8 @@ namespace cl = llvm::cl;
 using namespace kernelfuse;
 using namespace kernelfuse::tools;
 
-static const char *const overview = R"(Runs a program of kernel ops, or an artifact from kernel-compile.
+static const char *const overview =
+    R"(Runs a program of kernel ops, or an artifact from kernel-compile.
 
 A VALUE is a .npy file, or a literal: 11xi32=1, 2x2xf32=1,2,3,4 or f32=0.5.
 Results without an --output are printed one a line, as literals.
@@ -22,18 +23,25 @@ Results without an --output are printed one a line, as literals.
   kernel-run examples/ema.mlir --device sim --input x.npy --output h.npy --report run.json
 )";
 
-static cl::opt<std::string> path(cl::Positional, cl::Required, cl::desc("FILE"), cl::cat(getMainCategory()));
+static cl::opt<std::string> path(cl::Positional, cl::Required, cl::desc("FILE"),
+                                 cl::cat(getMainCategory()));
 static cl::opt<DeviceKind> device(
     "device", cl::desc("Where to run"), cl::cat(getMainCategory()),
-    cl::values(clEnumValN(DeviceKind::Auto, "auto", "cuda where there is a GPU, else cpu (default)"),
+    cl::values(clEnumValN(DeviceKind::Auto, "auto",
+                          "cuda where there is a GPU, else cpu (default)"),
                clEnumValN(DeviceKind::Cuda, "cuda", "The GPU"),
                clEnumValN(DeviceKind::Sim, "sim", "The generated kernels, on a simulated GPU"),
                clEnumValN(DeviceKind::Cpu, "cpu", "The sequential reference")));
-static cl::list<std::string> inputs("input", cl::value_desc("VALUE"), cl::cat(getMainCategory()), cl::desc("The next argument"));
-static cl::list<std::string> outputPaths("output", cl::value_desc("OUT.npy"), cl::cat(getMainCategory()), cl::desc("Where the next result goes"));
-static cl::opt<std::string> reportPath("report", cl::value_desc("OUT.json"), cl::cat(getMainCategory()),
-                                       cl::desc("Where to write the launches, scratch bytes and times"));
-static cl::opt<uint64_t> seed("seed", cl::cat(getMainCategory()), cl::desc("The seed of the simulator's scheduler (default: 0)"));
+static cl::list<std::string> inputs("input", cl::value_desc("VALUE"), cl::cat(getMainCategory()),
+                                    cl::desc("The next argument"));
+static cl::list<std::string> outputPaths("output", cl::value_desc("OUT.npy"),
+                                         cl::cat(getMainCategory()),
+                                         cl::desc("Where the next result goes"));
+static cl::opt<std::string>
+    reportPath("report", cl::value_desc("OUT.json"), cl::cat(getMainCategory()),
+               cl::desc("Where to write the launches, scratch bytes and times"));
+static cl::opt<uint64_t> seed("seed", cl::cat(getMainCategory()),
+                              cl::desc("The seed of the simulator's scheduler (default: 0)"));
 
 static Result<OwnedTensor> readValue(const std::string &value, ElementType wanted) {
   if (looksLikeLiteral(value))
@@ -44,15 +52,17 @@ static Result<OwnedTensor> readValue(const std::string &value, ElementType wante
 
 static Status checkPaths(const format::PlanT &signature) {
   if (inputs.size() != signature.arguments.size())
-    return invalidInput("'", signature.name, "' takes ", signature.arguments.size(), " argument(s), but got ", inputs.size(),
-                        "; give one --input for each");
+    return invalidInput("'", signature.name, "' takes ", signature.arguments.size(),
+                        " argument(s), but got ", inputs.size(), "; give one --input for each");
   if (outputPaths.size() > signature.results.size())
-    return invalidInput("'", signature.name, "' has ", signature.results.size(), " result(s), but got ", outputPaths.size(),
+    return invalidInput("'", signature.name, "' has ", signature.results.size(),
+                        " result(s), but got ", outputPaths.size(),
                         " paths; give at most one --output for each");
   llvm::StringSet<> taken{reportPath};
   for (const std::string &output : outputPaths)
     if (output != "/dev/null" && !taken.insert(output).second)
-      return invalidInput("the output path '", output, "' is empty or is given twice; give each its own");
+      return invalidInput("the output path '", output,
+                          "' is empty or is given twice; give each its own");
   return {};
 }
 
@@ -60,7 +70,8 @@ static Status run() {
   KERNELFUSE_LET(options, getCompileOptions());
   KERNELFUSE_LET(source, readFile(path));
   if (std::string flag = findCompileFlag(); !flag.empty() && looksLikeArtifact(source.contents))
-    return invalidInput("'", source.name, "' is compiled already; give ", flag, " to kernel-compile instead");
+    return invalidInput("'", source.name, "' is compiled already; give ", flag,
+                        " to kernel-compile instead");
   KERNELFUSE_LET(runner, Runner::create(source, options, device, seed));
   const format::PlanT &signature = runner.getSignature();
   KERNELFUSE_TRY(checkPaths(signature));
@@ -70,7 +81,8 @@ static Status run() {
   for (size_t i = 0; i < inputs.size(); ++i) {
     Result<OwnedTensor> value = readValue(inputs[i], signature.arguments[i]->type);
     if (!value.ok())
-      return makeError(value.getStatus().getCode(), "argument ", i, ": ", getErrorText(value.getStatus()));
+      return makeError(value.getStatus().getCode(), "argument ", i, ": ",
+                       getErrorText(value.getStatus()));
     arguments.push_back(value->view);
     memories.push_back(value->memory);
   }
@@ -80,7 +92,8 @@ static Status run() {
   std::string printed;
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor &result = results[i].view;
-    std::string_view bytes(static_cast<const char *>(result.data), *countElements(result.shape) * getByteSize(result.type));
+    std::string_view bytes(static_cast<const char *>(result.data),
+                           *countElements(result.shape) * getByteSize(result.type));
     if (i < outputPaths.size())
       KERNELFUSE_TRY(outputs.add(outputPaths[i], {getNpyHeader(result), bytes}));
     else

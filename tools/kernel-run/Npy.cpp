@@ -28,17 +28,18 @@ public:
   std::optional<Header> parse() {
     Header header;
     bool parsed = take("{") && parseList("}", [&] {
-      std::optional<StringRef> key = parseString();
-      if (!key || !take(":"))
-        return false;
-      if (key == "descr")
-        return (header.descriptor = parseString()).has_value();
-      if (key == "fortran_order")
-        return *(header.fortranOrder = take("True")) || take("False");
-      return key == "shape" && take("(") && parseSizes(header.shape.emplace());
-    });
+                    std::optional<StringRef> key = parseString();
+                    if (!key || !take(":"))
+                      return false;
+                    if (key == "descr")
+                      return (header.descriptor = parseString()).has_value();
+                    if (key == "fortran_order")
+                      return *(header.fortranOrder = take("True")) || take("False");
+                    return key == "shape" && take("(") && parseSizes(header.shape.emplace());
+                  });
     return parsed && text.trim().empty() && header.descriptor && header.fortranOrder && header.shape
-               ? std::optional(header) : std::nullopt;
+               ? std::optional(header)
+               : std::nullopt;
   }
 
 private:
@@ -83,7 +84,8 @@ static std::optional<ElementType> getElementType(StringRef code, ElementType wan
   if (code == "b1" || code == "?")
     return ElementType::I1;
   for (ElementType type : format::EnumValuesElementType())
-    if (type != ElementType::I1 && type != ElementType::BF16 && code.drop_front(!code.empty()) == std::to_string(getByteSize(type)) &&
+    if (type != ElementType::I1 && type != ElementType::BF16 &&
+        code.drop_front(!code.empty()) == std::to_string(getByteSize(type)) &&
         StringRef(isFloat(type) ? "f" : "iu").contains(code.front()))
       return type;
   return std::nullopt;
@@ -95,7 +97,8 @@ Result<OwnedTensor> readNpy(const File &file, ElementType wanted) {
   if (!bytes.consume_front(magic))
     return refuse("is not a .npy file; write it with numpy.save");
   if (bytes.size() >= 2 && (bytes[0] < 1 || bytes[0] > 3))
-    return refuse("has .npy version ", static_cast<int>(bytes[0]), "; save it as version 1, 2 or 3");
+    return refuse("has .npy version ", static_cast<int>(bytes[0]),
+                  "; save it as version 1, 2 or 3");
   size_t start = bytes.starts_with("\1") ? 4 : 6, length = 0;
   if (bytes.size() >= start)
     std::memcpy(&length, bytes.data() + 2, start - 2);
@@ -103,7 +106,8 @@ Result<OwnedTensor> readNpy(const File &file, ElementType wanted) {
     return refuse("ends inside its header; save it again");
   std::optional<Header> header = HeaderParser(bytes.substr(start, length)).parse();
   if (!header)
-    return refuse("has a header that is damaged, or that describes records; save a plain array with numpy.save");
+    return refuse("has a header that is damaged, or that describes records; save a plain array "
+                  "with numpy.save");
 
   StringRef code = header->descriptor->ltrim("<>|=");
   std::optional<ElementType> type = getElementType(code, wanted);
@@ -115,7 +119,8 @@ Result<OwnedTensor> readNpy(const File &file, ElementType wanted) {
   StringRef data = bytes.drop_front(start + length);
   size_t size = getByteSize(*type);
   if (data.size() != *count * size)
-    return refuse("has ", data.size(), " bytes of data, but ", describe(*type, *header->shape), " takes ", *count * size, "; save it again");
+    return refuse("has ", data.size(), " bytes of data, but ", describe(*type, *header->shape),
+                  " takes ", *count * size, "; save it again");
 
   KERNELFUSE_LET(tensor, allocateOnHost(*type, *header->shape));
   auto *elements = static_cast<char *>(tensor.view.data);
@@ -131,7 +136,8 @@ Result<OwnedTensor> readNpy(const File &file, ElementType wanted) {
 }
 
 std::string getNpyHeader(const Tensor &tensor) {
-  std::string code = concatenate(getByteSize(tensor.type) == 1 ? "|" : "<", isFloat(tensor.type) ? "f" : "i", getByteSize(tensor.type));
+  std::string code = concatenate(getByteSize(tensor.type) == 1 ? "|" : "<",
+                                 isFloat(tensor.type) ? "f" : "i", getByteSize(tensor.type));
   if (tensor.type == ElementType::I1 || tensor.type == ElementType::BF16)
     code = tensor.type == ElementType::I1 ? "|b1" : "<u2";
   std::string text = "{'descr': '" + code + "', 'fortran_order': False, 'shape': (";
@@ -140,7 +146,10 @@ std::string getNpyHeader(const Tensor &tensor) {
   text += ")}";
   constexpr size_t alignment = 64, prefixBytes = magic.size() + 4;
   text.append(alignment - 1 - (prefixBytes + text.size()) % alignment, ' ').push_back('\n');
-  return magic.str() + std::string{1, 0, static_cast<char>(text.size() % 256), static_cast<char>(text.size() / 256)} + text;
+  return magic.str() +
+         std::string{1, 0, static_cast<char>(text.size() % 256),
+                     static_cast<char>(text.size() / 256)} +
+         text;
 }
 
 } // namespace kernelfuse::tools

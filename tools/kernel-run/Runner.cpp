@@ -21,7 +21,9 @@ static auto measure(double &total, Work work) {
   return result;
 }
 
-static size_t getBytes(const Tensor &tensor) { return *countElements(tensor.shape) * getByteSize(tensor.type); }
+static size_t getBytes(const Tensor &tensor) {
+  return *countElements(tensor.shape) * getByteSize(tensor.type);
+}
 
 std::string Report::toJson() const {
   std::string text;
@@ -32,7 +34,9 @@ std::string Report::toJson() const {
     json.attributeArray("launches", [&] {
       for (const LaunchSummary &launch : launches)
         json.object([&] {
-          json.attribute("kernel", llvm::json::isUTF8(launch.kernel) ? launch.kernel : llvm::json::fixUTF8(launch.kernel));
+          json.attribute("kernel", llvm::json::isUTF8(launch.kernel)
+                                       ? launch.kernel
+                                       : llvm::json::fixUTF8(launch.kernel));
           json.attribute("schedule", launch.schedule);
           json.attribute("parameter_bytes", launch.parameterBytes);
           json.attribute("grid", launch.grid);
@@ -55,7 +59,8 @@ Status Runner::openDevice(DeviceKind kind, uint64_t seed) {
   Result<std::shared_ptr<Device>> gpu = openCudaDevice();
   Status usable = gpu.ok() ? getArchitectureName(**gpu).getStatus() : gpu.getStatus();
   if (!usable.ok())
-    return kind == DeviceKind::Auto && usable.getCode() == StatusCode::Unavailable ? Status() : usable;
+    return kind == DeviceKind::Auto && usable.getCode() == StatusCode::Unavailable ? Status()
+                                                                                   : usable;
   device = *gpu;
   report.device = DeviceKind::Cuda;
   return {};
@@ -74,7 +79,9 @@ Status Runner::compile(const File &source, CompileOptions options) {
   return {};
 }
 
-static File restore(const format::FileT &file) { return {file.name, {file.contents.begin(), file.contents.end()}}; }
+static File restore(const format::FileT &file) {
+  return {file.name, {file.contents.begin(), file.contents.end()}};
+}
 
 Result<Runner> Runner::create(File source, CompileOptions options, DeviceKind kind, uint64_t seed) {
   Runner runner;
@@ -82,7 +89,8 @@ Result<Runner> Runner::create(File source, CompileOptions options, DeviceKind ki
   if (looksLikeArtifact(source.contents)) {
     KERNELFUSE_LET(artifact, readArtifact(source.contents, source.name));
     if (!options.entry.empty() && options.entry != artifact->plan->name)
-      return invalidInput("artifact '", source.name, "' holds '", artifact->plan->name, "' alone; leave out --entry");
+      return invalidInput("artifact '", source.name, "' holds '", artifact->plan->name,
+                          "' alone; leave out --entry");
     if (runner.report.device == DeviceKind::Cuda) {
       runner.executable = Executable::fromArtifact(runner.device, artifact);
       return runner;
@@ -92,7 +100,8 @@ Result<Runner> Runner::create(File source, CompileOptions options, DeviceKind ki
     for (const auto &library : artifact->libraries)
       options.libraries.push_back(restore(*library));
   }
-  KERNELFUSE_TRY(measure<std::milli>(runner.report.compileMilliseconds, [&] { return runner.compile(source, options); }));
+  KERNELFUSE_TRY(measure<std::milli>(runner.report.compileMilliseconds,
+                                     [&] { return runner.compile(source, options); }));
   return runner;
 }
 
@@ -120,7 +129,9 @@ Result<std::vector<OwnedTensor>> Runner::runOnDevice(std::span<const Tensor> arg
   }
 
   // Binding compiles the variants that it chooses.
-  KERNELFUSE_LET(binding, measure<std::milli>(report.compileMilliseconds, [&] { return Binding::create(executable, inputs, outputs); }));
+  KERNELFUSE_LET(binding, measure<std::milli>(report.compileMilliseconds, [&] {
+                   return Binding::create(executable, inputs, outputs);
+                 }));
   auto replay = [&] {
     Status launched = binding.launch();
     return launched.ok() ? device->synchronize(nullptr) : launched;

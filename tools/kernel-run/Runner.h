@@ -21,7 +21,9 @@ class Runner {
 public:
   static Result<Runner> create(File source, CompileOptions options, DeviceKind kind, uint64_t seed);
 
-  const format::PlanT &getSignature() const { return executable ? executable->getPlan() : *reference->getSignature(); }
+  const format::PlanT &getSignature() const {
+    return executable ? executable->getPlan() : *reference->getSignature();
+  }
   /// The arguments must fill their memory. With `warm`, a GPU's time is that of a second replay.
   Result<std::vector<OwnedTensor>> run(std::span<const Tensor> arguments, bool warm);
 

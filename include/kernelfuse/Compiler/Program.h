@@ -6,7 +6,8 @@
 
 namespace kernelfuse {
 
-/// Overrides of the rules that choose tiles, for tuning and for tests. See `kernel-choose-variants`.
+/// Overrides of the rules that choose tiles, for tuning and for tests. See
+/// `kernel-choose-variants`.
 struct TileOptions {
   int threads = 0;
   int elements = 0;
@@ -62,7 +63,8 @@ private:
   std::shared_ptr<State> state;
 };
 
-/// Links, checks and emits LLVM IR or bitcode from another producer. It has no plan, so no artifact.
+/// Links, checks and emits LLVM IR or bitcode from another producer. It has no plan, so no
+/// artifact.
 Result<std::string> compileLLVM(const File &source, const CompileOptions &options, OutputKind kind);
 
 /// The architecture to compile for so that kernels run on the device.

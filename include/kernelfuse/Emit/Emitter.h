@@ -85,7 +85,8 @@ public:
   Values selectEach(Int condition, mlir::ValueRange then, mlir::ValueRange otherwise);
 
   void ifThen(Int condition, llvm::function_ref<void()> then);
-  Values ifElse(Int condition, llvm::function_ref<Values()> then, llvm::function_ref<Values()> otherwise);
+  Values ifElse(Int condition, llvm::function_ref<Values()> then,
+                llvm::function_ref<Values()> otherwise);
 
   /// `for (i = from; i < to; i += step) carried = body(i, carried)`.
   Values loop(Int from, Int to, int64_t step, mlir::ValueRange carried,
@@ -96,7 +97,8 @@ public:
                llvm::function_ref<Values()> body);
 
   /// Calls a combiner.
-  Values combine(mlir::FlatSymbolRefAttr combiner, mlir::ValueRange earlier, mlir::ValueRange later);
+  Values combine(mlir::FlatSymbolRefAttr combiner, mlir::ValueRange earlier,
+                 mlir::ValueRange later);
 
 private:
   friend class Int;

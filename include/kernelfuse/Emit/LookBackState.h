@@ -13,7 +13,8 @@ namespace kernelfuse {
 constexpr int64_t sectorBytes = 32, ticketBytes = sectorBytes, taggedWordBytes = 8;
 
 inline int64_t getSlotBytes(mlir::TypeRange state, int64_t lines) {
-  return static_cast<int64_t>(llvm::alignTo(lines * countWords(state) * taggedWordBytes, sectorBytes));
+  return static_cast<int64_t>(
+      llvm::alignTo(lines * countWords(state) * taggedWordBytes, sectorBytes));
 }
 
 /// A group has as many tiles as a line has lanes in a warp.

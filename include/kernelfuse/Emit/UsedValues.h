@@ -11,7 +11,8 @@ inline llvm::SetVector<mlir::Value> getUsedValues(mlir::Operation *op) {
   llvm::SetVector<mlir::Value> used;
   op->walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation *inner) {
     for (mlir::Value operand : inner->getOperands())
-      if (mlir::Operation *owner = operand.getParentBlock()->getParentOp(); !owner || !op->isAncestor(owner))
+      if (mlir::Operation *owner = operand.getParentBlock()->getParentOp();
+          !owner || !op->isAncestor(owner))
         used.insert(operand);
   });
   return used;

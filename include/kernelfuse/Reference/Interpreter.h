@@ -14,7 +14,8 @@ class Bodies;
 class Interpreter {
 public:
   /// Compiles the scalar code of a normalised program, which must outlive the interpreter.
-  static mlir::FailureOr<std::unique_ptr<Interpreter>> create(mlir::func::FuncOp program, llvm::ArrayRef<File> libraries);
+  static mlir::FailureOr<std::unique_ptr<Interpreter>> create(mlir::func::FuncOp program,
+                                                              llvm::ArrayRef<File> libraries);
   Interpreter(mlir::func::FuncOp program, std::unique_ptr<Bodies> bodies);
   Interpreter(const Interpreter &) = delete;
   Interpreter &operator=(const Interpreter &) = delete;

@@ -20,8 +20,8 @@ public:
              ImageSource images);
 
   /// Runs the kernels that an artifact holds.
-  static std::shared_ptr<Executable> fromArtifact(std::shared_ptr<Device> device,
-                                                  std::shared_ptr<const format::ArtifactT> artifact);
+  static std::shared_ptr<Executable>
+  fromArtifact(std::shared_ptr<Device> device, std::shared_ptr<const format::ArtifactT> artifact);
 
   Device &getDevice() const { return *device; }
   const format::PlanT &getPlan() const { return *plan; }

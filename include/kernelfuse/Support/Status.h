@@ -54,7 +54,8 @@ Status invalidInput(const Parts &...parts) {
 /// The message of an error that has no place, without its severity, so that it can be given one.
 inline std::string getErrorText(const Status &status) {
   std::string_view severity = "error: ";
-  return status.getMessage().substr(status.getMessage().starts_with(severity) ? severity.size() : 0);
+  return status.getMessage().substr(status.getMessage().starts_with(severity) ? severity.size()
+                                                                              : 0);
 }
 
 /// A value, or the reason why there is none.

@@ -1,4 +1,5 @@
-// Lowers `block.load` and `block.store` to accesses of global memory, 16 bytes wide where they can be.
+// Lowers `block.load` and `block.store` to accesses of global memory, 16 bytes wide where they can
+// be.
 
 #include "Lowerings.h"
 #include "kernelfuse/Target/ParameterLayout.h"
@@ -16,10 +17,10 @@ class Neighbours {
 public:
   template <typename Op>
   Neighbours(Machine &machine, Op op)
-      : machine(machine), e(machine.e), type(op.getValues().front().getType()), bytes(getByteSize(type)),
-        size(std::ssize(op.getValues())), address(e(op.getAddress())), stride(e(op.getStride())),
-        count(e(op.getCount())), whole(op.getWhole() || size == 1), once(op.getOnce()),
-        perChunk(op.getVector() ? std::min(size, vectorBytes / bytes) : 1) {}
+      : machine(machine), e(machine.e), type(op.getValues().front().getType()),
+        bytes(getByteSize(type)), size(std::ssize(op.getValues())), address(e(op.getAddress())),
+        stride(e(op.getStride())), count(e(op.getCount())), whole(op.getWhole() || size == 1),
+        once(op.getOnce()), perChunk(op.getVector() ? std::min(size, vectorBytes / bytes) : 1) {}
 
   Values load(bool constant) {
     auto loadAll = [&] {
@@ -28,29 +29,35 @@ public:
         chunks.push_back(loadAt(e.i64(i), getChunkType(), constant, once));
       return chunks;
     };
-    auto loadNone = [&] { return Values(size / perChunk, LLVM::ZeroOp::create(e, getChunkType())); };
+    auto loadNone = [&] {
+      return Values(size / perChunk, LLVM::ZeroOp::create(e, getChunkType()));
+    };
     // Positions past the count read the last element again, which takes no branch.
     auto loadSome = [&] {
       Values elements;
       for (int64_t i = 0; i < size; ++i)
-        elements.push_back(loadAt((count - 1).min(i).toWidth(64), getElementType(), constant, false));
+        elements.push_back(
+            loadAt((count - 1).min(i).toWidth(64), getElementType(), constant, false));
       return pack(elements);
     };
     Values chunks = whole ? e.ifElse(count > 0, loadAll, loadNone)
-                          : e.ifElse(count >= size, loadAll, [&] { return e.ifElse(count > 0, loadSome, loadNone); });
+                          : e.ifElse(count >= size, loadAll,
+                                     [&] { return e.ifElse(count > 0, loadSome, loadNone); });
     return llvm::map_to_vector(unpack(chunks), [&](Value bits) {
       return type.isInteger(1) ? Value(!e(bits).equals(0)) : e.fromBits(e(bits), type);
     });
   }
 
   void store(ValueRange values) {
-    Values elements = llvm::map_to_vector(values, [&](Value value) -> Value { return e.toBits(value).toWidth(8 * bytes); });
+    Values elements = llvm::map_to_vector(
+        values, [&](Value value) -> Value { return e.toBits(value).toWidth(8 * bytes); });
     auto storeAll = [&] {
       for (auto [i, chunk] : llvm::enumerate(pack(elements)))
         storeAt(e.i64(static_cast<int64_t>(i) * perChunk), chunk, once);
       return Values();
     };
-    // Positions past the count go to the last element first, and its own value then overwrites them.
+    // Positions past the count go to the last element first, and its own value then overwrites
+    // them.
     auto storeSome = [&] {
       for (int64_t i = size - 2; i >= 0; --i)
         storeAt((count - 1).min(i).toWidth(64), elements[i], false);
@@ -70,14 +77,18 @@ private:
     Type part = e.getIntegerType(8 * getPartBytes());
     return getParts() == 1 ? part : VectorType::get(getParts(), part);
   }
-  unsigned getAlignment(Type accessed) { return accessed == getElementType() ? bytes : perChunk * bytes; }
+  unsigned getAlignment(Type accessed) {
+    return accessed == getElementType() ? bytes : perChunk * bytes;
+  }
   Value getPointer(Int index) { return machine.toPointer(address + index * stride * bytes); }
 
   Value loadAt(Int index, Type accessed, bool constant, bool streaming) {
-    return LLVM::LoadOp::create(e, accessed, getPointer(index), getAlignment(accessed), /*isVolatile=*/false, streaming, constant);
+    return LLVM::LoadOp::create(e, accessed, getPointer(index), getAlignment(accessed),
+                                /*isVolatile=*/false, streaming, constant);
   }
   void storeAt(Int index, Value value, bool streaming) {
-    LLVM::StoreOp::create(e, value, getPointer(index), getAlignment(value.getType()), /*isVolatile=*/false, streaming);
+    LLVM::StoreOp::create(e, value, getPointer(index), getAlignment(value.getType()),
+                          /*isVolatile=*/false, streaming);
   }
 
   Values pack(ValueRange elements) {
@@ -88,8 +99,11 @@ private:
       for (int64_t p = 0; p < getParts(); ++p) {
         Int part = e.constant(e.getIntegerType(8 * getPartBytes()), 0);
         for (int64_t i = 0; i < perPart; ++i)
-          part = e(elements[first + p * perPart + i]).toWidth(8 * getPartBytes()) << (8 * bytes * i) | part;
-        chunk = chunk ? Value(LLVM::InsertElementOp::create(e, chunk, part, e.i32(p))) : Value(part);
+          part = e(elements[first + p * perPart + i]).toWidth(8 * getPartBytes())
+                     << (8 * bytes * i) |
+                 part;
+        chunk =
+            chunk ? Value(LLVM::InsertElementOp::create(e, chunk, part, e.i32(p))) : Value(part);
       }
       chunks.push_back(chunk);
     }
@@ -100,7 +114,8 @@ private:
     Values elements;
     for (Value chunk : chunks)
       for (int64_t p = 0; p < getParts(); ++p) {
-        Int part = e(getParts() == 1 ? chunk : LLVM::ExtractElementOp::create(e, chunk, Value(e.i32(p))));
+        Int part =
+            e(getParts() == 1 ? chunk : LLVM::ExtractElementOp::create(e, chunk, Value(e.i32(p))));
         for (int64_t shift = 0; shift < 8 * getPartBytes(); shift += 8 * bytes)
           elements.push_back((part >> shift).toWidth(8 * bytes));
       }
@@ -117,8 +132,12 @@ private:
 };
 } // namespace
 
-Values lowerLoad(Machine &machine, block::LoadOp load) { return Neighbours(machine, load).load(load.getConstant()); }
+Values lowerLoad(Machine &machine, block::LoadOp load) {
+  return Neighbours(machine, load).load(load.getConstant());
+}
 
-void lowerStore(Machine &machine, block::StoreOp store) { Neighbours(machine, store).store(store.getValues()); }
+void lowerStore(Machine &machine, block::StoreOp store) {
+  Neighbours(machine, store).store(store.getValues());
+}
 
 } // namespace kernelfuse::nvvm

@@ -28,7 +28,8 @@ public:
 
 private:
   Int getIndex(Int slot, Int column, int64_t word) {
-    return (slot * columns + column) * (words * stride) + machine.getLane() % stride + word * stride;
+    return (slot * columns + column) * (words * stride) + machine.getLane() % stride +
+           word * stride;
   }
 
   Machine &machine;
@@ -39,7 +40,8 @@ private:
 } // namespace
 
 /// Run by one warp: from the warps' totals to what comes before each warp, and after the last.
-static void scanTotals(Machine &machine, block::ScanOp scan, Int column, SharedStates &totals, SharedStates &prefixes) {
+static void scanTotals(Machine &machine, block::ScanOp scan, Int column, SharedStates &totals,
+                       SharedStates &prefixes) {
   Emitter &e = machine.e;
   FlatSymbolRefAttr combiner = scan.getCombinerAttr();
   int warps = static_cast<int>(scan.getWarps()), stride = static_cast<int>(scan.getStride());
@@ -53,16 +55,19 @@ static void scanTotals(Machine &machine, block::ScanOp scan, Int column, SharedS
   Values before = machine.shuffle(inclusive, machine.getLane() - stride);
   Int exists = rank > 0;
   if (scan.getSlots()) {
-    Values total = machine.shuffle(inclusive, machine.getLane() % stride + int64_t{lanes - 1} * stride);
+    Values total =
+        machine.shuffle(inclusive, machine.getLane() % stride + int64_t{lanes - 1} * stride);
     Values earlier = lookBack(machine, scan, column, total);
     Int hasEarlier = e(scan.getTile()) > 0;
-    before = e.selectEach(exists, e.selectEach(hasEarlier, e.combine(combiner, earlier, before), before), earlier);
+    before = e.selectEach(
+        exists, e.selectEach(hasEarlier, e.combine(combiner, earlier, before), before), earlier);
     exists = exists | hasEarlier;
   }
   e.ifThen(rank < lanes, [&] {
     e.ifThen(rank.equals(0), [&] { prefixes.write(e.i32(0), column, before); });
     for (int i = 0; i < perLane; ++i)
-      prefixes.write(first + (i + 1), column, e.selectEach(exists, e.combine(combiner, before, inLane[i]), inLane[i]));
+      prefixes.write(first + (i + 1), column,
+                     e.selectEach(exists, e.combine(combiner, before, inLane[i]), inLane[i]));
   });
 }
 

@@ -26,7 +26,8 @@ Values lowerClaim(Machine &machine, block::ClaimOp claim) {
     Int epoch = e.select(last.isBelow(lastEpoch), last + 1, e.i32(1));
     machine.storeShared(drawn, e.i32(0), ticket);
     machine.storeShared(drawn, e.i32(1), epoch);
-    e.ifThen(ticket.equals(e(claim.getBlocks()) - 1), [&] { machine.storeRelaxed(address, epoch.toWidth(64) << 32); });
+    e.ifThen(ticket.equals(e(claim.getBlocks()) - 1),
+             [&] { machine.storeRelaxed(address, epoch.toWidth(64) << 32); });
   });
   machine.barrier();
   return {machine.loadShared(drawn, e.i32(0)), machine.loadShared(drawn, e.i32(1))};
@@ -38,8 +39,9 @@ public:
   LookBack(Machine &machine, block::ScanOp scan, Int column, TypeRange types)
       : machine(machine), e(machine.e), combiner(scan.getCombinerAttr()), types(types),
         stride(static_cast<int>(scan.getStride())), lanes(warpLanes / stride),
-        slotBytes(getSlotBytes(types, int64_t{stride} * scan.getColumns())), tile(e(scan.getTile())),
-        rank(machine.getLane() / stride), totalTag(e(scan.getEpoch()) * 2) {
+        slotBytes(getSlotBytes(types, int64_t{stride} * scan.getColumns())),
+        tile(e(scan.getTile())), rank(machine.getLane() / stride),
+        totalTag(e(scan.getEpoch()) * 2) {
     Int line = column * stride + machine.getLane() % stride;
     tileSlots = e(scan.getSlots()) + line.toWidth(64) * (countWords(types) * taggedWordBytes);
     groupSlots = tileSlots + e(scan.getTiles()).toWidth(64) * slotBytes;
@@ -54,13 +56,18 @@ public:
     Values scanned = machine.scanLanes(combiner, awaitTiles(inGroup, total), lanes, stride);
 
     Int closesGroup = inGroup.equals(lanes - 1) & rank.equals(lanes - 1), isFirst = group.equals(0);
-    e.ifThen(closesGroup, [&] { post(groupSlots, group, totalTag + isFirst.toWidth(32), scanned); });
+    e.ifThen(closesGroup,
+             [&] { post(groupSlots, group, totalTag + isFirst.toWidth(32), scanned); });
     Values beforeInGroup = fromRank(scanned, inGroup - 1);
-    return e.ifElse(isFirst, [&] { return beforeInGroup; }, [&] {
-      Values prefix = foldGroups(ofGroups, older);
-      e.ifThen(closesGroup, [&] { post(groupSlots, group, totalTag + 1, e.combine(combiner, prefix, scanned)); });
-      return e.selectEach(inGroup > 0, e.combine(combiner, prefix, beforeInGroup), prefix);
-    });
+    return e.ifElse(
+        isFirst, [&] { return beforeInGroup; },
+        [&] {
+          Values prefix = foldGroups(ofGroups, older);
+          e.ifThen(closesGroup, [&] {
+            post(groupSlots, group, totalTag + 1, e.combine(combiner, prefix, scanned));
+          });
+          return e.selectEach(inGroup > 0, e.combine(combiner, prefix, beforeInGroup), prefix);
+        });
   }
 
 private:
@@ -94,10 +101,14 @@ private:
   }
 
   Values getState(ValueRange tagged) {
-    return unpackWords(e, llvm::map_to_vector(tagged, [&](Value word) -> Value { return e(word).toWidth(32); }), types);
+    return unpackWords(
+        e, llvm::map_to_vector(tagged, [&](Value word) -> Value { return e(word).toWidth(32); }),
+        types);
   }
 
-  Values fromRank(ValueRange state, Int other) { return machine.shuffle(state, other * stride + machine.getLane() % stride); }
+  Values fromRank(ValueRange state, Int other) {
+    return machine.shuffle(state, other * stride + machine.getLane() % stride);
+  }
 
   /// In each lane, the total of that tile of the group, up to this tile's own.
   Values awaitTiles(Int inGroup, ValueRange total) {
@@ -105,7 +116,12 @@ private:
       return total;
     Int wanted = rank < inGroup;
     auto look = [&] { return peek(tileSlots, tile - inGroup + rank, wanted); };
-    Values tagged = e.retry(look(), [&](ValueRange seen) { return !machine.ballot(wanted & !hasTag(seen, totalTag)).equals(0); }, look);
+    Values tagged = e.retry(
+        look(),
+        [&](ValueRange seen) {
+          return !machine.ballot(wanted & !hasTag(seen, totalTag)).equals(0);
+        },
+        look);
     return e.selectEach(wanted, getState(tagged), total);
   }
 
@@ -119,13 +135,17 @@ private:
 
   /// Waits for an inclusive prefix with only totals after it, and folds them onto it.
   Values foldGroups(ValueRange firstLook, Int older) {
-    auto getNearest = [&](ValueRange seen) { return machine.countTrailingZeros(ballotInLine(hasTag(seen, totalTag + 1))); };
+    auto getNearest = [&](ValueRange seen) {
+      return machine.countTrailingZeros(ballotInLine(hasTag(seen, totalTag + 1)));
+    };
     auto mustWait = [&](ValueRange seen) {
-      Int nearest = getNearest(seen), gap = machine.countTrailingZeros(ballotInLine(!hasTag(seen, totalTag)));
+      Int nearest = getNearest(seen),
+          gap = machine.countTrailingZeros(ballotInLine(!hasTag(seen, totalTag)));
       Int waits = nearest.equals(warpLanes) | (gap < nearest);
       return stride == 1 ? waits : !machine.ballot(waits).equals(0);
     };
-    Values tagged = e.retry(firstLook, mustWait, [&] { return peek(groupSlots, older, older >= 0); });
+    Values tagged =
+        e.retry(firstLook, mustWait, [&] { return peek(groupSlots, older, older >= 0); });
     Values states = getState(tagged);
     Int nearest = getNearest(tagged) / stride;
     // Every lane must take part in each shuffle, so with several lines all take the longest loop.

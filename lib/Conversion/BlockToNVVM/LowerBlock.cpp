@@ -31,9 +31,12 @@ static Values lower(Machine &machine, Operation *op) {
         machine.prefetch(e(prefetch.getAddress()), e(prefetch.getBytes()));
         return Values();
       })
-      .Case([&](block::ShuffleOp shuffle) { return machine.shuffle(shuffle.getState(), e(shuffle.getLane())); })
+      .Case([&](block::ShuffleOp shuffle) {
+        return machine.shuffle(shuffle.getState(), e(shuffle.getLane()));
+      })
       .Case([&](block::WarpScanOp scan) {
-        return machine.scanLanes(scan.getCombinerAttr(), scan.getState(), static_cast<int>(scan.getLanes()),
+        return machine.scanLanes(scan.getCombinerAttr(), scan.getState(),
+                                 static_cast<int>(scan.getLanes()),
                                  static_cast<int>(scan.getStride()), scan.getReverse());
       })
       .Case([&](block::ClaimOp claim) { return lowerClaim(machine, claim); })

@@ -17,7 +17,8 @@ Int Machine::getBlock() { return e(NVVM::BlockIdXOp::create(e, e.getI32Type()));
 void Machine::barrier() { NVVM::Barrier0Op::create(e); }
 
 Int Machine::ballot(Int condition) {
-  return e(NVVM::VoteSyncOp::create(e, e.getI32Type(), e.i32(allLanes), condition, NVVM::VoteSyncKind::ballot));
+  return e(NVVM::VoteSyncOp::create(e, e.getI32Type(), e.i32(allLanes), condition,
+                                    NVVM::VoteSyncKind::ballot));
 }
 
 Int Machine::countTrailingZeros(Int bits) {
@@ -28,19 +29,24 @@ static Values shuffleWords(Emitter &e, ValueRange state, NVVM::ShflKind kind, In
   Values words = packWords(e, state);
   Int clamp = e.i32(kind == NVVM::ShflKind::up ? 0 : warpLanes - 1);
   for (Value &word : words)
-    word = NVVM::ShflOp::create(e, e.getI32Type(), e.i32(allLanes), word, operand, clamp, kind, UnitAttr());
+    word = NVVM::ShflOp::create(e, e.getI32Type(), e.i32(allLanes), word, operand, clamp, kind,
+                                UnitAttr());
   return unpackWords(e, words, state.getTypes());
 }
 
-Values Machine::shuffle(ValueRange state, Int lane) { return shuffleWords(e, state, NVVM::ShflKind::idx, lane); }
+Values Machine::shuffle(ValueRange state, Int lane) {
+  return shuffleWords(e, state, NVVM::ShflKind::idx, lane);
+}
 
-Values Machine::scanLanes(FlatSymbolRefAttr combiner, ValueRange state, int lanes, int stride, bool reverse) {
+Values Machine::scanLanes(FlatSymbolRefAttr combiner, ValueRange state, int lanes, int stride,
+                          bool reverse) {
   Int rank = getLane() / stride % lanes;
   if (reverse)
     rank = rank ^ (lanes - 1);
   Values scanned(state);
   for (int distance = 1; distance < lanes; distance *= 2) {
-    Values earlier = shuffleWords(e, scanned, reverse ? NVVM::ShflKind::down : NVVM::ShflKind::up, e.i32(int64_t{distance} * stride));
+    Values earlier = shuffleWords(e, scanned, reverse ? NVVM::ShflKind::down : NVVM::ShflKind::up,
+                                  e.i32(int64_t{distance} * stride));
     scanned = e.selectEach(rank >= distance, e.combine(combiner, earlier, scanned), scanned);
   }
   return scanned;
@@ -48,8 +54,10 @@ Values Machine::scanLanes(FlatSymbolRefAttr combiner, ValueRange state, int lane
 
 Value Machine::allocateShared(int64_t words) {
   OpBuilder detached(e.getContext());
-  auto array = LLVM::GlobalOp::create(detached, e.getLoc(), LLVM::LLVMArrayType::get(e.getI32Type(), words),
-                                      /*isConstant=*/false, LLVM::Linkage::Internal, "shared", Attribute(), vectorBytes, sharedSpace);
+  auto array =
+      LLVM::GlobalOp::create(detached, e.getLoc(), LLVM::LLVMArrayType::get(e.getI32Type(), words),
+                             /*isConstant=*/false, LLVM::Linkage::Internal, "shared", Attribute(),
+                             vectorBytes, sharedSpace);
   symbols.insert(array);
   return LLVM::AddressOfOp::create(e, array);
 }
@@ -58,12 +66,17 @@ Value Machine::indexShared(Value array, Int index) {
   return LLVM::GEPOp::create(e, array.getType(), e.getI32Type(), array, ValueRange{index});
 }
 
-Int Machine::loadShared(Value array, Int index) { return e(LLVM::LoadOp::create(e, e.getI32Type(), indexShared(array, index))); }
+Int Machine::loadShared(Value array, Int index) {
+  return e(LLVM::LoadOp::create(e, e.getI32Type(), indexShared(array, index)));
+}
 
-void Machine::storeShared(Value array, Int index, Value word) { LLVM::StoreOp::create(e, word, indexShared(array, index)); }
+void Machine::storeShared(Value array, Int index, Value word) {
+  LLVM::StoreOp::create(e, word, indexShared(array, index));
+}
 
 Value Machine::toPointer(Int address) {
-  return LLVM::IntToPtrOp::create(e, LLVM::LLVMPointerType::get(e.getContext(), globalSpace), Value(address));
+  return LLVM::IntToPtrOp::create(e, LLVM::LLVMPointerType::get(e.getContext(), globalSpace),
+                                  Value(address));
 }
 
 Int Machine::loadRelaxed(Int address) {

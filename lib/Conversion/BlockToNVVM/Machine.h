@@ -21,7 +21,8 @@ public:
   Int countTrailingZeros(Int bits);
   Values shuffle(mlir::ValueRange state, Int lane);
   /// See `block.warp_scan`.
-  Values scanLanes(mlir::FlatSymbolRefAttr combiner, mlir::ValueRange state, int lanes, int stride, bool reverse = false);
+  Values scanLanes(mlir::FlatSymbolRefAttr combiner, mlir::ValueRange state, int lanes, int stride,
+                   bool reverse = false);
 
   /// An array of 32-bit words, of which each block has its own.
   mlir::Value allocateShared(int64_t words);

@@ -14,7 +14,8 @@ namespace kernelfuse::fusion {
 static func::FuncOp outline(Region &body, Location loc, bool isAttached) {
   Operation &yield = body.front().back();
   OpBuilder builder(loc.getContext());
-  auto function = func::FuncOp::create(loc, "combiner", builder.getFunctionType(body.getArgumentTypes(), yield.getOperandTypes()));
+  auto function = func::FuncOp::create(
+      loc, "combiner", builder.getFunctionType(body.getArgumentTypes(), yield.getOperandTypes()));
   function.setPrivate();
   builder.setInsertionPointToStart(function.addEntryBlock());
   IRMapping mapping;
@@ -26,7 +27,9 @@ static func::FuncOp outline(Region &body, Location loc, bool isAttached) {
     builder.clone(*constant.getDefiningOp(), mapping);
   for (Operation &op : body.front().without_terminator())
     builder.clone(op, mapping);
-  func::ReturnOp::create(builder, loc, llvm::map_to_vector(yield.getOperands(), [&](Value value) { return mapping.lookup(value); }));
+  func::ReturnOp::create(builder, loc, llvm::map_to_vector(yield.getOperands(), [&](Value value) {
+                           return mapping.lookup(value);
+                         }));
   return function;
 }
 
@@ -35,19 +38,24 @@ FlatSymbolRefAttr CombinerFunctions::get(Operation *collective) {
   Region sum;
   if (isa<kernel::CompactOp>(collective)) {
     OpBuilder builder(loc.getContext());
-    kernel::buildBody(builder, loc, sum, {builder.getI64Type(), builder.getI64Type()}, [&](ValueRange both) -> SmallVector<Value> {
-      return {kernel::buildNamedCombiner(builder, loc, kernel::Combiner::Add, both[0], both[1])};
-    });
+    kernel::buildBody(builder, loc, sum, {builder.getI64Type(), builder.getI64Type()},
+                      [&](ValueRange both) -> SmallVector<Value> {
+                        return {kernel::buildNamedCombiner(builder, loc, kernel::Combiner::Add,
+                                                           both[0], both[1])};
+                      });
   }
   func::FuncOp function = outline(sum.empty() ? collective->getRegion(0) : sum, loc, sum.empty());
 
   llvm::hash_code hash = hash_value(function.getFunctionType());
   function.getBody().walk([&](Operation *op) {
-    hash = llvm::hash_combine(hash, OperationEquivalence::computeHash(op, OperationEquivalence::ignoreHashValue,
-                                  OperationEquivalence::ignoreHashValue, OperationEquivalence::IgnoreLocations));
+    hash = llvm::hash_combine(
+        hash, OperationEquivalence::computeHash(op, OperationEquivalence::ignoreHashValue,
+                                                OperationEquivalence::ignoreHashValue,
+                                                OperationEquivalence::IgnoreLocations));
   });
   for (func::FuncOp earlier : known[hash])
-    if (OperationEquivalence::isRegionEquivalentTo(&earlier.getBody(), &function.getBody(), OperationEquivalence::IgnoreLocations)) {
+    if (OperationEquivalence::isRegionEquivalentTo(&earlier.getBody(), &function.getBody(),
+                                                   OperationEquivalence::IgnoreLocations)) {
       function.erase();
       return FlatSymbolRefAttr::get(earlier);
     }

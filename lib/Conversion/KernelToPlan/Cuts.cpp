@@ -15,7 +15,8 @@ static constexpr int64_t dearOps = 256;
 
 static bool isWorthStoring(Dataflow &flow, tensor::ExtractSliceOp slice, int sourceUses) {
   bool dropsDimension = false;
-  for (auto [size, count, stride] : llvm::zip(flow.getSizes(slice.getSource()), slice.getStaticSizes(), slice.getStaticStrides())) {
+  for (auto [size, count, stride] : llvm::zip(flow.getSizes(slice.getSource()),
+                                              slice.getStaticSizes(), slice.getStaticStrides())) {
     if (stride <= 0)
       return false;
     dropsDimension |= count == 1 && !isUnit(size);
@@ -62,9 +63,11 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results) {
     if (afterCollective)
       cuts.afterCollective.insert(value);
     auto slice = dyn_cast_if_present<tensor::ExtractSliceOp>(op);
-    bool isDear = isTensor && uses[value] > 1 && (cost.ops >= dearOps || cost.reads.size() >= dearReads);
+    bool isDear =
+        isTensor && uses[value] > 1 && (cost.ops >= dearOps || cost.reads.size() >= dearReads);
     if (isCollective(op) || isDear ||
-        (slice && afterCollective && isWorthStoring(flow, slice, uses[flow.resolve(slice.getSource())])))
+        (slice && afterCollective &&
+         isWorthStoring(flow, slice, uses[flow.resolve(slice.getSource())])))
       cuts.kept.insert(value);
     if (isGivenInMemory(value) || cuts.kept.contains(value)) {
       cost = {};
@@ -85,7 +88,9 @@ Values chooseCutsToFit(Dataflow &flow, ArrayRef<Element> elements, int64_t maxVi
   };
   std::vector<Needs> needs(elements.size());
   DenseMap<Element::Key, size_t> positions;
-  auto asLeaf = [](size_t position) { return Needs{std::make_shared<std::vector<size_t>>(1, position), 0}; };
+  auto asLeaf = [](size_t position) {
+    return Needs{std::make_shared<std::vector<size_t>>(1, position), 0};
+  };
   auto merge = [&](ArrayRef<size_t> inputs) {
     Needs all{std::make_shared<std::vector<size_t>>(), 1};
     for (size_t input : inputs) {
@@ -120,7 +125,9 @@ Values chooseCutsToFit(Dataflow &flow, ArrayRef<Element> elements, int64_t maxVi
       bool tooWide = std::ssize(*needs[position].views) > maxViews;
       if (!tooWide && needs[position].ops <= maxOpsPerRegion / 2)
         break;
-      auto weigh = [&](size_t input) { return tooWide ? std::ssize(*needs[input].views) : needs[input].ops; };
+      auto weigh = [&](size_t input) {
+        return tooWide ? std::ssize(*needs[input].views) : needs[input].ops;
+      };
       size_t neediest = *std::ranges::max_element(inputs, {}, weigh);
       if (weigh(neediest) <= 1)
         break;

@@ -2,8 +2,8 @@
 
 #include "Dataflow.h"
 
-#include "kernelfuse/Dialect/Kernel/IR/Views.h"
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Dialect/Kernel/IR/Views.h"
 #include "kernelfuse/Emit/UsedValues.h"
 #include "kernelfuse/Support/Limits.h"
 
@@ -22,12 +22,15 @@ bool isCollective(Operation *op) {
 }
 
 bool isGivenInMemory(Value value) {
-  return isa<TensorType>(value.getType()) && (isa<BlockArgument>(value) || matchPattern(value, m_Constant()));
+  return isa<TensorType>(value.getType()) &&
+         (isa<BlockArgument>(value) || matchPattern(value, m_Constant()));
 }
 
 /// The map in whose body the value is. Constants are the same everywhere, so they are in none.
 static kernel::MapOp getEnclosingMap(Value value) {
-  return matchPattern(value, m_Constant()) ? nullptr : dyn_cast<kernel::MapOp>(value.getParentBlock()->getParentOp());
+  return matchPattern(value, m_Constant())
+             ? nullptr
+             : dyn_cast<kernel::MapOp>(value.getParentBlock()->getParentOp());
 }
 
 bool Dataflow::isComputed(Value value) { return isa<OpResult>(value) && getEnclosingMap(value); }
@@ -53,7 +56,8 @@ void Dataflow::findRenames(Operation &op) {
       renamed[result] = resolve(yielded);
 }
 
-Dataflow::Dataflow(func::FuncOp program, Shapes &shapes) : shapes(shapes), context(program.getContext()) {
+Dataflow::Dataflow(func::FuncOp program, Shapes &shapes)
+    : shapes(shapes), context(program.getContext()) {
   Values all(program.getArguments());
   for (Operation &op : program.front()) {
     findRenames(op);
@@ -115,7 +119,8 @@ Exprs Dataflow::expand(Operation *reshape, ArrayRef<AffineExpr> indices) {
   Exprs sizes = getSizes(expanded), split(sizes.size(), getAffineConstantExpr(0, context));
   for (auto [group, index] : llvm::zip(groups, indices)) {
     // An empty dimension has no index to compute, and dividing by its size is undefined.
-    auto spread = llvm::filter_to_vector(group, [&](int64_t d) { return !isUnit(sizes[d]) && sizes[d] != 0; });
+    auto spread = llvm::filter_to_vector(
+        group, [&](int64_t d) { return !isUnit(sizes[d]) && sizes[d] != 0; });
     AffineExpr rest = index;
     for (int64_t d : llvm::reverse(spread)) {
       split[d] = d == spread.front() ? rest : rest % sizes[d];
@@ -133,7 +138,8 @@ Elements Dataflow::getViewInputs(Operation *op, const Element &element) {
   Exprs from;
   if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
     llvm::SmallBitVector dropped = slice.getDroppedDims();
-    for (auto [d, offset, stride] : llvm::enumerate(slice.getMixedOffsets(), slice.getMixedStrides())) {
+    for (auto [d, offset, stride] :
+         llvm::enumerate(slice.getMixedOffsets(), slice.getMixedStrides())) {
       from.push_back(shapes.getExpr(offset));
       if (!dropped[d])
         from.back() = indices.consume_front() * shapes.getExpr(stride) + from.back();
@@ -176,7 +182,8 @@ Elements Dataflow::getInputs(const Element &element) {
   };
   if (!op) {
     kernel::MapOp map = getEnclosingMap(value);
-    return map ? atSameIndices(map.getInputs()[cast<BlockArgument>(value).getArgNumber()]) : Elements();
+    return map ? atSameIndices(map.getInputs()[cast<BlockArgument>(value).getArgNumber()])
+               : Elements();
   }
   unsigned number = cast<OpResult>(value).getResultNumber();
   if (isa<kernel::IotaOp, tensor::DimOp, arith::ConstantOp>(op))
@@ -192,7 +199,8 @@ Elements Dataflow::getInputs(const Element &element) {
   }
   if (isCollective(op))
     return atSameIndices(op->getOperands());
-  return isa<TensorType>(value.getType()) ? getViewInputs(op, element) : atSameIndices(getUsedValues(op).getArrayRef());
+  return isa<TensorType>(value.getType()) ? getViewInputs(op, element)
+                                          : atSameIndices(getUsedValues(op).getArrayRef());
 }
 
 Elements Dataflow::collect(ArrayRef<Element> wanted, function_ref<bool(const Element &)> stopsAt) {

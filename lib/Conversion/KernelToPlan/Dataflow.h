@@ -48,10 +48,13 @@ public:
   /// What the element is made from. For a collective these are its operands, in order, at the
   /// indices of the elements that it combines.
   Elements getInputs(const Element &element);
-  Elements getInputs(mlir::Value value) { return getInputs(at(value, getIdentity(getSizes(value).size()))); }
+  Elements getInputs(mlir::Value value) {
+    return getInputs(at(value, getIdentity(getSizes(value).size())));
+  }
 
   /// All that `wanted` needs, each after its inputs, down to and including where `stopsAt`.
-  Elements collect(llvm::ArrayRef<Element> wanted, llvm::function_ref<bool(const Element &)> stopsAt);
+  Elements collect(llvm::ArrayRef<Element> wanted,
+                   llvm::function_ref<bool(const Element &)> stopsAt);
 
   /// Between the indices of a reshape's side with more dimensions and its side with fewer.
   Exprs collapse(mlir::Operation *reshape, llvm::ArrayRef<mlir::AffineExpr> indices);

@@ -28,7 +28,8 @@ static void dropUnreadStores(Grouping &grouping) {
     for (const Access &access : std::exchange(region.accesses, {})) {
       if (access.op->getNumResults() > 0)
         loads[access.op] = access.buffer;
-      else if (access.buffer->address.getDefiningOp<plan::TemporaryOp>() && !read.contains(access.buffer))
+      else if (access.buffer->address.getDefiningOp<plan::TemporaryOp>() &&
+               !read.contains(access.buffer))
         access.op->erase();
     }
     plan::eraseDeadOps(*region.body);
@@ -46,19 +47,22 @@ static void createFused(Region &region, Shapes &shapes, Emitter &host) {
   auto remarkOptions = remark::RemarkOpts::name("region").category("fusion");
   if (!region.reason.empty())
     remark::missed(sources.front(), remarkOptions) << "starts a new kernel, as " + region.reason;
-  remark::passed(sources.front(), remarkOptions) << concatenate("fused ", sources.size(), " source location(s) into one kernel");
+  remark::passed(sources.front(), remarkOptions)
+      << concatenate("fused ", sources.size(), " source location(s) into one kernel");
 
   // Without a collective, all elements make up one line.
   if (region.axes.empty())
     region.axes = llvm::to_vector(llvm::seq<int64_t>(std::ssize(region.sizes)));
-  auto fused = plan::FusedOp::create(host, loc, shapes.onHost(region.sizes), region.axes, Value(), plan::ScheduleAttr());
+  auto fused = plan::FusedOp::create(host, loc, shapes.onHost(region.sizes), region.axes, Value(),
+                                     plan::ScheduleAttr());
   if (!region.reason.empty())
     fused->setAttr(plan::reasonAttrName, host.getStringAttr(region.reason));
   Block &body = fused.getRegion().emplaceBlock();
   body.getOperations().splice(body.end(), region.body->getOperations());
 }
 
-static LogicalResult fuse(func::FuncOp function, CombinerFunctions &combiners, int64_t budget, plan::ProgramOp program) {
+static LogicalResult fuse(func::FuncOp function, CombinerFunctions &combiners, int64_t budget,
+                          plan::ProgramOp program) {
   Emitter host(function.getLoc(), &program.getRegion().emplaceBlock(), /*straightLine=*/true);
   Shapes shapes(host);
   if (failed(shapes.infer(function)))
@@ -81,7 +85,8 @@ static LogicalResult fuse(func::FuncOp function, CombinerFunctions &combiners, i
     // Delaying some results regroups the others. If that goes on, delay all that are in place.
     delayed.insert_range(unsafe);
     if (attempt == 2)
-      delayed.insert_range(llvm::make_filter_range(program.getAliases(), [](int64_t result) { return result >= 0; }));
+      delayed.insert_range(llvm::make_filter_range(program.getAliases(),
+                                                   [](int64_t result) { return result >= 0; }));
   }
   plan::eraseDeadOps(*program.getBody());
   return success();
@@ -107,7 +112,8 @@ struct FuseOps : impl::KernelFuseOpsBase<FuseOps> {
         aliases.push_back(alias ? alias.getValue().getSExtValue() : -1);
       }
       OpBuilder detached(&getContext());
-      OwningOpRef program(plan::ProgramOp::create(detached, function.getLoc(), function.getName(), function.getFunctionType(), aliases));
+      OwningOpRef program(plan::ProgramOp::create(detached, function.getLoc(), function.getName(),
+                                                  function.getFunctionType(), aliases));
       if (failed(fuse(function, combiners, target->budget, *program)))
         return signalPassFailure();
       Block::iterator after = std::next(function->getIterator());

@@ -14,20 +14,27 @@ using namespace mlir;
 namespace kernelfuse::fusion {
 
 /// A region with collectives holds its tile in registers and their totals in shared memory.
-static constexpr int64_t maxCollectives = 8, maxSharedStateBytes = 128, maxViewsWithCollectives = 32;
+static constexpr int64_t maxCollectives = 8, maxSharedStateBytes = 128,
+                         maxViewsWithCollectives = 32;
 
 const Buffer &Grouping::getOperand(unsigned number, Value value) {
   const Buffer *&known = operands[number];
   if (!known) {
-    Buffer buffer{plan::AddressOp::create(host, number), {}, flow.getSizes(value), getElementTypeOrSelf(value)};
+    Buffer buffer{plan::AddressOp::create(host, number),
+                  {},
+                  flow.getSizes(value),
+                  getElementTypeOrSelf(value)};
     for (auto [d, size] : llvm::enumerate(buffer.sizes))
-      buffer.strides.push_back(isUnit(size) ? Value(host.i64(0)) : Value(plan::StrideOp::create(host, number, d)));
+      buffer.strides.push_back(isUnit(size) ? Value(host.i64(0))
+                                            : Value(plan::StrideOp::create(host, number, d)));
     known = &buffers.emplace_back(std::move(buffer));
   }
   return *known;
 }
 
-const Buffer &Grouping::getArgument(unsigned number) { return getOperand(number, program.getArgument(number)); }
+const Buffer &Grouping::getArgument(unsigned number) {
+  return getOperand(number, program.getArgument(number));
+}
 
 const Buffer &Grouping::getResult(unsigned number) {
   return getOperand(program.getNumArguments() + number, results[number]);
@@ -42,7 +49,8 @@ const Buffer &Grouping::createPacked(Value value, Value address) {
 }
 
 const Buffer &Grouping::createTemporary(Value value) {
-  Int bytes = host.product(flow.shapes.onHost(flow.getSizes(value))) * getByteSize(getElementTypeOrSelf(value));
+  Int bytes = host.product(flow.shapes.onHost(flow.getSizes(value))) *
+              getByteSize(getElementTypeOrSelf(value));
   return createPacked(value, plan::TemporaryOp::create(host, bytes));
 }
 
@@ -53,7 +61,9 @@ Grouping::Home Grouping::getHome(Value value) {
   if (auto argument = dyn_cast<BlockArgument>(value))
     home.buffer = &getArgument(argument.getArgNumber());
   else
-    home.buffer = &createPacked(value, plan::ConstantOp::create(host, cast<ElementsAttr>(value.getDefiningOp<arith::ConstantOp>().getValue())));
+    home.buffer = &createPacked(
+        value, plan::ConstantOp::create(
+                   host, cast<ElementsAttr>(value.getDefiningOp<arith::ConstantOp>().getValue())));
   return home;
 }
 
@@ -61,12 +71,14 @@ const Buffer &Grouping::getTarget(const Root &root, Value value) {
   std::optional<unsigned> result = root.copyTo ? root.copyTo : returnedAs.lookup(value);
   if (result)
     return standIns.contains(*result) ? *standIns[*result] : getResult(*result);
-  // Whether another region reads it is not known yet, so its store is counted now and dropped later.
+  // Whether another region reads it is not known yet, so its store is counted now and dropped
+  // later.
   return createTemporary(value);
 }
 
 /// Emits the root itself, from its inputs. Gives the values that it keeps, with their buffers.
-SmallVector<std::pair<Value, const Buffer *>> Grouping::emitRoot(const Root &root, Draft &draft, const Embedding &embedding) {
+SmallVector<std::pair<Value, const Buffer *>> Grouping::emitRoot(const Root &root, Draft &draft,
+                                                                 const Embedding &embedding) {
   Values inputs, made{root.value};
   for (const Element &input : root.getInputs(flow, embedding.indices))
     inputs.push_back(draft.find(input));
@@ -93,12 +105,15 @@ SmallVector<std::pair<Value, const Buffer *>> Grouping::emitRoot(const Root &roo
   return kept;
 }
 
-bool Grouping::fits(const Footprint &footprint, const Region &region, bool isShared, std::string &reason) const {
+bool Grouping::fits(const Footprint &footprint, const Region &region, bool isShared,
+                    std::string &reason) const {
   std::array<int64_t, 4> widths = footprint.widths;
   // Variants add the look-back state's address, and the strides of the totals of reductions.
-  widths.back() += (footprint.collectives > 0) + (footprint.reduces ? std::ssize(region.sizes) - 1 : 0);
+  widths.back() +=
+      (footprint.collectives > 0) + (footprint.reduces ? std::ssize(region.sizes) - 1 : 0);
   if (int64_t bytes = ParameterLayout::getBytes(widths); bytes > budget)
-    reason = concatenate("the kernel would take ", bytes, " bytes of parameters, and the budget is ", budget);
+    reason = concatenate("the kernel would take ", bytes,
+                         " bytes of parameters, and the budget is ", budget);
   else if (footprint.views > maxViewsPerRegion || footprint.ops > maxOpsPerRegion)
     reason = "the kernel would be too large to compile quickly";
   else if (isShared && footprint.collectives > 0 &&
@@ -110,12 +125,14 @@ bool Grouping::fits(const Footprint &footprint, const Region &region, bool isSha
   return false;
 }
 
-bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedding, bool force, std::string &reason) {
+bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedding, bool force,
+                       std::string &reason) {
   Region &region = regions[number];
   Draft draft(region, flow, host, root.value.getLoc());
-  Elements needed = flow.collect(root.getInputs(flow, embedding.indices), [&](const Element &element) {
-    return isInMemory(element.value) || region.elements.contains(element.getKey());
-  });
+  Elements needed =
+      flow.collect(root.getInputs(flow, embedding.indices), [&](const Element &element) {
+        return isInMemory(element.value) || region.elements.contains(element.getKey());
+      });
   for (const Element &element : needed) {
     if (draft.find(element))
       continue;
@@ -156,8 +173,10 @@ bool Grouping::tryExisting(const Root &root, ArrayRef<Element> needed, std::stri
     producer = std::max(producer, getHome(element.value).region);
     sibling = std::max(sibling, lastUsers.lookup_or(element.value, -1));
   }
-  // What is made in a region can only be had at its own indices, so it decides how dimensions match.
-  std::ranges::sort(leaves, std::greater(), [&](const Element &leaf) { return getHome(leaf.value).region; });
+  // What is made in a region can only be had at its own indices, so it decides how dimensions
+  // match.
+  std::ranges::sort(leaves, std::greater(),
+                    [&](const Element &leaf) { return getHome(leaf.value).region; });
 
   llvm::SmallSetVector<int64_t, 3> candidates;
   candidates.insert_range(std::array{producer, sibling});
@@ -168,7 +187,8 @@ bool Grouping::tryExisting(const Root &root, ArrayRef<Element> needed, std::stri
     if (number < std::max<int64_t>(producer, 0))
       continue;
     std::string refusal;
-    std::optional<Embedding> embedding = embed(root, leaves, regions[number], program.getContext(), refusal);
+    std::optional<Embedding> embedding =
+        embed(root, leaves, regions[number], program.getContext(), refusal);
     if (embedding && tryJoin(root, number, *embedding, /*force=*/false, refusal))
       return true;
     if (reason.empty())
@@ -181,7 +201,8 @@ bool Grouping::tryExisting(const Root &root, ArrayRef<Element> needed, std::stri
 bool Grouping::split(const Root &root, ArrayRef<Element> needed) {
   auto inMemory = [&](Value value) { return isInMemory(value); };
   // A view takes an address and strides. Where that is too hopeful, the limit halves until it cuts.
-  int64_t viewBytes = 8 * (1 + std::max<int64_t>(1, llvm::count_if(root.sizes, std::not_fn(isUnit))));
+  int64_t viewBytes =
+      8 * (1 + std::max<int64_t>(1, llvm::count_if(root.sizes, std::not_fn(isUnit))));
   int64_t views = std::min(maxViewsPerRegion - 1, budget / viewBytes - 2);
   Values cut;
   for (; views >= 1 && cut.empty(); views /= 2)
@@ -204,15 +225,17 @@ bool Grouping::split(const Root &root, ArrayRef<Element> needed) {
 void Grouping::place(const Root &root) {
   host.setLoc(root.value.getLoc());
   for (;;) {
-    Elements needed = flow.collect(root.getInputs(flow, flow.getIdentity(root.sizes.size())),
-                                   [&](const Element &element) { return isInMemory(element.value); });
+    Elements needed =
+        flow.collect(root.getInputs(flow, flow.getIdentity(root.sizes.size())),
+                     [&](const Element &element) { return isInMemory(element.value); });
     std::string reason, tooLarge;
     if (tryExisting(root, needed, reason))
       return;
     auto tryAlone = [&](bool force) {
       Region &region = regions.emplace_back();
       region.reason = reason;
-      if (tryJoin(root, std::ssize(regions) - 1, embedInNew(root, region, program.getContext()), force, tooLarge))
+      if (tryJoin(root, std::ssize(regions) - 1, embedInNew(root, region, program.getContext()),
+                  force, tooLarge))
         return true;
       regions.pop_back();
       return false;
@@ -239,8 +262,8 @@ void Grouping::writeDelayed(unsigned result) {
   draft.commit(draft.measure());
 }
 
-Grouping::Grouping(func::FuncOp program, Dataflow &flow, Emitter &host, CombinerFunctions &combiners,
-                   int64_t budget, const DenseSet<unsigned> &delayed)
+Grouping::Grouping(func::FuncOp program, Dataflow &flow, Emitter &host,
+                   CombinerFunctions &combiners, int64_t budget, const DenseSet<unsigned> &delayed)
     : program(program), results(program.front().back().getOperands()), flow(flow), host(host),
       combiners(combiners), budget(budget), cuts(chooseCuts(flow, results)) {
   live.insert_range(flow.getLiveValues());

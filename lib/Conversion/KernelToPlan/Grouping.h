@@ -34,13 +34,18 @@ private:
   void place(const Root &root);
   bool tryExisting(const Root &root, llvm::ArrayRef<Element> needed, std::string &reason);
   /// With `force`, a root joins even if the region is then too large.
-  bool tryJoin(const Root &root, int64_t number, const Embedding &embedding, bool force, std::string &reason);
-  llvm::SmallVector<std::pair<mlir::Value, const Buffer *>> emitRoot(const Root &root, Draft &draft, const Embedding &embedding);
-  bool fits(const Footprint &footprint, const Region &region, bool isShared, std::string &reason) const;
+  bool tryJoin(const Root &root, int64_t number, const Embedding &embedding, bool force,
+               std::string &reason);
+  llvm::SmallVector<std::pair<mlir::Value, const Buffer *>> emitRoot(const Root &root, Draft &draft,
+                                                                     const Embedding &embedding);
+  bool fits(const Footprint &footprint, const Region &region, bool isShared,
+            std::string &reason) const;
   bool split(const Root &root, llvm::ArrayRef<Element> needed);
   void writeDelayed(unsigned result);
 
-  bool isInMemory(mlir::Value value) const { return isGivenInMemory(value) || homes.contains(value); }
+  bool isInMemory(mlir::Value value) const {
+    return isGivenInMemory(value) || homes.contains(value);
+  }
   Home getHome(mlir::Value value);
   const Buffer &getTarget(const Root &root, mlir::Value value);
   const Buffer &getOperand(unsigned number, mlir::Value value);

@@ -20,7 +20,8 @@ static bool isPrivate(const Region &region, const Access &load, const Access &st
   if (!isa<plan::LoadOp>(load.op) || !isa<plan::StoreOp>(store.op) || load.indices != store.indices)
     return false;
   for (auto [d, size] : llvm::enumerate(region.sizes))
-    if (!isUnit(size) && llvm::none_of(store.indices, [&](AffineExpr index) { return index.isFunctionOfDim(d); }))
+    if (!isUnit(size) &&
+        llvm::none_of(store.indices, [&](AffineExpr index) { return index.isFunctionOfDim(d); }))
       return false;
   // A store with no index along the axes is made by one thread for all that share the line.
   return llvm::none_of(region.axes, [&](int64_t axis) { return isUnit(region.sizes[axis]); });

@@ -70,7 +70,8 @@ Value Draft::computeView(Operation *op, const Element &element, ValueRange input
   getUsedValuesDefinedAbove(pad.getRegion(), scalars);
   mapping.map(scalars, inputs.drop_front());
   Exprs inSource;
-  for (auto [argument, index, low] : llvm::zip(pad.getBody()->getArguments(), indices, pad.getMixedLowPad())) {
+  for (auto [argument, index, low] :
+       llvm::zip(pad.getBody()->getArguments(), indices, pad.getMixedLowPad())) {
     inSource.push_back(index - flow.shapes.getExpr(low));
     if (!argument.use_empty())
       mapping.map(argument, e.fromBits(emitIndex(index), argument.getType()));
@@ -93,7 +94,8 @@ void Draft::compute(const Element &element) {
   if (!op) {
     result = inputs.empty() ? flow.shapes.getScalar(cast<BlockArgument>(value)) : inputs.front();
   } else if (auto iota = dyn_cast<kernel::IotaOp>(op)) {
-    result = e.fromBits(emitIndex(element.indices.getResult(iota.getAxis())), iota.getType().getElementType());
+    result = e.fromBits(emitIndex(element.indices.getResult(iota.getAxis())),
+                        iota.getType().getElementType());
   } else if (isa<tensor::DimOp>(op)) {
     result = e.fromBits(emitIndex(flow.shapes.getExpr(value)), value.getType());
   } else if (isa<TensorType>(value.getType())) {
@@ -127,7 +129,8 @@ static bool addLinear(AffineExpr expr, AffineExpr factor, MutableArrayRef<Affine
   return expr.getKind() == AffineExprKind::Mul && addLinear(left, factor * right, terms);
 }
 
-std::optional<std::pair<Int, Values>> Draft::getStridedView(const Buffer &buffer, ArrayRef<AffineExpr> indices) {
+std::optional<std::pair<Int, Values>> Draft::getStridedView(const Buffer &buffer,
+                                                            ArrayRef<AffineExpr> indices) {
   Values sums(region.sizes.size() + 1, host.i64(0));
   for (auto [index, stride] : llvm::zip_equal(indices, buffer.strides)) {
     Exprs terms(sums.size(), e.getAffineConstantExpr(0));
@@ -156,40 +159,51 @@ void Draft::load(const Element &element, const Buffer &buffer) {
   if (auto view = inside.getConstant() == 1 ? getStridedView(buffer, indices) : std::nullopt)
     op = plan::LoadOp::create(e, buffer.element, view->first, view->second);
   else
-    op = plan::GatherOp::create(e, buffer.element, buffer.address, getOffset(buffer, indices), inside);
+    op = plan::GatherOp::create(e, buffer.element, buffer.address, getOffset(buffer, indices),
+                                inside);
   added.accesses.push_back({&buffer, op, Exprs(indices)});
   define(element, op->getResult(0));
 }
 
 void Draft::store(Value value, const Buffer &buffer, const Destination &destination) {
-  Int wanted = destination.unchecked ? isInRange(destination.indices, buffer.sizes) : e.boolean(true);
+  Int wanted =
+      destination.unchecked ? isInRange(destination.indices, buffer.sizes) : e.boolean(true);
   for (AffineExpr zero : destination.zeros)
     wanted = emitIndex(zero).equals(0) & wanted;
   Operation *op = nullptr;
-  if (auto view = wanted.getConstant() == 1 ? getStridedView(buffer, destination.indices) : std::nullopt)
+  if (auto view =
+          wanted.getConstant() == 1 ? getStridedView(buffer, destination.indices) : std::nullopt)
     op = plan::StoreOp::create(e, value, view->first, view->second);
   else
-    op = plan::ScatterOp::create(e, value, buffer.address, getOffset(buffer, destination.indices), wanted);
+    op = plan::ScatterOp::create(e, value, buffer.address, getOffset(buffer, destination.indices),
+                                 wanted);
   added.accesses.push_back({&buffer, op, destination.indices});
 }
 
 Values Draft::combine(Operation *op, FlatSymbolRefAttr combiner, ValueRange operands) {
   e.setLoc(op->getLoc());
-  ValueRange inputs = operands.take_front(op->getNumResults()), first = operands.drop_front(inputs.size());
+  ValueRange inputs = operands.take_front(op->getNumResults()),
+             first = operands.drop_front(inputs.size());
   if (auto scan = dyn_cast<kernel::ScanOp>(op))
-    return plan::ScanOp::create(e, inputs.getTypes(), combiner.getValue(), inputs, first, scan.getExclusive(), scan.getReverse()).getOutputs();
+    return plan::ScanOp::create(e, inputs.getTypes(), combiner.getValue(), inputs, first,
+                                scan.getExclusive(), scan.getReverse())
+        .getOutputs();
   bool commutes = op->getAttrOfType<BoolAttr>(kernel::commutesAttrName).getValue();
-  return plan::ReduceOp::create(e, inputs.getTypes(), combiner.getValue(), inputs, first, commutes).getOutputs();
+  return plan::ReduceOp::create(e, inputs.getTypes(), combiner.getValue(), inputs, first, commutes)
+      .getOutputs();
 }
 
-void Draft::compact(ValueRange operands, FlatSymbolRefAttr add, const Buffer &buffer, ArrayRef<AffineExpr> indices) {
+void Draft::compact(ValueRange operands, FlatSymbolRefAttr add, const Buffer &buffer,
+                    ArrayRef<AffineExpr> indices) {
   Int keep = e(operands[1]);
   Value before = region.positions.lookup(keep);
   if (!before)
     before = added.positions.lookup(keep);
   if (!before)
-    before = added.positions[keep] = plan::ScanOp::create(e, e.getI64Type(), add.getValue(), Value(keep.toWidth(64)), Value(e.i64(0)),
-                                                          /*exclusive=*/true, /*reverse=*/false).getResult(0);
+    before = added.positions[keep] = plan::ScanOp::create(e, e.getI64Type(), add.getValue(),
+                                                          Value(keep.toWidth(64)), Value(e.i64(0)),
+                                                          /*exclusive=*/true, /*reverse=*/false)
+                                         .getResult(0);
   Int position = e(before), wanted = keep;
   Value value = operands[0];
   if (operands.size() > 2) {
@@ -202,13 +216,19 @@ void Draft::compact(ValueRange operands, FlatSymbolRefAttr add, const Buffer &bu
   Exprs inSlice(indices);
   inSlice[0] = e.getAffineConstantExpr(0);
   Int offset = position * e(buffer.strides[0]) + getOffset(buffer, inSlice);
-  added.accesses.push_back({&buffer, plan::ScatterOp::create(e, value, buffer.address, offset, wanted), {}});
+  added.accesses.push_back(
+      {&buffer, plan::ScatterOp::create(e, value, buffer.address, offset, wanted), {}});
 }
 
 Footprint Draft::measure() {
   const Footprint &before = region.footprint;
-  Footprint all{{}, before.widths, before.views + std::ssize(added.accesses), before.ops,
-                before.collectives, before.stateBytes, before.reduces};
+  Footprint all{{},
+                before.widths,
+                before.views + std::ssize(added.accesses),
+                before.ops,
+                before.collectives,
+                before.stateBytes,
+                before.reduces};
   auto use = [&](Value value) {
     if (value.getParentBlock() == host.getInsertionBlock() && !matchPattern(value, m_Constant()) &&
         !before.parameters.contains(value) && all.parameters.insert(value).second)

@@ -83,7 +83,8 @@ private:
   Int emitIndex(mlir::AffineExpr expr);
   mlir::Value computeView(mlir::Operation *op, const Element &element, mlir::ValueRange inputs);
   /// The address and the stride along each of the region's dimensions, if the indices are linear.
-  std::optional<std::pair<Int, Values>> getStridedView(const Buffer &buffer, llvm::ArrayRef<mlir::AffineExpr> indices);
+  std::optional<std::pair<Int, Values>> getStridedView(const Buffer &buffer,
+                                                       llvm::ArrayRef<mlir::AffineExpr> indices);
   Int getOffset(const Buffer &buffer, llvm::ArrayRef<mlir::AffineExpr> indices);
   Int isInRange(llvm::ArrayRef<mlir::AffineExpr> indices, llvm::ArrayRef<mlir::AffineExpr> sizes);
 

@@ -56,7 +56,8 @@ Elements Root::getInputs(Dataflow &flow, ArrayRef<AffineExpr> indices) const {
     return {flow.at(source, indices)};
   // A reduction's own indices are 0 on its axes, so they are not taken from `at`.
   Element element = flow.at(value, indices);
-  element.indices = AffineMap::get(element.indices.getNumDims(), element.indices.getNumSymbols(), indices, value.getContext());
+  element.indices = AffineMap::get(element.indices.getNumDims(), element.indices.getNumSymbols(),
+                                   indices, value.getContext());
   return flow.getInputs(element);
 }
 
@@ -65,13 +66,15 @@ Destination Root::getDestination(Dataflow &flow, ArrayRef<AffineExpr> indices) c
   for (Operation *view : views) {
     auto slice = dyn_cast<tensor::ExtractSliceOp>(view);
     if (!slice) {
-      to.indices = isa<tensor::CollapseShapeOp>(view) ? flow.collapse(view, to.indices) : flow.expand(view, to.indices);
+      to.indices = isa<tensor::CollapseShapeOp>(view) ? flow.collapse(view, to.indices)
+                                                      : flow.expand(view, to.indices);
       continue;
     }
     Exprs inSlice;
     llvm::SmallBitVector dropped = slice.getDroppedDims();
     for (auto [d, index, offset, count, stride] :
-         llvm::enumerate(to.indices, slice.getMixedOffsets(), slice.getMixedSizes(), slice.getStaticStrides())) {
+         llvm::enumerate(to.indices, slice.getMixedOffsets(), slice.getMixedSizes(),
+                         slice.getStaticStrides())) {
       AffineExpr distance = index - flow.shapes.getExpr(offset);
       bool single = isUnit(flow.shapes.getExpr(count));
       to.zeros.push_back(single ? distance : distance % stride);
@@ -140,7 +143,8 @@ std::optional<Embedding> embed(const Root &root, ArrayRef<Element> leaves, const
     return std::nullopt;
   }
   llvm::sort(embedding.axes);
-  if (root.collective && (embedding.axes.empty() || (!region.axes.empty() && embedding.axes != region.axes))) {
+  if (root.collective &&
+      (embedding.axes.empty() || (!region.axes.empty() && embedding.axes != region.axes))) {
     reason = "it works along another axis";
     return std::nullopt;
   }

@@ -40,7 +40,8 @@ Embedding embedInNew(const Root &root, Region &region, mlir::MLIRContext *contex
 
 /// Matches the root's dimensions with the region's, first by the values in `leaves` that both use,
 /// and then by size. Where they do not match, `reason` says why.
-std::optional<Embedding> embed(const Root &root, llvm::ArrayRef<Element> leaves, const Region &region,
-                               mlir::MLIRContext *context, std::string &reason);
+std::optional<Embedding> embed(const Root &root, llvm::ArrayRef<Element> leaves,
+                               const Region &region, mlir::MLIRContext *context,
+                               std::string &reason);
 
 } // namespace kernelfuse::fusion

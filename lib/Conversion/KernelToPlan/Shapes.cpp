@@ -2,8 +2,8 @@
 
 #include "Shapes.h"
 
-#include "kernelfuse/Dialect/Kernel/IR/Views.h"
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Dialect/Kernel/IR/Views.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 #include "kernelfuse/Support/Limits.h"
@@ -43,7 +43,8 @@ Int Shapes::onHost(AffineExpr expr) {
     return host(symbols[symbol.getPosition()]);
   if (Value known = computed.lookup(expr))
     return host(known);
-  Int value = expandBinary(cast<AffineBinaryOpExpr>(expr), [&](AffineExpr part) { return onHost(part); });
+  Int value =
+      expandBinary(cast<AffineBinaryOpExpr>(expr), [&](AffineExpr part) { return onHost(part); });
   computed[expr] = value;
   return value;
 }
@@ -117,7 +118,9 @@ void Shapes::requireEqual(AffineExpr one, AffineExpr other, const Twine &message
     return;
   require(onHost(one).equals(onHost(other)), message, {one, other});
   // Constants stand for their class where there is one, and symbols come next.
-  auto rank = [](AffineExpr size) { return isa<AffineConstantExpr>(size) ? 0 : 1 + isa<AffineBinaryOpExpr>(size); };
+  auto rank = [](AffineExpr size) {
+    return isa<AffineConstantExpr>(size) ? 0 : 1 + isa<AffineBinaryOpExpr>(size);
+  };
   if (rank(other) < rank(one))
     std::swap(one, other);
   equalTo[other] = one;
@@ -145,7 +148,8 @@ Exprs Shapes::broadcast(ValueRange operands) {
       if (stated == 1)
         continue;
       if (all[at]) {
-        requireEqual(all[at], own[d], "operands " + Twine(givenBy[at]) + " and " + Twine(number) +
+        requireEqual(all[at], own[d],
+                     "operands " + Twine(givenBy[at]) + " and " + Twine(number) +
                          " have sizes {} and {} in dimension " + Twine(at) +
                          "; they must be equal, as only a static 1 broadcasts");
         continue;
@@ -166,7 +170,9 @@ Exprs Shapes::inferCombining(ValueRange inputs, ValueRange init) {
     Exprs own = getSizes(first);
     for (auto [d, stated] : llvm::enumerate(kernel::getShape(first.getType())))
       if (size_t at = shape.size() - own.size() + d; stated != 1)
-        requireEqual(own[d], shape[at], "init has size {} and the operands {} in dimension " + Twine(at) + "; they must be equal");
+        requireEqual(own[d], shape[at],
+                     "init has size {} and the operands {} in dimension " + Twine(at) +
+                         "; they must be equal");
   }
   return shape;
 }
@@ -187,9 +193,11 @@ Exprs Shapes::inferView(Operation *op) {
           strides = getExprs(slice.getMixedStrides());
     llvm::SmallBitVector dropped = slice.getDroppedDims();
     for (size_t d = 0; d < source.size(); ++d) {
-      Int offset = onHost(offsets[d]), count = onHost(counts[d]), stride = onHost(strides[d]), size = onHost(source[d]);
+      Int offset = onHost(offsets[d]), count = onHost(counts[d]), stride = onHost(strides[d]),
+          size = onHost(source[d]);
       // By division, as the last index could overflow.
-      Int room = host.select(stride > 0, size - 1 - offset, offset) / stride.max(stride * -1).max(1);
+      Int room =
+          host.select(stride > 0, size - 1 - offset, offset) / stride.max(stride * -1).max(1);
       Int inside = offset.isBelow(size) & (count - 1).isBelow(room + 1);
       require(!stride.equals(0) & (count.equals(0) | inside),
               "a slice with offset {}, size {} and stride {} does not fit dimension " + Twine(d) +
@@ -202,12 +210,14 @@ Exprs Shapes::inferView(Operation *op) {
     result = getExprs(expand.getMixedOutputShape());
     requireCountable(result, {});
     for (auto [size, group] : llvm::zip(source, expand.getReassociationIndices()))
-      requireEqual(size, multiply(result, group), "a dimension of size {} cannot expand to sizes whose product is {}");
+      requireEqual(size, multiply(result, group),
+                   "a dimension of size {} cannot expand to sizes whose product is {}");
   } else if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op)) {
     for (const ReassociationIndices &group : collapse.getReassociationIndices())
       result.push_back(multiply(source, group));
   } else if (auto pad = dyn_cast<tensor::PadOp>(op)) {
-    for (auto [size, low, high] : llvm::zip(source, getExprs(pad.getMixedLowPad()), getExprs(pad.getMixedHighPad()))) {
+    for (auto [size, low, high] :
+         llvm::zip(source, getExprs(pad.getMixedLowPad()), getExprs(pad.getMixedHighPad()))) {
       require(onHost(low).isBelow(maxElements) & onHost(high).isBelow(maxElements),
               "the padding is {} and {}; each must be 0 or more, and below 2^48", {low, high});
       result.push_back(size + low + high);
@@ -219,12 +229,16 @@ Exprs Shapes::inferView(Operation *op) {
         if (d == concat.getDim())
           result[d] = result[d] + size;
         else
-          requireEqual(result[d], size, "the joined tensors have sizes {} and {} in dimension " + Twine(d) + "; they must be equal");
+          requireEqual(result[d], size,
+                       "the joined tensors have sizes {} and {} in dimension " + Twine(d) +
+                           "; they must be equal");
       }
   } else if (std::optional<SmallVector<int64_t>> placed = kernel::getPlacedDimensions(op)) {
     result = getSizes(op->getOperand(1));
     for (auto [size, d] : llvm::zip(source, *placed))
-      requireEqual(size, result[d], "a size of {} meets {} in dimension " + Twine(d) + " of outs; they must be equal");
+      requireEqual(size, result[d],
+                   "a size of {} meets {} in dimension " + Twine(d) +
+                       " of outs; they must be equal");
   } else {
     result = source;
   }
@@ -248,7 +262,8 @@ Exprs Shapes::inferSizes(Operation *op) {
         Exprs shape;
         unsigned next = 1;
         for (int64_t size : kernel::getShape(op->getResult(0).getType()))
-          shape.push_back(ShapedType::isDynamic(size) ? getExpr(op->getOperand(next++)) : host.getAffineConstantExpr(size));
+          shape.push_back(ShapedType::isDynamic(size) ? getExpr(op->getOperand(next++))
+                                                      : host.getAffineConstantExpr(size));
         return shape;
       })
       .Default([&](Operation *) { return inferView(op); });
@@ -269,7 +284,9 @@ void Shapes::inferScalar(Operation *op) {
     scalars.map(dim.getResult(), host.fromBits(onHost(size), dim.getType()));
     return;
   }
-  auto isKnown = [&](Value value) { return value.getType().isIntOrIndex() && scalars.contains(value); };
+  auto isKnown = [&](Value value) {
+    return value.getType().isIntOrIndex() && scalars.contains(value);
+  };
   if (!isa<arith::ArithDialect>(op->getDialect()) || op->getNumResults() != 1 ||
       !op->getResult(0).getType().isIntOrIndex() || !llvm::all_of(op->getOperands(), isKnown))
     return;
@@ -278,7 +295,8 @@ void Shapes::inferScalar(Operation *op) {
   if (succeeded(host.tryFold(copy, folded)) && !folded.empty())
     scalars.map(op->getResult(0), folded[0]);
   // Sums and products of plain sizes stay expressions, so that two copies of n - 1 are one size.
-  if (!op->getResult(0).getType().isIndex() || !isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
+  if (!op->getResult(0).getType().isIndex() ||
+      !isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
     return;
   AffineExpr left = getExpr(op->getOperand(0)), right = getExpr(op->getOperand(1));
   if (isa<AffineBinaryOpExpr>(left) || isa<AffineBinaryOpExpr>(right))
@@ -295,7 +313,9 @@ LogicalResult Shapes::infer(func::FuncOp program) {
     if (!isa<TensorType>(argument.getType()))
       scalars.map(argument, plan::ScalarOp::create(host, argument.getType(), number));
     for (auto [d, size] : llvm::enumerate(kernel::getShape(argument.getType())))
-      sizes[argument].push_back(createSymbol(ShapedType::isDynamic(size) ? Value(plan::SizeOp::create(host, number, d)) : Value(host.i64(size))));
+      sizes[argument].push_back(createSymbol(ShapedType::isDynamic(size)
+                                                 ? Value(plan::SizeOp::create(host, number, d))
+                                                 : Value(host.i64(size))));
   }
   // The runtime counts the elements of arguments when it binds them; static ones need not wait.
   for (BlockArgument argument : program.getArguments())

@@ -16,7 +16,8 @@ uint32_t HostArithmetic::add(Opcode opcode, uint32_t a, uint32_t b, uint32_t c, 
 }
 
 uint32_t HostArithmetic::extend(Opcode how, uint32_t node, Type type) {
-  return type.isIndex() || type.isInteger(64) ? node : add(how, node, 0, 0, type.getIntOrFloatBitWidth());
+  return type.isIndex() || type.isInteger(64) ? node
+                                              : add(how, node, 0, 0, type.getIntOrFloatBitWidth());
 }
 
 uint32_t HostArithmetic::compare(Predicate predicate, Value left, Value right) {
@@ -41,16 +42,21 @@ uint32_t HostArithmetic::compare(Predicate predicate, Value left, Value right) {
 uint32_t HostArithmetic::divideRounding(Operation *op, bool up) {
   uint32_t left = getSigned(op->getOperand(0)), right = getSigned(op->getOperand(1));
   uint32_t isNegative = add(Opcode::Less, add(Opcode::Xor, left, right), constant(0));
-  uint32_t isShort = add(Opcode::And, negate(negate(add(Opcode::Rem, left, right))), up ? negate(isNegative) : isNegative);
+  uint32_t isShort = add(Opcode::And, negate(negate(add(Opcode::Rem, left, right))),
+                         up ? negate(isNegative) : isNegative);
   return add(up ? Opcode::Add : Opcode::Sub, add(Opcode::Div, left, right), isShort);
 }
 
 std::optional<uint32_t> HostArithmetic::compute(Operation *op) {
   auto plain = [&](Opcode opcode) {
-    return [this, op, opcode](auto) { return add(opcode, get(op->getOperand(0)), get(op->getOperand(1))); };
+    return [this, op, opcode](auto) {
+      return add(opcode, get(op->getOperand(0)), get(op->getOperand(1)));
+    };
   };
   auto withSigns = [&](Opcode opcode) {
-    return [this, op, opcode](auto) { return add(opcode, getSigned(op->getOperand(0)), getSigned(op->getOperand(1))); };
+    return [this, op, opcode](auto) {
+      return add(opcode, getSigned(op->getOperand(0)), getSigned(op->getOperand(1)));
+    };
   };
   auto pick = [&](Predicate predicate) {
     return [this, op, predicate](auto) {
@@ -59,7 +65,9 @@ std::optional<uint32_t> HostArithmetic::compute(Operation *op) {
     };
   };
   return llvm::TypeSwitch<Operation *, std::optional<uint32_t>>(op)
-      .Case([&](arith::ConstantOp known) { return constant(cast<IntegerAttr>(known.getValue()).getValue().getSExtValue()); })
+      .Case([&](arith::ConstantOp known) {
+        return constant(cast<IntegerAttr>(known.getValue()).getValue().getSExtValue());
+      })
       .Case<arith::AddIOp>(plain(Opcode::Add))
       .Case<arith::SubIOp>(plain(Opcode::Sub))
       .Case<arith::MulIOp>(plain(Opcode::Mul))
@@ -80,14 +88,19 @@ std::optional<uint32_t> HostArithmetic::compute(Operation *op) {
       .Case([&](arith::CeilDivSIOp) { return divideRounding(op, /*up=*/true); })
       .Case([&](arith::FloorDivSIOp) { return divideRounding(op, /*up=*/false); })
       .Case([&](arith::CeilDivUIOp) {
-        return add(Opcode::Add, plain(Opcode::DivUnsigned)(op), negate(negate(plain(Opcode::RemUnsigned)(op))));
+        return add(Opcode::Add, plain(Opcode::DivUnsigned)(op),
+                   negate(negate(plain(Opcode::RemUnsigned)(op))));
       })
-      .Case([&](arith::CmpIOp cmp) { return compare(cmp.getPredicate(), cmp.getLhs(), cmp.getRhs()); })
+      .Case([&](arith::CmpIOp cmp) {
+        return compare(cmp.getPredicate(), cmp.getLhs(), cmp.getRhs());
+      })
       .Case([&](arith::SelectOp select) {
-        return add(Opcode::Select, get(select.getCondition()), get(select.getTrueValue()), get(select.getFalseValue()));
+        return add(Opcode::Select, get(select.getCondition()), get(select.getTrueValue()),
+                   get(select.getFalseValue()));
       })
       .Case<arith::ExtSIOp, arith::IndexCastOp>([&](auto) { return getSigned(op->getOperand(0)); })
-      .Case<arith::ExtUIOp, arith::IndexCastUIOp, arith::TruncIOp, arith::BitcastOp>([&](auto) { return get(op->getOperand(0)); })
+      .Case<arith::ExtUIOp, arith::IndexCastUIOp, arith::TruncIOp, arith::BitcastOp>(
+          [&](auto) { return get(op->getOperand(0)); })
       .Default(std::nullopt);
 }
 
@@ -100,7 +113,9 @@ bool HostArithmetic::translate(Operation *op) {
     return isa<arith::ConstantOp>(op);
   std::optional<uint32_t> node = compute(op);
   if (node)
-    define(result, isa<arith::CmpIOp, arith::AndIOp, arith::OrIOp>(op) ? *node : extend(Opcode::ZeroExtend, *node, result.getType()));
+    define(result, isa<arith::CmpIOp, arith::AndIOp, arith::OrIOp>(op)
+                       ? *node
+                       : extend(Opcode::ZeroExtend, *node, result.getType()));
   return node.has_value();
 }
 

@@ -23,7 +23,8 @@ ElementType translateType(Type element) {
   }
   if (element.isInteger(1))
     return ElementType::I1;
-  return std::array{ElementType::I8, ElementType::I16, ElementType::I32, ElementType::I64}[llvm::Log2_64(getByteSize(element))];
+  return std::array{ElementType::I8, ElementType::I16, ElementType::I32,
+                    ElementType::I64}[llvm::Log2_64(getByteSize(element))];
 }
 
 std::vector<uint8_t> getElementBytes(DenseElementsAttr values) {
@@ -115,20 +116,38 @@ LogicalResult Translator::translate(Operation *op) {
   }
   bool known = true;
   llvm::TypeSwitch<Operation *>(op)
-      .Case([&](plan::SizeOp size) { nodes.define(size, nodes.add(Opcode::Size, size.getNumber(), size.getDimension())); })
-      .Case([&](plan::StrideOp stride) { nodes.define(stride, nodes.add(Opcode::Stride, stride.getNumber(), stride.getDimension())); })
-      .Case([&](plan::AddressOp address) { nodes.define(address, nodes.add(Opcode::Address, address.getNumber())); })
-      .Case([&](plan::ScalarOp scalar) { nodes.define(scalar, nodes.add(Opcode::Scalar, scalar.getNumber())); })
-      .Case([&](plan::TemporaryOp memory) { allocate(memory, AllocationKind::Temporary, nodes.get(memory.getBytes())); })
-      .Case([&](plan::StateOp memory) { allocate(memory, AllocationKind::State, nodes.get(memory.getBytes())); })
+      .Case([&](plan::SizeOp size) {
+        nodes.define(size, nodes.add(Opcode::Size, size.getNumber(), size.getDimension()));
+      })
+      .Case([&](plan::StrideOp stride) {
+        nodes.define(stride, nodes.add(Opcode::Stride, stride.getNumber(), stride.getDimension()));
+      })
+      .Case([&](plan::AddressOp address) {
+        nodes.define(address, nodes.add(Opcode::Address, address.getNumber()));
+      })
+      .Case([&](plan::ScalarOp scalar) {
+        nodes.define(scalar, nodes.add(Opcode::Scalar, scalar.getNumber()));
+      })
+      .Case([&](plan::TemporaryOp memory) {
+        allocate(memory, AllocationKind::Temporary, nodes.get(memory.getBytes()));
+      })
+      .Case([&](plan::StateOp memory) {
+        allocate(memory, AllocationKind::State, nodes.get(memory.getBytes()));
+      })
       .Case([&](plan::ConstantOp constant) {
         std::vector<uint8_t> bytes = getElementBytes(cast<DenseElementsAttr>(constant.getValue()));
-        allocate(constant, AllocationKind::Constant, nodes.constant(std::ssize(bytes))).contents = bytes;
+        allocate(constant, AllocationKind::Constant, nodes.constant(std::ssize(bytes))).contents =
+            bytes;
       })
-      .Case([&](plan::ResultOp result) { plan.results[result.getNumber()]->sizes = getNodes(result.getSizes()); })
+      .Case([&](plan::ResultOp result) {
+        plan.results[result.getNumber()]->sizes = getNodes(result.getSizes());
+      })
       .Case([&](plan::CheckOp check) {
-        append(plan.checks) = {{}, nodes.get(check.getCondition()), describePlace(check.getLoc()),
-                               check.getMessage().str(), getNodes(check.getValues())};
+        append(plan.checks) = {{},
+                               nodes.get(check.getCondition()),
+                               describePlace(check.getLoc()),
+                               check.getMessage().str(),
+                               getNodes(check.getValues())};
       })
       .Case([&](plan::StepOp stepOp) {
         StepT &step = append(plan.steps);

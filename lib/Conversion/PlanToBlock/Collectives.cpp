@@ -9,9 +9,10 @@ using namespace mlir;
 
 namespace kernelfuse::schedule {
 
-Collective::Collective(Cursor &cursor, FlatSymbolRefAttr combiner, bool backward, std::optional<LookBack> lookBack)
-    : cursor(cursor), e(cursor.e), tile(cursor.tile), combiner(combiner), backward(backward), lookBack(lookBack),
-      rank(backward ? cursor.lane ^ (tile.getLanes() - 1) : cursor.lane) {}
+Collective::Collective(Cursor &cursor, FlatSymbolRefAttr combiner, bool backward,
+                       std::optional<LookBack> lookBack)
+    : cursor(cursor), e(cursor.e), tile(cursor.tile), combiner(combiner), backward(backward),
+      lookBack(lookBack), rank(backward ? cursor.lane ^ (tile.getLanes() - 1) : cursor.lane) {}
 
 Maybe Collective::combine(const Maybe &earlier, const Maybe &later) {
   if (earlier.exists.getConstant() == 0)
@@ -19,8 +20,9 @@ Maybe Collective::combine(const Maybe &earlier, const Maybe &later) {
   if (later.exists.getConstant() == 0)
     return earlier;
   Values both = e.combine(combiner, earlier.state, later.state);
-  return {e.selectEach(later.exists, e.selectEach(earlier.exists, both, later.state), earlier.state),
-          earlier.exists | later.exists};
+  return {
+      e.selectEach(later.exists, e.selectEach(earlier.exists, both, later.state), earlier.state),
+      earlier.exists | later.exists};
 }
 
 int Collective::getElement(int stripe, int inRun, int column) const {
@@ -32,7 +34,8 @@ Values Collective::scanLanes(ValueRange state) {
   if (tile.getLanes() == 1)
     return state;
   return block::WarpScanOp::create(e, state.getTypes(), combiner.getValue(), state, tile.getLanes(),
-                                   tile.getColumnLanes(), backward).getResult();
+                                   tile.getColumnLanes(), backward)
+      .getResult();
 }
 
 Values Collective::fromRank(ValueRange state, Int other) {
@@ -41,10 +44,12 @@ Values Collective::fromRank(ValueRange state, Int other) {
   int mask = tile.getLanes() - 1, stride = tile.getColumnLanes();
   Int lane = backward ? other ^ mask : other;
   Int base = tile.getLanes() == warpLanes ? e.i32(0) : cursor.laneInWarp & ~(mask * stride);
-  return block::ShuffleOp::create(e, state.getTypes(), state, (lane & mask) * stride + base).getResult();
+  return block::ShuffleOp::create(e, state.getTypes(), state, (lane & mask) * stride + base)
+      .getResult();
 }
 
-Collective::WarpScan Collective::scanInWarp(const States &elements, int column, bool needsPrefixes) {
+Collective::WarpScan Collective::scanInWarp(const States &elements, int column,
+                                            bool needsPrefixes) {
   WarpScan scanned;
   Maybe running = nothing();
   for (int stripe = 0; stripe < tile.getStripes(); ++stripe) {
@@ -70,8 +75,10 @@ Collective::BlockScan Collective::scanInBlock(const States &warpTotals) {
   SmallVector<Type> types(ValueRange(flat).getTypes());
   llvm::append_range(types, ValueRange(flat).getTypes());
   LookBack link = lookBack.value_or(LookBack());
-  ValueRange results = block::ScanOp::create(e, types, combiner.getValue(), flat, columns, tile.getWarps(),
-                                             tile.getColumnLanes(), backward, link.slots, link.tile, link.tiles, link.epoch).getResult();
+  ValueRange results = block::ScanOp::create(e, types, combiner.getValue(), flat, columns,
+                                             tile.getWarps(), tile.getColumnLanes(), backward,
+                                             link.slots, link.tile, link.tiles, link.epoch)
+                           .getResult();
   Int exists = backward ? cursor.warp < tile.getWarps() - 1 : cursor.warp > 0;
   if (lookBack)
     exists = exists | (link.tile > 0);
@@ -88,7 +95,8 @@ void Collective::scan(States &elements, SmallVector<Maybe> &carries, bool exclus
   SmallVector<WarpScan, 4> inWarp;
   States warpTotals;
   for (int column = 0; column < tile.getColumns(); ++column)
-    warpTotals.push_back(inWarp.emplace_back(scanInWarp(elements, column, /*needsPrefixes=*/true)).total);
+    warpTotals.push_back(
+        inWarp.emplace_back(scanInWarp(elements, column, /*needsPrefixes=*/true)).total);
   BlockScan inBlock = scanInBlock(warpTotals);
 
   SmallVector<Maybe> bases;

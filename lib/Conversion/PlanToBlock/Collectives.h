@@ -21,7 +21,8 @@ struct LookBack {
 class Collective {
 public:
   /// With `backward`, the tile is taken against the direction of its sweep.
-  Collective(Cursor &cursor, mlir::FlatSymbolRefAttr combiner, bool backward, std::optional<LookBack> lookBack);
+  Collective(Cursor &cursor, mlir::FlatSymbolRefAttr combiner, bool backward,
+             std::optional<LookBack> lookBack);
 
   /// Scans `elements` in place. `carries` come before them, and are advanced past them.
   void scan(States &elements, llvm::SmallVector<Maybe> &carries, bool exclusive);

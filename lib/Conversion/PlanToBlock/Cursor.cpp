@@ -47,7 +47,9 @@ void Cursor::moveToChain(Int chain) {
   Int group = sharing == tile.getThreads() ? e.i32(0) : thread / sharing;
   Int first = (group * tile.getColumnLanes() + thread % tile.getColumnLanes()) * tile.getColumns();
   Int line = chain.toWidth(64) * tile.getLines() + first.toWidth(64);
-  hasLine = isMultiple(lines, tile.getLines()) || tile.getLines() == tile.getColumns() ? e.boolean(true) : line < lines;
+  hasLine = isMultiple(lines, tile.getLines()) || tile.getLines() == tile.getColumns()
+                ? e.boolean(true)
+                : line < lines;
   lineIndices = split(line, phases.lineDimensions);
 }
 
@@ -56,7 +58,8 @@ void Cursor::moveToTile(Int number, bool whole) {
   Int first = number.toWidth(64) * tile.getLength();
   start = first + inTile.toWidth(64);
   whole |= isMultiple(length, tile.getLength());
-  remaining = whole ? e.i32(tile.getLength()) : (length - first).min(tile.getLength()).toWidth(32) - inTile;
+  remaining =
+      whole ? e.i32(tile.getLength()) : (length - first).min(tile.getLength()).toWidth(32) - inTile;
   isWhole = hasLine & (whole ? e.boolean(true) : length - first >= tile.getLength());
   remaining = e.select(hasLine, remaining, e.i32(0));
   axisIndices.clear();
@@ -83,7 +86,9 @@ Values Cursor::access(function_ref<Values()> emit) {
     llvm::SaveAndRestore forgotten(axisIndices);
     return emit();
   };
-  return e.ifElse(isWhole, [&] { return emitWith(e.i32(tile.getLength())); }, [&] { return emitWith(remaining); });
+  return e.ifElse(
+      isWhole, [&] { return emitWith(e.i32(tile.getLength())); },
+      [&] { return emitWith(remaining); });
 }
 
 int Cursor::getDistance(int row) const {
@@ -110,7 +115,8 @@ ArrayRef<Value> Cursor::getAxisIndices(int row) {
 Value Cursor::getIndex(int64_t dimension, int row, int column) {
   if (const auto *axis = llvm::find(fused.getAxes(), dimension); axis != fused.getAxes().end())
     return getAxisIndices(row)[axis - fused.getAxes().begin()];
-  Int index = e(lineIndices[llvm::find(phases.lineDimensions, dimension) - phases.lineDimensions.begin()]);
+  Int index =
+      e(lineIndices[llvm::find(phases.lineDimensions, dimension) - phases.lineDimensions.begin()]);
   return dimension == phases.lineDimensions.back() ? index + column : index;
 }
 
@@ -123,10 +129,12 @@ Int Cursor::getLineAddress(const plan::View &view) {
 
 /// With one axis, each address is a step from the one before. A constant stride then leaves a
 /// constant for the instruction to hold, and any other leaves no multiples to take up registers.
-Int Cursor::getRowAddress(const plan::View &view, Int lineAddress, int row, ArrayRef<Piece> earlier) {
+Int Cursor::getRowAddress(const plan::View &view, Int lineAddress, int row,
+                          ArrayRef<Piece> earlier) {
   int64_t bytes = getByteSize(view.element);
   if (fused.getAxes().size() == 1 && !earlier.empty()) {
-    int64_t distance = getDistance(row) - getDistance(earlier.back().elements.front() / tile.getColumns());
+    int64_t distance =
+        getDistance(row) - getDistance(earlier.back().elements.front() / tile.getColumns());
     Int stride = e(view.strides[fused.getAxes().front()].get());
     return earlier.back().address + stride * (distance * (phases.isReverse() ? -bytes : bytes));
   }
@@ -143,10 +151,11 @@ SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLin
     int columns = tile.getColumns();
     Int stride = columns > 1 ? e(view.strides[phases.lineDimensions.back()].get()) : e.i64(1);
     for (int row = 0; row < (perLine ? 1 : getRows()); ++row)
-      pieces.push_back({perLine ? lineAddress : getRowAddress(view, lineAddress, row, pieces), stride,
+      pieces.push_back({perLine ? lineAddress : getRowAddress(view, lineAddress, row, pieces),
+                        stride,
                         e.select(perLine ? hasLine : isValid(row), e.i32(columns), e.i32(0)),
-                        llvm::to_vector(llvm::seq(row * columns, (row + 1) * columns)), columns > 1, true,
-                        plan::isConstantZero(stride)});
+                        llvm::to_vector(llvm::seq(row * columns, (row + 1) * columns)), columns > 1,
+                        true, plan::isConstantZero(stride)});
     return pieces;
   }
   int run = tile.getRun();
@@ -158,8 +167,8 @@ SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLin
     if (vector && phases.isReverse())
       std::ranges::reverse(elements);
     pieces.push_back({getRowAddress(view, lineAddress, elements.front(), pieces),
-                      phases.isReverse() && !vector ? stride * -1 : stride, remaining - getDistance(row),
-                      elements, vector, hasWholeRuns(), broadcast});
+                      phases.isReverse() && !vector ? stride * -1 : stride,
+                      remaining - getDistance(row), elements, vector, hasWholeRuns(), broadcast});
   }
   return pieces;
 }
@@ -169,8 +178,9 @@ Values Cursor::load(plan::LoadOp op, bool perLine, bool once) {
   for (const Piece &piece : getPieces(*plan::getView(op), perLine)) {
     bool vector = piece.vector && !piece.broadcast;
     SmallVector<Type> types(piece.broadcast ? 1 : piece.elements.size(), op.getType());
-    ValueRange loaded = block::LoadOp::create(e, types, piece.address, piece.stride, piece.count, vector,
-                                              piece.whole, !op.getAliased(), once && vector).getValues();
+    ValueRange loaded = block::LoadOp::create(e, types, piece.address, piece.stride, piece.count,
+                                              vector, piece.whole, !op.getAliased(), once && vector)
+                            .getValues();
     for (auto [i, element] : llvm::enumerate(piece.elements))
       values[element] = loaded[i % loaded.size()];
   }
@@ -179,21 +189,26 @@ Values Cursor::load(plan::LoadOp op, bool perLine, bool once) {
 
 void Cursor::store(plan::StoreOp op, ValueRange values, bool once) {
   for (const Piece &piece : getPieces(*plan::getView(op), /*perLine=*/false)) {
-    Values stored = llvm::map_to_vector(piece.elements, [&](int element) { return values[element % values.size()]; });
-    block::StoreOp::create(e, stored, piece.address, piece.stride, piece.count, piece.vector, piece.whole, once && piece.vector);
+    Values stored = llvm::map_to_vector(
+        piece.elements, [&](int element) { return values[element % values.size()]; });
+    block::StoreOp::create(e, stored, piece.address, piece.stride, piece.count, piece.vector,
+                           piece.whole, once && piece.vector);
   }
 }
 
 void Cursor::storePerLine(plan::StoreOp op, ValueRange values, Int condition) {
   Piece piece = getPieces(*plan::getView(op), /*perLine=*/true).front();
-  block::StoreOp::create(e, values, piece.address, piece.stride, e.select(condition, piece.count, e.i32(0)),
-                         piece.vector, piece.whole, /*once=*/false);
+  block::StoreOp::create(e, values, piece.address, piece.stride,
+                         e.select(condition, piece.count, e.i32(0)), piece.vector, piece.whole,
+                         /*once=*/false);
 }
 
 void Cursor::prefetch(plan::LoadOp op, Int tileNumber) {
-  Int first = tileNumber.toWidth(64) * tile.getLength(), count = (length - first).min(tile.getLength());
+  Int first = tileNumber.toWidth(64) * tile.getLength(),
+      count = (length - first).min(tile.getLength());
   int64_t bytes = getByteSize(op.getType());
-  Int low = getLineAddress(*plan::getView(op)) + (phases.isReverse() ? length - first - count : first) * bytes;
+  Int low = getLineAddress(*plan::getView(op)) +
+            (phases.isReverse() ? length - first - count : first) * bytes;
   Int from = (low + (vectorBytes - 1)) & -vectorBytes, to = (low + count * bytes) & -vectorBytes;
   e.ifThen(from < to, [&] { block::PrefetchOp::create(e, from, (to - from).toWidth(32)); });
 }

@@ -56,7 +56,8 @@ private:
   };
   llvm::SmallVector<Piece> getPieces(const plan::View &view, bool perLine);
   Int getLineAddress(const plan::View &view);
-  Int getRowAddress(const plan::View &view, Int lineAddress, int row, llvm::ArrayRef<Piece> earlier);
+  Int getRowAddress(const plan::View &view, Int lineAddress, int row,
+                    llvm::ArrayRef<Piece> earlier);
   bool hasWholeRuns() const;
   int getDistance(int row) const;
   llvm::ArrayRef<Value> getAxisIndices(int row);

@@ -36,20 +36,24 @@ States Evaluator::getStates(ValueRange operands, int count) const {
 
 void Evaluator::setStates(ValueRange results, const States &states) {
   for (auto [number, result] : llvm::enumerate(results))
-    values[result] = llvm::map_to_vector(states, [number = number](const Values &state) { return state[number]; });
+    values[result] = llvm::map_to_vector(
+        states, [number = number](const Values &state) { return state[number]; });
 }
 
 States Evaluator::getMaskedStates(plan::ReduceOp reduce) {
   int elements = cursor.tile.getElements();
-  States states = getStates(reduce.getInputs(), elements), identities = getStates(reduce.getIdentity(), elements);
+  States states = getStates(reduce.getInputs(), elements),
+         identities = getStates(reduce.getIdentity(), elements);
   for (int element = 0; element < elements; ++element)
-    states[element] = e.selectEach(cursor.isValid(element / cursor.tile.getColumns()), states[element], identities[element]);
+    states[element] = e.selectEach(cursor.isValid(element / cursor.tile.getColumns()),
+                                   states[element], identities[element]);
   return states;
 }
 
 Collective Evaluator::getCollective(Operation *op, FlatSymbolRefAttr combiner, bool backward) {
   auto found = lookBacks.find(op);
-  return {cursor, combiner, backward, found == lookBacks.end() ? std::nullopt : std::optional(found->second)};
+  return {cursor, combiner, backward,
+          found == lookBacks.end() ? std::nullopt : std::optional(found->second)};
 }
 
 SmallVector<Maybe> Evaluator::getFirstCarries(Operation *collective) {
@@ -57,7 +61,8 @@ SmallVector<Maybe> Evaluator::getFirstCarries(Operation *collective) {
   ValueRange first = scan ? scan.getInit() : cast<plan::ReduceOp>(collective).getIdentity();
   SmallVector<Maybe> firsts;
   for (Values &state : getStates(first, cursor.tile.getColumns()))
-    firsts.push_back({first.empty() ? e.zeros(collective->getResultTypes()) : state, e.boolean(!first.empty())});
+    firsts.push_back(
+        {first.empty() ? e.zeros(collective->getResultTypes()) : state, e.boolean(!first.empty())});
   return firsts;
 }
 
@@ -65,8 +70,9 @@ SmallVector<Maybe> Evaluator::getFirstCarries(Operation *collective) {
 static plan::ReduceOp findTwin(plan::ScanOp scan, ArrayRef<Operation *> later) {
   for (Operation *op : later)
     if (auto reduce = dyn_cast<plan::ReduceOp>(op))
-      if (reduce.getCombiner() == scan.getCombiner() && llvm::equal(reduce.getInputs(), scan.getInputs()) &&
-          !scan.getReverse() && (scan.getInit().empty() || llvm::equal(scan.getInit(), reduce.getIdentity())))
+      if (reduce.getCombiner() == scan.getCombiner() &&
+          llvm::equal(reduce.getInputs(), scan.getInputs()) && !scan.getReverse() &&
+          (scan.getInit().empty() || llvm::equal(scan.getInit(), reduce.getIdentity())))
         return reduce;
   return nullptr;
 }
@@ -74,14 +80,19 @@ static plan::ReduceOp findTwin(plan::ScanOp scan, ArrayRef<Operation *> later) {
 void Evaluator::runScan(plan::ScanOp scan, ArrayRef<Operation *> later) {
   bool walks = kind == plan::ScheduleKind::Walk;
   plan::ReduceOp twin = walks ? nullptr : findTwin(scan, later);
-  if (twin && !llvm::all_of(twin.getIdentity(), [&](Value value) { return values.contains(value) || value.getParentBlock() != scan->getBlock(); }))
+  if (twin && !llvm::all_of(twin.getIdentity(), [&](Value value) {
+        return values.contains(value) || value.getParentBlock() != scan->getBlock();
+      }))
     twin = nullptr;
-  States states = twin ? getMaskedStates(twin) : getStates(scan.getInputs(), cursor.tile.getElements());
+  States states =
+      twin ? getMaskedStates(twin) : getStates(scan.getInputs(), cursor.tile.getElements());
   SmallVector<Maybe> carried = walks ? carries[scan] : getFirstCarries(scan);
-  getCollective(scan, scan.getCombinerAttr(), scan.getReverse() != phases.isReverse()).scan(states, carried, scan.getExclusive());
+  getCollective(scan, scan.getCombinerAttr(), scan.getReverse() != phases.isReverse())
+      .scan(states, carried, scan.getExclusive());
   setStates(scan.getOutputs(), states);
   if (twin)
-    setStates(twin.getOutputs(), llvm::map_to_vector<4>(carried, [](const Maybe &total) { return total.state; }));
+    setStates(twin.getOutputs(),
+              llvm::map_to_vector<4>(carried, [](const Maybe &total) { return total.state; }));
   carries[scan] = std::move(carried);
 }
 
@@ -90,16 +101,19 @@ void Evaluator::runReduce(plan::ReduceOp reduce) {
     return;
   Collective collective = getCollective(reduce, reduce.getCombinerAttr());
   States states = getMaskedStates(reduce);
-  States totals = reduce.getCommutes() ? collective.reduceInThread(states) : collective.reduceInOrder(states);
+  States totals =
+      reduce.getCommutes() ? collective.reduceInThread(states) : collective.reduceInOrder(states);
   if (kind != plan::ScheduleKind::Walk)
-    return setStates(reduce.getOutputs(), reduce.getCommutes() ? collective.reduceAcrossThreads(totals) : totals);
+    return setStates(reduce.getOutputs(),
+                     reduce.getCommutes() ? collective.reduceAcrossThreads(totals) : totals);
   // Where the order is free, threads keep their own totals and meet only after the walk.
   for (auto [carry, total] : llvm::zip_equal(carries[reduce], totals))
     carry = collective.combine(carry, collective.always(total));
 }
 
 void Evaluator::finishWalk(plan::ReduceOp reduce) {
-  States totals = llvm::map_to_vector<4>(carries[reduce], [](const Maybe &carry) { return carry.state; });
+  States totals =
+      llvm::map_to_vector<4>(carries[reduce], [](const Maybe &carry) { return carry.state; });
   if (reduce.getCommutes())
     totals = getCollective(reduce, reduce.getCombinerAttr()).reduceAcrossThreads(totals);
   setStates(reduce.getOutputs(), totals);
@@ -130,10 +144,13 @@ void Evaluator::runIndexed(Operation *op) {
     Int address = e(get(where[0], element)) + e(get(where[1], element)) * getByteSize(type);
     Int wanted = (e(get(where[2], element)) & present).toWidth(32);
     if (gather)
-      loaded.push_back(block::LoadOp::create(e, type, address, e.i64(1), wanted, /*vector=*/false, /*whole=*/true,
-                                             /*constant=*/true, /*once=*/false).getResult(0));
+      loaded.push_back(block::LoadOp::create(e, type, address, e.i64(1), wanted, /*vector=*/false,
+                                             /*whole=*/true,
+                                             /*constant=*/true, /*once=*/false)
+                           .getResult(0));
     else
-      block::StoreOp::create(e, get(op->getOperand(0), element), address, e.i64(1), wanted, /*vector=*/false,
+      block::StoreOp::create(e, get(op->getOperand(0), element), address, e.i64(1), wanted,
+                             /*vector=*/false,
                              /*whole=*/true, /*once=*/false);
   }
   if (gather)
@@ -143,7 +160,8 @@ void Evaluator::runIndexed(Operation *op) {
 /// Whether no other thread, and no later sweep, touches what the view does.
 bool Evaluator::isTouchedOnce(Operation *op) const {
   bool sweepsAgain = kind == plan::ScheduleKind::Walk && phases.size() > 1 && isa<plan::LoadOp>(op);
-  return !sweepsAgain && llvm::none_of(plan::getView(op)->strides.getAsOperandRange(), plan::isConstantZero);
+  return !sweepsAgain &&
+         llvm::none_of(plan::getView(op)->strides.getAsOperandRange(), plan::isConstantZero);
 }
 
 void Evaluator::runOne(Operation *op, ArrayRef<Operation *> later) {
@@ -163,7 +181,8 @@ void Evaluator::runOne(Operation *op, ArrayRef<Operation *> later) {
   } else if (auto index = dyn_cast<plan::IndexOp>(op)) {
     Values indices;
     for (int element = 0; element < count(op); ++element)
-      indices.push_back(cursor.getIndex(index.getDimension(), element / columns, element % columns));
+      indices.push_back(
+          cursor.getIndex(index.getDimension(), element / columns, element % columns));
     values[index] = std::move(indices);
   } else if (auto scan = dyn_cast<plan::ScanOp>(op)) {
     runScan(scan, later);

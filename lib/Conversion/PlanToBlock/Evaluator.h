@@ -14,7 +14,9 @@ public:
   /// Emits the first few loads among the ops, which `run` then skips.
   void startLoads(llvm::ArrayRef<mlir::Operation *> ops);
   /// Whether the op's results are at hand.
-  bool has(mlir::Operation *op) const { return op->getNumResults() > 0 && values.contains(op->getResult(0)); }
+  bool has(mlir::Operation *op) const {
+    return op->getNumResults() > 0 && values.contains(op->getResult(0));
+  }
 
   /// What comes before a line's first element in a scan or reduction, for each column.
   llvm::SmallVector<Maybe> getFirstCarries(mlir::Operation *collective);
@@ -33,7 +35,8 @@ private:
   States getStates(mlir::ValueRange operands, int count) const;
   void setStates(mlir::ValueRange results, const States &states);
   States getMaskedStates(plan::ReduceOp reduce);
-  Collective getCollective(mlir::Operation *op, mlir::FlatSymbolRefAttr combiner, bool backward = false);
+  Collective getCollective(mlir::Operation *op, mlir::FlatSymbolRefAttr combiner,
+                           bool backward = false);
   void runOne(mlir::Operation *op, llvm::ArrayRef<mlir::Operation *> later);
   void runScalar(mlir::Operation *op);
   void runIndexed(mlir::Operation *op);

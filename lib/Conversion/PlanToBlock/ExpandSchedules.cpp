@@ -23,7 +23,8 @@ static LogicalResult verifySchedule(plan::FusedOp fused, const plan::Phases &pha
   if ((kind == plan::ScheduleKind::Pointwise && !phases.getCollectives().empty()) ||
       (kind == plan::ScheduleKind::Walk && phases.mixesDirections()) ||
       (kind == plan::ScheduleKind::LookBack && phases.size() > 1))
-    return fused.emitOpError() << "has collectives that the " << stringifyScheduleKind(kind) << " schedule cannot run";
+    return fused.emitOpError() << "has collectives that the " << stringifyScheduleKind(kind)
+                               << " schedule cannot run";
   return success();
 }
 
@@ -34,7 +35,11 @@ static LogicalResult expand(func::FuncOp function, plan::FusedOp fused) {
   Emitter e(fused.getLoc(), &function.front());
   e.setInsertionPoint(fused);
   plan::ScheduleAttr schedule = fused.getScheduleAttr();
-  Kernel kernel{e, fused, phases, schedule, plan::Operations(llvm::make_pointer_range(*fused.getBody())),
+  Kernel kernel{e,
+                fused,
+                phases,
+                schedule,
+                plan::Operations(llvm::make_pointer_range(*fused.getBody())),
                 e(block::IndexOp::create(e))};
   switch (schedule.getKind()) {
   case plan::ScheduleKind::Pointwise:

@@ -35,8 +35,10 @@ void emitLookBack(Kernel &kernel) {
   Evaluator evaluator(cursor, kernel.phases, plan::ScheduleKind::LookBack);
   Int tiles = cursor.tiles.toWidth(32), slots = state + ticketBytes;
   for (Operation *op : kernel.phases.getCollectives()) {
-    Int chainBytes = getChainBytes(op->getResultTypes(), shape.getLines(), shape.getLanes(), cursor.tiles);
-    evaluator.lookBacks[op] = {slots + chain.toWidth(64) * chainBytes, tile, tiles, e(claim.getEpoch())};
+    Int chainBytes =
+        getChainBytes(op->getResultTypes(), shape.getLines(), shape.getLanes(), cursor.tiles);
+    evaluator.lookBacks[op] = {slots + chain.toWidth(64) * chainBytes, tile, tiles,
+                               e(claim.getEpoch())};
     slots = slots + cursor.chains * chainBytes;
   }
   // Only a line's last tile knows the totals of its reductions.

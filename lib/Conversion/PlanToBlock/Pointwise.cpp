@@ -20,7 +20,8 @@ void emitPointwise(Kernel &kernel) {
   if (tile.getLines() > 1 || tile.getAcross() || kernel.phases.storesPerLine())
     return runTile(/*whole=*/false);
 
-  // Whole tiles test nothing, and the last one is a plain loop: far less code than a test per access.
+  // Whole tiles test nothing, and the last one is a plain loop: far less code than a test per
+  // access.
   Int first = number.toWidth(64) * tile.getLength(), left = cursor.length - first;
   Int isWhole = left >= tile.getLength();
   if (std::optional<int64_t> length = cursor.length.getConstant())
@@ -28,7 +29,8 @@ void emitPointwise(Kernel &kernel) {
       isWhole = e.boolean(*length >= tile.getLength());
   auto runRest = [&] {
     Cursor single(e, kernel.fused, kernel.phases,
-                  plan::TileAttr::get(e.getContext(), tile.getThreads(), 1, tile.getLanes(), 1, tile.getWarps(), 1, 1, /*across=*/false, /*vector=*/false));
+                  plan::TileAttr::get(e.getContext(), tile.getThreads(), 1, tile.getLanes(), 1,
+                                      tile.getWarps(), 1, 1, /*across=*/false, /*vector=*/false));
     single.moveToChain(chain);
     e.loop(cursor.thread, left.toWidth(32), tile.getThreads(), {}, [&](Int i, mlir::ValueRange) {
       single.moveToElement(first + i.toWidth(64));

@@ -33,21 +33,27 @@ static void guardDivision(Emitter &e, Operation *op, bool isSigned) {
   Type type = op->getResult(0).getType();
   Int undefined = divisor.equals(0);
   if (isSigned)
-    undefined = undefined | (divisor.equals(-1) & dividend.equals(APInt::getSignedMinValue(getWidth(type)).getSExtValue()));
+    undefined =
+        undefined | (divisor.equals(-1) &
+                     dividend.equals(APInt::getSignedMinValue(getWidth(type)).getSExtValue()));
   op->setOperand(1, e.select(undefined, e.constant(type, 1), divisor));
 }
 
 /// By squaring. A negative exponent gives 0, unless the base is 1 or -1.
 static Value expandPower(Emitter &e, Int base, Int exponent) {
   Type type = Value(base).getType();
-  Values state = e.loop(e.i32(0), e.i32(getWidth(type)), 1, {e.constant(type, 1), base, exponent}, [&](Int, ValueRange last) -> Values {
-    Int power = e(last[0]), square = e(last[1]), bits = e(last[2]);
-    return {e.select((bits & 1).equals(0), power, power * square), square * square, bits >> 1};
-  });
-  return e.select((exponent < 0) & !base.equals(1) & !base.equals(-1), e.constant(type, 0), state[0]);
+  Values state = e.loop(e.i32(0), e.i32(getWidth(type)), 1, {e.constant(type, 1), base, exponent},
+                        [&](Int, ValueRange last) -> Values {
+                          Int power = e(last[0]), square = e(last[1]), bits = e(last[2]);
+                          return {e.select((bits & 1).equals(0), power, power * square),
+                                  square * square, bits >> 1};
+                        });
+  return e.select((exponent < 0) & !base.equals(1) & !base.equals(-1), e.constant(type, 0),
+                  state[0]);
 }
 
-/// Defines what LLVM would not, and expands what has no lowering. Gives the op's replacement, if any.
+/// Defines what LLVM would not, and expands what has no lowering. Gives the op's replacement, if
+/// any.
 static Value prepare(Emitter &e, Operation *op) {
   if (isa<arith::DivUIOp, arith::RemUIOp, arith::CeilDivUIOp>(op))
     guardDivision(e, op, /*isSigned=*/false);
@@ -63,11 +69,13 @@ static Value prepare(Emitter &e, Operation *op) {
     // In f64, which holds exponents that narrower floats would round.
     Type type = power.getType(), wide = e.getF64Type();
     Value base = type == wide ? power.getLhs() : arith::ExtFOp::create(e, wide, power.getLhs());
-    Value result = math::PowFOp::create(e, base, arith::SIToFPOp::create(e, wide, Value(e.toBits(power.getRhs()))));
+    Value result = math::PowFOp::create(
+        e, base, arith::SIToFPOp::create(e, wide, Value(e.toBits(power.getRhs()))));
     return type == wide ? result : arith::TruncFOp::create(e, type, result);
   }
   if (auto clamp = dyn_cast<math::ClampFOp>(op))
-    return arith::MaximumFOp::create(e, arith::MinimumFOp::create(e, clamp.getValue(), clamp.getMax()), clamp.getMin());
+    return arith::MaximumFOp::create(
+        e, arith::MinimumFOp::create(e, clamp.getValue(), clamp.getMax()), clamp.getMin());
   return {};
 }
 
@@ -76,9 +84,10 @@ static Value prepare(Emitter &e, Operation *op) {
 static void populateLibraryCalls(const LLVMTypeConverter &converter, RewritePatternSet &patterns) {
   RewritePatternSet calls(patterns.getContext());
   populateLibDeviceConversionPatterns(converter, calls, /*benefit=*/2);
-  static constexpr std::array native{"arith.maxnumf", "arith.minnumf", "math.absf", "math.absi", "math.ceil",
-      "math.copysign", "math.floor", "math.fma", "math.isfinite", "math.isinf", "math.isnan", "math.roundeven",
-      "math.sqrt", "math.trunc"};
+  static constexpr std::array native{
+      "arith.maxnumf", "arith.minnumf",  "math.absf", "math.absi",     "math.ceil",
+      "math.copysign", "math.floor",     "math.fma",  "math.isfinite", "math.isinf",
+      "math.isnan",    "math.roundeven", "math.sqrt", "math.trunc"};
   for (std::unique_ptr<RewritePattern> &pattern : calls.getNativePatterns())
     if (!llvm::is_contained(native, pattern->getRootKind()->getStringRef()))
       patterns.add(std::move(pattern));

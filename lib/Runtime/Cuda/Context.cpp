@@ -12,13 +12,15 @@ Status Context::open(int ordinal) {
   KERNELFUSE_TRY(driver.check(driver.cuDeviceGet(&device, ordinal), "find the GPU"));
   for (auto [value, attribute] : {std::pair{&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR},
                                   std::pair{&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR}})
-    KERNELFUSE_TRY(driver.check(driver.cuDeviceGetAttribute(value, attribute, device), "query the GPU"));
+    KERNELFUSE_TRY(
+        driver.check(driver.cuDeviceGetAttribute(value, attribute, device), "query the GPU"));
   capability = major * 10 + minor;
   KERNELFUSE_TRY(driver.check(driver.cuDevicePrimaryCtxRetain(&handle, device), "open the GPU"));
   Status created;
   {
     Scope scope(*this);
-    created = driver.check(driver.cuStreamCreate(&privateStream, CU_STREAM_NON_BLOCKING), "create a stream");
+    created = driver.check(driver.cuStreamCreate(&privateStream, CU_STREAM_NON_BLOCKING),
+                           "create a stream");
   }
   if (!created.ok())
     driver.cuDevicePrimaryCtxRelease(device);

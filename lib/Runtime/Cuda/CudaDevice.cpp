@@ -45,7 +45,8 @@ public:
   Status launch(Stream stream) override {
     Context::Scope scope(context);
     return context.driver.check(
-        context.driver.cuGraphLaunch(graph.get(), static_cast<CUstream>(stream)), "launch the graph");
+        context.driver.cuGraphLaunch(graph.get(), static_cast<CUstream>(stream)),
+        "launch the graph");
   }
 
 private:
@@ -101,14 +102,16 @@ public:
     KERNELFUSE_TRY(driver.check(driver.cuModuleLoadData(&module, code), "load a kernel"));
     auto kernel = std::make_shared<CudaKernel>();
     kernel->module = context.own(module, driver.cuModuleUnload);
-    KERNELFUSE_TRY(driver.check(
-        driver.cuModuleGetFunction(&kernel->function, module, image.name.c_str()), "find a kernel"));
+    KERNELFUSE_TRY(
+        driver.check(driver.cuModuleGetFunction(&kernel->function, module, image.name.c_str()),
+                     "find a kernel"));
     return std::shared_ptr<Kernel>(kernel);
   }
 
   Status synchronize(Stream stream) override {
     Context::Scope scope(context);
-    KERNELFUSE_TRY(driver.check(driver.cuStreamSynchronize(static_cast<CUstream>(stream)), "finish the run"));
+    KERNELFUSE_TRY(
+        driver.check(driver.cuStreamSynchronize(static_cast<CUstream>(stream)), "finish the run"));
     context.collect();
     return {};
   }
@@ -118,7 +121,8 @@ public:
     context.collect();
     CUgraph created = nullptr;
     KERNELFUSE_TRY(driver.check(driver.cuGraphCreate(&created, 0), "create a graph"));
-    std::unique_ptr<CUgraph_st, decltype(driver.cuGraphDestroy)> graph(created, driver.cuGraphDestroy);
+    std::unique_ptr<CUgraph_st, decltype(driver.cuGraphDestroy)> graph(created,
+                                                                       driver.cuGraphDestroy);
     CUgraphNode last = nullptr;
     for (const Launch &launch : launches) {
       KernelNode kernel(launch);

@@ -13,10 +13,13 @@ static Status load(Driver &driver) {
     return makeError(StatusCode::Unavailable,
                      "no NVIDIA driver: libcuda.so.1 cannot be loaded; install the driver, or use "
                      "the device sim or cpu");
-  auto lookUp = reinterpret_cast<PFN_cuGetProcAddress_v12000>(dlsym(library, "cuGetProcAddress_v2"));
+  auto lookUp =
+      reinterpret_cast<PFN_cuGetProcAddress_v12000>(dlsym(library, "cuGetProcAddress_v2"));
   auto resolve = [&](const char *name, int version, auto &function) -> Status {
     void *address = nullptr;
-    if (!lookUp || lookUp(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, nullptr) != CUDA_SUCCESS ||
+    if (!lookUp ||
+        lookUp(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, nullptr) !=
+            CUDA_SUCCESS ||
         !address)
       return makeError(StatusCode::Unavailable, "the NVIDIA driver lacks ", name,
                        "; install version 530 or later");

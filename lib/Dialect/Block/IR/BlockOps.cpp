@@ -23,7 +23,8 @@ void BlockDialect::initialize() {
 }
 
 static LogicalResult verifyNeighbours(Operation *op, TypeRange types) {
-  if (!llvm::isPowerOf2_64(types.size()) || !llvm::all_equal(types) || !types[0].isIntOrIndexOrFloat())
+  if (!llvm::isPowerOf2_64(types.size()) || !llvm::all_equal(types) ||
+      !types[0].isIntOrIndexOrFloat())
     return op->emitOpError("needs a power of two of scalars, all of one type");
   return success();
 }
@@ -32,8 +33,9 @@ LogicalResult LoadOp::verify() { return verifyNeighbours(*this, getValues().getT
 LogicalResult StoreOp::verify() { return verifyNeighbours(*this, getValues().getTypes()); }
 
 /// Checks that the op takes and gives the stated numbers of the combiner's states.
-static LogicalResult verifyStates(Operation *op, SymbolTableCollection &symbols, FlatSymbolRefAttr name,
-                                  TypeRange taken, unsigned takes, unsigned gives) {
+static LogicalResult verifyStates(Operation *op, SymbolTableCollection &symbols,
+                                  FlatSymbolRefAttr name, TypeRange taken, unsigned takes,
+                                  unsigned gives) {
   auto combiner = symbols.lookupNearestSymbolFrom<FunctionOpInterface>(op, name);
   auto isStates = [&](TypeRange types, unsigned count) {
     SmallVector<Type> wanted;
@@ -54,14 +56,16 @@ static LogicalResult verifyLanes(Operation *op, uint64_t lanes, uint64_t stride)
 }
 
 LogicalResult WarpScanOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  return success(succeeded(verifyLanes(*this, getLanes(), getStride())) &&
-                 succeeded(verifyStates(*this, symbols, getCombinerAttr(), getState().getTypes(), 1, 1)));
+  return success(
+      succeeded(verifyLanes(*this, getLanes(), getStride())) &&
+      succeeded(verifyStates(*this, symbols, getCombinerAttr(), getState().getTypes(), 1, 1)));
 }
 
 LogicalResult ScanOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return success(succeeded(verifyLanes(*this, 1, getStride())) &&
                  succeeded(verifyLanes(*this, getWarps(), 1)) &&
-                 succeeded(verifyStates(*this, symbols, getCombinerAttr(), getStates().getTypes(), getColumns(), 2 * getColumns())));
+                 succeeded(verifyStates(*this, symbols, getCombinerAttr(), getStates().getTypes(),
+                                        getColumns(), 2 * getColumns())));
 }
 
 } // namespace kernelfuse::block

@@ -17,7 +17,8 @@ static bool isShapeImplied(Value operand, Value other) {
   ArrayRef<int64_t> shape = getShape(operand.getType()), others = getShape(other.getType());
   if (shape.size() > others.size())
     return false;
-  return operand == other || llvm::all_of(llvm::zip(llvm::reverse(shape), llvm::reverse(others)), [](auto sizes) {
+  return operand == other ||
+         llvm::all_of(llvm::zip(llvm::reverse(shape), llvm::reverse(others)), [](auto sizes) {
            auto [size, given] = sizes;
            return size == 1 || (size == given && ShapedType::isStatic(size));
          });
@@ -42,12 +43,14 @@ static LogicalResult simplifyOperands(MapOp map, PatternRewriter &rewriter) {
       if (auto splat = dyn_cast<SplatElementsAttr>(constant))
         constant = splat.getSplatValue<Attribute>();
     if (!argument.use_empty() && isa_and_present<IntegerAttr, FloatAttr>(constant)) {
-      rewriter.replaceAllUsesWith(argument, arith::ConstantOp::create(rewriter, input.getLoc(), cast<TypedAttr>(constant)));
+      rewriter.replaceAllUsesWith(
+          argument, arith::ConstantOp::create(rewriter, input.getLoc(), cast<TypedAttr>(constant)));
       changed = true;
     } else if (!isNew) {
       rewriter.replaceAllUsesWith(argument, first->second);
     }
-    bool givesShape = input == widest ? isa<TensorType>(input.getType()) : !isShapeImplied(input, widest);
+    bool givesShape =
+        input == widest ? isa<TensorType>(input.getType()) : !isShapeImplied(input, widest);
     dropped[argument.getArgNumber()] = argument.use_empty() && (!isNew || !givesShape);
   }
   if (dropped.none())
@@ -68,7 +71,9 @@ static LogicalResult simplifyResults(MapOp map, PatternRewriter &rewriter) {
       return {};
     Value input = map.getInputs()[argument.getArgNumber()];
     auto isImplied = [&](Value other) { return isShapeImplied(other, input); };
-    return input.getType() == result.getType() && llvm::all_of(map.getInputs(), isImplied) ? input : Value();
+    return input.getType() == result.getType() && llvm::all_of(map.getInputs(), isImplied)
+               ? input
+               : Value();
   };
   llvm::MapVector<Value, SmallVector<OpResult, 1>> kept;
   for (auto [result, yielded] : llvm::zip(map->getResults(), yield->getOperands()))
@@ -83,7 +88,8 @@ static LogicalResult simplifyResults(MapOp map, PatternRewriter &rewriter) {
   if (!kept.empty()) {
     auto types = llvm::map_to_vector(kept, [](auto &entry) { return entry.second[0].getType(); });
     auto smaller = MapOp::create(rewriter, map.getLoc(), types, map.getInputs());
-    rewriter.modifyOpInPlace(yield, [&] { yield->setOperands(llvm::to_vector(llvm::make_first_range(kept))); });
+    rewriter.modifyOpInPlace(
+        yield, [&] { yield->setOperands(llvm::to_vector(llvm::make_first_range(kept))); });
     rewriter.inlineRegionBefore(map.getBody(), smaller.getBody(), smaller.getBody().end());
     for (auto [entry, replacement] : llvm::zip(kept, smaller.getOutputs()))
       for (OpResult result : entry.second)
@@ -109,7 +115,8 @@ static std::optional<Combiner> getEquivalentCombiner(Operation *op) {
                    .Case([](arith::OrIOp) { return Combiner::Or; })
                    .Case([](arith::XOrIOp) { return Combiner::Xor; })
                    .Default(std::nullopt);
-  if (op->getResult(0).getType().isInteger(1) && !isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op))
+  if (op->getResult(0).getType().isInteger(1) &&
+      !isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op))
     return std::nullopt;
   return named;
 }
@@ -122,8 +129,10 @@ static LogicalResult nameCombiner(Op op, PatternRewriter &rewriter) {
   Block &body = op.getBody().front();
   Operation *only = &body.front();
   std::optional<Combiner> named = getEquivalentCombiner(only);
-  if (!named || only->getNextNode() != &body.back() || body.back().getOperand(0) != only->getResult(0) ||
-      !llvm::all_of(body.getArguments(), [&](Value state) { return llvm::is_contained(only->getOperands(), state); }))
+  if (!named || only->getNextNode() != &body.back() ||
+      body.back().getOperand(0) != only->getResult(0) ||
+      !llvm::all_of(body.getArguments(),
+                    [&](Value state) { return llvm::is_contained(only->getOperands(), state); }))
     return failure();
   rewriter.eraseBlock(&body);
   rewriter.modifyOpInPlace(op, [&] { op.setCombiner(named); });

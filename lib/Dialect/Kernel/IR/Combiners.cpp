@@ -61,7 +61,8 @@ static Value buildEither(ImplicitLocOpBuilder &b, Value earlier, Value later) {
   return OnIntegers::create(b, earlier, later);
 }
 
-Value buildNamedCombiner(OpBuilder &builder, Location loc, Combiner combiner, Value earlier, Value later) {
+Value buildNamedCombiner(OpBuilder &builder, Location loc, Combiner combiner, Value earlier,
+                         Value later) {
   ImplicitLocOpBuilder b(loc, builder);
   switch (combiner) {
   case Combiner::Add:

@@ -17,7 +17,8 @@ FailureOr<ModuleTarget> ModuleTarget::get(ModuleOp module, StringRef arch, int64
     arch = stated.getValue();
   if (auto stated = module->getAttrOfType<IntegerAttr>(budgetName); stated && budget == 0)
     budget = stated.getValue().getSExtValue();
-  Result<const Architecture *> found = Architecture::find(arch.empty() ? defaultArchitecture : std::string_view(arch));
+  Result<const Architecture *> found =
+      Architecture::find(arch.empty() ? defaultArchitecture : std::string_view(arch));
   Result<int64_t> resolved = resolveBudget(budget);
   for (const Status &status : {found.getStatus(), resolved.getStatus()})
     if (!status.ok())

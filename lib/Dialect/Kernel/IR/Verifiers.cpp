@@ -14,9 +14,8 @@ using namespace mlir;
 namespace kernelfuse::kernel {
 
 static std::string describeShape(ArrayRef<int64_t> shape) {
-  auto sizes = llvm::map_range(shape, [](int64_t size) {
-    return ShapedType::isDynamic(size) ? "?" : std::to_string(size);
-  });
+  auto sizes = llvm::map_range(
+      shape, [](int64_t size) { return ShapedType::isDynamic(size) ? "?" : std::to_string(size); });
   return "[" + llvm::join(sizes, ", ") + "]";
 }
 
@@ -31,7 +30,8 @@ static FailureOr<SmallVector<int64_t>> verifyBroadcast(Operation *op, ValueRange
   return *shape;
 }
 
-static LogicalResult verifyResultShapes(Operation *op, ValueRange results, ArrayRef<int64_t> shape) {
+static LogicalResult verifyResultShapes(Operation *op, ValueRange results,
+                                        ArrayRef<int64_t> shape) {
   for (auto [number, result] : llvm::enumerate(results))
     if (failed(verifyCompatibleShape(getShape(result.getType()), shape)) ||
         getShape(result.getType()) != getShape(results.front().getType()))
@@ -45,7 +45,8 @@ static LogicalResult verifyTypes(Operation *op, StringRef what, TypeRange given,
   if (given == wanted)
     return success();
   if (given.size() != wanted.size())
-    return op->emitOpError() << "needs " << wanted.size() << " " << what << ", but has " << given.size();
+    return op->emitOpError() << "needs " << wanted.size() << " " << what << ", but has "
+                             << given.size();
   size_t at = llvm::mismatch(given, wanted).first - given.begin();
   return op->emitOpError() << "needs " << wanted[at] << " at position " << at << " of its " << what
                            << ", but has " << given[at];
@@ -58,7 +59,8 @@ static LogicalResult verifyBody(Operation *op, TypeRange takes, TypeRange yields
   if (failed(verifyTypes(op, "body arguments", body.getArgumentTypes(), takes)) ||
       failed(verifyTypes(op, "yielded values", body.back().getOperandTypes(), yields)))
     return failure();
-  return success(llvm::all_of(body, [](Operation &inner) { return succeeded(verifyScalarOp(&inner)); }));
+  return success(
+      llvm::all_of(body, [](Operation &inner) { return succeeded(verifyScalarOp(&inner)); }));
 }
 
 LogicalResult verifyScalarOp(Operation *root) {
@@ -66,16 +68,19 @@ LogicalResult verifyScalarOp(Operation *root) {
     return isElementType(type) || (type.isSignlessInteger() && type.getIntOrFloatBitWidth() <= 64 &&
                                    type.getIntOrFloatBitWidth() > 0);
   };
-  WalkResult walked = root->walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
-    if (!isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
-        !isa<scf::IfOp, scf::YieldOp, func::CallOp, YieldOp>(op))
-      return op->emitOpError("is not supported in a body; use arith, math, scf.if and func.call");
-    for (TypeRange types : {TypeRange(op->getOperands()), TypeRange(op->getResults())})
-      if (auto other = llvm::find_if_not(types, isScalar); other != types.end())
-        return op->emitOpError() << "uses " << *other << " in a body; use integers of up to 64 "
-                                 << "bits, index, f16, bf16, f32 or f64, and pass tensors as operands";
-    return WalkResult::advance();
-  });
+  WalkResult walked =
+      root->walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
+        if (!isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
+            !isa<scf::IfOp, scf::YieldOp, func::CallOp, YieldOp>(op))
+          return op->emitOpError(
+              "is not supported in a body; use arith, math, scf.if and func.call");
+        for (TypeRange types : {TypeRange(op->getOperands()), TypeRange(op->getResults())})
+          if (auto other = llvm::find_if_not(types, isScalar); other != types.end())
+            return op->emitOpError()
+                   << "uses " << *other << " in a body; use integers of up to 64 "
+                   << "bits, index, f16, bf16, f32 or f64, and pass tensors as operands";
+        return WalkResult::advance();
+      });
   return failure(walked.wasInterrupted());
 }
 
@@ -123,8 +128,8 @@ static LogicalResult verifyCombining(Op op, ArrayRef<int64_t> shape, ArrayRef<in
     for (auto [size, wanted] : llvm::zip(llvm::reverse(getShape(type)), llvm::reverse(line)))
       fits &= size == 1 || (wanted != 1 && succeeded(verifyCompatibleDims({size, wanted})));
     if (!fits)
-      return op.emitOpError() << "has an init of " << type << "; it must be a scalar, or broadcast to "
-                              << describeShape(line);
+      return op.emitOpError() << "has an init of " << type
+                              << "; it must be a scalar, or broadcast to " << describeShape(line);
   }
   return success();
 }
@@ -158,7 +163,8 @@ LogicalResult ScanOp::verify() {
       failed(verifyCombining(*this, *shape, axis)))
     return failure();
   if (getExclusive() && !getCombiner() && getInit().empty())
-    return emitOpError("is exclusive and has a body, so its first result has no value; give it init(...)");
+    return emitOpError(
+        "is exclusive and has a body, so its first result has no value; give it init(...)");
   return verifyResultShapes(*this, getOutputs(), *shape);
 }
 
@@ -197,7 +203,8 @@ LogicalResult CompactOp::verify() {
     return emitOpError("needs at least one operand");
   SmallVector<Type> elements = getElementTypes(getInputs());
   if (failed(verifyTypes(*this, "result elements", getElementTypes(getOutputs()), elements)) ||
-      (!getFill().empty() && failed(verifyTypes(*this, "fill values", getFill().getTypes(), elements))))
+      (!getFill().empty() &&
+       failed(verifyTypes(*this, "fill values", getFill().getTypes(), elements))))
     return failure();
   for (auto [input, output] : llvm::zip(getInputs(), getOutputs())) {
     ArrayRef<int64_t> shape = getShape(input.getType());

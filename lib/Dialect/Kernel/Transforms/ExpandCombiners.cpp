@@ -38,7 +38,8 @@ public:
   Expansion(Emitter &e, Op op) : e(e), op(op), named(op.getCombiner()) {
     SetVector<Value> outside;
     getUsedValuesDefinedAbove(op.getBody(), outside);
-    captured = llvm::filter_to_vector(outside, [](Value value) { return !matchPattern(value, m_Constant()); });
+    captured = llvm::filter_to_vector(
+        outside, [](Value value) { return !matchPattern(value, m_Constant()); });
     inputs = join(widen(op.getInputs()), captured);
     if (!op.getInit().empty())
       init = join(widen(op.getInit()), captured);
@@ -55,7 +56,8 @@ private:
   Values getIdentities();
   Values combine(ValueRange earlier, ValueRange later);
   void fillBody(Region &body, ValueRange operands, CombinerBuilder combiner);
-  Values createScan(ScanOp like, ValueRange operands, ValueRange first, bool exclusive, CombinerBuilder combiner);
+  Values createScan(ScanOp like, ValueRange operands, ValueRange first, bool exclusive,
+                    CombinerBuilder combiner);
   Values scanForwardSegments(ScanOp scan);
   Values scanReverseSegments(ScanOp scan);
   /// Gives the state the types of the op's results.
@@ -71,9 +73,12 @@ private:
 Values Expansion::widen(ValueRange values) {
   Values wide(values);
   for (Value &value : wide) {
-    Type element = getElementTypeOrSelf(value), type = named ? getAccumulatorType(element) : element;
+    Type element = getElementTypeOrSelf(value),
+         type = named ? getAccumulatorType(element) : element;
     if (type != element)
-      value = map(value, [&](ValueRange x) -> Values { return {convertAccumulator(e, e.getLoc(), x[0], type)}; })[0];
+      value = map(value, [&](ValueRange x) -> Values {
+        return {convertAccumulator(e, e.getLoc(), x[0], type)};
+      })[0];
   }
   return wide;
 }
@@ -95,7 +100,8 @@ Values Expansion::combine(ValueRange earlier, ValueRange later) {
   Block &body = op->getRegion(0).front();
   ValueRange scalars = later.take_back(captured.size());
   IRMapping mapping;
-  mapping.map(body.getArguments(), join(earlier.drop_back(captured.size()), later.drop_back(captured.size())));
+  mapping.map(body.getArguments(),
+              join(earlier.drop_back(captured.size()), later.drop_back(captured.size())));
   mapping.map(captured, scalars);
   for (Operation &inner : body.without_terminator())
     e.clone(inner, mapping);
@@ -118,8 +124,9 @@ static SmallVector<Type> getTensorTypes(ValueRange values, ArrayRef<int64_t> sha
 
 Values Expansion::createScan(ScanOp like, ValueRange operands, ValueRange first, bool exclusive,
                              CombinerBuilder combiner) {
-  auto scan = ScanOp::create(e, getTensorTypes(operands, *getBroadcastShape(operands)), CombinerAttr(),
-                             operands, like.getAxis(), exclusive, like.getReverse(), first, Value());
+  auto scan =
+      ScanOp::create(e, getTensorTypes(operands, *getBroadcastShape(operands)), CombinerAttr(),
+                     operands, like.getAxis(), exclusive, like.getReverse(), first, Value());
   fillBody(scan.getBody(), operands, combiner);
   return scan.getOutputs();
 }
@@ -132,7 +139,8 @@ Values Expansion::finish(ValueRange state) {
     return results;
   };
   return createMap(e, e.getLoc(), state.take_front(op->getNumResults()), narrow,
-                   getShape(op->getResult(0).getType())).getOutputs();
+                   getShape(op->getResult(0).getType()))
+      .getOutputs();
 }
 
 /// The state gains a flag: whether it holds a head, which cuts off all that came before.
@@ -147,10 +155,12 @@ Values Expansion::scanForwardSegments(ScanOp scan) {
     });
     first = join(init, Value(e.boolean(false)));
   }
-  Values state = createScan(scan, join(started, heads), first, scan.getExclusive(), [&](ValueRange earlier, ValueRange later) {
-    Values both = combine(earlier.drop_back(), later.drop_back());
-    return join(e.selectEach(e(later.back()), later.drop_back(), both), Value(e(earlier.back()) | e(later.back())));
-  });
+  Values state = createScan(scan, join(started, heads), first, scan.getExclusive(),
+                            [&](ValueRange earlier, ValueRange later) {
+                              Values both = combine(earlier.drop_back(), later.drop_back());
+                              return join(e.selectEach(e(later.back()), later.drop_back(), both),
+                                          Value(e(earlier.back()) | e(later.back())));
+                            });
   if (!scan.getExclusive())
     return state;
   return map(join(ValueRange(state).drop_back(), init, heads), [&](ValueRange all) {
@@ -167,10 +177,12 @@ Values Expansion::scanReverseSegments(ScanOp scan) {
   Values first = join(init.empty() ? e.zeros(getElementTypes(inputs)) : init, no, yes);
   Values before = createScan(scan, join(inputs, no, scan.getHeads()), first, /*exclusive=*/true,
                              [&](ValueRange earlier, ValueRange later) {
-    Int cut = e(earlier.back()) | e(later[width]);
-    Values both = combine(earlier.take_front(width), later.take_front(width));
-    return join(e.selectEach(cut, later.take_front(width), both), Value(cut | e(earlier[width])), later.back());
-  });
+                               Int cut = e(earlier.back()) | e(later[width]);
+                               Values both =
+                                   combine(earlier.take_front(width), later.take_front(width));
+                               return join(e.selectEach(cut, later.take_front(width), both),
+                                           Value(cut | e(earlier[width])), later.back());
+                             });
   Value afresh = before.back();
   before.resize(width);
   return map(join(join(before, inputs), init, afresh), [&](ValueRange all) {
@@ -188,19 +200,23 @@ Values Expansion::expand(ScanOp scan) {
     init = getIdentities();
   if (scan.getHeads())
     return finish(scan.getReverse() ? scanReverseSegments(scan) : scanForwardSegments(scan));
-  return finish(createScan(scan, inputs, init, scan.getExclusive(),
-                           [&](ValueRange earlier, ValueRange later) { return combine(earlier, later); }));
+  return finish(
+      createScan(scan, inputs, init, scan.getExclusive(),
+                 [&](ValueRange earlier, ValueRange later) { return combine(earlier, later); }));
 }
 
 Values Expansion::expand(ReduceOp reduce) {
   auto plain = [&](ValueRange earlier, ValueRange later) { return combine(earlier, later); };
-  auto flagged = [&](ValueRange earlier, ValueRange later) { return combineIfValid(e, earlier, later, plain); };
+  auto flagged = [&](ValueRange earlier, ValueRange later) {
+    return combineIfValid(e, earlier, later, plain);
+  };
   Values operands = named ? inputs : join(inputs, Value(e.boolean(true)));
   Values identity = named ? getIdentities() : e.zeros(getElementTypes(operands));
   SmallVector<int64_t> shape = *getBroadcastShape(TypeRange(ValueRange(operands)));
   for (int64_t axis : reduce.getAxes())
     shape[axis] = 1;
-  auto total = ReduceOp::create(e, getTensorTypes(operands, shape), CombinerAttr(), operands, reduce.getAxes(), identity);
+  auto total = ReduceOp::create(e, getTensorTypes(operands, shape), CombinerAttr(), operands,
+                                reduce.getAxes(), identity);
   fillBody(total.getBody(), operands, named ? CombinerBuilder(plain) : CombinerBuilder(flagged));
   total->setAttr(commutesAttrName, e.getBoolAttr(named || reduce.getAxes().size() > 1));
   if (init.empty()) {
@@ -220,7 +236,8 @@ static void countByReduction(Emitter &e, CompactOp compact) {
                  return {e(keep[0]).toWidth(64)};
                }).getResult(0);
   auto sum = ReduceOp::create(e, RankedTensorType::get({1}, e.getI64Type()),
-                              CombinerAttr::get(e.getContext(), Combiner::Add), ones, ArrayRef<int64_t>{0}, ValueRange());
+                              CombinerAttr::get(e.getContext(), Combiner::Add), ones,
+                              ArrayRef<int64_t>{0}, ValueRange());
   compact.getCount().replaceAllUsesWith(tensor::CollapseShapeOp::create(
       e, compact.getCount().getType(), sum.getResult(0), ArrayRef<ReassociationIndices>{}));
 }

@@ -25,8 +25,9 @@ static LogicalResult verifyTensorTypes(Operation *op, TypeRange types) {
       return emitError(op->getLoc()) << type << " is not supported; use a ranked tensor of i1, i8, "
                                      << "i16, i32, i64, index, f16, bf16, f32 or f64";
     if (tensor.getRank() > maxRank)
-      return emitError(op->getLoc()) << type << " has rank " << tensor.getRank() << ", and the limit is "
-                                     << maxRank << "; collapse some dimensions";
+      return emitError(op->getLoc())
+             << type << " has rank " << tensor.getRank() << ", and the limit is " << maxRank
+             << "; collapse some dimensions";
   }
   return success();
 }
@@ -57,11 +58,13 @@ static LogicalResult verifySignature(func::FuncOp program) {
 static LogicalResult verifyStateWidth(Operation *op) {
   SetVector<Value> outside;
   getUsedValuesDefinedAbove(op->getRegion(0), outside);
-  int64_t width = op->getNumResults() +
-                  llvm::count_if(outside, [](Value value) { return !matchPattern(value, m_Constant()); });
+  int64_t width = op->getNumResults() + llvm::count_if(outside, [](Value value) {
+                    return !matchPattern(value, m_Constant());
+                  });
   if (width > maxStateWidth)
-    return emitError(op->getLoc()) << "this state has " << width << " values, counting the scalars that its "
-                                   << "body uses from outside, and the limit is " << maxStateWidth << "; split it";
+    return emitError(op->getLoc())
+           << "this state has " << width << " values, counting the scalars that its "
+           << "body uses from outside, and the limit is " << maxStateWidth << "; split it";
   return success();
 }
 
@@ -75,7 +78,8 @@ static LogicalResult verifyProgramOp(Operation *op) {
     return verifyStateWidth(op);
   if (isa<KernelDialect>(op->getDialect()) ||
       isa<func::CallOp, func::ReturnOp, tensor::ExtractSliceOp, tensor::ExpandShapeOp,
-          tensor::CollapseShapeOp, tensor::ConcatOp, tensor::CastOp, tensor::SplatOp, tensor::EmptyOp>(op) ||
+          tensor::CollapseShapeOp, tensor::ConcatOp, tensor::CastOp, tensor::SplatOp,
+          tensor::EmptyOp>(op) ||
       llvm::is_contained({"linalg.transpose", "linalg.broadcast"}, op->getName().getStringRef()))
     return success();
   if (auto dim = dyn_cast<tensor::DimOp>(op)) {
@@ -85,8 +89,11 @@ static LogicalResult verifyProgramOp(Operation *op) {
     return success();
   }
   if (auto pad = dyn_cast<tensor::PadOp>(op))
-    return success(llvm::all_of(pad.getBody()->without_terminator(), [](Operation &inner) { return succeeded(verifyScalarOp(&inner)); }));
-  if (llvm::none_of(op->getResultTypes(), isTensor) && llvm::none_of(op->getOperandTypes(), isTensor) &&
+    return success(llvm::all_of(pad.getBody()->without_terminator(), [](Operation &inner) {
+      return succeeded(verifyScalarOp(&inner));
+    }));
+  if (llvm::none_of(op->getResultTypes(), isTensor) &&
+      llvm::none_of(op->getOperandTypes(), isTensor) &&
       (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) || isa<scf::IfOp>(op)))
     return verifyScalarOp(op);
   if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
@@ -94,7 +101,8 @@ static LogicalResult verifyProgramOp(Operation *op) {
       return op->emitOpError("has a value that is not supported; write it as dense<...>");
     return success();
   }
-  if (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) && op->hasTrait<OpTrait::Elementwise>())
+  if (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
+      op->hasTrait<OpTrait::Elementwise>())
     return success();
   return op->emitOpError("is not supported in a program; use kernel ops, arith, math, and the "
                          "tensor and linalg views that docs/language.md lists");
@@ -126,13 +134,16 @@ LogicalResult CallGraphVerifier::verifyCall(func::CallOp call, int64_t depth) {
   auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
   auto known = extents.find(callee);
   if (known != extents.end() && known->second.operations < 0)
-    return emitError(call.getLoc()) << "'" << call.getCallee() << "' calls itself, and recursion is not supported";
+    return emitError(call.getLoc())
+           << "'" << call.getCallee() << "' calls itself, and recursion is not supported";
   if (depth + (known == extents.end() ? 1 : known->second.depth + 1) > maxNesting)
-    return emitError(call.getLoc()) << "calls nest deeper than the limit of " << maxNesting << "; inline some of them";
+    return emitError(call.getLoc())
+           << "calls nest deeper than the limit of " << maxNesting << "; inline some of them";
   if (failed(verify(callee, depth + 1)))
     return failure();
   if (onTensors.contains(callee) && !isa<func::FuncOp>(call->getParentOp()))
-    return emitError(call.getLoc()) << "'" << call.getCallee() << "' works on tensors, so a body cannot call it";
+    return emitError(call.getLoc())
+           << "'" << call.getCallee() << "' works on tensors, so a body cannot call it";
   return success();
 }
 
@@ -144,11 +155,12 @@ LogicalResult CallGraphVerifier::verify(func::FuncOp function, int64_t depth) {
     if (llvm::all_of(function.getArgumentTypes(), isElementType) && function.getNumResults() <= 1 &&
         llvm::all_of(function.getResultTypes(), isElementType))
       return success();
-    return emitError(function.getLoc()) << "extern '" << function.getName()
-                                        << "' must take scalars, and return at most one";
+    return emitError(function.getLoc())
+           << "extern '" << function.getName() << "' must take scalars, and return at most one";
   }
   if (!function.getBody().hasOneBlock())
-    return emitError(function.getLoc(), "a function must be one block; use scf.if in a body to branch");
+    return emitError(function.getLoc(),
+                     "a function must be one block; use scf.if in a body to branch");
 
   Extent extent{0, 0};
   bool usesTensors = llvm::any_of(function.getArgumentTypes(), isTensor);
@@ -164,8 +176,9 @@ LogicalResult CallGraphVerifier::verify(func::FuncOp function, int64_t depth) {
       extent.depth = std::max(extent.depth, extents[callee].depth + 1);
     }
     if (extent.operations > maxOperations)
-      return emitError(function.getLoc()) << "'" << function.getName() << "' has more than the limit of "
-                                          << maxOperations << " operations once calls are inlined; split it";
+      return emitError(function.getLoc())
+             << "'" << function.getName() << "' has more than the limit of " << maxOperations
+             << " operations once calls are inlined; split it";
     return WalkResult::advance();
   });
   if (walked.wasInterrupted())
@@ -174,7 +187,8 @@ LogicalResult CallGraphVerifier::verify(func::FuncOp function, int64_t depth) {
   if (usesTensors)
     onTensors.insert(function);
   return success(succeeded(verifyTensorTypes(function, function.getArgumentTypes())) &&
-                 llvm::all_of(function.front(), [](Operation &op) { return succeeded(verifyProgramOp(&op)); }));
+                 llvm::all_of(function.front(),
+                              [](Operation &op) { return succeeded(verifyProgramOp(&op)); }));
 }
 
 FailureOr<DenseSet<Operation *>> verifyLanguage(ModuleOp module, ArrayRef<func::FuncOp> programs) {

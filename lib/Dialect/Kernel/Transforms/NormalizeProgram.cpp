@@ -30,7 +30,8 @@ SmallVector<func::FuncOp> getPrograms(ModuleOp module) {
   });
 }
 
-static void inlineCalls(func::FuncOp program, SymbolTable &symbols, const DenseSet<Operation *> &inlined) {
+static void inlineCalls(func::FuncOp program, SymbolTable &symbols,
+                        const DenseSet<Operation *> &inlined) {
   auto calls = llvm::to_vector(program.getOps<func::CallOp>());
   while (!calls.empty()) {
     func::CallOp call = calls.pop_back_val();
@@ -43,7 +44,8 @@ static void inlineCalls(func::FuncOp program, SymbolTable &symbols, const DenseS
     for (Operation &op : callee.front().without_terminator())
       if (auto nested = dyn_cast<func::CallOp>(builder.clone(op, mapping)))
         calls.push_back(nested);
-    for (auto [result, returned] : llvm::zip(call.getResults(), callee.front().back().getOperands()))
+    for (auto [result, returned] :
+         llvm::zip(call.getResults(), callee.front().back().getOperands()))
       result.replaceAllUsesWith(mapping.lookup(returned));
     call.erase();
   }
@@ -57,7 +59,8 @@ static Operation *convertToMap(OpBuilder &builder, Operation *op) {
       result.setType(cast<TensorType>(result.getType()).getElementType());
     return SmallVector<Value>(scalar->getResults());
   };
-  return createMap(builder, op->getLoc(), op->getOperands(), compute, getShape(op->getResult(0).getType()));
+  return createMap(builder, op->getLoc(), op->getOperands(), compute,
+                   getShape(op->getResult(0).getType()));
 }
 
 /// Makes a tree of a wide concatenation, as fusion can only split between ops.
@@ -73,7 +76,8 @@ static Operation *narrowConcat(OpBuilder &builder, tensor::ConcatOp concat) {
                                                 ArrayRef(parts).drop_front(i).take_front(width)));
     parts = std::move(joined);
   }
-  return tensor::ConcatOp::create(builder, concat.getLoc(), concat.getType(), concat.getDim(), parts);
+  return tensor::ConcatOp::create(builder, concat.getLoc(), concat.getType(), concat.getDim(),
+                                  parts);
 }
 
 /// The op that takes the place of `op`, if it needs one.
@@ -103,7 +107,8 @@ static void returnTensors(func::FuncOp program) {
   OpBuilder builder(returns);
   for (OpOperand &operand : returns->getOpOperands())
     if (Value value = operand.get(); !isa<TensorType>(value.getType()))
-      operand.set(tensor::SplatOp::create(builder, value.getLoc(), value, RankedTensorType::get({}, value.getType())));
+      operand.set(tensor::SplatOp::create(builder, value.getLoc(), value,
+                                          RankedTensorType::get({}, value.getType())));
   program.setType(builder.getFunctionType(program.getArgumentTypes(), returns->getOperandTypes()));
 }
 

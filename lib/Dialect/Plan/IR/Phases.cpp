@@ -10,7 +10,8 @@ namespace kernelfuse::plan {
 
 Extent getExtent(FusedOp fused, const Phases &phases, Emitter &e) {
   auto multiply = [&](ArrayRef<int64_t> dimensions) {
-    return e.product(llvm::map_to_vector(dimensions, [&](int64_t d) { return fused.getSizes()[d]; }));
+    return e.product(
+        llvm::map_to_vector(dimensions, [&](int64_t d) { return fused.getSizes()[d]; }));
   };
   return {multiply(phases.lineDimensions), multiply(fused.getAxes())};
 }
@@ -38,7 +39,8 @@ bool Phases::findPerLine(Operation *op, ArrayRef<int64_t> axisList) const {
   if (auto index = dyn_cast<IndexOp>(op))
     return !llvm::is_contained(axisList, index.getDimension());
   if (std::optional<View> view = getView(op))
-    if (!llvm::all_of(axisList, [&](int64_t axis) { return isConstantZero(view->strides[axis].get()); }))
+    if (!llvm::all_of(axisList,
+                      [&](int64_t axis) { return isConstantZero(view->strides[axis].get()); }))
       return false;
   return llvm::all_of(getUsedValues(op), [&](Value value) { return isPerLine(value); });
 }
@@ -89,7 +91,8 @@ Operations Phases::getGoals(int phase) const {
   return goals;
 }
 
-Operations Phases::getSlice(ArrayRef<Operation *> goals, function_ref<bool(Operation *)> isKnown) const {
+Operations Phases::getSlice(ArrayRef<Operation *> goals,
+                            function_ref<bool(Operation *)> isKnown) const {
   DenseSet<Operation *> needed(goals.begin(), goals.end());
   Operations slice;
   for (Operation &op : llvm::reverse(*body)) {

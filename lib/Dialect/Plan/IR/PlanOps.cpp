@@ -41,7 +41,8 @@ std::string getName(ScheduleKind kind) {
 
 void eraseDeadOps(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    // In a plan, no op has both a result and an effect. Calls are pure, though upstream cannot know.
+    // In a plan, no op has both a result and an effect. Calls are pure, though upstream cannot
+    // know.
     if (op.getNumResults() > 0 && op.use_empty())
       op.erase();
 }
@@ -65,12 +66,15 @@ std::optional<View> getView(Operation *op) {
 }
 
 LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int threads, int run,
-                               int lanes, int stripes, int warps, int columns, int columnLanes, bool across, bool) {
+                               int lanes, int stripes, int warps, int columns, int columnLanes,
+                               bool across, bool) {
   for (int count : {threads, run, lanes, stripes, warps, columns, columnLanes})
     if (count <= 0 || count > 1024 || !llvm::isPowerOf2_32(count))
-      return emitError() << "a tile's counts must be powers of two up to 1024, but one is " << count;
+      return emitError() << "a tile's counts must be powers of two up to 1024, but one is "
+                         << count;
   if (threads < warpLanes || lanes * columnLanes > warpLanes)
-    return emitError() << "a tile needs whole warps, each with room for lanes x columnLanes threads";
+    return emitError()
+           << "a tile needs whole warps, each with room for lanes x columnLanes threads";
   if (!across && columns * columnLanes > 1)
     return emitError() << "only a tile that is across lines can have several columns";
   if (warps > 1 && (lanes * columnLanes != warpLanes || threads != warps * warpLanes))
@@ -87,7 +91,8 @@ LogicalResult ProgramOp::verify() {
 LogicalResult FusedOp::verify() {
   auto isDimension = [&](int64_t axis) { return axis >= 0 && axis < std::ssize(getSizes()); };
   if (getAxes().empty() || !llvm::all_of(getAxes(), isDimension) ||
-      std::adjacent_find(getAxes().begin(), getAxes().end(), std::greater_equal<>()) != getAxes().end())
+      std::adjacent_find(getAxes().begin(), getAxes().end(), std::greater_equal<>()) !=
+          getAxes().end())
     return emitOpError("needs at least one axis, and its axes must be its dimensions in order");
   bool looksBack = getSchedule() && getSchedule()->getKind() == ScheduleKind::LookBack;
   if (looksBack != static_cast<bool>(getState()))
@@ -107,7 +112,8 @@ LogicalResult LoadOp::verify() { return verifyStrides(*this, getStrides()); }
 LogicalResult StoreOp::verify() { return verifyStrides(*this, getStrides()); }
 
 LogicalResult IndexOp::verify() {
-  return getDimension() < getRank(*this) ? success() : emitOpError("names no dimension of its region");
+  return getDimension() < getRank(*this) ? success()
+                                         : emitOpError("names no dimension of its region");
 }
 
 static LogicalResult verifyState(Operation *op, ValueRange inputs, ValueRange first) {
@@ -128,13 +134,15 @@ LogicalResult ReduceOp::verify() { return verifyState(*this, getInputs(), getIde
 static LogicalResult verifyCallee(Operation *op, SymbolTableCollection &symbols,
                                   FlatSymbolRefAttr name, TypeRange takes, TypeRange gives) {
   auto callee = symbols.lookupNearestSymbolFrom<FunctionOpInterface>(op, name);
-  if (!callee || TypeRange(callee.getArgumentTypes()) != takes || TypeRange(callee.getResultTypes()) != gives)
+  if (!callee || TypeRange(callee.getArgumentTypes()) != takes ||
+      TypeRange(callee.getResultTypes()) != gives)
     return op->emitOpError() << "needs " << name << " to be a function of type "
                              << FunctionType::get(op->getContext(), takes, gives);
   return success();
 }
 
-static LogicalResult verifyCombiner(Operation *op, SymbolTableCollection &symbols, FlatSymbolRefAttr name) {
+static LogicalResult verifyCombiner(Operation *op, SymbolTableCollection &symbols,
+                                    FlatSymbolRefAttr name) {
   SmallVector<Type> pair(op->getResultTypes());
   llvm::append_range(pair, op->getResultTypes());
   return verifyCallee(op, symbols, name, pair, op->getResultTypes());
@@ -153,7 +161,8 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   // Lowering turns index into i64, so parameters are compared by size.
   auto isSameSize = [](Type one, Type other) { return getByteSize(one) == getByteSize(other); };
   if (!kernel || !kernel->hasAttr(kernelAttrName) ||
-      !std::ranges::equal(kernel.getArgumentTypes(), llvm::to_vector(getParameters().getTypes()), isSameSize))
+      !std::ranges::equal(kernel.getArgumentTypes(), llvm::to_vector(getParameters().getTypes()),
+                          isSameSize))
     return emitOpError() << "needs " << getKernelAttr() << " to be a kernel with these parameters";
   return success();
 }

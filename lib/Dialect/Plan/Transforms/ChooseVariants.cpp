@@ -23,13 +23,15 @@ namespace kernelfuse::plan {
 static std::string toIdentifier(StringRef name) {
   std::string identifier = name.take_front(64).str();
   std::ranges::replace_if(identifier, std::not_fn(llvm::isAlnum), '_');
-  return identifier.empty() || !llvm::isAlpha(identifier.front()) ? "kernel_" + identifier : identifier;
+  return identifier.empty() || !llvm::isAlpha(identifier.front()) ? "kernel_" + identifier
+                                                                  : identifier;
 }
 
 namespace {
 class VariantBuilder {
 public:
-  VariantBuilder(ProgramOp program, SymbolTable &symbols, const ModuleTarget &target, KernelChooseVariantsOptions options)
+  VariantBuilder(ProgramOp program, SymbolTable &symbols, const ModuleTarget &target,
+                 KernelChooseVariantsOptions options)
       : symbols(symbols), target(target), options(options), prefix(toIdentifier(program.getName())),
         host(program.getLoc(), program.getBody(), /*straightLine=*/true) {}
 
@@ -58,7 +60,8 @@ Int VariantBuilder::applySchedule(FusedOp fused, ScheduleAttr schedule) {
   TileAttr tile = schedule.getTile();
   Phases phases(fused);
   Extent extent = getExtent(fused, phases, host);
-  Int chains = extent.lines.ceilDiv(tile.getLines()), tiles = extent.length.ceilDiv(tile.getLength());
+  Int chains = extent.lines.ceilDiv(tile.getLines()),
+      tiles = extent.length.ceilDiv(tile.getLength());
   if (phases.storesPerLine())
     tiles = tiles.max(1);
   if (schedule.getKind() == ScheduleKind::Row || schedule.getKind() == ScheduleKind::Walk)
@@ -66,15 +69,19 @@ Int VariantBuilder::applySchedule(FusedOp fused, ScheduleAttr schedule) {
   if (schedule.getKind() == ScheduleKind::LookBack) {
     Int bytes = host.i64(ticketBytes);
     for (Operation *collective : phases.getCollectives())
-      bytes = chains * getChainBytes(collective->getResultTypes(), tile.getLines(), tile.getLanes(), tiles) + bytes;
+      bytes = chains * getChainBytes(collective->getResultTypes(), tile.getLines(), tile.getLanes(),
+                                     tiles) +
+              bytes;
     fused.getStateMutable().assign(StateOp::create(host, bytes));
   }
   return chains * tiles;
 }
 
 func::FuncOp VariantBuilder::outline(FusedOp fused, ValueRange parameters) {
-  std::string name = concatenate(prefix, "_", kernels++, "_", stringifyScheduleKind(fused.getSchedule()->getKind()).str());
-  auto kernel = func::FuncOp::create(fused.getLoc(), name, host.getFunctionType(parameters.getTypes(), {}));
+  std::string name = concatenate(prefix, "_", kernels++, "_",
+                                 stringifyScheduleKind(fused.getSchedule()->getKind()).str());
+  auto kernel =
+      func::FuncOp::create(fused.getLoc(), name, host.getFunctionType(parameters.getTypes(), {}));
   kernel->setAttr(kernelAttrName, host.getUnitAttr());
   OpBuilder builder = OpBuilder::atBlockEnd(kernel.addEntryBlock());
   IRMapping mapping;
@@ -88,7 +95,8 @@ func::FuncOp VariantBuilder::outline(FusedOp fused, ValueRange parameters) {
   return kernel;
 }
 
-void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule, Int guard) {
+void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule,
+                                Int guard) {
   SmallVector<OwningOpRef<FusedOp>> parts;
   if (schedule.getKind() == ScheduleKind::LookBack && phases.size() > 1)
     parts = splitPhases(fused, phases, host);
@@ -100,27 +108,37 @@ void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAtt
   Values grids;
   for (OwningOpRef<FusedOp> &part : parts) {
     // A last phase that only applies totals has nothing to look back for.
-    bool waits = schedule.getKind() != ScheduleKind::LookBack || !Phases(*part).getCollectives().empty();
-    grids.push_back(applySchedule(*part, waits ? schedule : ScheduleAttr::get(host.getContext(), ScheduleKind::Pointwise, schedule.getTile(), 0, 0)));
+    bool waits =
+        schedule.getKind() != ScheduleKind::LookBack || !Phases(*part).getCollectives().empty();
+    grids.push_back(
+        applySchedule(*part, waits ? schedule
+                                   : ScheduleAttr::get(host.getContext(), ScheduleKind::Pointwise,
+                                                       schedule.getTile(), 0, 0)));
     // Merged sizes can cost a parameter. Fusion counted the strided variants, so they stay.
-    if (schedule.getTile().getVector() && ParameterLayout(TypeRange(ValueRange(getParameters(*part)))).getBytes() > target.budget)
+    if (schedule.getTile().getVector() &&
+        ParameterLayout(TypeRange(ValueRange(getParameters(*part)))).getBytes() > target.budget)
       return;
   }
   OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
-  builder.setInsertionPointToEnd(&VariantOp::create(builder, fused.getLoc(), guard).getRegion().emplaceBlock());
+  builder.setInsertionPointToEnd(
+      &VariantOp::create(builder, fused.getLoc(), guard).getRegion().emplaceBlock());
   for (auto [part, grid] : llvm::zip(parts, grids)) {
     Values parameters = getParameters(*part);
-    LaunchOp::create(builder, fused.getLoc(), outline(*part, parameters).getName(), part->getSchedule()->getKind(), grid,
-                     schedule.getTile().getThreads(), parameters);
+    LaunchOp::create(builder, fused.getLoc(), outline(*part, parameters).getName(),
+                     part->getSchedule()->getKind(), grid, schedule.getTile().getThreads(),
+                     parameters);
   }
 }
 
-bool VariantBuilder::addVariants(FusedOp fused, const Phases &phases, ArrayRef<Choice> choices, Int guard) {
+bool VariantBuilder::addVariants(FusedOp fused, const Phases &phases, ArrayRef<Choice> choices,
+                                 Int guard) {
   for (const Choice &choice : choices) {
     TileAttr tile = choice.schedule.getTile();
     Int all = choice.guard & guard;
     if (tile.getVector())
-      all = allowsVectors(fused, phases, tile.getAcross() ? tile.getColumns() : tile.getRun(), host) & all;
+      all =
+          allowsVectors(fused, phases, tile.getAcross() ? tile.getColumns() : tile.getRun(), host) &
+          all;
     if (all.getConstant() != 0)
       addVariant(fused, phases, choice.schedule, all);
     if (choice.guard.getConstant() == 1)
@@ -143,11 +161,13 @@ void VariantBuilder::replaceWithStep(FusedOp fused) {
   Phases packedPhases(*packed);
   TileRules vectors(*packed, packedPhases, /*vector=*/true, *target.architecture, options, host);
   bool alongLines = packed->getAxes().back() + 1 == std::ssize(packed->getSizes());
-  addVariants(*packed, packedPhases, alongLines ? vectors.chooseAlongLines() : vectors.chooseAcrossLines(), isPacked);
+  addVariants(*packed, packedPhases,
+              alongLines ? vectors.chooseAlongLines() : vectors.chooseAcrossLines(), isPacked);
 
   Phases phases(fused);
   TileRules strided(fused, phases, /*vector=*/false, *target.architecture, options, host);
-  if (!addVariants(fused, phases, strided.chooseAlongLines(), isDenserAlongLines(fused, phases, host)))
+  if (!addVariants(fused, phases, strided.chooseAlongLines(),
+                   isDenserAlongLines(fused, phases, host)))
     addVariants(fused, phases, strided.chooseAcrossLines(), host.boolean(true));
   fused.erase();
 }
@@ -162,7 +182,8 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
       return signalPassFailure();
     SymbolTable symbols(getOperation());
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
-      VariantBuilder builder(program, symbols, *target, {tileThreads, tileElements, prefetchBytes, busyThreads});
+      VariantBuilder builder(program, symbols, *target,
+                             {tileThreads, tileElements, prefetchBytes, busyThreads});
       for (FusedOp fused : llvm::to_vector(program.getOps<FusedOp>()))
         builder.replaceWithStep(fused);
       eraseDeadOps(*program.getBody());

@@ -38,9 +38,12 @@ struct ContractArithmetic : impl::KernelContractArithmeticBase<ContractArithmeti
   void runOnOperation() override {
     using Flags = arith::FastMathFlags;
     getOperation().walk([&](Operation *op) {
-      if (auto flagged = dyn_cast<arith::ArithFastMathInterface>(op); flagged && flagged.getFastMathFlagsAttr()) {
-        Flags kept = bitEnumClear(flagged.getFastMathFlagsAttr().getValue(), Flags::contract | Flags::reassoc);
-        op->setAttr(flagged.getFastMathAttrName(), arith::FastMathFlagsAttr::get(&getContext(), kept));
+      if (auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
+          flagged && flagged.getFastMathFlagsAttr()) {
+        Flags kept = bitEnumClear(flagged.getFastMathFlagsAttr().getValue(),
+                                  Flags::contract | Flags::reassoc);
+        op->setAttr(flagged.getFastMathAttrName(),
+                    arith::FastMathFlagsAttr::get(&getContext(), kept));
       }
       if (isa<arith::AddFOp, arith::SubFOp>(op))
         contract(op);

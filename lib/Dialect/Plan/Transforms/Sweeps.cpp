@@ -34,7 +34,9 @@ static Temporary createTemporary(FusedOp fused, Value value, bool perLine, Emitt
 SmallVector<OwningOpRef<FusedOp>> splitPhases(FusedOp fused, const Phases &phases, Emitter &host) {
   // Scans are done again in later phases, which is cheaper than storing them, unless their
   // directions differ.
-  auto isHandedOn = [&](Operation *op) { return isa<ReduceOp>(op) || (isa<ScanOp>(op) && phases.mixesDirections()); };
+  auto isHandedOn = [&](Operation *op) {
+    return isa<ReduceOp>(op) || (isa<ScanOp>(op) && phases.mixesDirections());
+  };
   DenseMap<Value, Temporary> temporaries;
   SmallVector<OwningOpRef<FusedOp>> parts;
   // From the last phase, so that each knows which of its results the later ones load.
@@ -55,12 +57,14 @@ SmallVector<OwningOpRef<FusedOp>> splitPhases(FusedOp fused, const Phases &phase
         Temporary &temporary = temporaries[used];
         if (!temporary.address)
           temporary = createTemporary(fused, used, phases.isPerLine(used), host);
-        mapping.map(used, LoadOp::create(builder, op->getLoc(), used.getType(), temporary.address, temporary.strides));
+        mapping.map(used, LoadOp::create(builder, op->getLoc(), used.getType(), temporary.address,
+                                         temporary.strides));
       }
       builder.clone(*op, mapping);
       for (Value result : op->getResults())
         if (auto kept = temporaries.find(result); kept != temporaries.end())
-          StoreOp::create(builder, op->getLoc(), mapping.lookup(result), kept->second.address, kept->second.strides);
+          StoreOp::create(builder, op->getLoc(), mapping.lookup(result), kept->second.address,
+                          kept->second.strides);
     }
   }
   std::ranges::reverse(parts);
@@ -76,10 +80,11 @@ static FlatSymbolRefAttr getMaskedCombiner(ScanOp scan, SymbolTable &symbols) {
   function.setPrivate();
   Emitter e(scan.getLoc(), function.addEntryBlock());
   ValueRange both = function.getArguments();
-  func::ReturnOp::create(e, combineIfValid(e, both.take_front(state.size()), both.drop_front(state.size()),
-                                           [&](ValueRange earlier, ValueRange later) {
-                                             return e.combine(scan.getCombinerAttr(), earlier, later);
-                                           }));
+  func::ReturnOp::create(
+      e, combineIfValid(e, both.take_front(state.size()), both.drop_front(state.size()),
+                        [&](ValueRange earlier, ValueRange later) {
+                          return e.combine(scan.getCombinerAttr(), earlier, later);
+                        }));
   return FlatSymbolRefAttr::get(symbols.insert(function));
 }
 
@@ -94,8 +99,9 @@ void maskBackwardScans(FusedOp fused, SymbolTable &symbols) {
     inputs.push_back(e(IndexOp::create(e, axis)) < e(fused.getSizes()[axis]));
     if (!init.empty())
       init.push_back(e.boolean(true));
-    auto masked = ScanOp::create(e, scan.getLoc(), ValueRange(inputs).getTypes(), getMaskedCombiner(scan, symbols).getValue(),
-                                 inputs, init, scan.getExclusive(), /*reverse=*/true);
+    auto masked = ScanOp::create(e, scan.getLoc(), ValueRange(inputs).getTypes(),
+                                 getMaskedCombiner(scan, symbols).getValue(), inputs, init,
+                                 scan.getExclusive(), /*reverse=*/true);
     scan.replaceAllUsesWith(masked.getOutputs().drop_back());
     scan.erase();
   }

@@ -7,7 +7,8 @@
 namespace kernelfuse::plan {
 
 /// One detached region for each phase. What later phases need goes through temporaries.
-llvm::SmallVector<mlir::OwningOpRef<FusedOp>> splitPhases(FusedOp fused, const Phases &phases, Emitter &host);
+llvm::SmallVector<mlir::OwningOpRef<FusedOp>> splitPhases(FusedOp fused, const Phases &phases,
+                                                          Emitter &host);
 
 /// In a tile that is swept forwards, a backward scan meets the positions past the line's end first.
 /// This gives each such scan a flag that makes it skip them.

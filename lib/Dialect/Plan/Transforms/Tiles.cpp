@@ -22,7 +22,8 @@ static constexpr int64_t defaultPrefetchBytes = 8 << 20;
 static constexpr int cacheLineBytes = 128;
 
 static int floorToPowerOfTwo(int64_t value) {
-  return static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(value, 1, 1 << 30))));
+  return static_cast<int>(
+      std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(value, 1, 1 << 30))));
 }
 
 /// The register bytes that an element's value takes while it waits. Conditions are cheaper, and a
@@ -69,8 +70,11 @@ void TileRules::measure() {
   bool combines = !phases.getCollectives().empty();
   width = static_cast<int>(vectorBytes / widestBytes);
   // Without collectives, 32 bytes in flight for each thread keep memory busy.
-  elements = combines ? floorToPowerOfTwo(heldBytesPerThread / std::max({heldBytes, loadedBytes, int64_t{4}}))
-                      : std::max(floorToPowerOfTwo(32 / std::max(loadedBytes, widestBytes)), vector ? width : 4);
+  elements =
+      combines
+          ? floorToPowerOfTwo(heldBytesPerThread / std::max({heldBytes, loadedBytes, int64_t{4}}))
+          : std::max(floorToPowerOfTwo(32 / std::max(loadedBytes, widestBytes)),
+                     vector ? width : 4);
   elementLimit = floorToPowerOfTwo(unrolledOps / ops);
   if (options.tileElements > 0)
     elementLimit = std::min(elementLimit, floorToPowerOfTwo(options.tileElements));
@@ -86,7 +90,8 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, bool vector, const Arc
   threads = stateWords > 8 ? blockThreads / 2 : blockThreads;
   if (options.tileThreads > 0)
     threads = std::clamp(floorToPowerOfTwo(options.tileThreads), warpLanes, threads);
-  busyThreads = options.busyThreads > 0 ? options.busyThreads : int64_t{target.multiprocessors} * 2 * blockThreads;
+  busyThreads = options.busyThreads > 0 ? options.busyThreads
+                                        : int64_t{target.multiprocessors} * 2 * blockThreads;
 }
 
 bool TileRules::fitsSharedMemory(const Shape &shape) const {
@@ -111,7 +116,8 @@ TileRules::Shape TileRules::relieveRegisters(Shape shape) const {
   shape.warps /= 2;
   Shape doubled = shape;
   (shape.across && shape.stripes == 1 ? doubled.run : doubled.stripes) *= 2;
-  bool fits = estimateRegisters(doubled) <= 2 * baseRegisters && doubled.run * doubled.stripes * doubled.columns <= elementLimit;
+  bool fits = estimateRegisters(doubled) <= 2 * baseRegisters &&
+              doubled.run * doubled.stripes * doubled.columns <= elementLimit;
   return fits ? doubled : shape;
 }
 
@@ -119,10 +125,11 @@ ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const
   auto tile = TileAttr::get(host.getContext(), shape.threads, shape.run, shape.lanes, shape.stripes,
                             shape.warps, shape.columns, shape.columnLanes, shape.across, vector);
   int prefetch = 0, residents = 0;
-  if (kind == ScheduleKind::LookBack && vector && !shape.across &&
-      target.hasBulkPrefetch && loadedBytes > 0) {
+  if (kind == ScheduleKind::LookBack && vector && !shape.across && target.hasBulkPrefetch &&
+      loadedBytes > 0) {
     int64_t ahead = options.prefetchBytes < 0 ? defaultPrefetchBytes : options.prefetchBytes;
-    prefetch = static_cast<int>(std::min<int64_t>(ahead / (shape.getLength() * loadedBytes), 1 << 20));
+    prefetch =
+        static_cast<int>(std::min<int64_t>(ahead / (shape.getLength() * loadedBytes), 1 << 20));
   }
   if (shape.warps > 1 && kind != ScheduleKind::Pointwise) {
     int64_t needed = estimateRegisters(shape);
@@ -159,7 +166,8 @@ SmallVector<Choice> TileRules::chooseAlongLines() const {
   Int always = host.boolean(true);
   if (phases.getCollectives().empty()) {
     int run = vector ? width : 1, warps = std::min(threads, looseThreads * 2) / warpLanes;
-    return {{always, getSchedule(ScheduleKind::Pointwise, {warps * warpLanes, run, warpLanes, elements / run, warps})}};
+    return {{always, getSchedule(ScheduleKind::Pointwise,
+                                 {warps * warpLanes, run, warpLanes, elements / run, warps})}};
   }
   // Element by element, a run must not cross from one axis to the next.
   int run = vector ? width : (fused.getAxes().size() > 1 ? 1 : std::min(width, 4));
@@ -180,11 +188,13 @@ SmallVector<Choice> TileRules::chooseAlongLines() const {
     if (fewLines)
       break;
   }
-  choices.push_back({extent.length <= longest.getLength(), getSchedule(ScheduleKind::Row, longest)});
+  choices.push_back(
+      {extent.length <= longest.getLength(), getSchedule(ScheduleKind::Row, longest)});
   // In one sweep look-back is as good, until there are so many lines that the last wave is no loss.
   int64_t enough = needsOneSweep() ? 4 * busyThreads : busyThreads / 4;
   if (!phases.mixesDirections())
-    choices.push_back({extent.lines >= std::max<int64_t>(enough / full.threads, 1), getSchedule(ScheduleKind::Walk, full)});
+    choices.push_back({extent.lines >= std::max<int64_t>(enough / full.threads, 1),
+                       getSchedule(ScheduleKind::Walk, full)});
   choices.push_back({always, getSchedule(ScheduleKind::LookBack, full)});
   return choices;
 }
@@ -192,8 +202,11 @@ SmallVector<Choice> TileRules::chooseAlongLines() const {
 TileRules::Shape TileRules::getColumnShape(int columns, int columnLanes) const {
   int rows = std::max(elements / columns, 1);
   // Where the columns are less than a sector wide, short runs keep neighbouring lanes close.
-  int run = std::min(rows, columns * columnLanes * widestBytes < 32 ? floorToPowerOfTwo(32 / (columns * widestBytes)) : rows);
-  Shape shape{threads, run, warpLanes / columnLanes, rows / run, threads / warpLanes, columns, columnLanes, true};
+  int run = std::min(rows, columns * columnLanes * widestBytes < 32
+                               ? floorToPowerOfTwo(32 / (columns * widestBytes))
+                               : rows);
+  Shape shape{threads,     run, warpLanes / columnLanes, rows / run, threads / warpLanes, columns,
+              columnLanes, true};
   while (!fitsSharedMemory(shape) && shape.columnLanes > 1) {
     shape.columnLanes /= 2;
     shape.lanes *= 2;
@@ -219,7 +232,8 @@ SmallVector<Choice> TileRules::chooseAcrossLines() const {
 
   // A tile is a cache line wide, unless that leaves so few chains that their look-back is too slow.
   SmallVector<std::pair<Int, Shape>> shapes;
-  int widest = std::min<int>(floorToPowerOfTwo(cacheLineBytes / (columns * widestBytes)), warpLanes / 2);
+  int widest =
+      std::min<int>(floorToPowerOfTwo(cacheLineBytes / (columns * widestBytes)), warpLanes / 2);
   for (int columnLanes = widest; columnLanes > 2; columnLanes /= vector ? 2 : 4)
     shapes.emplace_back(inner >= 4 * columnLanes, getColumnShape(columns, columnLanes));
   shapes.emplace_back(inner >= 2, getColumnShape(columns, 2));
@@ -228,12 +242,14 @@ SmallVector<Choice> TileRules::chooseAcrossLines() const {
   if (!needsOneSweep()) {
     Int earlier = host.boolean(false);
     for (const auto &[suits, shape] : shapes) {
-      choices.push_back({suits & !earlier & (extent.length <= shape.getLength()), getSchedule(ScheduleKind::Row, shape)});
+      choices.push_back({suits & !earlier & (extent.length <= shape.getLength()),
+                         getSchedule(ScheduleKind::Row, shape)});
       earlier = earlier | suits;
     }
   }
   if (!phases.mixesDirections())
-    choices.push_back({(extent.lines >= busyThreads / 2 * columns) | (extent.length <= 4 * rows), getSchedule(ScheduleKind::Walk, alone)});
+    choices.push_back({(extent.lines >= busyThreads / 2 * columns) | (extent.length <= 4 * rows),
+                       getSchedule(ScheduleKind::Walk, alone)});
   for (const auto &[suits, shape] : shapes)
     choices.push_back({suits, getSchedule(ScheduleKind::LookBack, shape)});
   return choices;

@@ -21,7 +21,8 @@ static std::pair<int64_t, int64_t> measure(Type type) {
     return {bytes * array.getNumElements(), alignment};
   }
   if (auto vector = dyn_cast<VectorType>(type)) {
-    auto bytes = static_cast<int64_t>(llvm::PowerOf2Ceil(getByteSize(vector.getElementType()) * vector.getNumElements()));
+    auto bytes = static_cast<int64_t>(
+        llvm::PowerOf2Ceil(getByteSize(vector.getElementType()) * vector.getNumElements()));
     return {bytes, bytes};
   }
   auto record = dyn_cast<LLVM::LLVMStructType>(type);
@@ -41,7 +42,8 @@ static ParameterLayout getLayout(FunctionOpInterface kernel) {
   ParameterLayout layout;
   for (auto [number, type] : llvm::enumerate(kernel.getArgumentTypes())) {
     auto byValue = kernel.getArgAttrOfType<TypeAttr>(number, LLVM::LLVMDialect::getByValAttrName());
-    auto stated = kernel.getArgAttrOfType<IntegerAttr>(number, LLVM::LLVMDialect::getAlignAttrName());
+    auto stated =
+        kernel.getArgAttrOfType<IntegerAttr>(number, LLVM::LLVMDialect::getAlignAttrName());
     auto [bytes, alignment] = measure(byValue ? byValue.getValue() : type);
     layout.append(bytes, std::max(alignment, byValue && stated ? stated.getInt() : 1));
   }
@@ -63,7 +65,8 @@ struct VerifyBudget : impl::KernelVerifyBudgetBase<VerifyBudget> {
         largest[op->getLoc()] = {layout.getBytes(), std::move(name)};
     };
     getOperation().walk([&](Operation *op) {
-      if (auto fused = dyn_cast<plan::FusedOp>(op); fused && isa<plan::ProgramOp>(op->getParentOp()))
+      if (auto fused = dyn_cast<plan::FusedOp>(op);
+          fused && isa<plan::ProgramOp>(op->getParentOp()))
         note(op, ParameterLayout(TypeRange(ValueRange(plan::getParameters(fused)))), "this region");
       auto kernel = dyn_cast<FunctionOpInterface>(op);
       if (kernel && (op->hasAttr(plan::kernelAttrName) || op->hasAttr("nvvm.kernel")))

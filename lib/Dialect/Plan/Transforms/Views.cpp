@@ -64,7 +64,8 @@ Int assumePacked(FusedOp fused, Emitter &host) {
 
 Int allowsVectors(FusedOp fused, const Phases &phases, int width, Emitter &host) {
   // The bits that must all be 0.
-  Int stray = phases.allowsPartialVectors() ? host.i64(0) : host(fused.getSizes().back()) & (width - 1);
+  Int stray =
+      phases.allowsPartialVectors() ? host.i64(0) : host(fused.getSizes().back()) & (width - 1);
   for (const View &view : getViews(fused)) {
     OperandRange strides = view.strides.getAsOperandRange();
     if (isConstantZero(strides.back()))
