@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from harness import Runner, require_gpu
+
+
+def make_runner(device, folder):
+    if device == "cuda":
+        require_gpu()
+    return Runner(device, folder)
+
+
+@pytest.fixture(params=["cpu", "sim", "cuda"])
+def run(request, tmp_path):
+    """On every device."""
+    return make_runner(request.param, tmp_path)
+
+
+@pytest.fixture(params=["sim", "cuda"])
+def launch(request, tmp_path):
+    """On the devices that run generated kernels."""
+    return make_runner(request.param, tmp_path)
+
+
+@pytest.fixture
+def cpu(tmp_path):
+    return make_runner("cpu", tmp_path)
+
+
+@pytest.fixture
+def gpu(tmp_path):
+    return make_runner("cuda", tmp_path)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)

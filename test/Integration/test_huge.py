@@ -1,0 +1,70 @@
+"""Sizes that only a GPU can hold, made there by PyTorch."""
+
+import pytest
+
+from harness import EXAMPLES, function, require_gpu
+
+pytestmark = [pytest.mark.full, pytest.mark.xdist_group("huge")]
+
+
+@pytest.fixture
+def torch():
+    require_gpu()
+    module = pytest.importorskip("torch")
+    yield module
+    module.cuda.empty_cache()
+
+
+@pytest.fixture
+def bind(torch):
+    return pytest.importorskip("bridge").Binding
+
+
+@pytest.mark.parametrize("name", ["cumsum_f32", "complex_product"])
+def test_same_bits_in_twenty_runs(torch, bind, name):
+    angles = torch.randn(2**26, device="cuda", generator=torch.Generator("cuda").manual_seed(1))
+    inputs = [angles] if name == "cumsum_f32" else [angles.cos(), angles.sin()]
+    results = [torch.empty_like(x) for x in inputs]
+    binding = bind((EXAMPLES / f"{name}.mlir").read_text(), inputs, results)
+    binding()
+    first = results[0].clone()
+    assert first.isfinite().all()
+    for _ in range(19):
+        results[0].zero_()
+        binding()
+        assert torch.equal(first, results[0])
+
+
+def test_more_lines_than_a_grids_y_and_z_hold(torch, bind):
+    t = "tensor<?x?x?xi8>"
+    x = torch.ones(262145, 1, 16384, dtype=torch.int8, device="cuda")
+    y = torch.zeros_like(x)
+    bind(function([t], [t], f"%r0 = kernel.scan add %a0 axis = 1 : ({t}) -> {t}"), [x], [y])()
+    assert torch.equal(x, y)
+
+
+@pytest.mark.parametrize("length", [2**30 + 1, 2**32 + 1])
+@pytest.mark.parametrize("reverse", ["", "reverse"])
+def test_sums_past_32_bits_write_nothing_outside(torch, bind, length, reverse):
+    body = f"""%wide = arith.extui %a0 : tensor<?xi8> to tensor<?xi64>
+      %r0 = kernel.scan add %wide axis = 0 {reverse} : (tensor<?xi64>) -> tensor<?xi64>"""
+    guard, step = 4096, 2**26
+    padded = torch.full((length + 2 * guard,), -1, device="cuda")
+    sums = padded[guard:-guard]
+    ones = torch.ones(length, dtype=torch.int8, device="cuda")
+    bind(function(["tensor<?xi8>"], ["tensor<?xi64>"], body), [ones], [sums])()
+    assert sums[0 if reverse else -1] == length
+    assert (padded[:guard] == -1).all() and (padded[-guard:] == -1).all()
+    for start in range(0, length, step):
+        index = torch.arange(start, min(start + step, length), device="cuda")
+        assert torch.equal(sums[start : start + step], length - index if reverse else index + 1)
+
+
+def test_rows_and_columns_past_32_bits(torch, bind):
+    t = "tensor<?x?xi8>"
+    x = torch.ones(65537, 65552, dtype=torch.int8, device="cuda")
+    y = torch.zeros_like(x)
+    for axis in (0, 1):
+        bind(function([t], [t], f"%r0 = kernel.scan add %a0 axis = {axis} : ({t}) -> {t}"), [x], [y])()
+        line = torch.arange(1, x.shape[axis] + 1, device="cuda").to(torch.int8)
+        assert torch.equal(y, line.unsqueeze(1 - axis).expand_as(y))

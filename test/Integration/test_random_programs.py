@@ -1,0 +1,40 @@
+"""Random programs, on a device against the reference. See test/Differential."""
+
+import os
+import shutil
+
+import pytest
+
+from harness import tool
+
+
+def compare(device, first, count, *flags, **options):
+    done = tool("kernel-differential", f"--device={device}", f"--first={first}", f"--count={count}", *flags, timeout=900, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert f"{count} of {count} programs agree" in done.stdout
+    for schedule in ("pointwise", "row", "walk", "look-back"):
+        assert schedule in done.stdout
+
+
+@pytest.mark.parametrize("first", range(0, 400, 100))
+def test_hundreds_agree(launch, first):
+    compare(launch.device, first, 100)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("first", range(1000, 6000, 500))
+def test_thousands_agree(launch, first):
+    compare(launch.device, first, 500)
+
+
+@pytest.mark.full
+def test_large_tensors_agree(gpu):
+    compare("cuda", 10_000, 300, "--max-elements=1000000", f"--jobs={os.cpu_count()}")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("check", ["memcheck", "racecheck", "synccheck"])
+def test_sample_is_clean_under_compute_sanitizer(gpu, check):
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("needs compute-sanitizer")
+    compare("cuda", 0, 60, prefix=["compute-sanitizer", "--tool", check, "--error-exitcode=9"])

@@ -1,0 +1,43 @@
+// Artifacts that are cut short, damaged or inconsistent are refused.
+
+#include "Harness.h"
+#include "kernelfuse/Artifact/Artifact.h"
+
+namespace kernelfuse::testing {
+namespace {
+
+const std::string &getArtifact() {
+  static const std::string bytes = take(take(Program::compile({"sum.mlir", sumProgram}, {{}, {}, 0, {}, tinyTiles})).emit(OutputKind::Artifact));
+  return bytes;
+}
+
+Status read(std::string_view bytes) { return readArtifact(bytes, "sum.kfa").getStatus(); }
+
+TEST(Artifact, ReadsBackWhatWasWritten) {
+  EXPECT_EQ(writeArtifact(*take(readArtifact(getArtifact(), "sum.kfa"))), getArtifact());
+}
+
+TEST(Artifact, AnyCutOrFlippedByteIsRefused) {
+  const std::string &bytes = getArtifact();
+  for (size_t at = 0; at < bytes.size(); at += at < 64 ? 1 : 997) {
+    EXPECT_TRUE(mentions(read(bytes.substr(0, at)), "artifact 'sum.kfa' is cut short"));
+    std::string damaged = bytes;
+    damaged[at] ^= 0x10;
+    EXPECT_TRUE(mentions(read(damaged), "compile it again")) << at;
+  }
+}
+
+TEST(Artifact, LaterVersionIsRefused) {
+  std::string later = getArtifact();
+  later[8] = 2;
+  EXPECT_TRUE(mentions(read(later), "has format version 2, and this runtime reads version 1"));
+}
+
+TEST(Artifact, IndexOutOfRangeIsRefusedDespiteItsChecksum) {
+  auto artifact = std::const_pointer_cast<format::ArtifactT>(take(readArtifact(getArtifact(), "sum.kfa")));
+  artifact->plan->steps[0]->variants[0]->guard = artifact->plan->nodes.size();
+  EXPECT_TRUE(mentions(read(writeArtifact(*artifact)), "its plan is inconsistent"));
+}
+
+} // namespace
+} // namespace kernelfuse::testing
