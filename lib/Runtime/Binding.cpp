@@ -135,6 +135,7 @@ Status Binding::launch(Stream stream) {
     return device.capture(stream, run->launches, run);
   }
   if (!state->graph) {
+    device.reclaim();
     KERNELFUSE_LET(run, state->createRun());
     KERNELFUSE_LET(graph, device.createGraph(run->launches));
     state->run = run;

@@ -118,8 +118,7 @@ void Backend::optimize() {
 static void hintStreaming(Instruction &access) {
   auto *vector = dyn_cast<FixedVectorType>(getLoadStoreType(&access));
   Value *pointer = getLoadStorePointerOperand(&access);
-  if (!vector || !vector->getElementType()->isIntegerTy() ||
-      vector->getPrimitiveSizeInBits() != 128 || vector->getScalarSizeInBits() < 32 ||
+  if (!vector || vector->getPrimitiveSizeInBits() != 128 ||
       pointer->getType()->getPointerAddressSpace() != 1 || getLoadStoreAlignment(&access) < 16)
     return;
   IRBuilder<> b(&access);

@@ -38,7 +38,7 @@ void Builder::addSlice(const Value &x) {
     int64_t size = x.shape[d], stride = 1, offset = 0, count = size;
     std::string counted = getSize(x, d);
     if (size > 0 && random.oneIn(2)) {
-      stride = random.among({1, 1, 1, 2, 3, -1});
+      stride = random.among({1, 1, 1, 2, 3, -1, -1});
       offset =
           random.among<int64_t>({0, size - 1, random.below(size), std::min<int64_t>(size - 1, 1)});
       count = stride > 0 ? (size - offset + stride - 1) / stride : offset + 1;

@@ -4,19 +4,22 @@ import pytest
 from harness import Runner, require_gpu
 
 
+CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
+
+
 def make_runner(device, folder):
     if device == "cuda":
         require_gpu()
     return Runner(device, folder)
 
 
-@pytest.fixture(params=["cpu", "sim", "cuda"])
+@pytest.fixture(params=["cpu", "sim", CUDA])
 def run(request, tmp_path):
     """On every device."""
     return make_runner(request.param, tmp_path)
 
 
-@pytest.fixture(params=["sim", "cuda"])
+@pytest.fixture(params=["sim", CUDA])
 def launch(request, tmp_path):
     """On the devices that run generated kernels."""
     return make_runner(request.param, tmp_path)
@@ -27,9 +30,9 @@ def cpu(tmp_path):
     return make_runner("cpu", tmp_path)
 
 
-@pytest.fixture
-def gpu(tmp_path):
-    return make_runner("cuda", tmp_path)
+@pytest.fixture(params=[CUDA])
+def gpu(request, tmp_path):
+    return make_runner(request.param, tmp_path)
 
 
 @pytest.fixture

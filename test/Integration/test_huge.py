@@ -4,7 +4,7 @@ import pytest
 
 from harness import EXAMPLES, function, require_gpu
 
-pytestmark = [pytest.mark.full, pytest.mark.xdist_group("huge")]
+pytestmark = [pytest.mark.gpu, pytest.mark.full, pytest.mark.xdist_group("huge")]
 
 
 @pytest.fixture

@@ -128,3 +128,29 @@ def test_sizes_follow_signed_arithmetic_on_narrow_scalars(run):
     assert run(program, "i8=-9", "i8=100")[0].tolist() == [-9] * 6
     assert run(program, "i8=13", "i8=100")[0].tolist() == [13] * 12
     assert run(program, "i8=13", "i8=5")[0].tolist() == [13] * 5
+
+
+def test_flip_of_a_collapse_divides_negative_indices(run):
+    body = """%flat = tensor.collapse_shape %a0 [[0, 1]] : tensor<2x3xi32> into tensor<6xi32>
+      %r0 = tensor.extract_slice %flat[3] [4] [-1] : tensor<6xi32> to tensor<4xi32>"""
+    x = np.asfortranarray(np.arange(6, dtype=np.int32).reshape(2, 3))
+    assert run.text(function(["tensor<2x3xi32>"], ["tensor<4xi32>"], body), x) == ["4xi32=3,2,1,0"]
+
+
+def test_long_chains_of_views_compile(run):
+    """Index expressions would double with each round, were they not cut."""
+    v, rounds = "tensor<30xi32>", 40
+    names = ["%a0", *(f"%x{i}" for i in range(1, rounds)), "%r0"]
+    body = "%e = tensor.empty() : tensor<6x5xi32>\n" + "".join(
+        f"""%m{i} = tensor.expand_shape {names[i]} [[0, 1]] output_shape [5, 6] : {v} into tensor<5x6xi32>
+        %t{i} = linalg.transpose ins(%m{i} : tensor<5x6xi32>) outs(%e : tensor<6x5xi32>) permutation = [1, 0]
+        %f{i} = tensor.collapse_shape %t{i} [[0, 1]] : tensor<6x5xi32> into {v}
+        %d{i} = tensor.concat dim(0) %f{i}, %f{i} : ({v}, {v}) -> tensor<60xi32>
+        {names[i + 1]} = tensor.extract_slice %d{i}[%a1] [30] [1] : tensor<60xi32> to {v}
+        """
+        for i in range(rounds)
+    )
+    wanted = x = np.arange(30, dtype=np.int32)
+    for _ in range(rounds):
+        wanted = np.roll(wanted.reshape(5, 6).T.ravel(), -7)
+    np.testing.assert_array_equal(run(function([v, "index"], [v], body), x, "index=7")[0], wanted)

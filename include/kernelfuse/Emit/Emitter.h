@@ -42,6 +42,8 @@ public:
   Int operator!() const { return *this ^ 1; }
   Int min(Operand other) const;
   Int max(Operand other) const;
+  /// Of a value that may be negative, by one that is not.
+  Int floorDiv(Operand other) const;
   Int ceilDiv(int64_t divisor) const { return (*this + (divisor - 1)) / divisor; }
 
   Int equals(Operand other) const;

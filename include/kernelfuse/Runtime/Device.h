@@ -53,6 +53,8 @@ public:
   virtual Status clear(void *memory, size_t bytes) = 0;
   virtual Result<std::shared_ptr<Kernel>> load(const KernelImage &image) = 0;
 
+  /// Really frees what has been dropped, as `synchronize` also does. Never during a capture.
+  virtual void reclaim() {}
   virtual Status download(void *to, const void *from, size_t bytes) = 0;
   virtual Status synchronize(Stream stream) = 0;
   virtual Result<std::unique_ptr<Graph>> createGraph(std::span<const Launch> launches) = 0;

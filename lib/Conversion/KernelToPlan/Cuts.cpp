@@ -13,6 +13,17 @@ static constexpr size_t dearReads = 4;
 /// This also bounds the copies that chains of stencils make of a shared value.
 static constexpr int64_t dearOps = 256;
 
+/// Index expressions grow with each view that they pass, and reshapes can double them.
+static constexpr int64_t maxViewDepth = 24;
+
+static int64_t getViewDepth(Operation *op) {
+  if (auto collapse = dyn_cast_if_present<tensor::CollapseShapeOp>(op)) {
+    auto countSpread = [](TensorType type) { return type.getRank() - llvm::count(type.getShape(), 1); };
+    return countSpread(collapse.getSrcType()) > countSpread(collapse.getType()) ? 6 : 0;
+  }
+  return isa_and_present<tensor::ExtractSliceOp, tensor::PadOp, tensor::ConcatOp>(op);
+}
+
 static bool isWorthStoring(Dataflow &flow, tensor::ExtractSliceOp slice, int sourceUses) {
   bool dropsDimension = false;
   for (auto [size, count, stride] : llvm::zip(flow.getSizes(slice.getSource()),
@@ -33,9 +44,12 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results) {
       cuts.kept.insert(flow.resolve(result));
   }
   auto getInputValues = [&](Value value) {
-    SetVector<Value> inputs;
+    // A value that is read at two places counts twice.
+    DenseSet<Element::Key> seen;
+    Values inputs;
     for (const Element &input : flow.getInputs(value))
-      inputs.insert(input.value);
+      if (seen.insert(input.getKey()).second)
+        inputs.push_back(input.value);
     return inputs;
   };
   for (Value value : flow.getLiveValues())
@@ -44,28 +58,30 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results) {
 
   /// What computing a value again would take. Shared parts count once for each use.
   struct Cost {
-    int64_t ops = 0;
+    int64_t ops = 0, viewDepth = 0;
     llvm::SmallSetVector<Value, dearReads> reads;
   };
   DenseMap<Value, Cost> costs;
   for (Value value : flow.getLiveValues()) {
-    Cost cost{1, {}};
+    Cost cost{1, 0, {}};
     Operation *op = value.getDefiningOp();
     bool afterCollective = isCollective(op), isTensor = !flow.getSizes(value).empty();
     for (Value input : getInputValues(value)) {
       afterCollective |= cuts.afterCollective.contains(input);
       const Cost &before = costs[input];
       cost.ops = std::min(cost.ops + before.ops, dearOps);
+      cost.viewDepth = std::max(cost.viewDepth, before.viewDepth);
       for (Value read : before.reads)
         if (cost.reads.size() < dearReads)
           cost.reads.insert(read);
     }
+    cost.viewDepth += getViewDepth(op);
     if (afterCollective)
       cuts.afterCollective.insert(value);
     auto slice = dyn_cast_if_present<tensor::ExtractSliceOp>(op);
     bool isDear =
         isTensor && uses[value] > 1 && (cost.ops >= dearOps || cost.reads.size() >= dearReads);
-    if (isCollective(op) || isDear ||
+    if (isCollective(op) || isDear || cost.viewDepth >= maxViewDepth ||
         (slice && afterCollective &&
          isWorthStoring(flow, slice, uses[flow.resolve(slice.getSource())])))
       cuts.kept.insert(value);

@@ -108,9 +108,11 @@ SmallVector<std::pair<Value, const Buffer *>> Grouping::emitRoot(const Root &roo
 bool Grouping::fits(const Footprint &footprint, const Region &region, bool isShared,
                     std::string &reason) const {
   std::array<int64_t, 4> widths = footprint.widths;
-  // Variants add the look-back state's address, and the strides of the totals of reductions.
-  widths.back() +=
-      (footprint.collectives > 0) + (footprint.reduces ? std::ssize(region.sizes) - 1 : 0);
+  // Variants add the look-back state's address. If a long line takes several launches, they also add
+  // a temporary for each value that is handed on, with strides for lines and for elements.
+  widths.back() += footprint.collectives > 0;
+  if (isShared && (footprint.reduces || footprint.collectives > 1))
+    widths.back() += footprint.stateValues + 2 * (std::ssize(region.sizes) - 1);
   if (int64_t bytes = ParameterLayout::getBytes(widths); bytes > budget)
     reason = concatenate("the kernel would take ", bytes,
                          " bytes of parameters, and the budget is ", budget);

@@ -226,8 +226,7 @@ Footprint Draft::measure() {
                 before.widths,
                 before.views + std::ssize(added.accesses),
                 before.ops,
-                before.collectives,
-                before.stateBytes,
+                before.collectives, before.stateValues, before.stateBytes,
                 before.reduces};
   auto use = [&](Value value) {
     if (value.getParentBlock() == host.getInsertionBlock() && !matchPattern(value, m_Constant()) &&
@@ -241,6 +240,7 @@ Footprint Draft::measure() {
     if (!isa<plan::ScanOp, plan::ReduceOp>(op))
       return;
     ++all.collectives;
+    all.stateValues += op->getNumResults();
     all.reduces |= isa<plan::ReduceOp>(op);
     for (Type type : op->getResultTypes())
       all.stateBytes += getByteSize(type);

@@ -33,7 +33,7 @@ struct Footprint {
   llvm::DenseSet<mlir::Value> parameters;
   /// How many of them have 1, 2, 4 and 8 bytes.
   std::array<int64_t, 4> widths{};
-  int64_t views = 0, ops = 0, collectives = 0, stateBytes = 0;
+  int64_t views = 0, ops = 0, collectives = 0, stateValues = 0, stateBytes = 0;
   bool reduces = false;
 };
 

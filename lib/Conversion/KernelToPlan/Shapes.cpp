@@ -15,6 +15,19 @@ using namespace mlir;
 
 namespace kernelfuse::fusion {
 
+/// The simplifier takes multiples of the divisor out of a dividend, which can leave it negative
+/// even where the index is in range.
+static bool mayBeNegative(AffineExpr expr) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(expr))
+    return constant.getValue() < 0;
+  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
+  if (!binary)
+    return isa<AffineSymbolExpr>(expr);
+  if (expr.getKind() == AffineExprKind::Mod)
+    return false;
+  return mayBeNegative(binary.getLHS()) || (expr.getKind() != AffineExprKind::FloorDiv && mayBeNegative(binary.getRHS()));
+}
+
 static Int expandBinary(AffineBinaryOpExpr expr, function_ref<Int(AffineExpr)> operand) {
   Int left = operand(expr.getLHS()), right = operand(expr.getRHS());
   switch (expr.getKind()) {
@@ -23,9 +36,9 @@ static Int expandBinary(AffineBinaryOpExpr expr, function_ref<Int(AffineExpr)> o
   case AffineExprKind::Mul:
     return left * right;
   case AffineExprKind::Mod:
-    return left % right;
+    return mayBeNegative(expr.getLHS()) ? left - left.floorDiv(right) * right : left % right;
   default:
-    return left / right;
+    return mayBeNegative(expr.getLHS()) ? left.floorDiv(right) : left / right;
   }
 }
 
@@ -270,6 +283,18 @@ Exprs Shapes::inferSizes(Operation *op) {
 }
 
 void Shapes::define(Value tensor, Exprs inferred) {
+  // Expressions are walked as trees, so a size that has grown large becomes a symbol.
+  constexpr int maxTerms = 16;
+  for (AffineExpr &size : inferred) {
+    int terms = 0;
+    size = find(size);
+    size.walk([&](AffineExpr) { ++terms; });
+    if (terms > maxTerms) {
+      AffineExpr symbol = createSymbol(onHost(size));
+      equalTo[size] = symbol;
+      size = symbol;
+    }
+  }
   for (auto [d, stated] : llvm::enumerate(kernel::getShape(tensor.getType())))
     if (ShapedType::isStatic(stated))
       requireEqual(inferred[d], host.getAffineConstantExpr(stated),

@@ -108,6 +108,11 @@ public:
     return std::shared_ptr<Kernel>(kernel);
   }
 
+  void reclaim() override {
+    Context::Scope scope(context);
+    context.collect();
+  }
+
   Status synchronize(Stream stream) override {
     Context::Scope scope(context);
     KERNELFUSE_TRY(
@@ -118,7 +123,6 @@ public:
 
   Result<std::unique_ptr<Graph>> createGraph(std::span<const Launch> launches) override {
     Context::Scope scope(context);
-    context.collect();
     CUgraph created = nullptr;
     KERNELFUSE_TRY(driver.check(driver.cuGraphCreate(&created, 0), "create a graph"));
     std::unique_ptr<CUgraph_st, decltype(driver.cuGraphDestroy)> graph(created,

@@ -151,6 +151,13 @@ static LogicalResult removeUnitScan(ScanOp scan, PatternRewriter &rewriter) {
   return success();
 }
 
+/// A named reduction starts from its identity, which shows in an empty one and in the sign of a zero.
+static LogicalResult nameReduction(ReduceOp reduce, PatternRewriter &rewriter) {
+  if (reduce.getInit().empty() || isa<FloatType>(getElementTypeOrSelf(reduce.getResult(0))))
+    return failure();
+  return nameCombiner(reduce, rewriter);
+}
+
 void MapOp::getCanonicalizationPatterns(RewritePatternSet &patterns, MLIRContext *) {
   patterns.add(simplifyOperands).add(simplifyResults);
 }
@@ -160,7 +167,7 @@ void ScanOp::getCanonicalizationPatterns(RewritePatternSet &patterns, MLIRContex
 }
 
 void ReduceOp::getCanonicalizationPatterns(RewritePatternSet &patterns, MLIRContext *) {
-  patterns.add(nameCombiner<ReduceOp>);
+  patterns.add(nameReduction);
 }
 
 } // namespace kernelfuse::kernel

@@ -1,0 +1,54 @@
+"""Runs the examples in the docs.
+
+A `console` block is a session: each command after `$ ` must print the lines that follow it, in which
+`...` stands for any text. An `mlir` block is a program. If its first line is `// NAME.mlir`, the
+page's sessions find it under that name.
+"""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from harness import BIN, ROOT, tool
+
+PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text())
+
+
+def replay(session, folder):
+    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    for command, wanted in re.findall(r"(?m)^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", session):
+        done = subprocess.run(
+            ["bash", "-o", "pipefail", "-c", command], cwd=folder, env=environment, text=True, timeout=300,
+            stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+        )  # fmt: skip
+        pattern = ".*".join(map(re.escape, wanted.replace("...\n", "...").split("...")))
+        assert re.fullmatch(pattern, done.stdout, re.DOTALL), f"$ {command}\n{done.stdout}"
+        assert (done.returncode != 0) == ("error: " in wanted), command
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    for language, text in blocks(page):
+        if named := re.match(r"(?://|;) (\S+\.\w+)\n", text):
+            (tmp_path / named[1]).write_text(text)
+        if language == "mlir":
+            assert tool("kernel-opt", "--kernel-fuse-ops", input=text).stderr == ""
+        if language == "console":
+            replay(text, tmp_path)
+        # What cannot run in a test, such as the test command itself, must at least exist.
+        if language == "sh":
+            for path in re.findall(r"(?:scripts|bench)/[\w.-]+", text):
+                assert (ROOT / path).exists(), path
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []

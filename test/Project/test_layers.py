@@ -1,0 +1,60 @@
+"""Dependencies point one way, and the runtime holds no LLVM."""
+
+import re
+import subprocess
+
+import pytest
+
+from harness import BUILD, ROOT
+
+# A folder may include from those before it.
+LAYERS = [
+    "Support", "Artifact", "Runtime", "Emit", "Target", "Passes", "Dialect", "Conversion",
+    "Link", "Host", "Simulator", "Reference", "Compiler",
+]  # fmt: skip
+WITHOUT_LLVM = LAYERS[: LAYERS.index("Runtime") + 1]
+
+
+def includes(layer):
+    """What each of the layer's files includes."""
+    folders = (ROOT / "lib" / layer, ROOT / "include" / "kernelfuse" / layer)
+    return {
+        (str(path.relative_to(ROOT)), name)
+        for folder in folders
+        for path in folder.rglob("*")
+        if path.suffix in (".h", ".cpp")
+        for name in re.findall(r'#include ["<](.*)[">]', path.read_text())
+    }
+
+
+def test_every_folder_has_a_layer():
+    assert {path.name for path in (ROOT / "lib").iterdir() if path.is_dir()} <= set(LAYERS)
+
+
+@pytest.mark.parametrize("layer", [layer for layer in LAYERS if layer != "Passes"])
+def test_includes_point_down(layer):
+    forbidden = [f"kernelfuse/{later}" for later in LAYERS[LAYERS.index(layer) + 1 :]]
+    forbidden += ["llvm/", "mlir/"] if layer in WITHOUT_LLVM else []
+    assert includes(layer)
+    assert [each for each in includes(layer) if each[1].startswith(tuple(forbidden))] == []
+
+
+def test_reference_shares_no_fusion_or_schedule():
+    assert [each for each in includes("Reference") if re.search("Dialect/(Plan|Block)", each[1])] == []
+
+
+def symbols(*arguments):
+    done = subprocess.run(["llvm-nm-22", "-C", "-j", *arguments], capture_output=True, text=True, check=True)
+    return done.stdout.splitlines()
+
+
+def test_runtime_has_no_llvm_symbol_and_no_link_to_cuda():
+    names = symbols(*(BUILD / "lib" / f"libKernelfuse{name}.a" for name in ("Runtime", "Artifact")))
+    assert any("kernelfuse::Binding::launch" in name for name in names)
+    assert [name for name in names if re.search(r"\b(llvm|mlir)::|^cu[A-Z]|^cuda[A-Z]", name)] == []
+
+
+def test_shared_library_exports_nothing_of_llvm():
+    names = symbols("-D", "--defined-only", BUILD / "lib" / "libkernelfuse.so")
+    assert names
+    assert [name for name in names if not re.match(r"(\S+ )?kernelfuse::", name)] == []
