@@ -45,7 +45,9 @@ class Tidy:
         flags = shlex.split(entry["command"])[1:]
         target = flags[flags.index("-o") + 1]
         flags = flags[: flags.index("-o")]
-        included = re.findall(r"(?m)^    (.+)$", output_of("ninja", "-C", self.build, "-tdeps", target))
+        included = re.findall(
+            r"(?m)^    (.+)$", output_of("ninja", "-C", self.build, "-tdeps", target)
+        )
         key = [self.setup, self._portable(str(flags)), *sorted(set(map(self.digest, included)))]
         verdict = self.verdicts / hashlib.sha256(str(key).encode()).hexdigest()
         if included and verdict.exists():

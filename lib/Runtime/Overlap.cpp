@@ -53,9 +53,11 @@ static bool canSum(std::span<const std::pair<Wide, Wide>> steps, Wide target, Wi
   auto [step, count] = steps.front();
   Wide rest = reach - step * count;
   Wide first = target > rest ? (target - rest + step - 1) / step : 0;
-  for (Wide k = first; k <= count && k * step <= target; ++k)
-    if (--effort < 0 || canSum(steps.subspan(1), target - k * step, rest, effort))
+  for (Wide k = first; k <= count && k * step <= target; ++k) {
+    --effort;
+    if (effort < 0 || canSum(steps.subspan(1), target - k * step, rest, effort))
       return true;
+  }
   return false;
 }
 

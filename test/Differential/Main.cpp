@@ -135,6 +135,7 @@ Status Trial::run() {
   isPacked = random.oneIn(2);
   std::vector<Buffer> buffers;
   std::vector<Tensor> arguments, results;
+  buffers.reserve(generated.arguments.size());
   for (size_t i = 0; i < generated.arguments.size(); ++i)
     buffers.push_back(layOut(generated.arguments[i].element, generated.arguments[i].shape,
                              generated.aliases[i] < 0));

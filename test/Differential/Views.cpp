@@ -64,6 +64,7 @@ void Builder::addReshape(const Value &x) {
   bool collapses = x.shape.size() == 8 || (x.shape.size() > 1 && random.oneIn(2));
   int64_t groups = std::ssize(x.shape) - collapses, at = random.below(groups);
   std::vector<Shape> grouping;
+  grouping.reserve(groups);
   for (int64_t g = 0; g < groups; ++g)
     grouping.push_back(g == at ? Shape{g, g + 1} : Shape{g + (g > at)});
   Value y = fresh(x);
@@ -81,6 +82,7 @@ void Builder::addReshape(const Value &x) {
   y.shape[at] /= factor;
   y.stated[at] = x.stated[at] < 0 ? -1 : y.shape[at];
   std::vector<std::string> sizes;
+  sizes.reserve(x.shape.size());
   for (size_t d = 0; d < x.shape.size(); ++d)
     sizes.push_back(getSize(x, d));
   if (x.stated[at] < 0) {

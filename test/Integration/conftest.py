@@ -3,7 +3,6 @@ import pytest
 
 from harness import Runner, require_gpu
 
-
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 
 

@@ -82,7 +82,9 @@ class Runner:
 
     def __call__(self, program, *inputs, results=1, flags=(), prefix=()):
         paths = [f"out{i}.npy" for i in range(results)]
-        self.text(program, *inputs, flags=[*flags, *(f"--output={p}" for p in paths)], prefix=prefix)
+        self.text(
+            program, *inputs, flags=[*flags, *(f"--output={p}" for p in paths)], prefix=prefix
+        )
         return [np.load(self.folder / path) for path in paths]
 
     def error(self, program, *inputs, flags=()):

@@ -20,7 +20,9 @@ def softmax(x):
 
 
 def gae(r, v, following, done):
-    advantage = recurrence((0.9405 * ~done)[::-1], (r + 0.99 * ~done * following - v)[::-1], 0)[::-1]
+    advantage = recurrence((0.9405 * ~done)[::-1], (r + 0.99 * ~done * following - v)[::-1], 0)[
+        ::-1
+    ]
     return advantage, advantage + v
 
 
@@ -63,13 +65,19 @@ def make_samples():
 
     n, angles = 40_001, normal(20_000)
     return {
-        "cumsum_i32": ([rng.integers(-(2**31), 2**31, n, np.int32)], lambda x: [x.cumsum(dtype=np.int32)]),
+        "cumsum_i32": (
+            [rng.integers(-(2**31), 2**31, n, np.int32)],
+            lambda x: [x.cumsum(dtype=np.int32)],
+        ),
         "cumsum_f32": ([normal(n)], lambda x: [x.cumsum()]),
         "cumsum_rows": ([normal(9, 4096)], lambda x: [x.cumsum(1)]),
         "cumsum_cols": ([normal(700, 128)], lambda x: [x.cumsum(0)]),
         "segmented": ([normal(n), uniform(n) < 1e-3], lambda x, f: [recurrence(~f, x, 0)]),
         "ema": ([normal(n)], lambda x: [recurrence(0.99, 0.01 * x, 0)]),
-        "linrec_inner": ([uniform(2, 3, 8192), normal(2, 3, 8192)], lambda a, b: [recurrence(a, b, 2)]),
+        "linrec_inner": (
+            [uniform(2, 3, 8192), normal(2, 3, 8192)],
+            lambda a, b: [recurrence(a, b, 2)],
+        ),
         "mingru": ([half(2, 300, 96), half(2, 300, 96)], mingru),
         "gae": ([*(normal(300, 128) for _ in range(3)), uniform(300, 128) < 0.01], gae),
         "top_p": (

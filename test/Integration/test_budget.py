@@ -12,7 +12,9 @@ COUNTS = pytest.mark.parametrize("count", [1022, pytest.param(5000, marks=pytest
 
 def run_within(run, budget, program, *inputs):
     lines = run.text(program, *inputs, flags=[f"--param-budget={budget}"] if budget else [])
-    assert all(0 < launch["parameter_bytes"] <= (budget or 32764) for launch in run.report["launches"])
+    assert all(
+        0 < launch["parameter_bytes"] <= (budget or 32764) for launch in run.report["launches"]
+    )
     return lines
 
 
@@ -25,7 +27,10 @@ def test_chain_returns_every_link(run, count, budget):
 
 @COUNTS
 def test_one_map_with_many_results(run, count):
-    adds = "".join(f"%c{i} = arith.constant {i}.0 : f32\n%y{i} = arith.addf %x, %c{i} : f32\n" for i in range(count))
+    adds = "".join(
+        f"%c{i} = arith.constant {i}.0 : f32\n%y{i} = arith.addf %x, %c{i} : f32\n"
+        for i in range(count)
+    )
     results, yields = (", ".join(f"%{prefix}{i}" for i in range(count)) for prefix in "ry")
     body = f"""{results} = kernel.map %a0 : ({T}) -> ({", ".join([T] * count)}) {{
       ^bb0(%x: f32):
@@ -39,7 +44,9 @@ def test_one_map_with_many_results(run, count):
 def test_sum_of_many_inputs(run, count):
     sums = ["%a0", *(f"%s{i}" for i in range(1, count - 1)), "%r0"]
     body = "\n".join(f"{sums[i]} = arith.addf {sums[i - 1]}, %a{i} : {T}" for i in range(1, count))
-    lines = run_within(run, 4096, function([T] * count, [T], body), *(f"2xf32={i + 1}" for i in range(count)))
+    lines = run_within(
+        run, 4096, function([T] * count, [T], body), *(f"2xf32={i + 1}" for i in range(count))
+    )
     total = {1022: 522753, 5000: 12502500}[count]
     assert lines == [f"2xf32={total},{total}"]
 

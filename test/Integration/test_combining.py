@@ -22,12 +22,19 @@ def tensor(shape, element):
 
 def scan(combiner, element, options="", rank=1, axis=0):
     t = tensor("?" * rank, element)
-    return function([t], [t], f"%r0 = kernel.scan {combiner} %a0 axis = {axis} {options} : ({t}) -> {t}")
+    return function(
+        [t], [t], f"%r0 = kernel.scan {combiner} %a0 axis = {axis} {options} : ({t}) -> {t}"
+    )
 
 
 def reduce(combiner, element, rank, axes):
-    t, r = tensor("?" * rank, element), tensor([1 if d in axes else "?" for d in range(rank)], element)
-    return function([t], [r], f"%r0 = kernel.reduce {combiner} %a0 axes = {list(axes)} : ({t}) -> {r}")
+    t, r = (
+        tensor("?" * rank, element),
+        tensor([1 if d in axes else "?" for d in range(rank)], element),
+    )
+    return function(
+        [t], [r], f"%r0 = kernel.reduce {combiner} %a0 axes = {list(axes)} : ({t}) -> {r}"
+    )
 
 
 @pytest.mark.parametrize(("options", "wanted"), [("", "1,2,6,14"), ("reverse", "35,17,6,2")])
@@ -92,14 +99,24 @@ def test_named_combiners_scan_and_have_identities(run, rng, combiner, element):
         x = (1 + rng.standard_normal(700) / 50).astype(dtype)
         wanted = NAMED[combiner].accumulate(x.astype(np.float64))
     else:
-        x = rng.integers(-(2**63), 2**63, 700).astype(dtype) if element != "i1" else rng.random(700) < 0.7
+        x = (
+            rng.integers(-(2**63), 2**63, 700).astype(dtype)
+            if element != "i1"
+            else rng.random(700) < 0.7
+        )
         x |= dtype(combiner == "mul")
         unsigned = {"umin": as_unsigned(np.minimum), "umax": as_unsigned(np.maximum)}
-        wanted = unsigned[combiner](x) if combiner in unsigned else NAMED[combiner].accumulate(x, dtype=dtype)
+        wanted = (
+            unsigned[combiner](x)
+            if combiner in unsigned
+            else NAMED[combiner].accumulate(x, dtype=dtype)
+        )
     # Exclusive, so that each result has been combined with the identity.
     (found,) = run(scan(combiner, element, "exclusive"), np.append(x, dtype(0)), flags=TINY_TILES)
     if element.startswith("f"):
-        np.testing.assert_allclose(found[1:], wanted, rtol={"f16": 1e-3, "f32": 1e-5, "f64": 1e-13}[element])
+        np.testing.assert_allclose(
+            found[1:], wanted, rtol={"f16": 1e-3, "f32": 1e-5, "f64": 1e-13}[element]
+        )
     else:
         np.testing.assert_array_equal(found[1:], wanted)
 
@@ -111,7 +128,11 @@ def test_segments_start_from_init(run, rng, axis, reverse, exclusive):
     shape = (300, 4) if axis == 0 else (3, 500)
     a, b = (rng.integers(-99, 99, shape, np.int32) | 1 for _ in range(2))
     heads, first = rng.random(shape) < 0.02, b.take([0], axis) * 7
-    t, h, line = "tensor<?x?xi32>", "tensor<?x?xi1>", "tensor<1x?xi32>" if axis == 0 else "tensor<?x1xi32>"
+    t, h, line = (
+        "tensor<?x?xi32>",
+        "tensor<?x?xi1>",
+        "tensor<1x?xi32>" if axis == 0 else "tensor<?x1xi32>",
+    )
     body = f"""%one = arith.constant 1 : i32
       %unused, %r0 = kernel.scan %a0, %a1 axis = {axis} {exclusive} {reverse} init(%one, %a3) heads(%a2)
           : ({t}, {t}, i32, {line}, {h}) -> ({t}, {t}) {AFFINE}"""
@@ -129,11 +150,14 @@ def test_segments_start_from_init(run, rng, axis, reverse, exclusive):
 @pytest.mark.parametrize("axis", [0, 3, 7])
 def test_rank_eight_in_fortran_order(run, rng, axis):
     x = np.asfortranarray(rng.integers(-99, 99, (3, 2, 1, 5, 2, 2, 3, 4), np.int16))
-    np.testing.assert_array_equal(run(scan("add", "i16", rank=8, axis=axis), x)[0], x.cumsum(axis, np.int16))
+    np.testing.assert_array_equal(
+        run(scan("add", "i16", rank=8, axis=axis), x)[0], x.cumsum(axis, np.int16)
+    )
 
 
 @pytest.mark.parametrize(
-    ("shape", "axis"), [(shape, axis) for shape in [(0,), (0, 5), (3, 0, 4)] for axis in range(len(shape))]
+    ("shape", "axis"),
+    [(shape, axis) for shape in [(0,), (0, 5), (3, 0, 4)] for axis in range(len(shape))],
 )
 def test_empty_shapes(run, shape, axis):
     x = np.zeros(shape, np.float32)
@@ -185,22 +209,34 @@ def test_welford_over_two_axes(run, rng):
         %s = arith.addf %2, %1 : f64
         kernel.yield %n, %m, %s : f64, f64, f64
       }}"""
-    mean, squares = run(function(["tensor<?x?x?xf64>"], [r, r], body), x, results=2, flags=TINY_TILES)
+    mean, squares = run(
+        function(["tensor<?x?x?xf64>"], [r, r], body), x, results=2, flags=TINY_TILES
+    )
     np.testing.assert_allclose(mean.ravel(), x.mean((0, 2)), rtol=1e-13)
     np.testing.assert_allclose(squares.ravel() / 1500, x.var((0, 2)), rtol=1e-10)
 
 
 @pytest.mark.parametrize("length", [0, 1, 1000])
 def test_compacts_several_operands_and_fills(run, rng, length):
-    rows, ids, keep = rng.random((length, 3)), np.arange(length, dtype=np.int16), rng.random(length) < 0.4
+    rows, ids, keep = (
+        rng.random((length, 3)),
+        np.arange(length, dtype=np.int16),
+        rng.random(length) < 0.4,
+    )
     m, v = "tensor<?x3xf64>", "tensor<?xi16>"
     body = f"""%r0, %r1, %r2 = kernel.compact %a0, %a1 mask(%a2) fill(%a3, %a4)
         : ({m}, {v}, tensor<?xi1>, f64, i16) -> ({m}, {v}, tensor<i64>)"""
     program = function([m, v, "tensor<?xi1>", "f64", "i16"], [m, v, "tensor<i64>"], body)
-    kept_rows, kept_ids, count = run(program, rows, ids, keep, "f64=9", "i16=-1", results=3, flags=TINY_TILES)
+    kept_rows, kept_ids, count = run(
+        program, rows, ids, keep, "f64=9", "i16=-1", results=3, flags=TINY_TILES
+    )
     assert count == keep.sum()
-    np.testing.assert_array_equal(kept_rows, np.pad(rows[keep], [(0, length - count), (0, 0)], constant_values=9))
-    np.testing.assert_array_equal(kept_ids, np.pad(ids[keep], (0, length - count), constant_values=-1))
+    np.testing.assert_array_equal(
+        kept_rows, np.pad(rows[keep], [(0, length - count), (0, 0)], constant_values=9)
+    )
+    np.testing.assert_array_equal(
+        kept_ids, np.pad(ids[keep], (0, length - count), constant_values=-1)
+    )
 
 
 def test_widest_state(run, rng):
@@ -241,7 +277,9 @@ def test_forward_then_backward(launch, rng, flags, schedules):
 def test_last_element_of_a_scan_needs_no_temporary(launch):
     body = """%s = kernel.scan add %a0 axis = 0 : (tensor<100000xi32>) -> tensor<100000xi32>
       %r0 = tensor.extract_slice %s[99999] [1] [1] : tensor<100000xi32> to tensor<i32>"""
-    assert launch.text(function(["tensor<100000xi32>"], ["tensor<i32>"], body), "100000xi32=2") == ["i32=200000"]
+    assert launch.text(function(["tensor<100000xi32>"], ["tensor<i32>"], body), "100000xi32=2") == [
+        "i32=200000"
+    ]
     launch.assert_launches("look-back")
     assert launch.report["scratch_bytes"] < 1000
 
@@ -249,7 +287,10 @@ def test_last_element_of_a_scan_needs_no_temporary(launch):
 def test_temporaries_share_scratch_by_lifetime(launch):
     t = "tensor<64x64xi32>"
     names = ["%a0", *(f"%s{i}" for i in range(7)), "%r0"]
-    body = "\n".join(f"{names[i + 1]} = kernel.scan add {names[i]} axis = {i % 2} : ({t}) -> {t}" for i in range(8))
+    body = "\n".join(
+        f"{names[i + 1]} = kernel.scan add {names[i]} axis = {i % 2} : ({t}) -> {t}"
+        for i in range(8)
+    )
     wanted = x = np.ones((64, 64), np.int32)
     for i in range(8):
         wanted = wanted.cumsum(i % 2, np.int32)

@@ -60,7 +60,9 @@ def test_undefined_operator_is_named_and_nothing_is_written(run):
 
 @pytest.mark.full
 def test_numbers_the_lines_of_llvms_headers(run):
-    headers = sorted(Path(os.environ.get("KERNELFUSE_HEADERS", "/usr/lib/llvm-22/include/llvm")).rglob("*.h"))
+    headers = sorted(
+        Path(os.environ.get("KERNELFUSE_HEADERS", "/usr/lib/llvm-22/include/llvm")).rglob("*.h")
+    )
     if not headers:
         pytest.skip("needs LLVM's headers; set KERNELFUSE_HEADERS")
     text = np.frombuffer(b"".join(path.read_bytes() for path in headers), np.uint8)
@@ -84,7 +86,10 @@ def test_artifact_runs_without_its_source(run):
 def test_same_bits_in_twenty_runs(launch, name):
     inputs = [x[:6000] for x in SAMPLES[name][0]]
     flags = ["--tile-threads=32", "--tile-elements=1"]
-    runs = {launch(EXAMPLES / f"{name}.mlir", *inputs, flags=[*flags, f"--seed={seed}"])[0].tobytes() for seed in range(20)}
+    runs = {
+        launch(EXAMPLES / f"{name}.mlir", *inputs, flags=[*flags, f"--seed={seed}"])[0].tobytes()
+        for seed in range(20)
+    }
     assert len(runs) == 1
     # Enough groups of 32 tiles that timing decides how far each looks back.
     assert launch.report["launches"][0]["grid"] > 5 * 32

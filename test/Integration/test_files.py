@@ -19,17 +19,25 @@ def npy(array, version=None):
 
 
 @pytest.mark.parametrize("element", TYPES)
-@pytest.mark.parametrize(("byte_order", "layout", "version"), [("<", "C", 1), (">", "F", 2), (">", "C", 3)])
+@pytest.mark.parametrize(
+    ("byte_order", "layout", "version"), [("<", "C", 1), (">", "F", 2), (">", "C", 3)]
+)
 def test_any_byte_order_layout_and_version(cpu, element, byte_order, layout, version):
     x = (np.arange(24).reshape(2, 3, 4) % 5).astype(TYPES[element])
-    (cpu.folder / "x.npy").write_bytes(npy(x.astype(x.dtype.newbyteorder(byte_order), layout), (version, 0)))
-    np.testing.assert_array_equal(cpu(identity(f"tensor<?x3x?x{element}>"), "x.npy")[0], x, strict=True)
+    (cpu.folder / "x.npy").write_bytes(
+        npy(x.astype(x.dtype.newbyteorder(byte_order), layout), (version, 0))
+    )
+    np.testing.assert_array_equal(
+        cpu(identity(f"tensor<?x3x?x{element}>"), "x.npy")[0], x, strict=True
+    )
 
 
 def test_unsigned_and_bf16_bind_by_their_bits(cpu):
     assert cpu.text(identity("tensor<?xi8>"), np.array([255, 1], np.uint8)) == ["2xi8=-1,1"]
     for dtype in ("<u2", "<i2", "V2"):
-        assert cpu.text(identity("tensor<?xbf16>"), to_bf16([1.5, -2]).view(dtype)) == ["2xbf16=1.5,-2"]
+        assert cpu.text(identity("tensor<?xbf16>"), to_bf16([1.5, -2]).view(dtype)) == [
+            "2xbf16=1.5,-2"
+        ]
     assert cpu.text(identity("f64"), np.float64(0.1)) == ["f64=0.1"]
 
 
@@ -59,7 +67,10 @@ GOOD = npy(np.zeros(3, np.int32))
         (GOOD.replace(b"(3,), ", b"(-3,),"), "has a damaged shape"),
         (GOOD.replace(b"(3,), }" + b" " * 18, b"(4611686018427387904,), }"), "has a damaged shape"),
         (npy(np.zeros(3, np.complex64)), "holds '<c8'; convert it to i32"),
-        (npy(np.zeros(3, [("a", "i4")])), "has a header that is damaged, or that describes records"),
+        (
+            npy(np.zeros(3, [("a", "i4")])),
+            "has a header that is damaged, or that describes records",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -89,7 +100,9 @@ def test_wrong_arguments_are_refused_by_name(run, inputs, message):
 
 
 def test_no_output_is_left_if_a_later_one_cannot_be_written(cpu):
-    program = function(["i32"], ["i32"] * 2, "%r0 = arith.addi %a0, %a0 : i32\n%r1 = arith.addi %r0, %a0 : i32")
+    program = function(
+        ["i32"], ["i32"] * 2, "%r0 = arith.addi %a0, %a0 : i32\n%r1 = arith.addi %r0, %a0 : i32"
+    )
     done = cpu.start(program, ["i32=1"], ["--output=a.npy", "--output=missing/b.npy"])
     assert (done.returncode, "cannot write 'missing/b.npy'" in done.stderr) == (1, True)
     assert [path.name for path in cpu.folder.iterdir()] == ["program.mlir"]
@@ -108,7 +121,9 @@ def test_report_has_the_contracts_fields(launch):
     assert list(report) == ["device", "launches", "scratch_bytes", "compile_ms", "run_us"]
     assert report["device"] == launch.device
     assert min(report["scratch_bytes"], report["compile_ms"], report["run_us"]) > 0
-    assert [list(each) for each in report["launches"]] == [["kernel", "schedule", "parameter_bytes", "grid", "block"]]
+    assert [list(each) for each in report["launches"]] == [
+        ["kernel", "schedule", "parameter_bytes", "grid", "block"]
+    ]
 
 
 def test_auto_takes_a_gpu_if_there_is_one_and_cuda_insists():

@@ -65,6 +65,8 @@ def test_rows_and_columns_past_32_bits(torch, bind):
     x = torch.ones(65537, 65552, dtype=torch.int8, device="cuda")
     y = torch.zeros_like(x)
     for axis in (0, 1):
-        bind(function([t], [t], f"%r0 = kernel.scan add %a0 axis = {axis} : ({t}) -> {t}"), [x], [y])()
+        bind(
+            function([t], [t], f"%r0 = kernel.scan add %a0 axis = {axis} : ({t}) -> {t}"), [x], [y]
+        )()
         line = torch.arange(1, x.shape[axis] + 1, device="cuda").to(torch.int8)
         assert torch.equal(y, line.unsqueeze(1 - axis).expand_as(y))

@@ -9,7 +9,15 @@ from harness import tool
 
 
 def compare(device, first, count, *flags, **options):
-    done = tool("kernel-differential", f"--device={device}", f"--first={first}", f"--count={count}", *flags, timeout=900, **options)
+    done = tool(
+        "kernel-differential",
+        f"--device={device}",
+        f"--first={first}",
+        f"--count={count}",
+        *flags,
+        timeout=900,
+        **options,
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     assert f"{count} of {count} programs agree" in done.stdout
     for schedule in ("pointwise", "row", "walk", "look-back"):

@@ -28,10 +28,17 @@ BINARY = {
 def run_ops(run, element, lines, *inputs, flags=()):
     t = f"tensor<?x{element}>"
     body = "\n".join(f"%r{i} = {line} : {t}" for i, line in enumerate(lines))
-    return run(function([t] * len(inputs), [t] * len(lines), body), *inputs, results=len(lines), flags=flags)
+    return run(
+        function([t] * len(inputs), [t] * len(lines), body),
+        *inputs,
+        results=len(lines),
+        flags=flags,
+    )
 
 
-@pytest.mark.parametrize(("element", "tolerance"), [("bf16", 2**-8), ("f16", 2**-10), ("f32", 1e-6), ("f64", 2e-15)])
+@pytest.mark.parametrize(
+    ("element", "tolerance"), [("bf16", 2**-8), ("f16", 2**-10), ("f32", 1e-6), ("f64", 2e-15)]
+)
 @pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
 def test_float_ops(run, rng, element, tolerance, arch):
     narrow = to_bf16 if element == "bf16" else TYPES[element]
@@ -40,7 +47,11 @@ def test_float_ops(run, rng, element, tolerance, arch):
     x, y = map(widen, inputs)
     cases = {f"math.{name} %a0": op(x) for name, op in UNARY.items()}
     cases |= {f"{name} %a0, %a1": op(x, y) for name, op in BINARY.items()}
-    cases |= {"math.acosh %a1": np.arccosh(y), "arith.negf %a0": -x, "math.fma %a0, %a1, %a0": x * y + x}
+    cases |= {
+        "math.acosh %a1": np.arccosh(y),
+        "arith.negf %a0": -x,
+        "math.fma %a0, %a1, %a0": x * y + x,
+    }
     found = run_ops(run, element, list(cases), *inputs, flags=[f"--arch={arch}"])
     for (line, wanted), result in zip(cases.items(), found, strict=True):
         np.testing.assert_allclose(widen(result), wanted, rtol=tolerance, err_msg=line)
@@ -50,7 +61,10 @@ def test_float_ops(run, rng, element, tolerance, arch):
 def test_integer_ops(run, rng, element):
     dtype = TYPES[element]
     x = rng.integers(-(2**63), 2**63, 70).astype(dtype) | 1
-    y, shift = (rng.integers(1, 100, 70) * rng.choice([-1, 1], 70)).astype(dtype), rng.integers(0, 8, 70).astype(dtype)
+    y, shift = (
+        (rng.integers(1, 100, 70) * rng.choice([-1, 1], 70)).astype(dtype),
+        rng.integers(0, 8, 70).astype(dtype),
+    )
     ux, uy, ushift = (v.view(f"u{v.itemsize}") for v in (x, y, shift))
     cases = {
         "arith.divsi %a0, %a1": (x - np.fmod(x, y)) // y,
@@ -68,18 +82,32 @@ def test_integer_ops(run, rng, element):
         "math.ctlz %a0": np.array([8 * x.itemsize - int(v).bit_length() for v in ux]),
         "math.ipowi %a0, %a2": x**shift,
     }
-    for (line, wanted), result in zip(cases.items(), run_ops(run, element, list(cases), x, y, shift), strict=True):
+    for (line, wanted), result in zip(
+        cases.items(), run_ops(run, element, list(cases), x, y, shift), strict=True
+    ):
         np.testing.assert_array_equal(result, wanted.astype(dtype), err_msg=line)
 
 
 def test_undefined_integer_ops_never_trap(run):
-    names = ["divsi", "divui", "remsi", "remui", "ceildivsi", "ceildivui", "floordivsi", "shli", "shrsi"]
+    names = [
+        "divsi",
+        "divui",
+        "remsi",
+        "remui",
+        "ceildivsi",
+        "ceildivui",
+        "floordivsi",
+        "shli",
+        "shrsi",
+    ]
     x, y = np.array([5, -(2**31), 5, 12], np.int32), np.array([0, -1, 99, 2], np.int32)
     found = run_ops(run, "i32", [f"arith.{name} %a0, %a1" for name in names], x, y)
     assert [result[3] for result in found] == [6, 6, 0, 0, 6, 6, 6, 48, 3]
 
 
-@pytest.mark.parametrize(("wide", "narrow"), [("64", "i32"), ("64", "i8"), ("32", "i16"), ("32", "i8"), ("16", "i8")])
+@pytest.mark.parametrize(
+    ("wide", "narrow"), [("64", "i32"), ("64", "i8"), ("32", "i16"), ("32", "i8"), ("16", "i8")]
+)
 def test_low_bits_of_a_float_are_stored_as_bits(run, rng, wide, narrow):
     f, i, n = (f"tensor<?x{element}>" for element in (f"f{wide}", f"i{wide}", narrow))
     body = f"""%sum = arith.addf %a0, %a0 : {f}
@@ -95,18 +123,33 @@ def test_fusion_keeps_every_rounding_to_f16(run):
     body = f"""%p = arith.mulf %a0, %a0 : {t}
       %r0 = arith.subf %p, %a1 : {t}"""
     # 1025^2 / 2^20 rounds to 1026 / 2^10, so a fused multiply-add would leave 2^-20.
-    assert run.text(function([t, t], [t], body), "1xf16=1.0009765625", "1xf16=1.001953125") == ["1xf16=0"]
+    assert run.text(function([t, t], [t], body), "1xf16=1.0009765625", "1xf16=1.001953125") == [
+        "1xf16=0"
+    ]
 
 
 def test_scalars_of_every_width_are_passed_and_returned(run):
     types = ["i1", "f64", "i8", "bf16", "i16", "f32", "f16", "index"]
-    body = "\n".join(f"%r{i} = arith.select %a0, %a{i}, %a{i} : {type_}" for i, type_ in enumerate(types))
-    values = ["i1=1", "f64=0.1", "i8=-3", "bf16=1.5", "i16=-300", "f32=2.5", "f16=-0.25", "i64=-8589934592"]
+    body = "\n".join(
+        f"%r{i} = arith.select %a0, %a{i}, %a{i} : {type_}" for i, type_ in enumerate(types)
+    )
+    values = [
+        "i1=1",
+        "f64=0.1",
+        "i8=-3",
+        "bf16=1.5",
+        "i16=-300",
+        "f32=2.5",
+        "f16=-0.25",
+        "i64=-8589934592",
+    ]
     assert run.text(function(types, types, body), *values) == values
 
 
 def test_bodies_branch_and_call_functions_and_libraries(run, tmp_path):
-    (tmp_path / "twice.ll").write_text("define i32 @twice(i32 %x) {\n  %y = shl i32 %x, 1\n  ret i32 %y\n}\n")
+    (tmp_path / "twice.ll").write_text(
+        "define i32 @twice(i32 %x) {\n  %y = shl i32 %x, 1\n  ret i32 %y\n}\n"
+    )
     program = """
       func.func private @twice(i32) -> i32
       func.func private @"odd, so ö"(%x: i32) -> i1 {

@@ -25,7 +25,11 @@ VIEWS = {
         "tensor<?xi32>",
         lambda x: x[4, ::-1],
     ),
-    "collapse": (f"%r0 = tensor.collapse_shape %x [[0, 1]] : {M} into tensor<?xi32>", "tensor<?xi32>", np.ravel),
+    "collapse": (
+        f"%r0 = tensor.collapse_shape %x [[0, 1]] : {M} into tensor<?xi32>",
+        "tensor<?xi32>",
+        np.ravel,
+    ),
     "expand": (
         f"""%n = arith.divsi %columns, %a1 : index
         %r0 = tensor.expand_shape %x [[0], [1, 2]] output_shape [%rows, %n, %a1] : {M} into tensor<?x?x?xi32>""",
@@ -39,7 +43,9 @@ VIEWS = {
           tensor.yield %v : i32
         }} : {M} to {M}""",
         M,
-        lambda x: np.where(np.pad(x == x, [(1, 4), (4, 0)]), np.pad(x, [(1, 4), (4, 0)]), np.arange(24)),
+        lambda x: np.where(
+            np.pad(x == x, [(1, 4), (4, 0)]), np.pad(x, [(1, 4), (4, 0)]), np.arange(24)
+        ),
     ),
     "concat": (
         f"""%seven = arith.constant 7 : i32
@@ -79,7 +85,9 @@ def test_view_of_a_map_is_one_launch(run, rng, name):
 @pytest.mark.parametrize("name", VIEWS)
 def test_view_of_a_scan(run, rng, name):
     x = rng.integers(-99, 99, (6, 20), np.int32)
-    (found,) = run(make_program(name, f"%x = kernel.scan add %a0 axis = 1 : ({M}) -> {M}"), x, "index=4")
+    (found,) = run(
+        make_program(name, f"%x = kernel.scan add %a0 axis = 1 : ({M}) -> {M}"), x, "index=4"
+    )
     np.testing.assert_array_equal(found, VIEWS[name][2](x.cumsum(1)))
     if name in ("slice", "collapse", "expand", "transpose", "cast"):
         run.assert_launches("row")
@@ -88,9 +96,24 @@ def test_view_of_a_scan(run, rng, name):
 @pytest.mark.parametrize(
     ("name", "shape", "index", "message"),
     [
-        ("slice", "4x20", 4, "8:15: error: a slice with offset 1, size 2 and stride 3 does not fit dimension 0, of size 4"),
-        ("slice", "6x20", 21, "a slice with offset 21, size -1 and stride 1 does not fit dimension 1"),
-        ("slice", "6x20", -1, "a slice with offset -1, size 21 and stride 1 does not fit dimension 1"),
+        (
+            "slice",
+            "4x20",
+            4,
+            "8:15: error: a slice with offset 1, size 2 and stride 3 does not fit dimension 0, of size 4",
+        ),
+        (
+            "slice",
+            "6x20",
+            21,
+            "a slice with offset 21, size -1 and stride 1 does not fit dimension 1",
+        ),
+        (
+            "slice",
+            "6x20",
+            -1,
+            "a slice with offset -1, size 21 and stride 1 does not fit dimension 1",
+        ),
         ("expand", "6x20", 3, "a dimension of size 20 cannot expand to sizes whose product is 18"),
         ("pad", "6x20", -1, "the padding is 1 and -1; each must be 0 or more"),
         ("broadcast", "6x20", -2, "sizes must be 0 or more"),
@@ -113,7 +136,10 @@ def test_static_one_broadcasts_and_dynamic_one_does_not(run):
 
     assert run.text(add("tensor<?x1xi32>"), "2x2xi32=1", "2x1xi32=10,20") == ["2x2xi32=11,11,21,21"]
     assert run.text(add("tensor<?xi32>"), "2x2xi32=1", "2xi32=10,20") == ["2x2xi32=11,21,11,21"]
-    assert "program.mlir:2:7: error: operands 0 and 1 have sizes 2 and 1 in dimension 1" in run.error(add(M), "2x2xi32=1", "2x1xi32=1")
+    assert (
+        "program.mlir:2:7: error: operands 0 and 1 have sizes 2 and 1 in dimension 1"
+        in run.error(add(M), "2x2xi32=1", "2x1xi32=1")
+    )
 
 
 def test_sizes_follow_signed_arithmetic_on_narrow_scalars(run):

@@ -40,11 +40,15 @@ def test_includes_point_down(layer):
 
 
 def test_reference_shares_no_fusion_or_schedule():
-    assert [each for each in includes("Reference") if re.search("Dialect/(Plan|Block)", each[1])] == []
+    assert [
+        each for each in includes("Reference") if re.search("Dialect/(Plan|Block)", each[1])
+    ] == []
 
 
 def symbols(*arguments):
-    done = subprocess.run(["llvm-nm-22", "-C", "-j", *arguments], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        ["llvm-nm-22", "-C", "-j", *arguments], capture_output=True, text=True, check=True
+    )
     return done.stdout.splitlines()
 
 

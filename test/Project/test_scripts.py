@@ -25,4 +25,7 @@ def test_bundle_runs_where_it_is_unpacked_with_no_llvm(tmp_path):
     assert str(prefix) in libraries
     assert not [name for name in ("LLVM", "MLIR", "libcuda", str(ROOT)) if name in libraries]
     command = ["bin/kernel-run", "examples/softmax.mlir", "--device=sim", "--input=1x2xf32=3"]
-    assert run(*command, cwd=prefix, env={"KERNELFUSE_CUDA_ROOT": str(prefix / "cuda")}) == "1x2xf32=0.5,0.5\n"
+    assert (
+        run(*command, cwd=prefix, env={"KERNELFUSE_CUDA_ROOT": str(prefix / "cuda")})
+        == "1x2xf32=0.5,0.5\n"
+    )

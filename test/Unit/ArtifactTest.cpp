@@ -1,13 +1,15 @@
 // Artifacts that are cut short, damaged or inconsistent are refused.
 
-#include "Harness.h"
 #include "kernelfuse/Artifact/Artifact.h"
+#include "Harness.h"
 
 namespace kernelfuse::testing {
 namespace {
 
 const std::string &getArtifact() {
-  static const std::string bytes = take(take(Program::compile({"sum.mlir", sumProgram}, {{}, {}, 0, {}, tinyTiles})).emit(OutputKind::Artifact));
+  static const std::string bytes =
+      take(take(Program::compile({"sum.mlir", sumProgram}, {{}, {}, 0, {}, tinyTiles}))
+               .emit(OutputKind::Artifact));
   return bytes;
 }
 
@@ -34,7 +36,8 @@ TEST(Artifact, LaterVersionIsRefused) {
 }
 
 TEST(Artifact, IndexOutOfRangeIsRefusedDespiteItsChecksum) {
-  auto artifact = std::const_pointer_cast<format::ArtifactT>(take(readArtifact(getArtifact(), "sum.kfa")));
+  auto artifact =
+      std::const_pointer_cast<format::ArtifactT>(take(readArtifact(getArtifact(), "sum.kfa")));
   artifact->plan->steps[0]->variants[0]->guard = artifact->plan->nodes.size();
   EXPECT_TRUE(mentions(read(writeArtifact(*artifact)), "its plan is inconsistent"));
 }

@@ -14,7 +14,8 @@ func.func @offsets(%x: tensor<?xi32> {kernel.alias = 0}) -> tensor<?xi32> {
 })";
 
 Tensor slice(const Integers &all, int64_t offset, Shape shape, Shape strides) {
-  return {ElementType::I32, static_cast<int32_t *>(all.view.data) + offset, std::move(shape), std::move(strides)};
+  return {ElementType::I32, static_cast<int32_t *>(all.view.data) + offset, std::move(shape),
+          std::move(strides)};
 }
 
 TEST_P(Bindings, ElevenOnesAreRightOnEveryReplay) {
@@ -49,7 +50,8 @@ func.func @flip(%x: tensor<3000xi32> {kernel.alias = 0}) -> tensor<3000xi32> {
 })";
   std::vector<int32_t> values = multiples(3000);
   Integers x(*device, values);
-  Binding binding = take(Binding::create(load(device, source, tinyTiles), {&x.view, 1}, {&x.view, 1}));
+  Binding binding =
+      take(Binding::create(load(device, source, tinyTiles), {&x.view, 1}, {&x.view, 1}));
   run(binding);
   std::ranges::reverse(values);
   EXPECT_EQ(x.get(), values);
@@ -65,12 +67,14 @@ func.func @rows(%x: tensor<?x?xi32>) -> tensor<?x?xi32> {
   std::vector<int32_t> values = multiples(rows * pitch);
   Integers wide(*device, values), out(*device, multiples(rows * columns));
   for (auto [offset, step] : {std::pair<int64_t, int64_t>{0, pitch}, {1, columns}, {1, pitch}}) {
-    Tensor in = slice(wide, offset, {rows, columns}, {step, 1}), packed = slice(out, 0, {rows, columns}, {columns, 1});
+    Tensor in = slice(wide, offset, {rows, columns}, {step, 1}),
+           packed = slice(out, 0, {rows, columns}, {columns, 1});
     Binding binding = take(Binding::create(executable, {&in, 1}, {&packed, 1}));
     run(binding);
     std::vector<int32_t> sums;
     for (int64_t row = 0; row < rows; ++row)
-      std::partial_sum(&values[offset + row * step], &values[offset + row * step + columns], std::back_inserter(sums));
+      std::partial_sum(&values[offset + row * step], &values[offset + row * step + columns],
+                       std::back_inserter(sums));
     EXPECT_EQ(out.get(), sums);
   }
 }
@@ -81,11 +85,15 @@ TEST_P(Bindings, OverlapsAreRefusedByName) {
     return Binding::create(load(device, source), {&in, 1}, {&out, 1}).getStatus();
   };
   Tensor first = slice(all, 0, {8}, {1}), shifted = slice(all, 7, {8}, {1});
-  EXPECT_TRUE(mentions(bind(sumProgram, first, first), "result 0 of 'sum' overlaps argument 0 of 'sum'; give it memory of its own"));
+  EXPECT_TRUE(
+      mentions(bind(sumProgram, first, first),
+               "result 0 of 'sum' overlaps argument 0 of 'sum'; give it memory of its own"));
   EXPECT_TRUE(mentions(bind(sumProgram, first, slice(all, 14, {8}, {-1})), "overlaps argument 0"));
   EXPECT_TRUE(mentions(bind(inPlace, first, shifted), "must be the identical view or disjoint"));
-  EXPECT_TRUE(mentions(bind(sumProgram, first, slice(all, 32, {8}, {0})), "overlap its own elements"));
-  EXPECT_TRUE(mentions(bind(sumProgram, slice(all, 0, {8}, {4}), slice(all, 2, {8}, {6})), "overlaps"));
+  EXPECT_TRUE(
+      mentions(bind(sumProgram, first, slice(all, 32, {8}, {0})), "overlap its own elements"));
+  EXPECT_TRUE(
+      mentions(bind(sumProgram, slice(all, 0, {8}, {4}), slice(all, 2, {8}, {6})), "overlaps"));
   check(bind(sumProgram, first, slice(all, 8, {8}, {1})));
   check(bind(sumProgram, slice(all, 0, {8}, {2}), slice(all, 1, {8}, {4})));
 }
@@ -93,12 +101,18 @@ TEST_P(Bindings, OverlapsAreRefusedByName) {
 TEST_P(Bindings, WrongOperandsAreRefusedByName) {
   Integers in(*device, multiples(8)), out(*device, multiples(9));
   std::shared_ptr<Executable> executable = load(device, sumProgram);
-  auto bind = [&](const Tensor &result) { return Binding::create(executable, {&in.view, 1}, {&result, 1}).getStatus(); };
+  auto bind = [&](const Tensor &result) {
+    return Binding::create(executable, {&in.view, 1}, {&result, 1}).getStatus();
+  };
   EXPECT_TRUE(mentions(bind(out.view), "result 0 of 'sum' is 8xi32, but got 9xi32"));
-  EXPECT_TRUE(mentions(bind({ElementType::I32, nullptr, {8}, {1}}), "result 0 of 'sum' is incomplete"));
-  EXPECT_TRUE(mentions(bind({ElementType::I32, static_cast<char *>(out.view.data) + 2, {8}, {1}}), "align it to 4 bytes"));
-  EXPECT_TRUE(mentions(Binding::create(executable, {&in.view, 1}, {}).getStatus(), "has 1 result(s), but got 0"));
-  EXPECT_TRUE(mentions(Binding::create(executable, {}, {&out.view, 1}).getStatus(), "takes 1 argument(s), but got 0"));
+  EXPECT_TRUE(
+      mentions(bind({ElementType::I32, nullptr, {8}, {1}}), "result 0 of 'sum' is incomplete"));
+  EXPECT_TRUE(mentions(bind({ElementType::I32, static_cast<char *>(out.view.data) + 2, {8}, {1}}),
+                       "align it to 4 bytes"));
+  EXPECT_TRUE(mentions(Binding::create(executable, {&in.view, 1}, {}).getStatus(),
+                       "has 1 result(s), but got 0"));
+  EXPECT_TRUE(mentions(Binding::create(executable, {}, {&out.view, 1}).getStatus(),
+                       "takes 1 argument(s), but got 0"));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Bindings, ::testing::Values("sim", "cuda"), getDeviceName);

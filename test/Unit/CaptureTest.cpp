@@ -16,7 +16,8 @@ using testing::check;
 class Capture : public OnDevice {
 protected:
   /// Captures `work`, which gets the stream, and then calls `verify` after each of three replays.
-  void captureAndReplay(cudaStreamCaptureMode mode, size_t kernels, const std::function<void(Stream)> &work,
+  void captureAndReplay(cudaStreamCaptureMode mode, size_t kernels,
+                        const std::function<void(Stream)> &work,
                         const std::function<void()> &verify) const {
     cudaStream_t stream = nullptr;
     cudaGraph_t graph = nullptr;
@@ -51,7 +52,8 @@ protected:
 
   /// Compiles, binds, launches and drops the binding.
   void sumOnce(Stream stream, const Integers &in, const Integers &out) const {
-    check(take(Binding::create(load(device, sumProgram), {&in.view, 1}, {&out.view, 1})).launch(stream));
+    check(take(Binding::create(load(device, sumProgram), {&in.view, 1}, {&out.view, 1}))
+              .launch(stream));
   }
 };
 
@@ -61,17 +63,20 @@ void expectSumOfOnes(const Integers &out) {
 }
 
 TEST_P(Capture, FirstCallOnElevenOnesIsSilentAndRight) {
-  for (cudaStreamCaptureMode mode : {cudaStreamCaptureModeGlobal, cudaStreamCaptureModeThreadLocal, cudaStreamCaptureModeRelaxed}) {
+  for (cudaStreamCaptureMode mode : {cudaStreamCaptureModeGlobal, cudaStreamCaptureModeThreadLocal,
+                                     cudaStreamCaptureModeRelaxed}) {
     Integers in(*device, std::vector<int32_t>(11, 1)), out(*device, std::vector<int32_t>(11));
     ::testing::internal::CaptureStderr();
-    EXPECT_NO_THROW(captureAndReplay(mode, 1, [&](Stream stream) { sumOnce(stream, in, out); }, [&] { expectSumOfOnes(out); }));
+    EXPECT_NO_THROW(captureAndReplay(
+        mode, 1, [&](Stream stream) { sumOnce(stream, in, out); }, [&] { expectSumOfOnes(out); }));
     EXPECT_EQ(::testing::internal::GetCapturedStderr(), "");
   }
 }
 
 TEST_P(Capture, SmallAndLargeScansOutliveTheirBindings) {
   std::vector<int32_t> few(11, 1), many(1 << 22, 1);
-  Integers smallIn(*device, few), smallOut(*device, few), largeIn(*device, many), largeOut(*device, many);
+  Integers smallIn(*device, few), smallOut(*device, few), largeIn(*device, many),
+      largeOut(*device, many);
   auto work = [&](Stream stream) {
     sumOnce(stream, smallIn, smallOut);
     sumOnce(stream, largeIn, largeOut);

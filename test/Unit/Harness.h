@@ -37,8 +37,11 @@ inline bool mentions(const Status &status, std::string_view text) {
   return !status.ok() && status.getMessage().find(text) != std::string::npos;
 }
 
-inline std::shared_ptr<Executable> load(const std::shared_ptr<Device> &device, const std::string &source, TileOptions tiles = {}) {
-  return take(Program::compile({"test.mlir", source}, {{}, take(getArchitectureName(*device)), 0, {}, tiles})).load(device);
+inline std::shared_ptr<Executable> load(const std::shared_ptr<Device> &device,
+                                        const std::string &source, TileOptions tiles = {}) {
+  return take(Program::compile({"test.mlir", source},
+                               {{}, take(getArchitectureName(*device)), 0, {}, tiles}))
+      .load(device);
 }
 
 /// A vector of i32 on a device.
@@ -48,7 +51,9 @@ struct Integers {
         view{ElementType::I32, memory.get(), {std::ssize(values)}, {1}} {
     set(values);
   }
-  void set(const std::vector<int32_t> &values) const { check(device.upload(view.data, values.data(), values.size() * 4)); }
+  void set(const std::vector<int32_t> &values) const {
+    check(device.upload(view.data, values.data(), values.size() * 4));
+  }
   std::vector<int32_t> get() const {
     std::vector<int32_t> values(view.shape[0]);
     check(device.download(values.data(), view.data, values.size() * 4));
@@ -71,7 +76,8 @@ inline std::vector<int32_t> multiples(size_t count, int32_t step = 1) {
 class OnDevice : public ::testing::TestWithParam<std::string> {
 protected:
   void SetUp() override {
-    Result<std::shared_ptr<Device>> opened = GetParam() == "cuda" ? openCudaDevice() : createSimulator(1);
+    Result<std::shared_ptr<Device>> opened =
+        GetParam() == "cuda" ? openCudaDevice() : createSimulator(1);
     if (!opened.ok() && !std::getenv("KERNELFUSE_REQUIRE_GPU"))
       GTEST_SKIP() << "needs a GPU";
     device = take(std::move(opened));
@@ -84,6 +90,8 @@ protected:
   std::shared_ptr<Device> device;
 };
 
-inline std::string getDeviceName(const ::testing::TestParamInfo<std::string> &info) { return info.param; }
+inline std::string getDeviceName(const ::testing::TestParamInfo<std::string> &info) {
+  return info.param;
+}
 
 } // namespace kernelfuse::testing

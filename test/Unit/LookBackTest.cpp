@@ -26,12 +26,19 @@ public:
 
   int getCapability() const override { return real->getCapability(); }
   Result<Memory> allocate(size_t bytes) override { return real->allocate(bytes); }
-  Status upload(void *to, const void *from, size_t bytes) override { return real->upload(to, from, bytes); }
-  Status download(void *to, const void *from, size_t bytes) override { return real->download(to, from, bytes); }
-  Result<std::shared_ptr<Kernel>> load(const KernelImage &image) override { return real->load(image); }
+  Status upload(void *to, const void *from, size_t bytes) override {
+    return real->upload(to, from, bytes);
+  }
+  Status download(void *to, const void *from, size_t bytes) override {
+    return real->download(to, from, bytes);
+  }
+  Result<std::shared_ptr<Kernel>> load(const KernelImage &image) override {
+    return real->load(image);
+  }
   Status synchronize(Stream stream) override { return real->synchronize(stream); }
   Result<bool> isCapturing(Stream stream) override { return real->isCapturing(stream); }
-  Status capture(Stream stream, std::span<const Launch> launches, std::shared_ptr<void> resources) override {
+  Status capture(Stream stream, std::span<const Launch> launches,
+                 std::shared_ptr<void> resources) override {
     return real->capture(stream, launches, std::move(resources));
   }
 
@@ -50,7 +57,8 @@ TEST_P(LookBack, EpochWrapsAndSkipsZero) {
   auto rigged = std::make_shared<Rigged>(device);
   rigged->presets = {{0, uint64_t{0x7ffffffd} << 32}};
   Integers in(*device, multiples(length)), out(*device, multiples(length));
-  Binding binding = take(Binding::create(load(rigged, sumProgram, tinyTiles), {&in.view, 1}, {&out.view, 1}));
+  Binding binding =
+      take(Binding::create(load(rigged, sumProgram, tinyTiles), {&in.view, 1}, {&out.view, 1}));
   int32_t value = 0;
   for (uint64_t epoch : {0x7ffffffe, 0x7fffffff, 1, 2}) {
     // New inputs each time, so that a stale slot would show.
@@ -75,17 +83,24 @@ func.func @count(%x: tensor<?xi8>) -> tensor<?xi64> {
     Integers memory(*device, {-1, -1, 1});
     char *base = static_cast<char *>(memory.view.data);
     Tensor in{ElementType::I8, base + 8, {before + 1}, {0}};
-    Tensor out{ElementType::I64, reinterpret_cast<void *>(reinterpret_cast<intptr_t>(base) - 8 * before), {before + 1}, {1}};
+    Tensor out{ElementType::I64,
+               reinterpret_cast<void *>(reinterpret_cast<intptr_t>(base) - 8 * before),
+               {before + 1},
+               {1}};
     auto rigged = std::make_shared<Rigged>(device);
     Binding binding = take(Binding::create(load(rigged, source), {&in, 1}, {&out, 1}));
 
     // As if all earlier tiles had run: the ticket, and the inclusive prefix of the group before.
-    int64_t tiles = binding.getLaunches().at(0).grid, slot = 32 + 32 * (tiles + (tiles - 1) / 32 - 1);
+    int64_t tiles = binding.getLaunches().at(0).grid,
+            slot = 32 + 32 * (tiles + (tiles - 1) / 32 - 1);
     uint64_t inclusive = uint64_t{3} << 32;
-    rigged->presets = {{0, tiles - 1}, {slot, inclusive | (before & UINT32_MAX)}, {slot + 8, inclusive | before >> 32}};
+    rigged->presets = {{0, tiles - 1},
+                       {slot, inclusive | (before & UINT32_MAX)},
+                       {slot + 8, inclusive | before >> 32}};
     rigged->maxGrid = 1;
     run(binding);
-    EXPECT_EQ(memory.get(), (std::vector{static_cast<int32_t>(before + 1), static_cast<int32_t>(before >> 32), 1}));
+    EXPECT_EQ(memory.get(), (std::vector{static_cast<int32_t>(before + 1),
+                                         static_cast<int32_t>(before >> 32), 1}));
   }
 }
 

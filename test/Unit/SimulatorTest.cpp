@@ -24,7 +24,10 @@ entry:
   std::shared_ptr<Device> device = createSimulator(seed);
   Integers buffer(*device, std::vector<int32_t>(64));
   format::KernelT description{{}, "k", "", threads, {}};
-  Launch launch{take(device->load({"k", 90, {}, {}, module})), &description, blocks, {reinterpret_cast<int64_t>(buffer.view.data)}};
+  Launch launch{take(device->load({"k", 90, {}, {}, module})),
+                &description,
+                blocks,
+                {reinterpret_cast<int64_t>(buffer.view.data)}};
   Status status = take(device->createGraph({&launch, 1}))->launch(nullptr);
   return {status, buffer.get()};
 }
@@ -49,56 +52,76 @@ TEST(Simulator, ReportsDeadlockWhenBlocksWaitByIndex) {
 
 TEST(Simulator, RunsTheSameWaitByTicket) {
   Outcome outcome = simulate("%q = getelementptr i32, ptr addrspace(1) %p, i32 1\n"
-                             "%id = atomicrmw add ptr addrspace(1) %q, i32 1 monotonic" + chain, 200, 1);
+                             "%id = atomicrmw add ptr addrspace(1) %q, i32 1 monotonic" +
+                                 chain,
+                             200, 1);
   check(outcome.status);
   EXPECT_EQ(outcome.words[0], 200);
 }
 
 std::string onlyBelow(int limit, const std::string &code) {
-  return concatenate("%c = icmp ult i32 %t, ", limit, "\nbr i1 %c, label %some, label %all\nsome:\n", code, "\nbr label %all\nall:\n");
+  return concatenate("%c = icmp ult i32 %t, ", limit,
+                     "\nbr i1 %c, label %some, label %all\nsome:\n", code,
+                     "\nbr label %all\nall:\n");
 }
 
 TEST(Simulator, ReportsBarrierThatSomeThreadsNeverReach) {
   check(simulate(onlyBelow(64, barrier), 2, 64).status);
-  EXPECT_TRUE(mentions(simulate(onlyBelow(40, barrier), 2, 64).status, "barrier that thread 40 never reaches"));
-  EXPECT_TRUE(mentions(simulate(onlyBelow(32, barrier) + barrier, 2, 64).status, "barrier that thread 32 never reaches"));
+  EXPECT_TRUE(mentions(simulate(onlyBelow(40, barrier), 2, 64).status,
+                       "barrier that thread 40 never reaches"));
+  EXPECT_TRUE(mentions(simulate(onlyBelow(32, barrier) + barrier, 2, 64).status,
+                       "barrier that thread 32 never reaches"));
 }
 
 TEST(Simulator, ReportsShuffleThatSomeLanesNeverReach) {
   std::string shuffle = "%v = call i32 @llvm.nvvm.shfl.sync.idx.i32(i32 -1, i32 %t, i32 0, i32 31)";
   check(simulate(onlyBelow(32, shuffle), 1, 64).status);
-  EXPECT_TRUE(mentions(simulate(onlyBelow(7, shuffle), 1, 64).status, "lane 7 of its warp never reaches"));
+  EXPECT_TRUE(
+      mentions(simulate(onlyBelow(7, shuffle), 1, 64).status, "lane 7 of its warp never reaches"));
 }
 
 TEST(Simulator, ReportsAccessOutsideABuffer) {
   auto at = [](int offset, const std::string &access) {
-    return simulate(concatenate("%q = getelementptr i8, ptr addrspace(1) %p, i32 ", offset, "\n", access), 1, 1).status;
+    return simulate(concatenate("%q = getelementptr i8, ptr addrspace(1) %p, i32 ", offset, "\n",
+                                access),
+                    1, 1)
+        .status;
   };
-  std::string load = "%v = load i32, ptr addrspace(1) %q", store = "store i32 1, ptr addrspace(1) %q";
+  std::string load = "%v = load i32, ptr addrspace(1) %q",
+              store = "store i32 1, ptr addrspace(1) %q";
   check(at(252, load));
-  EXPECT_TRUE(mentions(at(256, load), "reads 4 bytes outside any buffer, at offset 256 from a buffer of 256 bytes"));
+  EXPECT_TRUE(mentions(
+      at(256, load), "reads 4 bytes outside any buffer, at offset 256 from a buffer of 256 bytes"));
   EXPECT_TRUE(mentions(at(-4, store), "writes 4 bytes outside any buffer"));
   EXPECT_TRUE(mentions(at(2, store), "misaligned"));
   EXPECT_TRUE(mentions(at(8, "%v = load <4 x i32>, ptr addrspace(1) %q, align 16"), "misaligned"));
 }
 
 TEST(Simulator, ReportsAccessOutsideSharedMemory) {
-  std::string store = "%s = getelementptr i32, ptr addrspace(3) @shared, i32 %t\nstore i32 1, ptr addrspace(3) %s";
+  std::string store =
+      "%s = getelementptr i32, ptr addrspace(3) @shared, i32 %t\nstore i32 1, ptr addrspace(3) %s";
   check(simulate(store, 1, 64).status);
-  EXPECT_TRUE(mentions(simulate(store, 1, 65).status, "at offset 256 in shared memory of 256 bytes"));
+  EXPECT_TRUE(
+      mentions(simulate(store, 1, 65).status, "at offset 256 in shared memory of 256 bytes"));
 }
 
 TEST(Simulator, PoisonsFreshMemory) {
   auto poison = static_cast<int32_t>(poisonPattern * 0x10001U);
   Memory fresh = take(createSimulator()->allocate(8));
   EXPECT_EQ(static_cast<int32_t *>(fresh.get())[1], poison);
-  EXPECT_EQ(simulate("%v = load i32, ptr addrspace(3) @shared\nstore i32 %v, ptr addrspace(1) %p", 1, 1).words[0], poison);
+  EXPECT_EQ(
+      simulate("%v = load i32, ptr addrspace(3) @shared\nstore i32 %v, ptr addrspace(1) %p", 1, 1)
+          .words[0],
+      poison);
 }
 
 TEST(Simulator, ExposesAMissingBarrier) {
   auto exchange = [](const std::string &between) {
-    return "%s = getelementptr i32, ptr addrspace(3) @shared, i32 %t\nstore i32 1, ptr addrspace(3) %s\n" + between +
-           "%o = xor i32 %t, 32\n%r = getelementptr i32, ptr addrspace(3) @shared, i32 %o\n%v = load i32, ptr addrspace(3) %r\n"
+    return "%s = getelementptr i32, ptr addrspace(3) @shared, i32 %t\nstore i32 1, ptr "
+           "addrspace(3) %s\n" +
+           between +
+           "%o = xor i32 %t, 32\n%r = getelementptr i32, ptr addrspace(3) @shared, i32 %o\n%v = "
+           "load i32, ptr addrspace(3) %r\n"
            "%q = getelementptr i32, ptr addrspace(1) %p, i32 %t\nstore i32 %v, ptr addrspace(1) %q";
   };
   EXPECT_EQ(simulate(exchange(barrier), 1, 64).words, std::vector<int32_t>(64, 1));
@@ -106,8 +129,9 @@ TEST(Simulator, ExposesAMissingBarrier) {
 }
 
 TEST(Simulator, SeedDecidesTheOrder) {
-  std::string arrivals = "%n = atomicrmw add ptr addrspace(1) %p, i32 1 monotonic\n%i = add i32 %n, 1\n"
-                         "%q = getelementptr i32, ptr addrspace(1) %p, i32 %i\nstore i32 %b, ptr addrspace(1) %q";
+  std::string arrivals =
+      "%n = atomicrmw add ptr addrspace(1) %p, i32 1 monotonic\n%i = add i32 %n, 1\n"
+      "%q = getelementptr i32, ptr addrspace(1) %p, i32 %i\nstore i32 %b, ptr addrspace(1) %q";
   std::set<std::vector<int32_t>> orders;
   for (uint64_t seed : {1, 2, 3, 1, 2, 3})
     orders.insert(simulate(arrivals, 60, 1, seed).words);

@@ -18,7 +18,9 @@ static constexpr int64_t maxViewDepth = 24;
 
 static int64_t getViewDepth(Operation *op) {
   if (auto collapse = dyn_cast_if_present<tensor::CollapseShapeOp>(op)) {
-    auto countSpread = [](TensorType type) { return type.getRank() - llvm::count(type.getShape(), 1); };
+    auto countSpread = [](TensorType type) {
+      return type.getRank() - llvm::count(type.getShape(), 1);
+    };
     return countSpread(collapse.getSrcType()) > countSpread(collapse.getType()) ? 6 : 0;
   }
   return isa_and_present<tensor::ExtractSliceOp, tensor::PadOp, tensor::ConcatOp>(op);

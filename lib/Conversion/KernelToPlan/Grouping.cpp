@@ -108,8 +108,8 @@ SmallVector<std::pair<Value, const Buffer *>> Grouping::emitRoot(const Root &roo
 bool Grouping::fits(const Footprint &footprint, const Region &region, bool isShared,
                     std::string &reason) const {
   std::array<int64_t, 4> widths = footprint.widths;
-  // Variants add the look-back state's address. If a long line takes several launches, they also add
-  // a temporary for each value that is handed on, with strides for lines and for elements.
+  // Variants add the look-back state's address. If a long line takes several launches, they also
+  // add a temporary for each value that is handed on, with strides for lines and for elements.
   widths.back() += footprint.collectives > 0;
   if (isShared && (footprint.reduces || footprint.collectives > 1))
     widths.back() += footprint.stateValues + 2 * (std::ssize(region.sizes) - 1);

@@ -226,7 +226,9 @@ Footprint Draft::measure() {
                 before.widths,
                 before.views + std::ssize(added.accesses),
                 before.ops,
-                before.collectives, before.stateValues, before.stateBytes,
+                before.collectives,
+                before.stateValues,
+                before.stateBytes,
                 before.reduces};
   auto use = [&](Value value) {
     if (value.getParentBlock() == host.getInsertionBlock() && !matchPattern(value, m_Constant()) &&

@@ -25,7 +25,8 @@ static bool mayBeNegative(AffineExpr expr) {
     return isa<AffineSymbolExpr>(expr);
   if (expr.getKind() == AffineExprKind::Mod)
     return false;
-  return mayBeNegative(binary.getLHS()) || (expr.getKind() != AffineExprKind::FloorDiv && mayBeNegative(binary.getRHS()));
+  return mayBeNegative(binary.getLHS()) ||
+         (expr.getKind() != AffineExprKind::FloorDiv && mayBeNegative(binary.getRHS()));
 }
 
 static Int expandBinary(AffineBinaryOpExpr expr, function_ref<Int(AffineExpr)> operand) {

@@ -53,7 +53,7 @@ void emitWalk(Kernel &kernel) {
     }
     evaluator.run(before);
     sweep(cursor, evaluator, during);
-    for (auto reduce : llvm::make_filter_range(during, llvm::IsaPred<plan::ReduceOp>))
+    for (Operation *reduce : llvm::make_filter_range(during, llvm::IsaPred<plan::ReduceOp>))
       evaluator.finishWalk(cast<plan::ReduceOp>(reduce));
     evaluator.run(after);
   }

@@ -151,7 +151,8 @@ static LogicalResult removeUnitScan(ScanOp scan, PatternRewriter &rewriter) {
   return success();
 }
 
-/// A named reduction starts from its identity, which shows in an empty one and in the sign of a zero.
+/// A named reduction starts from its identity, which shows in an empty one and in the sign of a
+/// zero.
 static LogicalResult nameReduction(ReduceOp reduce, PatternRewriter &rewriter) {
   if (reduce.getInit().empty() || isa<FloatType>(getElementTypeOrSelf(reduce.getResult(0))))
     return failure();
