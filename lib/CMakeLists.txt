@@ -3,8 +3,10 @@
 # The runtime side, with no LLVM.
 kernelfuse_library(KernelfuseArtifact Artifact/Artifact.cpp)
 kernelfuse_library(KernelfuseRuntime
+  Runtime/Arguments.cpp
   Runtime/Binding.cpp Runtime/Evaluate.cpp Runtime/Executable.cpp Runtime/Overlap.cpp
-  Runtime/Scratch.cpp Runtime/Tensor.cpp
+  Runtime/Scratch.cpp Runtime/Selection.cpp
+  Runtime/Tensor.cpp
   Runtime/Cuda/Context.cpp Runtime/Cuda/CudaDevice.cpp Runtime/Cuda/Driver.cpp
   LINK KernelfuseArtifact Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(KernelfuseRuntime SYSTEM PRIVATE ${KERNELFUSE_CUDA_ROOT}/include)
@@ -35,8 +37,11 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/Transforms/NormalizeProgram.cpp
   Dialect/Plan/IR/Phases.cpp
   Dialect/Plan/IR/PlanOps.cpp
+  Dialect/Plan/Transforms/BatchRegions.cpp
   Dialect/Plan/Transforms/ChooseVariants.cpp
   Dialect/Plan/Transforms/ContractArithmetic.cpp
+  Dialect/Plan/Transforms/Dependences.cpp
+  Dialect/Plan/Transforms/Members.cpp
   Dialect/Plan/Transforms/Sweeps.cpp
   Dialect/Plan/Transforms/Tiles.cpp
   Dialect/Plan/Transforms/VerifyBudget.cpp
@@ -57,8 +62,10 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/KernelToPlan/Region.cpp
   Conversion/KernelToPlan/Roots.cpp
   Conversion/KernelToPlan/Shapes.cpp
+  Conversion/KernelToPlan/Splits.cpp
   Conversion/PlanToArtifact/HostArithmetic.cpp
   Conversion/PlanToArtifact/PlanToArtifact.cpp
+  Conversion/PlanToBlock/Batch.cpp
   Conversion/PlanToBlock/Collectives.cpp
   Conversion/PlanToBlock/Cursor.cpp
   Conversion/PlanToBlock/Evaluator.cpp

@@ -32,12 +32,22 @@ def KernelFuseOps : Pass<"kernel-fuse-ops", "::mlir::ModuleOp"> {
   let summary = "Fuse each program into as few regions as the parameter budget allows";
   let description = [{
     Turns each public function into a `plan.program` of `plan.fused` regions. A map, a scan of it
-    and a map of the scan become one region, which loads once and stores once. A region that would
-    exceed the budget is split. Each decision is a remark in the category `fusion`.
+    and a map of the scan become one region, which loads once and stores once. A region that would exceed
+    the budget is split, or marked `table` if it cannot be. Each decision is a remark in the category `fusion`.
   }];
   let options = [BudgetOption, ArchOption];
   let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::kernelfuse::plan::PlanDialect",
                            "::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"];
+}
+
+def KernelBatchRegions : Pass<"kernel-batch-regions", "::mlir::ModuleOp"> {
+  let summary = "Let independent regions share launches (internal)";
+  let description = [{
+    Regions with the same body become one `plan.batch`, whose members differ in addresses, strides,
+    sizes and constants. An update of 1,000 tensors is then compiled once. Small elementwise regions
+    of one shape that remain become one region.
+  }];
+  let dependentDialects = [Arith];
 }
 
 def KernelContractArithmetic : Pass<"kernel-contract-arithmetic", "::mlir::ModuleOp"> {

@@ -2,6 +2,8 @@
 
 #include "kernelfuse/Artifact/Artifact.h"
 
+#include "kernelfuse/Support/Limits.h"
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -35,8 +37,7 @@ static bool allBelow(const std::vector<uint32_t> &indices, size_t limit) {
 
 static bool isSound(const Node &node, size_t position, const PlanT &plan) {
   size_t arguments = plan.arguments.size();
-  if (node.opcode() == Opcode::Constant)
-    return true;
+  if (node.opcode() == Opcode::Constant || node.opcode() == Opcode::Member) return true;
   if (node.opcode() == Opcode::Allocation)
     return node.a() < plan.allocations.size();
   if (node.opcode() < Opcode::Allocation) {
@@ -51,6 +52,29 @@ static bool isSound(const Node &node, size_t position, const PlanT &plan) {
   if (node.opcode() <= Opcode::ZeroExtend && (node.immediate() < 1 || node.immediate() > 64))
     return false;
   return node.opcode() <= Opcode::MAX && std::max({node.a(), node.b(), node.c()}) < position;
+}
+
+static bool isSound(const LaunchT &launch, const StepT &step, const PlanT &plan) {
+  if (launch.kernel >= plan.kernels.size()) return false;
+  const KernelT &kernel = *plan.kernels[launch.kernel];
+  size_t nodes = plan.nodes.size();
+  return launch.grid < nodes && std::max(kernel.table_members, 1U) == step.members &&
+         launch.values.size() + (kernel.table_members > 0) == kernel.parameters.size() &&
+         allBelow(launch.values, nodes) && allBelow(launch.row, nodes) &&
+         allBelow(launch.allocations, plan.allocations.size());
+}
+
+static bool isSound(const StepT &step, const PlanT &plan) {
+  size_t nodes = plan.nodes.size(), allocations = plan.allocations.size();
+  if (step.members == 0 || step.members > maxOperations || step.end_node > nodes) return false;
+  bool sound = allBelow(step.member_values, nodes) && allBelow(step.allocations, allocations);
+  for (uint32_t i = step.first_node; i < step.end_node; ++i)
+    sound &= plan.nodes[i].opcode() != Opcode::Member || plan.nodes[i].a() < step.member_values.size() / step.members;
+  for (const auto &variant : step.variants) {
+    sound &= variant->guard < nodes && allBelow(variant->member_allocations, allocations);
+    for (const auto &launch : variant->launches) sound &= isSound(*launch, step, plan);
+  }
+  return sound;
 }
 
 /// Whether every index in the plan is in range.
@@ -69,15 +93,8 @@ static bool isSound(const PlanT &plan) {
   for (const auto &allocation : plan.allocations)
     sound &= allocation->bytes < nodes;
   for (const auto &step : plan.steps)
-    for (const auto &variant : step->variants) {
-      sound &= variant->guard < nodes;
-      for (const auto &launch : variant->launches)
-        sound &= launch->kernel < plan.kernels.size() && launch->grid < nodes &&
-                 launch->values.size() == plan.kernels[launch->kernel]->parameters.size() &&
-                 allBelow(launch->values, nodes) &&
-                 allBelow(launch->allocations, plan.allocations.size());
-    }
-  return sound;
+    sound &= isSound(*step, plan);
+return sound;
 }
 
 bool looksLikeArtifact(std::string_view bytes) { return bytes.starts_with(magic.substr(0, 4)); }

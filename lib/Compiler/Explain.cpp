@@ -24,14 +24,20 @@ static std::string describeLines(Location loc) {
       files[place.getFilename()].insert(place.getLine());
     return WalkResult::advance();
   });
+  constexpr int maxRanges = 16;
   SmallVector<std::string> parts;
   for (const auto &[file, lines] : files) {
     std::string &text = parts.emplace_back(file);
-    for (unsigned line : lines) {
-      if (!lines.contains(line - 1))
-        text += (line == *lines.begin() ? ":" : ",") + std::to_string(line);
-      else if (!lines.contains(line + 1))
-        text += "-" + std::to_string(line);
+    int ranges = 0;
+    for (auto [number, line] : llvm::enumerate(lines)) {
+      bool starts = !lines.contains(line - 1);
+      ranges += starts;
+      if (ranges > maxRanges) {
+        text += concatenate(" and ", lines.size() - number, " more lines");
+        break;
+      }
+      if (starts) text += (number == 0 ? ":" : ",") + std::to_string(line);
+      else if (!lines.contains(line + 1)) text += "-" + std::to_string(line);
     }
   }
   return llvm::join(parts, " ");
@@ -110,16 +116,19 @@ static std::string describeLaunch(plan::LaunchOp launch, const SymbolTable &symb
       launch.getKernel().str(), ": ", plan::getName(launch.getSchedule()), " over [",
       llvm::join(sizes, ", "), "], ", tile.getVector() ? "packed" : "any strides", ", tiles of ",
       tile.getLines(), " x ", tile.getLength(), "; ", describeTraffic(fused), "; ",
-      ParameterLayout(launch.getParameters().getTypes()).getBytes(), " parameter bytes");
+      ParameterLayout(launch.getKernelParameterTypes()).getBytes(), " parameter bytes", launch.getRow().empty() ? "" : concatenate(", and ", launch.getRow().size(), " values in a table"));
 }
 
 std::string explainPlan(plan::ProgramOp program, const SymbolTable &symbols) {
-  auto steps = llvm::to_vector(program.getOps<plan::StepOp>());
+  SmallVector<plan::StepOp> steps;
+  program.walk([&](plan::StepOp step) { steps.push_back(step); });
   std::string text =
       concatenate("'", program.getName().str(), "' runs in ", steps.size(),
                   " step(s). Each takes the first variant that suits what is bound.\n");
   for (auto [number, step] : llvm::enumerate(steps)) {
     text += concatenate("step ", number, " fuses ", describeLines(step.getLoc()), "\n");
+    if (auto batch = dyn_cast<plan::BatchOp>(step->getParentOp()))
+      text += concatenate("  a batch of ", batch.getMembers(), " members, which share the launches of a variant; bytes are for each member\n");
     if (auto reason = step->getAttrOfType<StringAttr>(plan::reasonAttrName))
       text += concatenate("  not fused with an earlier step: ", reason.str(), "\n");
     for (plan::VariantOp variant : step.getOps<plan::VariantOp>())

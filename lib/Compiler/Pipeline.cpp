@@ -49,6 +49,7 @@ bool verifiesEachPass() { return std::getenv("KERNELFUSE_VERIFY_EACH") != nullpt
 void addPlanningPasses(OpPassManager &passes, const KernelFuseOpsOptions &target,
                        const KernelChooseVariantsOptions &tiles) {
   passes.addPass(createKernelFuseOps(target));
+  passes.addPass(createKernelBatchRegions());
   passes.addPass(createCSEPass());
   passes.addPass(createKernelContractArithmetic());
   passes.addPass(createKernelChooseVariants(tiles));

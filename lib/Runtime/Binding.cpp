@@ -2,13 +2,12 @@
 
 #include "kernelfuse/Runtime/Binding.h"
 
-#include "Evaluate.h"
-#include "Scratch.h"
+#include "Arguments.h"
 #include "kernelfuse/Runtime/Overlap.h"
 
 #include <algorithm>
 #include <cstring>
-#include <limits>
+
 
 namespace kernelfuse {
 
@@ -16,6 +15,7 @@ namespace {
 /// All that a run needs to stay alive.
 struct Run {
   Scratch scratch;
+  Memory tables;
   std::vector<Launch> launches;
 };
 } // namespace
@@ -25,7 +25,7 @@ struct Binding::State {
   /// The arguments, then the results. Scalars point into `scalars`.
   std::vector<Tensor> operands;
   std::vector<int64_t> scalars;
-  std::vector<const format::LaunchT *> chosen;
+  Selection selection;
   /// The chosen launches, without their values.
   std::vector<Launch> launches;
   ScratchLayout layout;
@@ -58,27 +58,16 @@ static Status checkResults(const format::PlanT &plan, std::span<const Tensor> re
 
 Status Binding::State::chooseLaunches() {
   const format::PlanT &plan = executable->getPlan();
-  std::vector<int64_t> values = evaluate(plan, operands);
-  for (const auto &step : plan.steps) {
-    auto variant = std::ranges::find_if(
-        step->variants, [&](const auto &candidate) { return values[candidate->guard] != 0; });
-    if (variant == step->variants.end())
-      return invalidInput("the plan of '", plan.name,
-                          "' has no variant that fits; compile it again");
-    for (const auto &launch : (*variant)->launches) {
-      const format::KernelT &description = *plan.kernels[launch->kernel];
-      int64_t grid = values[launch->grid];
-      if (grid < 0 || grid > std::numeric_limits<int32_t>::max())
-        return invalidInput("kernel '", description.name, "' would need ", grid,
-                            " blocks, and a grid holds 2^31 - 1; use smaller sizes");
-      if (grid == 0)
-        continue;
-      KERNELFUSE_LET(kernel, executable->getKernel(launch->kernel));
-      chosen.push_back(launch.get());
-      launches.push_back({kernel, &description, static_cast<uint32_t>(grid), {}});
+  KERNELFUSE_LET(selected, selectVariants(plan, operands));
+  selection = std::move(selected);
+  for (const Cohort &cohort : selection.cohorts)
+    for (size_t i = 0; i < cohort.grids.size(); ++i) {
+      if (cohort.grids[i] == 0) continue;
+      uint32_t index = cohort.variant->launches[i]->kernel;
+      KERNELFUSE_LET(kernel, executable->getKernel(index));
+      launches.push_back({kernel, plan.kernels[index].get(), static_cast<uint32_t>(cohort.grids[i]), {}});
     }
-  }
-  KERNELFUSE_LET(laidOut, layOutScratch(plan, chosen, values));
+  KERNELFUSE_LET(laidOut, layOutScratch(plan, selection));
   layout = std::move(laidOut);
   return {};
 }
@@ -86,12 +75,9 @@ Status Binding::State::chooseLaunches() {
 Result<std::shared_ptr<Run>> Binding::State::createRun() const {
   const format::PlanT &plan = executable->getPlan();
   KERNELFUSE_LET(scratch, allocateScratch(executable->getDevice(), plan, layout));
-  std::vector<int64_t> values = evaluate(plan, operands, scratch.addresses);
-  auto created = std::make_shared<Run>(Run{std::move(scratch), launches});
-  for (size_t i = 0; i < chosen.size(); ++i)
-    for (uint32_t node : chosen[i]->values)
-      created->launches[i].values.push_back(values[node]);
-  return created;
+  std::vector<Launch> filled = launches;
+  KERNELFUSE_LET(tables, passArguments(executable->getDevice(), plan, selection, operands, scratch, filled));
+  return std::make_shared<Run>(Run{std::move(scratch), tables, std::move(filled)});
 }
 
 Result<Binding> Binding::create(std::shared_ptr<const Executable> executable,
@@ -157,7 +143,7 @@ std::vector<LaunchSummary> Binding::getLaunches() const {
 }
 
 int64_t Binding::getScratchBytes() const {
-  return state->layout.temporaryBytes + state->layout.lastingBytes;
+  return state->layout.temporaryBytes + state->layout.lastingBytes + getTableBytes(state->executable->getPlan(), state->selection);
 }
 
 } // namespace kernelfuse

@@ -78,21 +78,30 @@ static uint64_t compute(const format::Node &node, std::span<const int64_t> value
   }
 }
 
+static int64_t evaluateNode(const format::Node &node, std::span<const Tensor> operands,
+                            std::span<const int64_t> allocations, std::span<const int64_t> values) {
+  if (node.opcode() == Opcode::Constant) return node.immediate();
+  if (node.opcode() < Opcode::Allocation) return node.a() < operands.size() ? query(node, operands[node.a()]) : 0;
+  if (node.opcode() == Opcode::Allocation) return node.a() < allocations.size() ? allocations[node.a()] : 0;
+  return node.opcode() == Opcode::Member ? 0 : static_cast<int64_t>(compute(node, values));
+}
+
 std::vector<int64_t> evaluate(const format::PlanT &plan, std::span<const Tensor> operands,
                               std::span<const int64_t> allocations) {
-  std::vector<int64_t> values;
-  values.reserve(plan.nodes.size());
-  for (const format::Node &node : plan.nodes) {
-    if (node.opcode() == Opcode::Constant)
-      values.push_back(node.immediate());
-    else if (node.opcode() < Opcode::Allocation)
-      values.push_back(node.a() < operands.size() ? query(node, operands[node.a()]) : 0);
-    else if (node.opcode() == Opcode::Allocation)
-      values.push_back(node.a() < allocations.size() ? allocations[node.a()] : 0);
-    else
-      values.push_back(static_cast<int64_t>(compute(node, values)));
-  }
+  std::vector<int64_t> values(plan.nodes.size());
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = evaluateNode(plan.nodes[i], operands, allocations, values);
   return values;
+}
+
+void evaluateMember(const format::PlanT &plan, const format::StepT &step, uint32_t member,
+                    std::span<const int64_t> allocations, std::span<int64_t> values) {
+  size_t first = step.member_values.size() / step.members * member;
+  for (uint32_t i = step.first_node; i < step.end_node; ++i) {
+    const format::Node &node = plan.nodes[i];
+    values[i] = node.opcode() == Opcode::Member ? values[step.member_values[first + node.a()]]
+                                                : evaluateNode(node, {}, allocations, values);
+  }
 }
 
 } // namespace kernelfuse

@@ -10,4 +10,8 @@ namespace kernelfuse {
 std::vector<int64_t> evaluate(const format::PlanT &plan, std::span<const Tensor> operands,
                               std::span<const int64_t> allocations = {});
 
+/// Updates the step's own nodes for one of its members.
+void evaluateMember(const format::PlanT &plan, const format::StepT &step, uint32_t member,
+                    std::span<const int64_t> allocations, std::span<int64_t> values);
+
 } // namespace kernelfuse

@@ -8,8 +8,7 @@ namespace kernelfuse {
 
 using format::AllocationKind;
 
-static constexpr int64_t alignment = 256;
-static constexpr int64_t maxScratchBytes = int64_t{1} << 52;
+
 
 namespace {
 /// Hands out the smallest free range that fits, or else a new one at the end.
@@ -37,36 +36,38 @@ private:
 };
 } // namespace
 
-Result<ScratchLayout> layOutScratch(const format::PlanT &plan,
-                                    std::span<const format::LaunchT *const> launches,
-                                    std::span<const int64_t> values) {
-  std::vector<const format::LaunchT *> lastUse(plan.allocations.size());
-  for (const format::LaunchT *launch : launches)
-    for (uint32_t index : launch->allocations)
-      lastUse[index] = launch;
-  auto getBytes = [&](uint32_t index) {
-    return (values[plan.allocations[index]->bytes] + alignment - 1) / alignment * alignment;
-  };
-  auto isTemporary = [&](uint32_t index) {
-    return plan.allocations[index]->kind == AllocationKind::Temporary;
-  };
+/// The allocations that each launch uses. Those of a batch's members last from before its first
+/// launch until after its last.
+static std::vector<std::span<const uint32_t>> getUses(const Selection &selection) {
+  std::vector<std::span<const uint32_t>> uses;
+  for (const Cohort &cohort : selection.cohorts) {
+    uses.emplace_back(cohort.step->allocations);
+    for (size_t i = 0; i < cohort.grids.size(); ++i)
+      if (cohort.grids[i] > 0) uses.emplace_back(cohort.variant->launches[i]->allocations);
+    uses.emplace_back(cohort.step->allocations);
+  }
+  return uses;
+}
+
+Result<ScratchLayout> layOutScratch(const format::PlanT &plan, const Selection &selection) {
+  std::vector<std::span<const uint32_t>> uses = getUses(selection);
+  std::vector<size_t> lastUse(plan.allocations.size());
+  for (size_t use = 0; use < uses.size(); ++use)
+    for (uint32_t index : uses[use]) lastUse[index] = use;
+  auto isTemporary = [&](uint32_t index) { return plan.allocations[index]->kind == AllocationKind::Temporary; };
 
   std::vector<int64_t> offsets(plan.allocations.size(), -1);
   Arena temporaries, lasting;
-  for (const format::LaunchT *launch : launches) {
-    for (uint32_t index : launch->allocations) {
-      if (offsets[index] >= 0)
-        continue;
+  for (size_t use = 0; use < uses.size(); ++use) {
+    for (uint32_t index : uses[use]) {
+      if (offsets[index] >= 0) continue;
       Arena &arena = isTemporary(index) ? temporaries : lasting;
-      int64_t bytes = values[plan.allocations[index]->bytes];
-      if (bytes < 0 || bytes > maxScratchBytes - arena.getBytes())
-        return makeError(StatusCode::OutOfMemory, "'", plan.name,
-                         "' needs more scratch memory than any device has; use smaller sizes");
-      offsets[index] = arena.take(getBytes(index));
+      if (selection.bytes[index] > maxScratchBytes - arena.getBytes())
+        return makeError(StatusCode::OutOfMemory, "'", plan.name, "' needs more scratch memory than any device has; use smaller sizes");
+      offsets[index] = arena.take(selection.bytes[index]);
     }
-    for (uint32_t index : launch->allocations)
-      if (lastUse[index] == launch && isTemporary(index))
-        temporaries.give(offsets[index], getBytes(index));
+    for (uint32_t index : uses[use])
+      if (lastUse[index] == use && isTemporary(index)) temporaries.give(offsets[index], selection.bytes[index]);
   }
   return ScratchLayout{std::move(offsets), temporaries.getBytes(), lasting.getBytes()};
 }

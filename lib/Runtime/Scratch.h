@@ -1,6 +1,7 @@
 // Lays out the temporaries, look-back state and constants of a sequence of launches.
 #pragma once
 
+#include "Selection.h"
 #include "kernelfuse/Runtime/Device.h"
 
 namespace kernelfuse {
@@ -15,8 +16,7 @@ struct ScratchLayout {
 
 /// Temporaries whose lifetimes do not meet may share bytes.
 Result<ScratchLayout> layOutScratch(const format::PlanT &plan,
-                                    std::span<const format::LaunchT *const> launches,
-                                    std::span<const int64_t> values);
+                                    const Selection &selection);
 
 struct Scratch {
   Memory temporaries, lasting;

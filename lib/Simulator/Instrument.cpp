@@ -162,6 +162,19 @@ void Instrumenter::createEntry(Function &kernel) {
   b.CreateRetVoid();
 }
 
+/// Unoptimised host code may give every value a place on the stack.
+static size_t getStackBytes(const Module &module) {
+  constexpr size_t forCalls = 128 << 10, pageBytes = 4096;
+  size_t bytes = forCalls;
+  for (const Function &function : module)
+    for (const Instruction &instruction : instructions(function)) {
+      bytes += vectorBytes;
+      if (const auto *variable = dyn_cast<AllocaInst>(&instruction))
+        bytes += variable->getAllocationSize(module.getDataLayout()).value_or(TypeSize::getFixed(forCalls));
+    }
+  return alignTo(bytes, pageBytes);
+}
+
 Result<std::shared_ptr<SimulatedKernel>> instrument(const KernelImage &image) {
   auto context = std::make_unique<LLVMContext>();
   SMDiagnostic error;
@@ -178,6 +191,7 @@ Result<std::shared_ptr<SimulatedKernel>> instrument(const KernelImage &image) {
     for (Instruction &instruction : make_early_inc_range(instructions(each)))
       instrumenter.instrument(instruction);
   instrumenter.createEntry(*function);
+  kernel->stackBytes = getStackBytes(*module);
 
   KERNELFUSE_LET(code, HostJit::create(std::move(context), std::move(module),
                                        std::move(instrumenter.symbols)));

@@ -11,6 +11,8 @@ struct SimulatedKernel final : Kernel {
   std::unique_ptr<HostJit> code;
   Entry entry = nullptr;
   size_t sharedBytes = 0;
+  /// For each thread.
+  size_t stackBytes = 0;
 };
 
 Result<std::shared_ptr<SimulatedKernel>> instrument(const KernelImage &image);

@@ -18,7 +18,7 @@ namespace kernelfuse::simulator {
 // Boost's own fiber unwinds its stack when it is dropped, which generated code cannot do.
 namespace context = boost::context::detail;
 
-static constexpr size_t stackBytes = 256 << 10;
+
 static constexpr uint32_t maxResidentThreads = 4096;
 /// A warp that has polled this often since anything was posted runs only if no other can.
 static constexpr int pollsUntilIdle = 4;
@@ -147,7 +147,7 @@ void Scheduler::touch(uintptr_t address, uint32_t bytes, uint32_t alignment, Tou
 }
 
 Status Scheduler::createBlock(Block &block) const {
-  size_t bytes = stackBytes * grid.threads;
+  size_t bytes = grid.stackBytes * grid.threads;
   void *stacks = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (stacks == MAP_FAILED)
@@ -175,9 +175,9 @@ void Scheduler::start(Block &block) {
   poison(block.shared.data(), grid.sharedBytes);
   for (size_t i = 0; i < block.threads.size(); ++i) {
     // Staggered, so that the tops of the stacks fall in different sets of the host's cache.
-    size_t size = stackBytes - i % warpLanes * 128;
+    size_t size = grid.stackBytes - i % warpLanes * 128;
     block.threads[i] = {context::make_fcontext(
-        static_cast<char *>(block.stacks.get()) + i * stackBytes + size, size, runThread)};
+        static_cast<char *>(block.stacks.get()) + i * grid.stackBytes + size, size, runThread)};
   }
   for (Warp &each : block.warps)
     each = {&block, each.lanes};

@@ -13,7 +13,7 @@ struct Grid {
   Entry entry;
   const int64_t *values;
   uint32_t blocks, threads;
-  size_t sharedBytes;
+  size_t sharedBytes, stackBytes;
 };
 
 Status runGrid(const Grid &grid, const Heap &heap, std::mt19937_64 &random);

@@ -43,7 +43,7 @@ public:
     for (const Launch &launch : launches) {
       const auto &kernel = static_cast<const SimulatedKernel &>(*launch.kernel);
       KERNELFUSE_TRY(runGrid({launch.description->name, kernel.entry, launch.values.data(),
-                              launch.grid, launch.description->threads, kernel.sharedBytes},
+                              launch.grid, launch.description->threads, kernel.sharedBytes, kernel.stackBytes},
                              *heap, random));
     }
     return {};

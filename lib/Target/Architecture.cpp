@@ -8,15 +8,17 @@
 
 namespace kernelfuse {
 
-static constexpr std::array<Architecture, 10> architectures{{
+static constexpr std::array<Architecture, 12> architectures{{
     {75, 63, 72, 1024, false},
     {80, 70, 108, 2048, false},
     {86, 71, 84, 1536, false},
     {87, 74, 16, 1536, false},
+    {88, 90, 12, 1536, false},
     {89, 78, 142, 1536, false},
     {90, 80, 132, 2048, true},
     {100, 86, 148, 2048, true},
     {103, 88, 160, 2048, true},
+    {110, 90, 20, 1536, true},
     {120, 87, 170, 1536, true},
     {121, 88, 48, 1536, true},
 }};

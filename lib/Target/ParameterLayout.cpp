@@ -15,10 +15,10 @@ int64_t getByteSize(Type scalar) {
       llvm::PowerOf2Ceil(llvm::divideCeil(scalar.getIntOrFloatBitWidth(), 8)));
 }
 
-std::string describeExcess(StringRef what, int64_t bytes, int64_t budget) {
-  return concatenate(what.str(), " needs ", bytes, " bytes of parameters, and the budget allows ",
-                     budget, "; ", bytes <= maxParameterBytes ? "raise --param-budget, or " : "",
-                     "give it fewer operands");
+std::string describeExcess(StringRef what, int64_t bytes, int64_t budget, StringRef remedy) {
+  if (remedy.empty() && bytes > maxParameterBytes) remedy = "pass its operands through memory";
+  return concatenate(what.str(), " needs ", bytes, " bytes of parameters, and the budget allows ", budget, "; ",
+                     remedy.empty() ? concatenate("raise --param-budget to ", bytes) : remedy.str());
 }
 
 ParameterLayout::ParameterLayout(TypeRange scalars) {

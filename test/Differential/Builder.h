@@ -37,10 +37,14 @@ public:
   void addBroadcast(const Value &x);
 
   Value addFirstArgument();
+  /// An argument of the same rank and type, with sizes up to twice as large.
+  Value addResized(Value like);
   GeneratedProgram finish();
 
   /// Integer tensors, which later ops may use.
   Values pool;
+  /// What is returned in any case.
+  Values results;
 
 private:
   /// A combiner's name or body, and the operands that it takes.
@@ -74,7 +78,7 @@ private:
   Random &random;
   int64_t maxElements;
   std::string body;
-  Values arguments, floats;
+  Values arguments;
   int nextName = 0;
 };
 

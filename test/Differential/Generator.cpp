@@ -61,6 +61,15 @@ Value Builder::addFirstArgument() {
   return addArgument(x, chooseInteger());
 }
 
+Value Builder::addResized(Value like) {
+  for (size_t d = 0; d < like.shape.size(); ++d) {
+    int64_t &size = like.shape[d];
+    size = random.among<int64_t>({size, size, size / 2, 1 + random.below(size + 1), 1, d == 0 ? 2 * size : size});
+    like.stated[d] = like.stated[d] < 0 ? -1 : size;
+  }
+  return addArgument(like, like.element);
+}
+
 static bool broadcastsTo(const Value &x, const Value &like) {
   if (x.shape.size() > like.shape.size())
     return false;
@@ -97,8 +106,7 @@ Value Builder::findPartner(const Value &like, std::optional<ElementType> element
 }
 
 GeneratedProgram Builder::finish() {
-  Values results = floats;
-  results.push_back(pool.back());
+  
   for (int64_t extra = random.below(3); extra > 0; --extra)
     results.push_back(pool[random.below(std::ssize(pool))]);
 
@@ -119,9 +127,7 @@ GeneratedProgram Builder::finish() {
   return program;
 }
 
-GeneratedProgram generateProgram(Random &random, int64_t maxElements) {
-  Builder builder(random, maxElements);
-  builder.pool.push_back(builder.addFirstArgument());
+static void addOps(Builder &builder, Random &random) {
   bool hasViews = random.oneIn(2);
   for (int64_t ops = 1 + random.below(7); ops > 0; --ops) {
     Value x = random.oneIn(4) ? builder.pool[random.below(std::ssize(builder.pool))]
@@ -135,6 +141,21 @@ GeneratedProgram generateProgram(Random &random, int64_t maxElements) {
                           &Builder::addReshape, &Builder::addPad, &Builder::addConcat,
                           &Builder::addTranspose, &Builder::addBroadcast});
     (builder.*add)(x);
+  }
+  builder.results.push_back(builder.pool.back());
+}
+
+GeneratedProgram generateProgram(Random &random, int64_t maxElements) {
+  Builder builder(random, maxElements);
+  Values firsts{builder.addFirstArgument()};
+  for (int64_t copies = random.among({0, 0, 0, 0, 0, 1, 2, 4}); copies > 0; --copies)
+    firsts.push_back(builder.addResized(firsts.front()));
+  // The same draws give mostly the same ops, and so batches.
+  const Random start = random;
+  for (const Value &first : firsts) {
+    random = start;
+    builder.pool = {first};
+    addOps(builder, random);
   }
   return builder.finish();
 }

@@ -108,24 +108,17 @@ static void spread(const char *&packed, char *to, const Tensor &view, size_t d =
 
 Result<Program> Trial::compile(const File &source, const Device &device) {
   KERNELFUSE_LET(arch, getArchitectureName(device));
-  CompileOptions options{{}, arch, random.among({0, 0, 0, 96, 160, 320}), {}, {}};
+  CompileOptions options{{}, arch, random.among({0, 0, 0, 0, 8, 40, 96, 160, 320}), {}, {}};
   if (!random.oneIn(4))
     options.tiles = {random.among({32, 32, 64, 128}), random.among({1, 2, 4, 4, 8, 16}),
                      random.among({0, 2048}), random.among({0, 0, 1, 64})};
-  Result<Program> program = Program::compile(source, options);
-  // A small budget may be too small for one op alone, and nothing else may be refused.
-  if (!program.ok() && options.parameterBudget > 0 &&
-      program.getStatus().getMessage().find("the budget allows") != std::string::npos) {
-    options.parameterBudget = 0;
-    program = Program::compile(source, options);
-  }
   description += concatenate(
       "// ",
       options.parameterBudget > 0 ? concatenate("--param-budget ", options.parameterBudget) : "",
       " --tile-threads ", options.tiles.threads, " --tile-elements ", options.tiles.elements,
       " --prefetch-bytes ", options.tiles.prefetchBytes, " --busy-threads ",
       options.tiles.busyThreads, "\n");
-  return program;
+  return Program::compile(source, options);
 }
 
 Status Trial::run() {

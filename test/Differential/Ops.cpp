@@ -49,7 +49,7 @@ void Builder::keep(const Values &results) {
                          ? apply(result, ElementType::I8, "%r = arith.extui %a : i1 to i8\n")
                          : result);
     } else if (random.oneIn(2)) {
-      floats.push_back(result);
+      this->results.push_back(result);
     } else {
       ElementType same = std::array{ElementType::I16, ElementType::I32,
                                     ElementType::I64}[getByteSize(result.element) / 4];

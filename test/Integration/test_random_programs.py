@@ -20,7 +20,7 @@ def compare(device, first, count, *flags, **options):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert f"{count} of {count} programs agree" in done.stdout
-    for schedule in ("pointwise", "row", "walk", "look-back"):
+    for schedule in ("pointwise", "row", "walk", "look-back", "batch"):
         assert schedule in done.stdout
 
 

@@ -115,18 +115,28 @@ Result<std::vector<OwnedTensor>> Runner::runOnDevice(std::span<const Tensor> arg
     return {};
   };
   std::vector<Tensor> inputs(arguments.begin(), arguments.end()), outputs;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (plan.arguments[i]->scalar)
-      continue;
-    KERNELFUSE_TRY(allocate(inputs[i]));
-    KERNELFUSE_TRY(device->upload(inputs[i].data, arguments[i].data, getBytes(inputs[i])));
-  }
   std::vector<OwnedTensor> results;
   for (size_t i = 0; i < shapes.size(); ++i) {
     KERNELFUSE_LET(result, allocateOnHost(plan.results[i]->type, shapes[i]));
     results.push_back(result);
-    KERNELFUSE_TRY(allocate(outputs.emplace_back(result.view)));
+    outputs.emplace_back(result.view).data = nullptr;
   }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (plan.arguments[i]->scalar) continue;
+    KERNELFUSE_TRY(allocate(inputs[i]));
+    // A result that may be in place is, if it has its argument's layout.
+    if (size_t result = plan.arguments[i]->alias; result < outputs.size() && outputs[result].shape == inputs[i].shape &&
+        outputs[result].strides == inputs[i].strides)
+      outputs[result] = inputs[i];
+  }
+  for (Tensor &output : outputs)
+    if (!output.data) KERNELFUSE_TRY(allocate(output));
+  auto upload = [&]() -> Status {
+    for (size_t i = 0; i < inputs.size(); ++i)
+      if (!plan.arguments[i]->scalar)
+        KERNELFUSE_TRY(device->upload(inputs[i].data, arguments[i].data, getBytes(inputs[i])));
+    return {};
+  };
 
   // Binding compiles the variants that it chooses.
   KERNELFUSE_LET(binding, measure<std::milli>(report.compileMilliseconds, [&] {
@@ -136,8 +146,11 @@ Result<std::vector<OwnedTensor>> Runner::runOnDevice(std::span<const Tensor> arg
     Status launched = binding.launch();
     return launched.ok() ? device->synchronize(nullptr) : launched;
   };
-  if (warm && report.device == DeviceKind::Cuda)
+  if (warm && report.device == DeviceKind::Cuda) {
+    KERNELFUSE_TRY(upload());
     KERNELFUSE_TRY(replay());
+  }
+  KERNELFUSE_TRY(upload());
   KERNELFUSE_TRY(measure<std::micro>(report.runMicroseconds, replay));
   report.launches = binding.getLaunches();
   report.scratchBytes = binding.getScratchBytes();

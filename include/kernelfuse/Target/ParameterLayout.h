@@ -9,8 +9,9 @@ namespace kernelfuse {
 /// The bytes of a scalar in memory or as a parameter. i1 takes one, and index eight.
 int64_t getByteSize(mlir::Type scalar);
 
-/// The error for `what`, a kernel, whose parameters take more than the budget.
-std::string describeExcess(llvm::StringRef what, int64_t bytes, int64_t budget);
+/// The error for `what`, a kernel, whose parameters take more than the budget. The default
+/// remedy is for a budget that is the target's, or the user's.
+std::string describeExcess(llvm::StringRef what, int64_t bytes, int64_t budget, llvm::StringRef remedy = "");
 
 class ParameterLayout {
 public:

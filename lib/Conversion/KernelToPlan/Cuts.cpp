@@ -67,7 +67,7 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results) {
   for (Value value : flow.getLiveValues()) {
     Cost cost{1, 0, {}};
     Operation *op = value.getDefiningOp();
-    bool afterCollective = isCollective(op), isTensor = !flow.getSizes(value).empty();
+    bool afterCollective = isCollective(op), isTensor = isa<TensorType>(value.getType()) || Dataflow::isComputed(value);
     for (Value input : getInputValues(value)) {
       afterCollective |= cuts.afterCollective.contains(input);
       const Cost &before = costs[input];
@@ -95,69 +95,6 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results) {
     costs[value] = std::move(cost);
   }
   return cuts;
-}
-
-Values chooseCutsToFit(Dataflow &flow, ArrayRef<Element> elements, int64_t maxViews,
-                       function_ref<bool(Value)> isInMemory) {
-  /// The views that an element needs, sorted, and the ops that no earlier element has claimed.
-  struct Needs {
-    std::shared_ptr<const std::vector<size_t>> views;
-    int64_t ops = 0;
-  };
-  std::vector<Needs> needs(elements.size());
-  DenseMap<Element::Key, size_t> positions;
-  auto asLeaf = [](size_t position) {
-    return Needs{std::make_shared<std::vector<size_t>>(1, position), 0};
-  };
-  auto merge = [&](ArrayRef<size_t> inputs) {
-    Needs all{std::make_shared<std::vector<size_t>>(), 1};
-    for (size_t input : inputs) {
-      const auto &views = needs[input].views;
-      all.ops += needs[input].ops;
-      if (std::ranges::includes(*views, *all.views)) {
-        all.views = views;
-      } else if (!std::ranges::includes(*all.views, *views)) {
-        auto both = std::make_shared<std::vector<size_t>>();
-        std::ranges::set_union(*all.views, *views, std::back_inserter(*both));
-        all.views = std::move(both);
-      }
-    }
-    return all;
-  };
-
-  SetVector<size_t> cut;
-  for (auto [position, element] : llvm::enumerate(elements)) {
-    positions[element.getKey()] = position;
-    bool isArgument = isa<BlockArgument>(element.value) && flow.getInputs(element).empty();
-    if (isArgument || isInMemory(element.value)) {
-      needs[position] = asLeaf(position);
-      continue;
-    }
-    SmallVector<size_t> inputs;
-    for (const Element &input : flow.getInputs(element))
-      if (auto found = positions.find(input.getKey()); found != positions.end())
-        inputs.push_back(found->second);
-    // Cut the neediest input until the rest fits, or only single views are left.
-    for (;;) {
-      needs[position] = merge(inputs);
-      bool tooWide = std::ssize(*needs[position].views) > maxViews;
-      if (!tooWide && needs[position].ops <= maxOpsPerRegion / 2)
-        break;
-      auto weigh = [&](size_t input) {
-        return tooWide ? std::ssize(*needs[input].views) : needs[input].ops;
-      };
-      size_t neediest = *std::ranges::max_element(inputs, {}, weigh);
-      if (weigh(neediest) <= 1)
-        break;
-      cut.insert(neediest);
-      needs[neediest] = asLeaf(neediest);
-    }
-    for (size_t input : inputs)
-      needs[input].ops = 0;
-  }
-  auto ordered = llvm::to_vector(cut);
-  llvm::sort(ordered);
-  return llvm::map_to_vector(ordered, [&](size_t position) { return elements[position].value; });
 }
 
 } // namespace kernelfuse::fusion

@@ -38,7 +38,7 @@ static void dropUnreadStores(Grouping &grouping) {
   }
 }
 
-static void createFused(Region &region, Shapes &shapes, Emitter &host) {
+static void createFused(Region &region, Shapes &shapes, Emitter &host, int64_t budget) {
   SetVector<Location> sources;
   for (Operation &op : *region.body)
     if (!isa<arith::ConstantOp>(op))
@@ -53,12 +53,12 @@ static void createFused(Region &region, Shapes &shapes, Emitter &host) {
   // Without a collective, all elements make up one line.
   if (region.axes.empty())
     region.axes = llvm::to_vector(llvm::seq<int64_t>(std::ssize(region.sizes)));
-  auto fused = plan::FusedOp::create(host, loc, shapes.onHost(region.sizes), region.axes, Value(),
-                                     plan::ScheduleAttr());
+  auto fused = plan::FusedOp::create(host, loc, shapes.onHost(region.sizes), region.axes, /*state=*/Value(), /*block=*/Value(), /*table=*/false, plan::ScheduleAttr());
   if (!region.reason.empty())
     fused->setAttr(plan::reasonAttrName, host.getStringAttr(region.reason));
   Block &body = fused.getRegion().emplaceBlock();
   body.getOperations().splice(body.end(), region.body->getOperations());
+  fused.setTable(region.mayUseTable && plan::getParameterBytes(fused) > budget);
 }
 
 static LogicalResult fuse(func::FuncOp function, CombinerFunctions &combiners, int64_t budget,
@@ -79,7 +79,7 @@ static LogicalResult fuse(func::FuncOp function, CombinerFunctions &combiners, i
       dropUnreadStores(grouping);
       for (Region &region : grouping.regions)
         if (!region.body->empty())
-          createFused(region, shapes, host);
+          createFused(region, shapes, host, budget);
       break;
     }
     // Delaying some results regroups the others. If that goes on, delay all that are in place.

@@ -9,6 +9,8 @@
 
 #include "mlir/IR/TypeUtilities.h"
 
+#include <map>
+
 using namespace mlir;
 
 namespace kernelfuse::fusion {
@@ -16,6 +18,12 @@ namespace kernelfuse::fusion {
 /// A region with collectives holds its tile in registers and their totals in shared memory.
 static constexpr int64_t maxCollectives = 8, maxSharedStateBytes = 128,
                          maxViewsWithCollectives = 32;
+
+/// A budget with no room for two operands and a result cannot be met by splitting.
+static constexpr int64_t leastViews = 3;
+/// One element that is made from the totals of more regions than this joins none of them, so that
+/// they stay alike and can be batched.
+static constexpr size_t maxGatheredRegions = 3;
 
 const Buffer &Grouping::getOperand(unsigned number, Value value) {
   const Buffer *&known = operands[number];
@@ -113,10 +121,11 @@ bool Grouping::fits(const Footprint &footprint, const Region &region, bool isSha
   widths.back() += footprint.collectives > 0;
   if (isShared && (footprint.reduces || footprint.collectives > 1))
     widths.back() += footprint.stateValues + 2 * (std::ssize(region.sizes) - 1);
-  if (int64_t bytes = ParameterLayout::getBytes(widths); bytes > budget)
+  Capacity capacity(region.sizes);
+  if (int64_t bytes = ParameterLayout::getBytes(widths); bytes > budget && !region.mayUseTable)
     reason = concatenate("the kernel would take ", bytes,
                          " bytes of parameters, and the budget is ", budget);
-  else if (footprint.views > maxViewsPerRegion || footprint.ops > maxOpsPerRegion)
+  else if (footprint.views > capacity.views || footprint.ops > capacity.ops)
     reason = "the kernel would be too large to compile quickly";
   else if (isShared && footprint.collectives > 0 &&
            (footprint.collectives > maxCollectives || footprint.views > maxViewsWithCollectives ||
@@ -127,8 +136,7 @@ bool Grouping::fits(const Footprint &footprint, const Region &region, bool isSha
   return false;
 }
 
-bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedding, bool force,
-                       std::string &reason) {
+bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedding, bool force, Refusal &refusal) {
   Region &region = regions[number];
   Draft draft(region, flow, host, root.value.getLoc());
   Elements needed =
@@ -144,17 +152,23 @@ bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedd
     }
     Home home = getHome(element.value);
     if (home.region == number) {
-      reason = "it needs elements that other threads make";
+      refusal.reason = "it needs elements that other threads make";
       return false;
     }
     draft.load(element, *home.buffer);
   }
   auto kept = emitRoot(root, draft, embedding);
   Footprint footprint = draft.measure();
-  if (!force && !fits(footprint, region, /*isShared=*/!region.body->empty(), reason))
+  // One op's results stay together, however many they are, or each part would repeat the op.
+  force |= !root.collective && needed.size() == 1 && region.elements.contains(needed.front().getKey()) &&
+           Dataflow::isComputed(root.value) && root.value.getDefiningOp()->getNumResults() > 1 && region.mayUseTable;
+  if (!force && !fits(footprint, region, /*isShared=*/!region.body->empty(), refusal.reason)) {
+    refusal.full = number;
     return false;
-
-  draft.commit(std::move(footprint));
+  }
+  if (std::exchange(joinedRegion, number) != number) joins.clear();
+  joins.push_back({nextRoot - 1, region.mark(), llvm::to_vector(llvm::make_first_range(kept))});
+  draft.commit(footprint);
   if (root.collective)
     region.axes = embedding.axes;
   for (auto [value, buffer] : kept)
@@ -165,86 +179,118 @@ bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedd
   return true;
 }
 
-bool Grouping::tryExisting(const Root &root, ArrayRef<Element> needed, std::string &reason) {
-  int64_t producer = -1, sibling = -1, last = std::ssize(regions) - 1;
+bool Grouping::tryExisting(const Root &root, ArrayRef<Element> needed, Refusal &refusal) {
+  int64_t producer = -1, sibling = -1;
   Elements leaves;
+  DenseSet<int64_t> producers;
   for (const Element &element : needed) {
-    if (!isInMemory(element.value))
-      continue;
+    if (!isInMemory(element.value)) continue;
     leaves.push_back(element);
     producer = std::max(producer, getHome(element.value).region);
-    sibling = std::max(sibling, lastUsers.lookup_or(element.value, -1));
+    producers.insert(getHome(element.value).region);
+    // Sharing a broadcast saves next to nothing, and would keep like regions from being batched.
+    if (getMovedBytes(element.value, element.indices, root.sizes) > 0)
+      sibling = std::max(sibling, lastUsers.lookup_or(element.value, -1));
   }
-  // What is made in a region can only be had at its own indices, so it decides how dimensions
-  // match.
-  std::ranges::sort(leaves, std::greater(),
-                    [&](const Element &leaf) { return getHome(leaf.value).region; });
+  producers.erase(-1);
+  // What is made in a region can only be had at its own indices, so it decides how dimensions match.
+  std::ranges::sort(leaves, std::greater(), [&](const Element &leaf) { return getHome(leaf.value).region; });
+  bool gathers = producers.size() > maxGatheredRegions && llvm::all_of(root.sizes, isUnit);
 
-  llvm::SmallSetVector<int64_t, 3> candidates;
+  llvm::SmallSetVector<int64_t, 2> candidates;
   candidates.insert_range(std::array{producer, sibling});
-  // Unrelated elementwise work of one shape saves no bytes, but it saves a launch.
-  if (last >= 0 && !root.collective && regions[last].axes.empty())
-    candidates.insert(last);
   for (int64_t number : candidates) {
-    if (number < std::max<int64_t>(producer, 0))
-      continue;
-    std::string refusal;
-    std::optional<Embedding> embedding =
-        embed(root, leaves, regions[number], program.getContext(), refusal);
-    if (embedding && tryJoin(root, number, *embedding, /*force=*/false, refusal))
-      return true;
-    if (reason.empty())
-      reason = refusal;
+    if (number < std::max<int64_t>(producer, 0)) continue;
+    Refusal own{regions[number].closedBecause};
+    if (gathers && !regions[number].axes.empty()) own.reason = "it needs the totals of many kernels";
+    if (own.reason.empty())
+      if (std::optional<Embedding> embedding = embed(root, leaves, regions[number], program.getContext(), own.reason))
+        if (tryJoin(root, number, *embedding, /*force=*/false, own)) return true;
+    if (refusal.reason.empty() || own.full >= 0) refusal = own;
   }
   return false;
+}
+
+bool Grouping::backUp(const Refusal &refusal) {
+  if (refusal.full != joinedRegion || joins.empty()) return false;
+  if (lastReaders.empty()) lastReaders = findLastReaders(flow, roots);
+  Region &region = regions[joinedRegion];
+  SmallVector<Join, 0> ends = joins;
+  ends.push_back({nextRoot - 1, region.mark(), {}});
+
+  // A value crosses each end from its first use here until its last reader.
+  SmallVector<Boundary> boundaries;
+  std::multimap<size_t, int64_t> crossing;
+  int64_t bytes = 0;
+  auto *next = region.firstIndices.begin();
+  for (const Join &end : ends) {
+    for (; next != region.firstIndices.begin() + end.before.firstIndices; ++next) {
+      auto [value, indices] = *next;
+      bool needsStore = homes.lookup(value).region == joinedRegion && !returnedAs.contains(value);
+      bytes += crossing.emplace(lastReaders.lookup(value), getMovedBytes(value, indices, region.sizes) * (needsStore ? 2 : 1))->second;
+    }
+    for (; !crossing.empty() && crossing.begin()->first < end.position; crossing.erase(crossing.begin()))
+      bytes -= crossing.begin()->second;
+    boundaries.push_back({end.before.footprint.ops, bytes});
+  }
+  size_t chosen = chooseBoundary(boundaries);
+  if (chosen == joins.size()) return false;
+
+  for (const Join &join : llvm::drop_begin(joins, chosen))
+    for (Value value : join.kept) homes.erase(value);
+  region.shrinkTo(joins[chosen].before);
+  region.closedBecause = refusal.reason + "; a split here moves the fewest bytes";
+  nextRoot = joins[chosen].position;
+  joins.clear();
+  return true;
+}
+
+/// The views of the root's shape that the budget has room for, each an address and strides.
+int64_t Grouping::countAffordableViews(const Root &root) const {
+  int64_t rank = llvm::count_if(root.sizes, std::not_fn(isUnit));
+  return (budget - 8 * rank) / (8 * (1 + rank));
 }
 
 /// Keeps and places some of what a root needs, so that the rest is smaller.
 bool Grouping::split(const Root &root, ArrayRef<Element> needed) {
   auto inMemory = [&](Value value) { return isInMemory(value); };
-  // A view takes an address and strides. Where that is too hopeful, the limit halves until it cuts.
-  int64_t viewBytes =
-      8 * (1 + std::max<int64_t>(1, llvm::count_if(root.sizes, std::not_fn(isUnit))));
-  int64_t views = std::min(maxViewsPerRegion - 1, budget / viewBytes - 2);
+  Capacity capacity(root.sizes);
+  if (countAffordableViews(root) >= leastViews) capacity.views = std::min(capacity.views, countAffordableViews(root));
+  // One view is the store. Where the rest is too hopeful, the limit halves until it cuts.
   Values cut;
-  for (; views >= 1 && cut.empty(); views /= 2)
-    cut = chooseCutsToFit(flow, needed, views, inMemory);
+  for (--capacity.views; capacity.views > 1 && cut.empty(); capacity.views /= 2)
+    cut = chooseCutsToFit(flow, needed, root.sizes, capacity, inMemory);
   if (cut.empty() && root.collective)
     for (const Element &input : root.getInputs(flow, flow.getIdentity(root.sizes.size())))
-      if (!flow.getInputs(input).empty())
-        cut.push_back(input.value);
-  if (cut.empty())
-    cut = chooseCutsToFit(flow, needed, 1, inMemory);
+      if (!flow.getInputs(input).empty()) cut.push_back(input.value);
+
   bool placed = false;
   for (Value value : cut)
     if (!isInMemory(value)) {
-      place(Root::forKept(flow, {}, value));
+      place(Root::forKept(flow, {}, value), /*isInOrder=*/false);
       placed = true;
     }
+  joins.clear();
   return placed;
 }
 
-void Grouping::place(const Root &root) {
+void Grouping::place(const Root &root, bool isInOrder) {
   host.setLoc(root.value.getLoc());
   for (;;) {
-    Elements needed =
-        flow.collect(root.getInputs(flow, flow.getIdentity(root.sizes.size())),
-                     [&](const Element &element) { return isInMemory(element.value); });
-    std::string reason, tooLarge;
-    if (tryExisting(root, needed, reason))
-      return;
+    Elements needed = flow.collect(root.getInputs(flow, flow.getIdentity(root.sizes.size())),
+                                   [&](const Element &element) { return isInMemory(element.value); });
+    Refusal refusal, alone;
+    if (tryExisting(root, needed, refusal) || (isInOrder && backUp(refusal))) return;
     auto tryAlone = [&](bool force) {
       Region &region = regions.emplace_back();
-      region.reason = reason;
-      if (tryJoin(root, std::ssize(regions) - 1, embedInNew(root, region, program.getContext()),
-                  force, tooLarge))
+      region.reason = refusal.reason;
+      region.mayUseTable = force || countAffordableViews(root) < leastViews;
+      if (tryJoin(root, std::ssize(regions) - 1, embedInNew(root, region, program.getContext()), force, alone))
         return true;
       regions.pop_back();
       return false;
     };
-    if (tryAlone(/*force=*/false))
-      return;
-    // What cannot be split is left for kernel-verify-budget to judge.
+    if (tryAlone(/*force=*/false)) return;
     if (!split(root, needed)) {
       tryAlone(/*force=*/true);
       return;
@@ -256,6 +302,7 @@ void Grouping::writeDelayed(unsigned result) {
   Root root{results[result], nullptr, {}, {}, flow.getSizes(results[result]), {}, result};
   Region &region = regions.emplace_back();
   region.reason = "it overwrites an argument that other threads or later kernels read";
+  region.mayUseTable = true;
   Exprs indices = embedInNew(root, region, program.getContext()).indices;
   Draft draft(region, flow, host, root.value.getLoc());
   Element element = flow.at(root.value, indices);
@@ -280,10 +327,11 @@ Grouping::Grouping(func::FuncOp program, Dataflow &flow, Emitter &host,
       copies.push_back(Root::forCopy(flow, cuts, value, number));
   }
   for (Value value : flow.getLiveValues())
-    if (cuts.kept.contains(value) && !isInMemory(value))
-      place(Root::forKept(flow, cuts, value));
-  for (const Root &copy : copies)
-    place(copy);
+    if (cuts.kept.contains(value)) roots.push_back(Root::forKept(flow, cuts, value));
+  roots.append(copies);
+  orderByRelation(flow, roots);
+  while (nextRoot < roots.size())
+    if (const Root &root = roots[nextRoot++]; root.copyTo || !isInMemory(root.value)) place(root, /*isInOrder=*/true);
   for (unsigned number = 0; number < results.size(); ++number)
     if (delayed.contains(number))
       writeDelayed(number);

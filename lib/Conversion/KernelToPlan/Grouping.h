@@ -3,7 +3,7 @@
 #pragma once
 
 #include "CombinerFunctions.h"
-#include "Roots.h"
+#include "Splits.h"
 
 #include <deque>
 
@@ -31,15 +31,31 @@ private:
     int64_t region = -1;
   };
 
-  void place(const Root &root);
-  bool tryExisting(const Root &root, llvm::ArrayRef<Element> needed, std::string &reason);
+  /// Why a root cannot join a region.
+  struct Refusal {
+    std::string reason;
+    /// The region, if it is only that it has no room.
+    int64_t full = -1;
+  };
+  /// A root that has joined a region, and what it takes to undo that.
+  struct Join {
+    size_t position;
+    Region::Mark before;
+    Values kept;
+  };
+
+  /// `isInOrder` is for the root that is next among `roots`, rather than part of one.
+  void place(const Root &root, bool isInOrder);
+  bool tryExisting(const Root &root, llvm::ArrayRef<Element> needed, Refusal &refusal);
+  /// Ends a full region earlier, if that moves fewer bytes. Its last roots are then placed again.
+  bool backUp(const Refusal &refusal);
   /// With `force`, a root joins even if the region is then too large.
-  bool tryJoin(const Root &root, int64_t number, const Embedding &embedding, bool force,
-               std::string &reason);
+  bool tryJoin(const Root &root, int64_t number, const Embedding &embedding, bool force, Refusal &refusal);
   llvm::SmallVector<std::pair<mlir::Value, const Buffer *>> emitRoot(const Root &root, Draft &draft,
                                                                      const Embedding &embedding);
   bool fits(const Footprint &footprint, const Region &region, bool isShared,
             std::string &reason) const;
+  int64_t countAffordableViews(const Root &root) const;
   bool split(const Root &root, llvm::ArrayRef<Element> needed);
   void writeDelayed(unsigned result);
 
@@ -69,6 +85,14 @@ private:
   /// For each value in memory, the last region that uses it.
   llvm::DenseMap<mlir::Value, int64_t> lastUsers;
   llvm::DenseSet<mlir::Value> live;
+
+  llvm::SmallVector<Root, 0> roots;
+  size_t nextRoot = 0;
+  /// The latest joins, as far back as they are all to one region.
+  llvm::SmallVector<Join, 0> joins;
+  int64_t joinedRegion = -1;
+  /// Found when first needed.
+  llvm::DenseMap<mlir::Value, size_t> lastReaders;
 };
 
 } // namespace kernelfuse::fusion

@@ -16,6 +16,25 @@ using namespace mlir;
 
 namespace kernelfuse::fusion {
 
+Region::Mark Region::mark() const {
+  return {body->empty() ? nullptr : &body->back(), elements.size(), firstIndices.size(), positions.size(),
+          accesses.size(), parameters.size(), axes, footprint};
+}
+
+void Region::shrinkTo(const Mark &mark) {
+  auto shrink = [](auto &list, size_t size) {
+    while (list.size() > size) list.pop_back();
+  };
+  shrink(elements, mark.elements);
+  shrink(firstIndices, mark.firstIndices);
+  shrink(positions, mark.positions);
+  shrink(accesses, mark.accesses);
+  shrink(parameters, mark.parameters);
+  while (!body->empty() && &body->back() != mark.last) body->back().erase();
+  axes = mark.axes;
+  footprint = mark.footprint;
+}
+
 Draft::Draft(Region &region, Dataflow &flow, Emitter &host, Location loc)
     : region(region), flow(flow), host(host), e(loc, added.body.get(), /*straightLine=*/true) {}
 
@@ -221,18 +240,11 @@ void Draft::compact(ValueRange operands, FlatSymbolRefAttr add, const Buffer &bu
 }
 
 Footprint Draft::measure() {
-  const Footprint &before = region.footprint;
-  Footprint all{{},
-                before.widths,
-                before.views + std::ssize(added.accesses),
-                before.ops,
-                before.collectives,
-                before.stateValues,
-                before.stateBytes,
-                before.reduces};
+  Footprint all = region.footprint;
+  all.views += std::ssize(added.accesses);
   auto use = [&](Value value) {
     if (value.getParentBlock() == host.getInsertionBlock() && !matchPattern(value, m_Constant()) &&
-        !before.parameters.contains(value) && all.parameters.insert(value).second)
+        !region.parameters.contains(value) && added.parameters.insert(value))
       ++all.widths[llvm::Log2_64(getByteSize(value.getType()))];
   };
   llvm::for_each(flow.shapes.onHost(region.sizes), use);
@@ -250,14 +262,16 @@ Footprint Draft::measure() {
   return all;
 }
 
-void Draft::commit(Footprint measured) {
-  region.footprint.parameters.insert_range(measured.parameters);
-  measured.parameters = std::move(region.footprint.parameters);
-  region.footprint = std::move(measured);
+void Draft::commit(const Footprint &measured) {
+  region.footprint = measured;
+  region.parameters.insert_range(added.parameters);
   region.body->getOperations().splice(region.body->end(), added.body->getOperations());
-  region.elements.insert_range(added.elements);
-  region.firstIndices.insert_range(added.firstIndices);
-  region.positions.insert_range(added.positions);
+  auto extend = [](auto &map, const auto &entries) {
+    for (const auto &entry : entries) map.insert(entry);
+  };
+  extend(region.elements, added.elements);
+  extend(region.firstIndices, added.firstIndices);
+  extend(region.positions, added.positions);
   region.accesses.append(added.accesses);
 }
 

@@ -29,9 +29,7 @@ struct Access {
 
 /// What a kernel for some code would take.
 struct Footprint {
-  /// Host values.
-  llvm::DenseSet<mlir::Value> parameters;
-  /// How many of them have 1, 2, 4 and 8 bytes.
+  /// How many of its parameters have 1, 2, 4 and 8 bytes.
   std::array<int64_t, 4> widths{};
   int64_t views = 0, ops = 0, collectives = 0, stateValues = 0, stateBytes = 0;
   bool reduces = false;
@@ -42,15 +40,31 @@ struct Region {
   /// Empty until the region has a collective.
   llvm::SmallVector<int64_t> axes;
   std::unique_ptr<mlir::Block> body = std::make_unique<mlir::Block>();
-  llvm::DenseMap<Element::Key, mlir::Value> elements;
+  llvm::MapVector<Element::Key, mlir::Value> elements;
   /// For each value in memory or kept here, the indices at which it is first used.
-  llvm::DenseMap<mlir::Value, mlir::AffineMap> firstIndices;
+  llvm::MapVector<mlir::Value, mlir::AffineMap> firstIndices;
   /// The position among the kept elements, for each mask that is compacted by.
-  llvm::DenseMap<mlir::Value, mlir::Value> positions;
+  llvm::MapVector<mlir::Value, mlir::Value> positions;
   llvm::SmallVector<Access> accesses;
+  /// The host values that it uses.
+  llvm::SetVector<mlir::Value> parameters;
   Footprint footprint;
+  /// Whether the budget does not bind it, as no split could keep it within that.
+  bool mayUseTable = false;
+  /// If it takes no more roots, why not.
+  std::string closedBecause;
   /// Why this is not part of an earlier region.
   std::string reason;
+
+  /// How far a region had grown.
+  struct Mark {
+    mlir::Operation *last;
+    size_t elements, firstIndices, positions, accesses, parameters;
+    llvm::SmallVector<int64_t> axes;
+    Footprint footprint;
+  };
+  Mark mark() const;
+  void shrinkTo(const Mark &mark);
 };
 
 /// Code that may be added to a region. It changes nothing there until it is committed.
@@ -75,9 +89,9 @@ public:
   void compact(mlir::ValueRange operands, mlir::FlatSymbolRefAttr add, const Buffer &buffer,
                llvm::ArrayRef<mlir::AffineExpr> indices);
 
-  /// The region's footprint with the draft in it, less the list of parameters already there.
+  /// The region's footprint with the draft in it.
   Footprint measure();
-  void commit(Footprint measured);
+  void commit(const Footprint &measured);
 
 private:
   Int emitIndex(mlir::AffineExpr expr);

@@ -2,6 +2,7 @@
 
 #include "HostArithmetic.h"
 
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -108,9 +109,11 @@ bool HostArithmetic::translate(Operation *op) {
   if (op->getNumResults() != 1)
     return false;
   Value result = op->getResult(0);
-  // Other constants are there for kernels, which have their own copies.
-  if (!result.getType().isIntOrIndex())
-    return isa<arith::ConstantOp>(op);
+  if (llvm::APFloat number(0.0); matchPattern(op, m_ConstantFloat(&number))) {
+    define(result, constant(static_cast<int64_t>(number.bitcastToAPInt().getZExtValue())));
+    return true;
+  }
+  if (!result.getType().isIntOrIndex()) return false;
   std::optional<uint32_t> node = compute(op);
   if (node)
     define(result, isa<arith::CmpIOp, arith::AndIOp, arith::OrIOp>(op)

@@ -69,7 +69,10 @@ private:
     return found;
   }
   AllocationT &allocate(Value address, AllocationKind kind, uint32_t bytes);
+  /// The allocations that the values point into.
+  std::vector<uint32_t> getAllocations(ValueRange values) const;
   void translateLaunch(plan::LaunchOp op, LaunchT &launch);
+  LogicalResult translateBatch(plan::BatchOp batch);
 
   PlanT &plan;
   HostArithmetic nodes;
@@ -87,26 +90,53 @@ AllocationT &Translator::allocate(Value address, AllocationKind kind, uint32_t b
   return allocation;
 }
 
+std::vector<uint32_t> Translator::getAllocations(ValueRange values) const {
+  SetVector<uint32_t> used;
+  for (Value value : values)
+    if (auto found = allocations.find(value); found != allocations.end()) used.insert(found->second);
+  return {used.begin(), used.end()};
+}
+
 void Translator::translateLaunch(plan::LaunchOp op, LaunchT &launch) {
   launch.kernel = plan.kernels.size();
   launch.grid = nodes.get(op.getGrid());
   launch.values = getNodes(op.getParameters());
-  SetVector<uint32_t> used;
-  for (Value parameter : op.getParameters())
-    if (auto found = allocations.find(parameter); found != allocations.end())
-      used.insert(found->second);
-  launch.allocations.assign(used.begin(), used.end());
+  launch.row = getNodes(op.getRow());
+  launch.allocations = getAllocations(op.getOperands());
 
   KernelT &kernel = append(plan.kernels);
   kernel.name = op.getKernel().str();
-  kernel.schedule = plan::getName(op.getSchedule());
+  kernel.table_members = op.getTableMembers();
+  kernel.schedule = kernel.table_members > 1 ? "batch" : plan::getName(op.getSchedule());
   kernel.threads = op.getThreads();
-  ParameterLayout layout(op.getParameters().getTypes());
+  ParameterLayout layout(op.getKernelParameterTypes());
   for (ParameterLayout::Slot slot : layout.getSlots())
     kernel.parameters.emplace_back(slot.offset, slot.bytes);
 }
 
+LogicalResult Translator::translateBatch(plan::BatchOp batch) {
+  size_t firstNode = plan.nodes.size(), firstAllocation = plan.allocations.size();
+  for (BlockArgument argument : batch.getBody()->getArguments())
+    nodes.define(argument, nodes.add(Opcode::Member, argument.getArgNumber()));
+  for (Operation &op : *batch.getBody())
+    if (failed(translate(&op))) return failure();
+
+  StepT &step = *plan.steps.back();
+  step.members = batch.getMembers();
+  step.first_node = firstNode;
+  step.end_node = plan.nodes.size();
+  step.member_values = getNodes(batch.getValues());
+  step.allocations = getAllocations(batch.getValues());
+  for (const auto &variant : step.variants)
+    for (const auto &launch : variant->launches)
+      for (uint32_t index : launch->allocations)
+        if (index >= firstAllocation && !llvm::is_contained(variant->member_allocations, index))
+          variant->member_allocations.push_back(index);
+  return success();
+}
+
 LogicalResult Translator::translate(Operation *op) {
+  if (auto batch = dyn_cast<plan::BatchOp>(op)) return translateBatch(batch);
   if (nodes.translate(op)) {
     if (isa<arith::AddIOp>(op))
       for (Value operand : op->getOperands())

@@ -40,7 +40,7 @@ static LogicalResult expand(func::FuncOp function, plan::FusedOp fused) {
                 phases,
                 schedule,
                 plan::Operations(llvm::make_pointer_range(*fused.getBody())),
-                e(block::IndexOp::create(e))};
+                e(fused.getBlock() ? Value(fused.getBlock()) : block::IndexOp::create(e))};
   switch (schedule.getKind()) {
   case plan::ScheduleKind::Pointwise:
     emitPointwise(kernel);
@@ -56,6 +56,7 @@ static LogicalResult expand(func::FuncOp function, plan::FusedOp fused) {
     break;
   }
   fused.erase();
+  for (plan::ReadTableOp read : llvm::to_vector(function.getOps<plan::ReadTableOp>())) expandReadTable(e, read);
   function->setAttr("nvvm.reqntid", e.getDenseI32ArrayAttr(schedule.getTile().getThreads()));
   if (schedule.getResidents() > 0)
     function->setAttr("nvvm.minctasm", e.getI32IntegerAttr(schedule.getResidents()));

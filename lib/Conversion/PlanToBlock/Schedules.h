@@ -12,7 +12,7 @@ struct Kernel {
   plan::ScheduleAttr schedule;
   /// The region's ops, in order.
   plan::Operations ops;
-  /// The block's index in the grid.
+  /// The block's index in the grid, or in a batch among its member's blocks.
   Int block;
 };
 
@@ -20,6 +20,8 @@ void emitPointwise(Kernel &kernel);
 void emitRow(Kernel &kernel);
 void emitWalk(Kernel &kernel);
 void emitLookBack(Kernel &kernel);
+/// Comes after the schedule that uses the row.
+void expandReadTable(Emitter &e, plan::ReadTableOp read);
 
 /// The chain and the tile that a block's number stands for. Numbers follow memory, and a tile's
 /// number is above those of the tiles before it in its chain.

@@ -57,6 +57,10 @@ SmallVector<Value> getParameters(FusedOp fused) {
   return parameters;
 }
 
+int64_t getParameterBytes(FusedOp fused) {
+  return ParameterLayout(TypeRange(ValueRange(getParameters(fused)))).getBytes();
+}
+
 std::optional<View> getView(Operation *op) {
   if (auto load = dyn_cast<LoadOp>(op))
     return View{&load.getAddressMutable(), load.getStridesMutable(), load.getType()};
@@ -86,6 +90,28 @@ LogicalResult ProgramOp::verify() {
   if (getAliases().size() != getSignature().getNumInputs())
     return emitOpError("needs one entry of aliases for each argument");
   return success();
+}
+
+LogicalResult BatchOp::verifyRegions() {
+  TypeRange types = getBody()->getArgumentTypes();
+  bool agree = getValues().size() == types.size() * getMembers();
+  for (auto [i, value] : llvm::enumerate(getValues()))
+    agree = agree && value.getType() == types[i % types.size()];
+  if (!agree) return emitOpError("needs a value for each argument of its body, for each member");
+  if (llvm::count_if(*getBody(), [](Operation &op) { return isa<FusedOp, StepOp>(op); }) != 1)
+    return emitOpError("needs one fused region or one step");
+  return success();
+}
+
+unsigned LaunchOp::getTableMembers() {
+  auto batch = (*this)->getParentOfType<BatchOp>();
+  return batch ? batch.getMembers() : !getRow().empty();
+}
+
+SmallVector<Type> LaunchOp::getKernelParameterTypes() {
+  SmallVector<Type> types(getTableMembers() > 0, getGrid().getType());
+  llvm::append_range(types, getParameters().getTypes());
+  return types;
 }
 
 LogicalResult FusedOp::verify() {
@@ -161,7 +187,7 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   // Lowering turns index into i64, so parameters are compared by size.
   auto isSameSize = [](Type one, Type other) { return getByteSize(one) == getByteSize(other); };
   if (!kernel || !kernel->hasAttr(kernelAttrName) ||
-      !std::ranges::equal(kernel.getArgumentTypes(), llvm::to_vector(getParameters().getTypes()),
+      !std::ranges::equal(kernel.getArgumentTypes(), getKernelParameterTypes(),
                           isSameSize))
     return emitOpError() << "needs " << getKernelAttr() << " to be a kernel with these parameters";
   return success();

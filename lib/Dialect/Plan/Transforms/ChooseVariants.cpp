@@ -5,6 +5,7 @@
 #include "Views.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 #include "kernelfuse/Emit/LookBackState.h"
+#include "kernelfuse/Support/TableLayout.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -30,10 +31,12 @@ static std::string toIdentifier(StringRef name) {
 namespace {
 class VariantBuilder {
 public:
-  VariantBuilder(ProgramOp program, SymbolTable &symbols, const ModuleTarget &target,
-                 KernelChooseVariantsOptions options)
-      : symbols(symbols), target(target), options(options), prefix(toIdentifier(program.getName())),
-        host(program.getLoc(), program.getBody(), /*straightLine=*/true) {}
+  /// For the regions of `block`, which is a program's body or a batch's. `kernels` counts the program's.
+  VariantBuilder(Block &block, SymbolTable &symbols, const ModuleTarget &target,
+                 KernelChooseVariantsOptions options, StringRef program, int &kernels)
+      : symbols(symbols), target(target), options(options), prefix(toIdentifier(program)),
+        host(block.getParentOp()->getLoc(), &block, /*straightLine=*/true),
+        batch(dyn_cast<BatchOp>(block.getParentOp())), kernels(kernels) {}
 
   void replaceWithStep(FusedOp fused);
 
@@ -42,15 +45,18 @@ private:
   bool addVariants(FusedOp fused, const Phases &phases, ArrayRef<Choice> choices, Int guard);
   void addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule, Int guard);
   Int applySchedule(FusedOp fused, ScheduleAttr schedule);
-  func::FuncOp outline(FusedOp fused, ValueRange parameters);
+  void createLaunch(OpBuilder &builder, FusedOp fused, Value grid);
+  void outline(FusedOp fused, LaunchOp launch);
 
   SymbolTable &symbols;
   const ModuleTarget &target;
   KernelChooseVariantsOptions options;
   std::string prefix;
   Emitter host;
+  /// Null outside a batch.
+  BatchOp batch;
+  int &kernels;
   StepOp step;
-  int kernels = 0;
 };
 } // namespace
 
@@ -77,22 +83,37 @@ Int VariantBuilder::applySchedule(FusedOp fused, ScheduleAttr schedule) {
   return chains * tiles;
 }
 
-func::FuncOp VariantBuilder::outline(FusedOp fused, ValueRange parameters) {
-  std::string name = concatenate(prefix, "_", kernels++, "_",
-                                 stringifyScheduleKind(fused.getSchedule()->getKind()).str());
-  auto kernel =
-      func::FuncOp::create(fused.getLoc(), name, host.getFunctionType(parameters.getTypes(), {}));
+void VariantBuilder::outline(FusedOp fused, LaunchOp launch) {
+  std::string name = concatenate(prefix, "_", kernels++, batch ? "_batch_" : "_", stringifyScheduleKind(launch.getSchedule()).str());
+  auto kernel = func::FuncOp::create(fused.getLoc(), name, host.getFunctionType(launch.getKernelParameterTypes(), {}));
   kernel->setAttr(kernelAttrName, host.getUnitAttr());
   OpBuilder builder = OpBuilder::atBlockEnd(kernel.addEntryBlock());
   IRMapping mapping;
-  mapping.map(parameters, kernel.getArguments());
+  mapping.map(launch.getParameters(), kernel.getArguments().take_back(launch.getParameters().size()));
+  Value block;
+  if (unsigned members = launch.getTableMembers()) {
+    auto read = ReadTableOp::create(builder, fused.getLoc(), host.getI32Type(), launch.getRow().getTypes(), kernel.getArgument(0), members);
+    mapping.map(launch.getRow(), read.getRow());
+    block = read.getBlock();
+  }
   for (Value value : getUsedValues(fused))
-    if (!mapping.contains(value))
-      builder.clone(*value.getDefiningOp(), mapping);
-  builder.clone(*fused, mapping)->removeAttr(reasonAttrName);
+    if (!mapping.contains(value)) builder.clone(*value.getDefiningOp(), mapping);
+  auto copy = cast<FusedOp>(builder.clone(*fused, mapping));
+  copy->removeAttr(reasonAttrName);
+  if (block) copy.getBlockMutable().assign(block);
   func::ReturnOp::create(builder, fused.getLoc());
-  symbols.insert(kernel);
-  return kernel;
+  launch.setKernel(symbols.insert(kernel));
+}
+
+/// Values go into an argument table if they differ between members, or if the budget has no room.
+void VariantBuilder::createLaunch(OpBuilder &builder, FusedOp fused, Value grid) {
+  Values parameters, row;
+  for (Value value : getParameters(fused))
+    (batch && value.getParentBlock() == batch.getBody() ? row : parameters).push_back(value);
+  if (ParameterLayout(TypeRange(ValueRange(parameters))).getBytes() + (batch ? table::addressBytes : 0) > target.budget)
+    row.append(std::exchange(parameters, {}));
+  ScheduleAttr schedule = fused.getScheduleAttr();
+  outline(fused, LaunchOp::create(builder, fused.getLoc(), prefix, schedule.getKind(), grid, schedule.getTile().getThreads(), parameters, row));
 }
 
 void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule,
@@ -114,20 +135,11 @@ void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAtt
         applySchedule(*part, waits ? schedule
                                    : ScheduleAttr::get(host.getContext(), ScheduleKind::Pointwise,
                                                        schedule.getTile(), 0, 0)));
-    // Merged sizes can cost a parameter. Fusion counted the strided variants, so they stay.
-    if (schedule.getTile().getVector() &&
-        ParameterLayout(TypeRange(ValueRange(getParameters(*part)))).getBytes() > target.budget)
-      return;
-  }
+    }
   OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
   builder.setInsertionPointToEnd(
       &VariantOp::create(builder, fused.getLoc(), guard).getRegion().emplaceBlock());
-  for (auto [part, grid] : llvm::zip(parts, grids)) {
-    Values parameters = getParameters(*part);
-    LaunchOp::create(builder, fused.getLoc(), outline(*part, parameters).getName(),
-                     part->getSchedule()->getKind(), grid, schedule.getTile().getThreads(),
-                     parameters);
-  }
+  for (auto [part, grid] : llvm::zip(parts, grids)) createLaunch(builder, *part, grid);
 }
 
 bool VariantBuilder::addVariants(FusedOp fused, const Phases &phases, ArrayRef<Choice> choices,
@@ -159,15 +171,13 @@ void VariantBuilder::replaceWithStep(FusedOp fused) {
   OwningOpRef<FusedOp> packed = fused.clone();
   Int isPacked = assumePacked(*packed, host);
   Phases packedPhases(*packed);
-  TileRules vectors(*packed, packedPhases, /*vector=*/true, *target.architecture, options, host);
+  TileRules vectors(*packed, packedPhases, /*vector=*/true, batch != nullptr, *target.architecture, options, host);
   bool alongLines = packed->getAxes().back() + 1 == std::ssize(packed->getSizes());
-  addVariants(*packed, packedPhases,
-              alongLines ? vectors.chooseAlongLines() : vectors.chooseAcrossLines(), isPacked);
+  bool isCovered = addVariants(*packed, packedPhases, alongLines ? vectors.chooseAlongLines() : vectors.chooseAcrossLines(), isPacked);
 
   Phases phases(fused);
-  TileRules strided(fused, phases, /*vector=*/false, *target.architecture, options, host);
-  if (!addVariants(fused, phases, strided.chooseAlongLines(),
-                   isDenserAlongLines(fused, phases, host)))
+  TileRules strided(fused, phases, /*vector=*/false, batch != nullptr, *target.architecture, options, host);
+  if (!isCovered && !addVariants(fused, phases, strided.chooseAlongLines(), isDenserAlongLines(fused, phases, host)))
     addVariants(fused, phases, strided.chooseAcrossLines(), host.boolean(true));
   fused.erase();
 }
@@ -182,10 +192,19 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
       return signalPassFailure();
     SymbolTable symbols(getOperation());
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
-      VariantBuilder builder(program, symbols, *target,
-                             {tileThreads, tileElements, prefetchBytes, busyThreads});
-      for (FusedOp fused : llvm::to_vector(program.getOps<FusedOp>()))
-        builder.replaceWithStep(fused);
+      int kernels = 0;
+      auto createBuilder = [&](Block &block) {
+        return VariantBuilder(block, symbols, *target, {tileThreads, tileElements, prefetchBytes, busyThreads}, program.getName(), kernels);
+      };
+      VariantBuilder builder = createBuilder(*program.getBody());
+      for (Operation &op : llvm::make_early_inc_range(*program.getBody())) {
+        if (auto fused = dyn_cast<FusedOp>(op)) {
+          builder.replaceWithStep(fused);
+        } else if (auto batch = dyn_cast<BatchOp>(op); batch && !batch.getOps<FusedOp>().empty()) {
+          createBuilder(*batch.getBody()).replaceWithStep(*batch.getOps<FusedOp>().begin());
+          eraseDeadOps(*batch.getBody());
+        }
+      }
       eraseDeadOps(*program.getBody());
     }
   }

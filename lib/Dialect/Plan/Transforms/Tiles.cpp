@@ -82,9 +82,9 @@ void TileRules::measure() {
   width = std::min(width, elements);
 }
 
-TileRules::TileRules(FusedOp fused, const Phases &phases, bool vector, const Architecture &target,
+TileRules::TileRules(FusedOp fused, const Phases &phases, bool vector, bool isBatched, const Architecture &target,
                      const KernelChooseVariantsOptions &options, Emitter &host)
-    : fused(fused), phases(phases), vector(vector), target(target), options(options), host(host),
+    : fused(fused), phases(phases), vector(vector), isBatched(isBatched), target(target), options(options), host(host),
       extent(getExtent(fused, phases, host)) {
   measure();
   threads = stateWords > 8 ? blockThreads / 2 : blockThreads;
@@ -181,15 +181,16 @@ SmallVector<Choice> TileRules::chooseAlongLines() const {
   std::optional<int64_t> lines = extent.lines.getConstant(), length = extent.length.getConstant();
   bool fewLines = lines && *lines * threads < busyThreads && !length;
   int step = vector || length ? 2 : 4;
+  // In a batch each class is a launch, so members of one line take as few as they can.
+  bool sharesClass = isBatched && lines == 1 && !length;
   SmallVector<Choice> choices;
-  for (int vectors = fewLines ? 256 : 1; vectors * run < longest.getLength(); vectors *= step) {
+  for (int vectors = fewLines ? 256 : 1; !sharesClass && vectors * run < longest.getLength(); vectors *= step) {
     Shape shape = getRowShape(vectors, run, mostThreads);
     choices.push_back({extent.length <= shape.getLength(), getSchedule(ScheduleKind::Row, shape)});
-    if (fewLines)
-      break;
+    if (fewLines) break;
   }
-  choices.push_back(
-      {extent.length <= longest.getLength(), getSchedule(ScheduleKind::Row, longest)});
+  if (!sharesClass || !needsOneSweep())
+    choices.push_back({extent.length <= longest.getLength(), getSchedule(ScheduleKind::Row, longest)});
   // In one sweep look-back is as good, until there are so many lines that the last wave is no loss.
   int64_t enough = needsOneSweep() ? 4 * busyThreads : busyThreads / 4;
   if (!phases.mixesDirections())

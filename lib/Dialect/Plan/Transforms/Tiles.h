@@ -16,7 +16,7 @@ struct Choice {
 
 class TileRules {
 public:
-  TileRules(FusedOp fused, const Phases &phases, bool vector, const Architecture &target,
+  TileRules(FusedOp fused, const Phases &phases, bool vector, bool isBatched, const Architecture &target,
             const KernelChooseVariantsOptions &options, Emitter &host);
 
   // Each list is in order of preference, and the last entry of a strided one suits any size.
@@ -45,7 +45,7 @@ private:
 
   mutable FusedOp fused;
   const Phases &phases;
-  bool vector;
+  bool vector, isBatched;
   const Architecture &target;
   const KernelChooseVariantsOptions &options;
   Emitter &host;

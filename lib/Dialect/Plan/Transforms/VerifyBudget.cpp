@@ -3,6 +3,7 @@
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 #include "kernelfuse/Passes.h"
+#include "kernelfuse/Support/TableLayout.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -60,17 +61,17 @@ struct VerifyBudget : impl::KernelVerifyBudgetBase<VerifyBudget> {
       return signalPassFailure();
     // The variants of a region share its location, and only the largest of them is worth a message.
     llvm::MapVector<Location, std::pair<int64_t, std::string>> largest;
-    auto note = [&](Operation *op, const ParameterLayout &layout, std::string name) {
-      if (layout.getBytes() > std::max(target->budget, largest.lookup(op->getLoc()).first))
-        largest[op->getLoc()] = {layout.getBytes(), std::move(name)};
+    auto note = [&](Operation *op, int64_t bytes, std::string name) { if (bytes > std::max(target->budget, largest.lookup(op->getLoc()).first)) largest[op->getLoc()] = {bytes, std::move(name)};
     };
     getOperation().walk([&](Operation *op) {
       if (auto fused = dyn_cast<plan::FusedOp>(op);
-          fused && isa<plan::ProgramOp>(op->getParentOp()))
-        note(op, ParameterLayout(TypeRange(ValueRange(plan::getParameters(fused)))), "this region");
+          fused && op->getParentOfType<plan::ProgramOp>()) {
+        bool hasTable = fused.getTable() || isa<plan::BatchOp>(op->getParentOp());
+        note(op, hasTable ? table::addressBytes : plan::getParameterBytes(fused), "this region");
+      }
       auto kernel = dyn_cast<FunctionOpInterface>(op);
       if (kernel && (op->hasAttr(plan::kernelAttrName) || op->hasAttr("nvvm.kernel")))
-        note(op, getLayout(kernel), ("kernel '" + kernel.getName() + "'").str());
+        note(op, getLayout(kernel).getBytes(), ("kernel '" + kernel.getName() + "'").str());
     });
     for (const auto &[loc, found] : largest) {
       emitError(loc) << describeExcess(found.second, found.first, target->budget);

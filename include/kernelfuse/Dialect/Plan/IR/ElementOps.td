@@ -8,16 +8,27 @@ def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoR
     outside, constants apart, are the parameters of its kernel.
 
     Fusion leaves these ops in a `plan.program`. Choosing variants gives copies of each a
-    `schedule`, and moves them into kernels. `state` is the look-back state's address.
+    `schedule`, and moves them into kernels. `state` is the look-back state's address. `block` is the block's
+    number among its member's, where the grid is shared. With `table`, the region is known not to
+    fit the budget, and takes its values from an argument table.
   }];
   let arguments = (ins Variadic<I64>:$sizes, DenseI64ArrayAttr:$axes, Optional<I64>:$state,
+                       Optional<I32>:$block, UnitAttr:$table,
                        OptionalAttr<Plan_ScheduleAttr>:$schedule);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    `[` $sizes `]` `axes` $axes (`state` $state^)? (`schedule` $schedule^)?
+    `[` $sizes `]` `axes` $axes (`state` $state^)? (`block` $block^)? (`table` $table^)?
+ (`schedule` $schedule^)?
     attr-dict-with-keyword $region
   }];
   let hasVerifier = 1;
+}
+
+def Plan_ReadTableOp : Plan_Op<"read_table", [MemoryEffects<[MemRead]>]> {
+  let summary = "In a kernel, finds the block's member in an argument table, and reads its row";
+  let arguments = (ins I64:$address, ConfinedAttr<I32Attr, [IntPositive]>:$members);
+  let results = (outs I32:$block, Variadic<AnyType>:$row);
+  let assemblyFormat = "$address `of` $members attr-dict (`:` type($row)^)?";
 }
 
 class Plan_ElementOp<string mnemonic, list<Trait> traits = []>

@@ -52,7 +52,24 @@ def Plan_CheckOp : Plan_HostOp<"check"> {
   let assemblyFormat = "$condition `,` $message `(` $values `)` attr-dict";
 }
 
-class Plan_AllocationOp<string mnemonic> : Plan_HostOp<mnemonic> {
+def Plan_BatchOp : Plan_HostOp<"batch", [NoTerminator, SingleBlock]> {
+  let summary = "Does the same for several independent members, in shared launches";
+  let description = [{
+    The body is host code with one fused region, or its step. `values` holds the body's arguments
+    for each member in turn. Each member takes its own variant and gets its own allocations, and
+    all that take one variant share its launches.
+  }];
+  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$members, Variadic<AnyType>:$values);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$members `(` $values `)` (`:` type($values)^)? attr-dict-with-keyword $region";
+  let hasRegionVerifier = 1;
+}
+
+// An op that a batch may hold, for each of its members.
+class Plan_MemberOp<string mnemonic, list<Trait> traits = []>
+    : Plan_Op<mnemonic, traits # [ParentOneOf<["ProgramOp", "BatchOp"]>]>;
+
+class Plan_AllocationOp<string mnemonic> : Plan_MemberOp<mnemonic> {
   let arguments = (ins I64:$bytes);
   let results = (outs Res<I64, "", [MemAlloc]>:$address);
   let assemblyFormat = "$bytes attr-dict";
@@ -73,7 +90,7 @@ def Plan_ConstantOp : Plan_HostOp<"constant", [Pure]> {
   let assemblyFormat = "attr-dict $value";
 }
 
-def Plan_StepOp : Plan_HostOp<"step", [NoTerminator, NoRegionArguments, SingleBlock]> {
+def Plan_StepOp : Plan_MemberOp<"step", [NoTerminator, NoRegionArguments, SingleBlock]> {
   let summary = "Runs the first of its variants whose guard holds";
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "attr-dict-with-keyword $region";
@@ -87,13 +104,22 @@ def Plan_VariantOp : Plan_Op<"variant", [HasParent<"StepOp">, NoTerminator, NoRe
   let assemblyFormat = "$guard attr-dict-with-keyword $region";
 }
 
-def Plan_LaunchOp : Plan_Op<"launch", [HasParent<"VariantOp">,
+def Plan_LaunchOp : Plan_Op<"launch", [AttrSizedOperandSegments, HasParent<"VariantOp">,
                                        DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Launches a kernel, unless the grid is empty";
+  let description = [{
+    In a batch, or with a `row`, the kernel's first parameter is the address of an argument table,
+    which holds the row of each member. The members' grids are laid end to end.
+  }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Plan_ScheduleKind:$schedule, I64:$grid,
-                       I32Attr:$threads, Variadic<AnyType>:$parameters);
+                       I32Attr:$threads, Variadic<AnyType>:$parameters, Variadic<AnyType>:$row);
   let assemblyFormat = [{
     $schedule $kernel `grid` $grid `threads` $threads `(` $parameters `)` attr-dict
-    (`:` type($parameters)^)?
+    (`:` type($parameters)^)? (`row` `(` $row^ `)` `:` type($row))?
+  }];
+  let extraClassDeclaration = [{
+    /// The members that its table has room for, or 0 if it has no table.
+    unsigned getTableMembers();
+    llvm::SmallVector<mlir::Type> getKernelParameterTypes();
   }];
 }

@@ -35,6 +35,9 @@ void eraseDeadOps(mlir::Block &block);
 /// The values that a kernel for this region takes, widest first so that none needs padding.
 llvm::SmallVector<mlir::Value> getParameters(FusedOp fused);
 
+/// The bytes of those parameters.
+int64_t getParameterBytes(FusedOp fused);
+
 /// A direct access, as `plan.load` and `plan.store` make them.
 struct View {
   mlir::OpOperand *address;
