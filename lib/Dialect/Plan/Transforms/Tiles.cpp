@@ -18,6 +18,8 @@ static constexpr int heldBytesPerThread = 128, baseRegisters = 64, blockThreads 
 static constexpr int looseThreads = 128;
 /// Unrolling stops here, as compile time grows faster than the code.
 static constexpr int unrolledOps = 4096;
+/// With more views than this, one access to each keeps memory busy.
+static constexpr int unrolledViews = 16;
 static constexpr int64_t defaultPrefetchBytes = 8 << 20;
 static constexpr int cacheLineBytes = 128;
 
@@ -50,15 +52,15 @@ static int64_t getHeldBytes(Operation *collective, const Phases &phases) {
 }
 
 void TileRules::measure() {
-  int64_t ops = 1;
+  int64_t ops = 1, views = 0;
   for (Operation &op : *fused.getBody()) {
     if (phases.isPerLine(&op))
       continue;
     op.walk([&](Operation *) { ++ops; });
     if (std::optional<View> view = getView(&op))
       widestBytes = std::max(widestBytes, getByteSize(view->element));
-    if (isa<LoadOp, GatherOp>(op))
-      loadedBytes += getByteSize(op.getResult(0).getType());
+    views += isa<LoadOp, StoreOp, GatherOp, ScatterOp>(op);
+    if (isa<LoadOp, GatherOp>(op)) loadedBytes += getByteSize(op.getResult(0).getType());
   }
   for (Operation *collective : phases.getCollectives()) {
     heldBytes = std::max(heldBytes, getHeldBytes(collective, phases));
@@ -75,6 +77,7 @@ void TileRules::measure() {
           ? floorToPowerOfTwo(heldBytesPerThread / std::max({heldBytes, loadedBytes, int64_t{4}}))
           : std::max(floorToPowerOfTwo(32 / std::max(loadedBytes, widestBytes)),
                      vector ? width : 4);
+  if (!combines && views > unrolledViews) elements = vector ? width : 1;
   elementLimit = floorToPowerOfTwo(unrolledOps / ops);
   if (options.tileElements > 0)
     elementLimit = std::min(elementLimit, floorToPowerOfTwo(options.tileElements));
