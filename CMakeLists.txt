@@ -28,7 +28,8 @@ include(AddMLIR)
 include(StaticLLVM)
 include(KernelfuseTargets)
 
-add_compile_options(-Wall -Wextra -Wno-unused-parameter -ffunction-sections -fdata-sections)
+add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
+ -ffunction-sections -fdata-sections)
 add_link_options(-fuse-ld=lld LINKER:--gc-sections,--as-needed)
 if(KERNELFUSE_SANITIZE)
   add_compile_options(-O1 -gline-tables-only -fsanitize=${KERNELFUSE_SANITIZE} -fno-sanitize-recover=all)

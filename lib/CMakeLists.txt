@@ -19,6 +19,7 @@ kernelfuse_mlir_library(KernelfuseTarget
   Target/Architecture.cpp
   Target/Assembler.cpp
   Target/Backend.cpp
+  Target/FatalErrors.cpp
   Target/NarrowStores.cpp
   Target/ParameterLayout.cpp
   Target/Toolkit.cpp)
@@ -77,8 +78,20 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/ScalarToLLVM/LowerScalars.cpp
   LINK KernelfuseDialects)
 kernelfuse_mlir_library(KernelfuseLink
+  
+  Link/CubinReader.cpp
+  Link/Graph.cpp
+  Link/Libdevice.cpp
+  Link/Link.cpp
   Link/Linker.cpp
-  Link/Verifier.cpp
+  Link/LLVMReader.cpp
+  Link/Merge.cpp
+  Link/Names.cpp
+  Link/PtxDeclarations.cpp
+  Link/PtxLexer.cpp
+  Link/PtxReader.cpp
+  Link/Undefined.cpp
+
   LINK KernelfuseTarget)
 kernelfuse_mlir_library(KernelfuseHost
   Host/HostJit.cpp
@@ -99,6 +112,7 @@ kernelfuse_mlir_library(KernelfuseReference
   LINK KernelfuseConversion KernelfuseHost KernelfuseLink KernelfuseRuntime)
 kernelfuse_mlir_library(KernelfuseCompiler
   Compiler/Explain.cpp
+  Compiler/ForeignKernels.cpp
   Compiler/Kernels.cpp
   Compiler/Pipeline.cpp
   Compiler/Program.cpp

@@ -116,9 +116,10 @@ def KernelLowerScalars : Pass<"kernel-lower-scalars", "::mlir::ModuleOp"> {
 def KernelVerifyLinks : Pass<"kernel-verify-links", "::mlir::ModuleOp"> {
   let summary = "Refuse any kernel that needs a symbol which nothing defines";
   let description = [{
-    Lowers a copy of the module, links the libraries and libdevice, optimises, and reports each
-    symbol that is still undefined at its use. A body that calls `@_ZplRK6__halfS1_`, which is only
+    Lowers a copy of the module, links the libraries and libdevice, optimises, and reports at its
+    use each symbol that is still undefined, is defined twice, or disagrees with its definition.
+ A body that calls `@_ZplRK6__halfS1_`, which is only
     declared, fails with an error that names `operator+(__half const&, __half const&)`.
   }];
-  let options = [ListOption<"libraries", "link", "std::string", "LLVM IR or bitcode files to link">];
+  let options = [ListOption<"libraries", "link", "std::string", "Libraries: LLVM IR, bitcode, PTX or cubins">];
 }

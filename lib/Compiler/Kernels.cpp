@@ -4,7 +4,7 @@
 
 #include "kernelfuse/Compiler/Pipeline.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
-#include "kernelfuse/Host/HostJit.h"
+
 
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringSet.h"
@@ -13,7 +13,7 @@ using namespace mlir;
 
 namespace kernelfuse {
 
-std::unique_ptr<LinkedModule> lowerKernels(const SymbolTable &symbols,
+std::unique_ptr<link::LinkedModule> lowerKernels(const SymbolTable &symbols,
                                            ArrayRef<std::string> kernels) {
   SetVector<Operation *> needed;
   for (const std::string &name : kernels)
@@ -29,26 +29,26 @@ std::unique_ptr<LinkedModule> lowerKernels(const SymbolTable &symbols,
   PassManager passes(module->getContext());
   passes.enableVerifier(verifiesEachPass());
   addKernelLoweringPasses(passes);
-  return failed(passes.run(*module)) ? nullptr : LinkedModule::translate(*module);
+  return failed(passes.run(*module)) ? nullptr : link::LinkedModule::translate(*module);
 }
 
-std::unique_ptr<Backend> finishModule(LinkedModule &linked, const ModuleTarget &target,
-                                      ArrayRef<File> libraries, MathLibrary math) {
-  auto backend = std::make_unique<Backend>(*linked.module, *target.architecture);
-  bool onHost = math == MathLibrary::Host;
-  if (failed(linked.link(libraries)) || (!onHost && failed(linked.linkLibdevice())))
-    return nullptr;
-  backend->optimize();
-  bool sound = succeeded(linked.verify([&](StringRef name) {
-    return onHost ? findHostMath(name) != nullptr : isProvidedByDriver(name);
-  }));
-  for (const llvm::Function &kernel : llvm::make_filter_range(*linked.module, isKernel))
-    if (int64_t bytes = getParameterLayout(kernel).getBytes(); bytes > target.budget) {
-      emitError(linked.locate(kernel),
-                describeExcess("kernel '" + kernel.getName().str() + "'", bytes, target.budget));
-      sound = false;
-    }
-  return sound && !linked.hasFailed() ? std::move(backend) : nullptr;
+Result<std::string> emitKernels(Session &session, link::LinkedModule *linked, ArrayRef<File> libraries,
+                                const link::Destination &destination, OutputKind kind) {
+  if (!linked || failed(linked->link(libraries, destination))) return session.takeErrors();
+  if (kind == OutputKind::LLVM) {
+    std::string text;
+    llvm::raw_string_ostream(text) << linked->getModule();
+    return text;
+  }
+  FailureOr<std::string> ptx = linked->emitPtx();
+  if (failed(ptx)) return session.takeErrors();
+  if (kind == OutputKind::Ptx && linked->isSelfContained()) return *ptx;
+
+  // Only NVIDIA's linker can vouch for code that we did not write, so it is asked even for PTX.
+  Result<std::vector<uint8_t>> cubin = linked->assemble();
+  if (kind == OutputKind::Ptx && (cubin.ok() || cubin.getStatus().getCode() == StatusCode::Unavailable)) return *ptx;
+  KERNELFUSE_TRY(cubin.getStatus());
+  return std::string(cubin->begin(), cubin->end());
 }
 
 std::vector<std::string> getRepresentativeKernels(ModuleOp module) {

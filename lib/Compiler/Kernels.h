@@ -1,25 +1,22 @@
 // Takes kernels from a plan down to verified LLVM IR.
 #pragma once
 
-#include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
+#include "Session.h"
 #include "kernelfuse/Link/Linker.h"
-#include "kernelfuse/Target/Backend.h"
+
 
 #include "mlir/IR/SymbolTable.h"
 
 namespace kernelfuse {
 
 /// Lowers copies of the named kernels, and of all that they refer to. Null on failure.
-std::unique_ptr<LinkedModule> lowerKernels(const mlir::SymbolTable &symbols,
+std::unique_ptr<link::LinkedModule> lowerKernels(const mlir::SymbolTable &symbols,
                                            llvm::ArrayRef<std::string> kernels);
 
-/// The simulator has the host's math in place of libdevice's.
-enum class MathLibrary { Libdevice, Host };
-
-/// Links and optimises the module, and verifies its links and parameters. Null on failure.
-std::unique_ptr<Backend> finishModule(LinkedModule &linked, const ModuleTarget &target,
-                                      llvm::ArrayRef<File> libraries,
-                                      MathLibrary math = MathLibrary::Libdevice);
+/// Links the module for a GPU, and gives its PTX, its cubin or its LLVM IR. It may be null, after an
+/// error.
+Result<std::string> emitKernels(Session &session, link::LinkedModule *linked, llvm::ArrayRef<File> libraries,
+                                const link::Destination &destination, OutputKind kind);
 
 /// One kernel for each piece of the module's code: those of each step's last variant, and any
 /// that no plan launches.

@@ -8,7 +8,8 @@
 #include "kernelfuse/Artifact/Artifact.h"
 #include "kernelfuse/Compiler/Pipeline.h"
 #include "kernelfuse/Conversion/PlanToArtifact.h"
-#include "kernelfuse/Target/Assembler.h"
+#include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
+#include "kernelfuse/Host/HostJit.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
@@ -30,69 +31,47 @@ struct Program::State {
   std::shared_ptr<const format::PlanT> plan;
 
   plan::ProgramOp getProgram() { return *module->getOps<plan::ProgramOp>().begin(); }
+  link::Destination getDestination() const { return {.architecture = target.architecture, .budget = target.budget}; }
   Status verifyLinks();
   Result<KernelImage> compileForSimulator(const std::string &kernel);
   Result<KernelImage> compileForGpu(const std::string &kernel, bool needsCubin);
   Result<std::string> emitArtifact();
 };
 
-static Result<std::string> emitModule(Session &session, LinkedModule *linked,
-                                      const ModuleTarget &target, ArrayRef<File> libraries,
-                                      OutputKind kind) {
-  std::unique_ptr<Backend> backend = linked ? finishModule(*linked, target, libraries) : nullptr;
-  if (!backend)
-    return session.takeErrors();
-  if (kind == OutputKind::LLVM) {
-    std::string text;
-    llvm::raw_string_ostream(text) << *linked->module;
-    return text;
-  }
-  std::vector<std::string> kernels;
-  for (const llvm::Function &kernel : llvm::make_filter_range(*linked->module, isKernel))
-    kernels.push_back(kernel.getName().str());
-  KERNELFUSE_LET(ptx, backend->emitPtx());
-  if (linked->hasFailed())
-    return session.takeErrors();
-  if (kind == OutputKind::Ptx)
-    return ptx;
-  KERNELFUSE_LET(cubin, assemble(ptx, *target.architecture, kernels));
-  return std::string(cubin.begin(), cubin.end());
-}
-
 /// Kernels are lowered late, but a program that cannot link must not compile. Only an extern, a
 /// library or the lack of libdevice can make it fail.
 Status Program::State::verifyLinks() {
   auto isExtern = [](func::FuncOp function) { return function.isExternal(); };
   if (options.libraries.empty() && llvm::none_of(module->getOps<func::FuncOp>(), isExtern) &&
-      !findLibdevice().empty())
+      !link::findLibdevice().empty())
     return {};
-  std::unique_ptr<LinkedModule> linked = lowerKernels(*symbols, getRepresentativeKernels(*module));
-  return linked && finishModule(*linked, target, options.libraries) ? Status()
-                                                                    : session.takeErrors();
+  return emitKernels(session, lowerKernels(*symbols, getRepresentativeKernels(*module)).get(), options.libraries,
+                     getDestination(), OutputKind::Ptx).getStatus();
 }
 
 Result<KernelImage> Program::State::compileForSimulator(const std::string &kernel) {
   std::scoped_lock lock(compiling);
-  std::unique_ptr<LinkedModule> linked = lowerKernels(*symbols, kernel);
-  if (!linked || !finishModule(*linked, target, options.libraries, MathLibrary::Host))
-    return session.takeErrors();
+  std::unique_ptr<link::LinkedModule> linked = lowerKernels(*symbols, kernel);
+  link::Destination destination = getDestination();
+  destination.findOnHost = findHostMath;
+  if (!linked || failed(linked->link(options.libraries, destination))) return session.takeErrors();
   KernelImage image{kernel, target.architecture->capability, {}, {}, {}};
   llvm::raw_string_ostream stream(image.bitcode);
-  llvm::WriteBitcodeToFile(*linked->module, stream);
+  llvm::WriteBitcodeToFile(linked->getModule(), stream);
   return image;
 }
 
 Result<KernelImage> Program::State::compileForGpu(const std::string &kernel, bool needsCubin) {
   std::scoped_lock lock(compiling);
-  KERNELFUSE_LET(ptx, emitModule(session, lowerKernels(*symbols, kernel).get(), target,
-                                 options.libraries, OutputKind::Ptx));
-  KernelImage image{kernel, target.architecture->capability, std::move(ptx), {}, {}};
-  Result<std::vector<uint8_t>> cubin = assemble(image.ptx, *target.architecture, {&kernel, 1});
+  std::unique_ptr<link::LinkedModule> linked = lowerKernels(*symbols, kernel);
+  if (!linked || failed(linked->link(options.libraries, getDestination()))) return session.takeErrors();
+  FailureOr<std::string> ptx = linked->emitPtx();
+  if (failed(ptx)) return session.takeErrors();
+  KernelImage image{kernel, target.architecture->capability, linked->isSelfContained() ? *ptx : "", {}, {}};
+  Result<std::vector<uint8_t>> cubin = linked->assemble();
   // Where there is a GPU and no toolkit, the driver assembles the PTX.
-  if (cubin.ok())
-    image.cubin = std::move(*cubin);
-  else if (needsCubin || cubin.getStatus().getCode() != StatusCode::Unavailable)
-    return cubin.getStatus();
+  if (cubin.ok()) image.cubin = std::move(*cubin);
+  else if (needsCubin || image.ptx.empty() || cubin.getStatus().getCode() != StatusCode::Unavailable) return cubin.getStatus();
   return image;
 }
 
@@ -130,7 +109,10 @@ Result<Program> Program::compile(const File &source, const CompileOptions &optio
 
   PassManager passes(&state.session.context);
   passes.enableVerifier(verifiesEachPass());
-  const TileOptions &tiles = options.tiles;
+  TileOptions tiles = options.tiles;
+  // A function that is not inlined may take all the registers that a thread can have.
+  if (llvm::any_of(options.libraries, link::isNative))
+    tiles.threads = std::min(tiles.threads > 0 ? tiles.threads : threadsAtMostRegisters, threadsAtMostRegisters);
   addPlanningPasses(passes, {options.parameterBudget, options.arch},
                     {tiles.threads, tiles.elements, tiles.prefetchBytes, tiles.busyThreads});
   if (succeeded(passes.run(*state.module)))
@@ -161,31 +143,12 @@ Result<std::string> Program::emit(OutputKind kind) const {
   for (const auto &kernel : state->plan->kernels)
     kernels.push_back(kernel->name);
   std::scoped_lock lock(state->compiling);
-  return emitModule(state->session, lowerKernels(*state->symbols, kernels).get(), state->target,
-                    state->options.libraries, kind);
+  return emitKernels(state->session, lowerKernels(*state->symbols, kernels).get(), state->options.libraries, state->getDestination(), kind);
 }
 
 std::string Program::explain() const {
   std::scoped_lock lock(state->compiling);
   return explainPlan(state->getProgram(), *state->symbols);
-}
-
-Result<std::string> compileLLVM(const File &source, const CompileOptions &options,
-                                OutputKind kind) {
-  KERNELFUSE_TRY(checkOptions(options));
-  Session session;
-  std::unique_ptr<LinkedModule> linked = LinkedModule::read(session.context, source);
-  if (linked && llvm::none_of(*linked->module, isKernel))
-    return Status(StatusCode::InvalidInput,
-                  source.name + ": error: there is no kernel here; define a ptx_kernel function");
-  ModuleTarget target{
-      *Architecture::find(options.arch.empty() ? defaultArchitecture : options.arch),
-      *resolveBudget(options.parameterBudget)};
-  KERNELFUSE_LET(output, emitModule(session, linked.get(), target, options.libraries, kind));
-  if (kind == OutputKind::Artifact)
-    return invalidInput(
-        "LLVM IR has no plan, so it cannot become an artifact; use --emit ptx, cubin or llvm");
-  return output;
 }
 
 Result<std::string> getArchitectureName(const Device &device) {

@@ -2,6 +2,7 @@
 
 #include "Kernels.h"
 #include "kernelfuse/Compiler/Pipeline.h"
+#include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -36,9 +37,10 @@ struct VerifyLinks : impl::KernelVerifyLinksBase<VerifyLinks> {
     addPlanningPasses(passes);
     if (failed(passes.run(copy)))
       return failure();
-    std::unique_ptr<LinkedModule> linked =
+    std::unique_ptr<link::LinkedModule> linked =
         lowerKernels(SymbolTable(copy), getRepresentativeKernels(copy));
-    return success(linked && finishModule(*linked, *ModuleTarget::get(copy), files));
+    ModuleTarget target = *ModuleTarget::get(copy);
+    return success(linked && succeeded(linked->link(files, {.architecture = target.architecture, .budget = target.budget})) && succeeded(linked->emitPtx()));
   }
 
   void runOnOperation() override {

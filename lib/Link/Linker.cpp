@@ -1,169 +1,177 @@
-// Reads LLVM modules, and links libraries and libdevice into them.
+// A module on its way through the linker: how it comes in, how it goes out, and its errors.
 
-#include "kernelfuse/Link/Linker.h"
-
-#include "kernelfuse/Target/Toolkit.h"
+#include "State.h"
+#include "kernelfuse/Target/Assembler.h"
+#include "kernelfuse/Target/FatalErrors.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
-#include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
-#include "llvm/IR/InstIterator.h"
-#include "llvm/IR/Verifier.h"
-#include "llvm/IRReader/IRReader.h"
-#include "llvm/Linker/Linker.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
 
-namespace kernelfuse {
+namespace kernelfuse::link {
 
-static std::vector<std::string> getLibdevicePaths() {
-  return getToolkitPaths({"nvvm/libdevice/libdevice.10.bc"});
+static Place toPlace(Location loc) {
+  auto found = loc->findInstanceOf<FileLineColLoc>();
+  return found ? Place{found.getFilename().str(), found.getLine(), found.getColumn()} : Place();
 }
 
-std::string findLibdevice() {
-  for (const std::string &path : getLibdevicePaths())
-    if (llvm::sys::fs::exists(path))
-      return path;
-  return {};
-}
-
-LinkedModule::LinkedModule(Location origin) : origin(origin) {
+LinkedModule::State::State(Location origin) : diagnostics(*origin.getContext()), place(toPlace(origin)) {
   // Without a handler, LLVM prints its diagnostics and exits on an error.
   context->setDiagnosticHandlerCallBack(
       [](const llvm::DiagnosticInfo *info, void *owner) {
-        if (info->getSeverity() != llvm::DS_Error)
-          return;
+        if (info->getSeverity() != llvm::DS_Error) return;
         std::string text;
         llvm::raw_string_ostream stream(text);
         llvm::DiagnosticPrinterRawOStream printer(stream);
         info->print(printer);
-        auto &self = *static_cast<LinkedModule *>(owner);
-        emitError(self.origin, StringRef(text).trim());
-        self.failed = true;
+        static_cast<State *>(owner)->report(invalidInput(StringRef(text).trim().str()));
       },
       this);
 }
 
-std::unique_ptr<LinkedModule> LinkedModule::translate(ModuleOp module) {
+void LinkedModule::State::report(ArrayRef<Problem> problems) {
+  auto locate = [&](const Place &at) -> Location {
+    if (at.file.empty()) return UnknownLoc::get(&diagnostics);
+    return FileLineColLoc::get(&diagnostics, at.file, at.line, at.column);
+  };
+  for (const Problem &problem : problems) {
+    InFlightDiagnostic error = emitError(locate(problem.error.place), problem.error.text);
+    for (const Message &note : problem.notes) error.attachNote(locate(note.place)) << note.text;
+    hasFailed = true;
+  }
+}
+
+bool LinkedModule::State::guard(function_ref<void()> work) {
+  std::optional<std::string> fatal = catchFatalError(work);
+  if (!fatal) return true;
+  report(invalidInput("LLVM cannot compile this: ", *fatal, "; check that the code suits the architecture"));
+  // They may be half changed, so they cannot even be destroyed.
+  std::ignore = program.module.release();
+  std::ignore = context.release();
+  for (LLVMCode &library : libraries) std::ignore = library.module.release();
+  return false;
+}
+
+std::vector<const Unit *> LinkedModule::State::withNatives(std::vector<const Unit *> first) const {
+  for (const NativeCode &native : natives) first.push_back(&native.unit);
+  return first;
+}
+
+LinkedModule::LinkedModule(Location origin) : state(std::make_unique<State>(origin)) {}
+LinkedModule::~LinkedModule() = default;
+
+std::unique_ptr<LinkedModule> LinkedModule::translate(ModuleOp module, ArrayRef<std::string> entries) {
   auto linked = std::make_unique<LinkedModule>(module.getLoc());
-  module.walk([&](Operation *op) {
-    if (auto function = dyn_cast<LLVM::LLVMFuncOp>(op); function && !function.isExternal())
-      linked->definitions.try_emplace(function.getName(), op->getLoc());
-    if (auto call = dyn_cast<LLVM::CallOp>(op); call && call.getCallee())
-      linked->uses.try_emplace(*call.getCallee(), op->getLoc());
-    if (auto address = dyn_cast<LLVM::AddressOfOp>(op))
-      linked->uses.try_emplace(address.getGlobalName(), op->getLoc());
+  State &state = *linked->state;
+  // From a user and what it uses, or nothing, to the place.
+  DenseMap<std::pair<StringRef, StringRef>, LocationAttr> places;
+  for (auto user : module.getOps<SymbolOpInterface>()) {
+    places[{user.getName(), {}}] = user.getLoc();
+    user->walk([&](Operation *op) {
+      if (auto call = dyn_cast<LLVM::CallOp>(op); call && call.getCallee())
+        places.try_emplace({user.getName(), *call.getCallee()}, op->getLoc());
+      if (auto address = dyn_cast<LLVM::AddressOfOp>(op))
+        places.try_emplace({user.getName(), address.getGlobalName()}, op->getLoc());
+    });
+    // A private function is no business of the libraries'.
+    if (auto function = dyn_cast<LLVM::LLVMFuncOp>(*user); function && function.isPrivate() && !function.isExternal())
+      function.setLinkage(LLVM::Linkage::Internal);
+  }
+  state.program.module = translateModuleToLLVMIR(module, *state.context, "kernelfuse", /*disableVerification=*/true);
+  if (!state.program.module) return nullptr;
+  setGpuTarget(*state.program.module);
+  state.program.unit = readSymbols(*state.program.module, {}, [&](const llvm::GlobalValue &user, const llvm::GlobalValue *used, const auto *) {
+    LocationAttr found = places.lookup({user.getName(), used ? used->getName() : StringRef()});
+    return found ? toPlace(found) : state.place;
   });
-  linked->module =
-      translateModuleToLLVMIR(module, *linked->context, "kernelfuse", /*disableVerification=*/true);
-  return linked->module ? std::move(linked) : nullptr;
+  state.exported = entries;
+  llvm::StringSet<> isEntry(llvm::from_range, entries);
+  for (Symbol &symbol : state.program.unit.symbols)
+    symbol.isRoot = (symbol.isDefined && symbol.kind == Symbol::Kind::Kernel) || isEntry.contains(symbol.name);
+  return linked;
 }
 
 std::unique_ptr<LinkedModule> LinkedModule::read(MLIRContext &context, const File &file) {
   auto linked = std::make_unique<LinkedModule>(FileLineColLoc::get(&context, file.name, 0, 0));
-  linked->module = linked->parse(file);
-  return linked->module ? std::move(linked) : nullptr;
-}
-
-std::unique_ptr<llvm::Module> LinkedModule::parse(const File &file) {
-  StringRef contents = file.contents;
-  contents.consume_front("\xEF\xBB\xBF");
-  auto at = [&](int line, int column) {
-    return FileLineColLoc::get(origin.getContext(), file.name, line, column);
-  };
-  if (StringRef(file.name).ends_with(".ptx") || contents.starts_with("\177ELF")) {
-    emitError(at(0, 0), "PTX and cubins cannot be read yet; give LLVM IR or bitcode");
+  State &state = *linked->state;
+  state.isPtx = isPtx(file);
+  if (state.isPtx) {
+    state.program.module = std::make_unique<llvm::Module>("libraries", *state.context);
+    setGpuTarget(*state.program.module);
+    state.report(state.natives.emplace_back(readPtx(file)).problems);
+  } else if (state.guard([&] { state.program = readLLVM(file, *state.context); })) {
+    state.report(state.program.problems);
+  }
+  if (state.isPtx ? !state.natives.front().isWhole : !state.program.module) return nullptr;
+  // ptxas assembles dead functions too, where LLVM drops them.
+  for (Symbol &symbol : state.getProgram().symbols)
+    symbol.isRoot |= symbol.isDefined && (state.isPtx || symbol.kind == Symbol::Kind::Kernel || (symbol.kind == Symbol::Kind::Variable && symbol.linkage != Symbol::Linkage::Local));
+  if (!state.isPtx && llvm::none_of(*state.program.module, isKernel)) {
+    state.report(invalidInput("there is no kernel here; define a ptx_kernel function, or pass this file with --link"));
     return nullptr;
   }
-  llvm::SMDiagnostic error;
-  std::unique_ptr<llvm::Module> parsed = llvm::parseIR({contents, file.name}, error, *context);
-  if (!parsed) {
-    emitError(at(std::max(error.getLineNo(), 0), error.getColumnNo() + 1),
-              "this is not LLVM IR or bitcode: " + error.getMessage());
-    return nullptr;
-  }
-  llvm::StripDebugInfo(*parsed);
-  std::string problems;
-  if (llvm::raw_string_ostream stream(problems); llvm::verifyModule(*parsed, &stream)) {
-    emitError(at(0, 0), "this LLVM IR is not valid: " + StringRef(problems).trim());
-    return nullptr;
-  }
-  return parsed;
+  return linked;
 }
 
-static std::string describe(llvm::Type *type) {
-  std::string text;
-  llvm::raw_string_ostream(text) << *type;
-  return text;
+std::string LinkedModule::getStatedTarget() const { return state->isPtx ? state->natives.front().target : ""; }
+
+bool LinkedModule::isSelfContained() const { return !state->needsNatives; }
+
+llvm::Module &LinkedModule::getModule() const { return *state->program.module; }
+
+std::pair<std::unique_ptr<llvm::LLVMContext>, std::unique_ptr<llvm::Module>> LinkedModule::takeModule() {
+  state->context->setDiagnosticHandlerCallBack([](const llvm::DiagnosticInfo *, void *) {});
+  return {std::move(state->context), std::move(state->program.module)};
 }
 
-LogicalResult LinkedModule::import(std::unique_ptr<llvm::Module> library) {
-  for (const llvm::Function &declared : *module) {
-    llvm::Function *defined = library->getFunction(declared.getName());
-    if (!declared.isDeclaration() || declared.use_empty() || !defined ||
-        defined->getFunctionType() == declared.getFunctionType())
-      continue;
-    auto use = uses.find(declared.getName());
-    emitError(use == uses.end() ? origin : use->second)
-        << "'" << declared.getName() << "' is called as " << describe(declared.getFunctionType())
-        << ", but its library has " << describe(defined->getFunctionType())
-        << "; make the declaration agree";
-    failed = true;
+/// nvJitLink wants a definition for each extern variable, though it is unused or in shared memory.
+/// ptxas makes one itself, and so does this.
+static File defineLooseVariables(const NativeCode &code, const Graph &graph) {
+  File file = code.file;
+  DenseSet<size_t> defined;
+  for (const NativeCode::Extern &declared : code.externs) {
+    const Symbol &symbol = code.unit.symbols[declared.symbol];
+    if (symbol.isDefined || graph.find(symbol.name).symbol) continue;
+    size_t end = defined.insert(declared.symbol).second ? declared.begin + StringRef(".extern").size() : declared.end;
+    for (size_t i = declared.begin; i < std::min(end, file.contents.size()); ++i)
+      file.contents[i] = file.contents[i] == '\n' ? '\n' : ' ';
   }
-  library->setTargetTriple(module->getTargetTriple());
-  library->setDataLayout(module->getDataLayout());
-  return failure(failed || llvm::Linker::linkModules(*module, std::move(library),
-                                                     llvm::Linker::LinkOnlyNeeded));
+  return file;
 }
 
-LogicalResult LinkedModule::link(ArrayRef<File> libraries) {
-  if (libraries.empty())
-    return success();
-  auto all = std::make_unique<llvm::Module>("libraries", *context);
+FailureOr<std::string> LinkedModule::emitPtx() {
+  Result<std::string> ptx = std::string();
+  if (!state->guard([&] { ptx = state->backend->emitPtx(); })) return failure();
+  if (!ptx.ok()) state->report(ptx.getStatus());
+  if (state->hasFailed) return failure();
+  state->inputs = {{"generated PTX", *ptx}};
+  if (!state->needsNatives && !StringRef(*ptx).contains(".extern")) return *ptx;
 
-  for (const File &file : libraries) {
-    std::unique_ptr<llvm::Module> library = parse(file);
-    if (!library)
-      return failure();
-    for (llvm::Function &function : *library) {
-      // Inline functions would be dropped here, before the module can ask for them.
-      if (function.hasLinkOnceLinkage())
-        function.setLinkage(llvm::GlobalValue::WeakODRLinkage);
-      // A combiner may call it, and all its copies must round alike.
-      for (llvm::Instruction &instruction : llvm::instructions(function))
-        if (isa<llvm::FPMathOperator>(instruction)) {
-          instruction.setHasAllowContract(false);
-          instruction.setHasAllowReassoc(false);
-        }
-    }
-    searched.push_back(file.name);
-    if (llvm::Linker::linkModules(*all, std::move(library)))
-      return failure();
-  }
-  return import(std::move(all));
+  // The back end can add calls of its own, so what it wrote is checked again.
+  NativeCode emitted = readPtx(state->inputs.front());
+  for (Symbol &symbol : emitted.unit.symbols) symbol.isRoot |= symbol.isDefined;
+  Graph graph(state->withNatives({&emitted.unit}));
+  UndefinedReporter reporter = state->createReporter();
+  state->report(graph.getConflicts());
+  for (const Graph::Edge &edge : llvm::make_second_range(graph.getUndefined()))
+    state->report(reporter.describe(graph, edge));
+  if (state->hasFailed) return failure();
+
+  state->inputs.clear();
+  if (!state->isPtx || !state->exported.empty()) state->inputs.push_back(defineLooseVariables(emitted, graph));
+  if (state->needsNatives)
+    for (const NativeCode &native : state->natives) state->inputs.push_back(defineLooseVariables(native, graph));
+  return state->isPtx ? state->natives.front().file.contents : *ptx;
 }
 
-LogicalResult LinkedModule::linkLibdevice() {
-  searched.insert(searched.begin(), "libdevice");
-  if (llvm::none_of(*module, [](llvm::Function &function) {
-        return function.isDeclaration() && function.getName().starts_with("__nv_");
-      }))
-    return success();
-  std::string path = findLibdevice();
-  if (path.empty()) {
-    missingLibdevice = getLibdevicePaths();
-    return success();
-  }
-  llvm::SMDiagnostic error;
-  std::unique_ptr<llvm::Module> libdevice = llvm::getLazyIRFileModule(path, error, *context);
-  if (!libdevice)
-    return emitError(origin) << "libdevice at " << path << " cannot be read: " << error.getMessage()
-                             << "; install the CUDA toolkit again";
-  return import(std::move(libdevice));
+Result<std::vector<uint8_t>> LinkedModule::assemble() const {
+  std::vector<std::string> kernels;
+  for (const Symbol &symbol : state->getProgram().symbols)
+    if (symbol.isDefined && symbol.kind == Symbol::Kind::Kernel) kernels.push_back(symbol.name);
+  return kernelfuse::assemble(state->inputs, state->destination.assemblerTarget, kernels);
 }
 
-} // namespace kernelfuse
+} // namespace kernelfuse::link

@@ -28,6 +28,13 @@ int Architecture::getPtxVersion(int64_t parameterBytes) const {
   return std::max(ptxVersion, parameterBytes > olderLimit ? 81 : 0);
 }
 
+int64_t getParameterLimit(int ptxVersion, int capability) {
+  if (ptxVersion < 15) return 256;
+  return ptxVersion < 81 || capability < 70 ? 4352 : maxParameterBytes;
+}
+
+const Architecture &Architecture::getOldest() { return architectures.front(); }
+
 Result<const Architecture *> Architecture::find(std::string_view name) {
   std::string known;
   for (const Architecture &architecture : architectures) {

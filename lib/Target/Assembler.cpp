@@ -5,6 +5,7 @@
 #include "kernelfuse/Target/Toolkit.h"
 
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Object/ELFObjectFile.h"
@@ -75,14 +76,16 @@ static Status verifyKernels(llvm::ArrayRef<uint8_t> cubin, std::span<const std::
   return {};
 }
 
-Result<std::vector<uint8_t>> assemble(const std::string &ptx, const Architecture &architecture,
+Result<std::vector<uint8_t>> assemble(std::span<const File> inputs, const std::string &target,
                                       std::span<const std::string> kernels) {
   static Result<JitLink> loaded = loadJitLink();
   KERNELFUSE_TRY(loaded.getStatus());
   const JitLink &jit = *loaded;
 
-  std::string arch = "-arch=" + architecture.getName();
-  std::array<const char *, 2> options{arch.c_str(), "-no-cache"};
+  std::vector<std::string> flags{"-arch=" + target, "-no-cache"};
+  // A library's own kernels are left out, and with them all that only they need.
+  for (const std::string &kernel : inputs.size() > 1 ? kernels : kernels.first(0)) flags.push_back("-kernels-used=" + kernel);
+  auto options = llvm::map_to_vector(flags, [](const std::string &flag) { return flag.c_str(); });
   nvJitLinkHandle handle = nullptr;
   nvJitLinkResult result = jit.create(&handle, options.size(), options.data());
   llvm::scope_exit destroy([&] {
@@ -92,8 +95,12 @@ Result<std::vector<uint8_t>> assemble(const std::string &ptx, const Architecture
   std::vector<uint8_t> cubin;
   size_t bytes = 0;
   // It hands back a cubin even after an error, so every step is checked.
-  if (result == NVJITLINK_SUCCESS)
-    result = jit.addData(handle, NVJITLINK_INPUT_PTX, ptx.c_str(), ptx.size() + 1, "kernels.ptx");
+  for (const File &input : inputs) {
+    bool isCubin = input.contents.starts_with(llvm::ELF::ElfMagic);
+    if (result == NVJITLINK_SUCCESS)
+      result = jit.addData(handle, isCubin ? NVJITLINK_INPUT_CUBIN : NVJITLINK_INPUT_PTX, input.contents.c_str(),
+                           input.contents.size() + !isCubin, input.name.c_str());
+  }
   if (result == NVJITLINK_SUCCESS)
     result = jit.complete(handle);
   if (result == NVJITLINK_SUCCESS)
@@ -108,8 +115,7 @@ Result<std::vector<uint8_t>> assemble(const std::string &ptx, const Architecture
     jit.getErrorLog(handle, log.data());
   }
   if (result != NVJITLINK_SUCCESS || !log.empty())
-    return invalidInput("nvJitLink could not assemble for ", architecture.getName(), " (status ",
-                        static_cast<int>(result), "); check that the toolkit supports it\nnote: ",
+    return invalidInput("nvJitLink could not assemble for ", target, " (status ", static_cast<int>(result), "); mend what it reports, or use a toolkit that supports this\nnote: ",
                         llvm::StringRef(log.c_str()).trim().str());
   KERNELFUSE_TRY(verifyKernels(cubin, kernels));
   return cubin;

@@ -4,6 +4,7 @@
 
 #include "NarrowStores.h"
 
+#include "llvm/ADT/StringSet.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
@@ -13,6 +14,7 @@
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Utils/ModuleUtils.h"
 
 #include <mutex>
 
@@ -39,6 +41,19 @@ struct SkipStrengthReduction final : OptPassGate {
 };
 } // namespace
 
+void setGpuTarget(Module &module) {
+  Triple triple(gpuTriple);
+  module.setTargetTriple(triple);
+  module.setDataLayout(triple.computeDataLayout());
+}
+
+/// Its producer may have used instructions that need this version. 0 if it does not say.
+static int getStatedPtxVersion(const Function &function) {
+  int version = 0;
+  StringRef digits = function.getFnAttribute("target-features").getValueAsString().split("+ptx").second;
+  return digits.consumeInteger(10, version) ? 0 : std::min(version, newestPtxVersion);
+}
+
 bool isKernel(const Function &function) {
   return function.getCallingConv() == CallingConv::PTX_Kernel && !function.isDeclaration();
 }
@@ -63,13 +78,11 @@ Backend::Backend(Module &module, const Architecture &architecture) : module(modu
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
   });
-  Triple triple(gpuTriple);
-  module.setTargetTriple(triple);
-  module.setDataLayout(triple.computeDataLayout());
-  int64_t parameterBytes = 0;
+  const Triple &triple = module.getTargetTriple();
+  int version = architecture.ptxVersion;
   for (const Function &function : module)
-    if (isKernel(function))
-      parameterBytes = std::max(parameterBytes, getParameterLayout(function).getBytes());
+    version = std::max({version, getStatedPtxVersion(function),
+                        isKernel(function) ? architecture.getPtxVersion(getParameterLayout(function).getBytes()) : 0});
 
   TargetOptions options;
   // What may be contracted has been, so the rest is emitted as .rn, which ptxas leaves alone.
@@ -78,20 +91,27 @@ Backend::Backend(Module &module, const Architecture &architecture) : module(modu
   machine.reset(
       TargetRegistry::lookupTarget(triple, unused)
           ->createTargetMachine(triple, architecture.getName(),
-                                "+ptx" + std::to_string(architecture.getPtxVersion(parameterBytes)),
+                                "+ptx" + std::to_string(version),
                                 options, std::nullopt, std::nullopt, CodeGenOptLevel::Default));
 }
 
 Backend::~Backend() = default;
 
-void Backend::optimize() {
+void Backend::optimize(ArrayRef<std::string> exported) {
+  StringSet<> isExported(from_range, exported);
+  // A kernel that is local to its file is still launched.
+  appendToCompilerUsed(module, map_to_vector(make_filter_range(module, [](const Function &function) { return isKernel(function) && function.isDiscardableIfUnused(); }), [](Function &kernel) -> GlobalValue * { return &kernel; }));
+  for (GlobalAlias &alias : module.aliases()) {
+    alias.replaceAllUsesWith(alias.getAliasee());
+    if (!isExported.contains(alias.getName())) alias.setLinkage(GlobalValue::InternalLinkage);
+  }
   for (Function &function : module) {
     function.removeFnAttr("target-cpu");
     function.removeFnAttr("target-features");
-    if (function.isDeclaration() || isKernel(function))
-      continue;
+    
+    if (function.isDeclaration() || isKernel(function) || isExported.contains(function.getName())) continue;
     function.setLinkage(GlobalValue::InternalLinkage);
-    function.setComdat(nullptr);
+    
     // libdevice keeps its rare slow paths out of line, and they stay there.
     if (function.hasFnAttribute(Attribute::NoInline) && !function.hasOptNone())
       continue;

@@ -19,13 +19,13 @@ static cl::opt<std::string> entry("entry", cl::value_desc("name"), cl::cat(getMa
                                   cl::desc("The function to take (default: the only public one)"));
 static cl::opt<std::string>
     arch("arch", cl::value_desc("sm_NN"), cl::cat(getMainCategory()),
-         cl::desc("The architecture (default: the GPU's where one is used, else sm_90)"));
+         cl::desc("The architecture (default: a PTX file's own, the GPU's where one is used, else sm_90)"));
 static cl::opt<int64_t>
     budget("param-budget", cl::value_desc("bytes"), cl::cat(getMainCategory()),
            cl::desc("The most parameter bytes for one kernel (default: the target's limit)"));
 static cl::list<std::string>
     libraries("link", cl::value_desc("library"), cl::cat(getMainCategory()),
-              cl::desc("LLVM IR or bitcode that defines externs; may be repeated"));
+              cl::desc("LLVM IR, bitcode, PTX or a cubin that defines externs; may be repeated"));
 
 static cl::OptionCategory tuning("Tuning (internal; by default, rules choose)");
 static cl::opt<int> tileThreads("tile-threads", cl::cat(tuning),

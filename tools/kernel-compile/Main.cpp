@@ -13,12 +13,13 @@ using namespace kernelfuse::tools;
 
 static const char *const overview = R"(Compiles a program of kernel ops into fused GPU kernels.
 
-FILE is MLIR, or - for standard input. It may also be LLVM IR (.ll or .bc), whose kernels then get
-the same link and parameter checks.
+FILE is MLIR, or - for standard input. It may also be LLVM IR, bitcode or PTX from any
+producer, whose kernels then get the same link and parameter checks.
 
   kernel-compile examples/cumsum_f32.mlir -o cumsum.kfa
   kernel-compile examples/ema.mlir --arch sm_80 --emit ptx
   kernel-compile examples/softmax.mlir --explain
+  kernel-compile kernels.ptx -o /dev/null
 )";
 
 static cl::opt<std::string> input(cl::Positional, cl::Required, cl::desc("FILE"),
@@ -29,7 +30,7 @@ static cl::opt<OutputKind>
                                "The plan and its kernels, for kernel-run (default)"),
                     clEnumValN(OutputKind::Ptx, "ptx", "The PTX of every kernel"),
                     clEnumValN(OutputKind::Cubin, "cubin",
-                               "Every kernel, assembled (default for LLVM IR)"),
+                               "Every kernel, assembled (default for LLVM IR and PTX)"),
                     clEnumValN(OutputKind::LLVM, "llvm", "The linked and optimised LLVM IR")));
 static cl::opt<std::string> output("o", cl::value_desc("OUT"), cl::cat(getMainCategory()),
                                    cl::desc("Where to write (default: standard output for text, "
@@ -48,15 +49,17 @@ static std::string getOutputPath(OutputKind kind) {
 static Status compile() {
   KERNELFUSE_LET(options, getCompileOptions());
   KERNELFUSE_LET(source, readFile(input));
+  if (source.contents.starts_with("\177ELF"))
+    return invalidInput("'", source.name, "' is compiled already; give it with --link");
   if (looksLikeArtifact(source.contents))
     return invalidInput("'", source.name, "' is compiled already; give it to kernel-run");
   Outputs outputs;
-  if (llvm::is_contained({".ll", ".bc", ".ptx"}, llvm::sys::path::extension(input))) {
+  if (holdsKernels(source)) {
     if (explain || !options.entry.empty())
       return invalidInput("--explain and --entry are for programs, and '", source.name,
                           "' holds kernels; leave them out");
     OutputKind kind = emit.getNumOccurrences() > 0 ? emit : OutputKind::Cubin;
-    KERNELFUSE_LET(bytes, compileLLVM(source, options, kind));
+    KERNELFUSE_LET(bytes, compileKernels(source, options, kind));
     KERNELFUSE_TRY(outputs.add(getOutputPath(kind), {bytes}));
     return outputs.commit();
   }

@@ -22,7 +22,7 @@ struct CompileOptions {
   std::string arch;
   /// By default, the module's own, or the target's limit.
   int64_t parameterBudget = 0;
-  /// LLVM IR or bitcode.
+  /// LLVM IR, bitcode, PTX or relocatable cubins.
   std::vector<File> libraries;
   TileOptions tiles;
 };
@@ -63,9 +63,11 @@ private:
   std::shared_ptr<State> state;
 };
 
-/// Links, checks and emits LLVM IR or bitcode from another producer. It has no plan, so no
-/// artifact.
-Result<std::string> compileLLVM(const File &source, const CompileOptions &options, OutputKind kind);
+/// Whether the file is LLVM IR, bitcode or PTX, rather than a program.
+bool holdsKernels(const File &source);
+/// Links, checks and emits such a file. It has no plan, so no artifact. PTX has its own target and
+/// limit on parameters, unless the options give others.
+Result<std::string> compileKernels(const File &source, const CompileOptions &options, OutputKind kind);
 
 /// The architecture to compile for so that kernels run on the device.
 Result<std::string> getArchitectureName(const Device &device);

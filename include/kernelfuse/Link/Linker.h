@@ -1,58 +1,62 @@
-// Links libraries and libdevice into a module, and refuses what is still undefined.
+// Links kernels with their libraries, and refuses any that could not be loaded or launched.
 #pragma once
 
 #include "kernelfuse/Support/File.h"
+#include "kernelfuse/Target/Architecture.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/IR/Module.h"
 
-namespace kernelfuse {
+namespace kernelfuse::link {
 
-/// A module of LLVM IR, with its context and the places that its symbols came from.
+struct Destination {
+  const Architecture *architecture;
+  int64_t budget = maxParameterBytes;
+  /// Set for code that runs on the host, which has these functions in place of libdevice's, and
+  /// nothing from the driver, PTX or cubins.
+  void *(*findOnHost)(llvm::StringRef name) = nullptr;
+  /// What the assembler is asked for, as in `sm_90a`, if that is not just the architecture.
+  std::string assemblerTarget;
+  bool optimizes = true;
+};
+
 /// Errors are MLIR diagnostics, LLVM's own among them.
 class LinkedModule {
 public:
-  /// Translates a module of the LLVM dialect. Null on failure.
-  static std::unique_ptr<LinkedModule> translate(mlir::ModuleOp module);
-  /// Reads LLVM IR or bitcode. Null on failure.
+  /// Translates a module of the LLVM dialect. Its kernels and `entries` are kept. Null on failure.
+  static std::unique_ptr<LinkedModule> translate(mlir::ModuleOp module, llvm::ArrayRef<std::string> entries = {});
+  /// Reads kernels in LLVM IR, bitcode or PTX. Null on failure.
   static std::unique_ptr<LinkedModule> read(mlir::MLIRContext &context, const File &file);
 
-  /// Takes what the module needs from the libraries, and what those need from each other.
-  mlir::LogicalResult link(llvm::ArrayRef<File> libraries);
-  /// Does nothing if libdevice is not needed. If it cannot be found, `verify` says so.
-  mlir::LogicalResult linkLibdevice();
+  /// For PTX that was read, its own target, as in `sm_90a`. Otherwise empty.
+  std::string getStatedTarget() const;
 
-  /// Reports each symbol that is used and undefined, unless `isProvided` by where the code runs.
-  /// Calls appear and vanish late, so this belongs after optimisation.
-  mlir::LogicalResult verify(llvm::function_ref<bool(llvm::StringRef)> isProvided) const;
-  /// Where a function is defined, or else the module's own place.
-  mlir::Location locate(const llvm::Function &function) const;
-  /// Whether LLVM has reported an error.
-  bool hasFailed() const { return failed; }
+  /// Links and optimises, and reports every fault of linkage and of parameter space at once.
+  mlir::LogicalResult link(llvm::ArrayRef<File> libraries, const Destination &destination);
 
-  std::unique_ptr<llvm::LLVMContext> context = std::make_unique<llvm::LLVMContext>();
-  std::unique_ptr<llvm::Module> module;
+  // The rest is for after `link`.
+  /// Whether the PTX needs nothing but the driver.
+  bool isSelfContained() const;
+  mlir::FailureOr<std::string> emitPtx();
+  /// Assembles what `emitPtx` gave, with the PTX and cubins that it needs.
+  Result<std::vector<uint8_t>> assemble() const;
+  llvm::Module &getModule() const;
+  std::pair<std::unique_ptr<llvm::LLVMContext>, std::unique_ptr<llvm::Module>> takeModule();
 
+  struct State;
   explicit LinkedModule(mlir::Location origin);
   LinkedModule(const LinkedModule &) = delete;
   LinkedModule &operator=(const LinkedModule &) = delete;
-  ~LinkedModule() = default;
+  ~LinkedModule();
 
 private:
-  std::unique_ptr<llvm::Module> parse(const File &file);
-  mlir::LogicalResult import(std::unique_ptr<llvm::Module> library);
-
-  mlir::Location origin;
-  llvm::StringMap<mlir::Location> uses, definitions;
-  std::vector<std::string> searched;
-  /// Set if libdevice was needed and not found.
-  std::vector<std::string> missingLibdevice;
-  bool failed = false;
+  std::unique_ptr<State> state;
 };
 
-/// The functions that NVIDIA's driver supplies to every kernel.
-bool isProvidedByDriver(llvm::StringRef name);
+/// Whether a library is PTX or a cubin, whose functions cannot be inlined.
+bool isNative(const File &library);
+
 /// The path of libdevice, or empty.
 std::string findLibdevice();
 
-} // namespace kernelfuse
+} // namespace kernelfuse::link

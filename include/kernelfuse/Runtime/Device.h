@@ -13,6 +13,7 @@ struct KernelImage {
   std::string name;
   /// As in 90 for sm_90.
   int capability = 0;
+  /// Empty if it needs libraries that only the cubin holds.
   std::string ptx;
   std::vector<uint8_t> cubin;
   /// For the simulator.

@@ -22,6 +22,7 @@ struct Architecture {
   /// The lowest PTX version that allows these parameters, since old drivers refuse newer PTX.
   int getPtxVersion(int64_t parameterBytes) const;
 
+  static const Architecture &getOldest();
   static Result<const Architecture *> find(std::string_view name);
   /// The newest architecture whose kernels run on a GPU of this capability.
   static Result<const Architecture *> findForGpu(int capability);
@@ -30,9 +31,16 @@ struct Architecture {
 constexpr std::string_view defaultArchitecture = "sm_90";
 /// The parameter space of every architecture here.
 constexpr int64_t maxParameterBytes = 32764;
+/// What ptxas takes for PTX of this version and target, as in 78 and 90. Below PTX 8.1 that is a
+/// little more than is documented, so our own kernels do not go by it.
+int64_t getParameterLimit(int ptxVersion, int capability);
+/// The newest that this LLVM writes.
+constexpr int newestPtxVersion = 90;
 /// The shared memory that a kernel may declare statically.
 constexpr int64_t maxSharedBytes = 48 << 10;
 constexpr int registersPerMultiprocessor = 64 << 10;
+/// The largest block that launches however many registers its threads take.
+constexpr int threadsAtMostRegisters = registersPerMultiprocessor / 256;
 
 /// Checks a requested budget. 0 asks for the target's own.
 Result<int64_t> resolveBudget(int64_t requested);

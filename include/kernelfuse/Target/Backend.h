@@ -12,19 +12,21 @@ class TargetMachine;
 
 namespace kernelfuse {
 
+void setGpuTarget(llvm::Module &module);
 bool isKernel(const llvm::Function &function);
 ParameterLayout getParameterLayout(const llvm::Function &kernel);
 
 class Backend {
 public:
-  /// Sets the module's target, at the lowest PTX version that its kernels allow.
+  /// It takes the lowest PTX version that the module's kernels allow, and that its functions ask for.
   Backend(llvm::Module &module, const Architecture &architecture);
   Backend(const Backend &) = delete;
   Backend &operator=(const Backend &) = delete;
   ~Backend();
 
-  /// Inlines everything into the kernels, and drops all that they do not reach.
-  void optimize();
+  /// Inlines everything into the kernels, and drops all that neither they nor the `exported`
+  /// functions reach.
+  void optimize(llvm::ArrayRef<std::string> exported);
   Result<std::string> emitPtx();
 
 private:

@@ -1,0 +1,59 @@
+// Checks and assembles kernels that another compiler, or a person, has written.
+
+#include "Kernels.h"
+#include "kernelfuse/Link/NativeCode.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/Support/Path.h"
+
+using namespace llvm;
+
+namespace kernelfuse {
+
+bool holdsKernels(const File &source) {
+  ArrayRef<uint8_t> bytes = arrayRefFromStringRef(source.contents);
+  return sys::path::extension(source.name).equals_insensitive(".ll") || sys::path::extension(source.name).equals_insensitive(".bc") ||
+         (bytes.size() >= 4 && isBitcode(bytes.begin(), bytes.end())) || link::isPtx(source);
+}
+
+/// PTX may be for a target with features of its own, as `sm_90a` is, or for one that only the
+/// assembler knows. One too old for any assembler that we use is taken for our oldest.
+static Result<link::Destination> getPtxDestination(StringRef stated, StringRef requested) {
+  if (!requested.empty()) {
+    KERNELFUSE_LET(architecture, Architecture::find(requested.rtrim("af")));
+    return link::Destination{.architecture = architecture, .assemblerTarget = (stated.rtrim("af") == requested ? stated : requested).str()};
+  }
+  int capability = 0;
+  stated.drop_front(StringRef("sm_").size()).consumeInteger(10, capability);
+  const Architecture &oldest = Architecture::getOldest();
+  if (capability < oldest.capability) return link::Destination{.architecture = &oldest};
+  return link::Destination{.architecture = *Architecture::findForGpu(capability), .assemblerTarget = stated.str()};
+}
+
+Result<std::string> compileKernels(const File &source, const CompileOptions &options, OutputKind kind) {
+  KERNELFUSE_LET(budget, resolveBudget(options.parameterBudget));
+  Session session;
+  std::unique_ptr<link::LinkedModule> linked = link::LinkedModule::read(session.context, source);
+  if (!linked) return session.takeErrors();
+  std::string stated = linked->getStatedTarget();
+  link::Destination destination{};
+  if (stated.empty()) {
+    KERNELFUSE_LET(architecture, Architecture::find(options.arch.empty() ? defaultArchitecture : options.arch));
+    destination.architecture = architecture;
+  } else {
+    KERNELFUSE_LET(forPtx, getPtxDestination(stated, options.arch));
+    destination = forPtx;
+  }
+  destination.budget = budget;
+
+  // The faults of the file come before that of the request.
+  KERNELFUSE_LET(output, emitKernels(session, linked.get(), options.libraries, destination, kind));
+  if (kind == OutputKind::Artifact)
+    return invalidInput("'", source.name, "' has no plan, so it cannot become an artifact; use --emit cubin or ptx");
+  if (kind == OutputKind::LLVM && !stated.empty())
+    return invalidInput("'", source.name, "' is PTX, so it cannot become LLVM IR; use --emit cubin or ptx");
+  return output;
+}
+
+} // namespace kernelfuse

@@ -1,0 +1,34 @@
+// Finds and opens libdevice.
+
+#include "Libdevice.h"
+
+#include "kernelfuse/Link/Linker.h"
+#include "kernelfuse/Target/Backend.h"
+#include "kernelfuse/Target/Toolkit.h"
+
+#include "llvm/IRReader/IRReader.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/SourceMgr.h"
+
+namespace kernelfuse::link {
+
+std::vector<std::string> getLibdevicePaths() { return getToolkitPaths({"nvvm/libdevice/libdevice.10.bc"}); }
+
+std::string findLibdevice() {
+  for (const std::string &path : getLibdevicePaths())
+    if (llvm::sys::fs::exists(path)) return path;
+  return {};
+}
+
+Result<std::unique_ptr<llvm::Module>> openLibdevice(llvm::LLVMContext &context) {
+  std::string path = findLibdevice();
+  if (path.empty()) return std::unique_ptr<llvm::Module>();
+  llvm::SMDiagnostic error;
+  std::unique_ptr<llvm::Module> libdevice = llvm::getLazyIRFileModule(path, error, context);
+  if (!libdevice)
+    return invalidInput("libdevice at ", path, " cannot be read: ", error.getMessage().str(), "; install the CUDA toolkit again");
+  setGpuTarget(*libdevice);
+  return libdevice;
+}
+
+} // namespace kernelfuse::link
