@@ -3,38 +3,14 @@
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path.append(str(ROOT / "examples"))
-
-from adamw import adamw, spread_sizes  # noqa: E402
-from clip_by_norm import clip_by_norm  # noqa: E402
-from fan_out import fan_out  # noqa: E402
+from programs import ROOT, adamw, chain, clip_by_norm, fan_out, spread_sizes, total
 
 COMPILER = Path(os.environ.get("KERNELFUSE_BUILD_DIR", ROOT / "build")) / "bin" / "kernel-compile"
-T = "tensor<?xf32>"
-
-
-def chain(ops: int) -> str:
-    """Each op takes the last one's result and one of two inputs."""
-    names = ("addf", "mulf", "maximumf", "subf", "minimumf")
-    body = "\n".join(
-        f"%y{i + 1} = arith.{names[i % 5]} %y{i}, %x{i % 2} : {T}" for i in range(ops)
-    )
-    arguments = f"%y0: {T}, %x0: {T}, %x1: {T}"
-    return f"func.func @chain({arguments}) -> {T} {{\n{body}\nreturn %y{ops} : {T}\n}}"
-
-
-def total(tensors: int) -> str:
-    """The sum of many inputs."""
-    arguments = ", ".join([f"%y0: {T}", *(f"%x{i}: {T}" for i in range(1, tensors))])
-    body = "\n".join(f"%y{i} = arith.addf %y{i - 1}, %x{i} : {T}" for i in range(1, tensors))
-    return f"func.func @total({arguments}) -> {T} {{\n{body}\nreturn %y{tensors - 1} : {T}\n}}"
 
 
 PROGRAMS: Sequence[tuple[str, Callable[[int], str], Sequence[int]]] = (

@@ -3,43 +3,20 @@
 import argparse
 import ctypes
 import functools
-import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from bridge import ROOT, Binding, Tiles
+from measure import microseconds, relative_error, time_copy
 from workloads import AWKWARD_SHAPES, WORKLOADS, Workload
 
 REPEATS = 20
-
-
-def microseconds(launch: Callable[[], object]) -> float:
-    """The median of 11 timings by events, each of 5 launches, after a warm-up."""
-    times = []
-    for _ in range(12):
-        start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        # This one keeps the GPU busy while the timed ones are queued.
-        launch()
-        start.record()
-        for _ in range(5):
-            launch()
-        stop.record()
-        stop.synchronize()
-        times.append(start.elapsed_time(stop) * 1000 / 5)
-    return float(statistics.median(times[1:]))
-
-
-def relative_error(found: Tensor, wanted: Tensor) -> float:
-    """In the 2-norm. Where `wanted` is NaN, any value is right."""
-    counts = ~wanted.isnan()
-    difference = torch.where(counts & (found != wanted), found.double() - wanted.double(), 0)
-    return float(difference.norm() / wanted.double().nan_to_num(0, 0, 0).norm())
 
 
 @functools.cache
@@ -96,8 +73,7 @@ def measure(workload: Workload, tilings: Sequence[Tiles], with_cub: bool) -> boo
     moved += sum(
         int((~w.isnan()).sum()) * r.element_size() for w, r in zip(wanted, results, strict=True)
     )
-    source = torch.randint(256, (moved // 2 // 4096 * 4096,), dtype=torch.uint8, device="cuda")
-    copy = microseconds(functools.partial(torch.empty_like(source).copy_, source))
+    copy = time_copy(moved)
     cub = time_cub(workload, inputs[0], wanted[0]) if with_cub else None
 
     all_right = True

@@ -59,7 +59,7 @@ cuda_root() {
 build_in() {
   local folder=$1 cuda
   shift
-  install_system_packages ca-certificates ccache clang-22 cmake flatbuffers-compiler \
+  install_system_packages ca-certificates ccache clang-22 cmake flatbuffers-compiler g++ \
     libboost-context-dev libflatbuffers-dev libgtest-dev libmlir-22-dev libzstd-dev lld-22 \
     llvm-22-dev llvm-22-tools mlir-22-tools ninja-build python3-venv xz-utils zlib1g-dev
   PATH=$(llvm-config-22 --bindir):$PATH

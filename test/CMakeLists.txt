@@ -12,3 +12,16 @@ target_link_libraries(kernel-unit-tests PRIVATE kernelfuse GTest::gtest_main ${C
 
 # They travel in the bundle, to run on GPU hosts.
 install(TARGETS kernel-differential kernel-unit-tests RUNTIME DESTINATION bin)
+
+# The readers are compiled again here, for the fuzzer to see their branches. Every build checks the
+# target's source, and only a sanitized one links it.
+add_library(KernelfuseFuzzTarget OBJECT Fuzz/NativeCode.cpp)
+target_include_directories(KernelfuseFuzzTarget PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+if(KERNELFUSE_SANITIZE)
+  set(readers CubinReader Graph PtxDeclarations PtxLexer PtxReader)
+  list(TRANSFORM readers REPLACE ".+" "${PROJECT_SOURCE_DIR}/lib/Link/\\0.cpp")
+  add_executable(kernel-fuzz-native-code ${readers})
+  target_compile_options(kernel-fuzz-native-code PRIVATE -fsanitize=fuzzer-no-link)
+  target_link_options(kernel-fuzz-native-code PRIVATE -fsanitize=fuzzer)
+  target_link_libraries(kernel-fuzz-native-code PRIVATE KernelfuseFuzzTarget KernelfuseLink)
+endif()

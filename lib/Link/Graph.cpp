@@ -98,6 +98,8 @@ std::vector<Message> Graph::describePath(const Edge &edge) const {
       notes.push_back({{}, "the rest of the path is left out"});
       break;
     }
+    // A combiner is a function of ours, which a kernel calls from its own place.
+    if (by.user != &root || by.getPlace() != root.place || root.place.line == 0)
     notes.push_back({by.getPlace(), concatenate("reached through ", quote(user->name),
                                                 by.use->isCall ? ", which is called here" : ", whose address is used here")});
     user = by.user;

@@ -2,6 +2,7 @@
 
 #include "LLVMReader.h"
 
+#include "Libdevice.h"
 #include "kernelfuse/Target/Backend.h"
 
 #include "llvm/AsmParser/AsmParserContext.h"
@@ -129,6 +130,7 @@ LLVMCode readLLVM(const File &file, LLVMContext &context) {
     return refuse(0, 0, "this LLVM IR is not valid: " + StringRef(faults).trim());
 
   setGpuTarget(*module);
+  callLibdeviceForMath(*module);
   Unit unit = readSymbols(*module, file.name, [&](const GlobalValue &user, const GlobalValue *, const Instruction *at) {
     std::optional<FileLocRange> range = at ? places.getInstructionLocation(at) : places.getFunctionLocation(dyn_cast<Function>(&user));
     return range ? Place{file.name, range->Start.Line + 1, range->Start.Col + 1} : Place{file.name};

@@ -9,6 +9,9 @@ namespace kernelfuse::link {
 
 inline bool isLibdeviceName(llvm::StringRef name) { return name.starts_with("__nv_"); }
 
+/// Turns the intrinsics for transcendental functions, which the back end lacks, into calls.
+void callLibdeviceForMath(llvm::Module &module);
+
 std::vector<std::string> getLibdevicePaths();
 
 /// Its functions are read when they are needed. Null if it is not found.

@@ -15,6 +15,14 @@ using State = LinkedModule::State;
 
 bool isNative(const File &library) { return isElf(library) || isPtx(library); }
 
+/// nvJitLink keeps each function whose address is taken, even by what it drops.
+static void markAddressesAsRoots(Unit &unit) {
+  for (Symbol &user : unit.symbols)
+    for (const Use &use : user.uses)
+      if (Symbol &used = unit.symbols[use.symbol]; !use.isCall && used.kind == Symbol::Kind::Function)
+        (user.kind == Symbol::Kind::Variable ? user : used).isRoot = true;
+}
+
 /// Gives whether the symbols of all are known.
 bool State::readLibraries(ArrayRef<File> files) {
   bool areWhole = true;
@@ -25,6 +33,7 @@ bool State::readLibraries(ArrayRef<File> files) {
     if (isNative(file)) {
       report(natives.emplace_back(isElf(file) ? readCubin(file) : readPtx(file)).problems);
       areWhole &= natives.back().isWhole;
+      markAddressesAsRoots(natives.back().unit);
     } else if (guard([&] { libraries.push_back(readLLVM(file, *context)); })) {
       report(libraries.back().problems);
       areWhole &= libraries.back().module != nullptr;

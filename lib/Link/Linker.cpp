@@ -47,7 +47,7 @@ void LinkedModule::State::report(ArrayRef<Problem> problems) {
 bool LinkedModule::State::guard(function_ref<void()> work) {
   std::optional<std::string> fatal = catchFatalError(work);
   if (!fatal) return true;
-  report(invalidInput("LLVM cannot compile this: ", *fatal, "; check that the code suits the architecture"));
+  if (!hasFailed) report(invalidInput("LLVM cannot compile this: ", *fatal, "; check that the code suits the architecture"));
   // They may be half changed, so they cannot even be destroyed.
   std::ignore = program.module.release();
   std::ignore = context.release();

@@ -51,7 +51,7 @@ void NearNames::add(StringRef name) { candidates.push_back({name.str(), getBaseN
 StringRef NearNames::find(StringRef wanted) const {
   constexpr size_t mostEdits = 3;
   std::string base = getBaseName(wanted);
-  unsigned allowed = std::clamp<size_t>(base.size() / 3, 1, mostEdits);
+  unsigned allowed = std::min((base.size() + 1) / 5 + (base.size() > 5), mostEdits);
   StringRef nearest;
   // Among overloads, the mangled names decide.
   std::pair<unsigned, unsigned> least(allowed + 1, 0);

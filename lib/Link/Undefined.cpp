@@ -42,7 +42,7 @@ Problem UndefinedReporter::describe(const Graph &graph, const Graph::Edge &edge)
   Problem problem{{edge.getPlace(), (edge.use ? how : "declaration of ") + what + quote(symbol.name)}, graph.describePath(edge)};
   if (std::optional<Message> near = suggest(symbol.name)) problem.notes.push_back(*near);
 
-  std::string remedy = concatenate(search.places.empty() ? "" : "searched " + join(search.places, " and ") + "; ",
+  std::string remedy = concatenate(search.places.empty() ? "" : "searched " + join(search.places, ", ") + "; ",
                                    edge.use ? "" : "remove it, or ", "define it in a library passed with --link");
   if (isLibdeviceName(symbol.name) && !search.missingLibdevice.empty())
     remedy = "it belongs to libdevice, which was not found; install the CUDA toolkit and set CUDA_HOME. Searched " + join(search.missingLibdevice, ", ");

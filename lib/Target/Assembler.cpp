@@ -9,6 +9,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Object/ELFObjectFile.h"
+#include "llvm/Support/Regex.h"
 
 #include <dlfcn.h>
 #define NVJITLINK_NO_INLINE
@@ -76,6 +77,18 @@ static Status verifyKernels(llvm::ArrayRef<uint8_t> cubin, std::span<const std::
   return {};
 }
 
+/// The lines of a log, as diagnostics. Those that have a line of PTX are placed in `file`.
+static std::string describeLog(llvm::StringRef log, const std::string &file) {
+  llvm::Regex located("^ptxas .*, line ([0-9]+); (error|fatal) *: (.*)$");
+  std::string text;
+  for (llvm::StringRef line : llvm::split(log.trim(), '\n')) {
+    llvm::SmallVector<llvm::StringRef> parts;
+    if (located.match(line, &parts)) text += concatenate("\n", file, ":", parts[1].str(), ": error: ", parts[3].str());
+    else if (!line.starts_with("ERROR") || text.empty()) text += "\nnote: " + line.str();
+  }
+  return text;
+}
+
 Result<std::vector<uint8_t>> assemble(std::span<const File> inputs, const std::string &target,
                                       std::span<const std::string> kernels) {
   static Result<JitLink> loaded = loadJitLink();
@@ -95,10 +108,12 @@ Result<std::vector<uint8_t>> assemble(std::span<const File> inputs, const std::s
   std::vector<uint8_t> cubin;
   size_t bytes = 0;
   // It hands back a cubin even after an error, so every step is checked.
+  std::string last;
   for (const File &input : inputs) {
+    if (result != NVJITLINK_SUCCESS) break;
+    last = input.name;
     bool isCubin = input.contents.starts_with(llvm::ELF::ElfMagic);
-    if (result == NVJITLINK_SUCCESS)
-      result = jit.addData(handle, isCubin ? NVJITLINK_INPUT_CUBIN : NVJITLINK_INPUT_PTX, input.contents.c_str(),
+    result = jit.addData(handle, isCubin ? NVJITLINK_INPUT_CUBIN : NVJITLINK_INPUT_PTX, input.contents.c_str(),
                            input.contents.size() + !isCubin, input.name.c_str());
   }
   if (result == NVJITLINK_SUCCESS)
@@ -115,8 +130,7 @@ Result<std::vector<uint8_t>> assemble(std::span<const File> inputs, const std::s
     jit.getErrorLog(handle, log.data());
   }
   if (result != NVJITLINK_SUCCESS || !log.empty())
-    return invalidInput("nvJitLink could not assemble for ", target, " (status ", static_cast<int>(result), "); mend what it reports, or use a toolkit that supports this\nnote: ",
-                        llvm::StringRef(log.c_str()).trim().str());
+    return invalidInput("nvJitLink could not assemble for ", target, " (status ", static_cast<int>(result), "); mend what it reports, or use a toolkit that supports this", describeLog(log.c_str(), last));
   KERNELFUSE_TRY(verifyKernels(cubin, kernels));
   return cubin;
 }

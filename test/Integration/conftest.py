@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from harness import Runner, require_gpu
+pytest.register_assert_rewrite("harness")
+
+from harness import Runner, require_gpu  # noqa: E402
 
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 

@@ -3,6 +3,9 @@
 import functools
 import json
 import os
+import re
+import shutil
+
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +28,21 @@ TYPES = {
 def tool(name, *arguments, prefix=(), timeout=300, **options):
     command = [*prefix, BIN / name, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
+
+
+@functools.cache
+def cuda_root():
+    """The toolkit of the build. A bundle has none, so there it is the host's."""
+    cache = BUILD / "CMakeCache.txt"
+    if not cache.exists():
+        return Path(shutil.which("nvcc")).resolve().parents[1]
+    return Path(re.search(r"KERNELFUSE_CUDA_ROOT:\w+=(.*)", cache.read_text())[1])
+
+
+def nvidia(name, *arguments, **options):
+    """Runs one of the toolkit's programs."""
+    command = [cuda_root() / "bin" / name, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
 
 
 @functools.cache

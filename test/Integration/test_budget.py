@@ -1,9 +1,12 @@
 """Programs with more operands than one kernel can take."""
 
+import re
+
 import pytest
 
+
 from fan_out import fan_out
-from harness import EXAMPLES, function
+from harness import EXAMPLES, function, tool
 
 T = "tensor<?xf32>"
 BUDGETS = pytest.mark.parametrize("budget", [None, 4096])
@@ -59,7 +62,96 @@ def test_smaller_budget_takes_more_launches(launch):
     assert counts[0] == 1 < counts[1] < counts[2]
 
 
-def test_budget_too_small_for_any_kernel_gives_both_numbers(launch):
-    message = launch.error(EXAMPLES / "cumsum_i32.mlir", "1xi32=1", flags=["--param-budget=16"])
-    # Two addresses, two strides, the length and the look-back state.
-    assert "needs 48 bytes of parameters, and the budget allows 16" in message
+@COUNTS
+def test_one_map_with_many_operands(run, count):
+    sums = ["%x0", *(f"%s{i}" for i in range(1, count))]
+    adds = "".join(f"{sums[i]} = arith.addf {sums[i - 1]}, %x{i} : f32\n" for i in range(1, count))
+    program = map_over(count, f"{adds} kernel.yield {sums[-1]} : f32")
+    lines = run_within(run, 4096, program, *(f"2xf32={i + 1}" for i in range(count)))
+    assert lines == [f"2xf32={count * (count + 1) // 2},{count * (count + 1) // 2}"]
+
+
+def map_over(count, body):
+    operands, elements = (
+        ", ".join(form.format(i) for i in range(count)) for form in ("%a{}", "%x{}: f32")
+    )
+    return function([T] * count, [T], f"""%r0 = kernel.map {operands} : ({", ".join([T] * count)}) -> {T} {{
+      ^bb0({elements}):
+        {body}
+      }}""")  # fmt: skip
+
+
+@pytest.mark.parametrize("count", [600, pytest.param(5000, marks=pytest.mark.full)])
+def test_op_that_cannot_be_split_takes_its_arguments_from_a_table(launch, count):
+    sums = ["%x1", *(f"%s{i}" for i in range(2, count))]
+    adds = "".join(f"%s{i} = arith.addf {sums[i - 2]}, %x{i} : f32\n" for i in range(2, count))
+    program = map_over(count, f"""%zero = arith.constant 0.0 : f32
+      %wanted = arith.cmpf ogt, %x0, %zero : f32
+      %y = scf.if %wanted -> f32 {{
+        {adds} scf.yield {sums[-1]} : f32
+      }} else {{
+        scf.yield %x0 : f32
+      }}
+      kernel.yield %y : f32""")  # fmt: skip
+    lines = run_within(
+        launch, 4096, program, "2xf32=1,-7", *(f"2xf32={i}" for i in range(1, count))
+    )
+    assert lines == [f"2xf32={count * (count - 1) // 2},-7"]
+    assert [each["parameter_bytes"] for each in launch.report["launches"]] == [8]
+
+
+def test_address_of_a_table_is_the_least_that_a_kernel_needs(launch):
+    program = EXAMPLES / "cumsum_i32.mlir"
+    assert run_within(launch, 8, program, "3xi32=1") == ["3xi32=1,2,3"]
+    message = launch.error(program, "1xi32=1", flags=["--param-budget=7"])
+    assert (
+        "needs 8 bytes of parameters, and the budget allows 7; raise --param-budget to 8" in message
+    )
+
+
+def bytes_moved(program, budget):
+    """For each element, by the last variant of each step."""
+    done = tool("kernel-compile", "-", "--explain", f"--param-budget={budget}", input=program)
+    steps = done.stdout.split("\nstep ")[1:]
+    assert steps, done.stderr
+    total = 0
+    for step in steps:
+        members = int((re.search(r"a batch of (\d+)", step) or [0, 1])[1])
+        total += members * sum(map(int, re.findall(r"(\d+)\*n0", step.splitlines()[-1])))
+    return total
+
+
+def test_many_results_split_between_the_groups_that_share_inputs():
+    """Each group makes 4 results from 4 inputs of its own, and from one that all groups share."""
+    groups, lines = 5, []
+    for g in range(groups):
+        a = [f"%a{1 + 4 * g + i}" for i in range(4)]
+        for i, op in enumerate(("addf", "mulf", "subf", "maximumf")):
+            r = 4 * g + i
+            lines += [
+                f"%p{r} = arith.{op} {a[0]}, {a[1]} : {T}",
+                f"%q{r} = arith.{op} {a[2]}, {a[3]} : {T}",
+                f"%s{r} = arith.addf %p{r}, %q{r} : {T}",
+                f"%r{r} = arith.addf %s{r}, %a0 : {T}",
+            ]
+    program = function([T] * (1 + 4 * groups), [T] * (4 * groups), "\n".join(lines))
+    # There is room for 15 views. One group has 9, so a full kernel would end inside the next.
+    assert bytes_moved(program, 15 * 16 + 8) == groups * 9 * 4
+
+
+def test_long_expression_splits_where_it_is_narrowest():
+    """A sum of f64 that passes through an i8 after every sixth input."""
+    wide, narrow, count = "tensor<?xf64>", "tensor<?xi8>", 24
+    lines, last = [], "%a0"
+    for i in range(1, count):
+        lines.append(f"%s{i} = arith.addf {last}, %a{i} : {wide}")
+        last = f"%s{i}"
+        if i % 6 == 5:
+            lines.append(f"%n{i} = arith.fptosi {last} : {wide} to {narrow}")
+            lines.append(f"%w{i} = arith.sitofp %n{i} : {narrow} to {wide}")
+            last = f"%w{i}"
+    program = function(
+        [wide] * count, [wide], "\n".join([*lines, f"%r0 = arith.negf {last} : {wide}"])
+    )
+    # Each input and the result move once, and each of three cuts stores and loads one byte.
+    assert bytes_moved(program, 10 * 16 + 8) == 8 * count + 8 + 3 * 2

@@ -2,6 +2,9 @@
 
 import os
 import shutil
+import subprocess
+import sys
+
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +49,21 @@ def test_is_clean_under_compute_sanitizer(gpu, name, check):
     if not shutil.which("compute-sanitizer"):
         pytest.skip("needs compute-sanitizer")
     run_and_compare(gpu, name, prefix=["compute-sanitizer", "--tool", check, "--error-exitcode=9"])
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90", "sm_100", "sm_120"])
+@pytest.mark.parametrize("name", [*SAMPLES, "adamw", "clip_by_norm", "fan_out"])
+def test_assembles_for_every_generation(tmp_path, name, arch):
+    if name in SAMPLES:
+        source = (EXAMPLES / f"{name}.mlir").read_text()
+    else:
+        source = subprocess.check_output([sys.executable, EXAMPLES / f"{name}.py", "20"], text=True)
+    done = tool(
+        "kernel-compile", "-", f"--arch={arch}", "--emit=cubin", "-o", tmp_path / "k", input=source
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    # The second byte of the ELF header's flags is the architecture.
+    assert f"sm_{(tmp_path / 'k').read_bytes()[49]}" == arch
 
 
 def test_eleven_ones(run):

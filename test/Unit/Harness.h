@@ -18,6 +18,15 @@ func.func @sum(%x: tensor<?xi32>) -> tensor<?xi32> {
   return %s : tensor<?xi32>
 })";
 
+/// A batch, whose arguments go through a table.
+constexpr const char *twoSumsProgram = R"(
+!T = tensor<?xi32>
+func.func @sums(%x: !T, %y: !T) -> (!T, !T) {
+  %s = kernel.scan add %x axis = 0 : (!T) -> !T
+  %t = kernel.scan add %y axis = 0 : (!T) -> !T
+  return %s, %t : !T, !T
+})";
+
 /// One element a thread and one warp a block, so that a few thousand elements make several groups.
 constexpr TileOptions tinyTiles{32, 1};
 

@@ -13,6 +13,8 @@ struct Place {
   std::string file;
   /// 0 where there is none.
   unsigned line = 0, column = 0;
+
+  bool operator==(const Place &) const = default;
 };
 
 struct Message {

@@ -120,3 +120,24 @@ plan.program @launch_with_other_parameters : () -> () aliases [] {
     }
   }
 }
+
+// -----
+
+plan.program @batch_lacks_values : () -> () aliases [] {
+  %one = arith.constant 1 : i64
+  // expected-error @+1 {{needs a value for each argument of its body, for each member}}
+  plan.batch 2(%one) : i64 {
+  ^bb0(%size: i64):
+    plan.fused[%size] axes [0] {}
+  }
+}
+
+// -----
+
+plan.program @batch_does_nothing : () -> () aliases [] {
+  %one = arith.constant 1 : i64
+  // expected-error @+1 {{needs one fused region or one step}}
+  plan.batch 2(%one, %one) : i64, i64 {
+  ^bb0(%size: i64):
+  }
+}
