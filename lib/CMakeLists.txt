@@ -22,6 +22,8 @@ kernelfuse_mlir_library(KernelfuseTarget
   Target/FatalErrors.cpp
   Target/NarrowStores.cpp
   Target/ParameterLayout.cpp
+  Target/Ptxas.cpp
+  Target/SinkLoads.cpp
   Target/Toolkit.cpp)
 set_source_files_properties(Target/Assembler.cpp PROPERTIES COMPILE_OPTIONS -isystem${KERNELFUSE_CUDA_ROOT}/include)
 configure_file(Target/BuildToolkit.h.in ${PROJECT_BINARY_DIR}/include/kernelfuse/Target/BuildToolkit.h)
@@ -90,6 +92,8 @@ kernelfuse_mlir_library(KernelfuseLink
   Link/PtxDeclarations.cpp
   Link/PtxLexer.cpp
   Link/PtxReader.cpp
+  Link/Reconcile.cpp
+  Link/Symbols.cpp
   Link/Undefined.cpp
 
   LINK KernelfuseTarget)

@@ -17,9 +17,9 @@ bool holdsKernels(const File &source) {
          (bytes.size() >= 4 && isBitcode(bytes.begin(), bytes.end())) || link::isPtx(source);
 }
 
-/// PTX may be for a target with features of its own, as `sm_90a` is, or for one that only the
+/// Kernels may be for a target with features of its own, as `sm_90a` is, or for one that only the
 /// assembler knows. One too old for any assembler that we use is taken for our oldest.
-static Result<link::Destination> getPtxDestination(StringRef stated, StringRef requested) {
+static Result<link::Destination> getDestination(StringRef stated, StringRef requested) {
   if (!requested.empty()) {
     KERNELFUSE_LET(architecture, Architecture::find(requested.rtrim("af")));
     return link::Destination{.architecture = architecture, .assemblerTarget = (stated.rtrim("af") == requested ? stated : requested).str()};
@@ -36,22 +36,15 @@ Result<std::string> compileKernels(const File &source, const CompileOptions &opt
   Session session;
   std::unique_ptr<link::LinkedModule> linked = link::LinkedModule::read(session.context, source);
   if (!linked) return session.takeErrors();
-  std::string stated = linked->getStatedTarget();
-  link::Destination destination{};
-  if (stated.empty()) {
-    KERNELFUSE_LET(architecture, Architecture::find(options.arch.empty() ? defaultArchitecture : options.arch));
-    destination.architecture = architecture;
-  } else {
-    KERNELFUSE_LET(forPtx, getPtxDestination(stated, options.arch));
-    destination = forPtx;
-  }
+  bool isPtx = link::isPtx(source);
+  KERNELFUSE_LET(destination, getDestination(linked->getStatedTarget(), options.arch.empty() && !isPtx ? defaultArchitecture : options.arch));
   destination.budget = budget;
 
   // The faults of the file come before that of the request.
   KERNELFUSE_LET(output, emitKernels(session, linked.get(), options.libraries, destination, kind));
   if (kind == OutputKind::Artifact)
     return invalidInput("'", source.name, "' has no plan, so it cannot become an artifact; use --emit cubin or ptx");
-  if (kind == OutputKind::LLVM && !stated.empty())
+  if (kind == OutputKind::LLVM && isPtx)
     return invalidInput("'", source.name, "' is PTX, so it cannot become LLVM IR; use --emit cubin or ptx");
   return output;
 }

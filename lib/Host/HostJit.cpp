@@ -56,6 +56,8 @@ Result<std::unique_ptr<HostJit>> HostJit::create(std::unique_ptr<LLVMContext> co
   Module &code = *module;
   orc::ThreadSafeModule owned(std::move(module), std::move(context));
   addConversions(symbols);
+  Status hasInlinePtx = invalidInput("inline PTX runs only on a GPU; use the device cuda");
+  if (!code.getModuleInlineAsm().empty()) return hasInlinePtx;
   for (Function &function : code) {
     function.removeFnAttr("target-cpu");
     function.removeFnAttr("target-features");
@@ -68,7 +70,7 @@ Result<std::unique_ptr<HostJit>> HostJit::create(std::unique_ptr<LLVMContext> co
     for (BasicBlock &block : function)
       for (Instruction &instruction : block)
         if (auto *call = dyn_cast<CallBase>(&instruction); call && call->isInlineAsm())
-          return invalidInput("inline PTX runs only on a GPU; use the device cuda");
+          return hasInlinePtx;
   }
 
   // The baseline processor, since newer ones flush subnormals as they convert to bf16. Kernels here

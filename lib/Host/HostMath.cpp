@@ -22,7 +22,9 @@ void *findHostMath(StringRef name) {
   static const StringMap<void *> missingFromLibm{
       {"rsqrt", getAddress([](double x) { return 1 / std::sqrt(x); })},
       {"rsqrtf", getAddress([](float x) { return static_cast<float>(1 / std::sqrt(double{x})); })},
-      {"fdividef", getAddress([](float x, float y) { return x / y; })},
+      {"powi", getAddress([](double x, int32_t n) { return std::pow(x, n); })},
+{"powif", getAddress([](float x, int32_t n) { return static_cast<float>(std::pow(x, n)); })},
+{"fdividef", getAddress([](float x, float y) { return x / y; })},
       {"saturatef", getAddress([](float x) { return std::fmin(std::fmax(x, 0.0F), 1.0F); })},
       {"popc", getAddress([](uint32_t x) { return std::popcount(x); })},
       {"popcll", getAddress([](uint64_t x) { return std::popcount(x); })},

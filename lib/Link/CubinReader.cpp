@@ -3,7 +3,7 @@
 #include "kernelfuse/Link/NativeCode.h"
 
 #include "llvm/ADT/DenseSet.h"
-#include "llvm/ADT/StringExtras.h"
+
 #include "llvm/Object/ELF.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -16,7 +16,12 @@ namespace kernelfuse::link {
 using Elf = object::ELF64LEFile;
 
 /// NVIDIA's bits in a symbol's `st_other`.
-static constexpr uint8_t entryBit = 0x10, sharedBit = 0x40;
+static constexpr uint8_t managedBit = 0x04, entryBit = 0x10, sharedBit = 0x40, constantBit = 0x80;
+
+static const char *getSpace(uint8_t bits) {
+ if ((bits & (sharedBit | constantBit)) != 0) return (bits & sharedBit) != 0 ? ".shared" : ".const";
+ return (bits & managedBit) != 0 ? ".global .attribute(.managed)" : ".global";
+}
 
 namespace {
 class Reader {
@@ -50,15 +55,10 @@ Error Reader::readSymbols(const Elf::Elf_Shdr &section) {
     if (Error error = entry.getName(strings).moveInto(name)) return error;
     if (name.empty() || entry.getType() == ELF::STT_SECTION) continue;
     Symbol symbol{.name = name.str(), .place = {unit.name}, .kind = Symbol::Kind::Variable, .isDefined = !entry.isUndefined()};
-    if (entry.getType() == ELF::STT_FUNC)
-      symbol.kind = (entry.st_other & entryBit) != 0 ? Symbol::Kind::Kernel : Symbol::Kind::Function;
-    else
-      symbol.bytes = static_cast<int64_t>(entry.st_size);
+    if (entry.getType() == ELF::STT_FUNC) { symbol.kind = (entry.st_other & entryBit) != 0 ? Symbol::Kind::Kernel : Symbol::Kind::Function; } else { symbol.bytes = static_cast<int64_t>(entry.st_size); symbol.space = getSpace(entry.st_other); }
     if (entry.getBinding() != ELF::STB_GLOBAL)
       symbol.linkage = entry.getBinding() == ELF::STB_WEAK ? Symbol::Linkage::Weak : Symbol::Linkage::Local;
     symbol.isOptional = symbol.linkage != Symbol::Linkage::Strong || (entry.st_other & sharedBit) != 0;
-    // The linker wants every variable, even one that only dead code uses.
-    symbol.isRoot = !symbol.isDefined && symbol.kind == Symbol::Kind::Variable;
     if (symbol.isDefined) starts.try_emplace({entry.st_shndx, entry.st_value}, unit.symbols.size());
     numbers[index] = unit.symbols.size();
     unit.symbols.push_back(std::move(symbol));
@@ -66,25 +66,30 @@ Error Reader::readSymbols(const Elf::Elf_Shdr &section) {
   return Error::success();
 }
 
-/// Each entry is a symbol and a string, as in `#ill`: a letter for the result and for each parameter.
-/// Forms with other letters are left to the linker.
+/// As in `#fib2`: a letter for the result and for each parameter, and a count after an array's.
+static std::optional<Signature> parsePrototype(StringRef text) {
+  static constexpr StringLiteral letters = "vbhilxfd";
+  static constexpr std::array sizes{0, 1, 2, 4, 8, 16, 4, 8};
+  Signature signature;
+  text = text.split('|').first;
+  if (!text.consume_front("#") || text.empty()) return std::nullopt;
+  while (!text.empty()) {
+    size_t type = letters.find(text.front());
+    if (type == StringRef::npos) return std::nullopt;
+    Slot &slot = signature.slots.emplace_back(Slot{type >= letters.find('f') ? Slot::Kind::Float : Slot::Kind::Bits, sizes[type], std::nullopt});
+    text = text.drop_front();
+    if (uint32_t count = 0; !text.consumeInteger(10, count)) slot.count = count;
+  }
+  return signature;
+}
+
+/// Each entry is a symbol and a string.
 Error Reader::readPrototypes(const Elf::Elf_Shdr &section) {
   ArrayRef<uint8_t> entries;
   if (Error error = elf.getSectionContents(section).moveInto(entries)) return error;
-  for (; entries.size() >= 8; entries = entries.drop_front(8)) {
-    auto number = numbers.find(support::endian::read32le(entries.data()));
-    StringRef letters = strings.substr(support::endian::read32le(entries.data() + 4)).split('\0').first;
-    if (number == numbers.end() || !letters.consume_front("#") || letters.empty() || letters.find_first_not_of("vil") != StringRef::npos)
-      continue;
-    Signature signature;
-    SmallVector<StringRef> types;
-    for (char letter : letters) {
-      signature.bytes.push_back(4 * static_cast<int64_t>(StringRef("vil").find(letter)));
-      types.push_back(std::array{"", ".b32", ".b64"}[signature.bytes.back() / 4]);
-    }
-    signature.text = "(" + join(drop_begin(types), ", ") + ") -> (" + types.front().str() + ")";
-    unit.symbols[number->second].signature = std::move(signature);
-  }
+  for (; entries.size() >= 8; entries = entries.drop_front(8))
+    if (auto number = numbers.find(support::endian::read32le(entries.data())); number != numbers.end())
+      unit.symbols[number->second].signature = parsePrototype(strings.substr(support::endian::read32le(entries.data() + 4)).split('\0').first);
   return Error::success();
 }
 

@@ -37,7 +37,9 @@ static std::string describeDisagreement(const Graph::Edge &edge, const Symbol &d
     return concatenate("is declared with ", declared.bytes, " bytes, but is defined with ", definition.bytes);
   const std::optional<Signature> &wanted = edge.use && edge.use->signature ? edge.use->signature : declared.signature;
   if (wanted && definition.signature && !wanted->agreesWith(*definition.signature))
-    return concatenate(isCall ? "is called as " : "is declared as ", wanted->text, ", but is defined as ", definition.signature->text);
+    return concatenate(isCall ? "is called as " : "is declared as ", wanted->describe(),
+      !wanted->type.empty() && definition.signature->type.empty() ? ", which in PTX is " + wanted->describeSlots() : "",
+      ", but is defined as ", definition.signature->describe());
   return {};
 }
 

@@ -23,21 +23,29 @@ static int64_t getBytes(Type *type, const Module &module) {
   return type->isSized() ? static_cast<int64_t>(module.getDataLayout().getTypeAllocSize(type).getKnownMinValue()) : 0;
 }
 
+/// Narrow integers are passed in 32 bits, and all else that is not a plain word as bytes.
+static Slot getSlot(Type *type, const Module &module) {
+  int64_t bytes = getBytes(type, module);
+  if (type->isIntegerTy() && bytes <= 8) return {Slot::Kind::Integer, std::max<int64_t>(bytes, 4), std::nullopt};
+  if (type->isFloatTy() || type->isDoubleTy()) return {Slot::Kind::Float, bytes, std::nullopt};
+  if (type->isPointerTy() || type->isVoidTy()) return {Slot::Kind::Integer, bytes, std::nullopt};
+  return {Slot::Kind::Bits, 1, bytes};
+}
+
 static Signature getSignature(FunctionType *type, const AttributeList &attributes, const Module &module) {
-  // Narrow integers are passed in 32 bits.
-  auto getPassedBytes = [&](Type *passed) { return std::max<int64_t>(getBytes(passed, module), passed->isIntegerTy() ? 4 : 0); };
-  Signature signature{{}, {getPassedBytes(type->getReturnType())}, /*isTyped=*/true};
+  Signature signature{{getSlot(type->getReturnType(), module)}, {}};
   for (auto [number, parameter] : enumerate(type->params())) {
     Type *byValue = attributes.getParamByValType(number);
-    signature.bytes.push_back(getPassedBytes(byValue ? byValue : parameter));
+    signature.slots.push_back(byValue ? Slot{Slot::Kind::Bits, 1, getBytes(byValue, module)} : getSlot(parameter, module));
   }
+  if (type->isVarArg()) signature.slots.push_back({Slot::Kind::Integer, 8, std::nullopt});
   // Files name their structs as they like, so those are spelled out.
   std::function<Type *(Type *)> spell = [&](Type *part) -> Type * {
     if (auto *array = dyn_cast<ArrayType>(part)) return ArrayType::get(spell(array->getElementType()), array->getNumElements());
     auto *record = dyn_cast<StructType>(part);
     return record ? StructType::get(part->getContext(), map_to_vector(record->elements(), spell), record->isPacked()) : part;
   };
-  raw_string_ostream(signature.text) << *FunctionType::get(spell(type->getReturnType()), map_to_vector(type->params(), spell), type->isVarArg());
+  raw_string_ostream(signature.type) << *FunctionType::get(spell(type->getReturnType()), map_to_vector(type->params(), spell), type->isVarArg());
   return signature;
 }
 
@@ -50,7 +58,7 @@ Symbol readSymbol(const GlobalValue &value, Place place) {
     symbol.kind = Symbol::Kind::Variable;
     symbol.bytes = getBytes(value.getValueType(), *value.getParent());
     symbol.isOptional = value.getAddressSpace() == sharedSpace;
-  } else if (function->getCallingConv() == CallingConv::PTX_Kernel) {
+  } else if (function == &value && function->getCallingConv() == CallingConv::PTX_Kernel) {
     symbol.kind = Symbol::Kind::Kernel;
     symbol.bytes = getParameterLayout(*function).getBytes();
   } else {
@@ -118,6 +126,9 @@ LLVMCode readLLVM(const File &file, LLVMContext &context) {
   contents.consume_front("\xEF\xBB\xBF");
   if (contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF"))
     return refuse(0, 0, "this file is UTF-16; save it as UTF-8");
+  constexpr StringLiteral archiveMagic = "!<arch>", fatbinMagic = "\x50\xED\x55\xBA";
+  if (contents.starts_with(archiveMagic) || contents.starts_with(fatbinMagic))
+    return refuse(0, 0, "archives and fatbins cannot be read; give LLVM IR, bitcode, PTX or a relocatable cubin");
   SMDiagnostic error;
   AsmParserContext places;
   std::unique_ptr<Module> module = parseIR({contents, file.name}, error, context, {}, &places);
@@ -128,6 +139,9 @@ LLVMCode readLLVM(const File &file, LLVMContext &context) {
   std::string faults;
   if (raw_string_ostream stream(faults); verifyModule(*module, &stream))
     return refuse(0, 0, "this LLVM IR is not valid: " + StringRef(faults).trim());
+
+  if (const GlobalVariable *list = module->getNamedGlobal("llvm.global_ctors"); list && list->hasInitializer() && !list->getInitializer()->isNullValue())
+    return refuse(0, 0, "this has global constructors, which nothing would run; give its variables constant initialisers");
 
   setGpuTarget(*module);
   callLibdeviceForMath(*module);

@@ -14,9 +14,10 @@ namespace kernelfuse::link {
 
 void callLibdeviceForMath(llvm::Module &module) {
   static constexpr std::array functions{"acos", "asin", "atan", "atan2", "cos", "cosh", "exp", "exp10", "exp2",
-                                        "log", "log10", "log2", "pow", "sin", "sinh", "tan", "tanh"};
+                                        "log", "log10", "log2", "pow", "powi", "sin", "sinh", "tan", "tanh"};
   for (llvm::Function &intrinsic : llvm::make_early_inc_range(module)) {
     llvm::StringRef name = intrinsic.getName();
+    name.consume_back(".i32");
     bool isSingle = name.consume_back(".f32");
     if (!name.consume_front("llvm.") || (!isSingle && !name.consume_back(".f64")) || !llvm::is_contained(functions, name)) continue;
     intrinsic.replaceAllUsesWith(module.getOrInsertFunction(concatenate("__nv_", name.str(), isSingle ? "f" : ""), intrinsic.getFunctionType()).getCallee());

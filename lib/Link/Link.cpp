@@ -6,6 +6,7 @@
 #include "State.h"
 
 #include "llvm/Linker/Linker.h"
+#include "llvm/Support/Path.h"
 
 using namespace llvm;
 
@@ -28,7 +29,7 @@ bool State::readLibraries(ArrayRef<File> files) {
   bool areWhole = true;
   for (const File &file : files) {
     // Build systems often name a library twice.
-    if (any_of(ArrayRef(files.begin(), &file), [&](const File &other) { return other.name == file.name && other.contents == file.contents; }))
+    if (any_of(ArrayRef(files.begin(), &file), [&](const File &other) { return sys::path::remove_leading_dotslash(other.name) == sys::path::remove_leading_dotslash(file.name) && other.contents == file.contents; }))
       continue;
     if (isNative(file)) {
       report(natives.emplace_back(isElf(file) ? readCubin(file) : readPtx(file)).problems);
@@ -45,6 +46,9 @@ bool State::readLibraries(ArrayRef<File> files) {
 }
 
 void State::verifyTargets() {
+  // Code with an architecture's own features, as `sm_90a` has, links with plain code for it.
+  for (const NativeCode &native : natives)
+    if (StringRef(native.target).rtrim("af") == destination.assemblerTarget) destination.assemblerTarget = native.target;
   StringRef wanted = destination.assemblerTarget;
   int capability = 0;
   wanted.drop_front(StringRef("sm_").size()).consumeInteger(10, capability);
@@ -99,7 +103,7 @@ void State::merge(const Graph &graph, std::unique_ptr<Module> libdevice) {
   if (libdevice && !destination.findOnHost) Linker::linkModules(module, std::move(libdevice), Linker::LinkOnlyNeeded);
   resolveWeakDeclarations(module, graph);
   if (!destination.optimizes) return;
-  backend = std::make_unique<Backend>(module, *destination.architecture);
+  backend = std::make_unique<Backend>(module, *destination.architecture, isPtx ? destination.architecture->getName() : destination.assemblerTarget);
   backend->optimize(exported);
 }
 

@@ -1,5 +1,6 @@
 // A module on its way through the linker: how it comes in, how it goes out, and its errors.
 
+#include "Reconcile.h"
 #include "State.h"
 #include "kernelfuse/Target/Assembler.h"
 #include "kernelfuse/Target/FatalErrors.h"
@@ -8,6 +9,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/InstrTypes.h"
 
 using namespace mlir;
 
@@ -63,6 +65,17 @@ std::vector<const Unit *> LinkedModule::State::withNatives(std::vector<const Uni
 LinkedModule::LinkedModule(Location origin) : state(std::make_unique<State>(origin)) {}
 LinkedModule::~LinkedModule() = default;
 
+/// CUDA's bool is 0 or 1, and LLVM would pass true with all bits set.
+static void passBoolsAsBytes(llvm::Module &module) {
+  for (llvm::Function &function : module)
+    for (llvm::Argument &parameter : function.args()) {
+      if (!function.isDeclaration() || function.isIntrinsic() || !parameter.getType()->isIntegerTy(1)) continue;
+      parameter.addAttr(llvm::Attribute::ZExt);
+      for (llvm::User *user : function.users())
+        if (auto *call = dyn_cast<llvm::CallBase>(user)) call->addParamAttr(parameter.getArgNo(), llvm::Attribute::ZExt);
+    }
+}
+
 std::unique_ptr<LinkedModule> LinkedModule::translate(ModuleOp module, ArrayRef<std::string> entries) {
   auto linked = std::make_unique<LinkedModule>(module.getLoc());
   State &state = *linked->state;
@@ -83,6 +96,7 @@ std::unique_ptr<LinkedModule> LinkedModule::translate(ModuleOp module, ArrayRef<
   state.program.module = translateModuleToLLVMIR(module, *state.context, "kernelfuse", /*disableVerification=*/true);
   if (!state.program.module) return nullptr;
   setGpuTarget(*state.program.module);
+  passBoolsAsBytes(*state.program.module);
   state.program.unit = readSymbols(*state.program.module, {}, [&](const llvm::GlobalValue &user, const llvm::GlobalValue *used, const auto *) {
     LocationAttr found = places.lookup({user.getName(), used ? used->getName() : StringRef()});
     return found ? toPlace(found) : state.place;
@@ -97,6 +111,7 @@ std::unique_ptr<LinkedModule> LinkedModule::translate(ModuleOp module, ArrayRef<
 std::unique_ptr<LinkedModule> LinkedModule::read(MLIRContext &context, const File &file) {
   auto linked = std::make_unique<LinkedModule>(FileLineColLoc::get(&context, file.name, 0, 0));
   State &state = *linked->state;
+  state.isForeign = true;
   state.isPtx = isPtx(file);
   if (state.isPtx) {
     state.program.module = std::make_unique<llvm::Module>("libraries", *state.context);
@@ -109,6 +124,11 @@ std::unique_ptr<LinkedModule> LinkedModule::read(MLIRContext &context, const Fil
   // ptxas assembles dead functions too, where LLVM drops them.
   for (Symbol &symbol : state.getProgram().symbols)
     symbol.isRoot |= symbol.isDefined && (state.isPtx || symbol.kind == Symbol::Kind::Kernel || (symbol.kind == Symbol::Kind::Variable && symbol.linkage != Symbol::Linkage::Local));
+  for (const Symbol &symbol : state.program.unit.symbols) {
+    if (!symbol.isRoot) continue;
+    state.exported.push_back(symbol.name);
+    if (!isPtxName(symbol.name)) state.report(Problem{{symbol.place, quote(symbol.name) + " is no name in PTX; use letters, digits, _ and $"}, {}});
+  }
   if (!state.isPtx && llvm::none_of(*state.program.module, isKernel)) {
     state.report(invalidInput("there is no kernel here; define a ptx_kernel function, or pass this file with --link"));
     return nullptr;
@@ -116,7 +136,7 @@ std::unique_ptr<LinkedModule> LinkedModule::read(MLIRContext &context, const Fil
   return linked;
 }
 
-std::string LinkedModule::getStatedTarget() const { return state->isPtx ? state->natives.front().target : ""; }
+std::string LinkedModule::getStatedTarget() const { return state->isPtx ? state->natives.front().target : llvm::find_if(*state->program.module, isKernel)->getFnAttribute("target-cpu").getValueAsString().str(); }
 
 bool LinkedModule::isSelfContained() const { return !state->needsNatives; }
 
@@ -127,28 +147,13 @@ std::pair<std::unique_ptr<llvm::LLVMContext>, std::unique_ptr<llvm::Module>> Lin
   return {std::move(state->context), std::move(state->program.module)};
 }
 
-/// nvJitLink wants a definition for each extern variable, though it is unused or in shared memory.
-/// ptxas makes one itself, and so does this.
-static File defineLooseVariables(const NativeCode &code, const Graph &graph) {
-  File file = code.file;
-  DenseSet<size_t> defined;
-  for (const NativeCode::Extern &declared : code.externs) {
-    const Symbol &symbol = code.unit.symbols[declared.symbol];
-    if (symbol.isDefined || graph.find(symbol.name).symbol) continue;
-    size_t end = defined.insert(declared.symbol).second ? declared.begin + StringRef(".extern").size() : declared.end;
-    for (size_t i = declared.begin; i < std::min(end, file.contents.size()); ++i)
-      file.contents[i] = file.contents[i] == '\n' ? '\n' : ' ';
-  }
-  return file;
-}
-
 FailureOr<std::string> LinkedModule::emitPtx() {
   Result<std::string> ptx = std::string();
   if (!state->guard([&] { ptx = state->backend->emitPtx(); })) return failure();
   if (!ptx.ok()) state->report(ptx.getStatus());
   if (state->hasFailed) return failure();
   state->inputs = {{"generated PTX", *ptx}};
-  if (!state->needsNatives && !StringRef(*ptx).contains(".extern")) return *ptx;
+  if (!state->isForeign && !state->needsNatives && !StringRef(*ptx).contains(".extern")) return *ptx;
 
   // The back end can add calls of its own, so what it wrote is checked again.
   NativeCode emitted = readPtx(state->inputs.front());
@@ -160,18 +165,35 @@ FailureOr<std::string> LinkedModule::emitPtx() {
     state->report(reporter.describe(graph, edge));
   if (state->hasFailed) return failure();
 
-  state->inputs.clear();
-  if (!state->isPtx || !state->exported.empty()) state->inputs.push_back(defineLooseVariables(emitted, graph));
+  std::vector<const NativeCode *> codes;
+  if (!state->isPtx || !emitted.unit.symbols.empty()) codes.push_back(&emitted);
   if (state->needsNatives)
-    for (const NativeCode &native : state->natives) state->inputs.push_back(defineLooseVariables(native, graph));
-  return state->isPtx ? state->natives.front().file.contents : *ptx;
+    for (const NativeCode &native : state->natives) codes.push_back(&native);
+  Reconciled reconciled = reconcile(codes, graph);
+  state->report(reconciled.problems);
+  if (state->hasFailed) return failure();
+  state->inputs = std::move(reconciled.inputs);
+  if (state->isForeign && codes.size() == 1) state->wholeFile = codes.front()->file;
+  return state->inputs[state->isPtx && codes.front() == &emitted].contents;
+}
+
+/// nvJitLink compiles a function apart from its callers, so it must be told what they can spare.
+static int getRegisterLimit(const llvm::Module &module) {
+  bool hasCalls = llvm::any_of(module, [](const llvm::Function &function) { return !function.isDeclaration() && !isKernel(function); });
+  return hasCalls ? leastRegisters : 0;
 }
 
 Result<std::vector<uint8_t>> LinkedModule::assemble() const {
+  const State &s = *state;
+  if (s.wholeFile) {
+    Result<std::vector<uint8_t>> cubin = assembleWithPtxas(*s.wholeFile, s.destination.assemblerTarget);
+    if (cubin.getStatus().getCode() != StatusCode::Unavailable) return cubin;
+  }
   std::vector<std::string> kernels;
   for (const Symbol &symbol : state->getProgram().symbols)
     if (symbol.isDefined && symbol.kind == Symbol::Kind::Kernel) kernels.push_back(symbol.name);
-  return kernelfuse::assemble(state->inputs, state->destination.assemblerTarget, kernels);
+  bool limitsRegisters = !s.isForeign && !s.needsNatives && !s.libraries.empty();
+  return kernelfuse::assemble(s.inputs, s.destination.assemblerTarget, kernels, limitsRegisters ? getRegisterLimit(*s.program.module) : 0);
 }
 
 } // namespace kernelfuse::link

@@ -32,12 +32,14 @@ static void prepareLibrary(Function &function) {
     function.setLinkage(GlobalValue::WeakODRLinkage);
   // A program's calls state no convention, and a call that disagrees with its callee is undefined.
   if (function.getCallingConv() != CallingConv::PTX_Kernel) function.setCallingConv(CallingConv::C);
+  function.removeFnAttr(Attribute::OptimizeNone);
+  function.removeFnAttr(Attribute::NoInline);
   for (Argument &parameter : function.args()) {
     parameter.removeAttr(Attribute::SExt);
     parameter.removeAttr(Attribute::ZExt);
   }
   for (Instruction &instruction : instructions(function)) {
-    if (auto *call = dyn_cast<CallBase>(&instruction)) call->setCallingConv(CallingConv::C);
+    if (auto *call = dyn_cast<CallBase>(&instruction)) { call->setCallingConv(CallingConv::C); call->removeFnAttr(Attribute::NoInline); }
     // A combiner may call it, and all its copies must round alike.
     if (isa<FPMathOperator>(instruction)) {
       instruction.setHasAllowContract(false);

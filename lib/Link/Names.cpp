@@ -1,9 +1,10 @@
-// Symbols' names: how they are shown, which the driver supplies, and which one a user may have meant.
+// Symbols' names: which the driver supplies, and which one a user may have meant.
 
 #include "Names.h"
 
-#include "kernelfuse/Link/Symbols.h"
 
+
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Demangle/Demangle.h"
 
@@ -12,14 +13,6 @@
 using namespace llvm;
 
 namespace kernelfuse::link {
-
-/// The demangler recurses on its input.
-static constexpr size_t longestDemangled = 4096;
-
-std::string quote(StringRef name) {
-  std::string demangled = name.size() > longestDemangled ? name.str() : demangle(name);
-  return demangled == name ? "'" + demangled + "'" : "'" + demangled + "' (" + name.str() + ")";
-}
 
 /// These are the names that ptxas 13.0 leaves for the driver.
 bool isProvidedByDriver(StringRef name) {
@@ -34,6 +27,10 @@ bool isProvidedByDriver(StringRef name) {
       "GetDevice", "GetLastError", "SetLastError", "GetCacheConfig", "GetSharedMemConfig", "GetLimit"};
   return functions.contains(name) || name.starts_with("__cuda_syscall") ||
          (name.consume_front("cnp") && nestedLaunches.contains(name));
+}
+
+bool isPtxName(StringRef name) {
+  return !name.empty() && !isDigit(name.front()) && all_of(name, [](char c) { return isAlnum(c) || c == '_' || c == '$'; });
 }
 
 static std::string getBaseName(StringRef name) {

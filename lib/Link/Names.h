@@ -9,8 +9,13 @@
 
 namespace kernelfuse::link {
 
+/// The demangler recurses on its input.
+constexpr size_t longestDemangled = 4096;
+
 /// Whether NVIDIA's driver supplies the function to every kernel that calls it.
 bool isProvidedByDriver(llvm::StringRef name);
+
+bool isPtxName(llvm::StringRef name);
 
 class NearNames {
 public:

@@ -69,18 +69,20 @@ Attributes PtxStream::takeAttributes() {
     if (directive == ".align") {
       // After the type it is about what a pointer points to.
       int64_t alignment = takeInteger().value_or(1);
-      found.alignment = found.type.empty() ? std::max(found.alignment, alignment) : found.alignment;
-    } else if (directive == ".attribute") {
-      skipList();
+      found.alignment = found.type.text.empty() ? std::max(found.alignment, alignment) : found.alignment;
+    } else if (directive == ".attribute" && take("(")) {
+ found.isManaged = token == ".managed";
+ skipTo("");
+ take(")");
     } else if (found.space.empty() && isStateSpace(directive)) {
       found.space = rest.split(':').first;
     } else if (getTypeBytes(rest) > 0 || rest.ends_with("ref") || rest == ".pred") {
-      found.type = rest;
+      found.type = directive;
     } else if (is_contained({".v2", ".v4", ".v8"}, rest)) {
       lanes = rest.back() - '0';
     }
   }
-  found.bytes = getTypeBytes(found.type) * lanes;
+  found.bytes = getTypeBytes(found.type.text) * lanes;
   found.alignment = std::max(found.alignment, found.bytes);
   return found;
 }

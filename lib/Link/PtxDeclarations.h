@@ -11,7 +11,9 @@ namespace kernelfuse::link {
 
 /// What comes before the names in a declaration.
 struct Attributes {
-  llvm::StringRef space, type;
+  llvm::StringRef space;
+  Token type;
+  bool isManaged = false;
   int64_t bytes = 0, alignment = 1;
 };
 

@@ -13,8 +13,9 @@ using Kind = Token::Kind;
 static bool continuesName(char c) { return isAlnum(c) || c == '_' || c == '$'; }
 
 PtxLexer::PtxLexer(std::string &text) : text(text) {
-  // NVRTC counts the terminator in the size of its PTX, and so it is often saved.
-  text.resize(StringRef(text).rtrim(StringRef("\0 \t\r\n", 5)).size());
+  // NVRTC counts the terminator in the size of its PTX, and so it is often saved. Old editors
+  // end a file with ^Z.
+  text.resize(StringRef(text).rtrim(StringRef("\0\x1a \t\r\n", 6)).size());
   text += '\n';
   if (StringRef mark = "\xEF\xBB\xBF"; StringRef(text).starts_with(mark)) {
     text.replace(0, mark.size(), mark.size(), ' ');

@@ -21,17 +21,30 @@ class Scopes {
 public:
   void open() { starts.push_back(declared.size()); }
   void close() {
-    for (size_t start = starts.pop_back_val(); declared.size() > start;) --*declared.pop_back_val();
+    for (size_t start = starts.pop_back_val(); declared.size() > start;) declared.pop_back_val()->pop_back();
   }
   size_t getDepth() const { return starts.size(); }
   void declare(const Declarator &declarator) {
-    ++*declared.emplace_back(&(declarator.count ? stems : names)[declarator.name.text]);
+    Counts &counts = (declarator.count ? stems : names)[declarator.name.text];
+    counts.push_back(std::max(declarator.count.value_or(1), counts.empty() ? 0 : counts.back()));
+    declared.push_back(&counts);
   }
-  bool has(StringRef name) const { return names.lookup(name) > 0 || stems.lookup(name.rtrim("0123456789")) > 0; }
+  bool has(StringRef name) const {
+    StringRef stem = name.rtrim("0123456789");
+    int64_t number = 0;
+    return getCount(names, name) > 0 || (!name.substr(stem.size()).getAsInteger(10, number) && number < getCount(stems, stem));
+  }
 
 private:
-  StringMap<int> names, stems;
-  SmallVector<int *> declared;
+  /// For each declaration in force, how many names it and those before it cover.
+  using Counts = SmallVector<int64_t, 1>;
+  static int64_t getCount(const StringMap<Counts> &map, StringRef name) {
+    auto found = map.find(name);
+    return found == map.end() || found->second.empty() ? 0 : found->second.back();
+  }
+
+  StringMap<Counts> names, stems;
+  SmallVector<Counts *> declared;
   SmallVector<size_t> starts;
 };
 
@@ -50,7 +63,7 @@ private:
   void readVariables(const Token &linkage);
   void readFunction(const Token &linkage);
   void readAlias();
-  std::string readParameters(Symbol &function, ParameterLayout &layout);
+  int64_t readParameters(Symbol &function, std::vector<size_t> &types);
   void readBody(size_t function);
   void readStatement();
   size_t declare(Symbol symbol, bool isExtern);
@@ -60,7 +73,7 @@ private:
   std::vector<Symbol> &symbols;
   PtxStream in;
   StringMap<size_t> numbers;
-  DenseSet<size_t> externFunctions;
+  DenseSet<size_t> externFunctions, aliases;
   Scopes scopes;
   /// The symbol whose body or initialiser is being read, and the uses that it has so far.
   size_t user = 0;
@@ -98,12 +111,12 @@ size_t Reader::declare(Symbol symbol, bool isExtern) {
     fault = "is defined twice; remove one definition";
   else if (known.kind != symbol.kind)
     fault = "is declared as two kinds of thing; rename one";
-  else if (isFunction && known.isDefined)
-    fault = "is declared after its definition; remove this declaration";
+  else if (isFunction && !known.signature) fault = "is called before it is declared; declare it first";
+  else if (isFunction && known.isDefined && !aliases.contains(number)) fault = "is declared after its definition; remove this declaration";
   else if (wasExtern && symbol.isDefined)
     fault = "is defined, but was declared .extern; remove that word";
-  else if (isFunction && known.signature && !known.signature->agreesWith(*symbol.signature))
-    fault = concatenate("is ", symbol.signature->text, " here, but was declared as ", known.signature->text, "; make the two agree");
+  else if (isFunction && !known.signature->agreesWith(*symbol.signature))
+    fault = concatenate("is ", symbol.signature->describe(), " here, but was declared as ", known.signature->describe(), "; make the two agree");
   if (!fault.empty())
     code.problems.push_back({{symbol.place, quote(symbol.name) + " " + fault}, {{known.place, "it first appears here"}}});
   if (symbol.isDefined && !known.isDefined) known = std::move(symbol);
@@ -126,40 +139,49 @@ void Reader::readVariables(const Token &linkage) {
     Declarator declarator = in.takeDeclarator(attributes);
     if (scopes.getDepth() > 0 && !isExtern) {
       scopes.declare(declarator);
-    } else if (!declarator.name.text.empty()) {
+    } else if (!declarator.name.text.empty() && !declarator.count) {
       bool isUnsized = declarator.isArray && declarator.bytes == 0;
       size_t number = declare({.name = declarator.name.text.str(), .place = locate(declarator.name),
                                .kind = Symbol::Kind::Variable, .linkage = getLinkage(linkage), .isDefined = !isExtern,
-                               .isRoot = isExtern && isUnsized, .isOptional = isShared, .bytes = declarator.bytes}, isExtern);
-      if (isExtern && !isUnsized) code.externs.push_back({number, linkage.offset, in.token.offset + 1});
+                               .isRoot = isExtern && isUnsized, .isOptional = isShared, .bytes = declarator.bytes, .space = attributes.space.str() + (attributes.isManaged ? " .attribute(.managed)" : "")}, isExtern);
+      
       if (scopes.getDepth() == 0) {
         user = number;
         used.clear();
       }
     }
-    in.skipTo(",", [&](const Token &name) { use(name, /*isCall=*/false); });
+    // The names in a texture's initialiser are its fields.
+    in.skipTo(",", [&](const Token &name) { if (attributes.bytes > 0 && !declarator.count) use(name, /*isCall=*/false); });
   } while (in.take(","));
 }
 
-/// Adds their sizes to the signature, and gives their types.
-std::string Reader::readParameters(Symbol &function, ParameterLayout &layout) {
-  SmallVector<std::string> types;
-  if (in.take("(")) {
-    do {
-      Attributes attributes = in.takeAttributes();
-      Declarator declarator = in.takeDeclarator(attributes);
-      in.skipTo(",");
-      if (attributes.space.empty()) continue;
-      scopes.declare(declarator);
-      layout.append(declarator.bytes, attributes.alignment);
-      function.signature->bytes.push_back(declarator.bytes);
-      types.push_back(declarator.bytes == attributes.bytes || attributes.bytes == 0
-                          ? attributes.type.str()
-                          : concatenate(attributes.type.str(), "[", declarator.bytes / attributes.bytes, "]"));
-    } while (in.take(","));
-    in.take(")");
-  }
-  return "(" + join(types, ", ") + ")";
+static Slot getSlot(const Attributes &attributes, const Declarator &declarator) {
+  Slot slot{Slot::Kind::Integer, attributes.bytes, std::nullopt};
+  // The linker tells floats from bits only at these two widths.
+  if (attributes.type == ".f32" || attributes.type == ".f64") slot.kind = Slot::Kind::Float;
+  else if (!attributes.type.text.starts_with(".u") && !attributes.type.text.starts_with(".s")) slot.kind = Slot::Kind::Bits;
+  if (declarator.isArray) slot.count = declarator.bytes / std::max<int64_t>(attributes.bytes, 1);
+  return slot;
+}
+
+/// Adds them to the signature, and the offsets of their types to `types`. Gives their bytes.
+int64_t Reader::readParameters(Symbol &function, std::vector<size_t> &types) {
+  ParameterLayout layout;
+  if (!in.take("(")) return 0;
+  do {
+    Attributes attributes = in.takeAttributes();
+    Declarator declarator = in.takeDeclarator(attributes);
+    in.skipTo(",");
+    if (attributes.space.empty()) continue;
+    if (function.kind == Symbol::Kind::Kernel && (attributes.space != ".param" || (declarator.isArray && declarator.bytes == 0)))
+      code.problems.push_back({{locate(declarator.name), "a kernel's parameter must be a .param of a stated size; make it one"}, {}});
+    scopes.declare(declarator);
+    layout.append(declarator.bytes, attributes.alignment);
+    function.signature->slots.push_back(getSlot(attributes, declarator));
+    types.push_back(attributes.type.offset);
+  } while (in.take(","));
+  in.take(")");
+  return layout.getBytes();
 }
 
 void Reader::readFunction(const Token &linkage) {
@@ -168,14 +190,15 @@ void Reader::readFunction(const Token &linkage) {
   bool isNested = scopes.getDepth() > 0;
   if (in.take(".attribute")) in.skipList();
   scopes.open();
-  ParameterLayout results, parameters;
-  std::string gives = readParameters(function, results);
-  function.signature->bytes = {results.getBytes()};
+  std::vector<size_t> types;
+  readParameters(function, types);
+  function.signature->slots.resize(1);
+  types.resize(1);
   Token name = in.is(Kind::Name) ? in.advance() : in.token;
   function.name = name.text.str();
   function.place = locate(name);
-  function.signature->text = readParameters(function, parameters) + " -> " + gives;
-  function.bytes = function.kind == Symbol::Kind::Kernel ? parameters.getBytes() : 0;
+  int64_t bytes = readParameters(function, types);
+  function.bytes = function.kind == Symbol::Kind::Kernel ? bytes : 0;
   // Among the directives before a body, only a pragma ends with a semicolon.
   while (in.is(Kind::Directive) || in.is(Kind::Number) || in.token == ",")
     if (in.advance() == ".pragma") {
@@ -189,8 +212,8 @@ void Reader::readFunction(const Token &linkage) {
   function.isRoot = !hasBody && !isExtern;
   if (name.kind != Kind::Name)
     giveUp(name, "a function's name is missing here; mend the declaration");
-  else if (size_t number = declare(std::move(function), isExtern); hasBody)
-    readBody(number);
+  else if (size_t number = declare(std::move(function), isExtern); hasBody) readBody(number);
+  else if (isExtern) code.externs.push_back({number, std::move(types)});
   scopes.close();
 }
 
@@ -200,6 +223,7 @@ void Reader::readAlias() {
   auto found = numbers.find(alias.text);
   if (found == numbers.end() || !in.is(Kind::Name)) return;
   user = found->second;
+  aliases.insert(user);
   used.clear();
   symbols[user].isDefined = true;
   symbols[user].isRoot = false;

@@ -42,6 +42,8 @@ struct LinkedModule::State {
   /// For kernels in PTX, this module starts empty, and they are the first of `natives`.
   LLVMCode program;
   bool isPtx = false;
+  /// Whether another producer wrote the kernels.
+  bool isForeign = false;
   std::vector<LLVMCode> libraries;
   std::vector<NativeCode> natives;
   /// What must stay visible, beside the kernels.
@@ -54,6 +56,8 @@ struct LinkedModule::State {
   bool needsNatives = false;
   /// What the assembler takes.
   std::vector<File> inputs;
+  /// Foreign kernels that need no other file.
+  std::optional<File> wholeFile;
   bool hasFailed = false;
 };
 

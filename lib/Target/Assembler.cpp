@@ -2,6 +2,7 @@
 
 #include "kernelfuse/Target/Assembler.h"
 
+#include "Log.h"
 #include "kernelfuse/Target/Toolkit.h"
 
 #include "llvm/ADT/ScopeExit.h"
@@ -9,7 +10,6 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Object/ELFObjectFile.h"
-#include "llvm/Support/Regex.h"
 
 #include <dlfcn.h>
 #define NVJITLINK_NO_INLINE
@@ -77,25 +77,14 @@ static Status verifyKernels(llvm::ArrayRef<uint8_t> cubin, std::span<const std::
   return {};
 }
 
-/// The lines of a log, as diagnostics. Those that have a line of PTX are placed in `file`.
-static std::string describeLog(llvm::StringRef log, const std::string &file) {
-  llvm::Regex located("^ptxas .*, line ([0-9]+); (error|fatal) *: (.*)$");
-  std::string text;
-  for (llvm::StringRef line : llvm::split(log.trim(), '\n')) {
-    llvm::SmallVector<llvm::StringRef> parts;
-    if (located.match(line, &parts)) text += concatenate("\n", file, ":", parts[1].str(), ": error: ", parts[3].str());
-    else if (!line.starts_with("ERROR") || text.empty()) text += "\nnote: " + line.str();
-  }
-  return text;
-}
-
 Result<std::vector<uint8_t>> assemble(std::span<const File> inputs, const std::string &target,
-                                      std::span<const std::string> kernels) {
-  static Result<JitLink> loaded = loadJitLink();
+                                      std::span<const std::string> kernels, int registerLimit) {
+ static Result<JitLink> loaded = loadJitLink();
   KERNELFUSE_TRY(loaded.getStatus());
   const JitLink &jit = *loaded;
 
   std::vector<std::string> flags{"-arch=" + target, "-no-cache"};
+  if (registerLimit > 0) flags.push_back(concatenate("-maxrregcount=", registerLimit));
   // A library's own kernels are left out, and with them all that only they need.
   for (const std::string &kernel : inputs.size() > 1 ? kernels : kernels.first(0)) flags.push_back("-kernels-used=" + kernel);
   auto options = llvm::map_to_vector(flags, [](const std::string &flag) { return flag.c_str(); });

@@ -3,6 +3,7 @@
 #include "kernelfuse/Target/Backend.h"
 
 #include "NarrowStores.h"
+#include "SinkLoads.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/IR/IRBuilder.h"
@@ -14,7 +15,7 @@
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
-#include "llvm/Transforms/Utils/ModuleUtils.h"
+
 
 #include <mutex>
 
@@ -70,7 +71,7 @@ ParameterLayout getParameterLayout(const Function &kernel) {
   return layout;
 }
 
-Backend::Backend(Module &module, const Architecture &architecture) : module(module) {
+Backend::Backend(Module &module, const Architecture &architecture, StringRef processor) : module(module) {
   static std::once_flag registered;
   std::call_once(registered, [] {
     LLVMInitializeNVPTXTargetInfo();
@@ -79,7 +80,8 @@ Backend::Backend(Module &module, const Architecture &architecture) : module(modu
     LLVMInitializeNVPTXAsmPrinter();
   });
   const Triple &triple = module.getTargetTriple();
-  int version = architecture.ptxVersion;
+  constexpr int firstWithFamilies = 88;
+  int version = std::max(architecture.ptxVersion, processor.ends_with("f") ? firstWithFamilies : 0);
   for (const Function &function : module)
     version = std::max({version, getStatedPtxVersion(function),
                         isKernel(function) ? architecture.getPtxVersion(getParameterLayout(function).getBytes()) : 0});
@@ -90,7 +92,7 @@ Backend::Backend(Module &module, const Architecture &architecture) : module(modu
   std::string unused;
   machine.reset(
       TargetRegistry::lookupTarget(triple, unused)
-          ->createTargetMachine(triple, architecture.getName(),
+          ->createTargetMachine(triple, processor,
                                 "+ptx" + std::to_string(version),
                                 options, std::nullopt, std::nullopt, CodeGenOptLevel::Default));
 }
@@ -99,8 +101,9 @@ Backend::~Backend() = default;
 
 void Backend::optimize(ArrayRef<std::string> exported) {
   StringSet<> isExported(from_range, exported);
-  // A kernel that is local to its file is still launched.
-  appendToCompilerUsed(module, map_to_vector(make_filter_range(module, [](const Function &function) { return isKernel(function) && function.isDiscardableIfUnused(); }), [](Function &kernel) -> GlobalValue * { return &kernel; }));
+  for (GlobalVariable &variable : module.globals())
+    if (!variable.isDeclaration() && !variable.hasAppendingLinkage() && !isExported.contains(variable.getName()))
+      variable.setLinkage(GlobalValue::InternalLinkage);
   for (GlobalAlias &alias : module.aliases()) {
     alias.replaceAllUsesWith(alias.getAliasee());
     if (!isExported.contains(alias.getName())) alias.setLinkage(GlobalValue::InternalLinkage);
@@ -109,6 +112,8 @@ void Backend::optimize(ArrayRef<std::string> exported) {
     function.removeFnAttr("target-cpu");
     function.removeFnAttr("target-features");
     
+    // A kernel that is local to its file is still launched.
+    if (isKernel(function) && function.isDiscardableIfUnused()) function.setLinkage(GlobalValue::WeakODRLinkage);
     if (function.isDeclaration() || isKernel(function) || isExported.contains(function.getName())) continue;
     function.setLinkage(GlobalValue::InternalLinkage);
     
@@ -132,6 +137,7 @@ void Backend::optimize(ArrayRef<std::string> exported) {
   ModulePassManager passes;
   cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
+  for (Function &function : module) sinkLoads(function);
 }
 
 /// The back end drops `nontemporal`, so such accesses become inline PTX with the .cs cache hint.

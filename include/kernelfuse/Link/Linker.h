@@ -28,7 +28,7 @@ public:
   /// Reads kernels in LLVM IR, bitcode or PTX. Null on failure.
   static std::unique_ptr<LinkedModule> read(mlir::MLIRContext &context, const File &file);
 
-  /// For PTX that was read, its own target, as in `sm_90a`. Otherwise empty.
+  /// For kernels that were read, their own target, as in `sm_90a`. LLVM IR may have none.
   std::string getStatedTarget() const;
 
   /// Links and optimises, and reports every fault of linkage and of parameter space at once.

@@ -20,9 +20,10 @@ struct NativeCode {
   /// As in 78 for PTX 7.8. A cubin has 0.
   int version = 0;
 
-  /// A declaration of an extern variable in PTX, from its `.extern` to its end.
+  /// An extern function's declaration in PTX, with the offset of each slot's type in the text.
   struct Extern {
-    size_t symbol, begin, end;
+    size_t symbol;
+    std::vector<size_t> types;
   };
   std::vector<Extern> externs;
 };

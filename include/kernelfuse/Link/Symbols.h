@@ -27,17 +27,33 @@ struct Problem {
   std::vector<Message> notes;
 };
 
-struct Signature {
-  /// As its own format writes it.
-  std::string text;
-  /// The bytes of the result, or 0, and then of each parameter.
-  std::vector<int64_t> bytes;
-  /// Between two signatures of LLVM IR the types must agree, and otherwise only the sizes.
-  bool isTyped = false;
+/// A result or a parameter, as PTX passes it.
+struct Slot {
+  /// Bits stand for either of the others.
+  enum class Kind { Bits, Integer, Float };
+  Kind kind = Kind::Bits;
+  /// Of a scalar, or of an array's element. A function with no result has one of 0 bytes.
+  int64_t bytes = 0;
+  /// For an array.
+  std::optional<int64_t> count;
 
-  bool agreesWith(const Signature &other) const {
-    return isTyped && other.isTyped ? text == other.text : bytes == other.bytes;
+  bool agreesWith(const Slot &other) const {
+    return bytes == other.bytes && count == other.count && (kind == other.kind || kind == Kind::Bits || other.kind == Kind::Bits);
   }
+  /// As in `.b8[2]`.
+  std::string describe() const;
+};
+
+struct Signature {
+  /// The result, and then each parameter.
+  std::vector<Slot> slots;
+  /// Its type in LLVM IR, if it has one. Between two such, it is these that must agree.
+  std::string type;
+
+  bool agreesWith(const Signature &other) const;
+  /// As in `(.b32, .b64) -> (.f32)`.
+  std::string describeSlots() const;
+  std::string describe() const { return type.empty() ? describeSlots() : type; }
 };
 
 struct Use {
@@ -64,6 +80,8 @@ struct Symbol {
   bool isOptional = false;
   /// A variable's size, or a kernel's parameter bytes. 0 if it is not known.
   int64_t bytes = 0;
+  /// A variable's state space, as PTX declares it. LLVM IR leaves it empty.
+  std::string space;
   std::optional<Signature> signature;
   /// By its body or its initialiser.
   std::vector<Use> uses;

@@ -39,6 +39,8 @@ constexpr int newestPtxVersion = 90;
 /// The shared memory that a kernel may declare statically.
 constexpr int64_t maxSharedBytes = 48 << 10;
 constexpr int registersPerMultiprocessor = 64 << 10;
+/// No kernel of ours limits its threads to fewer.
+constexpr int leastRegisters = 64;
 /// The largest block that launches however many registers its threads take.
 constexpr int threadsAtMostRegisters = registersPerMultiprocessor / 256;
 

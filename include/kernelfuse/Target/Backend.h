@@ -19,13 +19,14 @@ ParameterLayout getParameterLayout(const llvm::Function &kernel);
 class Backend {
 public:
   /// It takes the lowest PTX version that the module's kernels allow, and that its functions ask for.
-  Backend(llvm::Module &module, const Architecture &architecture);
+  /// `processor` is the architecture's name, perhaps with a suffix.
+  Backend(llvm::Module &module, const Architecture &architecture, llvm::StringRef processor);
   Backend(const Backend &) = delete;
   Backend &operator=(const Backend &) = delete;
   ~Backend();
 
   /// Inlines everything into the kernels, and drops all that neither they nor the `exported`
-  /// functions reach.
+  /// symbols reach.
   void optimize(llvm::ArrayRef<std::string> exported);
   Result<std::string> emitPtx();
 

@@ -1,4 +1,4 @@
-// Finds the two things that the compiler takes from NVIDIA: libdevice and nvJitLink.
+// Finds what the compiler takes from NVIDIA: libdevice, nvJitLink and ptxas.
 #pragma once
 
 #include <string>

@@ -13,7 +13,7 @@ using namespace mlir;
 namespace kernelfuse::plan {
 
 /// A thread holds half of its 64 registers in elements; two blocks of 512 share a multiprocessor.
-static constexpr int heldBytesPerThread = 128, baseRegisters = 64, blockThreads = 512;
+static constexpr int heldBytesPerThread = 128, baseRegisters = leastRegisters, blockThreads = 512;
 /// For kernels whose warps never meet.
 static constexpr int looseThreads = 128;
 /// Unrolling stops here, as compile time grows faster than the code.
