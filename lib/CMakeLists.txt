@@ -36,6 +36,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/IR/Verifiers.cpp
   Dialect/Kernel/IR/Views.cpp
   Dialect/Kernel/Transforms/ExpandCombiners.cpp
+  Dialect/Kernel/Transforms/FlattenWideOps.cpp
   Dialect/Kernel/Transforms/Language.cpp
   Dialect/Kernel/Transforms/NormalizeProgram.cpp
   Dialect/Plan/IR/Phases.cpp
@@ -62,6 +63,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/KernelToPlan/FuseOps.cpp
   Conversion/KernelToPlan/Grouping.cpp
   Conversion/KernelToPlan/InPlace.cpp
+  Conversion/KernelToPlan/Preludes.cpp
   Conversion/KernelToPlan/Region.cpp
   Conversion/KernelToPlan/Roots.cpp
   Conversion/KernelToPlan/Shapes.cpp

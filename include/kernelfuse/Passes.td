@@ -28,6 +28,15 @@ def KernelExpandCombiners : Pass<"kernel-expand-combiners", "::mlir::ModuleOp"> 
   let dependentDialects = ["::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"];
 }
 
+def KernelFlattenWideOps : Pass<"kernel-flatten-wide-ops", "::mlir::ModuleOp"> {
+  let summary = "Open up calls and branches that use very many values (internal)";
+  let description = [{
+    A call with 1,000 operands is inlined, and an `scf.if` that uses as many becomes both its
+    branches and `arith.select`. Fusion can then split between their ops. Calls keep their guards.
+  }];
+  let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::mlir::tensor::TensorDialect"];
+}
+
 def KernelFuseOps : Pass<"kernel-fuse-ops", "::mlir::ModuleOp"> {
   let summary = "Fuse each program into as few regions as the parameter budget allows";
   let description = [{

@@ -7,7 +7,7 @@
 
 
 #include "mlir/Pass/PassManager.h"
-#include "llvm/ADT/StringSet.h"
+#include "llvm/ADT/StringMap.h"
 
 using namespace mlir;
 
@@ -52,15 +52,12 @@ Result<std::string> emitKernels(Session &session, link::LinkedModule *linked, Ar
 }
 
 std::vector<std::string> getRepresentativeKernels(ModuleOp module) {
-  llvm::StringSet<> repeats;
-  module.walk([&](plan::LaunchOp launch) {
-    if (launch->getParentOp()->getNextNode())
-      repeats.insert(launch.getKernel());
-  });
+  llvm::StringMap<bool> isLast;
+  module.walk([&](plan::LaunchOp launch) { isLast[launch.getKernel()] |= !launch->getParentOp()->getNextNode(); });
   std::vector<std::string> kernels;
   for (Operation &op : module.getOps())
     if (op.hasAttr(plan::kernelAttrName) || op.hasAttr("nvvm.kernel"))
-      if (StringRef name = SymbolTable::getSymbolName(&op); !repeats.contains(name))
+      if (StringRef name = SymbolTable::getSymbolName(&op); !isLast.contains(name) || isLast[name])
         kernels.push_back(name.str());
   return kernels;
 }

@@ -39,6 +39,9 @@ void sinkLoads(Function &function) {
   for (Instruction *instruction : reverse(movable))
     if (Instruction *user = instruction->user_back(); !isa<PHINode>(user) && stretches.lookup(user) == stretches.lookup(instruction))
       instruction->moveBefore(user->getIterator());
+  // The back end's optional passes are quadratic in a block's loads, and gain nothing here.
+  function.addFnAttr(Attribute::OptimizeNone);
+  function.addFnAttr(Attribute::NoInline);
 }
 
 } // namespace kernelfuse

@@ -132,3 +132,50 @@ def test_kernels_do_not_multiply_with_the_tensors(write):
         for count in (10, 1000)
     }
     assert counts == {2 if write is adamw else 5}
+
+
+def scale_each(count, define_factor):
+    """Result i is argument i + 1 times %k{i}, which `define_factor` defines."""
+    t = "tensor<?xf32>"
+    body = "\n".join(
+        f"""{define_factor(i)}
+        %r{i} = kernel.map %a{i + 1}, %k{i} : ({t}, tensor<1xf32>) -> {t} {{
+        ^bb0(%x: f32, %k: f32):
+          %y = arith.mulf %x, %k : f32
+          kernel.yield %y : f32
+        }}"""
+        for i in range(count)
+    )
+    return function(["f32", *[t] * count], [t] * count, body)
+
+
+def test_schedule_of_factors_is_computed_once_before_the_batch(run):
+    def add_again(i):
+        return f"""%s{i} = arith.addf {f"%s{i - 1}" if i else "%a0"}, %a0 : f32
+          %k{i} = tensor.splat %s{i} : tensor<1xf32>"""
+
+    lines = run.text(scale_each(50, add_again), "f32=2", *["1xf32=1"] * 50)
+    assert lines == [f"1xf32={2 * i + 4}" for i in range(50)]
+    run.assert_launches("pointwise", "batch")
+
+
+def test_running_total_over_tensors_is_three_launches(run):
+    def add_total(i):
+        return f"""%t{i} = kernel.reduce add %a{i + 1} axes = [0] : (tensor<?xf32>) -> tensor<1xf32>
+          %k{i} = arith.addf %t{i}, {f"%k{i - 1}" if i else "%t0"} : tensor<1xf32>"""
+
+    lines = run.text(scale_each(50, add_total), "f32=0", *["2xf32=1"] * 50)
+    assert lines == [f"2xf32={2 * i + 4},{2 * i + 4}" for i in range(50)]
+    run.assert_launches("batch", "pointwise", "batch")
+
+
+def test_host_adds_up_the_sizes_that_all_members_use(run):
+    lines = ["%zero = arith.constant 0 : index", "%n0 = arith.constant 0 : index"]
+    for i in range(20):
+        lines.append(f"%d{i} = tensor.dim %a{i}, %zero : {T}\n%n{i + 1} = arith.addi %n{i}, %d{i} : index")
+    lines.append("%all = arith.index_cast %n20 : index to i32")
+    for i in range(20):
+        lines.append(f"%s{i} = tensor.splat %all[%d{i}] : {T}\n%r{i} = arith.addi %a{i}, %s{i} : {T}")
+    found = run.text(function([T] * 20, [T] * 20, "\n".join(lines)), *(f"2xi32={i}" for i in range(20)))
+    assert found == [f"2xi32={40 + i},{40 + i}" for i in range(20)]
+    assert [each["parameter_bytes"] for each in run.report["launches"]] == [12] * (run.device != "cpu")

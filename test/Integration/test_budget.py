@@ -81,8 +81,8 @@ def map_over(count, body):
       }}""")  # fmt: skip
 
 
-@pytest.mark.parametrize("count", [600, pytest.param(5000, marks=pytest.mark.full)])
-def test_op_that_cannot_be_split_takes_its_arguments_from_a_table(launch, count):
+@COUNTS
+def test_branch_over_many_operands(run, count):
     sums = ["%x1", *(f"%s{i}" for i in range(2, count))]
     adds = "".join(f"%s{i} = arith.addf {sums[i - 2]}, %x{i} : f32\n" for i in range(2, count))
     program = map_over(count, f"""%zero = arith.constant 0.0 : f32
@@ -93,11 +93,28 @@ def test_op_that_cannot_be_split_takes_its_arguments_from_a_table(launch, count)
         scf.yield %x0 : f32
       }}
       kernel.yield %y : f32""")  # fmt: skip
-    lines = run_within(
-        launch, 4096, program, "2xf32=1,-7", *(f"2xf32={i}" for i in range(1, count))
-    )
+    lines = run_within(run, 4096, program, "2xf32=1,-7", *(f"2xf32={i}" for i in range(1, count)))
     assert lines == [f"2xf32={count * (count - 1) // 2},-7"]
+
+
+@pytest.mark.parametrize("count", [600, pytest.param(5000, marks=pytest.mark.full)])
+def test_op_that_cannot_be_split_takes_its_arguments_from_a_table(launch, count):
+    sums = ["%x0", *(f"%s{i}" for i in range(1, count))]
+    adds = "".join(f"{sums[i]} = fadd float {sums[i - 1]}, %x{i}\n" for i in range(1, count))
+    parameters, operands = (", ".join(f"{type_}%x{i}" for i in range(count)) for type_ in ("float ", ""))
+    (launch.folder / "sum.ll").write_text(f"define float @sum({parameters}) {{ {adds} ret float {sums[-1]} }}")
+    signature = f"({', '.join(['f32'] * count)}) -> f32"
+    program = f"func.func private @sum{signature}\n" + map_over(count, f"%y = func.call @sum({operands}) : {signature}\n kernel.yield %y : f32")
+    inputs = [f"2xf32={i + 1},1" for i in range(count)]
+    lines = launch.text(program, *inputs, flags=["--param-budget=4096", "--link=sum.ll"])
+    assert lines == [f"2xf32={count * (count + 1) // 2},{count}"]
     assert [each["parameter_bytes"] for each in launch.report["launches"]] == [8]
+
+
+def test_parts_of_a_split_that_are_alike_share_a_kernel(launch):
+    run_within(launch, 256, fan_out(100), "1xf32=0")
+    kernels = [each["kernel"] for each in launch.report["launches"]]
+    assert len(set(kernels)) <= 2 < len(kernels)
 
 
 def test_address_of_a_table_is_the_least_that_a_kernel_needs(launch):

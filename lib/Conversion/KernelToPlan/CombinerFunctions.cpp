@@ -44,25 +44,7 @@ FlatSymbolRefAttr CombinerFunctions::get(Operation *collective) {
                                                            both[0], both[1])};
                       });
   }
-  func::FuncOp function = outline(sum.empty() ? collective->getRegion(0) : sum, loc, sum.empty());
-
-  llvm::hash_code hash = hash_value(function.getFunctionType());
-  function.getBody().walk([&](Operation *op) {
-    hash = llvm::hash_combine(
-        hash, OperationEquivalence::computeHash(op, OperationEquivalence::ignoreHashValue,
-                                                OperationEquivalence::ignoreHashValue,
-                                                OperationEquivalence::IgnoreLocations));
-  });
-  for (func::FuncOp earlier : known[hash])
-    if (OperationEquivalence::isRegionEquivalentTo(&earlier.getBody(), &function.getBody(),
-                                                   OperationEquivalence::IgnoreLocations)) {
-      function.erase();
-      return FlatSymbolRefAttr::get(earlier);
-    }
-  // Numbered here, as the symbol table's own search for a free name is quadratic.
-  function.setName("combiner_" + std::to_string(known.size() - 1));
-  known[hash].push_back(function);
-  return FlatSymbolRefAttr::get(symbols.insert(function));
+  return functions.insert(outline(sum.empty() ? collective->getRegion(0) : sum, loc, sum.empty()), "combiner_");
 }
 
 } // namespace kernelfuse::fusion

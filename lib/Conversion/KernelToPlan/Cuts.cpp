@@ -37,8 +37,8 @@ static bool isWorthStoring(Dataflow &flow, tensor::ExtractSliceOp slice, int sou
   return dropsDimension || sourceUses == 1;
 }
 
-Cuts chooseCuts(Dataflow &flow, ValueRange results) {
-  Cuts cuts;
+Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
+  Cuts cuts{preludes.results, {}};
   DenseMap<Value, int> uses;
   for (Value result : results) {
     ++uses[flow.resolve(result)];
@@ -83,6 +83,7 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results) {
     auto slice = dyn_cast_if_present<tensor::ExtractSliceOp>(op);
     bool isDear =
         isTensor && uses[value] > 1 && (cost.ops >= dearOps || cost.reads.size() >= dearReads);
+    isDear |= uses[value] > 1 && preludes.contains(value);
     if (isCollective(op) || isDear || cost.viewDepth >= maxViewDepth ||
         (slice && afterCollective &&
          isWorthStoring(flow, slice, uses[flow.resolve(slice.getSource())])))

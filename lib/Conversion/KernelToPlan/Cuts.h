@@ -2,7 +2,7 @@
 // A kept value is stored only if some other region reads it.
 #pragma once
 
-#include "Dataflow.h"
+#include "Preludes.h"
 
 namespace kernelfuse::fusion {
 
@@ -12,8 +12,8 @@ struct Cuts {
   llvm::DenseSet<mlir::Value> afterCollective;
 };
 
-/// Keeps collectives, computed results, shared values that are dear to compute again, and slices
+/// Keeps collectives, computed results, the results and shared values of preludes, shared values that are dear to compute again, and slices
 /// that spare a collective's region from storing all of its elements.
-Cuts chooseCuts(Dataflow &flow, mlir::ValueRange results);
+Cuts chooseCuts(Dataflow &flow, mlir::ValueRange results, const Preludes &preludes);
 
 } // namespace kernelfuse::fusion

@@ -186,7 +186,7 @@ Elements Dataflow::getInputs(const Element &element) {
                : Elements();
   }
   unsigned number = cast<OpResult>(value).getResultNumber();
-  if (isa<kernel::IotaOp, tensor::DimOp, arith::ConstantOp>(op))
+  if (isa<kernel::IotaOp, arith::ConstantOp>(op) || shapes.getScalar(value))
     return {};
   if (auto map = dyn_cast<kernel::MapOp>(op))
     return atSameIndices(map.getBody().front().back().getOperand(number));

@@ -106,6 +106,7 @@ struct FuseOps : impl::KernelFuseOpsBase<FuseOps> {
     CombinerFunctions combiners(symbols);
     for (func::FuncOp function : kernel::getPrograms(module)) {
       kernel::expandCombiners(function);
+      kernel::flattenWideOps(function, symbols);
       SmallVector<int64_t> aliases;
       for (unsigned number = 0; number < function.getNumArguments(); ++number) {
         auto alias = function.getArgAttrOfType<IntegerAttr>(number, kernel::aliasAttrName);

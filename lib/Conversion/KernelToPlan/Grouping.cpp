@@ -159,9 +159,6 @@ bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedd
   }
   auto kept = emitRoot(root, draft, embedding);
   Footprint footprint = draft.measure();
-  // One op's results stay together, however many they are, or each part would repeat the op.
-  force |= !root.collective && needed.size() == 1 && region.elements.contains(needed.front().getKey()) &&
-           Dataflow::isComputed(root.value) && root.value.getDefiningOp()->getNumResults() > 1 && region.mayUseTable;
   if (!force && !fits(footprint, region, /*isShared=*/!region.body->empty(), refusal.reason)) {
     refusal.full = number;
     return false;
@@ -195,7 +192,7 @@ bool Grouping::tryExisting(const Root &root, ArrayRef<Element> needed, Refusal &
   producers.erase(-1);
   // What is made in a region can only be had at its own indices, so it decides how dimensions match.
   std::ranges::sort(leaves, std::greater(), [&](const Element &leaf) { return getHome(leaf.value).region; });
-  bool gathers = producers.size() > maxGatheredRegions && llvm::all_of(root.sizes, isUnit);
+  bool gathers = preludes.contains(root.value) || (producers.size() > maxGatheredRegions && llvm::all_of(root.sizes, isUnit));
 
   llvm::SmallSetVector<int64_t, 2> candidates;
   candidates.insert_range(std::array{producer, sibling});
@@ -314,7 +311,7 @@ void Grouping::writeDelayed(unsigned result) {
 Grouping::Grouping(func::FuncOp program, Dataflow &flow, Emitter &host,
                    CombinerFunctions &combiners, int64_t budget, const DenseSet<unsigned> &delayed)
     : program(program), results(program.front().back().getOperands()), flow(flow), host(host),
-      combiners(combiners), budget(budget), cuts(chooseCuts(flow, results)) {
+      combiners(combiners), budget(budget), preludes(findPreludes(flow)), cuts(chooseCuts(flow, results, preludes)) {
   live.insert_range(flow.getLiveValues());
   SmallVector<Root> copies;
   for (auto [number, result] : llvm::enumerate(results)) {
@@ -329,7 +326,7 @@ Grouping::Grouping(func::FuncOp program, Dataflow &flow, Emitter &host,
   for (Value value : flow.getLiveValues())
     if (cuts.kept.contains(value)) roots.push_back(Root::forKept(flow, cuts, value));
   roots.append(copies);
-  orderByRelation(flow, roots);
+  orderByRelation(flow, preludes, roots);
   while (nextRoot < roots.size())
     if (const Root &root = roots[nextRoot++]; root.copyTo || !isInMemory(root.value)) place(root, /*isInOrder=*/true);
   for (unsigned number = 0; number < results.size(); ++number)

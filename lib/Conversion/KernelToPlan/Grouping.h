@@ -74,6 +74,7 @@ private:
   Emitter &host;
   CombinerFunctions &combiners;
   int64_t budget;
+  Preludes preludes;
   Cuts cuts;
   std::deque<Buffer> buffers;
   llvm::DenseMap<unsigned, const Buffer *> operands;

@@ -110,14 +110,10 @@ void Draft::compute(const Element &element) {
     inputs.push_back(find(input));
 
   Value result;
-  if (!op) {
-    result = inputs.empty() ? flow.shapes.getScalar(cast<BlockArgument>(value)) : inputs.front();
-  } else if (auto iota = dyn_cast<kernel::IotaOp>(op)) {
+  if (Value onHost = flow.shapes.getScalar(value)) { result = onHost; } else if (!op) { result = inputs.front(); } else if (auto iota = dyn_cast<kernel::IotaOp>(op)) {
     result = e.fromBits(emitIndex(element.indices.getResult(iota.getAxis())),
                         iota.getType().getElementType());
-  } else if (isa<tensor::DimOp>(op)) {
-    result = e.fromBits(emitIndex(flow.shapes.getExpr(value)), value.getType());
-  } else if (isa<TensorType>(value.getType())) {
+  }  else if (isa<TensorType>(value.getType())) {
     result = computeView(op, element, inputs);
   } else {
     IRMapping mapping;

@@ -70,6 +70,10 @@ Values Shapes::onHost(ArrayRef<AffineExpr> exprs) {
   return values;
 }
 
+Value Shapes::getScalar(Value scalar) const {
+  return kernel::isElementType(scalar.getType()) && !matchPattern(scalar, m_Constant()) ? scalars.lookupOrNull(scalar) : Value();
+}
+
 AffineExpr Shapes::createSymbol(Value onHost) {
   if (std::optional<int64_t> constant = host(onHost).getConstant())
     return host.getAffineConstantExpr(*constant);

@@ -33,8 +33,8 @@ public:
 
   Int onHost(mlir::AffineExpr expr);
   Values onHost(llvm::ArrayRef<mlir::AffineExpr> exprs);
-  /// The value of a scalar argument.
-  mlir::Value getScalar(mlir::BlockArgument argument) const { return scalars.lookup(argument); }
+  /// The host's value of a scalar argument, or of integer arithmetic on those and on sizes. Else null.
+  mlir::Value getScalar(mlir::Value scalar) const;
 
 private:
   Exprs inferSizes(mlir::Operation *op);

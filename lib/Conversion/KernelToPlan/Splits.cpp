@@ -7,6 +7,8 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/IntEqClasses.h"
 
+#include <map>
+
 using namespace mlir;
 
 namespace kernelfuse::fusion {
@@ -22,7 +24,7 @@ Capacity::Capacity(ArrayRef<AffineExpr> sizes) {
   }
 }
 
-void orderByRelation(Dataflow &flow, MutableArrayRef<Root> roots) {
+void orderByRelation(Dataflow &flow, const Preludes &preludes, MutableArrayRef<Root> roots) {
   DenseMap<Value, unsigned> numbers;
   llvm::IntEqClasses classes;
   auto getNumber = [&](Value value) {
@@ -36,10 +38,10 @@ void orderByRelation(Dataflow &flow, MutableArrayRef<Root> roots) {
       if (isa<TensorType>(input.value.getType()) || !flow.getInputs(input).empty())
         classes.join(getNumber(value), getNumber(input.value));
   classes.compress();
-  std::vector<std::vector<Root>> related(classes.getNumClasses());
-  for (Root &root : roots) related[classes[numbers.at(root.value)]].push_back(std::move(root));
+  std::map<std::pair<unsigned, unsigned>, std::vector<Root>> related;
+  for (Root &root : roots) related[{classes[numbers.at(root.value)], preludes.stages.lookup(root.value)}].push_back(std::move(root));
   Root *next = roots.begin();
-  for (std::vector<Root> &part : related) next = std::ranges::move(part, next).out;
+  for (std::vector<Root> &part : llvm::make_second_range(related)) next = std::ranges::move(part, next).out;
 }
 
 DenseMap<Value, size_t> findLastReaders(Dataflow &flow, ArrayRef<Root> roots) {
@@ -120,7 +122,7 @@ Cutter::Cutter(Dataflow &flow, ArrayRef<Element> elements, ArrayRef<AffineExpr> 
   for (auto [position, element, node] : llvm::enumerate(elements, nodes)) {
     positions[element.getKey()] = position;
     node.bytes = getMovedBytes(element.value, element.indices, sizes);
-    node.isLeaf = isInMemory(element.value) || (isa<BlockArgument>(element.value) && flow.getInputs(element).empty());
+    node.isLeaf = isInMemory(element.value) || flow.shapes.getScalar(element.value);
     if (node.isLeaf) continue;
     llvm::SmallSetVector<size_t, 4> inputs;
     for (const Element &input : flow.getInputs(element)) inputs.insert(positions.at(input.getKey()));

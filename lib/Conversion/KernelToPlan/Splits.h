@@ -1,6 +1,7 @@
 // Where to split work that is too much for one region, so that few bytes are moved twice.
 #pragma once
 
+#include "Preludes.h"
 #include "Roots.h"
 
 namespace kernelfuse::fusion {
@@ -13,8 +14,8 @@ struct Capacity {
   int64_t views = 256, ops = 2048;
 };
 
-/// Brings together the roots that share values, and otherwise keeps their order.
-void orderByRelation(Dataflow &flow, llvm::MutableArrayRef<Root> roots);
+/// Brings together the roots that share values, stage by stage, and otherwise keeps their order.
+void orderByRelation(Dataflow &flow, const Preludes &preludes, llvm::MutableArrayRef<Root> roots);
 
 /// For each value, the position of the last root that needs it.
 llvm::DenseMap<mlir::Value, size_t> findLastReaders(Dataflow &flow, llvm::ArrayRef<Root> roots);

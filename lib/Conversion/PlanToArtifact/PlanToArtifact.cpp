@@ -78,6 +78,7 @@ private:
   HostArithmetic nodes;
   /// For each address, the allocation that it points into.
   DenseMap<Value, uint32_t> allocations;
+  DenseMap<Attribute, uint32_t> kernels;
 };
 } // namespace
 
@@ -98,11 +99,14 @@ std::vector<uint32_t> Translator::getAllocations(ValueRange values) const {
 }
 
 void Translator::translateLaunch(plan::LaunchOp op, LaunchT &launch) {
-  launch.kernel = plan.kernels.size();
+  auto [number, isNew] = kernels.try_emplace(op.getKernelAttr(), plan.kernels.size());
+  launch.kernel = number->second;
   launch.grid = nodes.get(op.getGrid());
   launch.values = getNodes(op.getParameters());
   launch.row = getNodes(op.getRow());
   launch.allocations = getAllocations(op.getOperands());
+
+  if (!isNew) return;
 
   KernelT &kernel = append(plan.kernels);
   kernel.name = op.getKernel().str();

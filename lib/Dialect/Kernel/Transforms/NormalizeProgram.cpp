@@ -30,20 +30,17 @@ SmallVector<func::FuncOp> getPrograms(ModuleOp module) {
   });
 }
 
-static void inlineCalls(func::FuncOp program, SymbolTable &symbols,
-                        const DenseSet<Operation *> &inlined) {
-  auto calls = llvm::to_vector(program.getOps<func::CallOp>());
+void inlineCalls(SmallVector<func::CallOp> calls, const SymbolTable &symbols,
+                 function_ref<bool(func::CallOp, func::FuncOp)> isWanted) {
   while (!calls.empty()) {
     func::CallOp call = calls.pop_back_val();
     auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
-    if (!inlined.contains(callee))
-      continue;
+    if (!isWanted(call, callee)) continue;
     OpBuilder builder(call);
     IRMapping mapping;
     mapping.map(callee.getArguments(), call.getOperands());
     for (Operation &op : callee.front().without_terminator())
-      if (auto nested = dyn_cast<func::CallOp>(builder.clone(op, mapping)))
-        calls.push_back(nested);
+      builder.clone(op, mapping)->walk([&](func::CallOp nested) { calls.push_back(nested); });
     for (auto [result, returned] :
          llvm::zip(call.getResults(), callee.front().back().getOperands()))
       result.replaceAllUsesWith(mapping.lookup(returned));
@@ -137,7 +134,7 @@ LogicalResult normalizePrograms(ModuleOp module) {
   inlined->insert_range(programs);
   SymbolTable symbols(module);
   for (func::FuncOp program : programs)
-    inlineCalls(program, symbols, *inlined);
+    inlineCalls(llvm::to_vector(program.getOps<func::CallOp>()), symbols, [&](func::CallOp, func::FuncOp callee) { return inlined->contains(callee); });
   eraseUnreached(module, symbols);
   for (func::FuncOp program : programs) {
     for (Operation &op : llvm::make_early_inc_range(program.front())) {

@@ -4,6 +4,7 @@
 #include "Tiles.h"
 #include "Views.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
+#include "kernelfuse/Emit/DistinctFunctions.h"
 #include "kernelfuse/Emit/LookBackState.h"
 #include "kernelfuse/Support/TableLayout.h"
 #include "kernelfuse/Target/ParameterLayout.h"
@@ -31,9 +32,9 @@ static std::string toIdentifier(StringRef name) {
 namespace {
 class VariantBuilder {
 public:
-  /// For the regions of `block`, which is a program's body or a batch's. `kernels` counts the program's.
+  /// For the regions of `block`, which is a program's body or a batch's. `kernels` holds the program's.
   VariantBuilder(Block &block, SymbolTable &symbols, const ModuleTarget &target,
-                 KernelChooseVariantsOptions options, StringRef program, int &kernels)
+                 KernelChooseVariantsOptions options, StringRef program, DistinctFunctions &kernels)
       : symbols(symbols), target(target), options(options), prefix(toIdentifier(program)),
         host(block.getParentOp()->getLoc(), &block, /*straightLine=*/true),
         batch(dyn_cast<BatchOp>(block.getParentOp())), kernels(kernels) {}
@@ -55,7 +56,7 @@ private:
   Emitter host;
   /// Null outside a batch.
   BatchOp batch;
-  int &kernels;
+  DistinctFunctions &kernels;
   StepOp step;
 };
 } // namespace
@@ -84,8 +85,8 @@ Int VariantBuilder::applySchedule(FusedOp fused, ScheduleAttr schedule) {
 }
 
 void VariantBuilder::outline(FusedOp fused, LaunchOp launch) {
-  std::string name = concatenate(prefix, "_", kernels++, batch ? "_batch_" : "_", stringifyScheduleKind(launch.getSchedule()).str());
-  auto kernel = func::FuncOp::create(fused.getLoc(), name, host.getFunctionType(launch.getKernelParameterTypes(), {}));
+  
+  auto kernel = func::FuncOp::create(fused.getLoc(), prefix, host.getFunctionType(launch.getKernelParameterTypes(), {}));
   kernel->setAttr(kernelAttrName, host.getUnitAttr());
   OpBuilder builder = OpBuilder::atBlockEnd(kernel.addEntryBlock());
   IRMapping mapping;
@@ -102,7 +103,7 @@ void VariantBuilder::outline(FusedOp fused, LaunchOp launch) {
   copy->removeAttr(reasonAttrName);
   if (block) copy.getBlockMutable().assign(block);
   func::ReturnOp::create(builder, fused.getLoc());
-  launch.setKernel(symbols.insert(kernel));
+  launch.setKernelAttr(kernels.insert(kernel, prefix + "_", (batch ? "_batch_" : "_") + stringifyScheduleKind(launch.getSchedule()).str()));
 }
 
 /// Values go into an argument table if they differ between members, or if the budget has no room.
@@ -192,7 +193,7 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
       return signalPassFailure();
     SymbolTable symbols(getOperation());
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
-      int kernels = 0;
+      DistinctFunctions kernels(symbols);
       auto createBuilder = [&](Block &block) {
         return VariantBuilder(block, symbols, *target, {tileThreads, tileElements, prefetchBytes, busyThreads}, program.getName(), kernels);
       };

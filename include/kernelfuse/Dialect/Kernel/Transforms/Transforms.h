@@ -14,9 +14,15 @@ constexpr llvm::StringLiteral nonEmptyAttrName = "kernel.non_empty";
 /// The entry points: public functions with a body, apart from kernels and what bodies call.
 llvm::SmallVector<mlir::func::FuncOp> getPrograms(mlir::ModuleOp module);
 
+/// Inlines those of the calls that are wanted, and of the calls that this brings in.
+void inlineCalls(llvm::SmallVector<mlir::func::CallOp> calls, const mlir::SymbolTable &symbols,
+                 llvm::function_ref<bool(mlir::func::CallOp, mlir::func::FuncOp callee)> isWanted);
+
 /// See `kernel-normalize-program`.
 mlir::LogicalResult normalizePrograms(mlir::ModuleOp module);
 
+/// See `kernel-flatten-wide-ops`.
+void flattenWideOps(mlir::func::FuncOp program, const mlir::SymbolTable &symbols);
 /// See `kernel-expand-combiners`.
 void expandCombiners(mlir::func::FuncOp program);
 
