@@ -1,4 +1,4 @@
-"""Checks and times an AdamW step and a gradient clip over 1,022 tensors, in place, beside PyTorch."""
+"""Checks and times AdamW and a gradient clip over 1,022 tensors, in place, beside PyTorch."""
 
 import sys
 import time
@@ -38,8 +38,8 @@ def compare(
     copy, own, other = time_copy(moved), microseconds(binding), microseconds(peer)
     right = error <= 1e-6 and binding.launches <= 3
     print(
-        f"| {name} | {moved >> 20} | {own:.0f} | {copy / own:.1%} | {copy / other:.1%} | {error:.0e} "
-        f"| {binding.launches} | {seconds:.2f} |{'' if right else ' WRONG'}"
+        f"| {name} | {moved >> 20} | {own:.0f} | {copy / own:.1%} | {copy / other:.1%} "
+        f"| {error:.0e} | {binding.launches} | {seconds:.2f} |{'' if right else ' WRONG'}"
     )
     return right
 

@@ -1,7 +1,8 @@
 """Prints one step of AdamW over many tensors, in place.
 
-The arguments are the scalars of SCALARS, and then p, g, m and v for each tensor. The results are each
-tensor's new p, m and v. However many tensors there are, the update is compiled once and is one launch:
+The arguments are the scalars of SCALARS, and then p, g, m and v for each tensor. The results are
+each tensor's new p, m and v. However many tensors there are, the update is compiled once and is
+one launch:
 
     python3 examples/adamw.py 1022 | kernel-compile - --explain
 """

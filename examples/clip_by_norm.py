@@ -1,7 +1,7 @@
-"""Prints a program that scales many tensors in place, so that together their norm is at most a limit.
+"""Prints a program that scales many tensors in place, so that their joint norm is within a limit.
 
-The arguments are the limit and the tensors. The results are the tensors and their norm before. It takes
-three launches: a batch of sums of squares, their total, and a batch of products.
+The arguments are the limit and the tensors. The results are the tensors and their norm before. It
+takes three launches: a batch of sums of squares, their total, and a batch of products.
 
     python3 examples/clip_by_norm.py 1022 | kernel-compile - --explain
 """

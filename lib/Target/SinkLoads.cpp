@@ -23,7 +23,7 @@ static bool canMove(const Instruction &instruction) {
 
 void sinkLoads(Function &function) {
   if (none_of(function, isCrowded)) return;
-  // A stretch is code in which no paths join and nothing is written, so moving down it is safe.
+  // A stretch is code in which no paths join and nothing is written, so a load may move down it.
   DenseMap<const Value *, size_t> stretches;
   SmallVector<Instruction *> movable;
   size_t count = 0;
@@ -37,7 +37,7 @@ void sinkLoads(Function &function) {
     }
   }
   for (Instruction *instruction : reverse(movable))
-    if (Instruction *user = instruction->user_back(); !isa<PHINode>(user) && stretches.lookup(user) == stretches.lookup(instruction))
+    if (Instruction *user = instruction->user_back(); !isa<PHINode>(user) && (!isa<LoadInst>(instruction) || stretches.lookup(user) == stretches.lookup(instruction)))
       instruction->moveBefore(user->getIterator());
   // The back end's optional passes are quadratic in a block's loads, and gain nothing here.
   function.addFnAttr(Attribute::OptimizeNone);

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path

@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-
 from fan_out import fan_out
 from harness import EXAMPLES, function, tool
 

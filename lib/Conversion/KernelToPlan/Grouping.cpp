@@ -166,8 +166,8 @@ bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedd
   if (std::exchange(joinedRegion, number) != number) joins.clear();
   joins.push_back({nextRoot - 1, region.mark(), llvm::to_vector(llvm::make_first_range(kept))});
   draft.commit(footprint);
-  if (root.collective)
-    region.axes = embedding.axes;
+  if (root.collective) region.axes = embedding.axes;
+  if (preludes.contains(root.value)) lastPrelude = number;
   for (auto [value, buffer] : kept)
     homes[value] = {buffer, number};
   for (const Element &element : needed)
@@ -194,8 +194,8 @@ bool Grouping::tryExisting(const Root &root, ArrayRef<Element> needed, Refusal &
   std::ranges::sort(leaves, std::greater(), [&](const Element &leaf) { return getHome(leaf.value).region; });
   bool gathers = preludes.contains(root.value) || (producers.size() > maxGatheredRegions && llvm::all_of(root.sizes, isUnit));
 
-  llvm::SmallSetVector<int64_t, 2> candidates;
-  candidates.insert_range(std::array{producer, sibling});
+  llvm::SmallSetVector<int64_t, 3> candidates;
+  candidates.insert_range(std::array{producer, sibling, preludes.contains(root.value) ? lastPrelude : -1});
   for (int64_t number : candidates) {
     if (number < std::max<int64_t>(producer, 0)) continue;
     Refusal own{regions[number].closedBecause};

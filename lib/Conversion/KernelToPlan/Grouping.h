@@ -85,6 +85,8 @@ private:
   llvm::DenseMap<mlir::Value, Home> homes;
   /// For each value in memory, the last region that uses it.
   llvm::DenseMap<mlir::Value, int64_t> lastUsers;
+  /// The last region that has taken part of a prelude.
+  int64_t lastPrelude = -1;
   llvm::DenseSet<mlir::Value> live;
 
   llvm::SmallVector<Root, 0> roots;
