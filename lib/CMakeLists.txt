@@ -57,6 +57,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/BlockToNVVM/LookBack.cpp
   Conversion/BlockToNVVM/LowerBlock.cpp
   Conversion/BlockToNVVM/Machine.cpp
+  Conversion/KernelToPlan/Buffers.cpp
   Conversion/KernelToPlan/CombinerFunctions.cpp
   Conversion/KernelToPlan/Cuts.cpp
   Conversion/KernelToPlan/Dataflow.cpp
@@ -86,7 +87,7 @@ kernelfuse_mlir_library(KernelfuseLink
   Link/CubinReader.cpp
   Link/Graph.cpp
   Link/Libdevice.cpp
-  Link/Link.cpp
+  Link/LinkedModule.cpp
   Link/Linker.cpp
   Link/LLVMReader.cpp
   Link/Merge.cpp

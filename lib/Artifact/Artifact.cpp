@@ -37,7 +37,8 @@ static bool allBelow(const std::vector<uint32_t> &indices, size_t limit) {
 
 static bool isSound(const Node &node, size_t position, const PlanT &plan) {
   size_t arguments = plan.arguments.size();
-  if (node.opcode() == Opcode::Constant || node.opcode() == Opcode::Member) return true;
+  if (node.opcode() == Opcode::Constant || node.opcode() == Opcode::Member)
+    return true;
   if (node.opcode() == Opcode::Allocation)
     return node.a() < plan.allocations.size();
   if (node.opcode() < Opcode::Allocation) {
@@ -55,7 +56,8 @@ static bool isSound(const Node &node, size_t position, const PlanT &plan) {
 }
 
 static bool isSound(const LaunchT &launch, const StepT &step, const PlanT &plan) {
-  if (launch.kernel >= plan.kernels.size()) return false;
+  if (launch.kernel >= plan.kernels.size())
+    return false;
   const KernelT &kernel = *plan.kernels[launch.kernel];
   size_t nodes = plan.nodes.size();
   return launch.grid < nodes && std::max(kernel.table_members, 1U) == step.members &&
@@ -66,13 +68,16 @@ static bool isSound(const LaunchT &launch, const StepT &step, const PlanT &plan)
 
 static bool isSound(const StepT &step, const PlanT &plan) {
   size_t nodes = plan.nodes.size(), allocations = plan.allocations.size();
-  if (step.members == 0 || step.members > maxOperations || step.end_node > nodes) return false;
+  if (step.members == 0 || step.members > maxOperations || step.end_node > nodes)
+    return false;
   bool sound = allBelow(step.member_values, nodes) && allBelow(step.allocations, allocations);
   for (uint32_t i = step.first_node; i < step.end_node; ++i)
-    sound &= plan.nodes[i].opcode() != Opcode::Member || plan.nodes[i].a() < step.member_values.size() / step.members;
+    sound &= plan.nodes[i].opcode() != Opcode::Member ||
+             plan.nodes[i].a() < step.member_values.size() / step.members;
   for (const auto &variant : step.variants) {
     sound &= variant->guard < nodes && allBelow(variant->member_allocations, allocations);
-    for (const auto &launch : variant->launches) sound &= isSound(*launch, step, plan);
+    for (const auto &launch : variant->launches)
+      sound &= isSound(*launch, step, plan);
   }
   return sound;
 }
@@ -94,7 +99,7 @@ static bool isSound(const PlanT &plan) {
     sound &= allocation->bytes < nodes;
   for (const auto &step : plan.steps)
     sound &= isSound(*step, plan);
-return sound;
+  return sound;
 }
 
 bool looksLikeArtifact(std::string_view bytes) { return bytes.starts_with(magic.substr(0, 4)); }

@@ -36,8 +36,10 @@ static std::string describeLines(Location loc) {
         text += concatenate(" and ", lines.size() - number, " more lines");
         break;
       }
-      if (starts) text += (number == 0 ? ":" : ",") + std::to_string(line);
-      else if (!lines.contains(line + 1)) text += "-" + std::to_string(line);
+      if (starts)
+        text += (number == 0 ? ":" : ",") + std::to_string(line);
+      else if (!lines.contains(line + 1))
+        text += "-" + std::to_string(line);
     }
   }
   return llvm::join(parts, " ");
@@ -116,7 +118,10 @@ static std::string describeLaunch(plan::LaunchOp launch, const SymbolTable &symb
       launch.getKernel().str(), ": ", plan::getName(launch.getSchedule()), " over [",
       llvm::join(sizes, ", "), "], ", tile.getVector() ? "packed" : "any strides", ", tiles of ",
       tile.getLines(), " x ", tile.getLength(), "; ", describeTraffic(fused), "; ",
-      ParameterLayout(launch.getKernelParameterTypes()).getBytes(), " parameter bytes", launch.getRow().empty() ? "" : concatenate(", and ", launch.getRow().size(), " values in a table"));
+      ParameterLayout(launch.getKernelParameterTypes()).getBytes(), " parameter bytes",
+      launch.getRow().empty()
+          ? ""
+          : concatenate(", and ", launch.getRow().size(), " values in a table"));
 }
 
 std::string explainPlan(plan::ProgramOp program, const SymbolTable &symbols) {
@@ -128,7 +133,9 @@ std::string explainPlan(plan::ProgramOp program, const SymbolTable &symbols) {
   for (auto [number, step] : llvm::enumerate(steps)) {
     text += concatenate("step ", number, " fuses ", describeLines(step.getLoc()), "\n");
     if (auto batch = dyn_cast<plan::BatchOp>(step->getParentOp()))
-      text += concatenate("  a batch of ", batch.getMembers(), " members, which share the launches of a variant; bytes are for each member\n");
+      text += concatenate(
+          "  a batch of ", batch.getMembers(),
+          " members, which share the launches of a variant; bytes are for each member\n");
     if (auto reason = step->getAttrOfType<StringAttr>(plan::reasonAttrName))
       text += concatenate("  not fused with an earlier step: ", reason.str(), "\n");
     for (plan::VariantOp variant : step.getOps<plan::VariantOp>())

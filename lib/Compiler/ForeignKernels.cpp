@@ -13,7 +13,8 @@ namespace kernelfuse {
 
 bool holdsKernels(const File &source) {
   ArrayRef<uint8_t> bytes = arrayRefFromStringRef(source.contents);
-  return sys::path::extension(source.name).equals_insensitive(".ll") || sys::path::extension(source.name).equals_insensitive(".bc") ||
+  return sys::path::extension(source.name).equals_insensitive(".ll") ||
+         sys::path::extension(source.name).equals_insensitive(".bc") ||
          (bytes.size() >= 4 && isBitcode(bytes.begin(), bytes.end())) || link::isPtx(source);
 }
 
@@ -22,30 +23,40 @@ bool holdsKernels(const File &source) {
 static Result<link::Destination> getDestination(StringRef stated, StringRef requested) {
   if (!requested.empty()) {
     KERNELFUSE_LET(architecture, Architecture::find(requested.rtrim("af")));
-    return link::Destination{.architecture = architecture, .assemblerTarget = (stated.rtrim("af") == requested ? stated : requested).str()};
+    return link::Destination{.architecture = architecture,
+                             .assemblerTarget =
+                                 (stated.rtrim("af") == requested ? stated : requested).str()};
   }
   int capability = 0;
   stated.drop_front(StringRef("sm_").size()).consumeInteger(10, capability);
   const Architecture &oldest = Architecture::getOldest();
-  if (capability < oldest.capability) return link::Destination{.architecture = &oldest};
-  return link::Destination{.architecture = *Architecture::findForGpu(capability), .assemblerTarget = stated.str()};
+  if (capability < oldest.capability)
+    return link::Destination{.architecture = &oldest};
+  return link::Destination{.architecture = *Architecture::findForGpu(capability),
+                           .assemblerTarget = stated.str()};
 }
 
-Result<std::string> compileKernels(const File &source, const CompileOptions &options, OutputKind kind) {
+Result<std::string> compileKernels(const File &source, const CompileOptions &options,
+                                   OutputKind kind) {
   KERNELFUSE_LET(budget, resolveBudget(options.parameterBudget));
   Session session;
   std::unique_ptr<link::LinkedModule> linked = link::LinkedModule::read(session.context, source);
-  if (!linked) return session.takeErrors();
+  if (!linked)
+    return session.takeErrors();
   bool isPtx = link::isPtx(source);
-  KERNELFUSE_LET(destination, getDestination(linked->getStatedTarget(), options.arch.empty() && !isPtx ? defaultArchitecture : options.arch));
+  KERNELFUSE_LET(destination, getDestination(linked->getStatedTarget(),
+                                             options.arch.empty() && !isPtx ? defaultArchitecture
+                                                                            : options.arch));
   destination.budget = budget;
 
   // The faults of the file come before that of the request.
   KERNELFUSE_LET(output, emitKernels(session, linked.get(), options.libraries, destination, kind));
   if (kind == OutputKind::Artifact)
-    return invalidInput("'", source.name, "' has no plan, so it cannot become an artifact; use --emit cubin or ptx");
+    return invalidInput("'", source.name,
+                        "' has no plan, so it cannot become an artifact; use --emit cubin or ptx");
   if (kind == OutputKind::LLVM && isPtx)
-    return invalidInput("'", source.name, "' is PTX, so it cannot become LLVM IR; use --emit cubin or ptx");
+    return invalidInput("'", source.name,
+                        "' is PTX, so it cannot become LLVM IR; use --emit cubin or ptx");
   return output;
 }
 

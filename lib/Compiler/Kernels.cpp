@@ -5,7 +5,6 @@
 #include "kernelfuse/Compiler/Pipeline.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 
-
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringMap.h"
 
@@ -14,7 +13,7 @@ using namespace mlir;
 namespace kernelfuse {
 
 std::unique_ptr<link::LinkedModule> lowerKernels(const SymbolTable &symbols,
-                                           ArrayRef<std::string> kernels) {
+                                                 ArrayRef<std::string> kernels) {
   SetVector<Operation *> needed;
   for (const std::string &name : kernels)
     needed.insert(symbols.lookup(name));
@@ -32,28 +31,36 @@ std::unique_ptr<link::LinkedModule> lowerKernels(const SymbolTable &symbols,
   return failed(passes.run(*module)) ? nullptr : link::LinkedModule::translate(*module);
 }
 
-Result<std::string> emitKernels(Session &session, link::LinkedModule *linked, ArrayRef<File> libraries,
-                                const link::Destination &destination, OutputKind kind) {
-  if (!linked || failed(linked->link(libraries, destination))) return session.takeErrors();
+Result<std::string> emitKernels(Session &session, link::LinkedModule *linked,
+                                ArrayRef<File> libraries, const link::Destination &destination,
+                                OutputKind kind) {
+  if (!linked || failed(linked->link(libraries, destination)))
+    return session.takeErrors();
   if (kind == OutputKind::LLVM) {
     std::string text;
     llvm::raw_string_ostream(text) << linked->getModule();
     return text;
   }
   FailureOr<std::string> ptx = linked->emitPtx();
-  if (failed(ptx)) return session.takeErrors();
-  if (kind == OutputKind::Ptx && linked->isSelfContained()) return *ptx;
+  if (failed(ptx))
+    return session.takeErrors();
+  if (kind == OutputKind::Ptx && linked->isSelfContained())
+    return *ptx;
 
   // Only NVIDIA's linker can vouch for code that we did not write, so it is asked even for PTX.
   Result<std::vector<uint8_t>> cubin = linked->assemble();
-  if (kind == OutputKind::Ptx && (cubin.ok() || cubin.getStatus().getCode() == StatusCode::Unavailable)) return *ptx;
+  if (kind == OutputKind::Ptx &&
+      (cubin.ok() || cubin.getStatus().getCode() == StatusCode::Unavailable))
+    return *ptx;
   KERNELFUSE_TRY(cubin.getStatus());
   return std::string(cubin->begin(), cubin->end());
 }
 
 std::vector<std::string> getRepresentativeKernels(ModuleOp module) {
   llvm::StringMap<bool> isLast;
-  module.walk([&](plan::LaunchOp launch) { isLast[launch.getKernel()] |= !launch->getParentOp()->getNextNode(); });
+  module.walk([&](plan::LaunchOp launch) {
+    isLast[launch.getKernel()] |= !launch->getParentOp()->getNextNode();
+  });
   std::vector<std::string> kernels;
   for (Operation &op : module.getOps())
     if (op.hasAttr(plan::kernelAttrName) || op.hasAttr("nvvm.kernel"))

@@ -4,18 +4,18 @@
 #include "Session.h"
 #include "kernelfuse/Link/Linker.h"
 
-
 #include "mlir/IR/SymbolTable.h"
 
 namespace kernelfuse {
 
 /// Lowers copies of the named kernels, and of all that they refer to. Null on failure.
 std::unique_ptr<link::LinkedModule> lowerKernels(const mlir::SymbolTable &symbols,
-                                           llvm::ArrayRef<std::string> kernels);
+                                                 llvm::ArrayRef<std::string> kernels);
 
-/// Links the module for a GPU, and gives its PTX, its cubin or its LLVM IR. It may be null, after an
-/// error.
-Result<std::string> emitKernels(Session &session, link::LinkedModule *linked, llvm::ArrayRef<File> libraries,
+/// Links the module for a GPU, and gives its PTX, its cubin or its LLVM IR. It may be null, after
+/// an error.
+Result<std::string> emitKernels(Session &session, link::LinkedModule *linked,
+                                llvm::ArrayRef<File> libraries,
                                 const link::Destination &destination, OutputKind kind);
 
 /// One kernel for each piece of the module's code: those of each step's last variant, and any

@@ -31,7 +31,9 @@ struct Program::State {
   std::shared_ptr<const format::PlanT> plan;
 
   plan::ProgramOp getProgram() { return *module->getOps<plan::ProgramOp>().begin(); }
-  link::Destination getDestination() const { return {.architecture = target.architecture, .budget = target.budget}; }
+  link::Destination getDestination() const {
+    return {.architecture = target.architecture, .budget = target.budget};
+  }
   Status verifyLinks();
   Result<KernelImage> compileForSimulator(const std::string &kernel);
   Result<KernelImage> compileForGpu(const std::string &kernel, bool needsCubin);
@@ -45,8 +47,9 @@ Status Program::State::verifyLinks() {
   if (options.libraries.empty() && llvm::none_of(module->getOps<func::FuncOp>(), isExtern) &&
       !link::findLibdevice().empty())
     return {};
-  return emitKernels(session, lowerKernels(*symbols, getRepresentativeKernels(*module)).get(), options.libraries,
-                     getDestination(), OutputKind::Ptx).getStatus();
+  return emitKernels(session, lowerKernels(*symbols, getRepresentativeKernels(*module)).get(),
+                     options.libraries, getDestination(), OutputKind::Ptx)
+      .getStatus();
 }
 
 Result<KernelImage> Program::State::compileForSimulator(const std::string &kernel) {
@@ -54,7 +57,8 @@ Result<KernelImage> Program::State::compileForSimulator(const std::string &kerne
   std::unique_ptr<link::LinkedModule> linked = lowerKernels(*symbols, kernel);
   link::Destination destination = getDestination();
   destination.findOnHost = findHostMath;
-  if (!linked || failed(linked->link(options.libraries, destination))) return session.takeErrors();
+  if (!linked || failed(linked->link(options.libraries, destination)))
+    return session.takeErrors();
   KernelImage image{kernel, target.architecture->capability, {}, {}, {}};
   llvm::raw_string_ostream stream(image.bitcode);
   llvm::WriteBitcodeToFile(linked->getModule(), stream);
@@ -64,14 +68,20 @@ Result<KernelImage> Program::State::compileForSimulator(const std::string &kerne
 Result<KernelImage> Program::State::compileForGpu(const std::string &kernel, bool needsCubin) {
   std::scoped_lock lock(compiling);
   std::unique_ptr<link::LinkedModule> linked = lowerKernels(*symbols, kernel);
-  if (!linked || failed(linked->link(options.libraries, getDestination()))) return session.takeErrors();
+  if (!linked || failed(linked->link(options.libraries, getDestination())))
+    return session.takeErrors();
   FailureOr<std::string> ptx = linked->emitPtx();
-  if (failed(ptx)) return session.takeErrors();
-  KernelImage image{kernel, target.architecture->capability, linked->isSelfContained() ? *ptx : "", {}, {}};
+  if (failed(ptx))
+    return session.takeErrors();
+  KernelImage image{
+      kernel, target.architecture->capability, linked->isSelfContained() ? *ptx : "", {}, {}};
   Result<std::vector<uint8_t>> cubin = linked->assemble();
   // Where there is a GPU and no toolkit, the driver assembles the PTX.
-  if (cubin.ok()) image.cubin = std::move(*cubin);
-  else if (needsCubin || image.ptx.empty() || cubin.getStatus().getCode() != StatusCode::Unavailable) return cubin.getStatus();
+  if (cubin.ok())
+    image.cubin = std::move(*cubin);
+  else if (needsCubin || image.ptx.empty() ||
+           cubin.getStatus().getCode() != StatusCode::Unavailable)
+    return cubin.getStatus();
   return image;
 }
 
@@ -112,7 +122,8 @@ Result<Program> Program::compile(const File &source, const CompileOptions &optio
   TileOptions tiles = options.tiles;
   // A function that is not inlined may take all the registers that a thread can have.
   if (llvm::any_of(options.libraries, link::isNative))
-    tiles.threads = std::min(tiles.threads > 0 ? tiles.threads : threadsAtMostRegisters, threadsAtMostRegisters);
+    tiles.threads = std::min(tiles.threads > 0 ? tiles.threads : threadsAtMostRegisters,
+                             threadsAtMostRegisters);
   addPlanningPasses(passes, {options.parameterBudget, options.arch},
                     {tiles.threads, tiles.elements, tiles.prefetchBytes, tiles.busyThreads});
   if (succeeded(passes.run(*state.module)))
@@ -143,7 +154,8 @@ Result<std::string> Program::emit(OutputKind kind) const {
   for (const auto &kernel : state->plan->kernels)
     kernels.push_back(kernel->name);
   std::scoped_lock lock(state->compiling);
-  return emitKernels(state->session, lowerKernels(*state->symbols, kernels).get(), state->options.libraries, state->getDestination(), kind);
+  return emitKernels(state->session, lowerKernels(*state->symbols, kernels).get(),
+                     state->options.libraries, state->getDestination(), kind);
 }
 
 std::string Program::explain() const {

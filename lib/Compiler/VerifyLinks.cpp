@@ -40,7 +40,10 @@ struct VerifyLinks : impl::KernelVerifyLinksBase<VerifyLinks> {
     std::unique_ptr<link::LinkedModule> linked =
         lowerKernels(SymbolTable(copy), getRepresentativeKernels(copy));
     ModuleTarget target = *ModuleTarget::get(copy);
-    return success(linked && succeeded(linked->link(files, {.architecture = target.architecture, .budget = target.budget})) && succeeded(linked->emitPtx()));
+    return success(linked &&
+                   succeeded(linked->link(
+                       files, {.architecture = target.architecture, .budget = target.budget})) &&
+                   succeeded(linked->emitPtx()));
   }
 
   void runOnOperation() override {

@@ -57,7 +57,8 @@ Result<std::unique_ptr<HostJit>> HostJit::create(std::unique_ptr<LLVMContext> co
   orc::ThreadSafeModule owned(std::move(module), std::move(context));
   addConversions(symbols);
   Status hasInlinePtx = invalidInput("inline PTX runs only on a GPU; use the device cuda");
-  if (!code.getModuleInlineAsm().empty()) return hasInlinePtx;
+  if (!code.getModuleInlineAsm().empty())
+    return hasInlinePtx;
   for (Function &function : code) {
     function.removeFnAttr("target-cpu");
     function.removeFnAttr("target-features");

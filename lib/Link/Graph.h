@@ -53,7 +53,6 @@ private:
   };
   void define(const Unit &unit, const Symbol &symbol);
   void follow(const Unit &unit, const Edge &edge);
-  
 
   llvm::StringMap<Definition> definitions;
   llvm::MapVector<const Symbol *, Reached> reached;

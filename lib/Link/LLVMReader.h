@@ -9,7 +9,8 @@
 namespace kernelfuse::link {
 
 /// Where `user` uses `used`, by the instruction if there is one. With no `used`, where `user` is.
-using Locator = llvm::function_ref<Place(const llvm::GlobalValue &user, const llvm::GlobalValue *used, const llvm::Instruction *at)>;
+using Locator = llvm::function_ref<Place(
+    const llvm::GlobalValue &user, const llvm::GlobalValue *used, const llvm::Instruction *at)>;
 
 /// Without its uses.
 Symbol readSymbol(const llvm::GlobalValue &value, Place place);

@@ -31,7 +31,8 @@ static void prepareLibrary(Function &function) {
   if (function.hasLinkOnceLinkage() || function.hasAvailableExternallyLinkage())
     function.setLinkage(GlobalValue::WeakODRLinkage);
   // A program's calls state no convention, and a call that disagrees with its callee is undefined.
-  if (function.getCallingConv() != CallingConv::PTX_Kernel) function.setCallingConv(CallingConv::C);
+  if (function.getCallingConv() != CallingConv::PTX_Kernel)
+    function.setCallingConv(CallingConv::C);
   function.removeFnAttr(Attribute::OptimizeNone);
   function.removeFnAttr(Attribute::NoInline);
   for (Argument &parameter : function.args()) {
@@ -39,7 +40,10 @@ static void prepareLibrary(Function &function) {
     parameter.removeAttr(Attribute::ZExt);
   }
   for (Instruction &instruction : instructions(function)) {
-    if (auto *call = dyn_cast<CallBase>(&instruction)) { call->setCallingConv(CallingConv::C); call->removeFnAttr(Attribute::NoInline); }
+    if (auto *call = dyn_cast<CallBase>(&instruction)) {
+      call->setCallingConv(CallingConv::C);
+      call->removeFnAttr(Attribute::NoInline);
+    }
     // A combiner may call it, and all its copies must round alike.
     if (isa<FPMathOperator>(instruction)) {
       instruction.setHasAllowContract(false);
@@ -52,39 +56,47 @@ void mergeLibraries(LLVMCode &program, MutableArrayRef<LLVMCode> libraries, cons
                     ArrayRef<std::string> exported) {
   Module &module = *program.module;
   dropOverridden(program, graph);
-  if (libraries.empty()) return;
+  if (libraries.empty())
+    return;
   auto all = std::make_unique<Module>("libraries", module.getContext());
   for (LLVMCode &library : libraries) {
     dropOverridden(library, graph);
     // These lists would bring in what the program does not need.
     removeFromUsedLists(*library.module, [](Constant *) { return true; });
-    for (Function &function : *library.module) prepareLibrary(function);
-    if (Linker::linkModules(*all, std::move(library.module))) return;
+    for (Function &function : *library.module)
+      prepareLibrary(function);
+    if (Linker::linkModules(*all, std::move(library.module)))
+      return;
   }
   for (Function &function : module)
-    if (const Function *defined = all->getFunction(function.getName()); defined && function.isDeclaration())
+    if (const Function *defined = all->getFunction(function.getName());
+        defined && function.isDeclaration())
       for (User *user : function.users())
         if (auto *call = dyn_cast<CallBase>(user); call && call->getCalledOperand() == &function)
           call->setCallingConv(CallingConv::C);
   for (const std::string &name : exported) {
     const GlobalValue *value = all->getNamedValue(name);
-    if (!value || module.getNamedValue(name)) continue;
+    if (!value || module.getNamedValue(name))
+      continue;
     if (auto *type = dyn_cast<FunctionType>(value->getValueType()))
       module.getOrInsertFunction(name, type);
     else
-      module.insertGlobalVariable(new GlobalVariable(value->getValueType(), /*isConstant=*/false, GlobalValue::ExternalLinkage,
-                                                     nullptr, name, GlobalValue::NotThreadLocal, value->getAddressSpace()));
+      module.insertGlobalVariable(new GlobalVariable(
+          value->getValueType(), /*isConstant=*/false, GlobalValue::ExternalLinkage, nullptr, name,
+          GlobalValue::NotThreadLocal, value->getAddressSpace()));
   }
   Linker::linkModules(module, std::move(all), Linker::LinkOnlyNeeded);
 }
 
 void resolveWeakDeclarations(Module &module, const Graph &graph) {
   for (GlobalObject &object : module.global_objects()) {
-    if (!object.hasExternalWeakLinkage()) continue;
+    if (!object.hasExternalWeakLinkage())
+      continue;
     // A call or a load that is left after this is reported as any other is.
     object.setLinkage(GlobalValue::ExternalLinkage);
     if (!graph.find(object.getName()).symbol)
-      object.replaceUsesWithIf(Constant::getNullValue(object.getType()), [](llvm::Use &use) { return isa<ICmpInst>(use.getUser()); });
+      object.replaceUsesWithIf(Constant::getNullValue(object.getType()),
+                               [](llvm::Use &use) { return isa<ICmpInst>(use.getUser()); });
   }
 }
 

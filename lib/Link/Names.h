@@ -1,7 +1,6 @@
 // Symbols' names: which the driver supplies, and which one a user may have meant.
 #pragma once
 
-
 #include "llvm/ADT/StringRef.h"
 
 #include <string>

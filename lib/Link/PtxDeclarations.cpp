@@ -2,6 +2,8 @@
 
 #include "PtxDeclarations.h"
 
+#include "kernelfuse/Support/Limits.h"
+
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -20,34 +22,43 @@ static int64_t multiply(uint64_t one, uint64_t other) {
 
 bool isStateSpace(const Token &token) {
   return token.kind == Kind::Directive &&
-         is_contained({".global", ".const", ".shared", ".local", ".param", ".reg", ".tex"}, token.text.split(':').first);
+         is_contained({".global", ".const", ".shared", ".local", ".param", ".reg", ".tex"},
+                      token.text.split(':').first);
 }
 
 Token PtxStream::advance() {
   Token taken = std::exchange(token, lexer.next());
-  if (is(Kind::Bad)) bad = std::exchange(token, lexer.next());
+  if (is(Kind::Bad))
+    bad = std::exchange(token, lexer.next());
   return taken;
 }
 
 std::optional<int64_t> PtxStream::takeInteger() {
+  if (take("WARP_SZ"))
+    return warpLanes;
   uint64_t value = 0;
-  if (!is(Kind::Number) || advance().text.rtrim('U').getAsInteger(/*Radix=*/0, value)) return std::nullopt;
+  if (!is(Kind::Number) || advance().text.rtrim('U').getAsInteger(/*Radix=*/0, value))
+    return std::nullopt;
   return std::min(value, largest);
 }
 
 void PtxStream::skipTo(StringRef stops, function_ref<void(const Token &)> visit) {
   for (size_t depth = 0; !atEnd() && token != ";"; advance()) {
-    if (is(Kind::Name) && visit) visit(token);
-    if (!is(Kind::Sign)) continue;
+    if (is(Kind::Name) && visit)
+      visit(token);
+    if (!is(Kind::Sign))
+      continue;
     bool closes = StringRef(")]}").contains(token.text);
-    if (depth == 0 && (closes || stops.contains(token.text))) return;
+    if (depth == 0 && (closes || stops.contains(token.text)))
+      return;
     depth += StringRef("([{").contains(token.text);
     depth -= closes;
   }
 }
 
 void PtxStream::skipList() {
-  if (!take("(")) return;
+  if (!take("("))
+    return;
   skipTo("");
   take(")");
 }
@@ -69,11 +80,12 @@ Attributes PtxStream::takeAttributes() {
     if (directive == ".align") {
       // After the type it is about what a pointer points to.
       int64_t alignment = takeInteger().value_or(1);
-      found.alignment = found.type.text.empty() ? std::max(found.alignment, alignment) : found.alignment;
+      found.alignment =
+          found.type.text.empty() ? std::max(found.alignment, alignment) : found.alignment;
     } else if (directive == ".attribute" && take("(")) {
- found.isManaged = token == ".managed";
- skipTo("");
- take(")");
+      found.isManaged = token == ".managed";
+      skipTo("");
+      take(")");
     } else if (found.space.empty() && isStateSpace(directive)) {
       found.space = rest.split(':').first;
     } else if (getTypeBytes(rest) > 0 || rest.ends_with("ref") || rest == ".pred") {

@@ -16,6 +16,8 @@ PtxLexer::PtxLexer(std::string &text) : text(text) {
   // NVRTC counts the terminator in the size of its PTX, and so it is often saved. Old editors
   // end a file with ^Z.
   text.resize(StringRef(text).rtrim(StringRef("\0\x1a \t\r\n", 6)).size());
+  if (text.find('\n') == std::string::npos)
+    std::ranges::replace(text, '\r', '\n');
   text += '\n';
   if (StringRef mark = "\xEF\xBB\xBF"; StringRef(text).starts_with(mark)) {
     text.replace(0, mark.size(), mark.size(), ' ');
@@ -75,8 +77,10 @@ Token PtxLexer::next() {
     token.text = cause;
     return token;
   };
-  if (!skipSpace(token)) return refuse("this comment never ends; close it, or save the whole file again");
-  if (at == text.size()) return token;
+  if (!skipSpace(token))
+    return refuse("this comment never ends; close it, or save the whole file again");
+  if (at == text.size())
+    return token;
   char first = peek();
   if (!isPrint(first))
     return refuse("PTX is ASCII outside its comments, and this byte is not; remove it");
@@ -86,11 +90,13 @@ Token PtxLexer::next() {
     takeString();
   } else if (isDigit(first)) {
     token.kind = Kind::Number;
-    while (continuesName(peek()) || (peek() == '.' && isDigit(peek(1)))) ++at;
+    while (continuesName(peek()) || (peek() == '.' && isDigit(peek(1))))
+      ++at;
   } else if (continuesName(first) || ((first == '.' || first == '%') && continuesName(peek(1)))) {
     token.kind = first == '.' ? Kind::Directive : Kind::Name;
     // A qualifier, as in `.shared::cta`, is part of its directive.
-    do at += peek() == ':' ? 2 : 1;
+    do
+      at += peek() == ':' ? 2 : 1;
     while (continuesName(peek()) || (first == '.' && peek() == ':' && peek(1) == ':'));
   } else {
     token.kind = Kind::Sign;

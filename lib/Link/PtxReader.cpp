@@ -21,7 +21,8 @@ class Scopes {
 public:
   void open() { starts.push_back(declared.size()); }
   void close() {
-    for (size_t start = starts.pop_back_val(); declared.size() > start;) declared.pop_back_val()->pop_back();
+    for (size_t start = starts.pop_back_val(); declared.size() > start;)
+      declared.pop_back_val()->pop_back();
   }
   size_t getDepth() const { return starts.size(); }
   void declare(const Declarator &declarator) {
@@ -32,7 +33,8 @@ public:
   bool has(StringRef name) const {
     StringRef stem = name.rtrim("0123456789");
     int64_t number = 0;
-    return getCount(names, name) > 0 || (!name.substr(stem.size()).getAsInteger(10, number) && number < getCount(stems, stem));
+    return getCount(names, name) > 0 ||
+           (!name.substr(stem.size()).getAsInteger(10, number) && number < getCount(stems, stem));
   }
 
 private:
@@ -50,7 +52,8 @@ private:
 
 class Reader {
 public:
-  explicit Reader(NativeCode &code) : code(code), symbols(code.unit.symbols), in(code.file.contents) {}
+  explicit Reader(NativeCode &code)
+      : code(code), symbols(code.unit.symbols), in(code.file.contents) {}
   void readFile();
 
 private:
@@ -86,20 +89,24 @@ static bool isLinkage(const Token &token) {
 }
 
 static Symbol::Linkage getLinkage(const Token &linkage) {
-  if (linkage == ".weak" || linkage == ".common") return Symbol::Linkage::Weak;
+  if (linkage == ".weak" || linkage == ".common")
+    return Symbol::Linkage::Weak;
   return isLinkage(linkage) ? Symbol::Linkage::Strong : Symbol::Linkage::Local;
 }
 
 void Reader::giveUp(const Token &at, std::string text) {
   if (std::exchange(code.isWhole, false))
-    code.problems.push_back({{locate(in.bad.value_or(at)), in.bad ? in.bad->text.str() : std::move(text)}, {}});
+    code.problems.push_back(
+        {{locate(in.bad.value_or(at)), in.bad ? in.bad->text.str() : std::move(text)}, {}});
 }
 
 size_t Reader::declare(Symbol symbol, bool isExtern) {
   auto [entry, isNew] = numbers.try_emplace(symbol.name, symbols.size());
   size_t number = entry->second;
-  bool isFunction = symbol.kind != Symbol::Kind::Variable, wasExtern = externFunctions.contains(number);
-  if (isFunction && isExtern) externFunctions.insert(number);
+  bool isFunction = symbol.kind != Symbol::Kind::Variable,
+       wasExtern = externFunctions.contains(number);
+  if (isFunction && isExtern)
+    externFunctions.insert(number);
   if (isNew) {
     symbols.push_back(std::move(symbol));
     return number;
@@ -111,25 +118,35 @@ size_t Reader::declare(Symbol symbol, bool isExtern) {
     fault = "is defined twice; remove one definition";
   else if (known.kind != symbol.kind)
     fault = "is declared as two kinds of thing; rename one";
-  else if (isFunction && !known.signature) fault = "is called before it is declared; declare it first";
-  else if (isFunction && known.isDefined && !aliases.contains(number)) fault = "is declared after its definition; remove this declaration";
+  else if (isFunction && !known.signature)
+    fault = "is called before it is declared; declare it first";
+  else if (isFunction && known.isDefined && !aliases.contains(number))
+    fault = "is declared after its definition; remove this declaration";
   else if (wasExtern && symbol.isDefined)
     fault = "is defined, but was declared .extern; remove that word";
   else if (isFunction && !known.signature->agreesWith(*symbol.signature))
-    fault = concatenate("is ", symbol.signature->describe(), " here, but was declared as ", known.signature->describe(), "; make the two agree");
+    fault = concatenate("is ", symbol.signature->describe(), " here, but was declared as ",
+                        known.signature->describe(), "; make the two agree");
   if (!fault.empty())
-    code.problems.push_back({{symbol.place, quote(symbol.name) + " " + fault}, {{known.place, "it first appears here"}}});
-  if (symbol.isDefined && !known.isDefined) known = std::move(symbol);
+    code.problems.push_back({{symbol.place, quote(symbol.name) + " " + fault},
+                             {{known.place, "it first appears here"}}});
+  if (symbol.isDefined && !known.isDefined)
+    known = std::move(symbol);
   return number;
 }
 
 void Reader::use(const Token &name, bool isCall) {
-  if (scopes.has(name.text)) return;
+  if (scopes.has(name.text))
+    return;
   auto found = numbers.find(name.text);
   // Any other name is a label or a special register. A call of one is a link fault all the same.
-  if (found == numbers.end() && (!isCall || name.text.starts_with("%"))) return;
-  size_t number = found == numbers.end() ? declare({.name = name.text.str(), .place = locate(name)}, /*isExtern=*/false) : found->second;
-  if (used.insert({number, isCall}).second) symbols[user].uses.push_back({number, locate(name), isCall, std::nullopt});
+  if (found == numbers.end() && (!isCall || name.text.starts_with("%")))
+    return;
+  size_t number = found == numbers.end() ? declare({.name = name.text.str(), .place = locate(name)},
+                                                   /*isExtern=*/false)
+                                         : found->second;
+  if (used.insert({number, isCall}).second)
+    symbols[user].uses.push_back({number, locate(name), isCall, std::nullopt});
 }
 
 void Reader::readVariables(const Token &linkage) {
@@ -141,40 +158,60 @@ void Reader::readVariables(const Token &linkage) {
       scopes.declare(declarator);
     } else if (!declarator.name.text.empty() && !declarator.count) {
       bool isUnsized = declarator.isArray && declarator.bytes == 0;
-      size_t number = declare({.name = declarator.name.text.str(), .place = locate(declarator.name),
-                               .kind = Symbol::Kind::Variable, .linkage = getLinkage(linkage), .isDefined = !isExtern,
-                               .isRoot = isExtern && isUnsized, .isOptional = isShared, .bytes = declarator.bytes, .space = attributes.space.str() + (attributes.isManaged ? " .attribute(.managed)" : "")}, isExtern);
-      
+      size_t number = declare(
+          {.name = declarator.name.text.str(),
+           .place = locate(declarator.name),
+           .kind = Symbol::Kind::Variable,
+           .linkage = getLinkage(linkage),
+           .isDefined = !isExtern,
+           .isRoot = isExtern && isUnsized,
+           .isOptional = isShared,
+           .bytes = declarator.bytes,
+           .space = attributes.space.str() + (attributes.isManaged ? " .attribute(.managed)" : "")},
+          isExtern);
+
       if (scopes.getDepth() == 0) {
         user = number;
         used.clear();
       }
     }
     // The names in a texture's initialiser are its fields.
-    in.skipTo(",", [&](const Token &name) { if (attributes.bytes > 0 && !declarator.count) use(name, /*isCall=*/false); });
+    in.skipTo(",", [&](const Token &name) {
+      if (attributes.bytes > 0 && !declarator.count)
+        use(name, /*isCall=*/false);
+    });
   } while (in.take(","));
 }
 
 static Slot getSlot(const Attributes &attributes, const Declarator &declarator) {
   Slot slot{Slot::Kind::Integer, attributes.bytes, std::nullopt};
   // The linker tells floats from bits only at these two widths.
-  if (attributes.type == ".f32" || attributes.type == ".f64") slot.kind = Slot::Kind::Float;
-  else if (!attributes.type.text.starts_with(".u") && !attributes.type.text.starts_with(".s")) slot.kind = Slot::Kind::Bits;
-  if (declarator.isArray) slot.count = declarator.bytes / std::max<int64_t>(attributes.bytes, 1);
+  if (attributes.type == ".f32" || attributes.type == ".f64")
+    slot.kind = Slot::Kind::Float;
+  else if (!attributes.type.text.starts_with(".u") && !attributes.type.text.starts_with(".s"))
+    slot.kind = Slot::Kind::Bits;
+  if (declarator.isArray)
+    slot.count = declarator.bytes / std::max<int64_t>(attributes.bytes, 1);
   return slot;
 }
 
 /// Adds them to the signature, and the offsets of their types to `types`. Gives their bytes.
 int64_t Reader::readParameters(Symbol &function, std::vector<size_t> &types) {
   ParameterLayout layout;
-  if (!in.take("(")) return 0;
+  if (!in.take("("))
+    return 0;
   do {
     Attributes attributes = in.takeAttributes();
     Declarator declarator = in.takeDeclarator(attributes);
     in.skipTo(",");
-    if (attributes.space.empty()) continue;
-    if (function.kind == Symbol::Kind::Kernel && (attributes.space != ".param" || (declarator.isArray && declarator.bytes == 0)))
-      code.problems.push_back({{locate(declarator.name), "a kernel's parameter must be a .param of a stated size; make it one"}, {}});
+    if (attributes.space.empty())
+      continue;
+    if (function.kind == Symbol::Kind::Kernel &&
+        (attributes.space != ".param" || (declarator.isArray && declarator.bytes == 0)))
+      code.problems.push_back(
+          {{locate(declarator.name),
+            "a kernel's parameter must be a .param of a stated size; make it one"},
+           {}});
     scopes.declare(declarator);
     layout.append(declarator.bytes, attributes.alignment);
     function.signature->slots.push_back(getSlot(attributes, declarator));
@@ -186,9 +223,11 @@ int64_t Reader::readParameters(Symbol &function, std::vector<size_t> &types) {
 
 void Reader::readFunction(const Token &linkage) {
   Symbol function{.kind = in.advance() == ".entry" ? Symbol::Kind::Kernel : Symbol::Kind::Function,
-                  .linkage = getLinkage(linkage), .signature = Signature()};
+                  .linkage = getLinkage(linkage),
+                  .signature = Signature()};
   bool isNested = scopes.getDepth() > 0;
-  if (in.take(".attribute")) in.skipList();
+  if (in.take(".attribute"))
+    in.skipList();
   scopes.open();
   std::vector<size_t> types;
   readParameters(function, types);
@@ -212,8 +251,10 @@ void Reader::readFunction(const Token &linkage) {
   function.isRoot = !hasBody && !isExtern;
   if (name.kind != Kind::Name)
     giveUp(name, "a function's name is missing here; mend the declaration");
-  else if (size_t number = declare(std::move(function), isExtern); hasBody) readBody(number);
-  else if (isExtern) code.externs.push_back({number, std::move(types)});
+  else if (size_t number = declare(std::move(function), isExtern); hasBody)
+    readBody(number);
+  else if (isExtern)
+    code.externs.push_back({number, std::move(types)});
   scopes.close();
 }
 
@@ -221,7 +262,8 @@ void Reader::readAlias() {
   Token alias = in.advance();
   in.take(",");
   auto found = numbers.find(alias.text);
-  if (found == numbers.end() || !in.is(Kind::Name)) return;
+  if (found == numbers.end() || !in.is(Kind::Name))
+    return;
   user = found->second;
   aliases.insert(user);
   used.clear();
@@ -232,9 +274,12 @@ void Reader::readAlias() {
 
 /// These directives end with their operands, and not with a semicolon.
 bool Reader::skipUnterminated() {
-  if (!in.take(".loc") && !in.take(".file") && !in.take(".address_size")) return false;
-  while (in.is(Kind::Number) || in.is(Kind::String) || in.token == "," || in.token == "+" || in.token == "inlined_at" || in.token == "function_name")
-    if (in.advance() == "function_name") in.advance();
+  if (!in.take(".loc") && !in.take(".file") && !in.take(".address_size"))
+    return false;
+  while (in.is(Kind::Number) || in.is(Kind::String) || in.token == "," || in.token == "+" ||
+         in.token == "inlined_at" || in.token == "function_name")
+    if (in.advance() == "function_name")
+      in.advance();
   return true;
 }
 
@@ -249,17 +294,21 @@ void Reader::readStatement() {
     return in.skipTo("");
   }
   Token opcode = in.advance();
-  if (in.take(":")) return scopes.declare({opcode, 0, false, std::nullopt});
-  while (in.is(Kind::Directive)) in.advance();
+  if (in.take(":"))
+    return scopes.declare({opcode, 0, false, std::nullopt});
+  while (in.is(Kind::Directive))
+    in.advance();
   if (opcode == "call") {
     in.skipList();
     in.take(",");
-    if (in.is(Kind::Name)) use(in.advance(), /*isCall=*/true);
+    if (in.is(Kind::Name))
+      use(in.advance(), /*isCall=*/true);
   }
   // A label may be used before it is declared.
   bool takesLabels = opcode == "bra" || opcode == "brx";
   in.skipTo("", [&](const Token &name) {
-    if (!takesLabels) use(name, /*isCall=*/false);
+    if (!takesLabels)
+      use(name, /*isCall=*/false);
   });
 }
 
@@ -269,32 +318,43 @@ void Reader::readBody(size_t function) {
   size_t depth = scopes.getDepth();
   Token start = in.token;
   do {
-    if (in.take("{")) scopes.open();
-    else if (in.take("}")) scopes.close();
-    else if (isLinkage(in.token) || isStateSpace(in.token) || in.token == ".func") readDeclaration();
-    else if (!in.take(";") && !skipUnterminated()) readStatement();
+    if (in.take("{"))
+      scopes.open();
+    else if (in.take("}"))
+      scopes.close();
+    else if (isLinkage(in.token) || isStateSpace(in.token) || in.token == ".func")
+      readDeclaration();
+    else if (!in.take(";") && !skipUnterminated())
+      readStatement();
   } while (scopes.getDepth() > depth && !in.atEnd());
-  if (scopes.getDepth() > depth) giveUp(start, "this body never ends; close it, or save the whole file again");
-  while (scopes.getDepth() > depth) scopes.close();
+  if (scopes.getDepth() > depth)
+    giveUp(start, "this body never ends; close it, or save the whole file again");
+  while (scopes.getDepth() > depth)
+    scopes.close();
 }
 
 void Reader::readDeclaration() {
   Token linkage = in.token;
-  while (isLinkage(in.token)) in.advance();
-  if (in.token == ".entry" || in.token == ".func") readFunction(linkage);
-  else readVariables(linkage);
+  while (isLinkage(in.token))
+    in.advance();
+  if (in.token == ".entry" || in.token == ".func")
+    readFunction(linkage);
+  else
+    readVariables(linkage);
 }
 
 void Reader::skipSection() {
   Token start = in.token;
   while (!in.take("}")) {
-    if (in.atEnd()) return giveUp(start, "this section never ends; close it, or save the whole file again");
+    if (in.atEnd())
+      return giveUp(start, "this section never ends; close it, or save the whole file again");
     in.advance();
   }
 }
 
 void Reader::readHeader() {
-  if (!in.take(".version")) return giveUp(in.token, "this is not PTX, which starts with .version; check the file");
+  if (!in.take(".version"))
+    return giveUp(in.token, "this is not PTX, which starts with .version; check the file");
   auto [major, minor] = in.token.text.split('.');
   uint8_t tens = 0, units = 0;
   if (major.getAsInteger(10, tens) || minor.getAsInteger(10, units) || tens == 0)
@@ -303,26 +363,35 @@ void Reader::readHeader() {
   in.advance();
   while (in.take(".target") || in.take(",")) {
     StringRef name = in.advance().text;
-    if (uint16_t number = 0; (name.consume_front("sm_") || name.consume_front("compute_")) && !name.rtrim("af").getAsInteger(10, number)) {
+    if (uint16_t number = 0; (name.consume_front("sm_") || name.consume_front("compute_")) &&
+                             !name.rtrim("af").getAsInteger(10, number)) {
       code.target = "sm_" + name.str();
       code.capability = number;
     }
   }
-  if (code.target.empty()) giveUp(in.token, "PTX needs a target after its version; add one, as in .target sm_90");
+  if (code.target.empty())
+    giveUp(in.token, "PTX needs a target after its version; add one, as in .target sm_90");
 }
 
 void Reader::readFile() {
   for (readHeader(); !in.atEnd() && code.isWhole;) {
-    if (isLinkage(in.token) || isStateSpace(in.token) || in.token == ".func" || in.token == ".entry") readDeclaration();
-    else if (in.token == ".section") skipSection();
-    else if (in.take(".alias")) readAlias();
-    else if (!skipUnterminated()) in.advance();
+    if (isLinkage(in.token) || isStateSpace(in.token) || in.token == ".func" ||
+        in.token == ".entry")
+      readDeclaration();
+    else if (in.token == ".section")
+      skipSection();
+    else if (in.take(".alias"))
+      readAlias();
+    else if (!skipUnterminated())
+      in.advance();
   }
-  if (in.bad) giveUp(*in.bad, {});
+  if (in.bad)
+    giveUp(*in.bad, {});
 }
 
 bool isPtx(const File &file) {
-  if (StringRef(file.name).ends_with_insensitive(".ptx")) return true;
+  if (StringRef(file.name).ends_with_insensitive(".ptx"))
+    return true;
   std::string text = file.contents;
   return PtxLexer(text).next() == ".version";
 }

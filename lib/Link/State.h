@@ -14,7 +14,7 @@ namespace kernelfuse::link {
 struct LinkedModule::State {
   explicit State(mlir::Location origin);
 
-  // Linker.cpp
+  // LinkedModule.cpp
   void report(llvm::ArrayRef<Problem> problems);
   void report(const Status &status) { report(Problem{{place, getErrorText(status)}, {}}); }
   /// Runs some of LLVM. If that gives up, the error is reported, and the module is lost.
@@ -24,7 +24,7 @@ struct LinkedModule::State {
   /// `first`, and then the PTX and cubins.
   std::vector<const Unit *> withNatives(std::vector<const Unit *> first) const;
 
-  // Link.cpp
+  // Linker.cpp
   bool readLibraries(llvm::ArrayRef<File> files);
   void verifyTargets();
   void verifyBudget();

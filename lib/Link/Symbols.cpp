@@ -14,12 +14,15 @@ using namespace llvm;
 namespace kernelfuse::link {
 
 std::string Slot::describe() const {
-  if (bytes == 0) return {};
-  return concatenate(std::array{".b", ".u", ".f"}[static_cast<size_t>(kind)], 8 * bytes, count ? concatenate("[", *count, "]") : "");
+  if (bytes == 0)
+    return {};
+  return concatenate(std::array{".b", ".u", ".f"}[static_cast<size_t>(kind)], 8 * bytes,
+                     count ? concatenate("[", *count, "]") : "");
 }
 
 bool Signature::agreesWith(const Signature &other) const {
-  if (!type.empty() && !other.type.empty()) return type == other.type;
+  if (!type.empty() && !other.type.empty())
+    return type == other.type;
   return std::ranges::equal(slots, other.slots, &Slot::agreesWith);
 }
 

@@ -23,7 +23,8 @@ public:
 
   Problem describe(const Graph &graph, const Graph::Edge &edge);
   /// For what exists, but cannot run on the host.
-  static Problem describeGpuOnly(const Graph &graph, const Graph::Edge &edge, llvm::StringRef owner);
+  static Problem describeGpuOnly(const Graph &graph, const Graph::Edge &edge,
+                                 llvm::StringRef owner);
 
 private:
   std::optional<Message> suggest(llvm::StringRef name);

@@ -140,11 +140,16 @@ FailureOr<std::unique_ptr<Bodies>> Bodies::compile(func::FuncOp program, ArrayRe
   passes.addPass(createKernelLowerScalars());
   if (failed(passes.run(*outliner.module)))
     return failure();
-  auto entries = llvm::map_to_vector(outliner.wanted, [](const auto &function) { return function.first.str(); });
-  std::unique_ptr<link::LinkedModule> linked = link::LinkedModule::translate(*outliner.module, entries);
+  auto entries = llvm::map_to_vector(outliner.wanted,
+                                     [](const auto &function) { return function.first.str(); });
+  std::unique_ptr<link::LinkedModule> linked =
+      link::LinkedModule::translate(*outliner.module, entries);
   // A library may hold code for GPUs alone, behind tests that only the optimiser resolves.
-  link::Destination host{.architecture = *Architecture::find(defaultArchitecture), .findOnHost = findHostMath, .optimizes = !libraries.empty()};
-  if (!linked || failed(linked->link(libraries, host))) return failure();
+  link::Destination host{.architecture = *Architecture::find(defaultArchitecture),
+                         .findOnHost = findHostMath,
+                         .optimizes = !libraries.empty()};
+  if (!linked || failed(linked->link(libraries, host)))
+    return failure();
   auto [context, module] = linked->takeModule();
   Result<std::unique_ptr<HostJit>> code = HostJit::create(std::move(context), std::move(module));
   if (!code.ok())

@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <cstring>
 
-
 namespace kernelfuse {
 
 namespace {
@@ -62,10 +61,12 @@ Status Binding::State::chooseLaunches() {
   selection = std::move(selected);
   for (const Cohort &cohort : selection.cohorts)
     for (size_t i = 0; i < cohort.grids.size(); ++i) {
-      if (cohort.grids[i] == 0) continue;
+      if (cohort.grids[i] == 0)
+        continue;
       uint32_t index = cohort.variant->launches[i]->kernel;
       KERNELFUSE_LET(kernel, executable->getKernel(index));
-      launches.push_back({kernel, plan.kernels[index].get(), static_cast<uint32_t>(cohort.grids[i]), {}});
+      launches.push_back(
+          {kernel, plan.kernels[index].get(), static_cast<uint32_t>(cohort.grids[i]), {}});
     }
   KERNELFUSE_LET(laidOut, layOutScratch(plan, selection));
   layout = std::move(laidOut);
@@ -76,7 +77,8 @@ Result<std::shared_ptr<Run>> Binding::State::createRun() const {
   const format::PlanT &plan = executable->getPlan();
   KERNELFUSE_LET(scratch, allocateScratch(executable->getDevice(), plan, layout));
   std::vector<Launch> filled = launches;
-  KERNELFUSE_LET(tables, passArguments(executable->getDevice(), plan, selection, operands, scratch, filled));
+  KERNELFUSE_LET(
+      tables, passArguments(executable->getDevice(), plan, selection, operands, scratch, filled));
   return std::make_shared<Run>(Run{std::move(scratch), tables, std::move(filled)});
 }
 
@@ -143,7 +145,8 @@ std::vector<LaunchSummary> Binding::getLaunches() const {
 }
 
 int64_t Binding::getScratchBytes() const {
-  return state->layout.temporaryBytes + state->layout.lastingBytes + getTableBytes(state->executable->getPlan(), state->selection);
+  return state->layout.temporaryBytes + state->layout.lastingBytes +
+         getTableBytes(state->executable->getPlan(), state->selection);
 }
 
 } // namespace kernelfuse

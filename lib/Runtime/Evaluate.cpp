@@ -80,9 +80,12 @@ static uint64_t compute(const format::Node &node, std::span<const int64_t> value
 
 static int64_t evaluateNode(const format::Node &node, std::span<const Tensor> operands,
                             std::span<const int64_t> allocations, std::span<const int64_t> values) {
-  if (node.opcode() == Opcode::Constant) return node.immediate();
-  if (node.opcode() < Opcode::Allocation) return node.a() < operands.size() ? query(node, operands[node.a()]) : 0;
-  if (node.opcode() == Opcode::Allocation) return node.a() < allocations.size() ? allocations[node.a()] : 0;
+  if (node.opcode() == Opcode::Constant)
+    return node.immediate();
+  if (node.opcode() < Opcode::Allocation)
+    return node.a() < operands.size() ? query(node, operands[node.a()]) : 0;
+  if (node.opcode() == Opcode::Allocation)
+    return node.a() < allocations.size() ? allocations[node.a()] : 0;
   return node.opcode() == Opcode::Member ? 0 : static_cast<int64_t>(compute(node, values));
 }
 

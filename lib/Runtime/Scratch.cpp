@@ -8,8 +8,6 @@ namespace kernelfuse {
 
 using format::AllocationKind;
 
-
-
 namespace {
 /// Hands out the smallest free range that fits, or else a new one at the end.
 class Arena {
@@ -43,7 +41,8 @@ static std::vector<std::span<const uint32_t>> getUses(const Selection &selection
   for (const Cohort &cohort : selection.cohorts) {
     uses.emplace_back(cohort.step->allocations);
     for (size_t i = 0; i < cohort.grids.size(); ++i)
-      if (cohort.grids[i] > 0) uses.emplace_back(cohort.variant->launches[i]->allocations);
+      if (cohort.grids[i] > 0)
+        uses.emplace_back(cohort.variant->launches[i]->allocations);
     uses.emplace_back(cohort.step->allocations);
   }
   return uses;
@@ -53,21 +52,27 @@ Result<ScratchLayout> layOutScratch(const format::PlanT &plan, const Selection &
   std::vector<std::span<const uint32_t>> uses = getUses(selection);
   std::vector<size_t> lastUse(plan.allocations.size());
   for (size_t use = 0; use < uses.size(); ++use)
-    for (uint32_t index : uses[use]) lastUse[index] = use;
-  auto isTemporary = [&](uint32_t index) { return plan.allocations[index]->kind == AllocationKind::Temporary; };
+    for (uint32_t index : uses[use])
+      lastUse[index] = use;
+  auto isTemporary = [&](uint32_t index) {
+    return plan.allocations[index]->kind == AllocationKind::Temporary;
+  };
 
   std::vector<int64_t> offsets(plan.allocations.size(), -1);
   Arena temporaries, lasting;
   for (size_t use = 0; use < uses.size(); ++use) {
     for (uint32_t index : uses[use]) {
-      if (offsets[index] >= 0) continue;
+      if (offsets[index] >= 0)
+        continue;
       Arena &arena = isTemporary(index) ? temporaries : lasting;
       if (selection.bytes[index] > maxScratchBytes - arena.getBytes())
-        return makeError(StatusCode::OutOfMemory, "'", plan.name, "' needs more scratch memory than any device has; use smaller sizes");
+        return makeError(StatusCode::OutOfMemory, "'", plan.name,
+                         "' needs more scratch memory than any device has; use smaller sizes");
       offsets[index] = arena.take(selection.bytes[index]);
     }
     for (uint32_t index : uses[use])
-      if (lastUse[index] == use && isTemporary(index)) temporaries.give(offsets[index], selection.bytes[index]);
+      if (lastUse[index] == use && isTemporary(index))
+        temporaries.give(offsets[index], selection.bytes[index]);
   }
   return ScratchLayout{std::move(offsets), temporaries.getBytes(), lasting.getBytes()};
 }

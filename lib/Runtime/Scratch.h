@@ -15,8 +15,7 @@ struct ScratchLayout {
 };
 
 /// Temporaries whose lifetimes do not meet may share bytes.
-Result<ScratchLayout> layOutScratch(const format::PlanT &plan,
-                                    const Selection &selection);
+Result<ScratchLayout> layOutScratch(const format::PlanT &plan, const Selection &selection);
 
 struct Scratch {
   Memory temporaries, lasting;

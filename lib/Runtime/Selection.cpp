@@ -10,7 +10,8 @@
 namespace kernelfuse {
 
 int64_t alignScratch(int64_t bytes) {
-  if (bytes < 0 || bytes > maxScratchBytes) return maxScratchBytes + scratchAlignment;
+  if (bytes < 0 || bytes > maxScratchBytes)
+    return maxScratchBytes + scratchAlignment;
   return (bytes + scratchAlignment - 1) / scratchAlignment * scratchAlignment;
 }
 
@@ -42,16 +43,20 @@ Result<Selection> selectVariants(const format::PlanT &plan, std::span<const Tens
   for (const auto &step : plan.steps) {
     std::vector<Cohort> cohorts;
     for (const auto &variant : step->variants)
-      cohorts.push_back({step.get(), variant.get(), {}, std::vector<int64_t>(variant->launches.size())});
+      cohorts.push_back(
+          {step.get(), variant.get(), {}, std::vector<int64_t>(variant->launches.size())});
     for (uint32_t member = 0; member < step->members; ++member) {
       evaluateMember(plan, *step, member, {}, values);
-      auto cohort = std::ranges::find_if(cohorts, [&](const Cohort &each) { return values[each.variant->guard] != 0; });
+      auto cohort = std::ranges::find_if(
+          cohorts, [&](const Cohort &each) { return values[each.variant->guard] != 0; });
       if (cohort == cohorts.end())
-        return invalidInput("the plan of '", plan.name, "' has no variant that fits; compile it again");
+        return invalidInput("the plan of '", plan.name,
+                            "' has no variant that fits; compile it again");
       KERNELFUSE_TRY(addMember(plan, values, member, *cohort, selection.bytes));
     }
     for (Cohort &cohort : cohorts)
-      if (!cohort.members.empty()) selection.cohorts.push_back(std::move(cohort));
+      if (!cohort.members.empty())
+        selection.cohorts.push_back(std::move(cohort));
   }
   return selection;
 }

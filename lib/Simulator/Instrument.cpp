@@ -170,7 +170,8 @@ static size_t getStackBytes(const Module &module) {
     for (const Instruction &instruction : instructions(function)) {
       bytes += vectorBytes;
       if (const auto *variable = dyn_cast<AllocaInst>(&instruction))
-        bytes += variable->getAllocationSize(module.getDataLayout()).value_or(TypeSize::getFixed(forCalls));
+        bytes += variable->getAllocationSize(module.getDataLayout())
+                     .value_or(TypeSize::getFixed(forCalls));
     }
   return alignTo(bytes, pageBytes);
 }

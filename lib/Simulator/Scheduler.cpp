@@ -18,7 +18,6 @@ namespace kernelfuse::simulator {
 // Boost's own fiber unwinds its stack when it is dropped, which generated code cannot do.
 namespace context = boost::context::detail;
 
-
 static constexpr uint32_t maxResidentThreads = 4096;
 /// A warp that has polled this often since anything was posted runs only if no other can.
 static constexpr int pollsUntilIdle = 4;

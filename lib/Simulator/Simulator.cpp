@@ -42,9 +42,10 @@ public:
     std::scoped_lock lock(running);
     for (const Launch &launch : launches) {
       const auto &kernel = static_cast<const SimulatedKernel &>(*launch.kernel);
-      KERNELFUSE_TRY(runGrid({launch.description->name, kernel.entry, launch.values.data(),
-                              launch.grid, launch.description->threads, kernel.sharedBytes, kernel.stackBytes},
-                             *heap, random));
+      KERNELFUSE_TRY(
+          runGrid({launch.description->name, kernel.entry, launch.values.data(), launch.grid,
+                   launch.description->threads, kernel.sharedBytes, kernel.stackBytes},
+                  *heap, random));
     }
     return {};
   }

@@ -29,7 +29,8 @@ int Architecture::getPtxVersion(int64_t parameterBytes) const {
 }
 
 int64_t getParameterLimit(int ptxVersion, int capability) {
-  if (ptxVersion < 15) return 256;
+  if (ptxVersion < 15)
+    return 256;
   return ptxVersion < 81 || capability < 70 ? 4352 : maxParameterBytes;
 }
 

@@ -79,14 +79,16 @@ static Status verifyKernels(llvm::ArrayRef<uint8_t> cubin, std::span<const std::
 
 Result<std::vector<uint8_t>> assemble(std::span<const File> inputs, const std::string &target,
                                       std::span<const std::string> kernels, int registerLimit) {
- static Result<JitLink> loaded = loadJitLink();
+  static Result<JitLink> loaded = loadJitLink();
   KERNELFUSE_TRY(loaded.getStatus());
   const JitLink &jit = *loaded;
 
   std::vector<std::string> flags{"-arch=" + target, "-no-cache"};
-  if (registerLimit > 0) flags.push_back(concatenate("-maxrregcount=", registerLimit));
+  if (registerLimit > 0)
+    flags.push_back(concatenate("-maxrregcount=", registerLimit));
   // A library's own kernels are left out, and with them all that only they need.
-  for (const std::string &kernel : inputs.size() > 1 ? kernels : kernels.first(0)) flags.push_back("-kernels-used=" + kernel);
+  for (const std::string &kernel : inputs.size() > 1 ? kernels : kernels.first(0))
+    flags.push_back("-kernels-used=" + kernel);
   auto options = llvm::map_to_vector(flags, [](const std::string &flag) { return flag.c_str(); });
   nvJitLinkHandle handle = nullptr;
   nvJitLinkResult result = jit.create(&handle, options.size(), options.data());
@@ -99,11 +101,13 @@ Result<std::vector<uint8_t>> assemble(std::span<const File> inputs, const std::s
   // It hands back a cubin even after an error, so every step is checked.
   std::string last;
   for (const File &input : inputs) {
-    if (result != NVJITLINK_SUCCESS) break;
+    if (result != NVJITLINK_SUCCESS)
+      break;
     last = input.name;
     bool isCubin = input.contents.starts_with(llvm::ELF::ElfMagic);
-    result = jit.addData(handle, isCubin ? NVJITLINK_INPUT_CUBIN : NVJITLINK_INPUT_PTX, input.contents.c_str(),
-                           input.contents.size() + !isCubin, input.name.c_str());
+    result =
+        jit.addData(handle, isCubin ? NVJITLINK_INPUT_CUBIN : NVJITLINK_INPUT_PTX,
+                    input.contents.c_str(), input.contents.size() + !isCubin, input.name.c_str());
   }
   if (result == NVJITLINK_SUCCESS)
     result = jit.complete(handle);
@@ -119,7 +123,10 @@ Result<std::vector<uint8_t>> assemble(std::span<const File> inputs, const std::s
     jit.getErrorLog(handle, log.data());
   }
   if (result != NVJITLINK_SUCCESS || !log.empty())
-    return invalidInput("nvJitLink could not assemble for ", target, " (status ", static_cast<int>(result), "); mend what it reports, or use a toolkit that supports this", describeLog(log.c_str(), last));
+    return invalidInput("nvJitLink could not assemble for ", target, " (status ",
+                        static_cast<int>(result),
+                        "); mend what it reports, or use a toolkit that supports this",
+                        describeLog(log.c_str(), last));
   KERNELFUSE_TRY(verifyKernels(cubin, kernels));
   return cubin;
 }

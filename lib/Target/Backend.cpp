@@ -16,7 +16,6 @@
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 
-
 #include <mutex>
 
 using namespace llvm;
@@ -51,7 +50,8 @@ void setGpuTarget(Module &module) {
 /// Its producer may have used instructions that need this version. 0 if it does not say.
 static int getStatedPtxVersion(const Function &function) {
   int version = 0;
-  StringRef digits = function.getFnAttribute("target-features").getValueAsString().split("+ptx").second;
+  StringRef digits =
+      function.getFnAttribute("target-features").getValueAsString().split("+ptx").second;
   return digits.consumeInteger(10, version) ? 0 : std::min(version, newestPtxVersion);
 }
 
@@ -71,7 +71,8 @@ ParameterLayout getParameterLayout(const Function &kernel) {
   return layout;
 }
 
-Backend::Backend(Module &module, const Architecture &architecture, StringRef processor) : module(module) {
+Backend::Backend(Module &module, const Architecture &architecture, StringRef processor)
+    : module(module) {
   static std::once_flag registered;
   std::call_once(registered, [] {
     LLVMInitializeNVPTXTargetInfo();
@@ -84,17 +85,18 @@ Backend::Backend(Module &module, const Architecture &architecture, StringRef pro
   int version = std::max(architecture.ptxVersion, processor.ends_with("f") ? firstWithFamilies : 0);
   for (const Function &function : module)
     version = std::max({version, getStatedPtxVersion(function),
-                        isKernel(function) ? architecture.getPtxVersion(getParameterLayout(function).getBytes()) : 0});
+                        isKernel(function)
+                            ? architecture.getPtxVersion(getParameterLayout(function).getBytes())
+                            : 0});
 
   TargetOptions options;
   // What may be contracted has been, so the rest is emitted as .rn, which ptxas leaves alone.
   options.AllowFPOpFusion = FPOpFusion::Strict;
   std::string unused;
-  machine.reset(
-      TargetRegistry::lookupTarget(triple, unused)
-          ->createTargetMachine(triple, processor,
-                                "+ptx" + std::to_string(version),
-                                options, std::nullopt, std::nullopt, CodeGenOptLevel::Default));
+  machine.reset(TargetRegistry::lookupTarget(triple, unused)
+                    ->createTargetMachine(triple, processor, "+ptx" + std::to_string(version),
+                                          options, std::nullopt, std::nullopt,
+                                          CodeGenOptLevel::Default));
 }
 
 Backend::~Backend() = default;
@@ -102,21 +104,25 @@ Backend::~Backend() = default;
 void Backend::optimize(ArrayRef<std::string> exported) {
   StringSet<> isExported(from_range, exported);
   for (GlobalVariable &variable : module.globals())
-    if (!variable.isDeclaration() && !variable.hasAppendingLinkage() && !isExported.contains(variable.getName()))
+    if (!variable.isDeclaration() && !variable.hasAppendingLinkage() &&
+        !isExported.contains(variable.getName()))
       variable.setLinkage(GlobalValue::InternalLinkage);
   for (GlobalAlias &alias : module.aliases()) {
     alias.replaceAllUsesWith(alias.getAliasee());
-    if (!isExported.contains(alias.getName())) alias.setLinkage(GlobalValue::InternalLinkage);
+    if (!isExported.contains(alias.getName()))
+      alias.setLinkage(GlobalValue::InternalLinkage);
   }
   for (Function &function : module) {
     function.removeFnAttr("target-cpu");
     function.removeFnAttr("target-features");
-    
+
     // A kernel that is local to its file is still launched.
-    if (isKernel(function) && function.isDiscardableIfUnused()) function.setLinkage(GlobalValue::WeakODRLinkage);
-    if (function.isDeclaration() || isKernel(function) || isExported.contains(function.getName())) continue;
+    if (isKernel(function) && function.isDiscardableIfUnused())
+      function.setLinkage(GlobalValue::WeakODRLinkage);
+    if (function.isDeclaration() || isKernel(function) || isExported.contains(function.getName()))
+      continue;
     function.setLinkage(GlobalValue::InternalLinkage);
-    
+
     // libdevice keeps its rare slow paths out of line, and they stay there.
     if (function.hasFnAttribute(Attribute::NoInline) && !function.hasOptNone())
       continue;
@@ -137,7 +143,8 @@ void Backend::optimize(ArrayRef<std::string> exported) {
   ModulePassManager passes;
   cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
-  for (Function &function : module) sinkLoads(function);
+  for (Function &function : module)
+    sinkLoads(function);
 }
 
 /// The back end drops `nontemporal`, so such accesses become inline PTX with the .cs cache hint.

@@ -16,9 +16,11 @@ int64_t getByteSize(Type scalar) {
 }
 
 std::string describeExcess(StringRef what, int64_t bytes, int64_t budget, StringRef remedy) {
-  if (remedy.empty() && bytes > maxParameterBytes) remedy = "pass its operands through memory";
-  return concatenate(what.str(), " needs ", bytes, " bytes of parameters, and the budget allows ", budget, "; ",
-                     remedy.empty() ? concatenate("raise --param-budget to ", bytes) : remedy.str());
+  if (remedy.empty() && bytes > maxParameterBytes)
+    remedy = "pass its operands through memory";
+  return concatenate(
+      what.str(), " needs ", bytes, " bytes of parameters, and the budget allows ", budget, "; ",
+      remedy.empty() ? concatenate("raise --param-budget to ", bytes) : remedy.str());
 }
 
 ParameterLayout::ParameterLayout(TypeRange scalars) {

@@ -26,14 +26,19 @@ Result<std::vector<uint8_t>> assembleWithPtxas(const File &ptx, const std::strin
   if (ptxas == paths.end() || sys::fs::createUniqueDirectory("kernelfuse", folder))
     return makeError(StatusCode::Unavailable, "ptxas cannot be run");
   scope_exit remove([&] { std::ignore = sys::fs::remove_directories(folder); });
-  std::string input = (folder + "/input.ptx").str(), output = (folder + "/output.cubin").str(), log = (folder + "/log").str();
+  std::string input = (folder + "/input.ptx").str(), output = (folder + "/output.cubin").str(),
+              log = (folder + "/log").str();
   int status = -1;
   if (!sys::writeFileWithEncoding(input, ptx.contents))
-    status = sys::ExecuteAndWait(*ptxas, {*ptxas, "-arch", target, input, "-o", output}, std::nullopt, {StringRef(), log, log});
-  if (status == -1) return makeError(StatusCode::Unavailable, "ptxas cannot be run");
+    status = sys::ExecuteAndWait(*ptxas, {*ptxas, "-arch", target, input, "-o", output},
+                                 std::nullopt, {StringRef(), log, log});
+  if (status == -1)
+    return makeError(StatusCode::Unavailable, "ptxas cannot be run");
   std::string cubin = readOrEmpty(output);
   if (status != 0 || cubin.empty())
-    return invalidInput("ptxas could not assemble for ", target, "; mend what it reports, or use a toolkit that supports this", describeLog(readOrEmpty(log), ptx.name));
+    return invalidInput("ptxas could not assemble for ", target,
+                        "; mend what it reports, or use a toolkit that supports this",
+                        describeLog(readOrEmpty(log), ptx.name));
   return std::vector<uint8_t>(cubin.begin(), cubin.end());
 }
 

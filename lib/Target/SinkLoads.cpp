@@ -13,16 +13,21 @@ namespace kernelfuse {
 static constexpr int mostRegisters = 255;
 
 static bool isCrowded(const BasicBlock &block) {
-  return count_if(block, [](const Instruction &load) { return load.hasMetadata(LLVMContext::MD_invariant_load); }) > mostRegisters;
+  return count_if(block, [](const Instruction &load) {
+           return load.hasMetadata(LLVMContext::MD_invariant_load);
+         }) > mostRegisters;
 }
 
 static bool canMove(const Instruction &instruction) {
   const auto *load = dyn_cast<LoadInst>(&instruction);
-  return load ? load->isSimple() : isa<BinaryOperator, CastInst, CmpInst, SelectInst, GetElementPtrInst, ExtractElementInst>(instruction);
+  return load ? load->isSimple()
+              : isa<BinaryOperator, CastInst, CmpInst, SelectInst, GetElementPtrInst,
+                    ExtractElementInst>(instruction);
 }
 
 void sinkLoads(Function &function) {
-  if (none_of(function, isCrowded)) return;
+  if (none_of(function, isCrowded))
+    return;
   // A stretch is code in which no paths join and nothing is written, so a load may move down it.
   DenseMap<const Value *, size_t> stretches;
   SmallVector<Instruction *> movable;
@@ -32,12 +37,16 @@ void sinkLoads(Function &function) {
     size_t stretch = before ? stretches.lookup(before->getTerminator()) : ++count;
     for (Instruction &instruction : *block) {
       stretches[&instruction] = stretch;
-      if (instruction.mayWriteToMemory()) stretch = ++count;
-      else if (canMove(instruction) && instruction.hasOneUser()) movable.push_back(&instruction);
+      if (instruction.mayWriteToMemory())
+        stretch = ++count;
+      else if (canMove(instruction) && instruction.hasOneUser())
+        movable.push_back(&instruction);
     }
   }
   for (Instruction *instruction : reverse(movable))
-    if (Instruction *user = instruction->user_back(); !isa<PHINode>(user) && (!isa<LoadInst>(instruction) || stretches.lookup(user) == stretches.lookup(instruction)))
+    if (Instruction *user = instruction->user_back();
+        !isa<PHINode>(user) &&
+        (!isa<LoadInst>(instruction) || stretches.lookup(user) == stretches.lookup(instruction)))
       instruction->moveBefore(user->getIterator());
   // The back end's optional passes are quadratic in a block's loads, and gain nothing here.
   function.addFnAttr(Attribute::OptimizeNone);

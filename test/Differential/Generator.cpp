@@ -64,7 +64,8 @@ Value Builder::addFirstArgument() {
 Value Builder::addResized(Value like) {
   for (size_t d = 0; d < like.shape.size(); ++d) {
     int64_t &size = like.shape[d];
-    size = random.among<int64_t>({size, size, size / 2, 1 + random.below(size + 1), 1, d == 0 ? 2 * size : size});
+    size = random.among<int64_t>(
+        {size, size, size / 2, 1 + random.below(size + 1), 1, d == 0 ? 2 * size : size});
     like.stated[d] = like.stated[d] < 0 ? -1 : size;
   }
   return addArgument(like, like.element);
@@ -106,7 +107,7 @@ Value Builder::findPartner(const Value &like, std::optional<ElementType> element
 }
 
 GeneratedProgram Builder::finish() {
-  
+
   for (int64_t extra = random.below(3); extra > 0; --extra)
     results.push_back(pool[random.below(std::ssize(pool))]);
 

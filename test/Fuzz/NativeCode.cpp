@@ -10,14 +10,18 @@ using namespace kernelfuse;
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   File file{"fuzzed", {data, data + size}};
   link::NativeCode code = link::isElf(file) ? link::readCubin(file) : link::readPtx(file);
-  for (link::Symbol &symbol : code.unit.symbols) symbol.isRoot |= symbol.isDefined;
+  for (link::Symbol &symbol : code.unit.symbols)
+    symbol.isRoot |= symbol.isDefined;
   link::Graph graph({&code.unit});
-  for (const auto &[name, edge] : graph.getUndefined()) graph.describePath(edge);
+  for (const auto &[name, edge] : graph.getUndefined())
+    graph.describePath(edge);
 
   // Mended PTX has the same symbols, and needs no more mending.
   if (code.isWhole && !link::isElf(file)) {
     link::NativeCode again = link::readPtx(code.file);
-    if (again.file.contents != code.file.contents || again.unit.symbols.size() != code.unit.symbols.size()) std::abort();
+    if (again.file.contents != code.file.contents ||
+        again.unit.symbols.size() != code.unit.symbols.size())
+      std::abort();
   }
   return 0;
 }

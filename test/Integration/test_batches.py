@@ -172,10 +172,18 @@ def test_running_total_over_tensors_is_three_launches(run):
 def test_host_adds_up_the_sizes_that_all_members_use(run):
     lines = ["%zero = arith.constant 0 : index", "%n0 = arith.constant 0 : index"]
     for i in range(20):
-        lines.append(f"%d{i} = tensor.dim %a{i}, %zero : {T}\n%n{i + 1} = arith.addi %n{i}, %d{i} : index")
+        lines.append(
+            f"%d{i} = tensor.dim %a{i}, %zero : {T}\n%n{i + 1} = arith.addi %n{i}, %d{i} : index"
+        )
     lines.append("%all = arith.index_cast %n20 : index to i32")
     for i in range(20):
-        lines.append(f"%s{i} = tensor.splat %all[%d{i}] : {T}\n%r{i} = arith.addi %a{i}, %s{i} : {T}")
-    found = run.text(function([T] * 20, [T] * 20, "\n".join(lines)), *(f"2xi32={i}" for i in range(20)))
+        lines.append(
+            f"%s{i} = tensor.splat %all[%d{i}] : {T}\n%r{i} = arith.addi %a{i}, %s{i} : {T}"
+        )
+    found = run.text(
+        function([T] * 20, [T] * 20, "\n".join(lines)), *(f"2xi32={i}" for i in range(20))
+    )
     assert found == [f"2xi32={40 + i},{40 + i}" for i in range(20)]
-    assert [each["parameter_bytes"] for each in run.report["launches"]] == [12] * (run.device != "cpu")
+    assert [each["parameter_bytes"] for each in run.report["launches"]] == [12] * (
+        run.device != "cpu"
+    )

@@ -100,10 +100,16 @@ def test_branch_over_many_operands(run, count):
 def test_op_that_cannot_be_split_takes_its_arguments_from_a_table(launch, count):
     sums = ["%x0", *(f"%s{i}" for i in range(1, count))]
     adds = "".join(f"{sums[i]} = fadd float {sums[i - 1]}, %x{i}\n" for i in range(1, count))
-    parameters, operands = (", ".join(f"{type_}%x{i}" for i in range(count)) for type_ in ("float ", ""))
-    (launch.folder / "sum.ll").write_text(f"define float @sum({parameters}) {{ {adds} ret float {sums[-1]} }}")
+    parameters, operands = (
+        ", ".join(f"{type_}%x{i}" for i in range(count)) for type_ in ("float ", "")
+    )
+    (launch.folder / "sum.ll").write_text(
+        f"define float @sum({parameters}) {{ {adds} ret float {sums[-1]} }}"
+    )
     signature = f"({', '.join(['f32'] * count)}) -> f32"
-    program = f"func.func private @sum{signature}\n" + map_over(count, f"%y = func.call @sum({operands}) : {signature}\n kernel.yield %y : f32")
+    program = f"func.func private @sum{signature}\n" + map_over(
+        count, f"%y = func.call @sum({operands}) : {signature}\n kernel.yield %y : f32"
+    )
     inputs = [f"2xf32={i + 1},1" for i in range(count)]
     lines = launch.text(program, *inputs, flags=["--param-budget=4096", "--link=sum.ll"])
     assert lines == [f"2xf32={count * (count + 1) // 2},{count}"]

@@ -189,7 +189,8 @@ def test_cubin_that_cannot_be_used_says_why(tmp_path):
     message = refuse(flag, "--arch=sm_80")
     assert "ops.cubin: error: this is for sm_75, and cannot run on sm_80" in message
     assert (
-        "'larger' is called as i32 (i32, i32), which in PTX is (.u32, .u32) -> (.u32), but is defined as (.b32, .b64) -> (.b32)" in message
+        "'larger' is called as i32 (i32, i32), which in PTX is (.u32, .u32) -> (.u32), but is defined as (.b32, .b64) -> (.b32)"
+        in message
     )
     assert "ops.cubin: error: call to undefined function 'missing'" in message
 
@@ -254,7 +255,12 @@ def identity_in_ptx(takes, gives, load, store):
         (("f32", "f32"), (".f32 x", ".f32 y", "f32", "f32"), "1xf32=1.5", "1xf32=1.5"),
         (("f32", "i32"), (".b32 x", ".s32 y", "b32", "b32"), "1xf32=1", f"1xi32={0x3F800000}"),
         (("i1", "i32"), (".b32 x", ".b32 y", "s8", "b32"), "2xi1=1,0", "2xi32=1,0"),
-        (("f16", "bf16"), (".align 2 .b8 x[2]", ".align 2 .b8 y[2]", "b16", "b16"), "1xf16=2", "1xbf16=2"),
+        (
+            ("f16", "bf16"),
+            (".align 2 .b8 x[2]", ".align 2 .b8 y[2]", "b16", "b16"),
+            "1xf16=2",
+            "1xbf16=2",
+        ),
     ],
 )
 def test_scalars_are_passed_as_cuda_passes_them(launch, types, library, given, wanted):
@@ -268,19 +274,40 @@ def test_scalars_are_passed_as_cuda_passes_them(launch, types, library, given, w
 @pytest.mark.parametrize("kind", ["ptx", "cubin"])
 @pytest.mark.parametrize(
     ("type_", "parameter"),
-    [("i32", ".f32 x"), ("f32", ".align 4 .b8 x[4]"), ("f16", ".b16 x"), ("f32", ".b64 x"), ("i32", ".b32 x, .param .b32 z")],
+    [
+        ("i32", ".f32 x"),
+        ("f32", ".align 4 .b8 x[4]"),
+        ("f16", ".b16 x"),
+        ("f32", ".b64 x"),
+        ("i32", ".b32 x, .param .b32 z"),
+    ],
 )
-def test_prototype_that_nvjitlink_would_only_print_about_is_an_error(tmp_path, kind, type_, parameter):
+def test_prototype_that_nvjitlink_would_only_print_about_is_an_error(
+    tmp_path, kind, type_, parameter
+):
     link(tmp_path, f_ptx=identity_in_ptx(parameter, ".b32 y", "b16", "b32"))
-    assert nvidia("ptxas", "-c", "-arch=sm_90", "f.ptx", "-o", "f.cubin", cwd=tmp_path).returncode == 0
-    done = tool("kernel-compile", "-", "-o", "k.kfa", f"--link=f.{kind}", input=call_from_map(type_, "i32"), cwd=tmp_path)
+    assert (
+        nvidia("ptxas", "-c", "-arch=sm_90", "f.ptx", "-o", "f.cubin", cwd=tmp_path).returncode == 0
+    )
+    done = tool(
+        "kernel-compile",
+        "-",
+        "-o",
+        "k.kfa",
+        f"--link=f.{kind}",
+        input=call_from_map(type_, "i32"),
+        cwd=tmp_path,
+    )
     assert done.returncode == 1
     assert done.stderr.startswith("<stdin>:6:14: error: 'f' is called as ")
 
 
 def test_recursive_function_keeps_to_its_kernels_registers(launch):
     loads = "".join(f"%v{i} = load volatile i32, ptr @zero\n" for i in range(90))
-    sums = "".join(f"%s{i + 1} = add i32 %s{i}, %v{89 - i}\n store volatile i32 %v{89 - i}, ptr @zero\n" for i in range(90))
+    sums = "".join(
+        f"%s{i + 1} = add i32 %s{i}, %v{89 - i}\n store volatile i32 %v{89 - i}, ptr @zero\n"
+        for i in range(90)
+    )
     library = f"""@zero = global i32 0
     define i32 @larger(i32 %s0, i32 %b) {{
       %swap = icmp slt i32 %s0, %b
@@ -301,8 +328,13 @@ def test_recursive_function_keeps_to_its_kernels_registers(launch):
     ("addition", "cause"),
     [
         ('module asm ".global .b32 word;"', "inline PTX runs only on a GPU"),
-        ("@llvm.global_ctors = appending global [1 x {i32, ptr, ptr}] [{i32, ptr, ptr} {i32 1, ptr @larger, ptr null}]", "has global constructors"),
+        (
+            "@llvm.global_ctors = appending global [1 x {i32, ptr, ptr}] [{i32, ptr, ptr} {i32 1, ptr @larger, ptr null}]",
+            "has global constructors",
+        ),
     ],
 )
 def test_library_that_the_host_cannot_run_is_refused(cpu, addition, cause):
-    assert cause in cpu.error(PROGRAM, "1xi32=1", flags=link(cpu.folder, a_ll=addition + LARGER + SCRAMBLE))
+    assert cause in cpu.error(
+        PROGRAM, "1xi32=1", flags=link(cpu.folder, a_ll=addition + LARGER + SCRAMBLE)
+    )

@@ -43,12 +43,17 @@ TEST(Artifact, IndexOutOfRangeIsRefusedDespiteItsChecksum) {
 }
 
 TEST(Artifact, BatchThatDisagreesWithItsMembersIsRefused) {
-  std::string bytes = take(take(Program::compile({"sums.mlir", twoSumsProgram}, {{}, {}, 0, {}, tinyTiles})).emit(OutputKind::Artifact));
+  std::string bytes =
+      take(take(Program::compile({"sums.mlir", twoSumsProgram}, {{}, {}, 0, {}, tinyTiles}))
+               .emit(OutputKind::Artifact));
   using Damage = void (*)(format::StepT &);
-  for (Damage damage : std::initializer_list<Damage>{
-           [](format::StepT &step) { step.members = 0; }, [](format::StepT &step) { step.members = 1; },
-           [](format::StepT &step) { step.member_values.pop_back(); }, [](format::StepT &step) { step.end_node = 1 << 30; }}) {
-    auto artifact = std::const_pointer_cast<format::ArtifactT>(take(readArtifact(bytes, "sum.kfa")));
+  for (Damage damage :
+       std::initializer_list<Damage>{[](format::StepT &step) { step.members = 0; },
+                                     [](format::StepT &step) { step.members = 1; },
+                                     [](format::StepT &step) { step.member_values.pop_back(); },
+                                     [](format::StepT &step) { step.end_node = 1 << 30; }}) {
+    auto artifact =
+        std::const_pointer_cast<format::ArtifactT>(take(readArtifact(bytes, "sum.kfa")));
     damage(*artifact->plan->steps[0]);
     EXPECT_TRUE(mentions(read(writeArtifact(*artifact)), "its plan is inconsistent"));
   }

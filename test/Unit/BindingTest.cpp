@@ -32,11 +32,15 @@ TEST_P(Bindings, EachBindingOfABatchKeepsItsOwnTable) {
   std::shared_ptr<Executable> executable = load(device, twoSumsProgram, tinyTiles);
   Integers ones(*device, std::vector<int32_t>(70, 1)), twos(*device, std::vector<int32_t>(2000, 2));
   std::vector<Integers> outs;
-  for (size_t size : {70, 2000, 2000, 70}) outs.emplace_back(*device, std::vector<int32_t>(size));
-  Binding first = take(Binding::create(executable, std::array{ones.view, twos.view}, std::array{outs[0].view, outs[1].view}));
-  Binding second = take(Binding::create(executable, std::array{twos.view, ones.view}, std::array{outs[2].view, outs[3].view}));
+  for (size_t size : {70, 2000, 2000, 70})
+    outs.emplace_back(*device, std::vector<int32_t>(size));
+  Binding first = take(Binding::create(executable, std::array{ones.view, twos.view},
+                                       std::array{outs[0].view, outs[1].view}));
+  Binding second = take(Binding::create(executable, std::array{twos.view, ones.view},
+                                        std::array{outs[2].view, outs[3].view}));
   for (int replay = 0; replay < 3; ++replay) {
-    for (const Integers &out : outs) out.set(std::vector<int32_t>(out.view.shape[0]));
+    for (const Integers &out : outs)
+      out.set(std::vector<int32_t>(out.view.shape[0]));
     run(first);
     run(second);
     for (const Integers &out : outs)

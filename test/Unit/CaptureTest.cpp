@@ -89,10 +89,12 @@ TEST_P(Capture, SmallAndLargeScansOutliveTheirBindings) {
 
 TEST_P(Capture, ArgumentTableOutlivesItsBindingAndNeedsNoCopyNode) {
   std::vector<int32_t> few(11, 1), many(1 << 20, 1);
-  Integers smallIn(*device, few), smallOut(*device, few), largeIn(*device, many), largeOut(*device, many);
+  Integers smallIn(*device, few), smallOut(*device, few), largeIn(*device, many),
+      largeOut(*device, many);
   auto work = [&](Stream stream) {
     check(take(Binding::create(load(device, twoSumsProgram), std::array{smallIn.view, largeIn.view},
-                               std::array{smallOut.view, largeOut.view})).launch(stream));
+                               std::array{smallOut.view, largeOut.view}))
+              .launch(stream));
   };
   captureAndReplay(cudaStreamCaptureModeGlobal, 1, work, [&] {
     expectSumOfOnes(smallOut);

@@ -17,9 +17,10 @@ cl::OptionCategory &getMainCategory() {
 
 static cl::opt<std::string> entry("entry", cl::value_desc("name"), cl::cat(getMainCategory()),
                                   cl::desc("The function to take (default: the only public one)"));
-static cl::opt<std::string>
-    arch("arch", cl::value_desc("sm_NN"), cl::cat(getMainCategory()),
-         cl::desc("The architecture (default: a PTX file's own, the GPU's where one is used, else sm_90)"));
+static cl::opt<std::string> arch(
+    "arch", cl::value_desc("sm_NN"), cl::cat(getMainCategory()),
+    cl::desc(
+        "The architecture (default: a PTX file's own, the GPU's where one is used, else sm_90)"));
 static cl::opt<int64_t>
     budget("param-budget", cl::value_desc("bytes"), cl::cat(getMainCategory()),
            cl::desc("The most parameter bytes for one kernel (default: the target's limit)"));

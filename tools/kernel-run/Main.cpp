@@ -70,7 +70,9 @@ static Status run() {
   KERNELFUSE_LET(options, getCompileOptions());
   KERNELFUSE_LET(source, readFile(path));
   if (!looksLikeArtifact(source.contents) && holdsKernels(source))
-    return invalidInput("'", source.name, "' holds kernels, and no program to run; give it with --link, or to kernel-compile");
+    return invalidInput(
+        "'", source.name,
+        "' holds kernels, and no program to run; give it with --link, or to kernel-compile");
   if (std::string flag = findCompileFlag(); !flag.empty() && looksLikeArtifact(source.contents))
     return invalidInput("'", source.name, "' is compiled already; give ", flag,
                         " to kernel-compile instead");

@@ -122,15 +122,18 @@ Result<std::vector<OwnedTensor>> Runner::runOnDevice(std::span<const Tensor> arg
     outputs.emplace_back(result.view).data = nullptr;
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (plan.arguments[i]->scalar) continue;
+    if (plan.arguments[i]->scalar)
+      continue;
     KERNELFUSE_TRY(allocate(inputs[i]));
     // A result that may be in place is, if it has its argument's layout.
-    if (size_t result = plan.arguments[i]->alias; result < outputs.size() && outputs[result].shape == inputs[i].shape &&
-        outputs[result].strides == inputs[i].strides)
+    if (size_t result = plan.arguments[i]->alias; result < outputs.size() &&
+                                                  outputs[result].shape == inputs[i].shape &&
+                                                  outputs[result].strides == inputs[i].strides)
       outputs[result] = inputs[i];
   }
   for (Tensor &output : outputs)
-    if (!output.data) KERNELFUSE_TRY(allocate(output));
+    if (!output.data)
+      KERNELFUSE_TRY(allocate(output));
   auto upload = [&]() -> Status {
     for (size_t i = 0; i < inputs.size(); ++i)
       if (!plan.arguments[i]->scalar)

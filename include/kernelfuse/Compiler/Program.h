@@ -67,7 +67,8 @@ private:
 bool holdsKernels(const File &source);
 /// Links, checks and emits such a file. It has no plan, so no artifact. PTX has its own target and
 /// limit on parameters, unless the options give others.
-Result<std::string> compileKernels(const File &source, const CompileOptions &options, OutputKind kind);
+Result<std::string> compileKernels(const File &source, const CompileOptions &options,
+                                   OutputKind kind);
 
 /// The architecture to compile for so that kernels run on the device.
 Result<std::string> getArchitectureName(const Device &device);

@@ -12,14 +12,18 @@ public:
 
   /// Takes a detached function. Gives the name of an earlier one that is the same, or else inserts
   /// it, with its number between `prefix` and `suffix`.
-  mlir::FlatSymbolRefAttr insert(mlir::func::FuncOp function, const std::string &prefix, const std::string &suffix = "") {
+  mlir::FlatSymbolRefAttr insert(mlir::func::FuncOp function, const std::string &prefix,
+                                 const std::string &suffix = "") {
     using Equivalence = mlir::OperationEquivalence;
     llvm::hash_code hash = hash_value(function.getFunctionType());
     function.getBody().walk([&](mlir::Operation *op) {
-      hash = llvm::hash_combine(hash, Equivalence::computeHash(op, Equivalence::ignoreHashValue, Equivalence::ignoreHashValue, Equivalence::IgnoreLocations));
+      hash = llvm::hash_combine(hash, Equivalence::computeHash(op, Equivalence::ignoreHashValue,
+                                                               Equivalence::ignoreHashValue,
+                                                               Equivalence::IgnoreLocations));
     });
     for (mlir::func::FuncOp earlier : known[hash])
-      if (Equivalence::isRegionEquivalentTo(&earlier.getBody(), &function.getBody(), Equivalence::IgnoreLocations)) {
+      if (Equivalence::isRegionEquivalentTo(&earlier.getBody(), &function.getBody(),
+                                            Equivalence::IgnoreLocations)) {
         function.erase();
         return mlir::FlatSymbolRefAttr::get(earlier);
       }

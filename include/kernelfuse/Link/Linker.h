@@ -24,7 +24,8 @@ struct Destination {
 class LinkedModule {
 public:
   /// Translates a module of the LLVM dialect. Its kernels and `entries` are kept. Null on failure.
-  static std::unique_ptr<LinkedModule> translate(mlir::ModuleOp module, llvm::ArrayRef<std::string> entries = {});
+  static std::unique_ptr<LinkedModule> translate(mlir::ModuleOp module,
+                                                 llvm::ArrayRef<std::string> entries = {});
   /// Reads kernels in LLVM IR, bitcode or PTX. Null on failure.
   static std::unique_ptr<LinkedModule> read(mlir::MLIRContext &context, const File &file);
 

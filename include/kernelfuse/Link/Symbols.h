@@ -38,7 +38,8 @@ struct Slot {
   std::optional<int64_t> count;
 
   bool agreesWith(const Slot &other) const {
-    return bytes == other.bytes && count == other.count && (kind == other.kind || kind == Kind::Bits || other.kind == Kind::Bits);
+    return bytes == other.bytes && count == other.count &&
+           (kind == other.kind || kind == Kind::Bits || other.kind == Kind::Bits);
   }
   /// As in `.b8[2]`.
   std::string describe() const;

@@ -9,9 +9,9 @@
 
 namespace kernelfuse {
 
-/// With nvJitLink, in this process. Each input is PTX or a relocatable cubin, and `target` is as in `sm_90a`.
-/// Fails with Unavailable if nvJitLink cannot be found. Every one of `kernels` is in the result.
-/// `registerLimit` is for functions that are not kernels, and 0 is none.
+/// With nvJitLink, in this process. Each input is PTX or a relocatable cubin, and `target` is as in
+/// `sm_90a`. Fails with Unavailable if nvJitLink cannot be found. Every one of `kernels` is in the
+/// result. `registerLimit` is for functions that are not kernels, and 0 is none.
 Result<std::vector<uint8_t>> assemble(std::span<const File> inputs, const std::string &target,
                                       std::span<const std::string> kernels, int registerLimit);
 

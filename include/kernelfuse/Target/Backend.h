@@ -18,8 +18,8 @@ ParameterLayout getParameterLayout(const llvm::Function &kernel);
 
 class Backend {
 public:
-  /// It takes the lowest PTX version that the module's kernels allow, and that its functions ask for.
-  /// `processor` is the architecture's name, perhaps with a suffix.
+  /// It takes the lowest PTX version that the module's kernels allow, and that its functions ask
+  /// for. `processor` is the architecture's name, perhaps with a suffix.
   Backend(llvm::Module &module, const Architecture &architecture, llvm::StringRef processor);
   Backend(const Backend &) = delete;
   Backend &operator=(const Backend &) = delete;

@@ -11,7 +11,8 @@ int64_t getByteSize(mlir::Type scalar);
 
 /// The error for `what`, a kernel, whose parameters take more than the budget. The default
 /// remedy is for a budget that is the target's, or the user's.
-std::string describeExcess(llvm::StringRef what, int64_t bytes, int64_t budget, llvm::StringRef remedy = "");
+std::string describeExcess(llvm::StringRef what, int64_t bytes, int64_t budget,
+                           llvm::StringRef remedy = "");
 
 class ParameterLayout {
 public:

@@ -44,7 +44,8 @@ FlatSymbolRefAttr CombinerFunctions::get(Operation *collective) {
                                                            both[0], both[1])};
                       });
   }
-  return functions.insert(outline(sum.empty() ? collective->getRegion(0) : sum, loc, sum.empty()), "combiner_");
+  return functions.insert(outline(sum.empty() ? collective->getRegion(0) : sum, loc, sum.empty()),
+                          "combiner_");
 }
 
 } // namespace kernelfuse::fusion

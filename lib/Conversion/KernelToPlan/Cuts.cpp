@@ -67,7 +67,8 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
   for (Value value : flow.getLiveValues()) {
     Cost cost{1, 0, {}};
     Operation *op = value.getDefiningOp();
-    bool afterCollective = isCollective(op), isTensor = isa<TensorType>(value.getType()) || Dataflow::isComputed(value);
+    bool afterCollective = isCollective(op),
+         isTensor = isa<TensorType>(value.getType()) || Dataflow::isComputed(value);
     for (Value input : getInputValues(value)) {
       afterCollective |= cuts.afterCollective.contains(input);
       const Cost &before = costs[input];

@@ -12,8 +12,9 @@ struct Cuts {
   llvm::DenseSet<mlir::Value> afterCollective;
 };
 
-/// Keeps collectives, computed results, the results and shared values of preludes, shared values that are dear to compute again, and slices
-/// that spare a collective's region from storing all of its elements.
+/// Keeps collectives, computed results, the results and shared values of preludes, shared values
+/// that are dear to compute again, and slices that spare a collective's region from storing all of
+/// its elements.
 Cuts chooseCuts(Dataflow &flow, mlir::ValueRange results, const Preludes &preludes);
 
 } // namespace kernelfuse::fusion

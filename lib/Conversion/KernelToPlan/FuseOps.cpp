@@ -53,7 +53,9 @@ static void createFused(Region &region, Shapes &shapes, Emitter &host, int64_t b
   // Without a collective, all elements make up one line.
   if (region.axes.empty())
     region.axes = llvm::to_vector(llvm::seq<int64_t>(std::ssize(region.sizes)));
-  auto fused = plan::FusedOp::create(host, loc, shapes.onHost(region.sizes), region.axes, /*state=*/Value(), /*block=*/Value(), /*table=*/false, plan::ScheduleAttr());
+  auto fused =
+      plan::FusedOp::create(host, loc, shapes.onHost(region.sizes), region.axes, /*state=*/Value(),
+                            /*block=*/Value(), /*table=*/false, plan::ScheduleAttr());
   if (!region.reason.empty())
     fused->setAttr(plan::reasonAttrName, host.getStringAttr(region.reason));
   Block &body = fused.getRegion().emplaceBlock();

@@ -7,8 +7,6 @@
 #include "kernelfuse/Support/Status.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
-#include "mlir/IR/TypeUtilities.h"
-
 #include <map>
 
 using namespace mlir;
@@ -24,65 +22,6 @@ static constexpr int64_t leastViews = 3;
 /// One element that is made from the totals of more regions than this joins none of them, so that
 /// they stay alike and can be batched.
 static constexpr size_t maxGatheredRegions = 3;
-
-const Buffer &Grouping::getOperand(unsigned number, Value value) {
-  const Buffer *&known = operands[number];
-  if (!known) {
-    Buffer buffer{plan::AddressOp::create(host, number),
-                  {},
-                  flow.getSizes(value),
-                  getElementTypeOrSelf(value)};
-    for (auto [d, size] : llvm::enumerate(buffer.sizes))
-      buffer.strides.push_back(isUnit(size) ? Value(host.i64(0))
-                                            : Value(plan::StrideOp::create(host, number, d)));
-    known = &buffers.emplace_back(std::move(buffer));
-  }
-  return *known;
-}
-
-const Buffer &Grouping::getArgument(unsigned number) {
-  return getOperand(number, program.getArgument(number));
-}
-
-const Buffer &Grouping::getResult(unsigned number) {
-  return getOperand(program.getNumArguments() + number, results[number]);
-}
-
-const Buffer &Grouping::createPacked(Value value, Value address) {
-  Buffer buffer{address, {}, flow.getSizes(value), getElementTypeOrSelf(value)};
-  Values sizes = flow.shapes.onHost(buffer.sizes);
-  for (size_t d = 0; d < sizes.size(); ++d)
-    buffer.strides.push_back(host.product(ValueRange(sizes).drop_front(d + 1)));
-  return buffers.emplace_back(std::move(buffer));
-}
-
-const Buffer &Grouping::createTemporary(Value value) {
-  Int bytes = host.product(flow.shapes.onHost(flow.getSizes(value))) *
-              getByteSize(getElementTypeOrSelf(value));
-  return createPacked(value, plan::TemporaryOp::create(host, bytes));
-}
-
-Grouping::Home Grouping::getHome(Value value) {
-  Home &home = homes[value];
-  if (home.buffer)
-    return home;
-  if (auto argument = dyn_cast<BlockArgument>(value))
-    home.buffer = &getArgument(argument.getArgNumber());
-  else
-    home.buffer = &createPacked(
-        value, plan::ConstantOp::create(
-                   host, cast<ElementsAttr>(value.getDefiningOp<arith::ConstantOp>().getValue())));
-  return home;
-}
-
-const Buffer &Grouping::getTarget(const Root &root, Value value) {
-  std::optional<unsigned> result = root.copyTo ? root.copyTo : returnedAs.lookup(value);
-  if (result)
-    return standIns.contains(*result) ? *standIns[*result] : getResult(*result);
-  // Whether another region reads it is not known yet, so its store is counted now and dropped
-  // later.
-  return createTemporary(value);
-}
 
 /// Emits the root itself, from its inputs. Gives the values that it keeps, with their buffers.
 SmallVector<std::pair<Value, const Buffer *>> Grouping::emitRoot(const Root &root, Draft &draft,
@@ -136,7 +75,8 @@ bool Grouping::fits(const Footprint &footprint, const Region &region, bool isSha
   return false;
 }
 
-bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedding, bool force, Refusal &refusal) {
+bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedding, bool force,
+                       Refusal &refusal) {
   Region &region = regions[number];
   Draft draft(region, flow, host, root.value.getLoc());
   Elements needed =
@@ -163,11 +103,14 @@ bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedd
     refusal.full = number;
     return false;
   }
-  if (std::exchange(joinedRegion, number) != number) joins.clear();
+  if (std::exchange(joinedRegion, number) != number)
+    joins.clear();
   joins.push_back({nextRoot - 1, region.mark(), llvm::to_vector(llvm::make_first_range(kept))});
   draft.commit(footprint);
-  if (root.collective) region.axes = embedding.axes;
-  if (preludes.contains(root.value)) lastPrelude = number;
+  if (root.collective)
+    region.axes = embedding.axes;
+  if (preludes.contains(root.value))
+    lastPrelude = number;
   for (auto [value, buffer] : kept)
     homes[value] = {buffer, number};
   for (const Element &element : needed)
@@ -181,7 +124,8 @@ bool Grouping::tryExisting(const Root &root, ArrayRef<Element> needed, Refusal &
   Elements leaves;
   DenseSet<int64_t> producers;
   for (const Element &element : needed) {
-    if (!isInMemory(element.value)) continue;
+    if (!isInMemory(element.value))
+      continue;
     leaves.push_back(element);
     producer = std::max(producer, getHome(element.value).region);
     producers.insert(getHome(element.value).region);
@@ -190,27 +134,38 @@ bool Grouping::tryExisting(const Root &root, ArrayRef<Element> needed, Refusal &
       sibling = std::max(sibling, lastUsers.lookup_or(element.value, -1));
   }
   producers.erase(-1);
-  // What is made in a region can only be had at its own indices, so it decides how dimensions match.
-  std::ranges::sort(leaves, std::greater(), [&](const Element &leaf) { return getHome(leaf.value).region; });
-  bool gathers = preludes.contains(root.value) || (producers.size() > maxGatheredRegions && llvm::all_of(root.sizes, isUnit));
+  // What is made in a region can only be had at its own indices, so it decides how dimensions
+  // match.
+  std::ranges::sort(leaves, std::greater(),
+                    [&](const Element &leaf) { return getHome(leaf.value).region; });
+  bool gathers = preludes.contains(root.value) ||
+                 (producers.size() > maxGatheredRegions && llvm::all_of(root.sizes, isUnit));
 
   llvm::SmallSetVector<int64_t, 3> candidates;
-  candidates.insert_range(std::array{producer, sibling, preludes.contains(root.value) ? lastPrelude : -1});
+  candidates.insert_range(
+      std::array{producer, sibling, preludes.contains(root.value) ? lastPrelude : -1});
   for (int64_t number : candidates) {
-    if (number < std::max<int64_t>(producer, 0)) continue;
+    if (number < std::max<int64_t>(producer, 0))
+      continue;
     Refusal own{regions[number].closedBecause};
-    if (gathers && !regions[number].axes.empty()) own.reason = "it needs the totals of many kernels";
+    if (gathers && !regions[number].axes.empty())
+      own.reason = "it needs the totals of many kernels";
     if (own.reason.empty())
-      if (std::optional<Embedding> embedding = embed(root, leaves, regions[number], program.getContext(), own.reason))
-        if (tryJoin(root, number, *embedding, /*force=*/false, own)) return true;
-    if (refusal.reason.empty() || own.full >= 0) refusal = own;
+      if (std::optional<Embedding> embedding =
+              embed(root, leaves, regions[number], program.getContext(), own.reason))
+        if (tryJoin(root, number, *embedding, /*force=*/false, own))
+          return true;
+    if (refusal.reason.empty() || own.full >= 0)
+      refusal = own;
   }
   return false;
 }
 
 bool Grouping::backUp(const Refusal &refusal) {
-  if (refusal.full != joinedRegion || joins.empty()) return false;
-  if (lastReaders.empty()) lastReaders = findLastReaders(flow, roots);
+  if (refusal.full != joinedRegion || joins.empty())
+    return false;
+  if (lastReaders.empty())
+    lastReaders = findLastReaders(flow, roots);
   Region &region = regions[joinedRegion];
   SmallVector<Join, 0> ends = joins;
   ends.push_back({nextRoot - 1, region.mark(), {}});
@@ -224,17 +179,23 @@ bool Grouping::backUp(const Refusal &refusal) {
     for (; next != region.firstIndices.begin() + end.before.firstIndices; ++next) {
       auto [value, indices] = *next;
       bool needsStore = homes.lookup(value).region == joinedRegion && !returnedAs.contains(value);
-      bytes += crossing.emplace(lastReaders.lookup(value), getMovedBytes(value, indices, region.sizes) * (needsStore ? 2 : 1))->second;
+      bytes += crossing
+                   .emplace(lastReaders.lookup(value),
+                            getMovedBytes(value, indices, region.sizes) * (needsStore ? 2 : 1))
+                   ->second;
     }
-    for (; !crossing.empty() && crossing.begin()->first < end.position; crossing.erase(crossing.begin()))
+    for (; !crossing.empty() && crossing.begin()->first < end.position;
+         crossing.erase(crossing.begin()))
       bytes -= crossing.begin()->second;
     boundaries.push_back({end.before.footprint.ops, bytes});
   }
   size_t chosen = chooseBoundary(boundaries);
-  if (chosen == joins.size()) return false;
+  if (chosen == joins.size())
+    return false;
 
   for (const Join &join : llvm::drop_begin(joins, chosen))
-    for (Value value : join.kept) homes.erase(value);
+    for (Value value : join.kept)
+      homes.erase(value);
   region.shrinkTo(joins[chosen].before);
   region.closedBecause = refusal.reason + "; a split here moves the fewest bytes";
   nextRoot = joins[chosen].position;
@@ -252,14 +213,16 @@ int64_t Grouping::countAffordableViews(const Root &root) const {
 bool Grouping::split(const Root &root, ArrayRef<Element> needed) {
   auto inMemory = [&](Value value) { return isInMemory(value); };
   Capacity capacity(root.sizes);
-  if (countAffordableViews(root) >= leastViews) capacity.views = std::min(capacity.views, countAffordableViews(root));
+  if (countAffordableViews(root) >= leastViews)
+    capacity.views = std::min(capacity.views, countAffordableViews(root));
   // One view is the store. Where the rest is too hopeful, the limit halves until it cuts.
   Values cut;
   for (--capacity.views; capacity.views > 1 && cut.empty(); capacity.views /= 2)
     cut = chooseCutsToFit(flow, needed, root.sizes, capacity, inMemory);
   if (cut.empty() && root.collective)
     for (const Element &input : root.getInputs(flow, flow.getIdentity(root.sizes.size())))
-      if (!flow.getInputs(input).empty()) cut.push_back(input.value);
+      if (!flow.getInputs(input).empty())
+        cut.push_back(input.value);
 
   bool placed = false;
   for (Value value : cut)
@@ -274,20 +237,24 @@ bool Grouping::split(const Root &root, ArrayRef<Element> needed) {
 void Grouping::place(const Root &root, bool isInOrder) {
   host.setLoc(root.value.getLoc());
   for (;;) {
-    Elements needed = flow.collect(root.getInputs(flow, flow.getIdentity(root.sizes.size())),
-                                   [&](const Element &element) { return isInMemory(element.value); });
+    Elements needed =
+        flow.collect(root.getInputs(flow, flow.getIdentity(root.sizes.size())),
+                     [&](const Element &element) { return isInMemory(element.value); });
     Refusal refusal, alone;
-    if (tryExisting(root, needed, refusal) || (isInOrder && backUp(refusal))) return;
+    if (tryExisting(root, needed, refusal) || (isInOrder && backUp(refusal)))
+      return;
     auto tryAlone = [&](bool force) {
       Region &region = regions.emplace_back();
       region.reason = refusal.reason;
       region.mayUseTable = force || countAffordableViews(root) < leastViews;
-      if (tryJoin(root, std::ssize(regions) - 1, embedInNew(root, region, program.getContext()), force, alone))
+      if (tryJoin(root, std::ssize(regions) - 1, embedInNew(root, region, program.getContext()),
+                  force, alone))
         return true;
       regions.pop_back();
       return false;
     };
-    if (tryAlone(/*force=*/false)) return;
+    if (tryAlone(/*force=*/false))
+      return;
     if (!split(root, needed)) {
       tryAlone(/*force=*/true);
       return;
@@ -311,7 +278,8 @@ void Grouping::writeDelayed(unsigned result) {
 Grouping::Grouping(func::FuncOp program, Dataflow &flow, Emitter &host,
                    CombinerFunctions &combiners, int64_t budget, const DenseSet<unsigned> &delayed)
     : program(program), results(program.front().back().getOperands()), flow(flow), host(host),
-      combiners(combiners), budget(budget), preludes(findPreludes(flow)), cuts(chooseCuts(flow, results, preludes)) {
+      combiners(combiners), budget(budget), preludes(findPreludes(flow)),
+      cuts(chooseCuts(flow, results, preludes)) {
   live.insert_range(flow.getLiveValues());
   SmallVector<Root> copies;
   for (auto [number, result] : llvm::enumerate(results)) {
@@ -324,11 +292,13 @@ Grouping::Grouping(func::FuncOp program, Dataflow &flow, Emitter &host,
       copies.push_back(Root::forCopy(flow, cuts, value, number));
   }
   for (Value value : flow.getLiveValues())
-    if (cuts.kept.contains(value)) roots.push_back(Root::forKept(flow, cuts, value));
+    if (cuts.kept.contains(value))
+      roots.push_back(Root::forKept(flow, cuts, value));
   roots.append(copies);
   orderByRelation(flow, preludes, roots);
   while (nextRoot < roots.size())
-    if (const Root &root = roots[nextRoot++]; root.copyTo || !isInMemory(root.value)) place(root, /*isInOrder=*/true);
+    if (const Root &root = roots[nextRoot++]; root.copyTo || !isInMemory(root.value))
+      place(root, /*isInOrder=*/true);
   for (unsigned number = 0; number < results.size(); ++number)
     if (delayed.contains(number))
       writeDelayed(number);

@@ -50,7 +50,8 @@ private:
   /// Ends a full region earlier, if that moves fewer bytes. Its last roots are then placed again.
   bool backUp(const Refusal &refusal);
   /// With `force`, a root joins even if the region is then too large.
-  bool tryJoin(const Root &root, int64_t number, const Embedding &embedding, bool force, Refusal &refusal);
+  bool tryJoin(const Root &root, int64_t number, const Embedding &embedding, bool force,
+               Refusal &refusal);
   llvm::SmallVector<std::pair<mlir::Value, const Buffer *>> emitRoot(const Root &root, Draft &draft,
                                                                      const Embedding &embedding);
   bool fits(const Footprint &footprint, const Region &region, bool isShared,

@@ -19,13 +19,15 @@ Preludes findPreludes(Dataflow &flow) {
   auto getNumber = [&](Value value) { return depths.find(value) - depths.begin(); };
   for (Value value : flow.getLiveValues()) {
     Elements inputs = flow.getInputs(value);
-    bool isSingle = !inputs.empty() && !isCollective(value.getDefiningOp()) && llvm::all_of(flow.getSizes(value), isUnit);
+    bool isSingle = !inputs.empty() && !isCollective(value.getDefiningOp()) &&
+                    llvm::all_of(flow.getSizes(value), isUnit);
     if (isSingle) {
       depths[value] = 1;
       parts.grow(depths.size());
     }
     for (const Element &input : inputs) {
-      if (!depths.contains(input.value)) continue;
+      if (!depths.contains(input.value))
+        continue;
       if (!isSingle) {
         uses.push_back(input.value);
         continue;
@@ -38,16 +40,19 @@ Preludes findPreludes(Dataflow &flow) {
   SmallVector<int64_t> deepest(parts.getNumClasses()), used(parts.getNumClasses());
   for (auto [number, entry] : llvm::enumerate(depths))
     deepest[parts[number]] = std::max(deepest[parts[number]], entry.second);
-  for (Value value : uses) ++used[parts[getNumber(value)]];
+  for (Value value : uses)
+    ++used[parts[getNumber(value)]];
   auto isInside = [&](Value value) {
-    return depths.contains(value) && deepest[parts[getNumber(value)]] >= leastDepth && used[parts[getNumber(value)]] >= leastUses;
+    return depths.contains(value) && deepest[parts[getNumber(value)]] >= leastDepth &&
+           used[parts[getNumber(value)]] >= leastUses;
   };
 
   Preludes preludes;
   preludes.results.insert_range(llvm::make_filter_range(uses, isInside));
   for (Value value : preludes.results.empty() ? ArrayRef<Value>() : flow.getLiveValues()) {
     unsigned stage = 0;
-    for (const Element &input : flow.getInputs(value)) stage = std::max(stage, preludes.stages.lookup(input.value));
+    for (const Element &input : flow.getInputs(value))
+      stage = std::max(stage, preludes.stages.lookup(input.value));
     preludes.stages[value] = stage + ((stage % 2 == 1) != isInside(value));
   }
   return preludes;

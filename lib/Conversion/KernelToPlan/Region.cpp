@@ -17,20 +17,28 @@ using namespace mlir;
 namespace kernelfuse::fusion {
 
 Region::Mark Region::mark() const {
-  return {body->empty() ? nullptr : &body->back(), elements.size(), firstIndices.size(), positions.size(),
-          accesses.size(), parameters.size(), axes, footprint};
+  return {body->empty() ? nullptr : &body->back(),
+          elements.size(),
+          firstIndices.size(),
+          positions.size(),
+          accesses.size(),
+          parameters.size(),
+          axes,
+          footprint};
 }
 
 void Region::shrinkTo(const Mark &mark) {
   auto shrink = [](auto &list, size_t size) {
-    while (list.size() > size) list.pop_back();
+    while (list.size() > size)
+      list.pop_back();
   };
   shrink(elements, mark.elements);
   shrink(firstIndices, mark.firstIndices);
   shrink(positions, mark.positions);
   shrink(accesses, mark.accesses);
   shrink(parameters, mark.parameters);
-  while (!body->empty() && &body->back() != mark.last) body->back().erase();
+  while (!body->empty() && &body->back() != mark.last)
+    body->back().erase();
   axes = mark.axes;
   footprint = mark.footprint;
 }
@@ -110,10 +118,14 @@ void Draft::compute(const Element &element) {
     inputs.push_back(find(input));
 
   Value result;
-  if (Value onHost = flow.shapes.getScalar(value)) { result = onHost; } else if (!op) { result = inputs.front(); } else if (auto iota = dyn_cast<kernel::IotaOp>(op)) {
+  if (Value onHost = flow.shapes.getScalar(value)) {
+    result = onHost;
+  } else if (!op) {
+    result = inputs.front();
+  } else if (auto iota = dyn_cast<kernel::IotaOp>(op)) {
     result = e.fromBits(emitIndex(element.indices.getResult(iota.getAxis())),
                         iota.getType().getElementType());
-  }  else if (isa<TensorType>(value.getType())) {
+  } else if (isa<TensorType>(value.getType())) {
     result = computeView(op, element, inputs);
   } else {
     IRMapping mapping;
@@ -263,7 +275,8 @@ void Draft::commit(const Footprint &measured) {
   region.parameters.insert_range(added.parameters);
   region.body->getOperations().splice(region.body->end(), added.body->getOperations());
   auto extend = [](auto &map, const auto &entries) {
-    for (const auto &entry : entries) map.insert(entry);
+    for (const auto &entry : entries)
+      map.insert(entry);
   };
   extend(region.elements, added.elements);
   extend(region.firstIndices, added.firstIndices);

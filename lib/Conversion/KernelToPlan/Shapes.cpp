@@ -71,7 +71,9 @@ Values Shapes::onHost(ArrayRef<AffineExpr> exprs) {
 }
 
 Value Shapes::getScalar(Value scalar) const {
-  return kernel::isElementType(scalar.getType()) && !matchPattern(scalar, m_Constant()) ? scalars.lookupOrNull(scalar) : Value();
+  return kernel::isElementType(scalar.getType()) && !matchPattern(scalar, m_Constant())
+             ? scalars.lookupOrNull(scalar)
+             : Value();
 }
 
 AffineExpr Shapes::createSymbol(Value onHost) {

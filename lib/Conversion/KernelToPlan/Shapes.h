@@ -33,7 +33,8 @@ public:
 
   Int onHost(mlir::AffineExpr expr);
   Values onHost(llvm::ArrayRef<mlir::AffineExpr> exprs);
-  /// The host's value of a scalar argument, or of integer arithmetic on those and on sizes. Else null.
+  /// The host's value of a scalar argument, or of integer arithmetic on those and on sizes. Else
+  /// null.
   mlir::Value getScalar(mlir::Value scalar) const;
 
 private:

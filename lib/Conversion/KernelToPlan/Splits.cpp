@@ -32,16 +32,20 @@ void orderByRelation(Dataflow &flow, const Preludes &preludes, MutableArrayRef<R
     return numbers.try_emplace(value, numbers.size()).first->second;
   };
   // A class is led by its lowest number, which is then that of its first root.
-  for (const Root &root : roots) getNumber(root.value);
+  for (const Root &root : roots)
+    getNumber(root.value);
   for (Value value : flow.getLiveValues())
     for (const Element &input : flow.getInputs(value))
       if (isa<TensorType>(input.value.getType()) || !flow.getInputs(input).empty())
         classes.join(getNumber(value), getNumber(input.value));
   classes.compress();
   std::map<std::pair<unsigned, unsigned>, std::vector<Root>> related;
-  for (Root &root : roots) related[{classes[numbers.at(root.value)], preludes.stages.lookup(root.value)}].push_back(std::move(root));
+  for (Root &root : roots)
+    related[{classes[numbers.at(root.value)], preludes.stages.lookup(root.value)}].push_back(
+        std::move(root));
   Root *next = roots.begin();
-  for (std::vector<Root> &part : llvm::make_second_range(related)) next = std::ranges::move(part, next).out;
+  for (std::vector<Root> &part : llvm::make_second_range(related))
+    next = std::ranges::move(part, next).out;
 }
 
 DenseMap<Value, size_t> findLastReaders(Dataflow &flow, ArrayRef<Root> roots) {
@@ -60,8 +64,9 @@ size_t chooseBoundary(ArrayRef<Boundary> boundaries) {
   const Boundary &full = boundaries.back();
   Boundary toBeat{4 * full.work, 3 * full.bytes};
   size_t best = boundaries.size() - 1;
-  for (size_t i = best; i-- > 0 && boundaries[i].work * leastShare >= full.work;)
-    if (boundaries[i].bytes * toBeat.work < toBeat.bytes * boundaries[i].work) {
+  for (size_t i : llvm::reverse(llvm::seq(best)))
+    if (boundaries[i].work * leastShare >= full.work &&
+        boundaries[i].bytes * toBeat.work < toBeat.bytes * boundaries[i].work) {
       best = i;
       toBeat = boundaries[i];
     }
@@ -70,7 +75,8 @@ size_t chooseBoundary(ArrayRef<Boundary> boundaries) {
 
 int64_t getMovedBytes(Value value, AffineMap indices, ArrayRef<AffineExpr> sizes) {
   for (auto [d, size] : llvm::enumerate(sizes))
-    if (!isUnit(size) && !indices.isFunctionOfDim(d)) return 0;
+    if (!isUnit(size) && !indices.isFunctionOfDim(d))
+      return 0;
   return getByteSize(getElementTypeOrSelf(value));
 }
 
@@ -79,7 +85,8 @@ namespace {
 /// narrower place on the way to that.
 class Cutter {
 public:
-  Cutter(Dataflow &flow, ArrayRef<Element> elements, ArrayRef<AffineExpr> sizes, function_ref<bool(Value)> isInMemory);
+  Cutter(Dataflow &flow, ArrayRef<Element> elements, ArrayRef<AffineExpr> sizes,
+         function_ref<bool(Value)> isInMemory);
   /// Gives the positions to keep, in order.
   SmallVector<size_t> run(Capacity capacity);
 
@@ -100,9 +107,12 @@ private:
   };
 
   void measure(size_t position);
-  int64_t weigh(size_t position) const { return byViews ? std::ssize(*nodes[position].views) : nodes[position].ops; }
+  int64_t weigh(size_t position) const {
+    return byViews ? std::ssize(*nodes[position].views) : nodes[position].ops;
+  }
   size_t getNeediestInput(size_t position) const {
-    return *std::ranges::max_element(nodes[position].inputs, {}, [&](size_t input) { return weigh(input); });
+    return *std::ranges::max_element(nodes[position].inputs, {},
+                                     [&](size_t input) { return weigh(input); });
   }
   bool isWorthKeeping(size_t position) const;
   int64_t getCrossingBytes(size_t position) const;
@@ -116,19 +126,23 @@ private:
 };
 } // namespace
 
-Cutter::Cutter(Dataflow &flow, ArrayRef<Element> elements, ArrayRef<AffineExpr> sizes, function_ref<bool(Value)> isInMemory)
+Cutter::Cutter(Dataflow &flow, ArrayRef<Element> elements, ArrayRef<AffineExpr> sizes,
+               function_ref<bool(Value)> isInMemory)
     : nodes(elements.size()) {
   DenseMap<Element::Key, size_t> positions;
   for (auto [position, element, node] : llvm::enumerate(elements, nodes)) {
     positions[element.getKey()] = position;
     node.bytes = getMovedBytes(element.value, element.indices, sizes);
     node.isLeaf = isInMemory(element.value) || flow.shapes.getScalar(element.value);
-    if (node.isLeaf) continue;
+    if (node.isLeaf)
+      continue;
     llvm::SmallSetVector<size_t, 4> inputs;
-    for (const Element &input : flow.getInputs(element)) inputs.insert(positions.at(input.getKey()));
+    for (const Element &input : flow.getInputs(element))
+      inputs.insert(positions.at(input.getKey()));
     node.inputs.assign(inputs.begin(), inputs.end());
     for (size_t input : inputs)
-      if (nodes[input].uses++ == 0) nodes[input].firstUser = position;
+      if (nodes[input].uses++ == 0)
+        nodes[input].firstUser = position;
   }
 }
 
@@ -158,7 +172,8 @@ bool Cutter::isWorthKeeping(size_t position) const {
 /// What it costs to use the node on both sides of a cut: a store and a load, or a second load.
 int64_t Cutter::getCrossingBytes(size_t position) const {
   const Node &node = nodes[position];
-  if (isWorthKeeping(position)) return 2 * node.bytes;
+  if (isWorthKeeping(position))
+    return 2 * node.bytes;
   return node.views->empty() ? 0 : nodes[node.views->front()].bytes;
 }
 
@@ -169,7 +184,8 @@ void Cutter::grow(Cone &cone, size_t top) const {
     size_t position = cone.usesInside.begin()[static_cast<ptrdiff_t>(next)].first;
     cone.crossingBytes += getCrossingBytes(position);
     for (size_t input : nodes[position].inputs)
-      if (++cone.usesInside[input] == nodes[input].uses) cone.crossingBytes -= getCrossingBytes(input);
+      if (++cone.usesInside[input] == nodes[input].uses)
+        cone.crossingBytes -= getCrossingBytes(input);
   }
 }
 
@@ -177,7 +193,8 @@ void Cutter::cutBelow(size_t top) {
   SmallVector<size_t> path{top};
   while (!nodes[path.back()].inputs.empty()) {
     size_t input = getNeediestInput(path.back());
-    if (weigh(input) <= 1 || weigh(input) * leastShare < weigh(top)) break;
+    if (weigh(input) <= 1 || weigh(input) * leastShare < weigh(top))
+      break;
     path.push_back(input);
   }
   std::ranges::reverse(path);
@@ -185,7 +202,9 @@ void Cutter::cutBelow(size_t top) {
   SmallVector<Boundary> boundaries;
   for (size_t position : path) {
     grow(whole, position);
-    boundaries.push_back({weigh(position), whole.crossingBytes + (isWorthKeeping(position) ? 0 : 2 * nodes[position].bytes)});
+    boundaries.push_back(
+        {weigh(position),
+         whole.crossingBytes + (isWorthKeeping(position) ? 0 : 2 * nodes[position].bytes)});
   }
 
   size_t chosen = path[chooseBoundary(boundaries)];
@@ -198,7 +217,8 @@ void Cutter::cutBelow(size_t top) {
     }
   auto changed = llvm::to_vector(llvm::make_first_range(whole.usesInside));
   llvm::sort(changed);
-  for (size_t position : changed) measure(position);
+  for (size_t position : changed)
+    measure(position);
 }
 
 SmallVector<size_t> Cutter::run(Capacity capacity) {
@@ -206,9 +226,11 @@ SmallVector<size_t> Cutter::run(Capacity capacity) {
     // Cut until the rest fits, or only single views are left.
     for (measure(position); !node.inputs.empty(); measure(position)) {
       byViews = std::ssize(*node.views) > capacity.views;
-      if (!byViews && node.ops <= capacity.ops / 2) break;
+      if (!byViews && node.ops <= capacity.ops / 2)
+        break;
       size_t neediest = getNeediestInput(position);
-      if (weigh(neediest) <= 1) break;
+      if (weigh(neediest) <= 1)
+        break;
       cutBelow(neediest);
     }
   }

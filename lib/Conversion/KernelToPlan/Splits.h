@@ -31,11 +31,13 @@ struct Boundary {
 size_t chooseBoundary(llvm::ArrayRef<Boundary> boundaries);
 
 /// The bytes of an element, or 0 if it is broadcast over some of `sizes`, and so costs little.
-int64_t getMovedBytes(mlir::Value value, mlir::AffineMap indices, llvm::ArrayRef<mlir::AffineExpr> sizes);
+int64_t getMovedBytes(mlir::Value value, mlir::AffineMap indices,
+                      llvm::ArrayRef<mlir::AffineExpr> sizes);
 
 /// For one root's elements, in the order of `Dataflow::collect`: the values to keep so that each
 /// part is within `capacity`.
-Values chooseCutsToFit(Dataflow &flow, llvm::ArrayRef<Element> elements, llvm::ArrayRef<mlir::AffineExpr> sizes,
-                       Capacity capacity, llvm::function_ref<bool(mlir::Value)> isInMemory);
+Values chooseCutsToFit(Dataflow &flow, llvm::ArrayRef<Element> elements,
+                       llvm::ArrayRef<mlir::AffineExpr> sizes, Capacity capacity,
+                       llvm::function_ref<bool(mlir::Value)> isInMemory);
 
 } // namespace kernelfuse::fusion

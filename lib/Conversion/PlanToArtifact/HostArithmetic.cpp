@@ -113,7 +113,8 @@ bool HostArithmetic::translate(Operation *op) {
     define(result, constant(static_cast<int64_t>(number.bitcastToAPInt().getZExtValue())));
     return true;
   }
-  if (!result.getType().isIntOrIndex()) return false;
+  if (!result.getType().isIntOrIndex())
+    return false;
   std::optional<uint32_t> node = compute(op);
   if (node)
     define(result, isa<arith::CmpIOp, arith::AndIOp, arith::OrIOp>(op)

@@ -94,7 +94,8 @@ AllocationT &Translator::allocate(Value address, AllocationKind kind, uint32_t b
 std::vector<uint32_t> Translator::getAllocations(ValueRange values) const {
   SetVector<uint32_t> used;
   for (Value value : values)
-    if (auto found = allocations.find(value); found != allocations.end()) used.insert(found->second);
+    if (auto found = allocations.find(value); found != allocations.end())
+      used.insert(found->second);
   return {used.begin(), used.end()};
 }
 
@@ -106,7 +107,8 @@ void Translator::translateLaunch(plan::LaunchOp op, LaunchT &launch) {
   launch.row = getNodes(op.getRow());
   launch.allocations = getAllocations(op.getOperands());
 
-  if (!isNew) return;
+  if (!isNew)
+    return;
 
   KernelT &kernel = append(plan.kernels);
   kernel.name = op.getKernel().str();
@@ -123,7 +125,8 @@ LogicalResult Translator::translateBatch(plan::BatchOp batch) {
   for (BlockArgument argument : batch.getBody()->getArguments())
     nodes.define(argument, nodes.add(Opcode::Member, argument.getArgNumber()));
   for (Operation &op : *batch.getBody())
-    if (failed(translate(&op))) return failure();
+    if (failed(translate(&op)))
+      return failure();
 
   StepT &step = *plan.steps.back();
   step.members = batch.getMembers();
@@ -140,7 +143,8 @@ LogicalResult Translator::translateBatch(plan::BatchOp batch) {
 }
 
 LogicalResult Translator::translate(Operation *op) {
-  if (auto batch = dyn_cast<plan::BatchOp>(op)) return translateBatch(batch);
+  if (auto batch = dyn_cast<plan::BatchOp>(op))
+    return translateBatch(batch);
   if (nodes.translate(op)) {
     if (isa<arith::AddIOp>(op))
       for (Value operand : op->getOperands())

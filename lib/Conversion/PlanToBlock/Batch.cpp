@@ -13,7 +13,9 @@ namespace kernelfuse::schedule {
 static constexpr size_t maxHeldValues = 24;
 
 static Int load(Emitter &e, Int address, Type type, bool constant) {
-  return e(block::LoadOp::create(e, type, address, e.i64(1), e.i32(1), /*vector=*/false, /*whole=*/true, constant, /*once=*/false).getResult(0));
+  return e(block::LoadOp::create(e, type, address, e.i64(1), e.i32(1), /*vector=*/false,
+                                 /*whole=*/true, constant, /*once=*/false)
+               .getResult(0));
 }
 
 void expandReadTable(Emitter &e, plan::ReadTableOp read) {
@@ -22,20 +24,24 @@ void expandReadTable(Emitter &e, plan::ReadTableOp read) {
   Int member = e.i32(0), firstBlock = e.i32(0);
   for (int64_t step = table::getListLength(read.getMembers()) / 2; step > 0; step /= 2) {
     Int later = member + step;
-    Int start = load(e, list + later.toWidth(64) * table::firstBlockBytes, e.getI32Type(), /*constant=*/true);
+    Int start = load(e, list + later.toWidth(64) * table::firstBlockBytes, e.getI32Type(),
+                     /*constant=*/true);
     member = e.select(start <= block, later, member);
     firstBlock = e.select(start <= block, start, firstBlock);
   }
   read.getBlock().replaceAllUsesWith(block - firstBlock);
 
-  Int row = list + member.toWidth(64) * (std::ssize(read.getRow()) * table::valueBytes) + table::getRowsOffset(read.getMembers());
+  Int row = list + member.toWidth(64) * (std::ssize(read.getRow()) * table::valueBytes) +
+            table::getRowsOffset(read.getMembers());
   bool isHeld = read.getRow().size() <= maxHeldValues;
   for (auto [column, value] : llvm::enumerate(read.getRow())) {
     // LLVM would merge and hoist loads that it knew to be constant, and then spill them.
-    auto emit = [&, offset = static_cast<int64_t>(column) * table::valueBytes, type = value.getType()] {
+    auto emit = [&, offset = static_cast<int64_t>(column) * table::valueBytes,
+                 type = value.getType()] {
       return e.fromBits(load(e, row + offset, e.getI64Type(), /*constant=*/isHeld), type);
     };
-    if (isHeld) value.replaceAllUsesWith(emit());
+    if (isHeld)
+      value.replaceAllUsesWith(emit());
     for (OpOperand &use : llvm::make_early_inc_range(value.getUses())) {
       e.setInsertionPoint(use.getOwner());
       use.set(emit());

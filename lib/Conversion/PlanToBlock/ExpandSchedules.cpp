@@ -56,7 +56,8 @@ static LogicalResult expand(func::FuncOp function, plan::FusedOp fused) {
     break;
   }
   fused.erase();
-  for (plan::ReadTableOp read : llvm::to_vector(function.getOps<plan::ReadTableOp>())) expandReadTable(e, read);
+  for (plan::ReadTableOp read : llvm::to_vector(function.getOps<plan::ReadTableOp>()))
+    expandReadTable(e, read);
   function->setAttr("nvvm.reqntid", e.getDenseI32ArrayAttr(schedule.getTile().getThreads()));
   if (schedule.getResidents() > 0)
     function->setAttr("nvvm.minctasm", e.getI32IntegerAttr(schedule.getResidents()));

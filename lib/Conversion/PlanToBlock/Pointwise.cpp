@@ -32,15 +32,18 @@ void emitPointwise(Kernel &kernel) {
                   plan::TileAttr::get(e.getContext(), tile.getThreads(), 1, tile.getLanes(), 1,
                                       tile.getWarps(), 1, 1, /*across=*/false, /*vector=*/false));
     single.moveToChain(chain);
-    e.loop(cursor.thread, left.min(tile.getLength()).toWidth(32), tile.getThreads(), {}, [&](Int i, mlir::ValueRange) {
-      single.moveToElement(first + i.toWidth(64));
-      Evaluator(single, kernel.phases, plan::ScheduleKind::Pointwise).run(kernel.ops);
-      return Values();
-    });
+    e.loop(cursor.thread, left.min(tile.getLength()).toWidth(32), tile.getThreads(), {},
+           [&](Int i, mlir::ValueRange) {
+             single.moveToElement(first + i.toWidth(64));
+             Evaluator(single, kernel.phases, plan::ScheduleKind::Pointwise).run(kernel.ops);
+             return Values();
+           });
     return Values();
   };
   // With one element for each thread, the loop is all that a whole tile needs too.
-  e.ifElse(tile.getElements() > 1 ? isWhole : e.boolean(false), [&] { return runTile(/*whole=*/true), Values(); }, runRest);
+  e.ifElse(
+      tile.getElements() > 1 ? isWhole : e.boolean(false),
+      [&] { return runTile(/*whole=*/true), Values(); }, runRest);
 }
 
 } // namespace kernelfuse::schedule

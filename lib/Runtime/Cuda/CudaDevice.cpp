@@ -97,8 +97,9 @@ public:
     // A cubin runs within its own generation. For later ones the driver assembles the PTX.
     bool native = !image.cubin.empty() && image.capability / 10 == context.capability / 10;
     if (!native && image.ptx.empty())
-      return invalidInput("kernel '", image.name, "' is linked with PTX or a cubin for sm_", image.capability,
-                          ", and the GPU is sm_", context.capability, "; compile with --arch sm_", context.capability);
+      return invalidInput("kernel '", image.name, "' is linked with PTX or a cubin for sm_",
+                          image.capability, ", and the GPU is sm_", context.capability,
+                          "; compile with --arch sm_", context.capability);
     const void *code = native ? static_cast<const void *>(image.cubin.data()) : image.ptx.c_str();
     Context::Scope scope(context);
     CUmodule module = nullptr;

@@ -7,9 +7,8 @@
 #include "kernelfuse/Passes.h"
 
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 
@@ -23,7 +22,9 @@ namespace kernelfuse::kernel {
 /// Operands and results together.
 static constexpr size_t maxWidth = 64;
 
-static bool isWide(Operation *op) { return getUsedValues(op).size() + op->getNumResults() > maxWidth; }
+static bool isWide(Operation *op) {
+  return getUsedValues(op).size() + op->getNumResults() > maxWidth;
+}
 
 /// An extern may count on its guard, so it keeps one. All else is safe to run and discard.
 static void speculate(Block &branch, Int isTaken, Emitter &e) {
@@ -32,7 +33,9 @@ static void speculate(Block &branch, Int isTaken, Emitter &e) {
       op.moveBefore(e.getInsertionBlock(), e.getInsertionPoint());
       continue;
     }
-    op.replaceAllUsesWith(e.ifElse(isTaken, [&] { return Values(e.clone(op)->getResults()); }, [&] { return e.zeros(op.getResultTypes()); }));
+    op.replaceAllUsesWith(e.ifElse(
+        isTaken, [&] { return Values(e.clone(op)->getResults()); },
+        [&] { return e.zeros(op.getResultTypes()); }));
   }
 }
 
@@ -43,7 +46,8 @@ static void flatten(scf::IfOp branch, Emitter &e) {
   if (branch.getNumResults() > 0) {
     speculate(*branch.thenBlock(), condition, e);
     speculate(*branch.elseBlock(), !condition, e);
-    branch.replaceAllUsesWith(e.selectEach(condition, branch.thenYield().getOperands(), branch.elseYield().getOperands()));
+    branch.replaceAllUsesWith(e.selectEach(condition, branch.thenYield().getOperands(),
+                                           branch.elseYield().getOperands()));
   }
   branch.erase();
 }
@@ -51,19 +55,24 @@ static void flatten(scf::IfOp branch, Emitter &e) {
 void flattenWideOps(func::FuncOp program, const SymbolTable &symbols) {
   SmallVector<func::CallOp> calls;
   program.walk([&](func::CallOp call) { calls.push_back(call); });
-  inlineCalls(std::move(calls), symbols, [](func::CallOp call, func::FuncOp callee) { return !callee.isExternal() && isWide(call); });
+  inlineCalls(std::move(calls), symbols, [](func::CallOp call, func::FuncOp callee) {
+    return !callee.isExternal() && isWide(call);
+  });
   Emitter e(program.getLoc(), &program.front());
   program.walk([&](scf::IfOp branch) {
-    if (isWide(branch)) flatten(branch, e);
+    if (isWide(branch))
+      flatten(branch, e);
   });
 }
 
 namespace {
 struct FlattenWideOps : impl::KernelFlattenWideOpsBase<FlattenWideOps> {
   void runOnOperation() override {
-    if (failed(normalizePrograms(getOperation()))) return signalPassFailure();
+    if (failed(normalizePrograms(getOperation())))
+      return signalPassFailure();
     SymbolTable symbols(getOperation());
-    for (func::FuncOp program : getPrograms(getOperation())) flattenWideOps(program, symbols);
+    for (func::FuncOp program : getPrograms(getOperation()))
+      flattenWideOps(program, symbols);
   }
 };
 } // namespace

@@ -35,7 +35,8 @@ void inlineCalls(SmallVector<func::CallOp> calls, const SymbolTable &symbols,
   while (!calls.empty()) {
     func::CallOp call = calls.pop_back_val();
     auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
-    if (!isWanted(call, callee)) continue;
+    if (!isWanted(call, callee))
+      continue;
     OpBuilder builder(call);
     IRMapping mapping;
     mapping.map(callee.getArguments(), call.getOperands());
@@ -134,7 +135,8 @@ LogicalResult normalizePrograms(ModuleOp module) {
   inlined->insert_range(programs);
   SymbolTable symbols(module);
   for (func::FuncOp program : programs)
-    inlineCalls(llvm::to_vector(program.getOps<func::CallOp>()), symbols, [&](func::CallOp, func::FuncOp callee) { return inlined->contains(callee); });
+    inlineCalls(llvm::to_vector(program.getOps<func::CallOp>()), symbols,
+                [&](func::CallOp, func::FuncOp callee) { return inlined->contains(callee); });
   eraseUnreached(module, symbols);
   for (func::FuncOp program : programs) {
     for (Operation &op : llvm::make_early_inc_range(program.front())) {

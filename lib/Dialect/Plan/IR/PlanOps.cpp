@@ -97,7 +97,8 @@ LogicalResult BatchOp::verifyRegions() {
   bool agree = getValues().size() == types.size() * getMembers();
   for (auto [i, value] : llvm::enumerate(getValues()))
     agree = agree && value.getType() == types[i % types.size()];
-  if (!agree) return emitOpError("needs a value for each argument of its body, for each member");
+  if (!agree)
+    return emitOpError("needs a value for each argument of its body, for each member");
   if (llvm::count_if(*getBody(), [](Operation &op) { return isa<FusedOp, StepOp>(op); }) != 1)
     return emitOpError("needs one fused region or one step");
   return success();
@@ -187,8 +188,7 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   // Lowering turns index into i64, so parameters are compared by size.
   auto isSameSize = [](Type one, Type other) { return getByteSize(one) == getByteSize(other); };
   if (!kernel || !kernel->hasAttr(kernelAttrName) ||
-      !std::ranges::equal(kernel.getArgumentTypes(), getKernelParameterTypes(),
-                          isSameSize))
+      !std::ranges::equal(kernel.getArgumentTypes(), getKernelParameterTypes(), isSameSize))
     return emitOpError() << "needs " << getKernelAttr() << " to be a kernel with these parameters";
   return success();
 }

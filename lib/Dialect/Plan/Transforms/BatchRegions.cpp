@@ -5,7 +5,6 @@
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 #include "kernelfuse/Passes.h"
 
-
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Remarks.h"
 
@@ -36,10 +35,12 @@ struct Group {
 class Batcher {
 public:
   explicit Batcher(ProgramOp program)
-      : program(program), regions(program.getOps<FusedOp>()), dependences(findDependences(program, regions)) {
+      : program(program), regions(program.getOps<FusedOp>()),
+        dependences(findDependences(program, regions)) {
     for (ArrayRef<size_t> earlier : dependences) {
       size_t depth = 0;
-      for (size_t other : earlier) depth = std::max(depth, depths[other] + 1);
+      for (size_t other : earlier)
+        depth = std::max(depth, depths[other] + 1);
       depths.push_back(depth);
     }
   }
@@ -59,10 +60,13 @@ private:
 } // namespace
 
 void Batcher::groupByBody() {
-  std::map<std::pair<size_t, std::vector<uintptr_t>>, std::map<std::optional<std::vector<bool>>, Group>> bodies;
+  std::map<std::pair<size_t, std::vector<uintptr_t>>,
+           std::map<std::optional<std::vector<bool>>, Group>>
+      bodies;
   for (auto [number, fused] : llvm::enumerate(regions)) {
     Signature signature(fused);
-    bodies[{depths[number], std::move(signature.code)}][signature.broadcasts].regions.push_back(number);
+    bodies[{depths[number], std::move(signature.code)}][signature.broadcasts].regions.push_back(
+        number);
   }
   for (auto &layouts : llvm::make_second_range(bodies)) {
     if (auto singles = layouts.find(std::nullopt); singles != layouts.end() && layouts.size() > 1) {
@@ -75,7 +79,8 @@ void Batcher::groupByBody() {
       groups.push_back(std::move(group));
     }
   }
-  llvm::sort(groups, [](const Group &one, const Group &other) { return one.regions < other.regions; });
+  llvm::sort(groups,
+             [](const Group &one, const Group &other) { return one.regions < other.regions; });
 }
 
 void Batcher::groupByShape(int64_t budget) {
@@ -109,7 +114,8 @@ void Batcher::groupByShape(int64_t budget) {
 SmallVector<const Group *> Batcher::getOrder() const {
   SmallVector<size_t> groupOf(regions.size()), awaited(groups.size());
   for (auto [number, group] : llvm::enumerate(groups))
-    for (size_t region : group.regions) groupOf[region] = number;
+    for (size_t region : group.regions)
+      groupOf[region] = number;
   SmallVector<SmallVector<size_t>> followers(groups.size());
   for (auto [region, earlier] : llvm::enumerate(dependences))
     for (size_t other : earlier) {
@@ -119,14 +125,16 @@ SmallVector<const Group *> Batcher::getOrder() const {
 
   std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
   for (auto [number, count] : llvm::enumerate(awaited))
-    if (count == 0) ready.push(number);
+    if (count == 0)
+      ready.push(number);
   SmallVector<const Group *> order;
   while (!ready.empty()) {
     size_t next = ready.top();
     ready.pop();
     order.push_back(&groups[next]);
     for (size_t follower : followers[next])
-      if (--awaited[follower] == 0) ready.push(follower);
+      if (--awaited[follower] == 0)
+        ready.push(follower);
   }
   return order;
 }
@@ -135,7 +143,8 @@ void Batcher::rewrite() {
   Block *body = program.getBody();
   Emitter host(program.getLoc(), body, /*straightLine=*/true);
   for (const Group *group : getOrder()) {
-    auto members = llvm::map_to_vector(group->regions, [&](size_t number) { return regions[number]; });
+    auto members =
+        llvm::map_to_vector(group->regions, [&](size_t number) { return regions[number]; });
     FusedOp first = members.front();
     if (members.size() > 1)
       remark::passed(first.getLoc(), remark::RemarkOpts::name("batch").category("fusion"))
@@ -146,7 +155,8 @@ void Batcher::rewrite() {
     }
     first->moveBefore(body, body->end());
     for (FusedOp other : llvm::drop_begin(members)) {
-      first.getBody()->getOperations().splice(first.getBody()->end(), other.getBody()->getOperations());
+      first.getBody()->getOperations().splice(first.getBody()->end(),
+                                              other.getBody()->getOperations());
       first->setLoc(host.getFusedLoc({first.getLoc(), other.getLoc()}));
       other.erase();
     }
@@ -158,10 +168,12 @@ namespace {
 struct BatchRegions : impl::KernelBatchRegionsBase<BatchRegions> {
   void runOnOperation() override {
     FailureOr<ModuleTarget> target = ModuleTarget::get(getOperation());
-    if (failed(target)) return signalPassFailure();
+    if (failed(target))
+      return signalPassFailure();
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
       // The dependences of batches and steps are not known here, so nothing may move past them.
-      if (!program.getOps<BatchOp>().empty() || !program.getOps<StepOp>().empty()) continue;
+      if (!program.getOps<BatchOp>().empty() || !program.getOps<StepOp>().empty())
+        continue;
       Batcher batcher(program);
       batcher.groupByBody();
       batcher.groupByShape(target->budget);

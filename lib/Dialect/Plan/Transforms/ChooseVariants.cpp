@@ -32,7 +32,8 @@ static std::string toIdentifier(StringRef name) {
 namespace {
 class VariantBuilder {
 public:
-  /// For the regions of `block`, which is a program's body or a batch's. `kernels` holds the program's.
+  /// For the regions of `block`, which is a program's body or a batch's. `kernels` holds the
+  /// program's.
   VariantBuilder(Block &block, SymbolTable &symbols, const ModuleTarget &target,
                  KernelChooseVariantsOptions options, StringRef program, DistinctFunctions &kernels)
       : symbols(symbols), target(target), options(options), prefix(toIdentifier(program)),
@@ -85,25 +86,32 @@ Int VariantBuilder::applySchedule(FusedOp fused, ScheduleAttr schedule) {
 }
 
 void VariantBuilder::outline(FusedOp fused, LaunchOp launch) {
-  
-  auto kernel = func::FuncOp::create(fused.getLoc(), prefix, host.getFunctionType(launch.getKernelParameterTypes(), {}));
+
+  auto kernel = func::FuncOp::create(fused.getLoc(), prefix,
+                                     host.getFunctionType(launch.getKernelParameterTypes(), {}));
   kernel->setAttr(kernelAttrName, host.getUnitAttr());
   OpBuilder builder = OpBuilder::atBlockEnd(kernel.addEntryBlock());
   IRMapping mapping;
-  mapping.map(launch.getParameters(), kernel.getArguments().take_back(launch.getParameters().size()));
+  mapping.map(launch.getParameters(),
+              kernel.getArguments().take_back(launch.getParameters().size()));
   Value block;
   if (unsigned members = launch.getTableMembers()) {
-    auto read = ReadTableOp::create(builder, fused.getLoc(), host.getI32Type(), launch.getRow().getTypes(), kernel.getArgument(0), members);
+    auto read = ReadTableOp::create(builder, fused.getLoc(), host.getI32Type(),
+                                    launch.getRow().getTypes(), kernel.getArgument(0), members);
     mapping.map(launch.getRow(), read.getRow());
     block = read.getBlock();
   }
   for (Value value : getUsedValues(fused))
-    if (!mapping.contains(value)) builder.clone(*value.getDefiningOp(), mapping);
+    if (!mapping.contains(value))
+      builder.clone(*value.getDefiningOp(), mapping);
   auto copy = cast<FusedOp>(builder.clone(*fused, mapping));
   copy->removeAttr(reasonAttrName);
-  if (block) copy.getBlockMutable().assign(block);
+  if (block)
+    copy.getBlockMutable().assign(block);
   func::ReturnOp::create(builder, fused.getLoc());
-  launch.setKernelAttr(kernels.insert(kernel, prefix + "_", (batch ? "_batch_" : "_") + stringifyScheduleKind(launch.getSchedule()).str()));
+  launch.setKernelAttr(kernels.insert(kernel, prefix + "_",
+                                      (batch ? "_batch_" : "_") +
+                                          stringifyScheduleKind(launch.getSchedule()).str()));
 }
 
 /// Values go into an argument table if they differ between members, or if the budget has no room.
@@ -111,10 +119,13 @@ void VariantBuilder::createLaunch(OpBuilder &builder, FusedOp fused, Value grid)
   Values parameters, row;
   for (Value value : getParameters(fused))
     (batch && value.getParentBlock() == batch.getBody() ? row : parameters).push_back(value);
-  if (ParameterLayout(TypeRange(ValueRange(parameters))).getBytes() + (batch ? table::addressBytes : 0) > target.budget)
+  if (ParameterLayout(TypeRange(ValueRange(parameters))).getBytes() +
+          (batch ? table::addressBytes : 0) >
+      target.budget)
     row.append(std::exchange(parameters, {}));
   ScheduleAttr schedule = fused.getScheduleAttr();
-  outline(fused, LaunchOp::create(builder, fused.getLoc(), prefix, schedule.getKind(), grid, schedule.getTile().getThreads(), parameters, row));
+  outline(fused, LaunchOp::create(builder, fused.getLoc(), prefix, schedule.getKind(), grid,
+                                  schedule.getTile().getThreads(), parameters, row));
 }
 
 void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule,
@@ -136,11 +147,12 @@ void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAtt
         applySchedule(*part, waits ? schedule
                                    : ScheduleAttr::get(host.getContext(), ScheduleKind::Pointwise,
                                                        schedule.getTile(), 0, 0)));
-    }
+  }
   OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
   builder.setInsertionPointToEnd(
       &VariantOp::create(builder, fused.getLoc(), guard).getRegion().emplaceBlock());
-  for (auto [part, grid] : llvm::zip(parts, grids)) createLaunch(builder, *part, grid);
+  for (auto [part, grid] : llvm::zip(parts, grids))
+    createLaunch(builder, *part, grid);
 }
 
 bool VariantBuilder::addVariants(FusedOp fused, const Phases &phases, ArrayRef<Choice> choices,
@@ -172,13 +184,18 @@ void VariantBuilder::replaceWithStep(FusedOp fused) {
   OwningOpRef<FusedOp> packed = fused.clone();
   Int isPacked = assumePacked(*packed, host);
   Phases packedPhases(*packed);
-  TileRules vectors(*packed, packedPhases, /*vector=*/true, batch != nullptr, *target.architecture, options, host);
+  TileRules vectors(*packed, packedPhases, /*vector=*/true, batch != nullptr, *target.architecture,
+                    options, host);
   bool alongLines = packed->getAxes().back() + 1 == std::ssize(packed->getSizes());
-  bool isCovered = addVariants(*packed, packedPhases, alongLines ? vectors.chooseAlongLines() : vectors.chooseAcrossLines(), isPacked);
+  bool isCovered =
+      addVariants(*packed, packedPhases,
+                  alongLines ? vectors.chooseAlongLines() : vectors.chooseAcrossLines(), isPacked);
 
   Phases phases(fused);
-  TileRules strided(fused, phases, /*vector=*/false, batch != nullptr, *target.architecture, options, host);
-  if (!isCovered && !addVariants(fused, phases, strided.chooseAlongLines(), isDenserAlongLines(fused, phases, host)))
+  TileRules strided(fused, phases, /*vector=*/false, batch != nullptr, *target.architecture,
+                    options, host);
+  if (!isCovered && !addVariants(fused, phases, strided.chooseAlongLines(),
+                                 isDenserAlongLines(fused, phases, host)))
     addVariants(fused, phases, strided.chooseAcrossLines(), host.boolean(true));
   fused.erase();
 }
@@ -195,7 +212,9 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
       DistinctFunctions kernels(symbols);
       auto createBuilder = [&](Block &block) {
-        return VariantBuilder(block, symbols, *target, {tileThreads, tileElements, prefetchBytes, busyThreads}, program.getName(), kernels);
+        return VariantBuilder(block, symbols, *target,
+                              {tileThreads, tileElements, prefetchBytes, busyThreads},
+                              program.getName(), kernels);
       };
       VariantBuilder builder = createBuilder(*program.getBody());
       for (Operation &op : llvm::make_early_inc_range(*program.getBody())) {

@@ -12,7 +12,8 @@ namespace kernelfuse::plan {
 /// The address of the whole buffer that the op loads from or stores to, if it does.
 static Value getBuffer(Operation *op) {
   Value address = llvm::TypeSwitch<Operation *, Value>(op)
-                      .Case<LoadOp, StoreOp, GatherOp, ScatterOp>([](auto access) { return access.getAddress(); })
+                      .Case<LoadOp, StoreOp, GatherOp, ScatterOp>(
+                          [](auto access) { return access.getAddress(); })
                       .Default(Value());
   while (auto offset = address ? address.getDefiningOp<arith::AddIOp>() : nullptr)
     address = offset.getLhs();
@@ -24,9 +25,11 @@ SmallVector<SmallVector<size_t>> findDependences(ProgramOp program, ArrayRef<Fus
   DenseMap<int64_t, Value> operands;
   auto getMemory = [&](Value buffer) {
     auto operand = buffer.getDefiningOp<AddressOp>();
-    if (!operand) return buffer;
+    if (!operand)
+      return buffer;
     int64_t number = operand.getNumber();
-    if (number < std::ssize(aliases) && aliases[number] >= 0) number = std::ssize(aliases) + aliases[number];
+    if (number < std::ssize(aliases) && aliases[number] >= 0)
+      number = std::ssize(aliases) + aliases[number];
     return operands.try_emplace(number, buffer).first->second;
   };
 
@@ -39,9 +42,11 @@ SmallVector<SmallVector<size_t>> findDependences(ProgramOp program, ArrayRef<Fus
   for (auto [number, earlier] : llvm::enumerate(dependences)) {
     for (Operation &op : *FusedOp(regions[number]).getBody()) {
       Value buffer = getBuffer(&op);
-      if (!buffer) continue;
+      if (!buffer)
+        continue;
       History &history = histories[getMemory(buffer)];
-      if (history.writer) earlier.push_back(*history.writer);
+      if (history.writer)
+        earlier.push_back(*history.writer);
       if (op.getNumResults() > 0) {
         history.readersSince.push_back(number);
       } else {

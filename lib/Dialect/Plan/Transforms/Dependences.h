@@ -7,6 +7,7 @@ namespace kernelfuse::plan {
 
 /// For each region, the earlier ones that it must follow. A result counts as the same memory as the
 /// argument that may alias it.
-llvm::SmallVector<llvm::SmallVector<size_t>> findDependences(ProgramOp program, llvm::ArrayRef<FusedOp> regions);
+llvm::SmallVector<llvm::SmallVector<size_t>> findDependences(ProgramOp program,
+                                                             llvm::ArrayRef<FusedOp> regions);
 
 } // namespace kernelfuse::plan

@@ -7,8 +7,6 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
 
-
-
 using namespace mlir;
 
 namespace kernelfuse::plan {
@@ -19,10 +17,13 @@ static bool isSingle(FusedOp fused) {
 
 /// Whether the region treats all its dimensions alike, so that it could as well have more of them.
 static bool isFlat(FusedOp fused) {
-  if (fused.getAxes().size() != fused.getSizes().size()) return false;
+  if (fused.getAxes().size() != fused.getSizes().size())
+    return false;
   return llvm::none_of(*fused.getBody(), [](Operation &op) {
     std::optional<View> view = getView(&op);
-    return isa<IndexOp>(op) || (view && !llvm::all_equal(llvm::map_range(view->strides.getAsOperandRange(), isConstantZero)));
+    return isa<IndexOp>(op) ||
+           (view &&
+            !llvm::all_equal(llvm::map_range(view->strides.getAsOperandRange(), isConstantZero)));
   });
 }
 
@@ -32,25 +33,31 @@ static bool isInput(Value value, FusedOp fused) {
 }
 
 Signature::Signature(FusedOp fused) {
-  auto add = [&](auto uniqued) { code.push_back(reinterpret_cast<uintptr_t>(uniqued.getAsOpaquePointer())); };
+  auto add = [&](auto uniqued) {
+    code.push_back(reinterpret_cast<uintptr_t>(uniqued.getAsOpaquePointer()));
+  };
   bool flat = isFlat(fused);
   code.push_back(flat ? 0 : fused.getSizes().size());
-  if (!flat) add(fused.getAxesAttr());
+  if (!flat)
+    add(fused.getAxesAttr());
 
   std::vector<bool> zeros;
   DenseMap<Value, uintptr_t> numbers;
   fused.getRegion().walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (isa<arith::ConstantOp>(op)) return;
+    if (isa<arith::ConstantOp>(op))
+      return;
     OperandRange operands = op->getOperands();
     if (std::optional<View> view = getView(op)) {
       OperandRange strides = view->strides.getAsOperandRange();
       operands = operands.drop_back(strides.size());
-      llvm::append_range(zeros, llvm::map_range(flat ? strides.take_front() : strides, isConstantZero));
+      llvm::append_range(zeros,
+                         llvm::map_range(flat ? strides.take_front() : strides, isConstantZero));
     }
     add(op->getName());
     add(op->getAttrDictionary());
     code.insert(code.end(), {operands.size(), op->getNumResults()});
-    for (Region &region : op->getRegions()) code.push_back(region.empty());
+    for (Region &region : op->getRegions())
+      code.push_back(region.empty());
     for (Value operand : operands) {
       add(operand.getType());
       code.push_back(numbers.lookup(operand));
@@ -60,19 +67,22 @@ Signature::Signature(FusedOp fused) {
       numbers.try_emplace(result, numbers.size() + 1);
     }
   });
-  if (!flat || !isSingle(fused)) broadcasts = std::move(zeros);
+  if (!flat || !isSingle(fused))
+    broadcasts = std::move(zeros);
 }
 
 /// Gives a flat region the rank of `model`, with strides that keep packed views packed.
 static void alignWith(FusedOp model, FusedOp fused, Emitter &host) {
   size_t added = model.getSizes().size() - fused.getSizes().size();
   bool takesBroadcasts = isSingle(fused) && isFlat(fused);
-  if (added == 0 && !takesBroadcasts) return;
+  if (added == 0 && !takesBroadcasts)
+    return;
   auto isView = [](Operation &op) { return getView(&op).has_value(); };
   for (auto [own, its] : llvm::zip_equal(llvm::make_filter_range(*fused.getBody(), isView),
                                          llvm::make_filter_range(*model.getBody(), isView))) {
     MutableOperandRange strides = getView(&own)->strides;
-    if (takesBroadcasts) strides[0].set(host.i64(!isConstantZero(getView(&its)->strides[0].get())));
+    if (takesBroadcasts)
+      strides[0].set(host.i64(!isConstantZero(getView(&its)->strides[0].get())));
     Values all(added, host(strides[0].get()) * host(fused.getSizes().front()));
     llvm::append_range(all, strides.getAsOperandRange());
     strides.assign(all);
@@ -87,7 +97,8 @@ static SmallVector<OpOperand *> getInputs(FusedOp fused) {
   SmallVector<OpOperand *> inputs;
   fused->walk<WalkOrder::PreOrder>([&](Operation *op) {
     for (OpOperand &operand : op->getOpOperands())
-      if (isInput(operand.get(), fused)) inputs.push_back(&operand);
+      if (isInput(operand.get(), fused))
+        inputs.push_back(&operand);
   });
   return inputs;
 }
@@ -100,13 +111,15 @@ static Value onHost(Value input, Emitter &host) {
 
 BatchOp createBatch(ArrayRef<FusedOp> members, Emitter &host) {
   FusedOp model = *llvm::max_element(members, [](FusedOp one, FusedOp other) {
-    return std::pair(one.getSizes().size(), !isSingle(one)) < std::pair(other.getSizes().size(), !isSingle(other));
+    return std::pair(one.getSizes().size(), !isSingle(one)) <
+           std::pair(other.getSizes().size(), !isSingle(other));
   });
   SmallVector<OpOperand *> inputs = getInputs(model);
   SmallVector<Values> columns(inputs.size());
   SmallVector<Location> places;
   for (FusedOp member : members) {
-    if (member != model) alignWith(model, member, host);
+    if (member != model)
+      alignWith(model, member, host);
     for (auto [column, input] : llvm::zip_equal(columns, getInputs(member)))
       column.push_back(onHost(input->get(), host));
     places.push_back(member.getLoc());
@@ -116,20 +129,24 @@ BatchOp createBatch(ArrayRef<FusedOp> members, Emitter &host) {
   auto body = std::make_unique<Block>();
   llvm::MapVector<ArrayRef<Value>, Value> arguments;
   for (auto [column, input] : llvm::zip_equal(columns, inputs)) {
-    if (llvm::all_equal(column)) continue;
+    if (llvm::all_equal(column))
+      continue;
     Value &argument = arguments[column];
-    if (!argument) argument = body->addArgument(column.front().getType(), host.getUnknownLoc());
+    if (!argument)
+      argument = body->addArgument(column.front().getType(), host.getUnknownLoc());
     input->set(argument);
   }
   Values values;
   for (size_t member = 0; member < members.size(); ++member)
-    for (ArrayRef<Value> column : llvm::make_first_range(arguments)) values.push_back(column[member]);
+    for (ArrayRef<Value> column : llvm::make_first_range(arguments))
+      values.push_back(column[member]);
 
   model->setLoc(host.getFusedLoc(places));
   auto batch = BatchOp::create(host, model.getLoc(), members.size(), values);
   batch.getRegion().push_back(body.release());
   for (FusedOp member : members)
-    if (member != model) member.erase();
+    if (member != model)
+      member.erase();
   model->moveBefore(batch.getBody(), batch.getBody()->end());
   eraseDeadOps(*model.getBody());
   return batch;

@@ -60,7 +60,8 @@ void TileRules::measure() {
     if (std::optional<View> view = getView(&op))
       widestBytes = std::max(widestBytes, getByteSize(view->element));
     views += isa<LoadOp, StoreOp, GatherOp, ScatterOp>(op);
-    if (isa<LoadOp, GatherOp>(op)) loadedBytes += getByteSize(op.getResult(0).getType());
+    if (isa<LoadOp, GatherOp>(op))
+      loadedBytes += getByteSize(op.getResult(0).getType());
   }
   for (Operation *collective : phases.getCollectives()) {
     heldBytes = std::max(heldBytes, getHeldBytes(collective, phases));
@@ -77,7 +78,8 @@ void TileRules::measure() {
           ? floorToPowerOfTwo(heldBytesPerThread / std::max({heldBytes, loadedBytes, int64_t{4}}))
           : std::max(floorToPowerOfTwo(32 / std::max(loadedBytes, widestBytes)),
                      vector ? width : 4);
-  if (!combines && views > unrolledViews) elements = vector ? width : 1;
+  if (!combines && views > unrolledViews)
+    elements = vector ? width : 1;
   elementLimit = floorToPowerOfTwo(unrolledOps / ops);
   if (options.tileElements > 0)
     elementLimit = std::min(elementLimit, floorToPowerOfTwo(options.tileElements));
@@ -85,10 +87,11 @@ void TileRules::measure() {
   width = std::min(width, elements);
 }
 
-TileRules::TileRules(FusedOp fused, const Phases &phases, bool vector, bool isBatched, const Architecture &target,
-                     const KernelChooseVariantsOptions &options, Emitter &host)
-    : fused(fused), phases(phases), vector(vector), isBatched(isBatched), target(target), options(options), host(host),
-      extent(getExtent(fused, phases, host)) {
+TileRules::TileRules(FusedOp fused, const Phases &phases, bool vector, bool isBatched,
+                     const Architecture &target, const KernelChooseVariantsOptions &options,
+                     Emitter &host)
+    : fused(fused), phases(phases), vector(vector), isBatched(isBatched), target(target),
+      options(options), host(host), extent(getExtent(fused, phases, host)) {
   measure();
   threads = stateWords > 8 ? blockThreads / 2 : blockThreads;
   if (options.tileThreads > 0)
@@ -187,13 +190,16 @@ SmallVector<Choice> TileRules::chooseAlongLines() const {
   // In a batch each class is a launch, so members of one line take as few as they can.
   bool sharesClass = isBatched && lines == 1 && !length;
   SmallVector<Choice> choices;
-  for (int vectors = fewLines ? 256 : 1; !sharesClass && vectors * run < longest.getLength(); vectors *= step) {
+  for (int vectors = fewLines ? 256 : 1; !sharesClass && vectors * run < longest.getLength();
+       vectors *= step) {
     Shape shape = getRowShape(vectors, run, mostThreads);
     choices.push_back({extent.length <= shape.getLength(), getSchedule(ScheduleKind::Row, shape)});
-    if (fewLines) break;
+    if (fewLines)
+      break;
   }
   if (!sharesClass || !needsOneSweep())
-    choices.push_back({extent.length <= longest.getLength(), getSchedule(ScheduleKind::Row, longest)});
+    choices.push_back(
+        {extent.length <= longest.getLength(), getSchedule(ScheduleKind::Row, longest)});
   // In one sweep look-back is as good, until there are so many lines that the last wave is no loss.
   int64_t enough = needsOneSweep() ? 4 * busyThreads : busyThreads / 4;
   if (!phases.mixesDirections())

@@ -16,8 +16,8 @@ struct Choice {
 
 class TileRules {
 public:
-  TileRules(FusedOp fused, const Phases &phases, bool vector, bool isBatched, const Architecture &target,
-            const KernelChooseVariantsOptions &options, Emitter &host);
+  TileRules(FusedOp fused, const Phases &phases, bool vector, bool isBatched,
+            const Architecture &target, const KernelChooseVariantsOptions &options, Emitter &host);
 
   // Each list is in order of preference, and the last entry of a strided one suits any size.
 

@@ -61,7 +61,9 @@ struct VerifyBudget : impl::KernelVerifyBudgetBase<VerifyBudget> {
       return signalPassFailure();
     // The variants of a region share its location, and only the largest of them is worth a message.
     llvm::MapVector<Location, std::pair<int64_t, std::string>> largest;
-    auto note = [&](Operation *op, int64_t bytes, std::string name) { if (bytes > std::max(target->budget, largest.lookup(op->getLoc()).first)) largest[op->getLoc()] = {bytes, std::move(name)};
+    auto note = [&](Operation *op, int64_t bytes, std::string name) {
+      if (bytes > std::max(target->budget, largest.lookup(op->getLoc()).first))
+        largest[op->getLoc()] = {bytes, std::move(name)};
     };
     getOperation().walk([&](Operation *op) {
       if (auto fused = dyn_cast<plan::FusedOp>(op);
