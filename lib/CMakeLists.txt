@@ -23,6 +23,7 @@ kernelfuse_mlir_library(KernelfuseTarget
   Target/NarrowStores.cpp
   Target/ParameterLayout.cpp
   Target/Ptxas.cpp
+  Target/Reconverge.cpp
   Target/SinkLoads.cpp
   Target/Toolkit.cpp)
 set_source_files_properties(Target/Assembler.cpp PROPERTIES COMPILE_OPTIONS -isystem${KERNELFUSE_CUDA_ROOT}/include)

@@ -4,6 +4,7 @@
 #include "State.h"
 #include "kernelfuse/Target/Assembler.h"
 #include "kernelfuse/Target/FatalErrors.h"
+#include "kernelfuse/Target/Reconverge.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
@@ -184,6 +185,9 @@ LinkedModule::takeModule() {
 }
 
 FailureOr<std::string> LinkedModule::emitPtx() {
+  // A library's function may be recursive, or call one that is.
+  if (!state->isForeign && (!state->libraries.empty() || state->needsNatives))
+    llvm::for_each(llvm::make_filter_range(*state->program.module, isKernel), reconvergeAfterCalls);
   Result<std::string> ptx = std::string();
   if (!state->guard([&] { ptx = state->backend->emitPtx(); }))
     return failure();

@@ -302,7 +302,7 @@ def test_prototype_that_nvjitlink_would_only_print_about_is_an_error(
     assert done.stderr.startswith("<stdin>:6:14: error: 'f' is called as ")
 
 
-def test_recursive_function_keeps_to_its_kernels_registers(launch):
+def test_recursive_combiner_keeps_to_its_kernels_registers_and_its_warp(launch):
     loads = "".join(f"%v{i} = load volatile i32, ptr @zero\n" for i in range(90))
     sums = "".join(
         f"%s{i + 1} = add i32 %s{i}, %v{89 - i}\n store volatile i32 %v{89 - i}, ptr @zero\n"
