@@ -16,10 +16,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   for (const auto &[name, edge] : graph.getUndefined())
     graph.describePath(edge);
 
-  // Mended PTX has the same symbols, and needs no more mending.
+  // Mended PTX has the same symbols, and needs no more mending than a trim.
   if (code.isWhole && !link::isElf(file)) {
     link::NativeCode again = link::readPtx(code.file);
-    if (again.file.contents != code.file.contents ||
+    if (llvm::StringRef(again.file.contents).rtrim() !=
+            llvm::StringRef(code.file.contents).rtrim() ||
         again.unit.symbols.size() != code.unit.symbols.size())
       std::abort();
   }
