@@ -2,11 +2,12 @@
 
 #include "kernelfuse/Artifact/Artifact.h"
 
+#include "kernelfuse/Support/Capability.h"
 #include "kernelfuse/Support/Limits.h"
 
 #include <algorithm>
 #include <array>
-#include <charconv>
+
 #include <cstring>
 
 namespace kernelfuse {
@@ -148,12 +149,6 @@ Result<std::shared_ptr<const ArtifactT>> readArtifact(std::string_view bytes,
   return artifact;
 }
 
-int getCapability(const ArtifactT &artifact) {
-  std::string_view name = artifact.architecture;
-  int capability = 0;
-  if (name.starts_with("sm_"))
-    std::from_chars(name.data() + 3, name.data() + name.size(), capability);
-  return capability;
-}
+int getCapability(const ArtifactT &artifact) { return parseCapability(artifact.architecture); }
 
 } // namespace kernelfuse

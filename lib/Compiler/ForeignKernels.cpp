@@ -2,6 +2,7 @@
 
 #include "Kernels.h"
 #include "kernelfuse/Link/NativeCode.h"
+#include "kernelfuse/Support/Capability.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Bitcode/BitcodeReader.h"
@@ -27,8 +28,7 @@ static Result<link::Destination> getDestination(StringRef stated, StringRef requ
                              .assemblerTarget =
                                  (stated.rtrim("af") == requested ? stated : requested).str()};
   }
-  int capability = 0;
-  stated.drop_front(StringRef("sm_").size()).consumeInteger(10, capability);
+  int capability = parseCapability(stated);
   const Architecture &oldest = Architecture::getOldest();
   if (capability < oldest.capability)
     return link::Destination{.architecture = &oldest};

@@ -5,6 +5,7 @@
 #include "kernelfuse/Compiler/Pipeline.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Emit/Places.h"
+#include "kernelfuse/Support/Encoding.h"
 #include "kernelfuse/Support/Limits.h"
 #include "kernelfuse/Target/Architecture.h"
 
@@ -92,9 +93,8 @@ static Status selectEntry(ModuleOp module, const std::string &name, const std::s
 Result<OwningOpRef<ModuleOp>> Session::read(const File &source, const std::string &entry) {
   StringRef text = source.contents;
   text.consume_front("\xEF\xBB\xBF");
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
-    return Status(StatusCode::InvalidInput,
-                  source.name + ": error: this file is UTF-16; save it as UTF-8");
+  if (isUtf16(text))
+    return Status(StatusCode::InvalidInput, source.name + ": error: " + utf16Refusal);
   if (!isBytecode(llvm::MemoryBufferRef(text, source.name)))
     KERNELFUSE_TRY(checkNesting(text, source.name));
   OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(text, &context, source.name);

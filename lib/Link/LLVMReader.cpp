@@ -3,6 +3,7 @@
 #include "LLVMReader.h"
 
 #include "Libdevice.h"
+#include "kernelfuse/Support/Encoding.h"
 #include "kernelfuse/Target/Backend.h"
 
 #include "llvm/AsmParser/AsmParserContext.h"
@@ -150,8 +151,8 @@ LLVMCode readLLVM(const File &file, LLVMContext &context) {
   };
   StringRef contents = file.contents;
   contents.consume_front("\xEF\xBB\xBF");
-  if (contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF"))
-    return refuse(0, 0, "this file is UTF-16; save it as UTF-8");
+  if (isUtf16(contents))
+    return refuse(0, 0, utf16Refusal);
   constexpr StringLiteral archiveMagic = "!<arch>", fatbinMagic = "\x50\xED\x55\xBA";
   if (contents.starts_with(archiveMagic) || contents.starts_with(fatbinMagic))
     return refuse(

@@ -222,8 +222,7 @@ FailureOr<std::string> LinkedModule::emitPtx() {
   if (state->hasFailed)
     return failure();
   state->inputs = std::move(reconciled.inputs);
-  if (state->isForeign && codes.size() == 1)
-    state->wholeFile = codes.front()->file;
+  state->isWholeFile = state->isForeign && codes.size() == 1;
   return state->inputs[state->isPtx && codes.front() == &emitted].contents;
 }
 
@@ -237,9 +236,9 @@ static int getRegisterLimit(const llvm::Module &module) {
 
 Result<std::vector<uint8_t>> LinkedModule::assemble() const {
   const State &s = *state;
-  if (s.wholeFile) {
+  if (s.isWholeFile) {
     Result<std::vector<uint8_t>> cubin =
-        assembleWithPtxas(*s.wholeFile, s.destination.assemblerTarget);
+        assembleWithPtxas(s.inputs.front(), s.destination.assemblerTarget);
     if (cubin.getStatus().getCode() != StatusCode::Unavailable)
       return cubin;
   }

@@ -4,6 +4,7 @@
 #include "Libdevice.h"
 #include "Merge.h"
 #include "State.h"
+#include "kernelfuse/Support/Capability.h"
 
 #include "llvm/Linker/Linker.h"
 #include "llvm/Support/Path.h"
@@ -56,8 +57,7 @@ void State::verifyTargets() {
     if (StringRef(native.target).rtrim("af") == destination.assemblerTarget)
       destination.assemblerTarget = native.target;
   StringRef wanted = destination.assemblerTarget;
-  int capability = 0;
-  wanted.drop_front(StringRef("sm_").size()).consumeInteger(10, capability);
+  int capability = parseCapability(wanted);
   for (const NativeCode &native : natives) {
     // PTX serves every later GPU, and a cubin those of its generation.
     if (native.capability > capability ||
@@ -147,8 +147,10 @@ UndefinedReporter State::createReporter() {
     search.missingLibdevice = getLibdevicePaths();
   search.listOtherNames = [this] {
     std::vector<std::string> names{"vprintf"};
+    if (isPtx)
+      return names;
     if (Result<std::unique_ptr<Module>> libdevice = openLibdevice(*context);
-        !isPtx && libdevice.ok() && *libdevice)
+        libdevice.ok() && *libdevice)
       for (const Function &function : **libdevice)
         if (isLibdeviceName(function.getName()))
           names.push_back(function.getName().str());

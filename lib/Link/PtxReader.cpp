@@ -2,6 +2,7 @@
 
 #include "PtxDeclarations.h"
 #include "kernelfuse/Link/NativeCode.h"
+#include "kernelfuse/Support/Encoding.h"
 #include "kernelfuse/Support/Status.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
@@ -398,8 +399,8 @@ bool isPtx(const File &file) {
 
 NativeCode readPtx(const File &file) {
   NativeCode code{.file = file, .unit = {file.name, {}}};
-  if (file.contents.starts_with("\xFF\xFE") || file.contents.starts_with("\xFE\xFF")) {
-    code.problems.push_back({{{file.name}, "this file is UTF-16; save it as UTF-8"}, {}});
+  if (isUtf16(file.contents)) {
+    code.problems.push_back({{{file.name}, utf16Refusal}, {}});
     code.isWhole = false;
     return code;
   }

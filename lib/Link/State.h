@@ -56,8 +56,8 @@ struct LinkedModule::State {
   bool needsNatives = false;
   /// What the assembler takes.
   std::vector<File> inputs;
-  /// Foreign kernels that need no other file.
-  std::optional<File> wholeFile;
+  /// Whether the first of those is foreign kernels that need no other file.
+  bool isWholeFile = false;
   bool hasFailed = false;
 };
 

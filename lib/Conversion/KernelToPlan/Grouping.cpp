@@ -150,11 +150,11 @@ bool Grouping::tryExisting(const Root &root, ArrayRef<Element> needed, Refusal &
     Refusal own{regions[number].closedBecause};
     if (gathers && !regions[number].axes.empty())
       own.reason = "it needs the totals of many kernels";
+    std::optional<Embedding> embedding;
     if (own.reason.empty())
-      if (std::optional<Embedding> embedding =
-              embed(root, leaves, regions[number], program.getContext(), own.reason))
-        if (tryJoin(root, number, *embedding, /*force=*/false, own))
-          return true;
+      embedding = embed(root, leaves, regions[number], program.getContext(), own.reason);
+    if (embedding && tryJoin(root, number, *embedding, /*force=*/false, own))
+      return true;
     if (refusal.reason.empty() || own.full >= 0)
       refusal = own;
   }

@@ -1,0 +1,14 @@
+// The one encoding of text that users' editors make and that no reader takes.
+#pragma once
+
+#include <string_view>
+
+namespace kernelfuse {
+
+inline bool isUtf16(std::string_view text) {
+  return text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF");
+}
+
+constexpr const char *utf16Refusal = "this file is UTF-16; save it as UTF-8";
+
+} // namespace kernelfuse
