@@ -1,4 +1,3 @@
-add_library(kernelfuse-bridge SHARED Bridge.cpp)
-target_link_libraries(kernelfuse-bridge PRIVATE kernelfuse)
-set_target_properties(kernelfuse-bridge PROPERTIES INSTALL_RPATH "$ORIGIN")
-install(TARGETS kernelfuse-bridge LIBRARY DESTINATION lib)
+add_executable(kernel-latency Latency.cpp)
+target_link_libraries(kernel-latency PRIVATE kernelfuse KernelfuseCudart)
+install(TARGETS kernel-latency RUNTIME COMPONENT Tests EXCLUDE_FROM_ALL)

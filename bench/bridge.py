@@ -1,58 +1,66 @@
-"""Runs programs on PyTorch's GPU tensors, through Bridge.cpp."""
+"""Runs programs on PyTorch's GPU tensors, through the C API."""
 
 import ctypes
 import functools
 import os
 import weakref
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from ctypes import POINTER, byref, c_char_p, c_int32, c_int64, c_size_t, c_uint8, c_void_p
 from pathlib import Path
 
 import torch
 
 ROOT = Path(__file__).resolve().parent.parent
-# In the order of ElementType.
-TYPES = (
-    torch.bool, torch.int8, torch.int16, torch.int32, torch.int64,
-    torch.float16, torch.bfloat16, torch.float32, torch.float64,
-)  # fmt: skip
-
-
-@dataclass(frozen=True)
-class Tiles:
-    """Overrides of the rules that choose tiles, as in TileOptions."""
-
-    threads: int = 0
-    elements: int = 0
-    prefetch_bytes: int = -1
-    busy_threads: int = 0
 
 
 class _Tensor(ctypes.Structure):
     _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("type", ctypes.c_int64),
-        ("rank", ctypes.c_int64),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("data", c_void_p),
+        ("device", c_int32 * 2),
+        ("ndim", c_int32),
+        ("dtype", c_uint8 * 4),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("byte_offset", c_int64),
+    )
+
+
+class _File(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("data", c_char_p), ("size", c_size_t))
+
+
+class _Options(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("names", c_char_p * 2),
+        ("device", c_void_p),
+        ("defaults", c_int64 * 5),
+        ("tuning", c_char_p),
     )
 
 
 @functools.cache
 def _library() -> ctypes.CDLL:
     prefix = Path(os.environ.get("KERNELFUSE_BUILD_DIR", ROOT / "build"))
-    library = ctypes.CDLL(str(prefix / "lib" / "libkernelfuse-bridge.so"))
-    library.bridgeBind.restype = library.bridgeLaunch.restype = ctypes.c_char_p
+    library = ctypes.CDLL(str(prefix / "lib" / "libkernelfuse.so"))
+    library.kfDiagnosticsGetText.restype = c_char_p
     return library
 
 
-def _integers(values: Sequence[int]) -> "ctypes.Array[ctypes.c_int64]":
-    return (ctypes.c_int64 * len(values))(*values)
+def _call(name: str, *arguments: object) -> None:
+    diagnostics = c_void_p()
+    if getattr(_library(), name)(*arguments, byref(diagnostics)):
+        raise RuntimeError(_library().kfDiagnosticsGetText(diagnostics).decode())
 
 
-def _check(error: bytes | None) -> None:
-    if error:
-        raise RuntimeError(error.decode())
+def _describe(tensors: Sequence[torch.Tensor]) -> tuple[object, c_size_t]:
+    views = (_Tensor * len(tensors))()
+    for view, t in zip(views, tensors, strict=True):
+        code = {torch.bool: 6, torch.bfloat16: 4}.get(t.dtype, 2 * t.is_floating_point())
+        view.data, view.device, view.ndim = t.data_ptr(), (1 + t.is_cuda, 0), t.dim()
+        view.dtype = (code, 8 * t.element_size(), 1, 0)
+        view.shape, view.strides = ((c_int64 * t.dim())(*each) for each in (t.shape, t.stride()))
+    return views, c_size_t(len(tensors))
 
 
 class Binding:
@@ -63,35 +71,28 @@ class Binding:
         source: str,
         arguments: Sequence[torch.Tensor],
         results: Sequence[torch.Tensor],
-        tiles: Tiles | None = None,
+        tuning: str = "",
     ) -> None:
         self._operands = [*arguments, *results]
-        views = [
-            _Tensor(
-                t.data_ptr(),
-                TYPES.index(t.dtype),
-                t.dim(),
-                _integers(t.shape),
-                _integers(t.stride()),
-            )
-            for t in self._operands
-        ]
-        self._handle = ctypes.c_void_p()
-        launches = ctypes.c_int64()
-        _check(
-            _library().bridgeBind(
-                source.encode(),
-                _integers(astuple(tiles or Tiles())),
-                (_Tensor * len(views))(*views),
-                ctypes.c_int64(len(arguments)),
-                ctypes.c_int64(len(results)),
-                ctypes.byref(self._handle),
-                ctypes.byref(launches),
-            )
+        device, program, executable, self._handle = (c_void_p() for _ in range(4))
+        _call("kfDeviceOpen", None, byref(device))
+        options = _Options(size=ctypes.sizeof(_Options), device=device, tuning=tuning.encode())
+        file = _File(b"program.mlir", source.encode(), len(source.encode()))
+        _call("kfCompile", byref(file), byref(options), byref(program))
+        _call("kfExecutableCreate", program, device, byref(executable))
+        _call(
+            "kfBindingCreate",
+            executable,
+            *_describe(arguments),
+            *_describe(results),
+            byref(self._handle),
         )
-        self.launches = launches.value
-        weakref.finalize(self, _library().bridgeDestroy, self._handle)
+        library = _library()
+        library.kfExecutableDestroy(executable)
+        library.kfProgramDestroy(program)
+        library.kfDeviceDestroy(device)
+        self.launches = library.kfBindingGetLaunchCount(self._handle)
+        weakref.finalize(self, library.kfBindingDestroy, self._handle)
 
     def __call__(self) -> None:
-        stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
-        _check(_library().bridgeLaunch(self._handle, stream))
+        _call("kfBindingLaunch", self._handle, c_void_p(torch.cuda.current_stream().cuda_stream))

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from bridge import ROOT, Binding, Tiles
+from bridge import ROOT, Binding
 from measure import microseconds, relative_error, time_copy
 from workloads import AWKWARD_SHAPES, WORKLOADS, Workload
 
@@ -58,7 +58,7 @@ def has_same_bits(binding: Binding, results: Sequence[Tensor]) -> bool:
     return all(all(map(torch.equal, first, run())) for _ in range(REPEATS - 1))
 
 
-def measure(workload: Workload, tilings: Sequence[Tiles], with_cub: bool) -> bool:
+def measure(workload: Workload, tilings: Sequence[str], with_cub: bool) -> bool:
     """Prints a row for each tiling. Gives whether all were right."""
     torch.manual_seed(0)
     inputs = workload.make_inputs()
@@ -88,7 +88,7 @@ def measure(workload: Workload, tilings: Sequence[Tiles], with_cub: bool) -> boo
             f"| {workload.name} | {moved >> 20} | {copy:.0f} | {time:.0f} | {copy / time:.1%} "
             f"| {f'{copy / cub:.1%}' if cub else ''} | {error:.0e} | {binding.launches} "
             f"| {'same' if same else 'DIFFERENT'} |{'' if right else ' WRONG'}"
-            f"{'' if tiles == Tiles() else f' {tiles}'}",
+            f"{tiles and f' {tiles}'}",
             flush=True,
         )
     return all_right
@@ -100,10 +100,9 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {', '.join(known)}")
     parser.add_argument("--no-cub", action="store_true", help="leave out CUB, which needs nvcc")
     parser.add_argument(
-        "--tiles",
+        "--tune",
         action="append",
-        type=lambda text: Tiles(*map(int, text.split(","))),
-        metavar="THREADS,ELEMENTS[,PREFETCH_BYTES[,BUSY_THREADS]]",
+        metavar="NAME=N[,NAME=N]",
         help="override the rules that choose tiles; may be repeated",
     )
     options = parser.parse_args()
@@ -114,7 +113,7 @@ def main() -> int:
     print("| workload | MiB | copy µs | µs | of copy | CUB, of copy | error | launches | bits |")
     print("|---" * 9 + "|")
     right = [
-        measure(known[name], options.tiles or [Tiles()], not options.no_cub)
+        measure(known[name], options.tune or [""], not options.no_cub)
         for name in options.names or known
     ]
     return 0 if all(right) else 1

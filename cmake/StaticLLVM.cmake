@@ -14,7 +14,8 @@ add_library(KernelfuseLLVMSupport INTERFACE)
 target_link_libraries(KernelfuseLLVMSupport INTERFACE ${support_archives} z zstd Threads::Threads ${CMAKE_DL_LIBS})
 
 # lld resolves archives in any order, and takes only the members that are needed.
-kernelfuse_llvm_archives(llvm_archives nvptx native orcjit passes linker irreader ipo frontendopenmp)
+set(llvm_components nvptx native orcjit passes linker irreader ipo frontendopenmp)
+kernelfuse_llvm_archives(llvm_archives ${llvm_components} supportlsp)
 file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
 list(FILTER mlir_archives EXCLUDE REGEX "Test|CAPI")
 add_library(KernelfuseMLIR INTERFACE)

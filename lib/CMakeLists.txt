@@ -1,17 +1,36 @@
 # Each library is listed after those that it depends on. test/Project checks the includes agree.
 
 # The runtime side, with no LLVM.
-kernelfuse_library(KernelfuseArtifact Artifact/Artifact.cpp)
+kernelfuse_library(KernelfuseArtifact
+  Artifact/Artifact.cpp
+  Artifact/Soundness.cpp)
 kernelfuse_library(KernelfuseRuntime
   Runtime/Arguments.cpp
-  Runtime/Binding.cpp Runtime/Evaluate.cpp Runtime/Executable.cpp Runtime/Overlap.cpp
-  Runtime/Scratch.cpp Runtime/Selection.cpp
+  Runtime/Binding.cpp
+  Runtime/Bound.cpp
+  Runtime/Cuda/Capture.cpp
+  Runtime/Cuda/Context.cpp
+  Runtime/Cuda/CudaDevice.cpp
+  Runtime/Cuda/CudaGraph.cpp
+  Runtime/Cuda/Driver.cpp
+  Runtime/Cuda/Releases.cpp
+  Runtime/DLPack.cpp
+  Runtime/Evaluate.cpp
+  Runtime/Executable.cpp
+  Runtime/HostDevice.cpp
+  Runtime/Overlap.cpp
+  Runtime/Scratch.cpp
+  Runtime/Selection.cpp
   Runtime/Tensor.cpp
-  Runtime/Cuda/Context.cpp Runtime/Cuda/CudaDevice.cpp Runtime/Cuda/Driver.cpp
+  Runtime/Workspace.cpp
   LINK KernelfuseArtifact Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(KernelfuseRuntime SYSTEM PRIVATE ${KERNELFUSE_CUDA_ROOT}/include)
 
 # The compiler side.
+kernelfuse_library(KernelfuseFiles
+  Files/Cache.cpp
+  Files/Files.cpp
+  LINK $<BUILD_INTERFACE:KernelfuseLLVMSupport>)
 kernelfuse_mlir_library(KernelfuseEmit
   Emit/Emitter.cpp
   Emit/Words.cpp)
@@ -58,6 +77,11 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/BlockToNVVM/LookBack.cpp
   Conversion/BlockToNVVM/LowerBlock.cpp
   Conversion/BlockToNVVM/Machine.cpp
+  Conversion/Import/Fold.cpp
+  Conversion/Import/ImportOps.cpp
+  Conversion/Import/Linalg.cpp
+  Conversion/Import/Loops.cpp
+  Conversion/Import/Tosa.cpp
   Conversion/KernelToPlan/Buffers.cpp
   Conversion/KernelToPlan/CombinerFunctions.cpp
   Conversion/KernelToPlan/Cuts.cpp
@@ -84,7 +108,6 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/ScalarToLLVM/LowerScalars.cpp
   LINK KernelfuseDialects)
 kernelfuse_mlir_library(KernelfuseLink
-  
   Link/CubinReader.cpp
   Link/Graph.cpp
   Link/Libdevice.cpp
@@ -99,7 +122,6 @@ kernelfuse_mlir_library(KernelfuseLink
   Link/Reconcile.cpp
   Link/Symbols.cpp
   Link/Undefined.cpp
-
   LINK KernelfuseTarget)
 kernelfuse_mlir_library(KernelfuseHost
   Host/HostJit.cpp
@@ -111,6 +133,10 @@ kernelfuse_mlir_library(KernelfuseSimulator
   Simulator/Scheduler.cpp
   Simulator/Simulator.cpp
   LINK KernelfuseHost KernelfuseRuntime ${BOOST_CONTEXT})
+if(KERNELFUSE_SANITIZE MATCHES thread)
+  # TSan cannot follow a change of fiber, and all fibers run on one thread under a lock.
+  set_source_files_properties(Simulator/Scheduler.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread SKIP_PRECOMPILE_HEADERS ON)
+endif()
 kernelfuse_mlir_library(KernelfuseReference
   Reference/Bodies.cpp
   Reference/Combining.cpp
@@ -119,20 +145,28 @@ kernelfuse_mlir_library(KernelfuseReference
   Reference/Views.cpp
   LINK KernelfuseConversion KernelfuseHost KernelfuseLink KernelfuseRuntime)
 kernelfuse_mlir_library(KernelfuseCompiler
+  Compiler/CacheKey.cpp
+  Compiler/Compilation.cpp
   Compiler/Explain.cpp
   Compiler/ForeignKernels.cpp
   Compiler/Kernels.cpp
+  Compiler/Options.cpp
   Compiler/Pipeline.cpp
   Compiler/Program.cpp
-  Compiler/ReferenceProgram.cpp
   Compiler/Session.cpp
   Compiler/VerifyLinks.cpp
-  LINK KernelfuseReference)
+  LINK KernelfuseFiles KernelfuseReference)
 
-# What the tools load: the compiler, the simulator and the runtime, with LLVM hidden inside.
-set(exported KernelfuseArtifact KernelfuseRuntime KernelfuseSimulator KernelfuseCompiler)
-list(TRANSFORM exported REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
-add_library(kernelfuse SHARED ${objects})
-target_link_libraries(kernelfuse PRIVATE ${exported})
-target_link_options(kernelfuse PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Compiler/Exports.map)
-install(TARGETS kernelfuse LIBRARY DESTINATION lib)
+# The C API. libkernelfuse has all of it, and libkernelfuse-runtime what needs no compiler.
+add_library(KernelfuseRuntimeAPI OBJECT CAPI/Binding.cpp CAPI/Boundary.cpp CAPI/Device.cpp CAPI/Program.cpp)
+target_link_libraries(KernelfuseRuntimeAPI PUBLIC KernelfuseRuntime)
+set_source_files_properties(CAPI/Boundary.cpp PROPERTIES COMPILE_DEFINITIONS KERNELFUSE_VERSION="${PROJECT_VERSION}")
+add_library(KernelfuseCompilerAPI OBJECT CAPI/Compiler.cpp)
+target_link_libraries(KernelfuseCompilerAPI PUBLIC KernelfuseCompiler KernelfuseSimulator)
+
+kernelfuse_shared_library(kernelfuse-runtime runtime Runtime CAPI/NoCompiler.cpp)
+target_link_libraries(kernelfuse-runtime PRIVATE KernelfuseRuntimeAPI)
+kernelfuse_shared_library(kernelfuse kernelfuse Compiler)
+target_link_libraries(kernelfuse PRIVATE KernelfuseRuntimeAPI KernelfuseCompilerAPI)
+
+kernelfuse_install_for_mlir(Artifact Runtime Files Emit Target Dialects Conversion Link Host Reference Compiler)

@@ -4,7 +4,7 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=${KERNELFUSE_BUILD_DIR:-$root/build}
-cache=${KERNELFUSE_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/kernelfuse-dev}
+cache=${KERNELFUSE_DEV_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/kernelfuse-dev}
 venv=$cache/venv
 export root build cache venv
 
@@ -55,13 +55,14 @@ cuda_root() {
   echo "$venv"/lib/python3*/site-packages/nvidia/cu13
 }
 
-# Configures the build folder $1 with any further CMake arguments, and builds it.
+# Configures the build folder $1 with any further CMake arguments, and builds it, or only
+# the $targets.
 build_in() {
-  local folder=$1 cuda
+  local folder=$1 cuda names
   shift
   install_system_packages ca-certificates ccache clang-22 cmake flatbuffers-compiler g++ \
-    libboost-context-dev libflatbuffers-dev libgtest-dev libmlir-22-dev libzstd-dev lld-22 \
-    llvm-22-dev llvm-22-tools mlir-22-tools ninja-build python3-venv xz-utils zlib1g-dev
+    libboost-context-dev libdlpack-dev libflatbuffers-dev libgmock-dev libmlir-22-dev libzstd-dev \
+    lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build pkgconf python3-venv xz-utils zlib1g-dev
   PATH=$(llvm-config-22 --bindir):$PATH
   if [[ ! -f $folder/build.ninja ]]; then
     cuda=$(cuda_root)
@@ -70,6 +71,7 @@ build_in() {
       -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_COMPILE_WARNING_AS_ERROR=ON \
       -DMLIR_DIR="$(llvm-config-22 --libdir)/cmake/mlir" -DKERNELFUSE_CUDA_ROOT="$cuda" "$@" >&2
   fi
+  read -ra names <<<"${targets:-all}"
   CCACHE_BASEDIR=$root CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime \
-    cmake --build "$folder" -j "$(nproc)" >&2
+    cmake --build "$folder" -j "$(nproc)" --target "${names[@]}" >&2
 }

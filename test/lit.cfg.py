@@ -14,7 +14,7 @@ cuda = re.search(r"KERNELFUSE_CUDA_ROOT:\w+=(.*)", (build / "CMakeCache.txt").re
 config.name = "Kernelfuse"
 config.test_format = lit.formats.ShTest(execute_external=False)
 config.suffixes = [".mlir", ".ll", ".ptx", ".test"]
-config.excludes = ["Inputs"]
+config.excludes = ["Compatibility", "Inputs"]
 config.test_source_root = str(root / "test")
 config.test_exec_root = str(build / "test" / "lit")
 config.environment["PATH"] = os.pathsep.join(

@@ -1,17 +1,20 @@
-# kernel-compile and kernel-run are thin clients of the shared library. kernel-opt works on the IR
-# itself, so it links the passes statically.
+# kernel-compile and kernel-run are thin clients of the C API. kernel-opt and kernel-lsp-server work
+# on the IR itself, so they link the passes statically.
 
-kernelfuse_library(KernelfuseClient Client/CommandLine.cpp Client/Files.cpp LINK kernelfuse KernelfuseLLVMSupport)
+add_library(KernelfuseClient STATIC Client/CommandLine.cpp)
+target_link_libraries(KernelfuseClient PUBLIC kernelfuse KernelfuseFiles)
 target_include_directories(KernelfuseClient PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_definitions(KernelfuseClient PRIVATE KERNELFUSE_VERSION="${PROJECT_VERSION}")
 
 add_executable(kernel-compile kernel-compile/Main.cpp)
 target_link_libraries(kernel-compile PRIVATE KernelfuseClient)
 
 add_executable(kernel-run kernel-run/Literal.cpp kernel-run/Main.cpp kernel-run/Npy.cpp kernel-run/Runner.cpp)
-target_link_libraries(kernel-run PRIVATE KernelfuseClient)
+target_link_libraries(kernel-run PRIVATE KernelfuseClient KernelfuseRuntime)
 
-add_executable(kernel-opt kernel-opt/Main.cpp)
-target_link_libraries(kernel-opt PRIVATE KernelfuseCompiler)
+install(TARGETS kernel-compile kernel-run RUNTIME COMPONENT Compiler)
 
-install(TARGETS kernel-compile kernel-run RUNTIME DESTINATION bin)
+foreach(tool kernel-opt kernel-lsp-server)
+  add_executable(${tool} ${tool}/Main.cpp)
+  target_link_libraries(${tool} PRIVATE KernelfuseCompiler)
+  install(TARGETS ${tool} RUNTIME COMPONENT MLIR)
+endforeach()

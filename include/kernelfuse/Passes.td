@@ -8,6 +8,18 @@ defvar BudgetOption = Option<"paramBudget", "param-budget", "int64_t", "0",
     "Bytes of parameters that a kernel may take; by default the module's, or the target's limit">;
 defvar Arith = "::mlir::arith::ArithDialect";
 
+def KernelImportOps : Pass<"kernel-import-ops", "::mlir::ModuleOp"> {
+  let summary = "Turn the elementwise ops, views and reductions of TOSA and linalg into kernel ops";
+  let description = [{
+    `linalg.generic` becomes a `kernel.map` over views of its operands, and then a `kernel.reduce` if
+    it has reduction loops. TOSA goes through upstream's lowering to linalg first. Any other op of
+    theirs, such as `linalg.matmul`, is refused by name.
+  }];
+  let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::mlir::affine::AffineDialect",
+                           "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
+}
+
 def KernelNormalizeProgram : Pass<"kernel-normalize-program", "::mlir::ModuleOp"> {
   let summary = "Check that programs are in the language, and inline their calls (internal)";
   let description = [{
@@ -77,8 +89,8 @@ def KernelChooseVariants : Pass<"kernel-choose-variants", "::mlir::ModuleOp"> {
     allow.
   }];
   let options = [
-    Option<"tileThreads", "tile-threads", "int", "0", "Most threads in a block; 0 lets rules choose">,
-    Option<"tileElements", "tile-elements", "int", "0", "Most elements a thread holds; 0 lets rules choose">,
+    Option<"tileThreads", "tile-threads", "int64_t", "0", "Most threads in a block; 0 lets rules choose">,
+    Option<"tileElements", "tile-elements", "int64_t", "0", "Most elements a thread holds; 0 lets rules choose">,
     Option<"prefetchBytes", "prefetch-bytes", "int64_t", "-1", "How far ahead to prefetch; -1 lets rules choose">,
     Option<"busyThreads", "busy-threads", "int64_t", "0", "Threads that fill the chip; 0 lets rules choose">];
   let dependentDialects = [Arith, "::mlir::func::FuncDialect"];
@@ -127,7 +139,7 @@ def KernelVerifyLinks : Pass<"kernel-verify-links", "::mlir::ModuleOp"> {
   let description = [{
     Lowers a copy of the module, links the libraries and libdevice, optimises, and reports at its
     use each symbol that is still undefined, is defined twice, or disagrees with its definition.
- A body that calls `@_ZplRK6__halfS1_`, which is only
+    A body that calls `@_ZplRK6__halfS1_`, which is only
     declared, fails with an error that names `operator+(__half const&, __half const&)`.
   }];
   let options = [ListOption<"libraries", "link", "std::string", "Libraries: LLVM IR, bitcode, PTX or cubins">];

@@ -38,6 +38,9 @@ static Result<link::Destination> getDestination(StringRef stated, StringRef requ
 
 Result<std::string> compileKernels(const File &source, const CompileOptions &options,
                                    OutputKind kind) {
+  if (StringRef(options.arch).contains(','))
+    return invalidInput(
+        "only a program's artifact holds several architectures; give --arch one of them");
   KERNELFUSE_LET(budget, resolveBudget(options.parameterBudget));
   Session session;
   std::unique_ptr<link::LinkedModule> linked = link::LinkedModule::read(session.context, source);
@@ -51,7 +54,7 @@ Result<std::string> compileKernels(const File &source, const CompileOptions &opt
 
   // The faults of the file come before that of the request.
   KERNELFUSE_LET(output, emitKernels(session, linked.get(), options.libraries, destination, kind));
-  if (kind == OutputKind::Artifact)
+  if (kind != OutputKind::Ptx && kind != OutputKind::Cubin && kind != OutputKind::LLVM)
     return invalidInput("'", source.name,
                         "' has no plan, so it cannot become an artifact; use --emit cubin or ptx");
   if (kind == OutputKind::LLVM && isPtx)

@@ -10,8 +10,10 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tosa/IR/TosaOps.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -38,7 +40,8 @@ void registerDialects(DialectRegistry &registry) {
   registry
       .insert<kernel::KernelDialect, plan::PlanDialect, block::BlockDialect, arith::ArithDialect,
               cf::ControlFlowDialect, func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
-              math::MathDialect, NVVM::NVVMDialect, scf::SCFDialect, tensor::TensorDialect>();
+              math::MathDialect, NVVM::NVVMDialect, scf::SCFDialect, tensor::TensorDialect,
+              ml_program::MLProgramDialect, tosa::TosaDialect>();
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   registerNVVMDialectTranslation(registry);
@@ -63,13 +66,18 @@ void addKernelLoweringPasses(OpPassManager &passes) {
   passes.addPass(createKernelLowerScalars());
 }
 
+void addLoweringToNvvm(OpPassManager &passes, const KernelFuseOpsOptions &target) {
+  passes.addPass(createKernelImportOps());
+  addPlanningPasses(passes, target);
+  addKernelLoweringPasses(passes);
+}
+
 void registerPasses() {
   registerKernelfusePasses();
   PassPipelineRegistration<PipelineOptions>(
       "kernel-lower-to-nvvm", "Fuse, schedule and lower programs to a plan and its NVVM kernels",
       [](OpPassManager &passes, const PipelineOptions &options) {
-        addPlanningPasses(passes, {options.budget, options.arch});
-        addKernelLoweringPasses(passes);
+        addLoweringToNvvm(passes, {options.budget, options.arch});
       });
 }
 

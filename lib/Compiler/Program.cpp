@@ -1,166 +1,134 @@
-// The compiler's driver: from text to a plan at once, and to each kernel when it is needed.
+// A program for one or more architectures, on its way to a device or into an artifact.
 
 #include "kernelfuse/Compiler/Program.h"
 
-#include "Explain.h"
-#include "Kernels.h"
+#include "Compilation.h"
+#include "Options.h"
 #include "Session.h"
 #include "kernelfuse/Artifact/Artifact.h"
-#include "kernelfuse/Compiler/Pipeline.h"
-#include "kernelfuse/Conversion/PlanToArtifact.h"
-#include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
-#include "kernelfuse/Host/HostJit.h"
+#include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
+#include "kernelfuse/Reference/Interpreter.h"
+#include "kernelfuse/Target/Architecture.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
-#include "llvm/Bitcode/BitcodeWriter.h"
-
-using namespace mlir;
 
 namespace kernelfuse {
 
-struct Program::State {
-  File source;
-  CompileOptions options;
-  /// Guards the session and all the IR in it.
-  std::mutex compiling;
-  Session session;
-  OwningOpRef<ModuleOp> module;
-  std::unique_ptr<SymbolTable> symbols;
-  ModuleTarget target{};
-  std::shared_ptr<const format::PlanT> plan;
-
-  plan::ProgramOp getProgram() { return *module->getOps<plan::ProgramOp>().begin(); }
-  link::Destination getDestination() const {
-    return {.architecture = target.architecture, .budget = target.budget};
-  }
-  Status verifyLinks();
-  Result<KernelImage> compileForSimulator(const std::string &kernel);
-  Result<KernelImage> compileForGpu(const std::string &kernel, bool needsCubin);
-  Result<std::string> emitArtifact();
-};
-
-/// Kernels are lowered late, but a program that cannot link must not compile. Only an extern, a
-/// library or the lack of libdevice can make it fail.
-Status Program::State::verifyLinks() {
-  auto isExtern = [](func::FuncOp function) { return function.isExternal(); };
-  if (options.libraries.empty() && llvm::none_of(module->getOps<func::FuncOp>(), isExtern) &&
-      !link::findLibdevice().empty())
-    return {};
-  return emitKernels(session, lowerKernels(*symbols, getRepresentativeKernels(*module)).get(),
-                     options.libraries, getDestination(), OutputKind::Ptx)
-      .getStatus();
-}
-
-Result<KernelImage> Program::State::compileForSimulator(const std::string &kernel) {
-  std::scoped_lock lock(compiling);
-  std::unique_ptr<link::LinkedModule> linked = lowerKernels(*symbols, kernel);
-  link::Destination destination = getDestination();
-  destination.findOnHost = findHostMath;
-  if (!linked || failed(linked->link(options.libraries, destination)))
-    return session.takeErrors();
-  KernelImage image{kernel, target.architecture->capability, {}, {}, {}};
-  llvm::raw_string_ostream stream(image.bitcode);
-  llvm::WriteBitcodeToFile(linked->getModule(), stream);
-  return image;
-}
-
-Result<KernelImage> Program::State::compileForGpu(const std::string &kernel, bool needsCubin) {
-  std::scoped_lock lock(compiling);
-  std::unique_ptr<link::LinkedModule> linked = lowerKernels(*symbols, kernel);
-  if (!linked || failed(linked->link(options.libraries, getDestination())))
-    return session.takeErrors();
-  FailureOr<std::string> ptx = linked->emitPtx();
-  if (failed(ptx))
-    return session.takeErrors();
-  KernelImage image{
-      kernel, target.architecture->capability, linked->isSelfContained() ? *ptx : "", {}, {}};
-  Result<std::vector<uint8_t>> cubin = linked->assemble();
-  // Where there is a GPU and no toolkit, the driver assembles the PTX.
-  if (cubin.ok())
-    image.cubin = std::move(*cubin);
-  else if (needsCubin || image.ptx.empty() ||
-           cubin.getStatus().getCode() != StatusCode::Unavailable)
-    return cubin.getStatus();
-  return image;
-}
-
-static std::unique_ptr<format::FileT> store(const File &file) {
-  return std::make_unique<format::FileT>(
-      format::FileT{{}, file.name, {file.contents.begin(), file.contents.end()}});
-}
-
-Result<std::string> Program::State::emitArtifact() {
-  format::ArtifactT artifact;
-  artifact.architecture = target.architecture->getName();
-  artifact.parameter_budget = target.budget;
-  artifact.source = store(source);
-  for (const File &library : options.libraries)
-    artifact.libraries.push_back(store(library));
-  for (const auto &kernel : plan->kernels) {
-    KERNELFUSE_LET(image, compileForGpu(kernel->name, /*needsCubin=*/true));
-    artifact.images.push_back(std::make_unique<format::ImageT>(
-        format::ImageT{{}, std::move(image.ptx), std::move(image.cubin)}));
-  }
-  std::scoped_lock lock(compiling);
-  artifact.plan = translatePlan(getProgram());
-  return writeArtifact(artifact);
-}
-
-Result<Program> Program::compile(const File &source, const CompileOptions &options) {
-  KERNELFUSE_TRY(checkOptions(options));
+Result<Program> Program::compile(File source, CompileOptions options) {
+  KERNELFUSE_LET(architectures, parseArchitectures(options));
+  KERNELFUSE_TRY(resolveBudget(options.parameterBudget).getStatus());
   Program program;
-  program.state = std::make_shared<State>();
-  State &state = *program.state;
-  state.source = source;
-  state.options = options;
-  KERNELFUSE_LET(module, state.session.read(source, options.entry));
-  state.module = std::move(module);
-
-  PassManager passes(&state.session.context);
-  passes.enableVerifier(verifiesEachPass());
-  TileOptions tiles = options.tiles;
-  // A function that is not inlined may take all the registers that a thread can have.
-  if (llvm::any_of(options.libraries, link::isNative))
-    tiles.threads = std::min(tiles.threads > 0 ? tiles.threads : threadsAtMostRegisters,
-                             threadsAtMostRegisters);
-  addPlanningPasses(passes, {options.parameterBudget, options.arch},
-                    {tiles.threads, tiles.elements, tiles.prefetchBytes, tiles.busyThreads});
-  if (succeeded(passes.run(*state.module)))
-    state.plan = translatePlan(state.getProgram());
-  if (!state.plan)
-    return state.session.takeErrors();
-  state.target = *ModuleTarget::get(*state.module);
-  state.symbols = std::make_unique<SymbolTable>(*state.module);
-  KERNELFUSE_TRY(state.verifyLinks());
+  for (const std::string &architecture : architectures) {
+    options.arch = architecture;
+    KERNELFUSE_LET(compilation, Compilation::create(source, options));
+    program.compilations.push_back(compilation);
+  }
   return program;
 }
 
-std::shared_ptr<const format::PlanT> Program::getPlan() const { return state->plan; }
-
-std::shared_ptr<Executable> Program::load(std::shared_ptr<Device> device) const {
-  auto images = [state = state, isGpu = device->getCapability() > 0](uint32_t index) {
-    const std::string &kernel = state->plan->kernels[index]->name;
-    return isGpu ? state->compileForGpu(kernel, /*needsCubin=*/false)
-                 : state->compileForSimulator(kernel);
+Result<Program> Program::restore(const format::ArtifactT &artifact, bool verifiesLinks) {
+  const format::TargetT &target = *artifact.targets.back();
+  if (!artifact.source)
+    return makeError(
+        StatusCode::BadArtifact, "the artifact of '", target.plan->name,
+        "' is stripped, so it runs on the device cuda alone; compile it again without --strip");
+  auto unpack = [](const format::FileT &file) {
+    return File{file.name, {file.contents.begin(), file.contents.end()}};
   };
-  return std::make_shared<Executable>(std::move(device), state->plan, std::move(images));
+  CompileOptions options{.entry = target.plan->name,
+                         .arch = target.architecture,
+                         .parameterBudget = target.parameter_budget,
+                         .tuning = artifact.tuning,
+                         .verifiesLinks = verifiesLinks};
+  for (const auto &library : artifact.libraries)
+    options.libraries.push_back(unpack(*library));
+  return compile(unpack(*artifact.source), std::move(options));
+}
+
+static std::shared_ptr<const format::PlanT> getPlanOf(const Compilation &compilation) {
+  return {compilation.target, compilation.target->plan.get()};
+}
+
+std::shared_ptr<const format::PlanT> Program::getPlan() const {
+  return getPlanOf(*compilations.front());
+}
+
+Result<std::shared_ptr<Executable>> Program::load(std::shared_ptr<Device> device) const {
+  auto architectures = llvm::map_to_vector(
+      compilations, [](const auto &each) { return each->target->architecture; });
+  KERNELFUSE_LET(chosen, chooseArchitecture(architectures, *device, *getPlan()));
+  auto images = [compilation = compilations[chosen],
+                 isGpu = device->getCapability() > 0](uint32_t kernel) {
+    return isGpu ? compilation->compileForGpu(kernel, /*needsCubin=*/false)
+                 : compilation->compileForSimulator(kernel);
+  };
+  return std::make_shared<Executable>(std::move(device), getPlanOf(*compilations[chosen]),
+                                      std::move(images));
+}
+
+Result<std::shared_ptr<Executable>> Program::loadReference(std::shared_ptr<Device> host) const {
+  struct Reference {
+    Session session;
+    mlir::OwningOpRef<mlir::ModuleOp> module;
+    std::unique_ptr<reference::Interpreter> interpreter;
+  };
+  const Compilation &first = *compilations.front();
+  auto state = std::make_shared<Reference>();
+  KERNELFUSE_LET(module, state->session.read(first.source, first.options.entry));
+  state->module = std::move(module);
+  mlir::PassManager passes(&state->session.context);
+  passes.addPass(createKernelNormalizeProgram());
+  if (failed(passes.run(*state->module)))
+    return state->session.takeErrors();
+  auto interpreter = reference::Interpreter::create(kernel::getPrograms(*state->module).front(),
+                                                    first.options.libraries);
+  if (failed(interpreter))
+    return state->session.takeErrors();
+  state->interpreter = std::move(*interpreter);
+  return std::make_shared<Executable>(std::move(host), getPlan(), nullptr,
+                                      [state](auto arguments, auto results) {
+                                        return state->interpreter->run(arguments, results);
+                                      });
+}
+
+Result<std::string> Program::emitArtifact(bool strips) const {
+  format::ArtifactT artifact;
+  for (const auto &compilation : compilations) {
+    // A copy, by way of its bytes.
+    format::TargetT &target =
+        *artifact.targets.emplace_back(readPart(writePart(*compilation->target)));
+    for (uint32_t kernel = 0; kernel < target.plan->kernels.size(); ++kernel) {
+      KERNELFUSE_LET(image, compilation->compileForGpu(kernel, /*needsCubin=*/true));
+      target.images.push_back(std::make_unique<format::ImageT>(
+          format::ImageT{{}, std::move(image.ptx), std::move(image.cubin)}));
+    }
+  }
+  if (!strips) {
+    auto pack = [](const File &file) {
+      return std::make_unique<format::FileT>(
+          format::FileT{{}, file.name, {file.contents.begin(), file.contents.end()}});
+    };
+    const Compilation &first = *compilations.front();
+    artifact.source = pack(first.source);
+    artifact.tuning = first.options.tuning;
+    for (const File &library : first.options.libraries)
+      artifact.libraries.push_back(pack(library));
+  }
+  return writeArtifact(artifact);
 }
 
 Result<std::string> Program::emit(OutputKind kind) const {
-  if (kind == OutputKind::Artifact)
-    return state->emitArtifact();
-  std::vector<std::string> kernels;
-  for (const auto &kernel : state->plan->kernels)
-    kernels.push_back(kernel->name);
-  std::scoped_lock lock(state->compiling);
-  return emitKernels(state->session, lowerKernels(*state->symbols, kernels).get(),
-                     state->options.libraries, state->getDestination(), kind);
-}
-
-std::string Program::explain() const {
-  std::scoped_lock lock(state->compiling);
-  return explainPlan(state->getProgram(), *state->symbols);
+  if (kind == OutputKind::Artifact || kind == OutputKind::StrippedArtifact)
+    return emitArtifact(kind == OutputKind::StrippedArtifact);
+  if (kind != OutputKind::Explanation && compilations.size() > 1)
+    return invalidInput("only an artifact holds several architectures; give --arch one of them");
+  std::string output;
+  for (const auto &compilation : compilations) {
+    KERNELFUSE_LET(part, compilation->emit(kind));
+    output +=
+        compilations.size() > 1 ? "For " + compilation->target->architecture + ": " + part : part;
+  }
+  return output;
 }
 
 Result<std::string> getArchitectureName(const Device &device) {

@@ -7,10 +7,10 @@
 #include "kernelfuse/Emit/Places.h"
 #include "kernelfuse/Support/Encoding.h"
 #include "kernelfuse/Support/Limits.h"
-#include "kernelfuse/Target/Architecture.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/MemoryBufferRef.h"
 
 using namespace mlir;
@@ -25,14 +25,9 @@ Session::Session() : context(MLIRContext::Threading::DISABLED) {
   context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
     if (diagnostic.getSeverity() != DiagnosticSeverity::Error)
       return;
-    auto add = [&](const Diagnostic &line, StringRef severity) {
-      std::string place = describePlace(line.getLocation());
-      errors += concatenate(errors.empty() ? "" : "\n", place, place.empty() ? "" : ": ",
-                            severity.str(), ": ", line.str());
-    };
-    add(diagnostic, "error");
+    errors.push_back({getPlace(diagnostic.getLocation()), diagnostic.str()});
     for (const Diagnostic &note : diagnostic.getNotes())
-      add(note, "note");
+      errors.push_back({getPlace(note.getLocation()), note.str(), /*isNote=*/true});
   });
 }
 
@@ -41,7 +36,8 @@ Status Session::takeErrors() { return {StatusCode::InvalidInput, std::exchange(e
 /// MLIR's parser recurses for each bracket, so deep nesting is refused before it can overflow the
 /// stack.
 static Status checkNesting(StringRef text, const std::string &name) {
-  int64_t depth = 0, line = 1;
+  int64_t depth = 0;
+  unsigned line = 1;
   for (size_t i = 0; i < text.size(); ++i) {
     char c = text[i];
     if (c == '"') {
@@ -54,9 +50,8 @@ static Status checkNesting(StringRef text, const std::string &name) {
     } else if (StringRef(")]}>").contains(c)) {
       depth = std::max<int64_t>(depth - 1, 0);
     } else if (StringRef("([{<").contains(c) && ++depth > maxNesting) {
-      return {StatusCode::InvalidInput,
-              concatenate(name, ":", line, ": error: brackets nest deeper than the limit of ",
-                          maxNesting, "; flatten the program")};
+      return invalidInputAt({name, line}, "brackets nest deeper than the limit of ", maxNesting,
+                            "; flatten the program");
     }
     line += c == '\n';
   }
@@ -68,46 +63,48 @@ static Status selectEntry(ModuleOp module, const std::string &name, const std::s
   auto names =
       llvm::map_to_vector(programs, [](func::FuncOp program) { return program.getName(); });
   if (programs.empty())
-    return {StatusCode::InvalidInput,
-            name + ": error: there is no program here; write a public func.func with a body"};
+    return invalidInputAt({name}, "there is no program here; write a public func.func with a body");
   if (entry.empty() ? programs.size() > 1 : !llvm::is_contained(names, entry))
-    return {StatusCode::InvalidInput,
-            concatenate(name, ": error: ",
-                        entry.empty() ? "there are several programs"
-                                      : "no program is named '" + entry + "'",
-                        "; choose one with --entry: ", llvm::join(names, ", "))};
+    return invalidInputAt({name},
+                          entry.empty() ? "there are several programs"
+                                        : "no program is named '" + entry + "'",
+                          "; choose one with --entry: ", llvm::join(names, ", "));
   StringRef chosen = entry.empty() ? names.front() : StringRef(entry);
-  for (Operation &op : module.getOps()) {
-    auto function = dyn_cast<func::FuncOp>(op);
-    if (!function)
-      return {StatusCode::InvalidInput,
-              concatenate(describePlace(op.getLoc()), ": error: '",
-                          op.getName().getStringRef().str(),
-                          "' is not supported here; a program's module holds only func.func")};
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
     if (function.getName() != chosen)
       function.setPrivate();
-  }
   return {};
+}
+
+/// Importing loads several large dialects, so it is left out where the parser needed none of them.
+static LogicalResult importIfForeign(ModuleOp module) {
+  MLIRContext &context = *module.getContext();
+  if (llvm::none_of(std::array{"linalg", "tosa", "ml_program"},
+                    [&](StringRef name) { return context.getLoadedDialect(name); }))
+    return success();
+  PassManager passes(&context);
+  passes.addPass(createKernelImportOps());
+  return passes.run(module);
 }
 
 Result<OwningOpRef<ModuleOp>> Session::read(const File &source, const std::string &entry) {
   StringRef text = source.contents;
   text.consume_front("\xEF\xBB\xBF");
   if (isUtf16(text))
-    return Status(StatusCode::InvalidInput, source.name + ": error: " + utf16Refusal);
+    return invalidInputAt({source.name}, utf16Refusal);
   if (!isBytecode(llvm::MemoryBufferRef(text, source.name)))
     KERNELFUSE_TRY(checkNesting(text, source.name));
   OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(text, &context, source.name);
   if (!module)
     return takeErrors();
   KERNELFUSE_TRY(selectEntry(*module, source.name, entry));
+  if (failed(importIfForeign(*module)))
+    return takeErrors();
+  for (Operation &op : module->getOps())
+    if (!isa<func::FuncOp>(op))
+      return invalidInputAt(getPlace(op.getLoc()), "'", op.getName().getStringRef().str(),
+                            "' is not supported here; a program's module holds only func.func");
   return module;
-}
-
-Status checkOptions(const CompileOptions &options) {
-  if (!options.arch.empty())
-    KERNELFUSE_TRY(Architecture::find(options.arch).getStatus());
-  return resolveBudget(options.parameterBudget).getStatus();
 }
 
 } // namespace kernelfuse

@@ -11,7 +11,7 @@ class Session {
 public:
   Session();
 
-  /// Parses and verifies `source`, and leaves the entry point as its only public function.
+  /// Parses, verifies and imports `source`, and leaves the entry point as its only public function.
   Result<mlir::OwningOpRef<mlir::ModuleOp>> read(const File &source, const std::string &entry);
 
   /// The errors since the last call.
@@ -20,10 +20,7 @@ public:
   mlir::MLIRContext context;
 
 private:
-  std::string errors;
+  std::vector<Message> errors;
 };
-
-/// Checks the options that need no program.
-Status checkOptions(const CompileOptions &options);
 
 } // namespace kernelfuse

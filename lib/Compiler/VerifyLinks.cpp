@@ -19,8 +19,7 @@ struct VerifyLinks : impl::KernelVerifyLinksBase<VerifyLinks> {
 
   void getDependentDialects(DialectRegistry &registry) const override {
     OpPassManager passes(ModuleOp::getOperationName());
-    addPlanningPasses(passes);
-    addKernelLoweringPasses(passes);
+    addLoweringToNvvm(passes);
     passes.getDependentDialects(registry);
   }
 
@@ -34,6 +33,7 @@ struct VerifyLinks : impl::KernelVerifyLinksBase<VerifyLinks> {
       files.push_back({path, (*buffer)->getBuffer().str()});
     }
     PassManager passes(&getContext());
+    passes.addPass(createKernelImportOps());
     addPlanningPasses(passes);
     if (failed(passes.run(copy)))
       return failure();

@@ -87,7 +87,7 @@ Result<std::unique_ptr<HostJit>> HostJit::create(std::unique_ptr<LLVMContext> co
   auto host = std::make_unique<HostJit>();
   host->jit = std::move(*jit);
   host->jit->getExecutionSession().setErrorReporter([problems = &host->problems](Error error) {
-    *problems += "\nnote: " + toString(std::move(error));
+    *problems += "; " + toString(std::move(error));
   });
 
   orc::SymbolMap defined;

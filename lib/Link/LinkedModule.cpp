@@ -2,6 +2,7 @@
 
 #include "Reconcile.h"
 #include "State.h"
+#include "kernelfuse/Emit/Places.h"
 #include "kernelfuse/Target/Assembler.h"
 #include "kernelfuse/Target/FatalErrors.h"
 #include "kernelfuse/Target/Reconverge.h"
@@ -16,13 +17,8 @@ using namespace mlir;
 
 namespace kernelfuse::link {
 
-static Place toPlace(Location loc) {
-  auto found = loc->findInstanceOf<FileLineColLoc>();
-  return found ? Place{found.getFilename().str(), found.getLine(), found.getColumn()} : Place();
-}
-
 LinkedModule::State::State(Location origin)
-    : diagnostics(*origin.getContext()), place(toPlace(origin)) {
+    : diagnostics(*origin.getContext()), place(getPlace(origin)) {
   // Without a handler, LLVM prints its diagnostics and exits on an error.
   context->setDiagnosticHandlerCallBack(
       [](const llvm::DiagnosticInfo *info, void *owner) {
@@ -119,7 +115,7 @@ std::unique_ptr<LinkedModule> LinkedModule::translate(ModuleOp module,
                   [&](const llvm::GlobalValue &user, const llvm::GlobalValue *used, const auto *) {
                     LocationAttr found =
                         places.lookup({user.getName(), used ? used->getName() : StringRef()});
-                    return found ? toPlace(found) : state.place;
+                    return found ? getPlace(found) : state.place;
                   });
   state.exported = entries;
   llvm::StringSet<> isEntry(llvm::from_range, entries);

@@ -131,7 +131,7 @@ FailureOr<std::unique_ptr<Bodies>> Bodies::compile(func::FuncOp program, ArrayRe
       outliner.outlineNamed(&op, named.getValue(), compiled->bodies[&op]);
     else if (isa<kernel::MapOp, kernel::ScanOp, kernel::ReduceOp, tensor::PadOp>(op))
       outliner.outlineRegion(&op, compiled->bodies[&op]);
-    else if (!isa<tensor::DimOp>(op) &&
+    else if (!isa<tensor::DimOp>(op) && op.getNumResults() > 0 &&
              llvm::none_of(op.getResultTypes(), llvm::IsaPred<TensorType>))
       outliner.outlineScalarOp(&op, compiled->bodies[&op]);
   }

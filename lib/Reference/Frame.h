@@ -17,9 +17,7 @@ void forEachIndex(Index shape, llvm::function_ref<void(Index)> visit);
 
 template <typename... Parts>
 Status refuse(mlir::Operation *op, const Parts &...parts) {
-  std::string place = describePlace(op->getLoc());
-  return {StatusCode::InvalidInput,
-          concatenate(place, place.empty() ? "" : ": ", "error: ", parts...)};
+  return invalidInputAt(getPlace(op->getLoc()), parts...);
 }
 
 /// A scalar is a tensor of rank 0.

@@ -7,6 +7,7 @@
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -81,13 +82,15 @@ static Status runOp(Frame &frame, Operation *op) {
                  [&, axis = iota.getAxis()](Index index) { write(result, index, index[axis]); });
     return {};
   }
+  if (auto check = dyn_cast<cf::AssertOp>(op))
+    return read(frame.get(check.getArg()), {}) != 0 ? Status() : refuse(op, check.getMsg().str());
   if (auto dim = dyn_cast<tensor::DimOp>(op)) {
     KERNELFUSE_LET(result, frame.create(op->getResult(0), {}));
     write(result, {}, frame.get(dim.getSource()).shape[*dim.getConstantIndex()]);
     return {};
   }
   if (llvm::none_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
-    return runBody(frame, op, {});
+    return op->getNumResults() > 0 ? runBody(frame, op, {}) : Status();
   if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
     KERNELFUSE_LET(result,
                    frame.create(op->getResult(0), kernel::getShape(constant.getType()).vec()));
@@ -111,7 +114,11 @@ Interpreter::Interpreter(func::FuncOp program, std::unique_ptr<Bodies> bodies)
 
 Interpreter::~Interpreter() = default;
 
-Result<std::vector<OwnedTensor>> Interpreter::run(std::span<const Tensor> arguments) const {
+static void copy(const Tensor &from, const Tensor &to) {
+  forEachIndex(from.shape, [&](Index index) { write(to, index, read(from, index)); });
+}
+
+Status Interpreter::run(std::span<const Tensor> arguments, std::span<const Tensor> results) const {
   Block &block = func::FuncOp(program).front();
   Frame frame{*bodies, DenseMap<Value, OwnedTensor>()};
   for (auto [parameter, argument] : llvm::zip_equal(block.getArguments(), arguments))
@@ -127,18 +134,22 @@ Result<std::vector<OwnedTensor>> Interpreter::run(std::span<const Tensor> argume
       if (isa<TensorType>(operand.getType()) && lastUsers[operand] == &op)
         frame.values.erase(operand);
   }
-  std::vector<OwnedTensor> results;
-  for (Value returned : block.back().getOperands()) {
-    OwnedTensor &result = results.emplace_back(frame.values.at(returned));
-    if (result.memory)
+  std::vector<OwnedTensor> computed;
+  for (auto [returned, result] : llvm::zip_equal(block.back().getOperands(), results)) {
+    OwnedTensor &value = computed.emplace_back(frame.values.at(returned));
+    if (value.view.shape != result.shape)
+      return refuse(&block.back(), "the reference computes ",
+                    describe(result.type, value.view.shape), " where the plan has ",
+                    describe(result.type, result.shape), "; report this fault");
+    if (value.memory)
       continue;
-    Tensor argument = result.view;
-    KERNELFUSE_LET(packed, allocateOnHost(argument.type, argument.shape));
-    forEachIndex(argument.shape,
-                 [&](Index index) { write(packed.view, index, read(argument, index)); });
-    result = packed;
+    KERNELFUSE_LET(packed, allocateOnHost(result.type, result.shape));
+    copy(value.view, packed.view);
+    value = packed;
   }
-  return results;
+  for (auto [value, result] : llvm::zip_equal(computed, results))
+    copy(value.view, result);
+  return {};
 }
 
 } // namespace kernelfuse::reference

@@ -9,20 +9,20 @@
 
 namespace kernelfuse {
 
-static int64_t getTableBytes(const format::PlanT &plan, const Cohort &cohort, size_t number) {
-  const format::LaunchT &launch = *cohort.variant->launches[number];
+static int64_t getTableBytes(const format::PlanT &plan, const Selection &selection,
+                             const Node &node) {
+  const format::LaunchT &launch = selection.getLaunch(node);
   uint32_t members = plan.kernels[launch.kernel]->table_members;
-  if (members == 0 || cohort.grids[number] == 0)
+  if (members == 0)
     return 0;
-  return table::getRowsOffset(members) +
-         std::ssize(cohort.members) * std::ssize(launch.row) * table::valueBytes;
+  return table::getRowsOffset(members) + std::ssize(selection.cohorts[node.cohort].members) *
+                                             std::ssize(launch.row) * table::valueBytes;
 }
 
 int64_t getTableBytes(const format::PlanT &plan, const Selection &selection) {
   int64_t bytes = 0;
-  for (const Cohort &cohort : selection.cohorts)
-    for (size_t i = 0; i < cohort.grids.size(); ++i)
-      bytes += getTableBytes(plan, cohort, i);
+  for (const Node &node : selection.nodes)
+    bytes += getTableBytes(plan, selection, node);
   return bytes;
 }
 
@@ -35,11 +35,12 @@ static void fillTable(const format::PlanT &plan, const Cohort &cohort,
   std::ranges::transform(own, firstAddresses.begin(),
                          [&](uint32_t index) { return addresses[index]; });
   std::vector<int32_t> firstBlocks;
-  int64_t blocks = 0;
+  uint64_t blocks = 0;
   for (uint32_t member : cohort.members) {
     evaluateMember(plan, *cohort.step, member, addresses, values);
     for (uint32_t index : own)
-      addresses[index] += alignScratch(values[plan.allocations[index]->bytes]);
+      addresses[index] = static_cast<int64_t>(static_cast<uint64_t>(addresses[index]) +
+                                              alignScratch(values[plan.allocations[index]->bytes]));
     if (values[launch.grid] == 0)
       continue;
     firstBlocks.push_back(
@@ -58,30 +59,25 @@ static void fillTable(const format::PlanT &plan, const Cohort &cohort,
   write(std::span(rows), start + table::getRowsOffset(cohort.step->members));
 }
 
-Result<Memory> passArguments(Device &device, const format::PlanT &plan, const Selection &selection,
-                             std::span<const Tensor> operands, const Scratch &scratch,
-                             std::span<Launch> launches) {
-  std::vector<char> tables(getTableBytes(plan, selection));
-  KERNELFUSE_LET(memory, device.allocate(tables.size()));
-  std::vector<int64_t> addresses = scratch.addresses, values = evaluate(plan, operands, addresses);
+std::vector<char> passArguments(const format::PlanT &plan, const Selection &selection,
+                                std::span<const Tensor> operands, std::vector<int64_t> addresses,
+                                void *tables, std::span<Launch> launches) {
+  std::vector<char> contents(getTableBytes(plan, selection));
+  std::vector<int64_t> values = evaluate(plan, operands, addresses);
   int64_t offset = 0;
-  auto next = launches.begin();
-  for (const Cohort &cohort : selection.cohorts)
-    for (size_t i = 0; i < cohort.grids.size(); ++i) {
-      if (cohort.grids[i] == 0)
-        continue;
-      const format::LaunchT &launch = *cohort.variant->launches[i];
-      if (int64_t bytes = getTableBytes(plan, cohort, i); bytes > 0) {
-        fillTable(plan, cohort, launch, addresses, values, &tables[offset]);
-        next->values.push_back(reinterpret_cast<int64_t>(memory.get()) + offset);
-        offset += bytes;
-      }
-      for (uint32_t node : launch.values)
-        next->values.push_back(values[node]);
-      ++next;
+  for (size_t i = 0; i < launches.size(); ++i) {
+    const Node &node = selection.nodes[i];
+    const format::LaunchT &launch = selection.getLaunch(node);
+    launches[i].values.reserve(launch.values.size() + 1);
+    if (int64_t bytes = getTableBytes(plan, selection, node); bytes > 0) {
+      fillTable(plan, selection.cohorts[node.cohort], launch, addresses, values, &contents[offset]);
+      launches[i].values.push_back(reinterpret_cast<int64_t>(tables) + offset);
+      offset += bytes;
     }
-  KERNELFUSE_TRY(device.upload(memory.get(), tables.data(), tables.size()));
-  return memory;
+    for (uint32_t value : launch.values)
+      launches[i].values.push_back(values[value]);
+  }
+  return contents;
 }
 
 } // namespace kernelfuse

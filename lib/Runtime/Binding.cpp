@@ -1,111 +1,44 @@
-// Binds operands to an executable, and launches the result.
+// Launches bound operands: through the binding's own graph, or into a caller's capture.
 
 #include "kernelfuse/Runtime/Binding.h"
 
 #include "Arguments.h"
-#include "kernelfuse/Runtime/Overlap.h"
-
-#include <algorithm>
-#include <cstring>
+#include "Workspace.h"
 
 namespace kernelfuse {
 
-namespace {
-/// All that a run needs to stay alive.
-struct Run {
-  Scratch scratch;
-  Memory tables;
-  std::vector<Launch> launches;
-};
-} // namespace
-
 struct Binding::State {
   std::shared_ptr<const Executable> executable;
-  /// The arguments, then the results. Scalars point into `scalars`.
-  std::vector<Tensor> operands;
-  std::vector<int64_t> scalars;
-  Selection selection;
-  /// The chosen launches, without their values.
-  std::vector<Launch> launches;
-  ScratchLayout layout;
-  /// The binding's own run and its graph, made on the first launch outside a capture.
-  std::shared_ptr<Run> run;
+  Bound bound;
+  Temporaries temporaries;
+  /// Made on the first launch outside a capture. It ends after the workspace, and so is the last
+  /// owner of scratch that may still be in use.
   std::unique_ptr<Graph> graph;
+  Workspace workspace;
+  /// Whether the graph has yet to learn of the operands.
+  bool isStale = true;
 
-  Status chooseLaunches();
-  Result<std::shared_ptr<Run>> createRun() const;
+  Status refresh(Stream stream);
 };
 
-static Status checkResults(const format::PlanT &plan, std::span<const Tensor> results,
-                           std::span<const Shape> shapes) {
-  if (results.size() != shapes.size())
-    return invalidInput("'", plan.name, "' has ", shapes.size(), " result(s), but got ",
-                        results.size(), "; give one tensor for each");
-  for (size_t i = 0; i < results.size(); ++i) {
-    const Tensor &given = results[i];
-    ElementType type = plan.results[i]->type;
-    if (given.type != type || given.shape != shapes[i])
-      return invalidInput("result ", i, " of '", plan.name, "' is ", describe(type, shapes[i]),
-                          ", but got ", describe(given.type, given.shape),
-                          "; pass a tensor of that type");
-    if (given.strides.size() != given.shape.size() || (!given.isEmpty() && !given.data))
-      return invalidInput("result ", i, " of '", plan.name,
-                          "' is incomplete; give it data, and one stride for each dimension");
+Status Binding::State::refresh(Stream stream) {
+  Device &device = executable->getDevice();
+  if (!graph) {
+    KERNELFUSE_LET(created, device.createGraph());
+    graph = std::move(created);
   }
-  return {};
-}
-
-Status Binding::State::chooseLaunches() {
-  const format::PlanT &plan = executable->getPlan();
-  KERNELFUSE_LET(selected, selectVariants(plan, operands));
-  selection = std::move(selected);
-  for (const Cohort &cohort : selection.cohorts)
-    for (size_t i = 0; i < cohort.grids.size(); ++i) {
-      if (cohort.grids[i] == 0)
-        continue;
-      uint32_t index = cohort.variant->launches[i]->kernel;
-      KERNELFUSE_LET(kernel, executable->getKernel(index));
-      launches.push_back(
-          {kernel, plan.kernels[index].get(), static_cast<uint32_t>(cohort.grids[i]), {}});
-    }
-  KERNELFUSE_LET(laidOut, layOutScratch(plan, selection));
-  layout = std::move(laidOut);
-  return {};
-}
-
-Result<std::shared_ptr<Run>> Binding::State::createRun() const {
-  const format::PlanT &plan = executable->getPlan();
-  KERNELFUSE_LET(scratch, allocateScratch(executable->getDevice(), plan, layout));
-  std::vector<Launch> filled = launches;
-  KERNELFUSE_LET(
-      tables, passArguments(executable->getDevice(), plan, selection, operands, scratch, filled));
-  return std::make_shared<Run>(Run{std::move(scratch), tables, std::move(filled)});
+  Result<Run> run = workspace.prepare(device, executable->getPlan(), bound, temporaries);
+  Status launched = run.ok() ? graph->launch(stream, &*run) : run.getStatus();
+  isStale = !launched.ok();
+  if (isStale)
+    workspace.forgetContents();
+  return launched;
 }
 
 Result<Binding> Binding::create(std::shared_ptr<const Executable> executable,
-                                std::span<const Tensor> arguments,
-                                std::span<const Tensor> results) {
-  const format::PlanT &plan = executable->getPlan();
-  KERNELFUSE_LET(shapes, executable->inferResultShapes(arguments));
-  KERNELFUSE_TRY(checkResults(plan, results, shapes));
-
-  auto state = std::make_unique<State>();
-  state->executable = std::move(executable);
-  state->operands.assign(arguments.begin(), arguments.end());
-  state->operands.insert(state->operands.end(), results.begin(), results.end());
-  state->scalars.resize(arguments.size());
-  for (size_t i = 0; i < state->operands.size(); ++i) {
-    Tensor &operand = state->operands[i];
-    int bytes = getByteSize(operand.type);
-    if (i < arguments.size() && plan.arguments[i]->scalar)
-      operand.data = std::memcpy(&state->scalars[i], operand.data, bytes);
-    else if (reinterpret_cast<uintptr_t>(operand.data) % bytes != 0)
-      return invalidInput(describeOperand(plan, i),
-                          " starts in the middle of an element; align it to ", bytes, " bytes");
-  }
-  KERNELFUSE_TRY(checkOverlaps(plan, state->operands));
-  KERNELFUSE_TRY(state->chooseLaunches());
-  return Binding(std::move(state));
+                                std::vector<Tensor> arguments, std::vector<Tensor> results) {
+  KERNELFUSE_LET(bound, Bound::create(*executable, std::move(arguments), std::move(results)));
+  return Binding(std::make_unique<State>(State{std::move(executable), std::move(bound)}));
 }
 
 Binding::Binding(std::unique_ptr<State> state) : state(std::move(state)) {}
@@ -113,40 +46,53 @@ Binding::Binding(Binding &&) noexcept = default;
 Binding &Binding::operator=(Binding &&) noexcept = default;
 Binding::~Binding() = default;
 
+Status Binding::update(std::vector<Tensor> arguments, std::vector<Tensor> results) {
+  KERNELFUSE_LET(bound,
+                 Bound::create(*state->executable, std::move(arguments), std::move(results)));
+  state->bound = std::move(bound);
+  state->isStale = true;
+  return {};
+}
+
+void Binding::setTemporaries(Temporaries source) {
+  state->temporaries = std::move(source);
+  state->workspace.dropTemporaries();
+  state->isStale = true;
+}
+
 Status Binding::launch(Stream stream) {
-  if (state->launches.empty())
+  const Executable &executable = *state->executable;
+  if (const Executable::Interpreter &interpret = executable.getInterpreter()) {
+    std::span<const Tensor> operands = state->bound.operands;
+    size_t arguments = executable.getPlan().arguments.size();
+    return interpret(operands.first(arguments), operands.subspan(arguments));
+  }
+  if (state->bound.launches.empty())
     return {};
-  Device &device = state->executable->getDevice();
+  Device &device = executable.getDevice();
   KERNELFUSE_LET(capturing, device.isCapturing(stream));
   if (capturing) {
-    KERNELFUSE_LET(run, state->createRun());
-    return device.capture(stream, run->launches, run);
+    Workspace own;
+    KERNELFUSE_LET(run,
+                   own.prepare(device, executable.getPlan(), state->bound, state->temporaries));
+    return device.capture(stream, run);
   }
-  if (!state->graph) {
-    device.reclaim();
-    KERNELFUSE_LET(run, state->createRun());
-    KERNELFUSE_LET(graph, device.createGraph(run->launches));
-    state->run = run;
-    state->graph = std::move(graph);
-  }
-  return state->graph->launch(stream);
+  if (!state->isStale)
+    return state->graph->launch(stream, nullptr);
+  Status launched = state->refresh(stream);
+  // Memory that has been dropped may be all that is missing.
+  if (launched.getCode() == StatusCode::OutOfMemory && device.trim().ok())
+    return state->refresh(stream);
+  return launched;
 }
 
-std::vector<LaunchSummary> Binding::getLaunches() const {
-  std::vector<LaunchSummary> summaries;
-  for (const Launch &launch : state->launches) {
-    const format::KernelT &kernel = *launch.description;
-    int64_t bytes = 0;
-    if (!kernel.parameters.empty())
-      bytes = kernel.parameters.back().offset() + kernel.parameters.back().size();
-    summaries.push_back({kernel.name, kernel.schedule, bytes, launch.grid, kernel.threads});
-  }
-  return summaries;
-}
+const Executable &Binding::getExecutable() const { return *state->executable; }
+std::span<const Launch> Binding::getLaunches() const { return state->bound.launches; }
+int64_t Binding::getTemporaryBytes() const { return state->bound.layout.temporaryBytes; }
 
 int64_t Binding::getScratchBytes() const {
-  return state->layout.temporaryBytes + state->layout.lastingBytes +
-         getTableBytes(state->executable->getPlan(), state->selection);
+  return getTemporaryBytes() + state->bound.layout.lastingBytes +
+         getTableBytes(state->executable->getPlan(), state->bound.selection);
 }
 
 } // namespace kernelfuse

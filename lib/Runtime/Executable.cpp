@@ -3,16 +3,21 @@
 #include "kernelfuse/Runtime/Executable.h"
 
 #include "Evaluate.h"
-#include "kernelfuse/Artifact/Artifact.h"
+#include "kernelfuse/Support/Capability.h"
 
 #include <algorithm>
 
 namespace kernelfuse {
 
-Status checkArguments(const format::PlanT &plan, std::span<const Tensor> arguments) {
-  if (arguments.size() != plan.arguments.size())
+Status checkArgumentCount(const format::PlanT &plan, size_t count) {
+  if (count != plan.arguments.size())
     return invalidInput("'", plan.name, "' takes ", plan.arguments.size(), " argument(s), but got ",
-                        arguments.size(), "; give one value for each");
+                        count, "; give one value for each");
+  return {};
+}
+
+static Status checkArguments(const format::PlanT &plan, std::span<const Tensor> arguments) {
+  KERNELFUSE_TRY(checkArgumentCount(plan, arguments.size()));
   for (size_t i = 0; i < arguments.size(); ++i) {
     const format::OperandT &wanted = *plan.arguments[i];
     const Tensor &given = arguments[i];
@@ -21,11 +26,18 @@ Status checkArguments(const format::PlanT &plan, std::span<const Tensor> argumen
       return invalidInput("argument ", i, " of '", plan.name, "' is ",
                           describe(given.type, given.shape), ", but the program takes ",
                           describe(wanted.type, wanted.shape), "; pass a value of that type");
-    KERNELFUSE_LET(count, countElements(given.shape));
-    if (given.strides.size() != given.shape.size() || (count > 0 && !given.data))
+    KERNELFUSE_TRY(countElements(given.shape).getStatus());
+    if (given.strides.size() != given.shape.size() || (wanted.scalar && !given.data))
       return invalidInput("argument ", i, " of '", plan.name,
                           "' is incomplete; give it data, and one stride for each dimension");
   }
+  return {};
+}
+
+Status checkResultCount(const format::PlanT &plan, size_t count) {
+  if (count != plan.results.size())
+    return invalidInput("'", plan.name, "' has ", plan.results.size(), " result(s), but got ",
+                        count, "; give one tensor for each");
   return {};
 }
 
@@ -34,38 +46,18 @@ static Status explainFailure(const format::CheckT &check, std::span<const int64_
   for (uint32_t node : check.values)
     if (size_t at = text.find("{}"); at != std::string::npos)
       text.replace(at, 2, std::to_string(values[node]));
-  return {StatusCode::InvalidInput,
-          (check.place.empty() ? "" : check.place + ": ") + "error: " + text};
+  return invalidInputAt({check.file, check.line, check.column}, text);
 }
 
-Executable::Executable(std::shared_ptr<Device> device, std::shared_ptr<const format::PlanT> plan,
-                       ImageSource images)
-    : device(std::move(device)), plan(std::move(plan)), images(std::move(images)),
-      kernels(this->plan->kernels.size()) {}
-
-std::shared_ptr<Executable>
-Executable::fromArtifact(std::shared_ptr<Device> device,
-                         std::shared_ptr<const format::ArtifactT> artifact) {
-  std::shared_ptr<const format::PlanT> plan(artifact, artifact->plan.get());
-  auto images = [artifact = std::move(artifact)](uint32_t kernel) -> Result<KernelImage> {
-    const format::ImageT &image = *artifact->images[kernel];
-    return KernelImage{artifact->plan->kernels[kernel]->name,
-                       getCapability(*artifact),
-                       image.ptx,
-                       image.cubin,
-                       {}};
-  };
-  return std::make_shared<Executable>(std::move(device), std::move(plan), std::move(images));
-}
-
-Result<std::vector<Shape>> Executable::inferResultShapes(std::span<const Tensor> arguments) const {
-  KERNELFUSE_TRY(checkArguments(*plan, arguments));
-  std::vector<int64_t> values = evaluate(*plan, arguments);
-  for (const auto &check : plan->checks)
+Result<std::vector<Shape>> inferResultShapes(const format::PlanT &plan,
+                                             std::span<const Tensor> arguments) {
+  KERNELFUSE_TRY(checkArguments(plan, arguments));
+  std::vector<int64_t> values = evaluate(plan, arguments);
+  for (const auto &check : plan.checks)
     if (values[check->condition] == 0)
       return explainFailure(*check, values);
   std::vector<Shape> shapes;
-  for (const auto &result : plan->results) {
+  for (const auto &result : plan.results) {
     Shape &shape = shapes.emplace_back();
     for (uint32_t node : result->sizes)
       shape.push_back(values[node]);
@@ -74,11 +66,53 @@ Result<std::vector<Shape>> Executable::inferResultShapes(std::span<const Tensor>
   return shapes;
 }
 
+Result<size_t> chooseArchitecture(std::span<const std::string> architectures, const Device &device,
+                                  const format::PlanT &plan) {
+  int capability = device.getCapability();
+  for (size_t i = architectures.size(); i-- > 0;)
+    if (capability == 0 || parseCapability(architectures[i]) <= capability)
+      return i;
+  return makeError(StatusCode::BadArtifact, "'", plan.name, "' is compiled for ",
+                   architectures.front(), " and later, but the GPU is sm_", capability,
+                   "; compile with --arch sm_", capability);
+}
+
+Executable::Executable(std::shared_ptr<Device> device, std::shared_ptr<const format::PlanT> plan,
+                       ImageSource images, Interpreter interpreter)
+    : device(std::move(device)), plan(std::move(plan)), images(std::move(images)),
+      interpreter(std::move(interpreter)), kernels(this->plan->kernels.size()) {}
+
+Result<std::shared_ptr<Executable>>
+Executable::fromArtifact(std::shared_ptr<Device> device,
+                         std::shared_ptr<const format::ArtifactT> artifact) {
+  std::vector<std::string> architectures;
+  for (const auto &target : artifact->targets)
+    architectures.push_back(target->architecture);
+  KERNELFUSE_LET(chosen,
+                 chooseArchitecture(architectures, *device, *artifact->targets.front()->plan));
+  const format::TargetT *target = artifact->targets[chosen].get();
+  auto images = [target](uint32_t kernel) -> Result<KernelImage> {
+    const format::ImageT &image = *target->images[kernel];
+    return KernelImage{target->plan->kernels[kernel]->name,
+                       parseCapability(target->architecture),
+                       image.ptx,
+                       image.cubin,
+                       {}};
+  };
+  // The plan keeps the whole artifact.
+  return std::make_shared<Executable>(
+      std::move(device),
+      std::shared_ptr<const format::PlanT>(std::move(artifact), target->plan.get()), images);
+}
+
 Result<std::shared_ptr<Kernel>> Executable::getKernel(uint32_t index) const {
+  if (std::scoped_lock lock(listing); kernels[index])
+    return kernels[index];
   std::scoped_lock lock(loading);
   if (!kernels[index]) {
     KERNELFUSE_LET(image, images(index));
     KERNELFUSE_LET(kernel, device->load(image));
+    std::scoped_lock adding(listing);
     kernels[index] = kernel;
   }
   return kernels[index];

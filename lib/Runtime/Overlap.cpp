@@ -130,4 +130,16 @@ Status checkOverlaps(const format::PlanT &plan, std::span<const Tensor> operands
   return {};
 }
 
+Status checkTemporaries(const format::PlanT &plan, std::span<const Tensor> operands,
+                        const Tensor &temporaries) {
+  Range taken = temporaries.getRange();
+  for (size_t i = 0; i < operands.size(); ++i)
+    if (Range range = operands[i].getRange();
+        std::max(range.begin, taken.begin) < std::min(range.end, taken.end) &&
+        meet(getFootprint(operands[i], i), getFootprint(temporaries, 0)))
+      return invalidInput(describeOperand(plan, i),
+                          " overlaps the memory for temporaries; keep them apart");
+  return {};
+}
+
 } // namespace kernelfuse

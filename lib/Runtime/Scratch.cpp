@@ -1,98 +1,124 @@
-// Lays out the temporaries, look-back state and constants of a sequence of launches.
+// Lays out the temporaries, look-back state and constants of a selection's launches.
 
 #include "Scratch.h"
 
+#include <algorithm>
 #include <map>
+#include <set>
 
 namespace kernelfuse {
 
 using format::AllocationKind;
 
+/// Past this, memory counts for more than parallel branches: kernels that move so much fill the
+/// chip.
+static constexpr int64_t unsharedBytes = int64_t{64} << 20;
+/// These bound the search for bytes that can be shared at no cost, which keeps it linear.
+static constexpr size_t searchedNodes = 256, searchedRanges = 8;
+
 namespace {
-/// Hands out the smallest free range that fits, or else a new one at the end.
+/// Hands out ranges to the nodes in order.
 class Arena {
 public:
-  int64_t take(int64_t bytes) {
-    auto fit = free.lower_bound(bytes);
-    if (fit == free.end())
-      return std::exchange(end, end + bytes);
-    auto [size, offset] = *fit;
-    free.erase(fit);
-    give(offset + bytes, size - bytes);
-    return offset;
-  }
-  void give(int64_t offset, int64_t bytes) {
+  explicit Arena(std::vector<Node> &nodes) : nodes(nodes) {}
+
+  /// The smallest free range that fits and whose last users come before the node, or else a new
+  /// one.
+  int64_t take(int64_t bytes, uint32_t node);
+  void give(int64_t offset, int64_t bytes, std::vector<uint32_t> users) {
     if (bytes > 0)
-      free.emplace(bytes, offset);
+      free.emplace(bytes, Free{offset, std::move(users)});
   }
   int64_t getBytes() const { return end; }
 
 private:
-  /// From size to offset.
-  std::multimap<int64_t, int64_t> free;
+  struct Free {
+    int64_t offset;
+    std::vector<uint32_t> users;
+  };
+  bool follows(uint32_t node, std::span<const uint32_t> users);
+
+  std::vector<Node> &nodes;
+  /// By size.
+  std::multimap<int64_t, Free> free;
   int64_t end = 0;
+  /// The nearest of the nodes that `searched` follows.
+  std::set<uint32_t, std::greater<>> ancestors;
+  std::optional<uint32_t> searched;
 };
 } // namespace
 
-/// The allocations that each launch uses. Those of a batch's members last from before its first
-/// launch until after its last.
-static std::vector<std::span<const uint32_t>> getUses(const Selection &selection) {
-  std::vector<std::span<const uint32_t>> uses;
-  for (const Cohort &cohort : selection.cohorts) {
-    uses.emplace_back(cohort.step->allocations);
-    for (size_t i = 0; i < cohort.grids.size(); ++i)
-      if (cohort.grids[i] > 0)
-        uses.emplace_back(cohort.variant->launches[i]->allocations);
-    uses.emplace_back(cohort.step->allocations);
+bool Arena::follows(uint32_t node, std::span<const uint32_t> users) {
+  if (std::exchange(searched, node) != node) {
+    ancestors = {nodes[node].after.begin(), nodes[node].after.end()};
+    for (auto next = ancestors.begin(); next != ancestors.end() && ancestors.size() < searchedNodes;
+         ++next)
+      ancestors.insert(nodes[*next].after.begin(), nodes[*next].after.end());
   }
-  return uses;
+  return std::ranges::all_of(users, [&](uint32_t user) { return ancestors.contains(user); });
 }
 
-Result<ScratchLayout> layOutScratch(const format::PlanT &plan, const Selection &selection) {
-  std::vector<std::span<const uint32_t>> uses = getUses(selection);
-  std::vector<size_t> lastUse(plan.allocations.size());
-  for (size_t use = 0; use < uses.size(); ++use)
-    for (uint32_t index : uses[use])
-      lastUse[index] = use;
-  auto isTemporary = [&](uint32_t index) {
-    return plan.allocations[index]->kind == AllocationKind::Temporary;
-  };
-
-  std::vector<int64_t> offsets(plan.allocations.size(), -1);
-  Arena temporaries, lasting;
-  for (size_t use = 0; use < uses.size(); ++use) {
-    for (uint32_t index : uses[use]) {
-      if (offsets[index] >= 0)
-        continue;
-      Arena &arena = isTemporary(index) ? temporaries : lasting;
-      if (selection.bytes[index] > maxScratchBytes - arena.getBytes())
-        return makeError(StatusCode::OutOfMemory, "'", plan.name,
-                         "' needs more scratch memory than any device has; use smaller sizes");
-      offsets[index] = arena.take(selection.bytes[index]);
-    }
-    for (uint32_t index : uses[use])
-      if (lastUse[index] == use && isTemporary(index))
-        temporaries.give(offsets[index], selection.bytes[index]);
+int64_t Arena::take(int64_t bytes, uint32_t node) {
+  auto smallest = free.lower_bound(bytes), fit = smallest;
+  size_t tried = 0;
+  while (fit != free.end() && !follows(node, fit->second.users))
+    fit = ++tried < searchedRanges ? std::next(fit) : free.end();
+  if (fit == free.end()) {
+    if (smallest == free.end() || end + bytes <= unsharedBytes)
+      return std::exchange(end, end + bytes);
+    fit = smallest;
+    std::ranges::copy(fit->second.users, std::back_inserter(nodes[node].after));
+    sortDistinct(nodes[node].after);
+    ancestors.insert(fit->second.users.begin(), fit->second.users.end());
   }
-  return ScratchLayout{std::move(offsets), temporaries.getBytes(), lasting.getBytes()};
+  auto range = free.extract(fit);
+  give(range.mapped().offset + bytes, range.key() - bytes, std::move(range.mapped().users));
+  return range.mapped().offset;
 }
 
-Result<Scratch> allocateScratch(Device &device, const format::PlanT &plan,
-                                const ScratchLayout &layout) {
-  KERNELFUSE_LET(temporaries, device.allocate(layout.temporaryBytes));
-  KERNELFUSE_LET(lasting, device.allocate(layout.lastingBytes));
-  KERNELFUSE_TRY(device.clear(lasting.get(), layout.lastingBytes));
-  Scratch scratch{temporaries, lasting, std::vector<int64_t>(plan.allocations.size())};
-  for (size_t i = 0; i < plan.allocations.size(); ++i) {
-    if (layout.offsets[i] < 0)
-      continue;
-    const format::AllocationT &allocation = *plan.allocations[i];
-    Memory &block = allocation.kind == AllocationKind::Temporary ? temporaries : lasting;
-    char *address = static_cast<char *>(block.get()) + layout.offsets[i];
-    scratch.addresses[i] = reinterpret_cast<int64_t>(address);
-    KERNELFUSE_TRY(device.upload(address, allocation.contents.data(), allocation.contents.size()));
+/// Every launch of a batch counts as a user of all that the members' values point into.
+template <typename Visit>
+static void forEachAllocation(const Selection &selection, const Node &node, Visit visit) {
+  std::ranges::for_each(selection.cohorts[node.cohort].step->allocations, visit);
+  std::ranges::for_each(selection.getLaunch(node).allocations, visit);
+}
+
+Result<ScratchLayout> layOutScratch(const format::PlanT &plan, Selection &selection) {
+  std::vector<Node> &nodes = selection.nodes;
+  ScratchLayout layout{std::vector<int64_t>(plan.allocations.size(), -1)};
+  std::vector<std::vector<uint32_t>> users(plan.allocations.size());
+  for (uint32_t node = 0; node < nodes.size(); ++node)
+    forEachAllocation(selection, nodes[node], [&](uint32_t index) {
+      if (plan.allocations[index]->kind == AllocationKind::Temporary)
+        users[index].push_back(node);
+    });
+
+  Arena temporaries(nodes);
+  bool fits = true;
+  for (uint32_t node = 0; node < nodes.size(); ++node) {
+    forEachAllocation(selection, nodes[node], [&](uint32_t index) {
+      int64_t bytes = selection.bytes[index];
+      fits &= bytes <= maxScratchBytes - temporaries.getBytes() - layout.lastingBytes;
+      if (fits && layout.offsets[index] < 0)
+        layout.offsets[index] =
+            users[index].empty() ? std::exchange(layout.lastingBytes, layout.lastingBytes + bytes)
+                                 : temporaries.take(bytes, node);
+    });
+    if (!fits)
+      return makeError(StatusCode::OutOfMemory, "'", plan.name,
+                       "' needs more scratch memory than any device has; use smaller sizes");
+    forEachAllocation(selection, nodes[node], [&](uint32_t index) {
+      if (users[index].empty() || users[index].back() != node)
+        return;
+      std::vector<uint32_t> last = std::exchange(users[index], {});
+      // To follow this node is to follow those too.
+      std::erase_if(
+          last, [&](uint32_t user) { return std::ranges::binary_search(nodes[node].after, user); });
+      temporaries.give(layout.offsets[index], selection.bytes[index], std::move(last));
+    });
   }
-  return scratch;
+  layout.temporaryBytes = temporaries.getBytes();
+  return layout;
 }
 
 } // namespace kernelfuse

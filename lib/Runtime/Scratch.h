@@ -1,8 +1,7 @@
-// Lays out the temporaries, look-back state and constants of a sequence of launches.
+// Lays out the temporaries, look-back state and constants of a selection's launches.
 #pragma once
 
 #include "Selection.h"
-#include "kernelfuse/Runtime/Device.h"
 
 namespace kernelfuse {
 
@@ -14,16 +13,8 @@ struct ScratchLayout {
   int64_t lastingBytes = 0;
 };
 
-/// Temporaries whose lifetimes do not meet may share bytes.
-Result<ScratchLayout> layOutScratch(const format::PlanT &plan, const Selection &selection);
-
-struct Scratch {
-  Memory temporaries, lasting;
-  /// Each allocation's address.
-  std::vector<int64_t> addresses;
-};
-
-Result<Scratch> allocateScratch(Device &device, const format::PlanT &plan,
-                                const ScratchLayout &layout);
+/// Temporaries whose lifetimes do not meet may share bytes. Where that needs an order between
+/// launches which had none, it is added to the selection.
+Result<ScratchLayout> layOutScratch(const format::PlanT &plan, Selection &selection);
 
 } // namespace kernelfuse

@@ -1,4 +1,4 @@
-// Chooses a variant for each member of each step.
+// Chooses a variant for each member of each step, and puts their launches in order.
 
 #include "Selection.h"
 
@@ -16,7 +16,8 @@ int64_t alignScratch(int64_t bytes) {
 }
 
 static Status addMember(const format::PlanT &plan, std::span<const int64_t> values, uint32_t member,
-                        Cohort &cohort, std::span<int64_t> bytes) {
+                        Cohort &cohort, Selection &selection) {
+  std::vector<int64_t> &bytes = selection.bytes;
   for (size_t i = 0; i < cohort.grids.size(); ++i) {
     const format::LaunchT &launch = *cohort.variant->launches[i];
     int64_t grid = values[launch.grid];
@@ -25,6 +26,9 @@ static Status addMember(const format::PlanT &plan, std::span<const int64_t> valu
                           static_cast<uint64_t>(grid) + cohort.grids[i],
                           " blocks, and a grid holds 2^31 - 1; use smaller sizes");
     cohort.grids[i] += grid;
+    for (uint32_t index : launch.allocations)
+      if (plan.allocations[index]->kind == format::AllocationKind::State)
+        selection.states.push_back(values[plan.allocations[index]->bytes]);
   }
   for (uint32_t index : cohort.variant->member_allocations) {
     int64_t earlier = cohort.members.empty() ? 0 : bytes[index];
@@ -34,30 +38,63 @@ static Status addMember(const format::PlanT &plan, std::span<const int64_t> valu
   return {};
 }
 
+/// A cohort's launches follow each other, and the cohorts of a step are independent.
+static void addNodes(const format::PlanT &plan, Selection &selection) {
+  // For each step, the nodes with which it ends. One with no launch ends as it begins.
+  std::vector<std::vector<uint32_t>> ends(plan.steps.size());
+  uint32_t next = 0;
+  for (uint32_t step = 0; step < plan.steps.size(); ++step) {
+    std::vector<uint32_t> before;
+    for (uint32_t earlier : plan.steps[step]->after)
+      before.insert(before.end(), ends[earlier].begin(), ends[earlier].end());
+    sortDistinct(before);
+    for (; next < selection.cohorts.size() && selection.cohorts[next].number == step; ++next) {
+      auto first = static_cast<uint32_t>(selection.nodes.size()), count = first;
+      for (uint32_t i = 0; i < selection.cohorts[next].grids.size(); ++i)
+        if (selection.cohorts[next].grids[i] > 0) {
+          selection.nodes.push_back({next, i, count == first ? before : std::vector{count - 1}});
+          ++count;
+        }
+      if (count > first)
+        ends[step].push_back(count - 1);
+    }
+    if (ends[step].empty())
+      ends[step] = std::move(before);
+  }
+}
+
+void sortDistinct(std::vector<uint32_t> &nodes) {
+  std::ranges::sort(nodes);
+  nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+}
+
 Result<Selection> selectVariants(const format::PlanT &plan, std::span<const Tensor> operands) {
   std::vector<int64_t> values = evaluate(plan, operands);
   Selection selection;
   for (const auto &allocation : plan.allocations)
     selection.bytes.push_back(alignScratch(values[allocation->bytes]));
 
-  for (const auto &step : plan.steps) {
-    std::vector<Cohort> cohorts;
-    for (const auto &variant : step->variants)
-      cohorts.push_back(
-          {step.get(), variant.get(), {}, std::vector<int64_t>(variant->launches.size())});
+  for (uint32_t number = 0; number < plan.steps.size(); ++number) {
+    const format::StepT *step = plan.steps[number].get();
+    std::vector<Cohort> cohorts(step->variants.size());
     for (uint32_t member = 0; member < step->members; ++member) {
       evaluateMember(plan, *step, member, {}, values);
-      auto cohort = std::ranges::find_if(
-          cohorts, [&](const Cohort &each) { return values[each.variant->guard] != 0; });
-      if (cohort == cohorts.end())
+      auto variant = std::ranges::find_if(
+          step->variants, [&](const auto &each) { return values[each->guard] != 0; });
+      if (variant == step->variants.end())
         return invalidInput("the plan of '", plan.name,
                             "' has no variant that fits; compile it again");
-      KERNELFUSE_TRY(addMember(plan, values, member, *cohort, selection.bytes));
+      Cohort &cohort = cohorts[variant - step->variants.begin()];
+      if (cohort.members.empty())
+        cohort = {
+            number, step, variant->get(), {}, std::vector<int64_t>((*variant)->launches.size())};
+      KERNELFUSE_TRY(addMember(plan, values, member, cohort, selection));
     }
     for (Cohort &cohort : cohorts)
       if (!cohort.members.empty())
         selection.cohorts.push_back(std::move(cohort));
   }
+  addNodes(plan, selection);
   return selection;
 }
 

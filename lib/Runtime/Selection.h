@@ -14,6 +14,8 @@ int64_t alignScratch(int64_t bytes);
 
 /// The members of a step that take one variant. They share its launches.
 struct Cohort {
+  /// The step's number in the plan.
+  uint32_t number;
   const format::StepT *step;
   const format::VariantT *variant;
   std::vector<uint32_t> members;
@@ -21,12 +23,29 @@ struct Cohort {
   std::vector<int64_t> grids;
 };
 
+/// One launch that is made.
+struct Node {
+  /// A cohort, and one of its variant's launches.
+  uint32_t cohort, number;
+  /// The earlier nodes that it must follow, in order.
+  std::vector<uint32_t> after;
+};
+
 struct Selection {
-  /// In the order in which they run.
+  /// In the order of their steps.
   std::vector<Cohort> cohorts;
+  std::vector<Node> nodes;
   /// The aligned size of each allocation.
   std::vector<int64_t> bytes;
+  /// The exact size of each look-back state that is used, member by member.
+  std::vector<int64_t> states;
+
+  const format::LaunchT &getLaunch(const Node &node) const {
+    return *cohorts[node.cohort].variant->launches[node.number];
+  }
 };
+
+void sortDistinct(std::vector<uint32_t> &nodes);
 
 Result<Selection> selectVariants(const format::PlanT &plan, std::span<const Tensor> operands);
 

@@ -64,6 +64,17 @@ Shape getPackedStrides(std::span<const int64_t> shape) {
 
 bool Tensor::isEmpty() const { return std::ranges::find(shape, 0) != shape.end(); }
 
+Range Tensor::getRange() const {
+  auto address = reinterpret_cast<uintptr_t>(data);
+  if (isEmpty())
+    return {address, address};
+  uintptr_t bytes = getByteSize(type);
+  Range range{address, address + bytes};
+  for (size_t d = 0; d < shape.size(); ++d)
+    (strides[d] < 0 ? range.begin : range.end) += bytes * strides[d] * (shape[d] - 1);
+  return range;
+}
+
 Result<OwnedTensor> allocateOnHost(ElementType type, Shape shape) {
   KERNELFUSE_LET(count, countElements(shape));
   Memory memory(std::calloc(std::max<int64_t>(count, 1), getByteSize(type)), std::free);

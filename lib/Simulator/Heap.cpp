@@ -4,6 +4,7 @@
 
 #include "kernelfuse/Simulator/Simulator.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 namespace kernelfuse::simulator {
@@ -34,13 +35,31 @@ Result<Memory> Heap::allocate(size_t bytes) {
   });
 }
 
+static Range findLast(const std::map<uintptr_t, uintptr_t> &ranges, uintptr_t address) {
+  auto after = ranges.upper_bound(address);
+  return after == ranges.begin() ? Range()
+                                 : Range{std::prev(after)->first, std::prev(after)->second};
+}
+
+void Heap::borrow(std::vector<Range> ranges) {
+  std::ranges::sort(ranges, {}, &Range::begin);
+  std::scoped_lock lock(changing);
+  borrowed.clear();
+  for (const Range &range : ranges) {
+    if (range.begin == range.end || findLast(buffers, range.begin).holds(range.begin, 1))
+      continue;
+    Range last = findLast(borrowed, range.begin);
+    uintptr_t &end = borrowed[last.holds(range.begin, 1) ? last.begin : range.begin];
+    end = std::max(end, range.end);
+  }
+}
+
 Range Heap::find(uintptr_t address) const {
   std::scoped_lock lock(changing);
-  auto after = buffers.upper_bound(address);
-  if (after == buffers.begin())
-    return {};
-  --after;
-  return {after->first, after->second};
+  Range own = findLast(buffers, address), other = findLast(borrowed, address);
+  if (own.holds(address, 1) != other.holds(address, 1))
+    return own.holds(address, 1) ? own : other;
+  return own.begin > other.begin ? own : other;
 }
 
 } // namespace kernelfuse::simulator

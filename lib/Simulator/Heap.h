@@ -8,25 +8,20 @@
 
 namespace kernelfuse::simulator {
 
-struct Range {
-  uintptr_t begin = 0, end = 0;
-  bool holds(uintptr_t address, size_t bytes) const {
-    return address >= begin && address <= end && bytes <= end - address;
-  }
-};
-
 void poison(void *memory, size_t bytes);
 
 class Heap : public std::enable_shared_from_this<Heap> {
 public:
   /// Poisoned, and aligned as a GPU's allocations are.
   Result<Memory> allocate(size_t bytes);
-  /// The last buffer that starts at or below the address, or an empty range.
+  /// Until the next call, these ranges are buffers too, unless they start in one of the heap's own.
+  void borrow(std::vector<Range> ranges);
+  /// The buffer that holds the address, or else the last one below it, or an empty range.
   Range find(uintptr_t address) const;
 
 private:
   mutable std::mutex changing;
-  std::map<uintptr_t, uintptr_t> buffers;
+  std::map<uintptr_t, uintptr_t> buffers, borrowed;
 };
 
 } // namespace kernelfuse::simulator

@@ -4,53 +4,57 @@
 
 #include "Instrument.h"
 #include "Scheduler.h"
+#include "kernelfuse/Runtime/HostDevice.h"
 
 #include <cstring>
 
 namespace kernelfuse::simulator {
 namespace {
 
-class Simulator final : public Device, public std::enable_shared_from_this<Simulator> {
+class Simulator final : public HostDevice, public std::enable_shared_from_this<Simulator> {
 public:
   explicit Simulator(uint64_t seed) : random(seed) {}
 
-  int getCapability() const override { return 0; }
   Result<Memory> allocate(size_t bytes) override { return heap->allocate(bytes); }
-  Status upload(void *to, const void *from, size_t bytes) override {
-    return download(to, from, bytes);
-  }
-  Status download(void *to, const void *from, size_t bytes) override {
-    std::copy_n(static_cast<const char *>(from), bytes, static_cast<char *>(to));
-    return {};
-  }
-  Status clear(void *memory, size_t bytes) override {
-    std::fill_n(static_cast<char *>(memory), bytes, 0);
-    return {};
-  }
   Result<std::shared_ptr<Kernel>> load(const KernelImage &image) override {
     KERNELFUSE_LET(kernel, instrument(image));
     return std::shared_ptr<Kernel>(kernel);
   }
-  Status synchronize(Stream) override { return {}; }
-  Result<std::unique_ptr<Graph>> createGraph(std::span<const Launch> launches) override;
-  Result<bool> isCapturing(Stream) override { return false; }
-  Status capture(Stream, std::span<const Launch>, std::shared_ptr<void>) override {
-    return invalidInput("the simulator has no streams to capture; use the device cuda");
-  }
+  Result<std::unique_ptr<Graph>> createGraph() override;
 
-  Status run(std::span<const Launch> launches) {
+  /// In any order that the edges allow, so that a missing one shows.
+  Status execute(const Run &run) {
     std::scoped_lock lock(running);
-    for (const Launch &launch : launches) {
-      const auto &kernel = static_cast<const SimulatedKernel &>(*launch.kernel);
-      KERNELFUSE_TRY(
-          runGrid({launch.description->name, kernel.entry, launch.values.data(), launch.grid,
-                   launch.description->threads, kernel.sharedBytes, kernel.stackBytes},
-                  *heap, random));
+    heap->borrow(run.borrowed);
+    std::vector<size_t> awaited, ready;
+    std::vector<std::vector<size_t>> followers(run.launches.size());
+    for (const Launch &launch : run.launches) {
+      for (uint32_t earlier : launch.after)
+        followers[earlier].push_back(awaited.size());
+      if (launch.after.empty())
+        ready.push_back(awaited.size());
+      awaited.push_back(launch.after.size());
+    }
+    while (!ready.empty()) {
+      std::swap(ready[random() % ready.size()], ready.back());
+      size_t next = ready.back();
+      ready.pop_back();
+      KERNELFUSE_TRY(execute(run.launches[next]));
+      for (size_t follower : followers[next])
+        if (--awaited[follower] == 0)
+          ready.push_back(follower);
     }
     return {};
   }
 
 private:
+  Status execute(const Launch &launch) {
+    const auto &kernel = static_cast<const SimulatedKernel &>(*launch.kernel);
+    return runGrid({launch.description->name, kernel.entry, launch.values.data(), launch.grid,
+                    launch.description->threads, kernel.sharedBytes, kernel.stackBytes},
+                   *heap, random);
+  }
+
   std::shared_ptr<Heap> heap = std::make_shared<Heap>();
   std::mutex running;
   std::mt19937_64 random;
@@ -58,17 +62,24 @@ private:
 
 class SimulatedGraph final : public Graph {
 public:
-  SimulatedGraph(std::shared_ptr<Simulator> device, std::span<const Launch> launches)
-      : device(std::move(device)), launches(launches.begin(), launches.end()) {}
-  Status launch(Stream) override { return device->run(launches); }
+  explicit SimulatedGraph(std::shared_ptr<Simulator> device) : device(std::move(device)) {}
+
+  Status launch(Stream, const Run *fresh) override {
+    if (fresh)
+      run = *fresh;
+    for (const Write &write : std::exchange(run.writes, {}))
+      write.from ? std::memcpy(write.to, write.from, write.bytes)
+                 : std::memset(write.to, 0, write.bytes);
+    return device->execute(run);
+  }
 
 private:
   std::shared_ptr<Simulator> device;
-  std::vector<Launch> launches;
+  Run run;
 };
 
-Result<std::unique_ptr<Graph>> Simulator::createGraph(std::span<const Launch> launches) {
-  return std::unique_ptr<Graph>(std::make_unique<SimulatedGraph>(shared_from_this(), launches));
+Result<std::unique_ptr<Graph>> Simulator::createGraph() {
+  return std::unique_ptr<Graph>(std::make_unique<SimulatedGraph>(shared_from_this()));
 }
 
 } // namespace

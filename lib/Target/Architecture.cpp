@@ -2,6 +2,8 @@
 
 #include "kernelfuse/Target/Architecture.h"
 
+#include "kernelfuse/Support/Capability.h"
+
 #include <algorithm>
 #include <array>
 #include <ranges>
@@ -22,6 +24,8 @@ static constexpr std::array<Architecture, 12> architectures{{
     {120, 87, 170, 1536, true},
     {121, 88, 48, 1536, true},
 }};
+
+static_assert(architectures.front().capability == oldestCapability);
 
 int Architecture::getPtxVersion(int64_t parameterBytes) const {
   constexpr int64_t olderLimit = 4096;

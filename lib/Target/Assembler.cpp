@@ -31,10 +31,13 @@ struct JitLink {
 };
 } // namespace
 
+std::vector<std::string> getJitLinkPaths() {
+  return getToolkitPaths({"lib64/libnvJitLink.so.13", "lib/libnvJitLink.so.13",
+                          "lib64/libnvJitLink.so.12", "lib/libnvJitLink.so.12"});
+}
+
 static Result<JitLink> loadJitLink() {
-  std::vector<std::string> paths =
-      getToolkitPaths({"lib64/libnvJitLink.so.13", "lib/libnvJitLink.so.13",
-                       "lib64/libnvJitLink.so.12", "lib/libnvJitLink.so.12"});
+  std::vector<std::string> paths = getJitLinkPaths();
   for (const std::string &path : paths) {
     void *library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (!library)
@@ -55,8 +58,8 @@ static Result<JitLink> loadJitLink() {
   }
   return makeError(StatusCode::Unavailable,
                    "a cubin needs nvJitLink, which was not found; install the CUDA "
-                   "toolkit and set CUDA_HOME, or emit PTX\nnote: searched ",
-                   llvm::join(paths, ", "));
+                   "toolkit and set CUDA_HOME, or emit PTX")
+      .with({makeNote("searched ", llvm::join(paths, ", "))});
 }
 
 static Status verifyKernels(llvm::ArrayRef<uint8_t> cubin, std::span<const std::string> kernels) {
@@ -125,8 +128,8 @@ Result<std::vector<uint8_t>> assemble(std::span<const File> inputs, const std::s
   if (result != NVJITLINK_SUCCESS || !log.empty())
     return invalidInput("nvJitLink could not assemble for ", target, " (status ",
                         static_cast<int>(result),
-                        "); mend what it reports, or use a toolkit that supports this",
-                        describeLog(log.c_str(), last));
+                        "); mend what it reports, or use a toolkit that supports this")
+        .with(readLog(log.c_str(), last));
   KERNELFUSE_TRY(verifyKernels(cubin, kernels));
   return cubin;
 }

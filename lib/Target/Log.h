@@ -8,19 +8,18 @@
 
 namespace kernelfuse {
 
-/// The lines of a log, as diagnostics, each after a newline. Those that have a line of PTX are
-/// placed in `file`.
-inline std::string describeLog(llvm::StringRef log, const std::string &file) {
+/// The lines of a log. Those that have a line of PTX are placed in `file`.
+inline std::vector<Message> readLog(llvm::StringRef log, const std::string &file) {
   llvm::Regex located("^ptxas .*, line ([0-9]+); (error|fatal) *: (.*)$");
-  std::string text;
+  std::vector<Message> messages;
   for (llvm::StringRef line : llvm::split(log.trim(), '\n')) {
     llvm::SmallVector<llvm::StringRef> parts;
-    if (located.match(line, &parts))
-      text += concatenate("\n", file, ":", parts[1].str(), ": error: ", parts[3].str());
-    else if (!line.starts_with("ERROR") || text.empty())
-      text += "\nnote: " + line.str();
+    if (unsigned number = 0; located.match(line, &parts) && llvm::to_integer(parts[1], number))
+      messages.push_back({{file, number}, parts[3].str()});
+    else if (!line.starts_with("ERROR") || messages.empty())
+      messages.push_back(makeNote(line.str()));
   }
-  return text;
+  return messages;
 }
 
 } // namespace kernelfuse

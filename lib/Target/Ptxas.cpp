@@ -37,8 +37,8 @@ Result<std::vector<uint8_t>> assembleWithPtxas(const File &ptx, const std::strin
   std::string cubin = readOrEmpty(output);
   if (status != 0 || cubin.empty())
     return invalidInput("ptxas could not assemble for ", target,
-                        "; mend what it reports, or use a toolkit that supports this",
-                        describeLog(readOrEmpty(log), ptx.name));
+                        "; mend what it reports, or use a toolkit that supports this")
+        .with(readLog(readOrEmpty(log), ptx.name));
   return std::vector<uint8_t>(cubin.begin(), cubin.end());
 }
 

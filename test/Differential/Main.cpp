@@ -2,18 +2,18 @@
 // tiles, budgets and scheduler seeds, and compares every byte.
 
 #include "Builder.h"
-#include "kernelfuse/Compiler/Program.h"
-#include "kernelfuse/Runtime/Binding.h"
-#include "kernelfuse/Runtime/Cuda/CudaDevice.h"
-#include "kernelfuse/Simulator/Simulator.h"
+#include "kernelfuse/Runtime/DLPack.h"
+#include "kernelfuse/kernelfuse.hpp"
 
 #include "llvm/ADT/APFloat.h"
 #include "llvm/Support/CommandLine.h"
 
 #include <atomic>
 #include <cstring>
+#include <deque>
 #include <iostream>
 #include <map>
+#include <mutex>
 #include <thread>
 
 namespace cl = llvm::cl;
@@ -36,8 +36,11 @@ struct Buffer {
   int64_t offset = 0;
   Memory onDevice;
 
-  Tensor in(void *base) const {
-    return {view.type, static_cast<char *>(base) + offset, view.shape, view.strides};
+  DLTensor in(void *base, DLDevice place = {kDLCPU, 0}) const {
+    DLTensor tensor = toDLPack(view, place);
+    tensor.data = base;
+    tensor.byte_offset = offset;
+    return tensor;
   }
 };
 
@@ -48,11 +51,12 @@ struct Trial {
   Random random;
   uint64_t seed;
   std::string description;
-  std::vector<LaunchSummary> launches;
+  /// The kernel and the schedule of each.
+  std::vector<std::pair<std::string, std::string>> launches;
 
 private:
   Buffer layOut(ElementType type, const Shape &shape, bool mayRepeat);
-  Result<Program> compile(const File &source, const Device &device);
+  kf::Program compile(const std::string &source, const kf::Device &device);
   bool isPacked = true;
 };
 } // namespace
@@ -106,36 +110,47 @@ static void spread(const char *&packed, char *to, const Tensor &view, size_t d =
     spread(packed, to + i * view.strides[d] * size, view, d + 1);
 }
 
-Result<Program> Trial::compile(const File &source, const Device &device) {
-  KERNELFUSE_LET(arch, getArchitectureName(device));
-  CompileOptions options{{}, arch, random.among({0, 0, 0, 0, 8, 40, 96, 160, 320}), {}, {}};
+kf::Program Trial::compile(const std::string &source, const kf::Device &device) {
+  KfCompileOptions options{.size = sizeof options,
+                           .device = device.get(),
+                           .parameterBudget = random.among({0, 0, 0, 0, 8, 40, 96, 160, 320})};
+  std::string tuning;
   if (!random.oneIn(4))
-    options.tiles = {random.among({32, 32, 64, 128}), random.among({1, 2, 4, 4, 8, 16}),
-                     random.among({0, 2048}), random.among({0, 0, 1, 64})};
+    tuning = concatenate("tile-threads=", random.among({32, 32, 64, 128}),
+                         ",tile-elements=", random.among({1, 2, 4, 4, 8, 16}),
+                         ",prefetch-bytes=", random.among({0, 2048}),
+                         ",busy-threads=", random.among({0, 0, 1, 64}));
+  options.tuning = tuning.c_str();
   description += concatenate(
       "// ",
       options.parameterBudget > 0 ? concatenate("--param-budget ", options.parameterBudget) : "",
-      " --tile-threads ", options.tiles.threads, " --tile-elements ", options.tiles.elements,
-      " --prefetch-bytes ", options.tiles.prefetchBytes, " --busy-threads ",
-      options.tiles.busyThreads, "\n");
-  return Program::compile(source, options);
+      " --tune=", tuning, "\n");
+  return kf::Program::compile(source, options, "random.mlir");
 }
 
 Status Trial::run() {
   GeneratedProgram generated = generateProgram(random, maxElements);
   description = generated.text;
-  File source{"random.mlir", generated.text};
+  kf::Device device(KfDeviceOptions{.size = sizeof(KfDeviceOptions),
+                                    .kind = deviceName == "cuda" ? KfDeviceCuda : KfDeviceSim,
+                                    .seed = seed});
+  kf::Program program = compile(generated.text, device);
   isPacked = random.oneIn(2);
-  std::vector<Buffer> buffers;
-  std::vector<Tensor> arguments, results;
-  buffers.reserve(generated.arguments.size());
+  std::deque<Buffer> buffers;
+  kf::Tensors arguments, results;
   for (size_t i = 0; i < generated.arguments.size(); ++i)
     buffers.push_back(layOut(generated.arguments[i].element, generated.arguments[i].shape,
                              generated.aliases[i] < 0));
   for (Buffer &buffer : buffers)
     arguments.push_back(buffer.in(buffer.bytes.data()));
-  KERNELFUSE_LET(reference, ReferenceProgram::compile(source, {}));
-  KERNELFUSE_LET(expected, reference.run(arguments));
+  std::vector<OwnedTensor> expected;
+  for (const kf::Tensor &inferred : program.inferResults(arguments)) {
+    KERNELFUSE_LET(result, allocateOnHost(*fromDLPack(inferred.dtype), inferred.shape));
+    results.push_back(toDLPack(expected.emplace_back(std::move(result)).view, {kDLCPU, 0}));
+  }
+  kf::Binding(kf::Executable(program, kf::Device(KfDeviceCpu)), arguments,
+              std::exchange(results, {}))
+      .launch();
 
   std::vector<size_t> homes;
   for (const OwnedTensor &result : expected) {
@@ -146,36 +161,32 @@ Status Trial::run() {
     if (homes.back() == buffers.size())
       buffers.push_back(layOut(result.view.type, result.view.shape, /*mayRepeat=*/false));
   }
-  KERNELFUSE_LET(device, deviceName == "cuda" ? openCudaDevice() : createSimulator(seed));
-  for (Buffer &buffer : buffers) {
-    KERNELFUSE_LET(memory, device->allocate(buffer.bytes.size()));
-    buffer.onDevice = memory;
-  }
+  for (Buffer &buffer : buffers)
+    buffer.onDevice = device.allocate(buffer.bytes.size());
   for (size_t i = 0; i < arguments.size(); ++i)
-    arguments[i] = buffers[i].in(generated.arguments[i].isScalar ? buffers[i].bytes.data()
-                                                                 : buffers[i].onDevice.get());
+    if (!generated.arguments[i].isScalar)
+      arguments[i] = buffers[i].in(buffers[i].onDevice.get(), device.getPlace());
   for (size_t home : homes)
-    results.push_back(buffers[home].in(buffers[home].onDevice.get()));
-  KERNELFUSE_LET(program, compile(source, *device));
+    results.push_back(buffers[home].in(buffers[home].onDevice.get(), device.getPlace()));
   if (show)
     std::cout << "// seed " << seed << "\n" << description << std::flush;
-  KERNELFUSE_LET(binding, Binding::create(program.load(device), arguments, results));
-  launches = binding.getLaunches();
+  kf::Binding binding(kf::Executable(program, device), arguments, results);
+  for (const KfLaunch &launch : binding.getLaunches())
+    launches.emplace_back(launch.kernel, launch.schedule);
 
   // The second run finds the look-back state as the first left it.
   for (int replay = 0; replay < 2; ++replay) {
     for (Buffer &buffer : buffers)
-      KERNELFUSE_TRY(
-          device->upload(buffer.onDevice.get(), buffer.bytes.data(), buffer.bytes.size()));
-    KERNELFUSE_TRY(binding.launch());
-    KERNELFUSE_TRY(device->synchronize(nullptr));
+      device.upload(buffer.onDevice.get(), buffer.bytes.data(), buffer.bytes.size());
+    binding.launch();
+    device.synchronize();
     for (size_t i = 0; i < buffers.size(); ++i) {
       std::vector<char> wanted = buffers[i].bytes, found(wanted.size());
       if (size_t result = std::ranges::find(homes, i) - homes.begin(); result < homes.size()) {
         const char *packed = static_cast<const char *>(expected[result].view.data);
         spread(packed, wanted.data() + buffers[i].offset, buffers[i].view);
       }
-      KERNELFUSE_TRY(device->download(found.data(), buffers[i].onDevice.get(), found.size()));
+      device.download(found.data(), buffers[i].onDevice.get(), found.size());
       if (found != wanted)
         return invalidInput("buffer ", i, " differs from the reference's at byte ",
                             std::ranges::mismatch(found, wanted).in1 - found.begin(), " in run ",
@@ -188,6 +199,8 @@ Status Trial::run() {
 int main(int argc, char **argv) {
   cl::ParseCommandLineOptions(argc, argv,
                               "Compares a device with the reference, on random programs\n");
+  // It keeps the context open between trials.
+  kf::Device opener(deviceName == "cuda" ? KfDeviceCuda : KfDeviceSim);
   std::atomic<uint64_t> next = 0;
   std::mutex reporting;
   std::map<std::string, int> schedules;
@@ -195,16 +208,21 @@ int main(int argc, char **argv) {
   auto work = [&] {
     for (uint64_t i = next++; i < count; i = next++) {
       Trial trial(firstSeed + i);
-      Status status = trial.run();
+      std::string failure;
+      try {
+        failure = trial.run().describe();
+      } catch (const kf::Error &error) {
+        failure = error.what();
+      }
       std::scoped_lock lock(reporting);
-      for (const LaunchSummary &launch : trial.launches)
-        ++schedules[launch.schedule];
-      if (status.ok())
+      for (const auto &[kernel, schedule] : trial.launches)
+        ++schedules[schedule];
+      if (failure.empty())
         continue;
       ++failures;
-      std::cout << "FAILED: " << status.getMessage() << "\n"
-                << trial.description
-                << "// launches: " << join(trial.launches, &LaunchSummary::kernel)
+      std::cout << "FAILED: " << failure << "\n"
+                << trial.description << "// launches: "
+                << join(trial.launches, [](const auto &launch) { return launch.first; })
                 << "\n// again: " << argv[0] << " --device " << deviceName << " --max-elements "
                 << maxElements << " --count 1 --first " << trial.seed << "\n\n"
                 << std::flush;

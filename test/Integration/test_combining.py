@@ -253,7 +253,7 @@ def test_widest_state(run, rng):
     ("shape", "flags", "schedules"),
     [
         ((6, 100), [], ["row"]),
-        ((6, 1000), [*TINY_TILES, "--busy-threads=64"], ["walk"]),
+        ((6, 1000), [*TINY_TILES, "--tune=busy-threads=64"], ["walk"]),
         ((2, 1000), TINY_TILES, ["look-back", "look-back", "pointwise"]),
     ],
 )

@@ -102,7 +102,7 @@ def test_artifact_runs_without_its_source(run):
 @pytest.mark.parametrize("name", ["cumsum_f32", "ema", "complex_product"])
 def test_same_bits_in_twenty_runs(launch, name):
     inputs = [x[:6000] for x in SAMPLES[name][0]]
-    flags = ["--tile-threads=32", "--tile-elements=1"]
+    flags = ["--tune=tile-threads=32,tile-elements=1"]
     runs = {
         launch(EXAMPLES / f"{name}.mlir", *inputs, flags=[*flags, f"--seed={seed}"])[0].tobytes()
         for seed in range(20)

@@ -9,8 +9,8 @@ from harness import BUILD, ROOT
 
 # A folder may include from those before it.
 LAYERS = [
-    "Support", "Artifact", "Runtime", "Emit", "Target", "Passes", "Dialect", "Conversion",
-    "Link", "Host", "Simulator", "Reference", "Compiler",
+    "Support", "Artifact", "Runtime", "Files", "Emit", "Target", "Passes", "Dialect", "Conversion",
+    "Link", "Host", "Simulator", "Reference", "Compiler", "CAPI",
 ]  # fmt: skip
 WITHOUT_LLVM = LAYERS[: LAYERS.index("Runtime") + 1]
 
@@ -53,12 +53,16 @@ def symbols(*arguments):
 
 
 def test_runtime_has_no_llvm_symbol_and_no_link_to_cuda():
-    names = symbols(*(BUILD / "lib" / f"libKernelfuse{name}.a" for name in ("Runtime", "Artifact")))
+    names = symbols(BUILD / "lib" / "libkernelfuse-runtime.so")
     assert any("kernelfuse::Binding::launch" in name for name in names)
     assert [name for name in names if re.search(r"\b(llvm|mlir)::|^cu[A-Z]|^cuda[A-Z]", name)] == []
 
 
-def test_shared_library_exports_nothing_of_llvm():
-    names = symbols("-D", "--defined-only", BUILD / "lib" / "libkernelfuse.so")
-    assert names
-    assert [name for name in names if not re.match(r"(\S+ )?kernelfuse::", name)] == []
+@pytest.mark.parametrize(
+    ("library", "headers"),
+    [("kernelfuse", ["runtime.h", "compiler.h"]), ("kernelfuse-runtime", ["runtime.h"])],
+)
+def test_shared_library_exports_its_c_api_and_nothing_else(library, headers):
+    text = "".join((ROOT / "include" / "kernelfuse" / name).read_text() for name in headers)
+    names = symbols("-D", "--defined-only", BUILD / "lib" / f"lib{library}.so")
+    assert {name.split("@")[0] for name in names} == set(re.findall(r"\b(kf[A-Z]\w+)\(", text))

@@ -2,13 +2,14 @@
 
 #include "kernelfuse/Artifact/Artifact.h"
 #include "Harness.h"
+#include "kernelfuse/Compiler/Program.h"
 
 namespace kernelfuse::testing {
 namespace {
 
 const std::string &getArtifact() {
   static const std::string bytes =
-      take(take(Program::compile({"sum.mlir", sumProgram}, {{}, {}, 0, {}, tinyTiles}))
+      take(take(Program::compile({"sum.mlir", sumProgram}, {.tuning = tinyTiles}))
                .emit(OutputKind::Artifact));
   return bytes;
 }
@@ -38,23 +39,25 @@ TEST(Artifact, LaterVersionIsRefused) {
 TEST(Artifact, IndexOutOfRangeIsRefusedDespiteItsChecksum) {
   auto artifact =
       std::const_pointer_cast<format::ArtifactT>(take(readArtifact(getArtifact(), "sum.kfa")));
-  artifact->plan->steps[0]->variants[0]->guard = artifact->plan->nodes.size();
+  artifact->targets[0]->plan->steps[0]->variants[0]->guard =
+      artifact->targets[0]->plan->nodes.size();
   EXPECT_TRUE(mentions(read(writeArtifact(*artifact)), "its plan is inconsistent"));
 }
 
 TEST(Artifact, BatchThatDisagreesWithItsMembersIsRefused) {
   std::string bytes =
-      take(take(Program::compile({"sums.mlir", twoSumsProgram}, {{}, {}, 0, {}, tinyTiles}))
+      take(take(Program::compile({"sums.mlir", twoSumsProgram}, {.tuning = tinyTiles}))
                .emit(OutputKind::Artifact));
   using Damage = void (*)(format::StepT &);
   for (Damage damage :
        std::initializer_list<Damage>{[](format::StepT &step) { step.members = 0; },
                                      [](format::StepT &step) { step.members = 1; },
                                      [](format::StepT &step) { step.member_values.pop_back(); },
-                                     [](format::StepT &step) { step.end_node = 1 << 30; }}) {
+                                     [](format::StepT &step) { step.end_node = 1 << 30; },
+                                     [](format::StepT &step) { step.after = {0}; }}) {
     auto artifact =
         std::const_pointer_cast<format::ArtifactT>(take(readArtifact(bytes, "sum.kfa")));
-    damage(*artifact->plan->steps[0]);
+    damage(*artifact->targets[0]->plan->steps[0]);
     EXPECT_TRUE(mentions(read(writeArtifact(*artifact)), "its plan is inconsistent"));
   }
 }

@@ -11,17 +11,24 @@ class Rigged final : public Device {
 public:
   explicit Rigged(std::shared_ptr<Device> real) : real(std::move(real)) {}
 
-  Status clear(void *memory, size_t bytes) override {
-    KERNELFUSE_TRY(real->clear(memory, bytes));
-    state = static_cast<char *>(memory);
-    for (auto [offset, word] : presets)
-      KERNELFUSE_TRY(real->upload(state + offset, &word, sizeof word));
-    return {};
-  }
-  Result<std::unique_ptr<Graph>> createGraph(std::span<const Launch> launches) override {
-    Launch launch = launches.front();
-    launch.grid = std::min(launch.grid, maxGrid);
-    return real->createGraph({&launch, 1});
+  Result<std::unique_ptr<Graph>> createGraph() override {
+    struct RiggedGraph final : Graph {
+      RiggedGraph(Rigged &device, std::unique_ptr<Graph> real)
+          : device(device), real(std::move(real)) {}
+      Status launch(Stream stream, const Run *fresh) override {
+        if (!fresh)
+          return real->launch(stream, nullptr);
+        Run run = *fresh;
+        device.state = static_cast<char *>(run.writes.at(0).to);
+        for (const auto &[offset, word] : device.presets)
+          run.writes.push_back({device.state + offset, sizeof word, &word});
+        run.launches.at(0).grid = std::min(run.launches.at(0).grid, device.maxGrid);
+        return real->launch(stream, &run);
+      }
+      Rigged &device;
+      std::unique_ptr<Graph> real;
+    };
+    return std::unique_ptr<Graph>(std::make_unique<RiggedGraph>(*this, take(real->createGraph())));
   }
 
   int getCapability() const override { return real->getCapability(); }
@@ -37,10 +44,8 @@ public:
   }
   Status synchronize(Stream stream) override { return real->synchronize(stream); }
   Result<bool> isCapturing(Stream stream) override { return real->isCapturing(stream); }
-  Status capture(Stream stream, std::span<const Launch> launches,
-                 std::shared_ptr<void> resources) override {
-    return real->capture(stream, launches, std::move(resources));
-  }
+  Status capture(Stream stream, const Run &run) override { return real->capture(stream, run); }
+  Status trim() override { return real->trim(); }
 
   std::vector<std::pair<int64_t, uint64_t>> presets;
   uint32_t maxGrid = UINT32_MAX;
@@ -50,15 +55,29 @@ private:
   std::shared_ptr<Device> real;
 };
 
-using LookBack = OnDevice;
+class LookBack : public ::testing::Test {
+protected:
+  void SetUp() override {
+    Result<std::shared_ptr<Device>> opened = openDevice();
+    if (!opened.ok() && !std::getenv("KERNELFUSE_REQUIRE_GPU"))
+      GTEST_SKIP() << "needs a GPU";
+    device = take(std::move(opened));
+  }
+  void run(Binding &binding) const {
+    check(binding.launch());
+    check(device->synchronize(nullptr));
+  }
 
-TEST_P(LookBack, EpochWrapsAndSkipsZero) {
+  std::shared_ptr<Device> device;
+};
+
+TEST_F(LookBack, EpochWrapsAndSkipsZero) {
   constexpr size_t length = 5000;
   auto rigged = std::make_shared<Rigged>(device);
   rigged->presets = {{0, uint64_t{0x7ffffffd} << 32}};
-  Integers in(*device, multiples(length)), out(*device, multiples(length));
+  Words in(*device, multiples(length)), out(*device, multiples(length));
   Binding binding =
-      take(Binding::create(load(rigged, sumProgram, tinyTiles), {&in.view, 1}, {&out.view, 1}));
+      take(Binding::create(load(rigged, sumProgram, tinyTiles), {in.view}, {out.view}));
   int32_t value = 0;
   for (uint64_t epoch : {0x7ffffffe, 0x7fffffff, 1, 2}) {
     // New inputs each time, so that a stale slot would show.
@@ -71,7 +90,7 @@ TEST_P(LookBack, EpochWrapsAndSkipsZero) {
   }
 }
 
-TEST_P(LookBack, LastTileOfAHugeLineIsAddressedIn64Bits) {
+TEST_F(LookBack, LastTileOfAHugeLineIsAddressedIn64Bits) {
   std::string source = R"(
 func.func @count(%x: tensor<?xi8>) -> tensor<?xi64> {
   %wide = arith.extui %x : tensor<?xi8> to tensor<?xi64>
@@ -80,7 +99,7 @@ func.func @count(%x: tensor<?xi8>) -> tensor<?xi64> {
 })";
   for (int64_t before : {int64_t{1} << 30, int64_t{1} << 32}) {
     // Only the last element of the result is memory. The input is one byte above it, repeated.
-    Integers memory(*device, {-1, -1, 1});
+    Words memory(*device, {-1, -1, 1});
     char *base = static_cast<char *>(memory.view.data);
     Tensor in{ElementType::I8, base + 8, {before + 1}, {0}};
     Tensor out{ElementType::I64,
@@ -88,10 +107,10 @@ func.func @count(%x: tensor<?xi8>) -> tensor<?xi64> {
                {before + 1},
                {1}};
     auto rigged = std::make_shared<Rigged>(device);
-    Binding binding = take(Binding::create(load(rigged, source), {&in, 1}, {&out, 1}));
+    Binding binding = take(Binding::create(load(rigged, source), {in}, {out}));
 
     // As if all earlier tiles had run: the ticket, and the inclusive prefix of the group before.
-    int64_t tiles = binding.getLaunches().at(0).grid,
+    int64_t tiles = binding.getLaunches().front().grid,
             slot = 32 + 32 * (tiles + (tiles - 1) / 32 - 1);
     uint64_t inclusive = uint64_t{3} << 32;
     rigged->presets = {{0, tiles - 1},
@@ -103,8 +122,6 @@ func.func @count(%x: tensor<?xi8>) -> tensor<?xi64> {
                                          static_cast<int32_t>(before >> 32), 1}));
   }
 }
-
-INSTANTIATE_TEST_SUITE_P(, LookBack, ::testing::Values("sim", "cuda"), getDeviceName);
 
 } // namespace
 } // namespace kernelfuse::testing

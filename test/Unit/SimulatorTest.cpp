@@ -1,5 +1,6 @@
 // Each fault that the simulator exists to catch, in a kernel written by hand, beside its cure.
 
+#include "kernelfuse/Simulator/Simulator.h"
 #include "Harness.h"
 
 #include <set>
@@ -22,13 +23,14 @@ entry:
   %b = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
 )" + body + "\nret void\n}";
   std::shared_ptr<Device> device = createSimulator(seed);
-  Integers buffer(*device, std::vector<int32_t>(64));
+  Words buffer(*device, std::vector<int32_t>(64));
   format::KernelT description{{}, "k", "", threads, {}};
   Launch launch{take(device->load({"k", 90, {}, {}, module})),
                 &description,
                 blocks,
                 {reinterpret_cast<int64_t>(buffer.view.data)}};
-  Status status = take(device->createGraph({&launch, 1}))->launch(nullptr);
+  Run run{{launch}};
+  Status status = take(device->createGraph())->launch(nullptr, &run);
   return {status, buffer.get()};
 }
 
@@ -47,7 +49,7 @@ pass:
 
 TEST(Simulator, ReportsDeadlockWhenBlocksWaitByIndex) {
   Outcome outcome = simulate("%id = add i32 %b, 0" + chain, /*blocks=*/8192, /*threads=*/1);
-  EXPECT_TRUE(mentions(outcome.status, "deadlock")) << outcome.status.getMessage();
+  EXPECT_TRUE(mentions(outcome.status, "deadlock")) << outcome.status.describe();
 }
 
 TEST(Simulator, RunsTheSameWaitByTicket) {

@@ -2,8 +2,7 @@
 
 #include "Client/CommandLine.h"
 
-#include "Client/Files.h"
-
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/raw_ostream.h"
 
 namespace cl = llvm::cl;
@@ -17,10 +16,10 @@ cl::OptionCategory &getMainCategory() {
 
 static cl::opt<std::string> entry("entry", cl::value_desc("name"), cl::cat(getMainCategory()),
                                   cl::desc("The function to take (default: the only public one)"));
-static cl::opt<std::string> arch(
-    "arch", cl::value_desc("sm_NN"), cl::cat(getMainCategory()),
+static cl::list<std::string> arch(
+    "arch", cl::value_desc("sm_NN[,sm_NN]"), cl::cat(getMainCategory()),
     cl::desc(
-        "The architecture (default: a PTX file's own, the GPU's where one is used, else sm_90)"));
+        "The architectures (default: a PTX file's own, the GPU's where one is used, else sm_90)"));
 static cl::opt<int64_t>
     budget("param-budget", cl::value_desc("bytes"), cl::cat(getMainCategory()),
            cl::desc("The most parameter bytes for one kernel (default: the target's limit)"));
@@ -28,47 +27,64 @@ static cl::list<std::string>
     libraries("link", cl::value_desc("library"), cl::cat(getMainCategory()),
               cl::desc("LLVM IR, bitcode, PTX or a cubin that defines externs; may be repeated"));
 
-static cl::OptionCategory tuning("Tuning (internal; by default, rules choose)");
-static cl::opt<int> tileThreads("tile-threads", cl::cat(tuning),
-                                cl::desc("The most threads in a block"));
-static cl::opt<int> tileElements("tile-elements", cl::cat(tuning),
-                                 cl::desc("The most elements that a thread holds"));
-static cl::opt<int64_t> prefetchBytes("prefetch-bytes", cl::cat(tuning), cl::init(-1),
-                                      cl::desc("How far ahead look-back prefetches"));
-static cl::opt<int64_t> busyThreads("busy-threads", cl::cat(tuning),
-                                    cl::desc("The threads that fill the chip"));
+static cl::opt<std::string> cacheFolder("cache-dir", cl::value_desc("folder"),
+                                        cl::cat(getMainCategory()),
+                                        cl::desc("Where to keep plans and kernels for later runs "
+                                                 "(default: $KERNELFUSE_CACHE_DIR, else nowhere)"));
+static cl::opt<int64_t> cacheBytes("cache-bytes", cl::value_desc("bytes"),
+                                   cl::cat(getMainCategory()),
+                                   cl::desc("The most that the cache may hold (default: 256 MiB)"));
+static cl::list<std::string>
+    tuning("tune", cl::value_desc("name=N[,name=N]"), cl::cat(getMainCategory()),
+           cl::desc("Internal: options of kernel-choose-variants, in place of its rules"));
 
-Result<CompileOptions> getCompileOptions() {
+Result<std::unique_ptr<CompileFlags>> readCompileFlags() {
   if (budget.getNumOccurrences() > 0 && budget == 0)
     return invalidInput(
         "--param-budget is 0, and no kernel fits that; give more bytes, or leave it out");
-  CompileOptions options{
-      entry, arch, budget, {}, {tileThreads, tileElements, prefetchBytes, busyThreads}};
+  auto flags = std::make_unique<CompileFlags>();
   for (const std::string &path : libraries) {
     KERNELFUSE_LET(library, readFile(path));
-    options.libraries.push_back(std::move(library));
+    flags->libraries.push_back(view(flags->files.emplace_back(std::move(library))));
   }
-  return options;
+  flags->architectures = llvm::join(arch, ",");
+  flags->tuning = llvm::join(tuning, ",");
+  KfCompileOptions &options = flags->options;
+  options.entry = entry.c_str();
+  options.architectures = flags->architectures.c_str();
+  options.parameterBudget = budget;
+  options.libraries = flags->libraries.data();
+  options.libraryCount = flags->libraries.size();
+  options.cacheDirectory = cacheFolder.getNumOccurrences() > 0
+                               ? cacheFolder.c_str()
+                               : std::getenv("KERNELFUSE_CACHE_DIR");
+  options.cacheBytes = cacheBytes;
+  options.tuning = flags->tuning.c_str();
+  return flags;
 }
 
 std::string findCompileFlag() {
   for (const cl::Option *flag : std::initializer_list<const cl::Option *>{
-           &arch, &budget, std::addressof(libraries), &tileThreads, &tileElements, &prefetchBytes,
-           &busyThreads})
+           std::addressof(arch), &budget, std::addressof(libraries), std::addressof(tuning)})
     if (flag->getNumOccurrences() > 0)
       return "--" + flag->ArgStr.str();
   return {};
 }
 
 int runTool(int argc, char **argv, const char *overview, Status (*tool)()) {
-  cl::HideUnrelatedOptions({&getMainCategory(), &tuning});
+  cl::HideUnrelatedOptions(getMainCategory());
   cl::SetVersionPrinter(
-      [](llvm::raw_ostream &out) { out << "Kernelfuse " KERNELFUSE_VERSION "\n"; });
+      [](llvm::raw_ostream &out) { out << "Kernelfuse " << kfGetVersion() << "\n"; });
   cl::ParseCommandLineOptions(argc, argv, overview);
-  Status status = tool();
-  if (!status.ok())
-    llvm::errs() << status.getMessage() << "\n";
-  return status.ok() ? 0 : 1;
+  try {
+    Status status = tool();
+    if (status.ok())
+      return 0;
+    llvm::errs() << status.describe() << "\n";
+  } catch (const kf::Error &error) {
+    llvm::errs() << error.what() << "\n";
+  }
+  return 1;
 }
 
 } // namespace kernelfuse::tools

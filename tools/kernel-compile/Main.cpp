@@ -1,8 +1,6 @@
 // kernel-compile: from a program to an artifact, PTX, a cubin or LLVM IR.
 
 #include "Client/CommandLine.h"
-#include "Client/Files.h"
-#include "kernelfuse/Artifact/Artifact.h"
 
 #include "llvm/Support/Path.h"
 #include "llvm/Support/raw_ostream.h"
@@ -13,10 +11,11 @@ using namespace kernelfuse::tools;
 
 static const char *const overview = R"(Compiles a program of kernel ops into fused GPU kernels.
 
-FILE is MLIR, or - for standard input. It may also be LLVM IR, bitcode or PTX from any
-producer, whose kernels then get the same link and parameter checks.
+FILE is MLIR, in kernel ops, linalg or TOSA, or - for standard input. It may also be
+LLVM IR, bitcode or PTX from any producer, whose kernels then get the same link and
+parameter checks.
 
-  kernel-compile examples/cumsum_f32.mlir -o cumsum.kfa
+  kernel-compile examples/cumsum_f32.mlir --arch sm_80,sm_90 -o cumsum.kfa
   kernel-compile examples/ema.mlir --arch sm_80 --emit ptx
   kernel-compile examples/softmax.mlir --explain
   kernel-compile kernels.ptx -o /dev/null
@@ -24,56 +23,62 @@ producer, whose kernels then get the same link and parameter checks.
 
 static cl::opt<std::string> input(cl::Positional, cl::Required, cl::desc("FILE"),
                                   cl::cat(getMainCategory()));
-static cl::opt<OutputKind>
+static cl::opt<KfOutputKind>
     emit("emit", cl::desc("What to write"), cl::cat(getMainCategory()),
-         cl::values(clEnumValN(OutputKind::Artifact, "artifact",
+         cl::values(clEnumValN(KfOutputArtifact, "artifact",
                                "The plan and its kernels, for kernel-run (default)"),
-                    clEnumValN(OutputKind::Ptx, "ptx", "The PTX of every kernel"),
-                    clEnumValN(OutputKind::Cubin, "cubin",
+                    clEnumValN(KfOutputPtx, "ptx", "The PTX of every kernel"),
+                    clEnumValN(KfOutputCubin, "cubin",
                                "Every kernel, assembled (default for LLVM IR and PTX)"),
-                    clEnumValN(OutputKind::LLVM, "llvm", "The linked and optimised LLVM IR")));
+                    clEnumValN(KfOutputLLVM, "llvm", "The linked and optimised LLVM IR")));
 static cl::opt<std::string> output("o", cl::value_desc("OUT"), cl::cat(getMainCategory()),
                                    cl::desc("Where to write (default: standard output for text, "
                                             "else FILE's stem with .kfa or .cubin)"));
 static cl::opt<bool> explain("explain", cl::cat(getMainCategory()),
                              cl::desc("Say what fused and how it runs; alone, write nothing else"));
 
-static std::string getOutputPath(OutputKind kind) {
+static cl::opt<bool>
+    strip("strip", cl::cat(getMainCategory()),
+          cl::desc("Leave the source and libraries out of the artifact, which then needs a GPU"));
+
+static std::string getOutputPath(KfOutputKind kind) {
   if (!output.empty())
     return output;
-  if (kind == OutputKind::Ptx || kind == OutputKind::LLVM || input == "-")
+  if (kind == KfOutputPtx || kind == KfOutputLLVM || input == "-")
     return "-";
-  return llvm::sys::path::stem(input).str() + (kind == OutputKind::Cubin ? ".cubin" : ".kfa");
+  return llvm::sys::path::stem(input).str() + (kind == KfOutputCubin ? ".cubin" : ".kfa");
 }
 
 static Status compile() {
-  KERNELFUSE_LET(options, getCompileOptions());
+  KERNELFUSE_LET(flags, readCompileFlags());
   KERNELFUSE_LET(source, readFile(input));
-  if (source.contents.starts_with("\177ELF"))
-    return invalidInput("'", source.name, "' is compiled already; give it with --link");
-  if (looksLikeArtifact(source.contents))
-    return invalidInput("'", source.name, "' is compiled already; give it to kernel-run");
+  KfFile file = view(source);
+  KfFileKind holds = kfFileGetKind(&file);
+  if (holds == KfFileCubin || holds == KfFileArtifact)
+    return invalidInput("'", source.name, "' is compiled already; give it ",
+                        holds == KfFileCubin ? "with --link" : "to kernel-run");
+  if (strip && (holds == KfFileKernels || emit != KfOutputArtifact))
+    return invalidInput("--strip is for a program's artifact; leave it out");
   Outputs outputs;
-  if (holdsKernels(source)) {
-    if (explain || !options.entry.empty())
+  if (holds == KfFileKernels) {
+    if (explain || *flags->options.entry)
       return invalidInput("--explain and --entry are for programs, and '", source.name,
                           "' holds kernels; leave them out");
-    OutputKind kind = emit.getNumOccurrences() > 0 ? emit : OutputKind::Cubin;
-    KERNELFUSE_LET(bytes, compileKernels(source, options, kind));
-    KERNELFUSE_TRY(outputs.add(getOutputPath(kind), {bytes}));
+    KfOutputKind kind = emit.getNumOccurrences() > 0 ? emit : KfOutputCubin;
+    KERNELFUSE_TRY(outputs.add(getOutputPath(kind),
+                               {kf::Bytes(kfCompileKernels, &file, &flags->options, kind).view()}));
     return outputs.commit();
   }
 
-  KERNELFUSE_LET(program, Program::compile(source, options));
-  bool emits = !explain || emit.getNumOccurrences() > 0 || !output.empty();
-  if (emits) {
-    KERNELFUSE_LET(bytes, program.emit(emit));
-    KERNELFUSE_TRY(outputs.add(getOutputPath(emit), {bytes}));
-  }
+  kf::Program program = kf::Program::compile(source.contents, flags->options, file.name);
+  bool emits = !explain || strip || emit.getNumOccurrences() > 0 || !output.empty();
+  if (emits)
+    KERNELFUSE_TRY(
+        outputs.add(getOutputPath(emit), {program.emit(strip ? KfOutputStrippedArtifact : emit)}));
   if (explain && emits && getOutputPath(emit) == "-")
-    llvm::errs() << program.explain();
+    llvm::errs() << program.emit(KfOutputExplanation);
   else if (explain)
-    KERNELFUSE_TRY(outputs.add("-", {program.explain()}));
+    KERNELFUSE_TRY(outputs.add("-", {program.emit(KfOutputExplanation)}));
   return outputs.commit();
 }
 

@@ -1,11 +1,10 @@
 // kernel-run: runs a program or an artifact on literals and .npy files.
 
 #include "Client/CommandLine.h"
-#include "Client/Files.h"
 #include "Literal.h"
 #include "Npy.h"
 #include "Runner.h"
-#include "kernelfuse/Artifact/Artifact.h"
+#include "kernelfuse/Runtime/DLPack.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -25,13 +24,12 @@ Results without an --output are printed one a line, as literals.
 
 static cl::opt<std::string> path(cl::Positional, cl::Required, cl::desc("FILE"),
                                  cl::cat(getMainCategory()));
-static cl::opt<DeviceKind> device(
+static cl::opt<KfDeviceKind> device(
     "device", cl::desc("Where to run"), cl::cat(getMainCategory()),
-    cl::values(clEnumValN(DeviceKind::Auto, "auto",
-                          "cuda where there is a GPU, else cpu (default)"),
-               clEnumValN(DeviceKind::Cuda, "cuda", "The GPU"),
-               clEnumValN(DeviceKind::Sim, "sim", "The generated kernels, on a simulated GPU"),
-               clEnumValN(DeviceKind::Cpu, "cpu", "The sequential reference")));
+    cl::values(clEnumValN(KfDeviceAuto, "auto", "cuda where there is a GPU, else cpu (default)"),
+               clEnumValN(KfDeviceCuda, "cuda", "The GPU"),
+               clEnumValN(KfDeviceSim, "sim", "The generated kernels, on a simulated GPU"),
+               clEnumValN(KfDeviceCpu, "cpu", "The sequential reference")));
 static cl::list<std::string> inputs("input", cl::value_desc("VALUE"), cl::cat(getMainCategory()),
                                     cl::desc("The next argument"));
 static cl::list<std::string> outputPaths("output", cl::value_desc("OUT.npy"),
@@ -50,13 +48,13 @@ static Result<OwnedTensor> readValue(const std::string &value, ElementType wante
   return readNpy(file, wanted);
 }
 
-static Status checkPaths(const format::PlanT &signature) {
-  if (inputs.size() != signature.arguments.size())
-    return invalidInput("'", signature.name, "' takes ", signature.arguments.size(),
-                        " argument(s), but got ", inputs.size(), "; give one --input for each");
-  if (outputPaths.size() > signature.results.size())
-    return invalidInput("'", signature.name, "' has ", signature.results.size(),
-                        " result(s), but got ", outputPaths.size(),
+static Status checkPaths(const KfProgram *program) {
+  const char *name = kfProgramGetName(program);
+  if (size_t count = kfProgramGetArgumentCount(program); inputs.size() != count)
+    return invalidInput("'", name, "' takes ", count, " argument(s), but got ", inputs.size(),
+                        "; give one --input for each");
+  if (size_t count = kfProgramGetResultCount(program); outputPaths.size() > count)
+    return invalidInput("'", name, "' has ", count, " result(s), but got ", outputPaths.size(),
                         " paths; give at most one --output for each");
   llvm::StringSet<> taken{reportPath};
   for (const std::string &output : outputPaths)
@@ -66,31 +64,45 @@ static Status checkPaths(const format::PlanT &signature) {
   return {};
 }
 
-static Status run() {
-  KERNELFUSE_LET(options, getCompileOptions());
+static Result<kf::Program> openProgram(Runner &runner) {
+  KERNELFUSE_LET(flags, readCompileFlags());
   KERNELFUSE_LET(source, readFile(path));
-  if (!looksLikeArtifact(source.contents) && holdsKernels(source))
+  KfFile file = view(source);
+  KfFileKind holds = kfFileGetKind(&file);
+  if (holds == KfFileProgram)
+    return runner.compile(source, flags->options);
+  if (holds != KfFileArtifact)
     return invalidInput(
         "'", source.name,
         "' holds kernels, and no program to run; give it with --link, or to kernel-compile");
-  if (std::string flag = findCompileFlag(); !flag.empty() && looksLikeArtifact(source.contents))
+  if (std::string flag = findCompileFlag(); !flag.empty())
     return invalidInput("'", source.name, "' is compiled already; give ", flag,
                         " to kernel-compile instead");
-  KERNELFUSE_LET(runner, Runner::create(source, options, device, seed));
-  const format::PlanT &signature = runner.getSignature();
-  KERNELFUSE_TRY(checkPaths(signature));
+  kf::Program program = kf::Program::load(source.contents, file.name);
+  if (std::string_view entry = flags->options.entry;
+      !entry.empty() && entry != kfProgramGetName(program.get()))
+    return invalidInput("artifact '", source.name, "' holds '", kfProgramGetName(program.get()),
+                        "' alone; leave out --entry");
+  return program;
+}
+
+static Status run() {
+  Runner runner(device, seed);
+  KERNELFUSE_LET(program, openProgram(runner));
+  KERNELFUSE_TRY(checkPaths(program.get()));
 
   std::vector<Memory> memories;
   std::vector<Tensor> arguments;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    Result<OwnedTensor> value = readValue(inputs[i], signature.arguments[i]->type);
+    Result<OwnedTensor> value =
+        readValue(inputs[i], *fromDLPack(kfProgramGetArgument(program.get(), i)->dtype));
     if (!value.ok())
       return makeError(value.getStatus().getCode(), "argument ", i, ": ",
                        getErrorText(value.getStatus()));
     arguments.push_back(value->view);
     memories.push_back(value->memory);
   }
-  KERNELFUSE_LET(results, runner.run(arguments, /*warm=*/!reportPath.empty()));
+  KERNELFUSE_LET(results, runner.run(program, arguments, /*warm=*/!reportPath.empty()));
 
   Outputs outputs;
   std::string printed;
@@ -105,7 +117,7 @@ static Status run() {
   }
   KERNELFUSE_TRY(outputs.add("-", {printed}));
   if (!reportPath.empty())
-    KERNELFUSE_TRY(outputs.add(reportPath, {runner.report.toJson()}));
+    KERNELFUSE_TRY(outputs.add(reportPath, {runner.getReport()}));
   return outputs.commit();
 }
 

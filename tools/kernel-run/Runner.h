@@ -1,42 +1,29 @@
-// Runs a program or an artifact on one device, from host tensors to host tensors.
+// Runs a program on one device, from host tensors to host tensors, and keeps what --report tells.
 #pragma once
 
-#include "kernelfuse/Compiler/Program.h"
-#include "kernelfuse/Runtime/Binding.h"
+#include "kernelfuse/Runtime/Tensor.h"
+#include "kernelfuse/Support/File.h"
+#include "kernelfuse/kernelfuse.hpp"
 
 namespace kernelfuse::tools {
 
-enum class DeviceKind { Auto, Cuda, Sim, Cpu };
-
-struct Report {
-  DeviceKind device = DeviceKind::Cpu;
-  std::vector<LaunchSummary> launches;
-  int64_t scratchBytes = 0;
-  double compileMilliseconds = 0, runMicroseconds = 0;
-
-  std::string toJson() const;
-};
-
 class Runner {
 public:
-  static Result<Runner> create(File source, CompileOptions options, DeviceKind kind, uint64_t seed);
+  Runner(KfDeviceKind kind, uint64_t seed)
+      : device(KfDeviceOptions{sizeof(KfDeviceOptions), kind, 0, nullptr, seed}) {}
 
-  const format::PlanT &getSignature() const {
-    return executable ? executable->getPlan() : *reference->getSignature();
-  }
+  kf::Program compile(const File &source, KfCompileOptions options);
   /// The arguments must fill their memory. With `warm`, a GPU's time is that of a second replay.
-  Result<std::vector<OwnedTensor>> run(std::span<const Tensor> arguments, bool warm);
-
-  Report report;
+  Result<std::vector<OwnedTensor>> run(const kf::Program &program,
+                                       std::span<const Tensor> arguments, bool warm);
+  /// As JSON, after a run.
+  std::string getReport();
 
 private:
-  Status openDevice(DeviceKind kind, uint64_t seed);
-  Status compile(const File &source, CompileOptions options);
-  Result<std::vector<OwnedTensor>> runOnDevice(std::span<const Tensor> arguments, bool warm);
-
-  std::shared_ptr<Device> device;
-  std::shared_ptr<Executable> executable;
-  std::optional<ReferenceProgram> reference;
+  kf::Device device;
+  std::vector<Memory> memories;
+  std::optional<kf::Binding> binding;
+  double compileMilliseconds = 0, runMicroseconds = 0;
 };
 
 } // namespace kernelfuse::tools

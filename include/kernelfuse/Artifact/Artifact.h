@@ -13,11 +13,15 @@ bool looksLikeArtifact(std::string_view bytes);
 
 std::string writeArtifact(const format::ArtifactT &artifact);
 
-/// `name` is for messages. The plan that comes back is safe to evaluate.
+/// `name` is for messages. The plans that come back are safe to evaluate.
 Result<std::shared_ptr<const format::ArtifactT>> readArtifact(std::string_view bytes,
                                                               std::string_view name);
 
-/// The compute capability of the artifact's kernels, as in 90.
-int getCapability(const format::ArtifactT &artifact);
+/// Puts the header, with its version and checksum, before a FlatBuffer.
+std::string seal(std::string_view body);
+
+/// A part of an artifact on its own, as the cache keeps them. Reading gives null if it is damaged.
+std::string writePart(const format::TargetT &part);
+std::unique_ptr<format::TargetT> readPart(std::string_view bytes);
 
 } // namespace kernelfuse

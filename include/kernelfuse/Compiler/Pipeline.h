@@ -18,6 +18,8 @@ void registerPasses();
 /// is for tests, which set KERNELFUSE_VERIFY_EACH.
 bool verifiesEachPass();
 
+/// The pipeline `kernel-lower-to-nvvm`: importing, and then the two below.
+void addLoweringToNvvm(mlir::OpPassManager &passes, const KernelFuseOpsOptions &target = {});
 /// From programs to a plan, whose kernels each hold one scheduled region.
 void addPlanningPasses(mlir::OpPassManager &passes, const KernelFuseOpsOptions &target = {},
                        const KernelChooseVariantsOptions &tiles = {});

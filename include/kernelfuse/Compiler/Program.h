@@ -6,61 +6,50 @@
 
 namespace kernelfuse {
 
-/// Overrides of the rules that choose tiles, for tuning and for tests. See
-/// `kernel-choose-variants`.
-struct TileOptions {
-  int threads = 0;
-  int elements = 0;
-  int64_t prefetchBytes = -1;
-  int64_t busyThreads = 0;
-};
-
 struct CompileOptions {
   /// By default, the only public function.
   std::string entry;
-  /// By default, the module's own, or sm_90.
+  /// One or more, with commas between. By default, the module's own, or sm_90.
   std::string arch;
   /// By default, the module's own, or the target's limit.
   int64_t parameterBudget = 0;
   /// LLVM IR, bitcode, PTX or relocatable cubins.
   std::vector<File> libraries;
-  TileOptions tiles;
+  /// Options of `kernel-choose-variants`, as in `tile-threads=32,tile-elements=4`.
+  std::string tuning;
+  /// Where plans and kernels are kept between processes, if anywhere.
+  std::string cacheFolder;
+  int64_t cacheBytes = int64_t{256} << 20;
+  /// Off for a program that only the reference will run, which needs no libdevice.
+  bool verifiesLinks = true;
 };
 
-enum class OutputKind { Artifact, Ptx, Cubin, LLVM };
+enum class OutputKind { Artifact, StrippedArtifact, Ptx, Cubin, LLVM, Explanation };
 
-/// A program whose plan is made, and whose budget and links are verified. A kernel is lowered only
-/// when it is first needed. A program may be shared between threads.
+class Compilation;
+
+/// A program whose plans are made, and whose budget and links are verified. A kernel is lowered
+/// only when it is first needed. A program may be shared between threads.
 class Program {
 public:
   /// `source` is MLIR text or bytecode.
-  static Result<Program> compile(const File &source, const CompileOptions &options);
+  static Result<Program> compile(File source, CompileOptions options);
+  /// Compiles an artifact's program again, for the devices that are not GPUs.
+  static Result<Program> restore(const format::ArtifactT &artifact, bool verifiesLinks);
 
+  /// For the first architecture. All have the same signature and checks.
   std::shared_ptr<const format::PlanT> getPlan() const;
-  std::shared_ptr<Executable> load(std::shared_ptr<Device> device) const;
+  /// For a GPU, or for the simulator.
+  Result<std::shared_ptr<Executable>> load(std::shared_ptr<Device> device) const;
+  Result<std::shared_ptr<Executable>> loadReference(std::shared_ptr<Device> host) const;
   /// With every kernel of every variant.
   Result<std::string> emit(OutputKind kind) const;
-  /// What fused, what did not and why, and what each kernel moves and takes.
-  std::string explain() const;
 
 private:
-  struct State;
-  std::shared_ptr<State> state;
-};
+  Result<std::string> emitArtifact(bool strips) const;
 
-/// A program for the sequential reference.
-class ReferenceProgram {
-public:
-  static Result<ReferenceProgram> compile(const File &source, const CompileOptions &options);
-
-  /// A plan with the program's name, arguments and results, and nothing else.
-  std::shared_ptr<const format::PlanT> getSignature() const;
-  /// The arguments are in host memory.
-  Result<std::vector<OwnedTensor>> run(std::span<const Tensor> arguments) const;
-
-private:
-  struct State;
-  std::shared_ptr<State> state;
+  /// One for each architecture, oldest first.
+  std::vector<std::shared_ptr<Compilation>> compilations;
 };
 
 /// Whether the file is LLVM IR, bitcode or PTX, rather than a program.

@@ -6,10 +6,6 @@
 
 namespace kernelfuse {
 
-/// A plan that has a name, arguments and results, and nothing else.
-std::unique_ptr<format::PlanT> translateSignature(llvm::StringRef name,
-                                                  mlir::FunctionType signature);
-
 /// The program's variants must have been chosen. Null on failure.
 std::unique_ptr<format::PlanT> translatePlan(plan::ProgramOp program);
 

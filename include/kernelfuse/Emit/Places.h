@@ -7,20 +7,17 @@
 
 namespace kernelfuse {
 
-/// As in `model.mlir:12:8`, or empty if the location names no file.
-inline std::string describePlace(mlir::Location loc) {
-  auto place = loc->findInstanceOf<mlir::FileLineColLoc>();
-  if (!place)
-    return {};
-  std::string text = place.getFilename().str();
-  if (place.getLine() > 0)
-    text += ":" + std::to_string(place.getLine()) + ":" + std::to_string(place.getColumn());
-  return text;
+inline Place getPlace(mlir::Location loc) {
+  auto found = loc->findInstanceOf<mlir::FileLineColLoc>();
+  return found ? Place{found.getFilename().str(), found.getLine(), found.getColumn()} : Place();
 }
 
 /// Reports a status that has no place as an error at `loc`.
 inline mlir::LogicalResult emitStatus(mlir::Location loc, const Status &status) {
-  return mlir::emitError(loc, getErrorText(status));
+  mlir::InFlightDiagnostic error = mlir::emitError(loc, getErrorText(status));
+  for (const Message &note : llvm::drop_begin(status.getMessages()))
+    error.attachNote(mlir::UnknownLoc::get(loc.getContext())) << note.text;
+  return error;
 }
 
 } // namespace kernelfuse

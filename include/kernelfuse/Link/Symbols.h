@@ -1,6 +1,8 @@
 // What the verifier knows of a module, whether that is LLVM IR, PTX or a cubin.
 #pragma once
 
+#include "kernelfuse/Support/Message.h"
+
 #include "llvm/ADT/StringRef.h"
 
 #include <optional>
@@ -8,19 +10,6 @@
 #include <vector>
 
 namespace kernelfuse::link {
-
-struct Place {
-  std::string file;
-  /// 0 where there is none.
-  unsigned line = 0, column = 0;
-
-  bool operator==(const Place &) const = default;
-};
-
-struct Message {
-  Place place;
-  std::string text;
-};
 
 struct Problem {
   Message error;

@@ -21,8 +21,9 @@ public:
   Interpreter &operator=(const Interpreter &) = delete;
   ~Interpreter();
 
-  /// The arguments are in host memory, and have the program's types. The results are packed.
-  Result<std::vector<OwnedTensor>> run(std::span<const Tensor> arguments) const;
+  /// The operands are in host memory, and have the program's types. All arguments are read before
+  /// any result is written. It fails if a result is not of the shape that it computes.
+  Status run(std::span<const Tensor> arguments, std::span<const Tensor> results) const;
 
 private:
   mlir::func::FuncOp program;

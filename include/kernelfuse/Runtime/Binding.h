@@ -5,31 +5,41 @@
 
 namespace kernelfuse {
 
-struct LaunchSummary {
-  std::string kernel;
-  std::string schedule;
-  int64_t parameterBytes = 0;
-  int64_t grid = 0;
-  int64_t threads = 0;
+using Allocator = std::function<Result<Memory>(size_t bytes)>;
+
+/// Where a binding's temporaries live: in the caller's memory, or in memory from the caller's
+/// allocator, or else in the device's.
+struct Temporaries {
+  void *memory = nullptr;
+  size_t bytes = 0;
+  Allocator allocate;
 };
 
 /// Use a binding from one thread at a time. The operands' memory must outlive its runs; scalars
-/// are read when it is created.
+/// are read when they are bound.
 class Binding {
 public:
   /// Checks the operands, chooses the variants, and loads their kernels.
   static Result<Binding> create(std::shared_ptr<const Executable> executable,
-                                std::span<const Tensor> arguments, std::span<const Tensor> results);
+                                std::vector<Tensor> arguments, std::vector<Tensor> results);
 
   Binding(Binding &&) noexcept;
   Binding &operator=(Binding &&) noexcept;
   ~Binding();
 
+  /// Binds other operands for the launches to come. After a failure the old ones still hold.
+  Status update(std::vector<Tensor> arguments, std::vector<Tensor> results);
+  void setTemporaries(Temporaries source);
+
   /// Replays the binding's graph on the stream. If the stream is capturing, adds the kernels to
   /// that capture instead, with scratch of their own that lives as long as the captured graph.
   Status launch(Stream stream = nullptr);
 
-  std::vector<LaunchSummary> getLaunches() const;
+  const Executable &getExecutable() const;
+  /// Without their values.
+  std::span<const Launch> getLaunches() const;
+  int64_t getTemporaryBytes() const;
+  /// Temporaries, look-back state, constants and argument tables.
   int64_t getScratchBytes() const;
 
 private:

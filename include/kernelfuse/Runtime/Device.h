@@ -32,38 +32,60 @@ struct Launch {
   uint32_t grid = 0;
   /// One for each parameter, which takes its low bytes.
   std::vector<int64_t> values;
+  /// The earlier launches that it must follow, in order.
+  std::vector<uint32_t> after;
 };
 
-/// Launches in order, ready to be replayed. Its runs never overlap.
+/// Bytes for scratch memory.
+struct Write {
+  void *to = nullptr;
+  size_t bytes = 0;
+  /// Null for zeros.
+  const void *from = nullptr;
+};
+
+/// Launches, and all that they need.
+struct Run {
+  std::vector<Launch> launches;
+  /// The scratch, which must outlive the launches.
+  std::vector<Memory> memories;
+  /// To be made once, in order, before the first launch.
+  std::vector<Write> writes;
+  /// The caller's memory that the launches may touch.
+  std::vector<Range> borrowed;
+};
+
+/// Replays a run. Replays never overlap, whichever streams they go to.
 class Graph {
 public:
   virtual ~Graph() = default;
-  virtual Status launch(Stream stream) = 0;
+  /// `fresh` takes the place of the run so far, or is null. The first launch needs one, and so
+  /// does the launch after a failure with one.
+  virtual Status launch(Stream stream, const Run *fresh) = 0;
 };
 
 class Device {
 public:
   virtual ~Device() = default;
 
-  /// The GPU's compute capability, as in 90, or 0 if it runs kernels for any.
+  /// The GPU's compute capability, as in 90, or 0 if the device is the host.
   virtual int getCapability() const = 0;
+  virtual int getOrdinal() const { return 0; }
 
   // These four have finished when they return, and may be called while a stream is capturing.
   virtual Result<Memory> allocate(size_t bytes) = 0;
   virtual Status upload(void *to, const void *from, size_t bytes) = 0;
-  virtual Status clear(void *memory, size_t bytes) = 0;
+  virtual Status download(void *to, const void *from, size_t bytes) = 0;
   virtual Result<std::shared_ptr<Kernel>> load(const KernelImage &image) = 0;
 
-  /// Really frees what has been dropped, as `synchronize` also does. Never during a capture.
-  virtual void reclaim() {}
-  virtual Status download(void *to, const void *from, size_t bytes) = 0;
   virtual Status synchronize(Stream stream) = 0;
-  virtual Result<std::unique_ptr<Graph>> createGraph(std::span<const Launch> launches) = 0;
+  /// Waits for the runs of graphs that are gone, and frees all that has been dropped.
+  virtual Status trim() = 0;
+  virtual Result<std::unique_ptr<Graph>> createGraph() = 0;
 
   virtual Result<bool> isCapturing(Stream stream) = 0;
-  /// Adds the launches to the stream's capture, whose graph then shares in `resources`.
-  virtual Status capture(Stream stream, std::span<const Launch> launches,
-                         std::shared_ptr<void> resources) = 0;
+  /// Adds the run to the stream's capture, whose graph then keeps its kernels and memories.
+  virtual Status capture(Stream stream, const Run &run) = 0;
 };
 
 } // namespace kernelfuse

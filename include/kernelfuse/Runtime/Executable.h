@@ -8,26 +8,34 @@
 
 namespace kernelfuse {
 
-/// Checks the count, types, ranks and static sizes of `arguments`.
-Status checkArguments(const format::PlanT &plan, std::span<const Tensor> arguments);
+/// Checks the arguments, and gives the shape of each result. It reads the data of scalars alone.
+Result<std::vector<Shape>> inferResultShapes(const format::PlanT &plan,
+                                             std::span<const Tensor> arguments);
+
+Status checkArgumentCount(const format::PlanT &plan, size_t count);
+Status checkResultCount(const format::PlanT &plan, size_t count);
+
+/// Of architectures in rising order, the newest whose kernels run on the device.
+Result<size_t> chooseArchitecture(std::span<const std::string> architectures, const Device &device,
+                                  const format::PlanT &plan);
 
 class Executable {
 public:
-  /// Gives the image of one of the plan's kernels. It is asked once, on first use.
+  /// Gives the image of one of the plan's kernels. It is asked on first use.
   using ImageSource = std::function<Result<KernelImage>(uint32_t kernel)>;
+  /// Computes the results from the arguments, in place of all the plan's steps.
+  using Interpreter = std::function<Status(std::span<const Tensor>, std::span<const Tensor>)>;
 
   Executable(std::shared_ptr<Device> device, std::shared_ptr<const format::PlanT> plan,
-             ImageSource images);
+             ImageSource images, Interpreter interpreter = nullptr);
 
   /// Runs the kernels that an artifact holds.
-  static std::shared_ptr<Executable>
+  static Result<std::shared_ptr<Executable>>
   fromArtifact(std::shared_ptr<Device> device, std::shared_ptr<const format::ArtifactT> artifact);
 
   Device &getDevice() const { return *device; }
   const format::PlanT &getPlan() const { return *plan; }
-
-  /// Checks the arguments, and gives the shape of each result.
-  Result<std::vector<Shape>> inferResultShapes(std::span<const Tensor> arguments) const;
+  const Interpreter &getInterpreter() const { return interpreter; }
 
   Result<std::shared_ptr<Kernel>> getKernel(uint32_t index) const;
 
@@ -35,7 +43,9 @@ private:
   std::shared_ptr<Device> device;
   std::shared_ptr<const format::PlanT> plan;
   ImageSource images;
-  mutable std::mutex loading;
+  Interpreter interpreter;
+  /// One thread loads at a time. The others can meanwhile take what is loaded already.
+  mutable std::mutex loading, listing;
   mutable std::vector<std::shared_ptr<Kernel>> kernels;
 };
 

@@ -9,6 +9,10 @@ namespace kernelfuse {
 /// included, except as the identical view of an argument that declares it with `kernel.alias`.
 Status checkOverlaps(const format::PlanT &plan, std::span<const Tensor> operands);
 
+/// The caller's memory for temporaries may overlap no operand.
+Status checkTemporaries(const format::PlanT &plan, std::span<const Tensor> operands,
+                        const Tensor &temporaries);
+
 /// As in `argument 0 of 'main'`.
 std::string describeOperand(const format::PlanT &plan, size_t operand);
 

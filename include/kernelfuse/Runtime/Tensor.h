@@ -27,6 +27,14 @@ Result<int64_t> countElements(std::span<const int64_t> shape);
 /// The strides of a packed, row-major tensor.
 Shape getPackedStrides(std::span<const int64_t> shape);
 
+/// Addresses from `begin` up to `end`.
+struct Range {
+  uintptr_t begin = 0, end = 0;
+  bool holds(uintptr_t address, size_t bytes) const {
+    return address >= begin && address <= end && bytes <= end - address;
+  }
+};
+
 /// A view. A scalar argument has rank 0, and its data is always host memory.
 struct Tensor {
   ElementType type = ElementType::F32;
@@ -36,6 +44,8 @@ struct Tensor {
   Shape strides;
 
   bool isEmpty() const;
+  /// From its lowest byte to past its highest.
+  Range getRange() const;
   bool operator==(const Tensor &) const = default;
 };
 

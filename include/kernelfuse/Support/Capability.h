@@ -6,6 +6,8 @@
 
 namespace kernelfuse {
 
+constexpr int oldestCapability = 75;
+
 /// 90 for `sm_90` and for `sm_90a`. 0 for any other kind of name.
 inline int parseCapability(std::string_view name) {
   int capability = 0;

@@ -1,10 +1,13 @@
 // Errors as values, for the runtime and for the compiler's callers.
 #pragma once
 
+#include "kernelfuse/Support/Message.h"
+
 #include <optional>
 #include <sstream>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace kernelfuse {
 
@@ -17,21 +20,36 @@ enum class StatusCode {
   OutOfMemory,
   /// The device failed, or a kernel faulted on it.
   DeviceFailure,
+  /// An artifact is damaged, is too new, or does not suit the device.
+  BadArtifact,
 };
 
 class [[nodiscard]] Status {
 public:
   Status() = default;
-  Status(StatusCode code, std::string message) : code(code), message(std::move(message)) {}
+  Status(StatusCode code, std::vector<Message> messages)
+      : code(code), messages(std::move(messages)) {}
 
   bool ok() const { return code == StatusCode::Ok; }
   StatusCode getCode() const { return code; }
-  /// One or more lines, each of the form `[place: ]severity: text`.
-  const std::string &getMessage() const { return message; }
+  /// An error, and then notes and further errors.
+  const std::vector<Message> &getMessages() const { return messages; }
+  /// All the messages, one a line.
+  std::string describe() const {
+    std::string text;
+    for (const Message &message : messages)
+      text += (text.empty() ? "" : "\n") + message.describe();
+    return text;
+  }
+
+  Status with(const std::vector<Message> &more) && {
+    messages.insert(messages.end(), more.begin(), more.end());
+    return std::move(*this);
+  }
 
 private:
   StatusCode code = StatusCode::Ok;
-  std::string message;
+  std::vector<Message> messages;
 };
 
 template <typename... Parts>
@@ -43,7 +61,7 @@ std::string concatenate(const Parts &...parts) {
 
 template <typename... Parts>
 Status makeError(StatusCode code, const Parts &...parts) {
-  return {code, concatenate("error: ", parts...)};
+  return {code, {{{}, concatenate(parts...)}}};
 }
 
 template <typename... Parts>
@@ -51,11 +69,19 @@ Status invalidInput(const Parts &...parts) {
   return makeError(StatusCode::InvalidInput, parts...);
 }
 
-/// The message of an error that has no place, without its severity, so that it can be given one.
-inline std::string getErrorText(const Status &status) {
-  std::string_view severity = "error: ";
-  return status.getMessage().substr(status.getMessage().starts_with(severity) ? severity.size()
-                                                                              : 0);
+template <typename... Parts>
+Status invalidInputAt(Place place, const Parts &...parts) {
+  return {StatusCode::InvalidInput, {{std::move(place), concatenate(parts...)}}};
+}
+
+template <typename... Parts>
+Message makeNote(const Parts &...parts) {
+  return {{}, concatenate(parts...), /*isNote=*/true};
+}
+
+/// The text of the first error, so that it can become part of another.
+inline const std::string &getErrorText(const Status &status) {
+  return status.getMessages().front().text;
 }
 
 /// A value, or the reason why there is none.

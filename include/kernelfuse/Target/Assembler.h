@@ -9,6 +9,9 @@
 
 namespace kernelfuse {
 
+/// Where nvJitLink is looked for, in order.
+std::vector<std::string> getJitLinkPaths();
+
 /// With nvJitLink, in this process. Each input is PTX or a relocatable cubin, and `target` is as in
 /// `sm_90a`. Fails with Unavailable if nvJitLink cannot be found. Every one of `kernels` is in the
 /// result. `registerLimit` is for functions that are not kernels, and 0 is none.

@@ -8,6 +8,7 @@
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 #include "kernelfuse/Support/Limits.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -314,6 +315,14 @@ void Shapes::inferScalar(Operation *op) {
     AffineExpr size = getSizes(dim.getSource())[*dim.getConstantIndex()];
     indices[dim] = size;
     scalars.map(dim.getResult(), host.fromBits(onHost(size), dim.getType()));
+    return;
+  }
+  if (auto check = dyn_cast<cf::AssertOp>(op)) {
+    if (scalars.contains(check.getArg()))
+      require(host(scalars.lookup(check.getArg())), check.getMsg(), {});
+    else if (!std::exchange(refused, true))
+      check.emitOpError("is checked when arguments are bound, so it needs integer arithmetic on "
+                        "sizes and scalar arguments; remove it");
     return;
   }
   auto isKnown = [&](Value value) {

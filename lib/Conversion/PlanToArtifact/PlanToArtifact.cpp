@@ -38,7 +38,7 @@ static Table &append(std::vector<std::unique_ptr<Table>> &tables) {
   return *tables.emplace_back(std::make_unique<Table>());
 }
 
-std::unique_ptr<PlanT> translateSignature(StringRef name, FunctionType signature) {
+static std::unique_ptr<PlanT> translateSignature(StringRef name, FunctionType signature) {
   auto plan = std::make_unique<PlanT>();
   plan->name = name.str();
   auto translate = [](TypeRange types, auto &operands) {
@@ -181,14 +181,18 @@ LogicalResult Translator::translate(Operation *op) {
         plan.results[result.getNumber()]->sizes = getNodes(result.getSizes());
       })
       .Case([&](plan::CheckOp check) {
+        Place place = getPlace(check.getLoc());
         append(plan.checks) = {{},
                                nodes.get(check.getCondition()),
-                               describePlace(check.getLoc()),
                                check.getMessage().str(),
-                               getNodes(check.getValues())};
+                               getNodes(check.getValues()),
+                               place.file,
+                               place.line,
+                               place.column};
       })
       .Case([&](plan::StepOp stepOp) {
         StepT &step = append(plan.steps);
+        step.after.assign(stepOp.getAfter().begin(), stepOp.getAfter().end());
         for (plan::VariantOp variantOp : stepOp.getOps<plan::VariantOp>()) {
           VariantT &variant = append(step.variants);
           variant.guard = nodes.get(variantOp.getGuard());

@@ -1,4 +1,4 @@
-// A GPU's primary context, and the handles that wait to be released in it.
+// Opens and closes CUDA contexts.
 
 #include "Context.h"
 
@@ -6,62 +6,128 @@
 
 namespace kernelfuse {
 
-Status Context::open(int ordinal) {
+namespace {
+/// By the driver's id, which unlike a handle is never used again.
+struct OpenContexts {
+  std::mutex changing;
+  std::map<unsigned long long, Context> byId;
+};
+} // namespace
+
+static OpenContexts &getOpenContexts() {
+  // Never destroyed, as devices may be closed while the process exits.
+  static auto &contexts = *new OpenContexts;
+  return contexts;
+}
+
+Context::Entered::~Entered() {
+  if (isRelaxed)
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+  CUcontext popped = nullptr;
+  driver.cuCtxPopCurrent(&popped);
+}
+
+/// Without a given context: the current one if it is on that GPU, else the primary one.
+static Result<CUcontext> choose(const Driver &driver, int ordinal,
+                                std::shared_ptr<void> &retained) {
+  int count = 0;
+  KERNELFUSE_TRY(driver.check(driver.cuDeviceGetCount(&count), "count the GPUs"));
+  if (ordinal < 0 || ordinal >= count)
+    return makeError(StatusCode::Unavailable, "there is no GPU ", ordinal, ", as the driver shows ",
+                     count, "; choose a lower ordinal, or check CUDA_VISIBLE_DEVICES");
+  CUdevice device = 0, currentDevice = 0;
+  CUcontext current = nullptr, primary = nullptr;
+  KERNELFUSE_TRY(driver.check(driver.cuDeviceGet(&device, ordinal), "find the GPU"));
+  KERNELFUSE_TRY(driver.check(driver.cuCtxGetCurrent(&current), "query the context"));
+  if (current) {
+    CUresult found = driver.cuCtxGetDevice(&currentDevice);
+    // A primary context stays current after its last release.
+    if (found != CUDA_ERROR_CONTEXT_IS_DESTROYED)
+      KERNELFUSE_TRY(driver.check(found, "query the context"));
+    if (unsigned long long id = 0;
+        found == CUDA_SUCCESS && currentDevice == device &&
+        driver.cuCtxGetId(current, &id) != CUDA_ERROR_CONTEXT_IS_DESTROYED)
+      return current;
+  }
+  KERNELFUSE_TRY(driver.check(driver.cuDevicePrimaryCtxRetain(&primary, device), "open the GPU"));
+  retained = {primary,
+              [device, release = driver.cuDevicePrimaryCtxRelease](void *) { release(device); }};
+  return primary;
+}
+
+Status Context::start() {
   CUdevice device = 0;
   int major = 0, minor = 0;
-  KERNELFUSE_TRY(driver.check(driver.cuDeviceGet(&device, ordinal), "find the GPU"));
+  KERNELFUSE_TRY(driver.check(driver.cuCtxGetDevice(&device), "query the context"));
   for (auto [value, attribute] : {std::pair{&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR},
                                   std::pair{&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR}})
     KERNELFUSE_TRY(
         driver.check(driver.cuDeviceGetAttribute(value, attribute, device), "query the GPU"));
   capability = major * 10 + minor;
-  KERNELFUSE_TRY(driver.check(driver.cuDevicePrimaryCtxRetain(&handle, device), "open the GPU"));
-  Status created;
-  {
-    Scope scope(*this);
-    created = driver.check(driver.cuStreamCreate(&privateStream, CU_STREAM_NON_BLOCKING),
-                           "create a stream");
+  for (CUdevice each = 0;; ++ordinal) {
+    KERNELFUSE_TRY(driver.check(driver.cuDeviceGet(&each, ordinal), "find the GPU"));
+    if (each == device)
+      break;
   }
-  if (!created.ok())
-    driver.cuDevicePrimaryCtxRelease(device);
-  return created;
+  return driver.check(driver.cuStreamCreate(&privateStream, CU_STREAM_NON_BLOCKING),
+                      "create a stream");
 }
 
-Result<Context *> Context::get(int ordinal) {
-  static std::mutex opening;
-  // Never destroyed, as the driver may drop a graph's resources while the process exits.
-  static auto &contexts = *new std::map<int, std::unique_ptr<Context>>;
-  KERNELFUSE_LET(driver, Driver::get());
-  std::scoped_lock lock(opening);
-  if (!contexts.contains(ordinal)) {
-    std::unique_ptr<Context> context(new Context(*driver));
-    KERNELFUSE_TRY(context->open(ordinal));
-    contexts[ordinal] = std::move(context);
+Result<std::shared_ptr<Context>> Context::open(int ordinal, CUcontext given) {
+  KERNELFUSE_LET(driver, Driver::load());
+  std::shared_ptr<void> retained;
+  KERNELFUSE_LET(handle, given ? given : choose(driver, ordinal, retained));
+  unsigned long long id = 0;
+  KERNELFUSE_TRY(driver.check(driver.cuCtxGetId(handle, &id), "query the context"));
+
+  OpenContexts &all = getOpenContexts();
+  std::unique_lock lock(all.changing);
+  auto [entry, isNew] = all.byId.try_emplace(id, driver, handle);
+  Context &context = entry->second;
+  if (Status started = isNew ? context.enter([&] { return context.start(); }) : Status();
+      !started.ok()) {
+    all.byId.erase(entry);
+    return started;
   }
-  return contexts[ordinal].get();
+  if (retained)
+    context.retained = std::move(retained);
+  ++context.devices;
+  lock.unlock();
+  return std::shared_ptr<Context>(&context, [&all, id](Context *closed) {
+    std::scoped_lock closing(all.changing);
+    if (--closed->devices == 0 && closed->close())
+      all.byId.erase(id);
+  });
 }
 
-// If the push fails, so does the call that the scope was made for, and that reports it.
-Context::Scope::Scope(const Context &context)
-    : driver(context.driver), pushed(driver.cuCtxPushCurrent(context.handle) == CUDA_SUCCESS) {
-  driver.cuThreadExchangeStreamCaptureMode(&mode);
+bool Context::close() {
+  Result<bool> isEmpty = enter([&]() -> Result<bool> {
+    releases->poll();
+    // A caller's graph that holds our memory may be one that is still being captured.
+    if (releases->hasLoans() || seesCapture())
+      return false;
+    // After a fault nothing is in flight either.
+    std::ignore = releases->drain();
+    if (releases->hasHandles())
+      return false;
+    driver.cuStreamDestroy(privateStream);
+    return true;
+  });
+  return isEmpty.ok() && *isEmpty;
 }
 
-Context::Scope::~Scope() {
-  driver.cuThreadExchangeStreamCaptureMode(&mode);
-  CUcontext popped = nullptr;
-  if (pushed)
-    driver.cuCtxPopCurrent(&popped);
+/// The driver shows the capture of any blocking stream in this way. Another's cannot be seen, and
+/// is not disturbed by a free in the relaxed mode.
+bool Context::seesCapture() const {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return driver.cuStreamIsCapturing(CU_STREAM_LEGACY, &status) ==
+         CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
 }
 
-void Context::collect() {
-  std::vector<std::function<void()>> releases;
-  {
-    std::scoped_lock lock(queueing);
-    releases.swap(queue);
-  }
-  for (const auto &release : releases)
-    release();
+void Context::reclaim() {
+  releases->poll();
+  if (releases->isDue() && !seesCapture())
+    releases->free();
 }
 
 } // namespace kernelfuse

@@ -1,61 +1,59 @@
-// A GPU's primary context, and the handles that wait to be released in it.
+// A CUDA context that devices have open, and what waits to be released in it.
 #pragma once
 
 #include "Driver.h"
-
-#include <functional>
-#include <memory>
-#include <mutex>
-#include <vector>
+#include "Releases.h"
 
 namespace kernelfuse {
 
-/// Handles are dropped where CUDA may not be called: during a capture, or in the destructor of a
-/// graph's user object. So dropping one only queues its release, and `collect` runs the queue. For
-/// the same reason a context is never destroyed: there is one for each GPU that has been opened.
+/// All devices in one CUDA context share this. It is closed with the last of them, unless a
+/// caller's graph still holds memory in it. Then it waits for the next device.
 class Context {
 public:
-  static Result<Context *> get(int ordinal);
+  /// See `openCudaDevice`. The last copy of the pointer closes it.
+  static Result<std::shared_ptr<Context>> open(int ordinal, CUcontext given);
 
-  /// Makes the context current on this thread. Until it ends, the thread may also allocate and
-  /// load without disturbing a capture, in whichever mode that was begun.
-  class Scope {
-  public:
-    explicit Scope(const Context &context);
-    Scope(const Scope &) = delete;
-    Scope &operator=(const Scope &) = delete;
-    ~Scope();
-
-  private:
-    const Driver &driver;
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    bool pushed;
-  };
-
-  /// Shares `handle`, and queues `release` when its last owner drops it.
-  template <typename T, typename Release>
-  std::shared_ptr<T> own(T *handle, Release release) {
-    return {handle, [this, release](T *dropped) {
-              std::scoped_lock lock(queueing);
-              queue.emplace_back([release, dropped] { release(dropped); });
-            }};
+  /// Calls `work` with the context current. It may then allocate and load without disturbing a
+  /// capture, in whichever mode that was begun.
+  template <typename Work>
+  auto enter(Work work) const -> decltype(work()) {
+    KERNELFUSE_TRY(driver.check(driver.cuCtxPushCurrent(handle), "enter the GPU's context"));
+    Entered entered{driver};
+    KERNELFUSE_TRY(driver.check(driver.cuThreadExchangeStreamCaptureMode(&entered.mode),
+                                "relax the capture mode"));
+    entered.isRelaxed = true;
+    return work();
   }
 
-  /// Releases what has been dropped. It needs a scope, and a caller who is not capturing.
-  void collect();
+  /// Frees what has been dropped, once there is enough of it, unless a capture is in sight. It
+  /// needs the context entered.
+  void reclaim();
 
-  const Driver &driver;
-  CUcontext handle = nullptr;
+  const Driver driver;
   /// Never captured, and never waits for other streams.
   CUstream privateStream = nullptr;
-  int capability = 0;
+  int ordinal = 0, capability = 0;
+  std::shared_ptr<Releases> releases;
+
+  Context(const Driver &driver, CUcontext handle)
+      : driver(driver), releases(std::make_shared<Releases>(driver)), handle(handle) {}
 
 private:
-  explicit Context(const Driver &driver) : driver(driver) {}
-  Status open(int ordinal);
+  struct Entered {
+    const Driver &driver;
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    bool isRelaxed = false;
+    ~Entered();
+  };
+  Status start();
+  /// Gives whether nothing is left in it.
+  bool close();
+  bool seesCapture() const;
 
-  std::mutex queueing;
-  std::vector<std::function<void()>> queue;
+  CUcontext handle;
+  /// Held if it is a primary context that we retained.
+  std::shared_ptr<void> retained;
+  int devices = 0;
 };
 
 } // namespace kernelfuse

@@ -1,12 +1,11 @@
 // Canonical forms of the kernel ops. None of them changes a shape or drops a check of one.
 
-#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
@@ -99,28 +98,6 @@ static LogicalResult simplifyResults(MapOp map, PatternRewriter &rewriter) {
   return success();
 }
 
-/// The named combiner that means the same as `op`. Narrow floats have none: named combiners
-/// accumulate them in f32.
-static std::optional<Combiner> getEquivalentCombiner(Operation *op) {
-  if (op->getNumResults() != 1 || isa<Float16Type, BFloat16Type>(op->getResult(0).getType()))
-    return std::nullopt;
-  auto named = llvm::TypeSwitch<Operation *, std::optional<Combiner>>(op)
-                   .Case<arith::AddIOp, arith::AddFOp>([](auto) { return Combiner::Add; })
-                   .Case<arith::MulIOp, arith::MulFOp>([](auto) { return Combiner::Mul; })
-                   .Case<arith::MinSIOp, arith::MinimumFOp>([](auto) { return Combiner::Min; })
-                   .Case<arith::MaxSIOp, arith::MaximumFOp>([](auto) { return Combiner::Max; })
-                   .Case([](arith::MinUIOp) { return Combiner::UMin; })
-                   .Case([](arith::MaxUIOp) { return Combiner::UMax; })
-                   .Case([](arith::AndIOp) { return Combiner::And; })
-                   .Case([](arith::OrIOp) { return Combiner::Or; })
-                   .Case([](arith::XOrIOp) { return Combiner::Xor; })
-                   .Default(std::nullopt);
-  if (op->getResult(0).getType().isInteger(1) &&
-      !isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op))
-    return std::nullopt;
-  return named;
-}
-
 /// Replaces a body of one well-known op by its name.
 template <typename Op>
 static LogicalResult nameCombiner(Op op, PatternRewriter &rewriter) {
@@ -128,9 +105,10 @@ static LogicalResult nameCombiner(Op op, PatternRewriter &rewriter) {
     return failure();
   Block &body = op.getBody().front();
   Operation *only = &body.front();
-  std::optional<Combiner> named = getEquivalentCombiner(only);
-  if (!named || only->getNextNode() != &body.back() ||
-      body.back().getOperand(0) != only->getResult(0) ||
+  std::optional<Combiner> named = findNamedCombiner(only);
+  // Named combiners accumulate narrow floats in f32, so they do not mean the same.
+  if (!named || isa<Float16Type, BFloat16Type>(only->getResult(0).getType()) ||
+      only->getNextNode() != &body.back() || body.back().getOperand(0) != only->getResult(0) ||
       !llvm::all_of(body.getArguments(),
                     [&](Value state) { return llvm::is_contained(only->getOperands(), state); }))
     return failure();

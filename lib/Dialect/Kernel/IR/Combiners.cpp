@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
@@ -87,6 +88,26 @@ Value buildNamedCombiner(OpBuilder &builder, Location loc, Combiner combiner, Va
     return buildLogAddExp(b, earlier, later);
   }
   llvm_unreachable("every combiner is handled");
+}
+
+std::optional<Combiner> findNamedCombiner(Operation *op) {
+  if (op->getNumResults() != 1)
+    return std::nullopt;
+  auto named = llvm::TypeSwitch<Operation *, std::optional<Combiner>>(op)
+                   .Case<arith::AddIOp, arith::AddFOp>([](auto) { return Combiner::Add; })
+                   .Case<arith::MulIOp, arith::MulFOp>([](auto) { return Combiner::Mul; })
+                   .Case<arith::MinSIOp, arith::MinimumFOp>([](auto) { return Combiner::Min; })
+                   .Case<arith::MaxSIOp, arith::MaximumFOp>([](auto) { return Combiner::Max; })
+                   .Case([](arith::MinUIOp) { return Combiner::UMin; })
+                   .Case([](arith::MaxUIOp) { return Combiner::UMax; })
+                   .Case([](arith::AndIOp) { return Combiner::And; })
+                   .Case([](arith::OrIOp) { return Combiner::Or; })
+                   .Case([](arith::XOrIOp) { return Combiner::Xor; })
+                   .Default(std::nullopt);
+  if (op->getResult(0).getType().isInteger(1) &&
+      !isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op))
+    return std::nullopt;
+  return named;
 }
 
 } // namespace kernelfuse::kernel

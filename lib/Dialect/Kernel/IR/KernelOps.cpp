@@ -2,6 +2,7 @@
 
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 
+#include "mlir/Bytecode/BytecodeImplementation.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -32,7 +33,29 @@ static void printNamedCombiner(OpAsmPrinter &printer, Operation *, CombinerAttr 
 #define GET_OP_CLASSES
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.cpp.inc"
 
+namespace {
+/// Bytecode states the dialect's version, so that a change of an op can be migrated.
+struct Versioning : BytecodeDialectInterface {
+  explicit Versioning(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
+  static constexpr uint64_t current = 1;
+
+  void writeVersion(DialectBytecodeWriter &writer) const override { writer.writeVarInt(current); }
+  std::unique_ptr<DialectVersion> readVersion(DialectBytecodeReader &reader) const override {
+    uint64_t version = 0;
+    if (failed(reader.readVarInt(version)))
+      return nullptr;
+    if (version <= current)
+      return std::make_unique<DialectVersion>();
+    reader.emitError() << "this bytecode has version " << version
+                       << " of the kernel dialect, and this compiler reads up to version "
+                       << current << "; use a newer Kernelfuse";
+    return nullptr;
+  }
+};
+} // namespace
+
 void KernelDialect::initialize() {
+  addInterfaces<Versioning>();
   addOperations<
 #define GET_OP_LIST
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.cpp.inc"

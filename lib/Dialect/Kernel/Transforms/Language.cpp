@@ -6,6 +6,7 @@
 #include "kernelfuse/Support/Limits.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -77,7 +78,7 @@ static LogicalResult verifyProgramOp(Operation *op) {
   if (isa<ScanOp, ReduceOp>(op))
     return verifyStateWidth(op);
   if (isa<KernelDialect>(op->getDialect()) ||
-      isa<func::CallOp, func::ReturnOp, tensor::ExtractSliceOp, tensor::ExpandShapeOp,
+      isa<cf::AssertOp, func::CallOp, func::ReturnOp, tensor::ExtractSliceOp, tensor::ExpandShapeOp,
           tensor::CollapseShapeOp, tensor::ConcatOp, tensor::CastOp, tensor::SplatOp,
           tensor::EmptyOp>(op) ||
       llvm::is_contained({"linalg.transpose", "linalg.broadcast"}, op->getName().getStringRef()))
@@ -104,6 +105,8 @@ static LogicalResult verifyProgramOp(Operation *op) {
   if (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
       op->hasTrait<OpTrait::Elementwise>())
     return success();
+  if (llvm::is_contained({"linalg", "tosa"}, op->getName().getDialectNamespace()))
+    return op->emitOpError("is not in the language; run --kernel-import-ops first");
   return op->emitOpError("is not supported in a program; use kernel ops, arith, math, and the "
                          "tensor and linalg views that docs/language.md lists");
 }
@@ -166,7 +169,7 @@ LogicalResult CallGraphVerifier::verify(func::FuncOp function, int64_t depth) {
   bool usesTensors = llvm::any_of(function.getArgumentTypes(), isTensor);
   WalkResult walked = function.getBody().walk([&](Operation *op) -> WalkResult {
     ++extent.operations;
-    usesTensors |= llvm::any_of(op->getResultTypes(), isTensor);
+    usesTensors |= llvm::any_of(op->getResultTypes(), isTensor) || isa<cf::AssertOp>(op);
     if (auto call = dyn_cast<func::CallOp>(op)) {
       if (failed(verifyCall(call, depth)))
         return WalkResult::interrupt();

@@ -110,11 +110,10 @@ static void returnTensors(func::FuncOp program) {
   program.setType(builder.getFunctionType(program.getArgumentTypes(), returns->getOperandTypes()));
 }
 
-/// Erases the functions that are private and that nothing else reaches.
-static void eraseUnreached(ModuleOp module, SymbolTable &symbols) {
+void eraseUnreached(ModuleOp module, SymbolTable &symbols) {
   SetVector<Operation *> reached;
   for (Operation &op : module.getOps())
-    if (auto function = dyn_cast<func::FuncOp>(op); !function || function.isPublic())
+    if (auto symbol = dyn_cast<SymbolOpInterface>(op); !symbol || symbol.isPublic())
       reached.insert(&op);
   for (size_t i = 0; i < reached.size(); ++i)
     if (std::optional<SymbolTable::UseRange> uses = SymbolTable::getSymbolUses(reached[i]))

@@ -1,5 +1,6 @@
 // kernel-choose-variants: gives each fused region its guarded variants, and outlines their kernels.
 
+#include "Dependences.h"
 #include "Sweeps.h"
 #include "Tiles.h"
 #include "Views.h"
@@ -40,7 +41,7 @@ public:
         host(block.getParentOp()->getLoc(), &block, /*straightLine=*/true),
         batch(dyn_cast<BatchOp>(block.getParentOp())), kernels(kernels) {}
 
-  void replaceWithStep(FusedOp fused);
+  void replaceWithStep(FusedOp fused, ArrayRef<size_t> after);
 
 private:
   /// Adds the choices as variants under `guard`. Gives whether nothing can get past them.
@@ -86,7 +87,6 @@ Int VariantBuilder::applySchedule(FusedOp fused, ScheduleAttr schedule) {
 }
 
 void VariantBuilder::outline(FusedOp fused, LaunchOp launch) {
-
   auto kernel = func::FuncOp::create(fused.getLoc(), prefix,
                                      host.getFunctionType(launch.getKernelParameterTypes(), {}));
   kernel->setAttr(kernelAttrName, host.getUnitAttr());
@@ -172,10 +172,10 @@ bool VariantBuilder::addVariants(FusedOp fused, const Phases &phases, ArrayRef<C
   return false;
 }
 
-void VariantBuilder::replaceWithStep(FusedOp fused) {
+void VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> after) {
   host.setInsertionPoint(fused);
   host.setLoc(fused.getLoc());
-  step = StepOp::create(host);
+  step = StepOp::create(host, SmallVector<int64_t>(after.begin(), after.end()));
   step.getRegion().emplaceBlock();
   if (Attribute reason = fused->getAttr(reasonAttrName))
     step->setAttr(reasonAttrName, reason);
@@ -217,13 +217,16 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
                               program.getName(), kernels);
       };
       VariantBuilder builder = createBuilder(*program.getBody());
-      for (Operation &op : llvm::make_early_inc_range(*program.getBody())) {
-        if (auto fused = dyn_cast<FusedOp>(op)) {
-          builder.replaceWithStep(fused);
-        } else if (auto batch = dyn_cast<BatchOp>(op); batch && !batch.getOps<FusedOp>().empty()) {
-          createBuilder(*batch.getBody()).replaceWithStep(*batch.getOps<FusedOp>().begin());
-          eraseDeadOps(*batch.getBody());
+      SmallVector<FusedOp> regions;
+      program.walk([&](FusedOp fused) { regions.push_back(fused); });
+      for (auto [fused, after] : llvm::zip(regions, findDependences(program, regions))) {
+        auto batch = dyn_cast<BatchOp>(fused->getParentOp());
+        if (!batch) {
+          builder.replaceWithStep(fused, after);
+          continue;
         }
+        createBuilder(*batch.getBody()).replaceWithStep(fused, after);
+        eraseDeadOps(*batch.getBody());
       }
       eraseDeadOps(*program.getBody());
     }

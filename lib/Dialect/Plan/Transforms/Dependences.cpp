@@ -9,15 +9,26 @@ using namespace mlir;
 
 namespace kernelfuse::plan {
 
-/// The address of the whole buffer that the op loads from or stores to, if it does.
-static Value getBuffer(Operation *op) {
+/// The addresses of the whole buffers that the op loads from or stores to: one for each member.
+static SmallVector<Value, 1> getBuffers(Operation *op) {
   Value address = llvm::TypeSwitch<Operation *, Value>(op)
                       .Case<LoadOp, StoreOp, GatherOp, ScatterOp>(
                           [](auto access) { return access.getAddress(); })
                       .Default(Value());
-  while (auto offset = address ? address.getDefiningOp<arith::AddIOp>() : nullptr)
-    address = offset.getLhs();
-  return address;
+  if (!address)
+    return {};
+  SmallVector<Value, 1> buffers{address};
+  if (auto argument = dyn_cast<BlockArgument>(address)) {
+    OperandRange values = cast<BatchOp>(argument.getOwner()->getParentOp()).getValues();
+    buffers.clear();
+    for (size_t i = argument.getArgNumber(); i < values.size();
+         i += argument.getOwner()->getNumArguments())
+      buffers.push_back(values[i]);
+  }
+  for (Value &buffer : buffers)
+    while (auto offset = buffer.getDefiningOp<arith::AddIOp>())
+      buffer = offset.getLhs();
+  return buffers;
 }
 
 SmallVector<SmallVector<size_t>> findDependences(ProgramOp program, ArrayRef<FusedOp> regions) {
@@ -40,21 +51,21 @@ SmallVector<SmallVector<size_t>> findDependences(ProgramOp program, ArrayRef<Fus
   DenseMap<Value, History> histories;
   SmallVector<SmallVector<size_t>> dependences(regions.size());
   for (auto [number, earlier] : llvm::enumerate(dependences)) {
-    for (Operation &op : *FusedOp(regions[number]).getBody()) {
-      Value buffer = getBuffer(&op);
-      if (!buffer)
-        continue;
-      History &history = histories[getMemory(buffer)];
-      if (history.writer)
-        earlier.push_back(*history.writer);
-      if (op.getNumResults() > 0) {
-        history.readersSince.push_back(number);
-      } else {
-        earlier.append(history.readersSince);
-        history = {number, {}};
+    for (Operation &op : *FusedOp(regions[number]).getBody())
+      for (Value buffer : getBuffers(&op)) {
+        History &history = histories[getMemory(buffer)];
+        if (history.writer)
+          earlier.push_back(*history.writer);
+        if (op.getNumResults() > 0) {
+          history.readersSince.push_back(number);
+        } else {
+          earlier.append(history.readersSince);
+          history = {number, {}};
+        }
       }
-    }
     llvm::erase(earlier, number);
+    llvm::sort(earlier);
+    earlier.erase(llvm::unique(earlier), earlier.end());
   }
   return dependences;
 }

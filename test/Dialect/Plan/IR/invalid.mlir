@@ -113,7 +113,7 @@ func.func private @kernel(i32) attributes {plan.kernel}
 plan.program @launch_with_other_parameters : () -> () aliases [] {
   %true = arith.constant true
   %one = arith.constant 1 : i64
-  plan.step {
+  plan.step after [] {
     plan.variant %true {
       // expected-error @+1 {{needs @kernel to be a kernel with these parameters}}
       plan.launch row @kernel grid %one threads 32(%one) : i64

@@ -17,4 +17,7 @@ mlir::TypedAttr getIdentity(Combiner combiner, mlir::Type type);
 mlir::Value buildNamedCombiner(mlir::OpBuilder &builder, mlir::Location loc, Combiner combiner,
                                mlir::Value earlier, mlir::Value later);
 
+/// The named combiner that is built of this op alone, if there is one.
+std::optional<Combiner> findNamedCombiner(mlir::Operation *op);
+
 } // namespace kernelfuse::kernel

@@ -18,6 +18,9 @@ llvm::SmallVector<mlir::func::FuncOp> getPrograms(mlir::ModuleOp module);
 void inlineCalls(llvm::SmallVector<mlir::func::CallOp> calls, const mlir::SymbolTable &symbols,
                  llvm::function_ref<bool(mlir::func::CallOp, mlir::func::FuncOp callee)> isWanted);
 
+/// Erases the symbols that are private and that nothing else reaches.
+void eraseUnreached(mlir::ModuleOp module, mlir::SymbolTable &symbols);
+
 /// See `kernel-normalize-program`.
 mlir::LogicalResult normalizePrograms(mlir::ModuleOp module);
 

@@ -92,8 +92,10 @@ def Plan_ConstantOp : Plan_HostOp<"constant", [Pure]> {
 
 def Plan_StepOp : Plan_MemberOp<"step", [NoTerminator, NoRegionArguments, SingleBlock]> {
   let summary = "Runs the first of its variants whose guard holds";
+  let description = [{ `after` numbers the program's earlier steps that it must follow. }];
+  let arguments = (ins DenseI64ArrayAttr:$after);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "attr-dict-with-keyword $region";
+  let assemblyFormat = "`after` $after attr-dict-with-keyword $region";
 }
 
 def Plan_VariantOp : Plan_Op<"variant", [HasParent<"StepOp">, NoTerminator, NoRegionArguments,

@@ -1,15 +1,16 @@
-// Reads a tool's inputs, and writes its outputs all together or not at all.
+// Reads files, and writes them whole or not at all.
 
-#include "Client/Files.h"
+#include "kernelfuse/Files/Files.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/Process.h"
 #include "llvm/Support/raw_ostream.h"
+
+#include <random>
 
 namespace fs = llvm::sys::fs;
 
-namespace kernelfuse::tools {
+namespace kernelfuse {
 
 Result<File> readFile(const std::string &path) {
   auto buffer =
@@ -32,7 +33,11 @@ static std::error_code write(const std::string &path, std::initializer_list<std:
     return error;
   for (std::string_view part : parts)
     stream << part;
-  stream.flush();
+  // Closing can fail too.
+  if (path == "-")
+    stream.flush();
+  else
+    stream.close();
   error = stream.error();
   stream.clear_error();
   return error;
@@ -57,8 +62,7 @@ Status Outputs::add(const std::string &path, std::initializer_list<std::string_v
   llvm::SmallString<256> target;
   if (fs::real_path(path, target))
     target = path;
-  std::string temporary =
-      concatenate(target.c_str(), ".", llvm::sys::Process::GetRandomNumber(), ".tmp");
+  std::string temporary = concatenate(target.c_str(), ".", std::random_device()(), ".tmp");
   pending.push_back({target.c_str(), temporary, {}});
   std::error_code error = write(temporary, parts, fs::CD_CreateNew);
   return error ? refuse(path, error) : Status();
@@ -78,4 +82,4 @@ Status Outputs::commit() {
   return {};
 }
 
-} // namespace kernelfuse::tools
+} // namespace kernelfuse

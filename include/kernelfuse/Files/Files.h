@@ -1,4 +1,4 @@
-// Reads a tool's inputs, and writes its outputs all together or not at all.
+// Reads files, and writes them whole or not at all.
 #pragma once
 
 #include "kernelfuse/Support/File.h"
@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace kernelfuse::tools {
+namespace kernelfuse {
 
 /// `-` is standard input.
 Result<File> readFile(const std::string &path);
@@ -33,4 +33,4 @@ private:
   std::vector<Pending> pending;
 };
 
-} // namespace kernelfuse::tools
+} // namespace kernelfuse

@@ -1,0 +1,85 @@
+// The C API of the compiler, which is in libkernelfuse. The conventions are those of runtime.h.
+#ifndef KERNELFUSE_COMPILER_H
+#define KERNELFUSE_COMPILER_H
+
+// NOLINTBEGIN(modernize-use-using): this is C.
+
+#include "kernelfuse/runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct KfCompileOptions {
+  size_t size;
+  /// By default, the only public function.
+  const char *entry;
+  /// As in "sm_80,sm_90". By default that of `device`, or the module's own, or sm_90.
+  const char *architectures;
+  /// The device that the program is meant for.
+  const KfDevice *device;
+  /// The most parameter bytes for one kernel. By default, the target's limit.
+  int64_t parameterBudget;
+  /// LLVM IR, bitcode, PTX or relocatable cubins that define externs.
+  const KfFile *libraries;
+  size_t libraryCount;
+  /// Where plans and kernels are kept between processes. By default, nowhere.
+  const char *cacheDirectory;
+  /// The most that the cache may hold. By default, 256 MiB.
+  int64_t cacheBytes;
+  /// Internal: overrides of the rules that choose tiles, as in "tile-threads=128,tile-elements=8".
+  const char *tuning;
+} KfCompileOptions;
+
+/// `source` is MLIR text or bytecode. The plan is made, and its budget and links are verified. Each
+/// kernel is generated when a binding first needs it, or when the program is emitted.
+KfStatus kfCompile(const KfFile *source, const KfCompileOptions *options, KfProgram **program,
+                   KfDiagnostics **diagnostics);
+
+typedef enum KfOutputKind {
+  KfOutputArtifact = 0,
+  /// Without the program's source and libraries, and so for GPUs alone.
+  KfOutputStrippedArtifact = 1,
+  KfOutputPtx = 2,
+  KfOutputCubin = 3,
+  KfOutputLLVM = 4,
+  /// Text that says what fused, what did not and why, and what each kernel moves and takes.
+  KfOutputExplanation = 5,
+} KfOutputKind;
+
+typedef struct KfBytes KfBytes;
+
+/// A zero byte follows the data.
+const char *kfBytesGetData(const KfBytes *bytes);
+size_t kfBytesGetSize(const KfBytes *bytes);
+void kfBytesDestroy(KfBytes *bytes);
+
+/// These two take a program from kfCompile.
+KfStatus kfProgramEmit(const KfProgram *program, KfOutputKind kind, KfBytes **bytes,
+                       KfDiagnostics **diagnostics);
+/// The file appears whole, or not at all.
+KfStatus kfProgramSave(const KfProgram *program, KfOutputKind kind, const char *path,
+                       KfDiagnostics **diagnostics);
+
+typedef enum KfFileKind {
+  KfFileProgram = 0,
+  KfFileArtifact = 1,
+  /// LLVM IR, bitcode or PTX.
+  KfFileKernels = 2,
+  KfFileCubin = 3,
+} KfFileKind;
+
+/// By the name's ending, and by how the contents start.
+KfFileKind kfFileGetKind(const KfFile *file);
+
+/// Links and checks another producer's kernels, and emits them as PTX, a cubin or LLVM IR.
+KfStatus kfCompileKernels(const KfFile *source, const KfCompileOptions *options, KfOutputKind kind,
+                          KfBytes **bytes, KfDiagnostics **diagnostics);
+
+#ifdef __cplusplus
+}
+#endif
+
+// NOLINTEND(modernize-use-using)
+
+#endif

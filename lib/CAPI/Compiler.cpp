@@ -1,0 +1,143 @@
+// The C API of the compiler, and the devices that need it.
+
+#include "kernelfuse/compiler.h"
+
+#include "Handles.h"
+#include "kernelfuse/Artifact/Artifact.h"
+#include "kernelfuse/Compiler/Program.h"
+#include "kernelfuse/Files/Files.h"
+#include "kernelfuse/Runtime/HostDevice.h"
+#include "kernelfuse/Simulator/Simulator.h"
+
+using namespace kernelfuse;
+using namespace kernelfuse::capi;
+
+struct KfBytes {
+  std::string contents;
+};
+
+Result<std::shared_ptr<Device>> capi::openHostDevice(KfDeviceKind kind, uint64_t seed) {
+  return kind == KfDeviceSim ? createSimulator(seed) : std::make_shared<HostDevice>();
+}
+
+Result<std::shared_ptr<Executable>> capi::loadWithCompiler(const KfProgram &program,
+                                                           const KfDevice &device) {
+  bool isReference = device.kind == KfDeviceCpu;
+  KERNELFUSE_LET(compiled, program.compiled ? *program.compiled
+                                            : Program::restore(*program.artifact,
+                                                               /*verifiesLinks=*/!isReference));
+  return isReference ? compiled.loadReference(device.device) : compiled.load(device.device);
+}
+
+static Result<CompileOptions> readCompileOptions(const char *function,
+                                                 const KfCompileOptions *options) {
+  KERNELFUSE_LET(given, readOptions(options));
+  auto orEmpty = [](const char *text) { return text ? text : ""; };
+  CompileOptions read{.entry = orEmpty(given.entry),
+                      .arch = orEmpty(given.architectures),
+                      .parameterBudget = given.parameterBudget,
+                      .tuning = orEmpty(given.tuning),
+                      .cacheFolder = orEmpty(given.cacheDirectory),
+                      .verifiesLinks = kfDeviceGetKind(given.device) != KfDeviceCpu};
+  if (given.cacheBytes < 0)
+    return invalidInput("the cache is bounded by ", given.cacheBytes,
+                        " bytes; give a positive number");
+  if (given.cacheBytes > 0)
+    read.cacheBytes = given.cacheBytes;
+  if (given.device && read.arch.empty()) {
+    KERNELFUSE_LET(own, getArchitectureName(*given.device->device));
+    read.arch = own;
+  }
+  for (size_t i = 0; i < given.libraryCount; ++i) {
+    KERNELFUSE_REQUIRE(given.libraries);
+    KERNELFUSE_LET(library, copyFile(function, &given.libraries[i]));
+    read.libraries.push_back(std::move(library));
+  }
+  return read;
+}
+
+static Result<OutputKind> readKind(const KfOutputKind &kind) {
+  static constexpr std::array kinds{OutputKind::Artifact, OutputKind::StrippedArtifact,
+                                    OutputKind::Ptx,      OutputKind::Cubin,
+                                    OutputKind::LLVM,     OutputKind::Explanation};
+  if (toNumber(kind) >= kinds.size())
+    return invalidInput("there is no kind of output ", toNumber(kind), "; use a KfOutputKind");
+  return kinds[kind];
+}
+
+static KfFileKind getKind(const File &file) {
+  if (looksLikeArtifact(file.contents))
+    return KfFileArtifact;
+  if (file.contents.starts_with("\177ELF"))
+    return KfFileCubin;
+  return holdsKernels(file) ? KfFileKernels : KfFileProgram;
+}
+
+KfFileKind kfFileGetKind(const KfFile *file) {
+  KfFileKind kind = KfFileProgram;
+  guard(__func__, nullptr, [&](const char *function) -> Status {
+    KERNELFUSE_LET(copy, copyFile(function, file));
+    kind = getKind(copy);
+    return {};
+  });
+  return kind;
+}
+
+KfStatus kfCompile(const KfFile *source, const KfCompileOptions *options, KfProgram **program,
+                   KfDiagnostics **diagnostics) {
+  return create(__func__, program, diagnostics, [&](const char *function) -> Result<KfProgram> {
+    KERNELFUSE_LET(file, copyFile(function, source));
+    KERNELFUSE_LET(read, readCompileOptions(function, options));
+    if (looksLikeArtifact(file.contents))
+      return invalidInput("'", file.name, "' is compiled already; give it to kfProgramLoad");
+    KERNELFUSE_LET(compiled, Program::compile(file, std::move(read)));
+    KfProgram handle(compiled.getPlan());
+    handle.compiled = std::make_shared<Program>(std::move(compiled));
+    return handle;
+  });
+}
+
+static Result<KfBytes> emit(const char *function, const KfProgram *program,
+                            const KfOutputKind &kind) {
+  KERNELFUSE_REQUIRE(program);
+  KERNELFUSE_LET(wanted, readKind(kind));
+  if (!program->compiled)
+    return invalidInput(
+        "'", program->plan->name,
+        "' was loaded from an artifact, so it cannot be emitted; compile its source");
+  KERNELFUSE_LET(output, program->compiled->emit(wanted));
+  return KfBytes{std::move(output)};
+}
+
+KfStatus kfProgramEmit(const KfProgram *program, KfOutputKind kind, KfBytes **bytes,
+                       KfDiagnostics **diagnostics) {
+  return create(__func__, bytes, diagnostics,
+                [&](const char *function) { return emit(function, program, kind); });
+}
+
+KfStatus kfProgramSave(const KfProgram *program, KfOutputKind kind, const char *path,
+                       KfDiagnostics **diagnostics) {
+  return guard(__func__, diagnostics, [&](const char *function) -> Status {
+    KERNELFUSE_REQUIRE(path);
+    KERNELFUSE_LET(bytes, emit(function, program, kind));
+    Outputs outputs;
+    // The library never prints, so to it `-` is a name like any other.
+    KERNELFUSE_TRY(outputs.add(path == std::string_view("-") ? "./-" : path, {bytes.contents}));
+    return outputs.commit();
+  });
+}
+
+KfStatus kfCompileKernels(const KfFile *source, const KfCompileOptions *options, KfOutputKind kind,
+                          KfBytes **bytes, KfDiagnostics **diagnostics) {
+  return create(__func__, bytes, diagnostics, [&](const char *function) -> Result<KfBytes> {
+    KERNELFUSE_LET(file, copyFile(function, source));
+    KERNELFUSE_LET(read, readCompileOptions(function, options));
+    KERNELFUSE_LET(wanted, readKind(kind));
+    KERNELFUSE_LET(output, compileKernels(file, read, wanted));
+    return KfBytes{std::move(output)};
+  });
+}
+
+const char *kfBytesGetData(const KfBytes *bytes) { return bytes ? bytes->contents.c_str() : ""; }
+size_t kfBytesGetSize(const KfBytes *bytes) { return bytes ? bytes->contents.size() : 0; }
+void kfBytesDestroy(KfBytes *bytes) { delete bytes; }

@@ -1,0 +1,158 @@
+// One program for one architecture: its plan at once, and each kernel when it is needed.
+
+#include "Compilation.h"
+
+#include "CacheKey.h"
+#include "Explain.h"
+#include "Kernels.h"
+#include "Options.h"
+#include "kernelfuse/Artifact/Artifact.h"
+#include "kernelfuse/Compiler/Pipeline.h"
+#include "kernelfuse/Conversion/PlanToArtifact.h"
+#include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
+#include "kernelfuse/Host/HostJit.h"
+#include "kernelfuse/Support/Capability.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
+
+using namespace mlir;
+
+namespace kernelfuse {
+
+struct Compilation::Planned {
+  Session session;
+  OwningOpRef<ModuleOp> module;
+  std::unique_ptr<SymbolTable> symbols;
+  link::Destination destination{};
+
+  plan::ProgramOp getProgram() { return *module->getOps<plan::ProgramOp>().begin(); }
+  Result<std::string> emit(ArrayRef<std::string> kernels, ArrayRef<File> libraries,
+                           OutputKind kind) {
+    return emitKernels(session, lowerKernels(*symbols, kernels).get(), libraries, destination,
+                       kind);
+  }
+};
+
+Compilation::Compilation(File source, CompileOptions options)
+    : source(std::move(source)), options(std::move(options)),
+      cache(this->options.cacheFolder, this->options.cacheBytes),
+      key(cache.isOn() ? getCacheKey(this->source, this->options) : "") {}
+
+Compilation::~Compilation() = default;
+
+Result<Compilation::Planned *> Compilation::getPlanned() {
+  if (planned)
+    return planned.get();
+  KERNELFUSE_LET(tuning, parseTuning(options));
+  auto fresh = std::make_unique<Planned>();
+  KERNELFUSE_LET(module, fresh->session.read(source, options.entry));
+  fresh->module = std::move(module);
+  PassManager passes(&fresh->session.context);
+  passes.enableVerifier(verifiesEachPass());
+  addPlanningPasses(passes, {options.parameterBudget, options.arch}, tuning);
+  if (failed(passes.run(*fresh->module)))
+    return fresh->session.takeErrors();
+  ModuleTarget stated = *ModuleTarget::get(*fresh->module);
+  fresh->destination = {.architecture = stated.architecture, .budget = stated.budget};
+  fresh->symbols = std::make_unique<SymbolTable>(*fresh->module);
+  planned = std::move(fresh);
+  return planned.get();
+}
+
+Status Compilation::makePlan() {
+  KERNELFUSE_LET(ir, getPlanned());
+  auto made = std::make_shared<format::TargetT>();
+  made->architecture = ir->destination.architecture->getName();
+  made->parameter_budget = ir->destination.budget;
+  made->plan = translatePlan(ir->getProgram());
+  if (!made->plan)
+    return ir->session.takeErrors();
+  target = made;
+  if (!options.verifiesLinks)
+    return {};
+  // Kernels are lowered late, but a program that cannot link must not compile. Only an extern, a
+  // library or the lack of libdevice can make it fail.
+  auto isExtern = [](func::FuncOp function) { return function.isExternal(); };
+  if (!options.libraries.empty() || llvm::any_of(ir->module->getOps<func::FuncOp>(), isExtern) ||
+      link::findLibdevice().empty())
+    KERNELFUSE_TRY(
+        ir->emit(getRepresentativeKernels(*ir->module), options.libraries, OutputKind::Ptx)
+            .getStatus());
+  if (cache.isOn())
+    cache.put(key, writePart(*target));
+  return {};
+}
+
+Result<std::shared_ptr<Compilation>> Compilation::create(File source, CompileOptions options) {
+  auto compilation = std::make_shared<Compilation>(std::move(source), std::move(options));
+  if (std::optional<std::string> entry = compilation->cache.get(compilation->key))
+    compilation->target = readPart(*entry);
+  if (!compilation->target || !compilation->target->plan)
+    KERNELFUSE_TRY(compilation->makePlan());
+  return compilation;
+}
+
+Result<KernelImage> Compilation::compileForSimulator(uint32_t kernel) {
+  std::scoped_lock lock(compiling);
+  KERNELFUSE_LET(ir, getPlanned());
+  KernelImage image{target->plan->kernels[kernel]->name, parseCapability(target->architecture)};
+  std::unique_ptr<link::LinkedModule> linked = lowerKernels(*ir->symbols, image.name);
+  link::Destination destination = ir->destination;
+  destination.findOnHost = findHostMath;
+  if (!linked || failed(linked->link(options.libraries, destination)))
+    return ir->session.takeErrors();
+  llvm::raw_string_ostream stream(image.bitcode);
+  llvm::WriteBitcodeToFile(linked->getModule(), stream);
+  return image;
+}
+
+Result<KernelImage> Compilation::compileForGpu(uint32_t kernel, bool needsCubin) {
+  KernelImage image{target->plan->kernels[kernel]->name, parseCapability(target->architecture)};
+  std::string ownKey = concatenate(key, "-", kernel);
+  if (std::optional<std::string> entry = cache.get(ownKey))
+    if (std::unique_ptr<format::TargetT> part = readPart(*entry);
+        part && part->images.size() == 1) {
+      image.ptx = std::move(part->images[0]->ptx);
+      image.cubin = std::move(part->images[0]->cubin);
+      return image;
+    }
+
+  std::scoped_lock lock(compiling);
+  if (auto known = images.find(kernel); known != images.end())
+    return known->second;
+  KERNELFUSE_LET(ir, getPlanned());
+  std::unique_ptr<link::LinkedModule> linked = lowerKernels(*ir->symbols, image.name);
+  if (!linked || failed(linked->link(options.libraries, ir->destination)))
+    return ir->session.takeErrors();
+  FailureOr<std::string> ptx = linked->emitPtx();
+  if (failed(ptx))
+    return ir->session.takeErrors();
+  image.ptx = linked->isSelfContained() ? *ptx : "";
+  Result<std::vector<uint8_t>> cubin = linked->assemble();
+  if (!needsCubin && !image.ptx.empty() && cubin.getStatus().getCode() == StatusCode::Unavailable)
+    return image;
+  KERNELFUSE_TRY(cubin.getStatus());
+  image.cubin = std::move(*cubin);
+  if (cache.isOn()) {
+    format::TargetT part;
+    part.images.push_back(
+        std::make_unique<format::ImageT>(format::ImageT{{}, image.ptx, image.cubin}));
+    cache.put(ownKey, writePart(part));
+  }
+  return images[kernel] = std::move(image);
+}
+
+Result<std::string> Compilation::emit(OutputKind kind) {
+  std::scoped_lock lock(compiling);
+  KERNELFUSE_LET(ir, getPlanned());
+  if (kind == OutputKind::Explanation)
+    return explainPlan(ir->getProgram(), *ir->symbols);
+  std::vector<std::string> kernels;
+  for (const auto &kernel : target->plan->kernels)
+    kernels.push_back(kernel->name);
+  return ir->emit(kernels, options.libraries, kind);
+}
+
+} // namespace kernelfuse

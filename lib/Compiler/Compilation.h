@@ -1,0 +1,46 @@
+// One program for one architecture: its plan at once, and each kernel when it is needed.
+#pragma once
+
+#include "kernelfuse/Compiler/Program.h"
+#include "kernelfuse/Files/Cache.h"
+
+#include <map>
+
+namespace kernelfuse {
+
+/// What is in the cache is taken from there, so the program may never be parsed.
+class Compilation {
+public:
+  /// `options` names one architecture at most.
+  static Result<std::shared_ptr<Compilation>> create(File source, CompileOptions options);
+  Compilation(File source, CompileOptions options);
+  Compilation(const Compilation &) = delete;
+  Compilation &operator=(const Compilation &) = delete;
+  ~Compilation();
+
+  /// Where there is no toolkit it has PTX alone, which the driver can assemble.
+  Result<KernelImage> compileForGpu(uint32_t kernel, bool needsCubin);
+  Result<KernelImage> compileForSimulator(uint32_t kernel);
+  /// Any kind but the artifacts.
+  Result<std::string> emit(OutputKind kind);
+
+  const File source;
+  const CompileOptions options;
+  /// It has no images.
+  std::shared_ptr<const format::TargetT> target;
+
+private:
+  struct Planned;
+  Result<Planned *> getPlanned();
+  Status makePlan();
+
+  Cache cache;
+  std::string key;
+  /// Guards all the IR.
+  std::mutex compiling;
+  std::unique_ptr<Planned> planned;
+  /// Those that have been assembled, for further devices.
+  std::map<uint32_t, KernelImage> images;
+};
+
+} // namespace kernelfuse

@@ -1,0 +1,222 @@
+// Turns linalg's structured ops into maps and reductions over the space of their loops.
+
+#include "Fold.h"
+#include "Import.h"
+#include "Loops.h"
+#include "kernelfuse/Emit/UsedValues.h"
+#include "kernelfuse/Support/Limits.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace kernelfuse::import {
+
+using Values = SmallVector<Value>;
+
+static LogicalResult verifySupported(linalg::LinalgOp op) {
+  bool reduces = op.getNumReductionLoops() > 0;
+  if (reduces && !isa<linalg::GenericOp, linalg::ReduceOp>(op))
+    return refuseOp(op);
+  if (!op.hasPureTensorSemantics() || op->getNumResults() == 0)
+    return op->emitOpError("works on buffers; import the program before it is bufferized");
+  if (op.getNumLoops() > maxRank)
+    return op->emitOpError() << "has " << op.getNumLoops() << " loops, and the limit is " << maxRank
+                             << "; collapse some dimensions";
+  if (!llvm::all_of(op.getIndexingMapsArray(), isPlainIndexing))
+    return refuseOp(op, "has an index that is neither a loop of its own nor a constant");
+  if (linalg::isaContractionOpInterface(op))
+    if (auto roles = linalg::inferContractionDims(op);
+        succeeded(roles) && !roles->m.empty() && !roles->n.empty())
+      return refuseOp(op, "is a matrix product, which is not supported");
+  for (OpOperand &init : op.getDpsInitsMutable()) {
+    AffineMap map = op.getMatchingIndexingMap(&init);
+    for (auto [loop, kind] : llvm::enumerate(op.getIteratorTypesArray()))
+      if (map.isFunctionOfDim(loop) != (kind == utils::IteratorType::parallel))
+        return refuseOp(op, "has a result that is not indexed by exactly its parallel loops");
+    for (auto [index, size] : llvm::zip(map.getResults(), op.getShape(&init)))
+      if (isa<AffineConstantExpr>(index) && size != 1 && ShapedType::isStatic(size))
+        return refuseOp(op, "writes only a part of its result");
+  }
+  WalkResult walked = op.getBlock()->walk([](Operation *inner) -> WalkResult {
+    if (isa<linalg::IndexOp, linalg::YieldOp, cf::AssertOp>(inner) || inner->getNumRegions() > 0)
+      return WalkResult::advance();
+    return kernel::verifyScalarOp(inner);
+  });
+  return failure(walked.wasInterrupted());
+}
+
+namespace {
+class Converter {
+public:
+  explicit Converter(linalg::LinalgOp op)
+      : op(op), b(op.getLoc(), op),
+        resultMaps(ArrayRef(op.getIndexingMapsArray()).take_back(op->getNumResults())) {}
+  LogicalResult convert();
+
+private:
+  Value view(OpOperand &operand) {
+    return viewAsLoops(b, operand.get(), op.getMatchingIndexingMap(&operand));
+  }
+  /// Computes values of the body at every point of the loops.
+  Values map(ValueRange wanted);
+  Values reduce(const Fold &fold);
+  SmallVector<int64_t> mergeReductionLoops(Values &state);
+
+  linalg::LinalgOp op;
+  ImplicitLocOpBuilder b;
+  SmallVector<AffineMap> resultMaps;
+};
+} // namespace
+
+Values Converter::map(ValueRange wanted) {
+  Block &body = *op.getBlock();
+  // A result's old contents are an operand only if they are read, or give a loop its size.
+  Values operands, arguments, sizers(op.getNumLoops());
+  for (OpOperand &operand : op->getOpOperands()) {
+    AffineMap indexing = op.getMatchingIndexingMap(&operand);
+    auto loops = llvm::filter_to_vector(llvm::seq(op.getNumLoops()), [&](unsigned loop) {
+      return !sizers[loop] && indexing.isFunctionOfDim(loop);
+    });
+    if (op.isDpsInit(&operand) && loops.empty() &&
+        (op.getNumReductionLoops() > 0 || !op.payloadUsesValueFromOperand(&operand)))
+      continue;
+    operands.push_back(view(operand));
+    // linalg.map has no arguments for its results.
+    unsigned number = operand.getOperandNumber();
+    arguments.push_back(number < body.getNumArguments() ? body.getArgument(number) : Value());
+    for (unsigned loop : loops)
+      sizers[loop] = operands.back();
+  }
+  body.walk([&](linalg::IndexOp index) {
+    auto type = cast<RankedTensorType>(sizers[index.getDim()].getType());
+    operands.push_back(kernel::IotaOp::create(b, type.clone(b.getIndexType()),
+                                              sizers[index.getDim()], index.getDim()));
+    arguments.push_back(index);
+  });
+
+  DenseSet<Value> needed(llvm::from_range, wanted);
+  auto isNeeded = [&](Operation &inner) {
+    return llvm::any_of(inner.getResults(), [&](Value result) { return needed.contains(result); });
+  };
+  for (Operation &inner : llvm::reverse(body))
+    if (isNeeded(inner))
+      needed.insert_range(getUsedValues(&inner));
+  auto compute = [&](ValueRange elements) {
+    IRMapping mapping;
+    for (auto [argument, element] : llvm::zip_equal(arguments, elements))
+      if (argument)
+        mapping.map(argument, element);
+    for (Operation &inner : body)
+      if (isNeeded(inner) && !isa<linalg::IndexOp>(inner))
+        b.clone(inner, mapping);
+    return llvm::map_to_vector(wanted, [&](Value value) { return mapping.lookupOrDefault(value); });
+  };
+  return kernel::createMap(b, b.getLoc(), operands, compute).getOutputs();
+}
+
+/// Moves the reduction loops to the end and makes one of them, in which their order is kept.
+SmallVector<int64_t> Converter::mergeReductionLoops(Values &state) {
+  SmallVector<unsigned> order, reduced;
+  op.getParallelDims(order);
+  op.getReductionDims(reduced);
+  auto last = static_cast<int64_t>(order.size());
+  order.append(reduced);
+  AffineMap toNew = inversePermutation(AffineMap::getPermutationMap(order, b.getContext()));
+  SmallVector<ReassociationIndices> groups(last + 1);
+  for (int64_t d = 0; d < op.getNumLoops(); ++d)
+    groups[std::min(d, last)].push_back(d);
+  for (Value &value : state)
+    value = tensor::CollapseShapeOp::create(b, viewAsLoops(b, value, toNew), groups);
+  for (AffineMap &indexing : resultMaps)
+    indexing = AffineMap::get(last + 1, 0, indexing.compose(toNew).getResults(), b.getContext());
+  return {last};
+}
+
+Values Converter::reduce(const Fold &fold) {
+  Values state = map(fold.elements), init;
+  SmallVector<unsigned> loops;
+  op.getReductionDims(loops);
+  SmallVector<int64_t> axes = fold.commutes || loops.size() == 1
+                                  ? SmallVector<int64_t>(loops.begin(), loops.end())
+                                  : mergeReductionLoops(state);
+  for (auto [first, indexing] : llvm::zip_equal(op.getDpsInits(), resultMaps))
+    init.push_back(viewAsLoops(b, first, indexing));
+
+  SmallVector<int64_t> shape(kernel::getShape(state.front().getType()));
+  for (int64_t axis : axes)
+    shape[axis] = 1;
+  SmallVector<Type> elements = kernel::getElementTypes(state);
+  auto types = llvm::map_to_vector(
+      elements, [&](Type element) -> Type { return RankedTensorType::get(shape, element); });
+  std::optional<kernel::Combiner> named = fold.getName();
+  auto total = kernel::ReduceOp::create(
+      b, types, named ? kernel::CombinerAttr::get(b.getContext(), *named) : nullptr, state, axes,
+      init);
+  size_t width = init.size();
+  if (!named)
+    kernel::buildBody(b, b.getLoc(), total.getBody(),
+                      llvm::to_vector(llvm::concat<Type>(elements, elements)),
+                      [&](ValueRange both) {
+                        return fold.combine(b, both.take_front(width), both.drop_front(width));
+                      });
+  if (!fold.skipsNaN)
+    return total.getOutputs();
+  // The initial state is no element, so a NaN in it is not passed over.
+  llvm::append_range(init, total.getOutputs());
+  return kernel::createMap(b, b.getLoc(), init,
+                           [&](ValueRange both) {
+                             return fold.step(b, both.take_front(width), both.drop_front(width));
+                           })
+      .getOutputs();
+}
+
+LogicalResult Converter::convert() {
+  // Bodies never trap.
+  op.getBlock()->walk([](cf::AssertOp check) { check.erase(); });
+  op.getBlock()->walk([&](linalg::IndexOp index) {
+    if (index->getBlock() != op.getBlock())
+      index->moveBefore(&op.getBlock()->front());
+  });
+  Values computed;
+  if (op.getNumReductionLoops() == 0)
+    computed = map(op.getBlock()->back().getOperands());
+  else if (std::optional<Fold> fold =
+               Fold::recognize(*op.getBlock(), Values(op.getRegionOutputArgs())))
+    computed = reduce(*fold);
+  else
+    return op->emitOpError(
+        "reduces with a body that is not known to be associative; write it as kernel.reduce");
+  for (auto [result, value, indexing] : llvm::zip_equal(op->getResults(), computed, resultMaps))
+    result.replaceAllUsesWith(viewAsResult(b, value, indexing, result.getType()));
+  op->erase();
+  return success();
+}
+
+LogicalResult convertLinalg(func::FuncOp function) {
+  for (linalg::SoftmaxOp softmax : llvm::to_vector(function.getOps<linalg::SoftmaxOp>())) {
+    OpBuilder builder(softmax);
+    FailureOr<Values> parts;
+    if (softmax->getNumResults() == 1)
+      parts = softmax.decomposeOperation(builder);
+    if (failed(parts))
+      return refuseOp(softmax);
+    softmax->replaceAllUsesWith(*parts);
+    softmax.erase();
+  }
+  for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
+    if (!isa_and_present<linalg::LinalgDialect>(op.getDialect()) ||
+        (isa<linalg::TransposeOp, linalg::BroadcastOp>(op) && op.getNumResults() == 1))
+      continue;
+    auto structured = dyn_cast<linalg::LinalgOp>(op);
+    if (!structured)
+      return refuseOp(&op);
+    if (failed(verifySupported(structured)) || failed(Converter(structured).convert()))
+      return failure();
+  }
+  return success();
+}
+
+} // namespace kernelfuse::import

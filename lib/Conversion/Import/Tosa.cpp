@@ -1,0 +1,157 @@
+// Lowers TOSA to linalg with upstream's patterns, but for the ops that those would not keep
+// fusible.
+
+#include "Import.h"
+
+#include "mlir/Conversion/TosaToArith/TosaToArith.h"
+#include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
+#include "mlir/Conversion/TosaToTensor/TosaToTensor.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tosa/IR/TosaOps.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Transforms/DialectConversion.h"
+
+using namespace mlir;
+
+namespace kernelfuse::import {
+
+static bool isTosa(Operation *op) { return isa_and_present<tosa::TosaDialect>(op->getDialect()); }
+
+static LogicalResult verifySupported(Operation *op) {
+  if (isa<tosa::TableOp>(op) ||
+      (!op->hasTrait<OpTrait::tosa::TosaElementwiseOperator>() &&
+       !isa<tosa::ArgMaxOp, tosa::CastOp, tosa::ClampOp, tosa::ConcatOp, tosa::ConstOp,
+            tosa::ConstShapeOp, tosa::ErfOp, tosa::IdentityOp, tosa::MulOp, tosa::NegateOp,
+            tosa::PadOp, tosa::ReduceAllOp, tosa::ReduceAnyOp, tosa::ReduceMaxOp, tosa::ReduceMinOp,
+            tosa::ReduceProductOp, tosa::ReduceSumOp, tosa::ReshapeOp, tosa::ReverseOp,
+            tosa::SigmoidOp, tosa::SliceOp, tosa::TanhOp, tosa::TileOp, tosa::TransposeOp>(op)))
+    return refuseOp(op);
+  for (TypeRange types : {TypeRange(op->getOperands()), TypeRange(op->getResults())})
+    for (Type type : types) {
+      auto tensor = dyn_cast<RankedTensorType>(type);
+      if (!isa<tosa::shapeType>(type) &&
+          (!tensor || !tensor.getElementType().isSignlessIntOrFloat()))
+        return op->emitOpError() << "has the type " << type
+                                 << "; use ranked tensors of floats and signless integers";
+    }
+  return success();
+}
+
+static void replace(PatternRewriter &rewriter, Operation *op, Value value) {
+  rewriter.replaceOp(
+      op, rewriter.createOrFold<tensor::CastOp>(op->getLoc(), op->getResult(0).getType(), value));
+}
+
+static LogicalResult lowerTranspose(tosa::TransposeOp op, PatternRewriter &rewriter) {
+  SmallVector<int64_t> permutation(op.getPerms());
+  SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(rewriter, op.getLoc(), op.getInput1());
+  Value empty = tensor::EmptyOp::create(rewriter, op.getLoc(), applyPermutation(sizes, permutation),
+                                        getElementTypeOrSelf(op.getType()));
+  replace(rewriter, op,
+          linalg::TransposeOp::create(rewriter, op.getLoc(), op.getInput1(), empty, permutation)
+              ->getResult(0));
+  return success();
+}
+
+static LogicalResult lowerConcat(tosa::ConcatOp op, PatternRewriter &rewriter) {
+  replace(rewriter, op,
+          tensor::ConcatOp::create(rewriter, op.getLoc(), op.getAxis(), op.getInput1()));
+  return success();
+}
+
+static LogicalResult lowerReverse(tosa::ReverseOp op, PatternRewriter &rewriter) {
+  Location loc = op.getLoc();
+  SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(rewriter, loc, op.getInput1());
+  SmallVector<OpFoldResult> offsets(sizes.size(), rewriter.getIndexAttr(0)),
+      strides(sizes.size(), rewriter.getIndexAttr(1));
+  if (sizes.empty() || getConstantIntValue(sizes[op.getAxis()]) == 0) {
+    replace(rewriter, op, op.getInput1());
+    return success();
+  }
+  offsets[op.getAxis()] = rewriter.createOrFold<arith::SubIOp>(
+      loc, getValueOrCreateConstantIndexOp(rewriter, loc, sizes[op.getAxis()]),
+      arith::ConstantIndexOp::create(rewriter, loc, 1));
+  strides[op.getAxis()] = rewriter.getIndexAttr(-1);
+  replace(rewriter, op,
+          tensor::ExtractSliceOp::create(rewriter, loc, op.getInput1(), offsets, sizes, strides));
+  return success();
+}
+
+/// Upstream keeps a flag beside the extreme, which no combiner would give. NaN is the identity of
+/// the ops that ignore it.
+template <typename Op, typename Pick>
+static LogicalResult lowerIgnoringNaN(Op op, PatternRewriter &rewriter) {
+  auto element = dyn_cast<FloatType>(getElementTypeOrSelf(op.getType()));
+  auto type = cast<RankedTensorType>(op.getInput().getType());
+  if (op.getNanMode() != tosa::NanPropagationMode::IGNORE || !element || type.getRank() == 0)
+    return failure();
+  Location loc = op.getLoc();
+  SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(rewriter, loc, op.getInput());
+  sizes[op.getAxis()] = rewriter.getIndexAttr(1);
+  Value nan = arith::ConstantFloatOp::create(rewriter, loc, element,
+                                             APFloat::getNaN(element.getFloatSemantics()));
+  Value init = tensor::SplatOp::create(rewriter, loc, nan, sizes);
+  AffineMap all = rewriter.getMultiDimIdentityMap(type.getRank());
+  AffineMap kept =
+      all.dropResult(op.getAxis()).insertResult(rewriter.getAffineConstantExpr(0), op.getAxis());
+  SmallVector<utils::IteratorType> loops(type.getRank(), utils::IteratorType::parallel);
+  loops[op.getAxis()] = utils::IteratorType::reduction;
+  auto body = [](OpBuilder &builder, Location at, ValueRange both) {
+    linalg::YieldOp::create(builder, at, Pick::create(builder, at, both[0], both[1]).getResult());
+  };
+  replace(rewriter, op,
+          linalg::GenericOp::create(rewriter, loc, init.getType(), op.getInput(), init,
+                                    ArrayRef{all, kept}, loops, body)
+              .getResult(0));
+  return success();
+}
+
+/// Upstream broadcasts an operand in a branch if its dynamic size turns out to be 1. Here a dynamic
+/// size never broadcasts, so the operand stays as it is, and unequal sizes are refused at binding.
+static void removeDynamicBroadcasts(func::FuncOp function, const DenseSet<Operation *> &usersOwn) {
+  for (scf::IfOp branch : llvm::to_vector(function.getOps<scf::IfOp>())) {
+    if (usersOwn.contains(branch))
+      continue;
+    branch.replaceAllUsesWith(branch.elseYield().getOperands());
+    branch.erase();
+  }
+}
+
+LogicalResult lowerTosa(func::FuncOp function) {
+  bool hasTosa = false;
+  WalkResult walked = function.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
+    hasTosa |= isTosa(op);
+    return isTosa(op) ? verifySupported(op) : success();
+  });
+  if (!hasTosa || walked.wasInterrupted())
+    return failure(walked.wasInterrupted());
+
+  DenseSet<Operation *> usersOwn(
+      llvm::from_range,
+      llvm::map_range(function.getOps<scf::IfOp>(), [](Operation *op) { return op; }));
+  TypeConverter types;
+  tosa::populateTosaTypeConversion(types);
+  RewritePatternSet patterns(function.getContext());
+  tosa::populateTosaToLinalgConversionPatterns(types, &patterns);
+  tosa::populateTosaToTensorConversionPatterns(types, &patterns);
+  tosa::populateTosaToArithConversionPatterns(&patterns);
+  tosa::populateTosaRescaleToArithConversionPatterns(&patterns);
+  constexpr int first = 10;
+  patterns.add(lowerTranspose, first)
+      .add(lowerConcat, first)
+      .add(lowerReverse, first)
+      .add(lowerIgnoringNaN<tosa::ReduceMaxOp, arith::MaxNumFOp>, first)
+      .add(lowerIgnoringNaN<tosa::ReduceMinOp, arith::MinNumFOp>, first);
+  ConversionTarget target(*function.getContext());
+  target.markUnknownOpDynamicallyLegal(
+      [](Operation *op) { return !isTosa(op) || isa<tosa::ConstShapeOp>(op); });
+  if (failed(applyPartialConversion(function, target, std::move(patterns))))
+    return failure();
+  for (tosa::ConstShapeOp shape : llvm::to_vector(function.getOps<tosa::ConstShapeOp>()))
+    if (shape.use_empty())
+      shape.erase();
+  removeDynamicBroadcasts(function, usersOwn);
+  return success();
+}
+
+} // namespace kernelfuse::import

@@ -1,0 +1,37 @@
+// The scratch memory of a sequence of runs, which is kept and rewritten as their operands change.
+#pragma once
+
+#include "Bound.h"
+#include "kernelfuse/Runtime/Binding.h"
+
+namespace kernelfuse {
+
+class Workspace {
+public:
+  /// A run of the bound operands. Its writes point into the plan and the workspace, and are taken
+  /// to be made before the next call. They are all that a run needs from the host, so a graph has
+  /// no copy node however often it is replayed.
+  Result<Run> prepare(Device &device, const format::PlanT &plan, const Bound &bound,
+                      const Temporaries &source);
+
+  /// For when the writes were not made after all.
+  void forgetContents();
+  void dropTemporaries() { temporaries = {}; }
+
+private:
+  struct Block {
+    Memory memory;
+    int64_t bytes = 0;
+    /// Gives whether the memory is new.
+    Result<bool> reserve(int64_t needed, const Allocator &allocate);
+  };
+  Result<void *> findTemporaries(Device &device, const format::PlanT &plan, const Bound &bound,
+                                 const Temporaries &source);
+
+  Block temporaries, lasting, tables;
+  /// What the blocks hold: numbers that tell how `lasting` is laid out, and the bytes of `tables`.
+  std::vector<int64_t> lastingLayout;
+  std::vector<char> tableContents;
+};
+
+} // namespace kernelfuse

@@ -1,0 +1,90 @@
+"""linalg and TOSA, against upstream's own lowering. Each file under Inputs holds several programs."""
+
+import functools
+import re
+
+import numpy as np
+import pytest
+
+from harness import ROOT, TYPES
+from upstream import run_upstream, signature
+
+# The size of a dynamic dimension, by its place from the right.
+SIZES = [37, 5, 3, 2]
+
+
+def split(name):
+    """Each program starts with a line `// ----- NAME`."""
+    text = (ROOT / "test" / "Integration" / "Inputs" / name).read_text()
+    return dict(re.findall(r"(?ms)^// ----- (\S+)\n(.*?)(?=^// ----- |\Z)", text))
+
+
+PROGRAMS = {
+    f"{kind}-{name}": text
+    for kind in ("linalg", "tosa")
+    for name, text in split(f"{kind}.mlir").items()
+}
+REFUSED = split("not-imported.mlir")
+
+
+def draw(source):
+    """Few distinct values, so that there are ties. A program may ask for NaNs too."""
+    rng, arrays = np.random.default_rng(3), []
+    for type_ in signature(source)[0]:
+        *sizes, element = type_[7:-1].split("x")
+        shape = [
+            SIZES[len(sizes) - 1 - d] if size == "?" else int(size) for d, size in enumerate(sizes)
+        ]
+        values = rng.integers(-6, 7, shape)
+        if element.startswith("f"):
+            values = np.where(
+                (rng.random(shape) < 0.3) & ("with NaNs" in source), np.nan, values / 4
+            )
+        arrays.append(np.array(values > 0 if element == "i1" else values, TYPES[element]))
+    return arrays
+
+
+@functools.cache
+def expected(name):
+    return run_upstream(PROGRAMS[name], draw(PROGRAMS[name]))
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_agrees_with_upstream(run, name):
+    wanted = expected(name)
+    found = run(PROGRAMS[name], *draw(PROGRAMS[name]), results=len(wanted))
+    for ours, theirs in zip(found, wanted, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=2e-5, atol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("name", ["linalg-layer_norm", "linalg-softmax_op", "tosa-softmax"])
+def test_fuses_into_one_launch(launch, name):
+    launch.text(PROGRAMS[name], *draw(PROGRAMS[name]))
+    launch.assert_launches("row")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("tosa-dynamic_broadcast", "only a static 1 broadcasts"),
+        ("linalg-checked_add", "mismatched size for broadcast"),
+    ],
+)
+def test_dynamic_one_never_broadcasts(run, name, message):
+    x, y, *rest = draw(PROGRAMS[name])
+    assert message in run.error(PROGRAMS[name], x, y[..., :1], *rest)
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_anything_else_is_refused_by_name(cpu, name):
+    wanted = re.search(r"// error: (.*)", REFUSED[name])[1]
+    assert re.match(rf"program\.mlir:\d+:\d+: error: {re.escape(wanted)}", cpu.error(REFUSED[name]))
+
+
+def test_unused_globals_and_other_entry_points_need_no_support(cpu):
+    source = (
+        "ml_program.global private mutable @global_seed(dense<0> : tensor<i64>) : tensor<i64>\n"
+    )
+    source += REFUSED["matmul"].replace("@main", "@other")
+    source += "func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> { return %x : tensor<2xf32> }"
+    assert cpu.text(source, "2xf32=1", flags=["--entry=main"]) == ["2xf32=1,1"]
