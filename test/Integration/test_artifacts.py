@@ -36,8 +36,8 @@ def test_frozen_files_still_run(run, rng, name):
 def test_bytecode_of_a_later_dialect_is_refused(cpu):
     frozen = (FROZEN / "v1.mlirbc").read_bytes()
     # The dialect's version section: its id, a length of 1, and the version, the last two as varints.
-    assert frozen.count(b"\x07\x03\x03") == 1
-    (cpu.folder / "later.mlirbc").write_bytes(frozen.replace(b"\x07\x03\x03", b"\x07\x03\x05"))
+    at = frozen.index(b"\x07\x03\x03")
+    (cpu.folder / "later.mlirbc").write_bytes(frozen[: at + 2] + b"\x05" + frozen[at + 3 :])
     assert "has version 2 of the kernel dialect" in cpu.error(cpu.folder / "later.mlirbc")
 
 

@@ -122,7 +122,7 @@ def test_report_has_the_contracts_fields(launch):
     assert report["device"] == launch.device
     assert min(report["scratch_bytes"], report["compile_ms"], report["run_us"]) > 0
     assert [list(each) for each in report["launches"]] == [
-        ["kernel", "schedule", "parameter_bytes", "grid", "block"]
+        ["kernel", "schedule", "parameter_bytes", "grid", "block", "after"]
     ]
 
 

@@ -89,6 +89,7 @@ static Result<kf::Program> openProgram(Runner &runner) {
 static Status run() {
   Runner runner(device, seed);
   KERNELFUSE_LET(program, openProgram(runner));
+  runner.load(program);
   KERNELFUSE_TRY(checkPaths(program.get()));
 
   std::vector<Memory> memories;

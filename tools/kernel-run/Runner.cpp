@@ -59,10 +59,13 @@ kf::Program Runner::compile(const File &source, KfCompileOptions options) {
   });
 }
 
+void Runner::load(const kf::Program &program) {
+  measure<std::milli>(compileMilliseconds, [&] { executable.emplace(program, device); });
+}
+
 Result<std::vector<OwnedTensor>> Runner::run(const kf::Program &program,
                                              std::span<const Tensor> arguments, bool warm) {
-  kf::Executable executable =
-      measure<std::milli>(compileMilliseconds, [&] { return kf::Executable(program, device); });
+
   kf::Tensors inputs, outputs;
   for (const Tensor &argument : arguments)
     inputs.push_back(toDLPack(argument, {kDLCPU, 0}));
@@ -95,7 +98,7 @@ Result<std::vector<OwnedTensor>> Runner::run(const kf::Program &program,
       outputs[i].data = allocate(results[i].view);
 
   // Binding compiles the variants that it chooses.
-  measure<std::milli>(compileMilliseconds, [&] { binding.emplace(executable, inputs, outputs); });
+  measure<std::milli>(compileMilliseconds, [&] { binding.emplace(*executable, inputs, outputs); });
   for (int runs = warm && device.getKind() == KfDeviceCuda ? 2 : 1; runs > 0; --runs) {
     for (size_t i : uploaded)
       device.upload(inputs[i].data, arguments[i].data, getBytes(arguments[i]));

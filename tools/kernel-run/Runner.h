@@ -13,6 +13,8 @@ public:
       : device(KfDeviceOptions{sizeof(KfDeviceOptions), kind, 0, nullptr, seed}) {}
 
   kf::Program compile(const File &source, KfCompileOptions options);
+  /// Before `run`.
+  void load(const kf::Program &program);
   /// The arguments must fill their memory. With `warm`, a GPU's time is that of a second replay.
   Result<std::vector<OwnedTensor>> run(const kf::Program &program,
                                        std::span<const Tensor> arguments, bool warm);
@@ -22,6 +24,7 @@ public:
 private:
   kf::Device device;
   std::vector<Memory> memories;
+  std::optional<kf::Executable> executable;
   std::optional<kf::Binding> binding;
   double compileMilliseconds = 0, runMicroseconds = 0;
 };

@@ -1,7 +1,7 @@
 // RUN: kernel-opt %s --kernel-normalize-program --split-input-file --verify-diagnostics
 
 func.func @matmul(%m: tensor<4x4xf32>) -> tensor<4x4xf32> {
-  // expected-error @+1 {{'linalg.matmul' op is not supported in a program}}
+  // expected-error @+1 {{'linalg.matmul' op is not in the language; run --kernel-import-ops first}}
   %p = linalg.matmul ins(%m, %m : tensor<4x4xf32>, tensor<4x4xf32>) outs(%m : tensor<4x4xf32>) -> tensor<4x4xf32>
   return %p : tensor<4x4xf32>
 }
