@@ -1,15 +1,21 @@
-// The running product of complex numbers, given by their real and imaginary parts.
-!T = tensor<?xf32>
-func.func @complex_product(%re: !T, %im: !T) -> (!T, !T) {
-  %r, %i = kernel.scan %re, %im axis = 0 : (!T, !T) -> (!T, !T) {
-  ^bb0(%a: f32, %b: f32, %c: f32, %d: f32):
-    %ac = arith.mulf %a, %c : f32
-    %bd = arith.mulf %b, %d : f32
-    %ad = arith.mulf %a, %d : f32
-    %bc = arith.mulf %b, %c : f32
-    %real = arith.subf %ac, %bd : f32
-    %imag = arith.addf %ad, %bc : f32
-    kernel.yield %real, %imag : f32, f32
+// The running product of complex numbers, each a pair at the end of the tensor.
+!Pairs = tensor<?x2xf32>
+!Part = tensor<?x1xf32>
+func.func @complex_product(%z: !Pairs) -> !Pairs {
+  %c0 = arith.constant 0 : index
+  %n = tensor.dim %z, %c0 : !Pairs
+  %re = tensor.extract_slice %z[0, 0] [%n, 1] [1, 1] : !Pairs to !Part
+  %im = tensor.extract_slice %z[0, 1] [%n, 1] [1, 1] : !Pairs to !Part
+  %pr, %pi = kernel.scan %re, %im axis = 0 : (!Part, !Part) -> (!Part, !Part) {
+  ^bb0(%ar: f32, %ai: f32, %br: f32, %bi: f32):
+    %0 = arith.mulf %ar, %br : f32
+    %1 = arith.mulf %ai, %bi : f32
+    %2 = arith.mulf %ar, %bi : f32
+    %3 = arith.mulf %ai, %br : f32
+    %4 = arith.subf %0, %1 : f32
+    %5 = arith.addf %2, %3 : f32
+    kernel.yield %4, %5 : f32, f32
   }
-  return %r, %i : !T, !T
+  %product = tensor.concat dim(1) %pr, %pi : (!Part, !Part) -> !Pairs
+  return %product : !Pairs
 }

@@ -55,10 +55,13 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/IR/ModuleTarget.cpp
   Dialect/Kernel/IR/Verifiers.cpp
   Dialect/Kernel/IR/Views.cpp
+  Dialect/Kernel/Transforms/Components.cpp
   Dialect/Kernel/Transforms/ExpandCombiners.cpp
   Dialect/Kernel/Transforms/FlattenWideOps.cpp
   Dialect/Kernel/Transforms/Language.cpp
   Dialect/Kernel/Transforms/NormalizeProgram.cpp
+  Dialect/Kernel/Transforms/UnrollDimensions.cpp
+  Dialect/Kernel/Transforms/WidenScatters.cpp
   Dialect/Plan/IR/Phases.cpp
   Dialect/Plan/IR/PlanOps.cpp
   Dialect/Plan/Transforms/BatchRegions.cpp
@@ -81,6 +84,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/Import/ImportOps.cpp
   Conversion/Import/Linalg.cpp
   Conversion/Import/Loops.cpp
+  Conversion/Import/Tensor.cpp
   Conversion/Import/Tosa.cpp
   Conversion/KernelToPlan/Buffers.cpp
   Conversion/KernelToPlan/CombinerFunctions.cpp
@@ -89,6 +93,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/KernelToPlan/FuseOps.cpp
   Conversion/KernelToPlan/Grouping.cpp
   Conversion/KernelToPlan/InPlace.cpp
+  Conversion/KernelToPlan/Interleaving.cpp
   Conversion/KernelToPlan/Preludes.cpp
   Conversion/KernelToPlan/Region.cpp
   Conversion/KernelToPlan/Roots.cpp
@@ -141,6 +146,7 @@ kernelfuse_mlir_library(KernelfuseReference
   Reference/Bodies.cpp
   Reference/Combining.cpp
   Reference/Frame.cpp
+  Reference/Indexing.cpp
   Reference/Interpreter.cpp
   Reference/Views.cpp
   LINK KernelfuseConversion KernelfuseHost KernelfuseLink KernelfuseRuntime)

@@ -3,7 +3,8 @@ include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 include_directories(SYSTEM ${KERNELFUSE_CUDA_ROOT}/include)
 
 add_executable(kernel-differential
-  Differential/Generator.cpp Differential/Main.cpp Differential/Ops.cpp Differential/Views.cpp)
+  Differential/Components.cpp Differential/Generator.cpp Differential/Indexing.cpp
+  Differential/Main.cpp Differential/Ops.cpp Differential/Views.cpp)
 target_link_libraries(kernel-differential PRIVATE kernelfuse KernelfuseRuntime KernelfuseLLVMSupport)
 
 # Tests that run on a real GPU in one program, and on a simulated one in another.

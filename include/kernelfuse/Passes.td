@@ -35,7 +35,16 @@ def KernelExpandCombiners : Pass<"kernel-expand-combiners", "::mlir::ModuleOp"> 
   let description = [{
     `kernel.scan add` on f16 becomes a map that widens, a scan whose body adds f32, and a map that
     rounds. Heads, and scalars that a body uses from outside, become part of the state. Every
-    reduction gets an identity, as its `init`.
+    reduction gets an identity, as its `init`. A scatter with a combiner comes to work on i32 or i64.
+  }];
+  let dependentDialects = ["::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"];
+}
+
+def KernelUnrollDimensions : Pass<"kernel-unroll-dimensions", "::mlir::ModuleOp"> {
+  let summary = "Give each index of a small static dimension ops of its own (internal)";
+  let description = [{
+    A scan of `tensor<?x16xf32>` along axis 0, and then a sum over axis 1, become 16 scans of
+    `tensor<?x1xf32>` and a map that adds them. All then have one shape and one axis, and so fuse.
   }];
   let dependentDialects = ["::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"];
 }

@@ -196,11 +196,13 @@ KfStatus kfBindingLaunch(KfBinding *binding, KfStream stream, KfDiagnostics **di
 typedef struct KfTemporaries {
   size_t size;
   /// At least kfBindingGetTemporaryBytes of it, which must outlive the runs and captured graphs.
+  /// They all use it, so they must not overlap each other.
   void *memory;
   size_t bytes;
-  /// Or an allocator, which gives null if it has no memory. A launch calls it. `release` is called
-  /// once the GPU has finished with the memory: by some later call on this device, on any thread,
-  /// and at the latest by kfDeviceTrim.
+  /// Or an allocator, which gives null if it has no memory. A launch calls it, in the device's
+  /// context and in the relaxed capture mode. `release` is called once the GPU has finished with
+  /// the memory: by some later call on this device, on any thread, and once the binding and its
+  /// captured graphs are destroyed, by kfDeviceTrim at the latest.
   void *(*allocate)(void *user, size_t bytes);
   void (*release)(void *user, void *memory, size_t bytes);
   void *user;

@@ -104,8 +104,7 @@ KfStatus kfBindingSetTemporaries(KfBinding *binding, const KfTemporaries *tempor
             given.release(given.user, dropped, bytes);
         });
       };
-    binding->binding.setTemporaries(std::move(source));
-    return {};
+    return binding->binding.setTemporaries(std::move(source));
   });
 }
 

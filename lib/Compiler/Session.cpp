@@ -3,6 +3,7 @@
 #include "Session.h"
 
 #include "kernelfuse/Compiler/Pipeline.h"
+#include "kernelfuse/Conversion/Import.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Emit/Places.h"
 #include "kernelfuse/Support/Encoding.h"
@@ -76,13 +77,10 @@ static Status selectEntry(ModuleOp module, const std::string &name, const std::s
   return {};
 }
 
-/// Importing loads several large dialects, so it is left out where the parser needed none of them.
 static LogicalResult importIfForeign(ModuleOp module) {
-  MLIRContext &context = *module.getContext();
-  if (llvm::none_of(std::array{"linalg", "tosa", "ml_program"},
-                    [&](StringRef name) { return context.getLoadedDialect(name); }))
+  if (!needsImport(module))
     return success();
-  PassManager passes(&context);
+  PassManager passes(module.getContext());
   passes.addPass(createKernelImportOps());
   return passes.run(module);
 }

@@ -27,6 +27,12 @@ Int Int::toWidth(unsigned bits) const {
                                 : emitter->createOrFold<arith::TruncIOp>(type, value));
 }
 
+Int Int::toSigned64() const {
+  if (value.getType().isInteger(64))
+    return *this;
+  return (*emitter)(emitter->createOrFold<arith::ExtSIOp>(emitter->getI64Type(), value));
+}
+
 template <typename Op, auto... Predicate>
 Int Int::apply(Operand other) const {
   Emitter &e = *emitter;
@@ -167,16 +173,16 @@ Values Emitter::loop(Int from, Int to, int64_t step, ValueRange carried,
 }
 
 Values Emitter::retry(ValueRange carried, function_ref<Int(ValueRange)> again,
-                      function_ref<Values()> body) {
+                      function_ref<Values(ValueRange)> body) {
   auto test = [&](OpBuilder &inner, Location, ValueRange values) {
     InsertionGuard guard(*this);
     setInsertionPointToEnd(inner.getInsertionBlock());
     scf::ConditionOp::create(*this, Value(again(values)), values);
   };
-  auto fill = [&](OpBuilder &inner, Location, ValueRange) {
+  auto fill = [&](OpBuilder &inner, Location, ValueRange values) {
     InsertionGuard guard(*this);
     setInsertionPointToEnd(inner.getInsertionBlock());
-    scf::YieldOp::create(*this, body());
+    scf::YieldOp::create(*this, body(values));
   };
   return scf::WhileOp::create(*this, carried.getTypes(), carried, test, fill).getResults();
 }

@@ -127,7 +127,7 @@ FailureOr<std::unique_ptr<Bodies>> Bodies::compile(func::FuncOp program, ArrayRe
   Outliner outliner(program);
   for (Operation &op : program.front().without_terminator()) {
     auto named = op.getAttrOfType<kernel::CombinerAttr>("combiner");
-    if (isa<kernel::ScanOp, kernel::ReduceOp>(op) && named)
+    if (isa<kernel::ScanOp, kernel::ReduceOp, kernel::ScatterOp>(op) && named)
       outliner.outlineNamed(&op, named.getValue(), compiled->bodies[&op]);
     else if (isa<kernel::MapOp, kernel::ScanOp, kernel::ReduceOp, tensor::PadOp>(op))
       outliner.outlineRegion(&op, compiled->bodies[&op]);

@@ -70,7 +70,8 @@ Result<Tensor> Frame::create(OpResult result, const Shape &shape) {
   return tensor.view;
 }
 
-Result<Shape> Frame::getBroadcastShape(Operation *op, ValueRange operands) const {
+Result<Shape> Frame::getBroadcastShape(Operation *op, ValueRange operands,
+                                       std::optional<std::pair<size_t, size_t>> indexed) const {
   size_t rank = 0;
   for (Value operand : operands)
     rank = std::max(rank, kernel::getShape(operand.getType()).size());
@@ -80,7 +81,7 @@ Result<Shape> Frame::getBroadcastShape(Operation *op, ValueRange operands) const
     Shape own = get(operand).shape;
     for (auto [d, stated] : llvm::enumerate(kernel::getShape(operand.getType()))) {
       size_t at = rank - own.size() + d;
-      if (stated == 1)
+      if (stated == 1 || indexed == std::pair(number, d))
         continue;
       if (givenBy[at] && shape[at] != own[d])
         return refuse(op, "operands ", *givenBy[at], " and ", number, " have sizes ", shape[at],

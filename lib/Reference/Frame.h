@@ -32,7 +32,10 @@ struct Frame {
   Result<Tensor> create(mlir::OpResult result, const Shape &shape);
   Status define(mlir::OpResult result, OwnedTensor tensor);
 
-  Result<Shape> getBroadcastShape(mlir::Operation *op, mlir::ValueRange operands) const;
+  /// `indexed` is an operand's number, and one of its dimensions that takes no part.
+  Result<Shape>
+  getBroadcastShape(mlir::Operation *op, mlir::ValueRange operands,
+                    std::optional<std::pair<size_t, size_t>> indexed = std::nullopt) const;
   /// A view that repeats the value over `shape`, which it must fit.
   Tensor broadcast(mlir::Value value, const Shape &shape) const;
   /// Room for a body's `arguments`, followed by its scalars from outside.
@@ -41,6 +44,8 @@ struct Frame {
 
 // Combining.cpp
 Status runScanOrReduce(Frame &frame, mlir::Operation *op);
+// Indexing.cpp
+Status runGatherOrScatter(Frame &frame, mlir::Operation *op);
 // Views.cpp
 Status runView(Frame &frame, mlir::Operation *op);
 

@@ -74,6 +74,8 @@ static Status runOp(Frame &frame, Operation *op) {
     return runBody(frame, op, map.getInputs());
   if (isa<kernel::ScanOp, kernel::ReduceOp>(op))
     return runScanOrReduce(frame, op);
+  if (isa<kernel::GatherOp, kernel::ScatterOp>(op))
+    return runGatherOrScatter(frame, op);
   if (auto compact = dyn_cast<kernel::CompactOp>(op))
     return runCompact(frame, compact);
   if (auto iota = dyn_cast<kernel::IotaOp>(op)) {

@@ -54,10 +54,10 @@ Status Binding::update(std::vector<Tensor> arguments, std::vector<Tensor> result
   return {};
 }
 
-void Binding::setTemporaries(Temporaries source) {
+Status Binding::setTemporaries(Temporaries source) {
   state->temporaries = std::move(source);
-  state->workspace.dropTemporaries();
   state->isStale = true;
+  return state->workspace.dropTemporaries() ? state->graph->finish() : Status();
 }
 
 Status Binding::launch(Stream stream) {
@@ -80,10 +80,14 @@ Status Binding::launch(Stream stream) {
   if (!state->isStale)
     return state->graph->launch(stream, nullptr);
   Status launched = state->refresh(stream);
-  // Memory that has been dropped may be all that is missing.
-  if (launched.getCode() == StatusCode::OutOfMemory && device.trim().ok())
-    return state->refresh(stream);
-  return launched;
+  if (launched.getCode() != StatusCode::OutOfMemory)
+    return launched;
+  // Memory that has been dropped or outgrown may be all that is missing.
+  state->workspace = {};
+  if (state->graph)
+    KERNELFUSE_TRY(state->graph->finish());
+  KERNELFUSE_TRY(device.trim());
+  return state->refresh(stream);
 }
 
 const Executable &Binding::getExecutable() const { return *state->executable; }

@@ -20,7 +20,7 @@ namespace {
 /// Hands out ranges to the nodes in order.
 class Arena {
 public:
-  explicit Arena(std::vector<Node> &nodes) : nodes(nodes) {}
+  explicit Arena(Selection &selection) : selection(selection), nodes(selection.nodes) {}
 
   /// The smallest free range that fits and whose last users come before the node, or else a new
   /// one.
@@ -38,6 +38,9 @@ private:
   };
   bool follows(uint32_t node, std::span<const uint32_t> users);
 
+  void addEdges(uint32_t node, std::span<const uint32_t> users);
+
+  const Selection &selection;
   std::vector<Node> &nodes;
   /// By size.
   std::multimap<int64_t, Free> free;
@@ -58,6 +61,20 @@ bool Arena::follows(uint32_t node, std::span<const uint32_t> users) {
   return std::ranges::all_of(users, [&](uint32_t user) { return ancestors.contains(user); });
 }
 
+/// The first node of a step takes what all its cohorts use, so each of them gets that node's edges.
+void Arena::addEdges(uint32_t node, std::span<const uint32_t> users) {
+  auto getStep = [&](uint32_t number) { return selection.cohorts[nodes[number].cohort].number; };
+  bool startsStep = node == 0 || getStep(node - 1) != getStep(node);
+  for (uint32_t next = node;
+       next == node || (startsStep && next < nodes.size() && getStep(next) == getStep(node));
+       ++next)
+    if (next == node || nodes[next].cohort != nodes[next - 1].cohort) {
+      nodes[next].after.insert(nodes[next].after.end(), users.begin(), users.end());
+      sortDistinct(nodes[next].after);
+    }
+  ancestors.insert(users.begin(), users.end());
+}
+
 int64_t Arena::take(int64_t bytes, uint32_t node) {
   auto smallest = free.lower_bound(bytes), fit = smallest;
   size_t tried = 0;
@@ -67,9 +84,7 @@ int64_t Arena::take(int64_t bytes, uint32_t node) {
     if (smallest == free.end() || end + bytes <= unsharedBytes)
       return std::exchange(end, end + bytes);
     fit = smallest;
-    std::ranges::copy(fit->second.users, std::back_inserter(nodes[node].after));
-    sortDistinct(nodes[node].after);
-    ancestors.insert(fit->second.users.begin(), fit->second.users.end());
+    addEdges(node, fit->second.users);
   }
   auto range = free.extract(fit);
   give(range.mapped().offset + bytes, range.key() - bytes, std::move(range.mapped().users));
@@ -93,7 +108,7 @@ Result<ScratchLayout> layOutScratch(const format::PlanT &plan, Selection &select
         users[index].push_back(node);
     });
 
-  Arena temporaries(nodes);
+  Arena temporaries(selection);
   bool fits = true;
   for (uint32_t node = 0; node < nodes.size(); ++node) {
     forEachAllocation(selection, nodes[node], [&](uint32_t index) {

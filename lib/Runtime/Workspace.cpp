@@ -33,9 +33,12 @@ Result<void *> Workspace::findTemporaries(Device &device, const format::PlanT &p
   int64_t needed = bound.layout.temporaryBytes;
   void *memory = source.memory;
   if (!memory) {
-    KERNELFUSE_TRY(
-        temporaries.reserve(needed, source.allocate ? source.allocate : getAllocator(device))
-            .getStatus());
+    auto reserve = [&] {
+      return temporaries.reserve(needed, source.allocate ? source.allocate : getAllocator(device))
+          .getStatus();
+    };
+    if (needed > temporaries.bytes)
+      KERNELFUSE_TRY(device.enter(reserve));
     memory = temporaries.memory.get();
   } else if (source.bytes < static_cast<size_t>(needed)) {
     return invalidInput("'", plan.name, "' needs ", needed, " bytes for temporaries, but got ",

@@ -16,7 +16,8 @@ public:
 
   /// For when the writes were not made after all.
   void forgetContents();
-  void dropTemporaries() { temporaries = {}; }
+  /// Gives whether there were any.
+  bool dropTemporaries() { return std::exchange(temporaries, {}).memory != nullptr; }
 
 private:
   struct Block {

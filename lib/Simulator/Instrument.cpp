@@ -140,6 +140,9 @@ void Instrumenter::instrument(Instruction &instruction) {
   } else if (auto *update = dyn_cast<AtomicRMWInst>(&instruction)) {
     touch(update->getPointerOperand(), getBytes(update->getType()), update->getAlign(),
           Touch::Post);
+  } else if (auto *swap = dyn_cast<AtomicCmpXchgInst>(&instruction)) {
+    touch(swap->getPointerOperand(), getBytes(swap->getNewValOperand()->getType()),
+          swap->getAlign(), Touch::Post);
   } else if (auto *intrinsic = dyn_cast<CallInst>(&instruction)) {
     if (Value *replacement = replaceIntrinsic(*intrinsic)) {
       intrinsic->replaceAllUsesWith(replacement);

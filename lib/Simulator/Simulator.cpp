@@ -72,6 +72,10 @@ public:
                  : std::memset(write.to, 0, write.bytes);
     return device->execute(run);
   }
+  Status finish() override {
+    run = {};
+    return {};
+  }
 
 private:
   std::shared_ptr<Simulator> device;

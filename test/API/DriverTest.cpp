@@ -152,6 +152,7 @@ TEST(Driver, FreesNothingWhileABlockingStreamIsCaptured) {
     Branches operands(device, 4);
     EXPECT_THAT(errorOf([&] { operands.bind(kf::Executable(program, device), 4).launch(); }),
                 HasSubstr("another stream is capturing"));
+    errorOf([&] { device.allocate(size_t{1} << 40); }, KfOutOfMemory);
   }).join();
   standin::endCapture(captured.get());
   EXPECT_EQ(standin::countCalls("cuMemFree"), 0);
@@ -176,10 +177,25 @@ TEST(Driver, NoMemoryIsAStatusAndDroppedMemoryIsTriedFirst) {
   EXPECT_TRUE(operands.holds(2000));
 }
 
+TEST(Driver, OutgrownScratchMakesRoomForTheNew) {
+  standin::configure({.memoryBytes = 6 * 8000});
+  kf::Device device(KfDeviceCuda);
+  Branches operands(device, 2000);
+  kf::Binding binding =
+      operands.bind(kf::Executable(kf::Program::load(getArtifact()), device), 1800);
+  binding.launch();
+  operands.update(binding, 2000, 0);
+  binding.launch();
+  device.synchronize();
+  EXPECT_TRUE(operands.holds(2000));
+}
+
 TEST(Driver, AFaultingKernelIsAStatus) {
   kf::Device device(KfDeviceCuda);
   Branches operands(device, 100);
-  operands.bind(kf::Executable(kf::Program::load(getArtifact()), device), 200).launch();
+  // No buffer lies this low, so the view overlaps none.
+  operands.x.view.data = reinterpret_cast<void *>(uintptr_t{4096}); // NOLINT(performance-no-int-to-ptr)
+  operands.bind(kf::Executable(kf::Program::load(getArtifact()), device), 100).launch();
   EXPECT_THAT(errorOf([&] { device.synchronize(); }, KfDeviceFailure),
               HasSubstr("a kernel faulted"));
   EXPECT_THAT(standin::takeViolations(), ::testing::Contains(HasSubstr("outside any buffer")));

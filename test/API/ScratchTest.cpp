@@ -50,6 +50,33 @@ func.func @two(%x: !T, %y: !T) -> (!T, !T) {
   }
 }
 
+TEST_P(Scratch, EveryCohortOfABatchWaitsForTheTemporaryThatItTakesOver) {
+  std::string source =
+      "!T = tensor<?xi32>\nfunc.func @three(%x0: !T, %x1: !T, %x2: !T) -> (!T, !T, !T) {\n"
+      "%c0 = arith.constant 0 : index\n%c1 = arith.constant 1 : index\n";
+  for (char i : {'0', '1', '2'}) {
+    std::string branch = R"(
+  %s# = kernel.scan @ %x# axis = 0 : (!T) -> !T
+  %n# = tensor.dim %x#, %c0 : !T
+  %last# = arith.subi %n#, %c1 : index
+  %r# = tensor.extract_slice %s#[%last#] [%n#] [-1] : !T to !T
+  %y# = kernel.scan @ %r# axis = 0 : (!T) -> !T)";
+    std::ranges::replace(branch, '#', i);
+    for (size_t at = branch.find('@'); at != std::string::npos; at = branch.find('@'))
+      branch.replace(at, 1, i == '0' ? "xor" : "add");
+    source += branch;
+  }
+  auto at = [&](int64_t number, int64_t size) { return pretend(device->getPlace(), number, size); };
+  // The second member is misaligned, and so takes another variant than the first.
+  kf::Tensor odd = at(2, 1 << 20);
+  odd.data = static_cast<char *>(odd.data) + 4;
+  kf::Binding binding(load(source + "\nreturn %y0, %y1, %y2 : !T, !T, !T\n}"),
+                      {at(0, 1 << 26), at(1, 1 << 20), odd},
+                      {at(3, 1 << 26), at(4, 1 << 20), at(5, 1 << 20)});
+  EXPECT_EQ(binding.getTemporaryBytes(), size_t{4} << 26);
+  EXPECT_EQ(std::ranges::count(binding.getLaunches(), 0U, &KfLaunch::afterCount), 1);
+}
+
 TEST_P(Scratch, TemporariesGoIntoTheCallersMemory) {
   Branches operands(*device, length);
   kf::Binding binding = operands.bind(load(branchesProgram, tinyTiles), length);

@@ -28,6 +28,12 @@ public:
   void addReduce(const Value &x);
   void addCompact(const Value &x);
   void addIota(const Value &x);
+  // Indexing.cpp
+  void addGather(const Value &x);
+  void addScatter(const Value &x);
+  // Components.cpp
+  void addContractedScan(const Value &x);
+  void addInterleavedScan(const Value &x);
   // Views.cpp
   void addSlice(const Value &x);
   void addReshape(const Value &x);
@@ -55,6 +61,13 @@ private:
   Combiner chooseCombiner(const Value &x, bool mustCommute);
   Values chooseInit(const Values &operands, const Shape &axes);
   void keep(const Values &results);
+  void scanAlong(const Value &x, int64_t axis);
+  void reduceAlong(const Value &x, const Shape &axes);
+  /// Indices from the values of `x`, most of which are below `size`.
+  Value toIndices(const Value &x, int64_t size);
+  /// A tensor made from `x`, with one more static dimension at `place`.
+  Value withComponents(const Value &x, size_t place, int64_t count);
+  Value takeComponent(const Value &x, int64_t index);
   /// A map of one operand, whose body makes `%r` from `%a`.
   Value apply(const Value &x, ElementType element, const std::string &body);
 

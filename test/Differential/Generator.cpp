@@ -107,7 +107,6 @@ Value Builder::findPartner(const Value &like, std::optional<ElementType> element
 }
 
 GeneratedProgram Builder::finish() {
-
   for (int64_t extra = random.below(3); extra > 0; --extra)
     results.push_back(pool[random.below(std::ssize(pool))]);
 
@@ -137,6 +136,9 @@ static void addOps(Builder &builder, Random &random) {
                              &Builder::addScan, &Builder::addScan, &Builder::addScan,
                              &Builder::addScan, &Builder::addReduce, &Builder::addReduce,
                              random.among({&Builder::addCompact, &Builder::addIota})});
+    if (random.oneIn(5))
+      add = random.among({&Builder::addGather, &Builder::addScatter, &Builder::addContractedScan,
+                          &Builder::addInterleavedScan});
     if (hasViews && random.oneIn(2))
       add = random.among({&Builder::addSlice, &Builder::addSlice, &Builder::addReshape,
                           &Builder::addReshape, &Builder::addPad, &Builder::addConcat,

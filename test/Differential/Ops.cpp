@@ -171,10 +171,14 @@ Values Builder::chooseInit(const Values &operands, const Shape &axes) {
 void Builder::addScan(const Value &x) {
   if (x.shape.empty())
     return;
-  Combiner combiner = chooseCombiner(x, /*mustCommute=*/false);
   int64_t axis = random.below(std::ssize(x.shape));
   if (random.oneIn(2))
     axis = std::ranges::max_element(x.shape) - x.shape.begin();
+  scanAlong(x, axis);
+}
+
+void Builder::scanAlong(const Value &x, int64_t axis) {
+  Combiner combiner = chooseCombiner(x, /*mustCommute=*/false);
   bool exclusive = random.oneIn(3);
   Values all = combiner.operands, results;
   std::string options =
@@ -209,6 +213,10 @@ void Builder::addReduce(const Value &x) {
   axes.resize(random.oneIn(3) ? 1 + random.below(std::ssize(axes)) : 1);
   if (axes.size() == 1 && random.oneIn(2))
     axes[0] = std::ranges::max_element(x.shape) - x.shape.begin();
+  reduceAlong(x, axes);
+}
+
+void Builder::reduceAlong(const Value &x, const Shape &axes) {
   Combiner combiner = chooseCombiner(x, axes.size() > 1);
   Values all = combiner.operands, init, results;
   if (random.oneIn(3) || (combiner.name.empty() && std::ranges::count(x.shape, 0) > 0))

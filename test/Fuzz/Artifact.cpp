@@ -12,6 +12,7 @@ namespace {
 struct Nowhere final : HostDevice {
   struct Idle final : Graph {
     Status launch(Stream, const Run *) override { return {}; }
+    Status finish() override { return {}; }
   };
   Result<Memory> allocate(size_t) override {
     return Memory(reinterpret_cast<void *>(uintptr_t{1} << 60), [](void *) {});

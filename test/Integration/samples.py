@@ -8,7 +8,7 @@ from harness import from_bf16, to_bf16
 def recurrence(a, b, axis):
     """h = a h + b, one step at a time."""
     a, b = (np.moveaxis(t, axis, 0) for t in np.broadcast_arrays(a, b))
-    h = np.array(b, np.float64)
+    h = np.array(b, np.result_type(a, b, np.float64))
     for i in range(1, len(h)):
         h[i] += a[i] * h[i - 1]
     return np.moveaxis(h, 0, axis)
@@ -45,9 +45,47 @@ def add_rmsnorm(x, r, w):
     return s, s / np.sqrt(np.mean(s**2, 1, keepdims=True) + 1e-6) * w
 
 
-def complex_product(re, im):
-    product = np.cumprod(re + 1j * im)
-    return product.real, product.imag
+def as_complex(pairs):
+    return pairs[..., 0] + 1j * pairs[..., 1]
+
+
+def as_pairs(z):
+    return np.stack([z.real, z.imag], -1)
+
+
+def rle_encode(x):
+    starts = np.flatnonzero(np.r_[True, x[1:] != x[:-1]])
+    return x[starts], np.diff(np.r_[starts, len(x)]), np.int64(len(starts))
+
+
+def rle_decode(values, lengths, n):
+    return [np.r_[np.repeat(values, lengths), np.zeros(n, np.int32)][:n]]
+
+
+def packed_sequences(lengths, x):
+    offsets = lengths.cumsum() - lengths
+    positions = np.concatenate([np.arange(length) for length in lengths])
+    sums = np.array([part.sum() for part in np.split(x, offsets[1:])])
+    return offsets, positions == 0, positions, sums
+
+
+def expert_routing(expert, rows, outputs, experts, capacity):
+    slot = np.full(expert.shape, -1)
+    there, back = np.zeros((experts * capacity, rows.shape[1])), np.zeros(rows.shape)
+    for e in range(experts):
+        for i, token in enumerate(np.flatnonzero(expert == e)[:capacity]):
+            slot[token] = i
+            there[e * capacity + i], back[token] = rows[token], outputs[e * capacity + i]
+    return slot, there, back
+
+
+def diagonal_ssm(u, *weights):
+    a, b, c = map(as_complex, weights)
+    return [(c * recurrence(a, b * u, 2)).real.sum(3, keepdims=True)]
+
+
+def selective_scan(u, delta, a, b, c):
+    return [(c * recurrence(np.exp(delta * a), delta * u * b, 3)).sum(2, keepdims=True)]
 
 
 def make_samples():
@@ -64,6 +102,8 @@ def make_samples():
         return to_bf16(normal(*shape))
 
     n, angles = 40_001, normal(20_000)
+    lengths = rng.integers(0, 9, 9000, np.int32)
+    decay = as_pairs(np.exp(-uniform(3, 1, 16) / 10 + 1j * normal(3, 1, 16))).astype(np.float32)
     return {
         "cumsum_i32": (
             [rng.integers(-(2**31), 2**31, n, np.int32)],
@@ -94,7 +134,22 @@ def make_samples():
         "bias_gelu": ([half(9, 4096), half(4096)], lambda x, b: [gelu(x + b)]),
         "add_rmsnorm": ([half(5, 4096), half(5, 4096), half(4096)], add_rmsnorm),
         "softmax": ([normal(5, 4096)], lambda x: [softmax(x)]),
-        "complex_product": ([np.cos(angles), np.sin(angles)], complex_product),
+        "complex_product": (
+            [as_pairs(np.exp(1j * angles))],
+            lambda z: [as_pairs(as_complex(z).cumprod())],
+        ),
+        "rle_encode": ([np.repeat(rng.integers(0, 3, 9000, np.int32), lengths)], rle_encode),
+        "rle_decode": ([rng.integers(1, 99, 9000, np.int32), lengths, np.int64(n)], rle_decode),
+        "packed_sequences": ([lengths, normal(lengths.sum())], packed_sequences),
+        "expert_routing": (
+            [rng.integers(0, 6, (700, 1), np.int32), half(700, 40), half(660, 40), np.int64(6), np.int64(110)],
+            expert_routing,
+        ),
+        "diagonal_ssm": ([normal(2, 3, 1500, 1), decay, normal(3, 1, 16, 2), normal(3, 1, 16, 2)], diagonal_ssm),
+        "selective_scan": (
+            [normal(2, 3, 1, 1500), uniform(2, 3, 1, 1500) / 10, -uniform(3, 16, 1), normal(2, 1, 16, 1500), normal(2, 1, 16, 1500)],
+            selective_scan,
+        ),
         "line_numbers": ([rng.integers(0, 40, n, np.uint8)], lambda x: [np.cumsum(x == 10)]),
     }
 
@@ -106,3 +161,5 @@ def widen(array):
 
 
 SAMPLES = make_samples()
+# The examples that take more than one launch.
+LAUNCHES = {"rle_decode": 3, "packed_sequences": 4, "expert_routing": 5}

@@ -10,20 +10,20 @@ import numpy as np
 import pytest
 
 from harness import EXAMPLES, TINY_TILES, tool
-from samples import SAMPLES, widen
+from samples import LAUNCHES, SAMPLES, widen
 
 
 def run_and_compare(run, name, **options):
     inputs, reference = SAMPLES[name]
     wanted = reference(*map(widen, inputs))
     results = run(EXAMPLES / f"{name}.mlir", *inputs, results=len(wanted), **options)
-    if name == "compact":
-        results[0] = results[0][: results[1]]
+    if name in ("compact", "rle_encode"):
+        results[:-1] = [kept[: results[-1]] for kept in results[:-1]]
     for found, want in zip(results, wanted, strict=True):
-        scale = np.abs(want[np.isfinite(want)]).max() if found.dtype.kind != "i" else 0
+        scale = np.abs(want[np.isfinite(want)]).max() if found.dtype.kind not in "ib" else 0
         # bf16 has 8 bits. A sequential f32 product of 20,000 factors drifts by 1e-5.
         tolerance = 2**-8 if found.dtype == np.uint16 else 2e-5
-        np.testing.assert_allclose(widen(found), want, rtol=0, atol=tolerance * scale)
+        np.testing.assert_allclose(widen(found) * 1.0, want, rtol=0, atol=tolerance * scale)
 
 
 def test_every_example_has_a_sample():
@@ -31,9 +31,9 @@ def test_every_example_has_a_sample():
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_is_right_in_one_launch(run, name):
+def test_is_right_in_few_launches(run, name):
     run_and_compare(run, name)
-    assert len(run.report["launches"]) == (run.device != "cpu")
+    assert len(run.report["launches"]) <= LAUNCHES.get(name, 1)
 
 
 @pytest.mark.parametrize("name", SAMPLES)

@@ -23,7 +23,7 @@ def bind(torch):
 @pytest.mark.parametrize("name", ["cumsum_f32", "complex_product"])
 def test_same_bits_in_twenty_runs(torch, bind, name):
     angles = torch.randn(2**26, device="cuda", generator=torch.Generator("cuda").manual_seed(1))
-    inputs = [angles] if name == "cumsum_f32" else [angles.cos(), angles.sin()]
+    inputs = [angles] if name == "cumsum_f32" else [torch.stack([angles.cos(), angles.sin()], 1)]
     results = [torch.empty_like(x) for x in inputs]
     binding = bind((EXAMPLES / f"{name}.mlir").read_text(), inputs, results)
     binding()

@@ -25,6 +25,7 @@ public:
         run.launches.at(0).grid = std::min(run.launches.at(0).grid, device.maxGrid);
         return real->launch(stream, &run);
       }
+      Status finish() override { return real->finish(); }
       Rigged &device;
       std::unique_ptr<Graph> real;
     };

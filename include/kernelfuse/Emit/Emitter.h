@@ -20,6 +20,8 @@ public:
   std::optional<int64_t> getConstant() const;
   /// Truncates, or extends with zeros.
   Int toWidth(unsigned bits) const;
+  /// Extends to 64 bits with its sign.
+  Int toSigned64() const;
 
   /// The right-hand side of an operation: another value, or a constant of the left one's type.
   struct Operand {
@@ -94,9 +96,9 @@ public:
   Values loop(Int from, Int to, int64_t step, mlir::ValueRange carried,
               llvm::function_ref<Values(Int, mlir::ValueRange)> body);
 
-  /// `while (again(carried)) carried = body()`.
+  /// `while (again(carried)) carried = body(carried)`.
   Values retry(mlir::ValueRange carried, llvm::function_ref<Int(mlir::ValueRange)> again,
-               llvm::function_ref<Values()> body);
+               llvm::function_ref<Values(mlir::ValueRange)> body);
 
   /// Calls a combiner.
   Values combine(mlir::FlatSymbolRefAttr combiner, mlir::ValueRange earlier,

@@ -29,7 +29,8 @@ public:
 
   /// Binds other operands for the launches to come. After a failure the old ones still hold.
   Status update(std::vector<Tensor> arguments, std::vector<Tensor> results);
-  void setTemporaries(Temporaries source);
+  /// If it has temporaries of its own, it waits for its runs and drops those.
+  Status setTemporaries(Temporaries source);
 
   /// Replays the binding's graph on the stream. If the stream is capturing, adds the kernels to
   /// that capture instead, with scratch of their own that lives as long as the captured graph.

@@ -3,6 +3,8 @@
 
 #include "kernelfuse/Runtime/Tensor.h"
 
+#include <functional>
+
 namespace kernelfuse {
 
 /// A CUstream. Null is the default stream.
@@ -62,6 +64,8 @@ public:
   /// `fresh` takes the place of the run so far, or is null. The first launch needs one, and so
   /// does the launch after a failure with one.
   virtual Status launch(Stream stream, const Run *fresh) = 0;
+  /// Waits for the replays so far, and lets go of their scratch. The next launch needs a fresh run.
+  virtual Status finish() = 0;
 };
 
 class Device {
@@ -77,6 +81,9 @@ public:
   virtual Status upload(void *to, const void *from, size_t bytes) = 0;
   virtual Status download(void *to, const void *from, size_t bytes) = 0;
   virtual Result<std::shared_ptr<Kernel>> load(const KernelImage &image) = 0;
+
+  /// Calls the caller's own code where it may allocate, as those do.
+  virtual Status enter(const std::function<Status()> &work) { return work(); }
 
   virtual Status synchronize(Stream stream) = 0;
   /// Waits for the runs of graphs that are gone, and frees all that has been dropped.

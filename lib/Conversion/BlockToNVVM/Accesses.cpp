@@ -140,4 +140,24 @@ void lowerStore(Machine &machine, block::StoreOp store) {
   Neighbours(machine, store).store(store.getValues());
 }
 
+void lowerUpdate(Machine &machine, block::UpdateOp update) {
+  Emitter &e = machine.e;
+  Int address = e(update.getAddress()), value = e(update.getValue());
+  // LLVM's atomics have the same names, but no product.
+  StringRef name = update.getCombiner();
+  if (name != "mul") {
+    machine.fetchAndCombine(*LLVM::symbolizeAtomicBinOp(
+                                LLVM::symbolizeAtomicBinOp(name) ? name.str() : "_" + name.str()),
+                            address, value);
+    return;
+  }
+  auto attempt = [&](Int expected) -> Values {
+    return {expected, machine.compareAndSwap(address, expected, expected * value)};
+  };
+  e.retry(
+      attempt(e.constant(update.getValue().getType(), 1)),
+      [&](ValueRange last) { return !e(last[0]).equals(e(last[1])); },
+      [&](ValueRange last) { return attempt(e(last[1])); });
+}
+
 } // namespace kernelfuse::nvvm

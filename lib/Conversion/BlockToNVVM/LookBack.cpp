@@ -21,7 +21,7 @@ Values lowerClaim(Machine &machine, block::ClaimOp claim) {
   Value drawn = machine.allocateShared(2);
   e.ifThen(machine.getThread().equals(0), [&] {
     // The low half counts tickets, and the high half is the epoch of the last run.
-    Int word = machine.fetchAndAdd(address, e.i64(1));
+    Int word = machine.fetchAndCombine(LLVM::AtomicBinOp::add, address, e.i64(1));
     Int ticket = word.toWidth(32), last = (word >> 32).toWidth(32);
     Int epoch = e.select(last.isBelow(lastEpoch), last + 1, e.i32(1));
     machine.storeShared(drawn, e.i32(0), ticket);
@@ -121,7 +121,7 @@ private:
         [&](ValueRange seen) {
           return !machine.ballot(wanted & !hasTag(seen, totalTag)).equals(0);
         },
-        look);
+        [&](ValueRange) { return look(); });
     return e.selectEach(wanted, getState(tagged), total);
   }
 
@@ -144,8 +144,8 @@ private:
       Int waits = nearest.equals(warpLanes) | (gap < nearest);
       return stride == 1 ? waits : !machine.ballot(waits).equals(0);
     };
-    Values tagged =
-        e.retry(firstLook, mustWait, [&] { return peek(groupSlots, older, older >= 0); });
+    Values tagged = e.retry(firstLook, mustWait,
+                            [&](ValueRange) { return peek(groupSlots, older, older >= 0); });
     Values states = getState(tagged);
     Int nearest = getNearest(tagged) / stride;
     // Every lane must take part in each shuffle, so with several lines all take the longest loop.

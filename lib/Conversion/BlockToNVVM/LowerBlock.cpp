@@ -27,6 +27,10 @@ static Values lower(Machine &machine, Operation *op) {
         lowerStore(machine, store);
         return Values();
       })
+      .Case([&](block::UpdateOp update) {
+        lowerUpdate(machine, update);
+        return Values();
+      })
       .Case([&](block::PrefetchOp prefetch) {
         machine.prefetch(e(prefetch.getAddress()), e(prefetch.getBytes()));
         return Values();

@@ -9,6 +9,7 @@ namespace kernelfuse::nvvm {
 // Accesses.cpp
 Values lowerLoad(Machine &machine, block::LoadOp load);
 void lowerStore(Machine &machine, block::StoreOp store);
+void lowerUpdate(Machine &machine, block::UpdateOp update);
 
 // BlockScan.cpp
 Values lowerBlockScan(Machine &machine, block::ScanOp scan);

@@ -93,9 +93,16 @@ void Machine::storeRelaxed(Int address, Int value) {
 }
 
 // The back end drops the ordering and scope, and PTX's defaults are the relaxed and gpu meant here.
-Int Machine::fetchAndAdd(Int address, Int value) {
-  return e(LLVM::AtomicRMWOp::create(e, LLVM::AtomicBinOp::add, toPointer(address), Value(value),
+Int Machine::fetchAndCombine(LLVM::AtomicBinOp combiner, Int address, Int value) {
+  return e(LLVM::AtomicRMWOp::create(e, combiner, toPointer(address), Value(value),
                                      LLVM::AtomicOrdering::monotonic, deviceScope));
+}
+
+Int Machine::compareAndSwap(Int address, Int expected, Int value) {
+  auto swap = LLVM::AtomicCmpXchgOp::create(e, toPointer(address), Value(expected), Value(value),
+                                            LLVM::AtomicOrdering::monotonic,
+                                            LLVM::AtomicOrdering::monotonic, deviceScope);
+  return e(LLVM::ExtractValueOp::create(e, swap, ArrayRef<int64_t>{0}));
 }
 
 void Machine::prefetch(Int address, Int bytes) {

@@ -4,6 +4,7 @@
 #include "kernelfuse/Emit/Words.h"
 #include "kernelfuse/Support/Limits.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/SymbolTable.h"
 
 namespace kernelfuse::nvvm {
@@ -33,7 +34,9 @@ public:
   // On 8 bytes, atomic among all the GPU's threads, and ordered with nothing else.
   Int loadRelaxed(Int address);
   void storeRelaxed(Int address, Int value);
-  Int fetchAndAdd(Int address, Int value);
+  // These take 4 bytes too, and give what was there.
+  Int fetchAndCombine(mlir::LLVM::AtomicBinOp combiner, Int address, Int value);
+  Int compareAndSwap(Int address, Int expected, Int value);
 
   void prefetch(Int address, Int bytes);
 

@@ -15,15 +15,14 @@ namespace kernelfuse::import {
 
 static bool picksOperand(Operation *op) {
   return isa<arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp, arith::MinNumFOp,
-             arith::MaxSIOp, arith::MinSIOp>(op);
+             arith::MaxSIOp, arith::MinSIOp, arith::MaxUIOp, arith::MinUIOp>(op);
 }
 
 static bool isLogical(Operation *op) { return isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op); }
 
 static bool isAssociative(Operation *op) {
   return picksOperand(op) || isLogical(op) ||
-         isa<arith::AddFOp, arith::AddIOp, arith::MulFOp, arith::MulIOp, arith::MaxUIOp,
-             arith::MinUIOp>(op);
+         isa<arith::AddFOp, arith::AddIOp, arith::MulFOp, arith::MulIOp>(op);
 }
 
 bool Fold::findElements(Block &body) {
@@ -111,10 +110,18 @@ std::optional<kernel::Combiner> Fold::getName() const {
   return !isPlain() || steps.size() != 1 ? std::nullopt : kernel::findNamedCombiner(steps.front());
 }
 
+/// Whether the op orders integers as unsigned ones, if it orders any.
+static std::optional<bool> getSignedness(Operation *op) {
+  if (auto compare = dyn_cast<arith::CmpIOp>(op);
+      compare && compare.getPredicate() > arith::CmpIPredicate::ne)
+    return compare.getPredicate() >= arith::CmpIPredicate::ult;
+  if (isa<arith::MaxSIOp, arith::MinSIOp, arith::MaxUIOp, arith::MinUIOp>(op))
+    return isa<arith::MaxUIOp, arith::MinUIOp>(op);
+  return std::nullopt;
+}
+
 static bool seesOrderAlone(Operation *op) {
-  if (auto compare = dyn_cast<arith::CmpIOp>(op))
-    return compare.getPredicate() < arith::CmpIPredicate::ult;
-  return picksOperand(op) || isa<arith::CmpFOp, arith::SelectOp>(op) ||
+  return picksOperand(op) || isa<arith::CmpIOp, arith::CmpFOp, arith::SelectOp>(op) ||
          ((isLogical(op) || isa<arith::ConstantOp>(op)) && op->getResult(0).getType().isInteger(1));
 }
 
@@ -172,7 +179,11 @@ bool Fold::proveSelection() {
     return !isa<arith::CmpFOp, arith::CmpIOp>(op) ||
            isFirst(op->getOperand(0)) == isFirst(op->getOperand(1));
   };
-  if (accumulators.size() > 2 || !llvm::all_of(steps, seesOrderAlone) ||
+  auto uses = [&](bool isUnsigned) {
+    return llvm::is_contained(llvm::map_range(steps, getSignedness), isUnsigned);
+  };
+  if (accumulators.size() > 2 || (uses(true) && uses(false)) ||
+      !llvm::all_of(steps, seesOrderAlone) ||
       (accumulators.size() == 2 &&
        (elements[0] == elements[1] || !llvm::all_of(steps, keepsPartsApart))))
     return false;
@@ -201,6 +212,14 @@ bool Fold::proveSelection() {
     if (isa<FloatType>(accumulators[part].getType()) && llvm::all_of(all, isSkipped))
       skipsNaN = part;
   }
+  // Otherwise a NaN must at least leave the floats as they would be in sequence.
+  for (size_t part = 0; part < accumulators.size() && !skipsNaN; ++part)
+    for (size_t a : all)
+      for (size_t b : all)
+        for (size_t c : all)
+          if (isa<FloatType>(accumulators[part].getType()) &&
+              states[table[table[a][b]][c]][part] != states[table[a][table[b][c]]][part])
+            return false;
   for (size_t a : all)
     for (size_t b : all)
       commutes &= table[a][b] == table[b][a] ||

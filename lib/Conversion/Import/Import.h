@@ -8,6 +8,9 @@ namespace kernelfuse::import {
 /// Leaves linalg, tensor, arith and math in place of TOSA.
 mlir::LogicalResult lowerTosa(mlir::func::FuncOp function);
 
+/// Rewrites those reshapes, insertions and lists of elements that the language's own views can say.
+void rewriteTensorOps(mlir::func::FuncOp function);
+
 /// Leaves kernel ops and views in place of linalg's structured ops.
 mlir::LogicalResult convertLinalg(mlir::func::FuncOp function);
 

@@ -1,12 +1,14 @@
 // kernel-import-ops: takes in what front ends emit in TOSA and linalg.
 
 #include "Import.h"
+#include "kernelfuse/Conversion/Import.h"
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 
@@ -50,6 +52,9 @@ static LogicalResult expandAffine(affine::AffineApplyOp apply) {
   return success();
 }
 
+/// Only integers can be checked when arguments are bound.
+static bool isOnFloats(cf::AssertOp check) { return check.getArg().getDefiningOp<arith::CmpFOp>(); }
+
 static LogicalResult importFunction(func::FuncOp function) {
   if (failed(lowerTosa(function)))
     return failure();
@@ -59,6 +64,10 @@ static LogicalResult importFunction(func::FuncOp function) {
     auto apply = dyn_cast<affine::AffineApplyOp>(op);
     return apply ? expandAffine(apply) : success();
   });
+  for (cf::AssertOp check : llvm::to_vector(function.getOps<cf::AssertOp>()))
+    if (isOnFloats(check))
+      check.erase();
+  rewriteTensorOps(function);
   return walked.wasInterrupted() ? failure() : convertLinalg(function);
 }
 
@@ -76,3 +85,17 @@ struct ImportOps : impl::KernelImportOpsBase<ImportOps> {
 } // namespace
 
 } // namespace kernelfuse::import
+
+bool kernelfuse::needsImport(ModuleOp module) {
+  auto isForeign = [](Operation *op) {
+    if (auto constant = dyn_cast<arith::ConstantOp>(op))
+      return isa<DenseResourceElementsAttr>(constant.getValue());
+    if (isa<linalg::TransposeOp, linalg::BroadcastOp, linalg::YieldOp>(op))
+      return false;
+    return isa<cf::AssertOp, tensor::FromElementsOp, tensor::InsertSliceOp>(op) ||
+           llvm::is_contained({"affine", "linalg", "ml_program", "tosa"},
+                              op->getName().getDialectNamespace());
+  };
+  return module.walk([&](Operation *op) { return WalkResult(failure(isForeign(op))); })
+      .wasInterrupted();
+}

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -40,8 +41,10 @@ static LogicalResult verifySupported(linalg::LinalgOp op) {
       if (isa<AffineConstantExpr>(index) && size != 1 && ShapedType::isStatic(size))
         return refuseOp(op, "writes only a part of its result");
   }
-  WalkResult walked = op.getBlock()->walk([](Operation *inner) -> WalkResult {
-    if (isa<linalg::IndexOp, linalg::YieldOp, cf::AssertOp>(inner) || inner->getNumRegions() > 0)
+  WalkResult walked = op.getBlock()->walk([&](Operation *inner) -> WalkResult {
+    if (isa<linalg::IndexOp, linalg::YieldOp, cf::AssertOp>(inner) ||
+        (isa<tensor::DimOp, tensor::ExtractOp>(inner) && inner->getBlock() == op.getBlock()) ||
+        inner->getNumRegions() > 0)
       return WalkResult::advance();
     return kernel::verifyScalarOp(inner);
   });
@@ -62,19 +65,24 @@ private:
   }
   /// Computes values of the body at every point of the loops.
   Values map(ValueRange wanted);
+  void collectOperands();
+  /// Makes an operand of what the body takes from a tensor.
+  LogicalResult hoist(tensor::ExtractOp extract);
   Values reduce(const Fold &fold);
   SmallVector<int64_t> mergeReductionLoops(Values &state);
 
   linalg::LinalgOp op;
   ImplicitLocOpBuilder b;
   SmallVector<AffineMap> resultMaps;
+  /// Tensors over the loops, and the value of the body that each stands for.
+  Values operands, arguments;
 };
 } // namespace
 
-Values Converter::map(ValueRange wanted) {
+void Converter::collectOperands() {
   Block &body = *op.getBlock();
   // A result's old contents are an operand only if they are read, or give a loop its size.
-  Values operands, arguments, sizers(op.getNumLoops());
+  Values sizers(op.getNumLoops());
   for (OpOperand &operand : op->getOpOperands()) {
     AffineMap indexing = op.getMatchingIndexingMap(&operand);
     auto loops = llvm::filter_to_vector(llvm::seq(op.getNumLoops()), [&](unsigned loop) {
@@ -96,10 +104,76 @@ Values Converter::map(ValueRange wanted) {
                                               sizers[index.getDim()], index.getDim()));
     arguments.push_back(index);
   });
+}
 
+/// The loop that an index is. Front ends choose 0 instead where a dynamic size is 1, which here
+/// never broadcasts.
+static std::optional<unsigned> findLoop(Value index) {
+  if (auto choice = index.getDefiningOp<arith::SelectOp>();
+      choice && matchPattern(choice.getTrueValue(), m_Zero()))
+    if (auto test = choice.getCondition().getDefiningOp<arith::CmpIOp>();
+        test && test.getPredicate() == arith::CmpIPredicate::eq &&
+        test.getLhs().getDefiningOp<tensor::DimOp>() && matchPattern(test.getRhs(), m_One()))
+      index = choice.getFalseValue();
+  auto loop = index.getDefiningOp<linalg::IndexOp>();
+  return loop ? std::optional<unsigned>(loop.getDim()) : std::nullopt;
+}
+
+LogicalResult Converter::hoist(tensor::ExtractOp extract) {
+  // The dimensions with computed indices go in front of the loops, and become one to gather along.
+  SmallVector<int64_t> ranges = op.getStaticLoopRanges(), places;
+  SmallVector<size_t> computed;
+  for (auto [d, index, size] :
+       llvm::enumerate(extract.getIndices(), extract.getTensor().getType().getShape())) {
+    std::optional<unsigned> loop = findLoop(index);
+    bool isView = loop && !llvm::is_contained(places, *loop) &&
+                  succeeded(verifyCompatibleDims({size, ranges[*loop]}));
+    places.push_back(isView ? *loop : -1 - std::ssize(computed));
+    if (!isView)
+      computed.push_back(d);
+  }
+  int64_t extra = std::ssize(computed), rank = extra + op.getNumLoops();
+  if (rank > maxRank)
+    return refuseOp(extract, "has too many computed indices");
+  auto indexing = llvm::map_to_vector(places, [&](int64_t place) {
+    return b.getAffineDimExpr(place < 0 ? -1 - place : extra + place);
+  });
+  Value source =
+      viewAsLoops(b, extract.getTensor(), AffineMap::get(rank, 0, indexing, b.getContext()));
+  if (extra > 0) {
+    ImplicitLocOpBuilder inBody(extract.getLoc(), extract);
+    Value flat = extract.getIndices()[computed.front()];
+    for (size_t d : llvm::drop_begin(computed))
+      flat = arith::AddIOp::create(
+          inBody,
+          arith::MulIOp::create(inBody, flat, tensor::DimOp::create(b, extract.getTensor(), d)),
+          extract.getIndices()[d]);
+    auto joinFirst = [&](Value tensor, int64_t count) -> Value {
+      int64_t own = std::ssize(kernel::getShape(tensor.getType()));
+      SmallVector<ReassociationIndices> groups(own - count + 1);
+      for (int64_t d = 0; d < own && !groups.empty(); ++d)
+        groups[std::max<int64_t>(d - count + 1, 0)].push_back(d);
+      return count > 1 ? tensor::CollapseShapeOp::create(b, tensor, groups) : tensor;
+    };
+    source = joinFirst(source, extra);
+    Value indices = map(flat).front();
+    SmallVector<int64_t> shape(kernel::getShape(indices.getType()));
+    shape.insert(shape.begin(), op.getNumLoops() + 1 - shape.size(), 1);
+    source = joinFirst(kernel::GatherOp::create(b, RankedTensorType::get(shape, extract.getType()),
+                                                source, indices, 0, Value()),
+                       2);
+  }
+  operands.push_back(source);
+  arguments.push_back(extract);
+  return success();
+}
+
+Values Converter::map(ValueRange wanted) {
+  Block &body = *op.getBlock();
   DenseSet<Value> needed(llvm::from_range, wanted);
   auto isNeeded = [&](Operation &inner) {
-    return llvm::any_of(inner.getResults(), [&](Value result) { return needed.contains(result); });
+    return !isa<linalg::IndexOp, tensor::ExtractOp>(inner) &&
+           llvm::any_of(inner.getResults(), [&](Value result) { return needed.contains(result); });
   };
   for (Operation &inner : llvm::reverse(body))
     if (isNeeded(inner))
@@ -110,7 +184,7 @@ Values Converter::map(ValueRange wanted) {
       if (argument)
         mapping.map(argument, element);
     for (Operation &inner : body)
-      if (isNeeded(inner) && !isa<linalg::IndexOp>(inner))
+      if (isNeeded(inner))
         b.clone(inner, mapping);
     return llvm::map_to_vector(wanted, [&](Value value) { return mapping.lookupOrDefault(value); });
   };
@@ -180,6 +254,15 @@ LogicalResult Converter::convert() {
     if (index->getBlock() != op.getBlock())
       index->moveBefore(&op.getBlock()->front());
   });
+  for (Operation &inner : llvm::make_early_inc_range(*op.getBlock()))
+    if (isa<arith::ConstantOp, tensor::DimOp>(inner) &&
+        llvm::none_of(inner.getOperands(),
+                      [&](Value value) { return value.getParentBlock() == op.getBlock(); }))
+      inner.moveBefore(op);
+  collectOperands();
+  for (tensor::ExtractOp extract : llvm::to_vector(op.getBlock()->getOps<tensor::ExtractOp>()))
+    if (failed(hoist(extract)))
+      return failure();
   Values computed;
   if (op.getNumReductionLoops() == 0)
     computed = map(op.getBlock()->back().getOperands());

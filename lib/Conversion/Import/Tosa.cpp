@@ -77,6 +77,33 @@ static LogicalResult lowerReverse(tosa::ReverseOp op, PatternRewriter &rewriter)
   return success();
 }
 
+/// Upstream's reshape of the copies fails where two sizes are dynamic.
+static LogicalResult lowerTile(tosa::TileOp op, PatternRewriter &rewriter) {
+  SmallVector<int64_t> multiples;
+  if (failed(op.getConstantMultiples(multiples)) ||
+      llvm::any_of(multiples, [](int64_t count) { return count < 1; }))
+    return failure();
+  Location loc = op.getLoc();
+  Value tiled = op.getInput1();
+  for (auto [d, count] : llvm::enumerate(multiples)) {
+    if (count == 1)
+      continue;
+    SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(rewriter, loc, tiled);
+    sizes.insert(sizes.begin() + d, rewriter.getIndexAttr(count));
+    Value empty = tensor::EmptyOp::create(rewriter, loc, sizes, getElementTypeOrSelf(tiled));
+    SmallVector<ReassociationIndices> groups(multiples.size());
+    for (size_t each = 0; each < sizes.size(); ++each)
+      groups[each - (each > d)].push_back(static_cast<int64_t>(each));
+    tiled = tensor::CollapseShapeOp::create(
+        rewriter, loc,
+        linalg::BroadcastOp::create(rewriter, loc, tiled, empty, {static_cast<int64_t>(d)})
+            ->getResult(0),
+        groups);
+  }
+  replace(rewriter, op, tiled);
+  return success();
+}
+
 /// Upstream keeps a flag beside the extreme, which no combiner would give. NaN is the identity of
 /// the ops that ignore it.
 template <typename Op, typename Pick>
@@ -140,6 +167,7 @@ LogicalResult lowerTosa(func::FuncOp function) {
   patterns.add(lowerTranspose, first)
       .add(lowerConcat, first)
       .add(lowerReverse, first)
+      .add(lowerTile, first)
       .add(lowerIgnoringNaN<tosa::ReduceMaxOp, arith::MaxNumFOp>, first)
       .add(lowerIgnoringNaN<tosa::ReduceMinOp, arith::MinNumFOp>, first);
   ConversionTarget target(*function.getContext());

@@ -2,6 +2,8 @@
 
 #include "Cuts.h"
 
+#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -23,7 +25,8 @@ static int64_t getViewDepth(Operation *op) {
     };
     return countSpread(collapse.getSrcType()) > countSpread(collapse.getType()) ? 6 : 0;
   }
-  return isa_and_present<tensor::ExtractSliceOp, tensor::PadOp, tensor::ConcatOp>(op);
+  return isa_and_present<tensor::ExtractSliceOp, tensor::PadOp, tensor::ConcatOp, kernel::GatherOp>(
+      op);
 }
 
 static bool isWorthStoring(Dataflow &flow, tensor::ExtractSliceOp slice, int sourceUses) {
@@ -54,9 +57,13 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
         inputs.push_back(input.value);
     return inputs;
   };
-  for (Value value : flow.getLiveValues())
+  for (Value value : flow.getLiveValues()) {
     for (Value input : getInputValues(value))
       ++uses[input];
+    // A gather may take an element any number of times.
+    if (auto gather = value.getDefiningOp<kernel::GatherOp>())
+      ++uses[flow.resolve(gather.getSource())];
+  }
 
   /// What computing a value again would take. Shared parts count once for each use.
   struct Cost {

@@ -15,10 +15,14 @@ using namespace mlir;
 
 namespace kernelfuse::fusion {
 
+/// Those of a region, and room for any number that stand for data.
+static constexpr unsigned allDimensions = 1U << 30;
+
 bool isUnit(AffineExpr size) { return size == 1; }
 
 bool isCollective(Operation *op) {
-  return isa_and_present<kernel::ScanOp, kernel::ReduceOp, kernel::CompactOp>(op);
+  return isa_and_present<kernel::ScanOp, kernel::ReduceOp, kernel::CompactOp, kernel::ScatterOp>(
+      op);
 }
 
 bool isGivenInMemory(Value value) {
@@ -91,8 +95,30 @@ Element Dataflow::at(Value value, ArrayRef<AffineExpr> indices, bool unchecked) 
   for (auto [index, size] : llvm::zip_equal(own, sizes))
     if (isUnit(size))
       index = getAffineConstantExpr(0, context);
-  return {value, AffineMap::get(maxRank, shapes.getNumSymbols(), own, context),
+  return {value, AffineMap::get(allDimensions, shapes.getNumSymbols(), own, context),
           unchecked && !llvm::all_of(sizes, isUnit)};
+}
+
+AffineExpr Dataflow::getDataIndex(const Element &element) {
+  auto *entry = data.insert({element.getKey(), element}).first;
+  return getAffineDimExpr(maxRank + (entry - data.begin()), context);
+}
+
+std::optional<Element> Dataflow::findData(AffineExpr index) const {
+  auto dimension = dyn_cast<AffineDimExpr>(index);
+  if (!dimension || dimension.getPosition() < maxRank)
+    return std::nullopt;
+  return data.begin()[dimension.getPosition() - maxRank].second;
+}
+
+bool Dataflow::dependsOn(AffineExpr index, unsigned dimension) const {
+  bool depends = index.isFunctionOfDim(dimension);
+  index.walk([&](AffineExpr part) {
+    if (std::optional<Element> element = depends ? std::nullopt : findData(part))
+      depends = llvm::any_of(element->indices.getResults(),
+                             [&](AffineExpr own) { return dependsOn(own, dimension); });
+  });
+  return depends;
 }
 
 static std::pair<SmallVector<ReassociationIndices, 4>, Value> getGroups(Operation *reshape) {
@@ -197,6 +223,17 @@ Elements Dataflow::getInputs(const Element &element) {
       inputs.push_back(at(compact.getFill()[number], {}));
     return inputs;
   }
+  if (auto gather = dyn_cast<kernel::GatherOp>(op)) {
+    Elements inputs = atSameIndices(gather.getIndices());
+    Exprs from(element.indices.getResults());
+    from[gather.getResultAxis()] = getDataIndex(inputs.front());
+    inputs.push_back(at(gather.getSource(), from, /*unchecked=*/true));
+    if (gather.getFill())
+      inputs.push_back(at(gather.getFill(), {}));
+    return inputs;
+  }
+  if (auto scatter = dyn_cast<kernel::ScatterOp>(op))
+    return atSameIndices({scatter.getValues(), scatter.getIndices(), scatter.getBase()});
   if (isCollective(op))
     return atSameIndices(op->getOperands());
   return isa<TensorType>(value.getType()) ? getViewInputs(op, element)
@@ -222,8 +259,13 @@ Elements Dataflow::collect(ArrayRef<Element> wanted, function_ref<bool(const Ele
       ordered.push_back(element);
     } else if (seen.insert(element.getKey()).second) {
       stack.emplace_back(element, true);
-      if (!stopsAt(element))
-        push(getInputs(element));
+      if (stopsAt(element))
+        continue;
+      Elements inputs = getInputs(element);
+      push(inputs);
+      // The elements of a gather's source cannot be found before its index is.
+      if (element.value.getDefiningOp<kernel::GatherOp>())
+        stack.emplace_back(inputs.front(), false);
     }
   }
   return ordered;

@@ -11,8 +11,8 @@ namespace kernelfuse::fusion {
 /// body, which counts as a tensor of the map's shape. So fusion can split inside a body too.
 struct Element {
   mlir::Value value;
-  /// One for each dimension, in terms of the dimensions of a fused region. They are 0 where the
-  /// size is 1.
+  /// One for each dimension, in terms of the dimensions of a fused region, and of further ones that
+  /// stand for indices which are data. They are 0 where the size is 1.
   mlir::AffineMap indices;
   /// Whether the indices may be out of range, as under padding. The element is then unused.
   bool unchecked = false;
@@ -23,7 +23,8 @@ struct Element {
 using Elements = llvm::SmallVector<Element, 4>;
 
 bool isUnit(mlir::AffineExpr size);
-/// A scan, a reduction or a compaction: an op whose elements cannot be computed one by one.
+/// A scan, a reduction, a compaction or a scatter: an op whose elements cannot be computed one by
+/// one.
 bool isCollective(mlir::Operation *op);
 /// A tensor argument or a dense constant.
 bool isGivenInMemory(mlir::Value value);
@@ -45,8 +46,16 @@ public:
   /// Dimension d at index d.
   Exprs getIdentity(size_t rank) const;
 
+  /// A dimension that stands for the value of an integer element.
+  mlir::AffineExpr getDataIndex(const Element &element);
+  /// That element, if the expression is such a dimension.
+  std::optional<Element> findData(mlir::AffineExpr index) const;
+  /// Whether the index varies along a dimension of the region, by itself or through data.
+  bool dependsOn(mlir::AffineExpr index, unsigned dimension) const;
+
   /// What the element is made from. For a collective these are its operands, in order, at the
-  /// indices of the elements that it combines.
+  /// indices of the elements that it combines. A gather's indices come first, and a scatter's base
+  /// last.
   Elements getInputs(const Element &element);
   Elements getInputs(mlir::Value value) {
     return getInputs(at(value, getIdentity(getSizes(value).size())));
@@ -69,6 +78,7 @@ private:
   mlir::MLIRContext *context;
   llvm::DenseMap<mlir::Value, mlir::Value> renamed;
   Values live;
+  llvm::MapVector<Element::Key, Element> data;
 };
 
 } // namespace kernelfuse::fusion

@@ -1,6 +1,7 @@
 // kernel-fuse-ops: turns each program into a plan of fused regions.
 
 #include "InPlace.h"
+#include "Interleaving.h"
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
@@ -55,11 +56,14 @@ static void createFused(Region &region, Shapes &shapes, Emitter &host, int64_t b
     region.axes = llvm::to_vector(llvm::seq<int64_t>(std::ssize(region.sizes)));
   auto fused =
       plan::FusedOp::create(host, loc, shapes.onHost(region.sizes), region.axes, /*state=*/Value(),
-                            /*block=*/Value(), /*table=*/false, plan::ScheduleAttr());
+                            /*block=*/Value(), /*table=*/false,
+                            /*unrolled=*/region.footprint.components > 0, plan::ScheduleAttr());
   if (!region.reason.empty())
     fused->setAttr(plan::reasonAttrName, host.getStringAttr(region.reason));
   Block &body = fused.getRegion().emplaceBlock();
   body.getOperations().splice(body.end(), region.body->getOperations());
+  if (fused.getUnrolled())
+    orderByUse(body);
   fused.setTable(region.mayUseTable && plan::getParameterBytes(fused) > budget);
 }
 
@@ -78,6 +82,7 @@ static LogicalResult fuse(func::FuncOp function, CombinerFunctions &combiners, i
     Grouping grouping(function, flow, host, combiners, budget, delayed);
     SmallVector<unsigned> unsafe = orderInPlaceAccesses(grouping, program.getAliases());
     if (unsafe.empty()) {
+      llvm::for_each(grouping.regions, markInterleavedAccesses);
       dropUnreadStores(grouping);
       for (Region &region : grouping.regions)
         if (!region.body->empty())
@@ -108,6 +113,7 @@ struct FuseOps : impl::KernelFuseOpsBase<FuseOps> {
     CombinerFunctions combiners(symbols);
     for (func::FuncOp function : kernel::getPrograms(module)) {
       kernel::expandCombiners(function);
+      kernel::unrollDimensions(function);
       kernel::flattenWideOps(function, symbols);
       SmallVector<int64_t> aliases;
       for (unsigned number = 0; number < function.getNumArguments(); ++number) {

@@ -2,7 +2,7 @@
 
 #include "Grouping.h"
 
-#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 #include "kernelfuse/Support/Status.h"
 #include "kernelfuse/Target/ParameterLayout.h"
@@ -16,6 +16,8 @@ namespace kernelfuse::fusion {
 /// A region with collectives holds its tile in registers and their totals in shared memory.
 static constexpr int64_t maxCollectives = 8, maxSharedStateBytes = 128,
                          maxViewsWithCollectives = 32;
+/// Components come one after another, so only their carries and totals add up.
+static constexpr int64_t maxUnrolledStateBytes = 1024;
 
 /// A budget with no room for two operands and a result cannot be met by splitting.
 static constexpr int64_t leastViews = 3;
@@ -30,7 +32,7 @@ SmallVector<std::pair<Value, const Buffer *>> Grouping::emitRoot(const Root &roo
   for (const Element &input : root.getInputs(flow, embedding.indices))
     inputs.push_back(draft.find(input));
   bool compacts = isa_and_present<kernel::CompactOp>(root.collective);
-  if (root.collective && !compacts) {
+  if (!root.axes.empty() && !compacts) {
     made = root.collective->getResults();
     inputs = draft.combine(root.collective, combiners.get(root.collective), inputs);
   }
@@ -38,7 +40,8 @@ SmallVector<std::pair<Value, const Buffer *>> Grouping::emitRoot(const Root &roo
   for (auto [value, element] : llvm::zip(made, inputs)) {
     if (root.collective && !live.contains(value))
       continue;
-    const Buffer &target = getTarget(root, value);
+    const Buffer &target =
+        root.getScatter() && bases.contains(value) ? *bases[value].buffer : getTarget(root, value);
     if (compacts)
       draft.compact(inputs, combiners.get(root.collective), target, embedding.indices);
     else
@@ -46,10 +49,20 @@ SmallVector<std::pair<Value, const Buffer *>> Grouping::emitRoot(const Root &roo
     if (root.copyTo)
       continue;
     kept.emplace_back(value, &target);
-    if (!compacts && root.views.empty())
+    if (!compacts && !root.getScatter() && !root.isBase && root.views.empty())
       draft.define(flow.at(value, embedding.indices), element);
   }
   return kept;
+}
+
+static bool fitsOnChip(const Footprint &footprint) {
+  if (footprint.collectives > maxCollectives)
+    return false;
+  if (footprint.components > 0)
+    return footprint.stateBytes <= maxUnrolledStateBytes;
+  return footprint.collectives == 0 ||
+         (footprint.views <= maxViewsWithCollectives &&
+          (footprint.collectives == 1 || footprint.stateBytes <= maxSharedStateBytes));
 }
 
 bool Grouping::fits(const Footprint &footprint, const Region &region, bool isShared,
@@ -57,8 +70,9 @@ bool Grouping::fits(const Footprint &footprint, const Region &region, bool isSha
   std::array<int64_t, 4> widths = footprint.widths;
   // Variants add the look-back state's address. If a long line takes several launches, they also
   // add a temporary for each value that is handed on, with strides for lines and for elements.
-  widths.back() += footprint.collectives > 0;
-  if (isShared && (footprint.reduces || footprint.collectives > 1))
+  int64_t collectives = footprint.collectives + footprint.components;
+  widths.back() += collectives > 0;
+  if (isShared && (footprint.reduces || collectives > 1))
     widths.back() += footprint.stateValues + 2 * (std::ssize(region.sizes) - 1);
   Capacity capacity(region.sizes);
   if (int64_t bytes = ParameterLayout::getBytes(widths); bytes > budget && !region.mayUseTable)
@@ -66,9 +80,7 @@ bool Grouping::fits(const Footprint &footprint, const Region &region, bool isSha
                          " bytes of parameters, and the budget is ", budget);
   else if (footprint.views > capacity.views || footprint.ops > capacity.ops)
     reason = "the kernel would be too large to compile quickly";
-  else if (isShared && footprint.collectives > 0 &&
-           (footprint.collectives > maxCollectives || footprint.views > maxViewsWithCollectives ||
-            (footprint.collectives > 1 && footprint.stateBytes > maxSharedStateBytes)))
+  else if (isShared && !fitsOnChip(footprint))
     reason = "the kernel's tile would not fit on chip";
   else
     return true;
@@ -98,7 +110,7 @@ bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedd
     draft.load(element, *home.buffer);
   }
   auto kept = emitRoot(root, draft, embedding);
-  Footprint footprint = draft.measure();
+  Footprint footprint = draft.measure(root.isComponent());
   if (!force && !fits(footprint, region, /*isShared=*/!region.body->empty(), refusal.reason)) {
     refusal.full = number;
     return false;
@@ -107,12 +119,17 @@ bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedd
     joins.clear();
   joins.push_back({nextRoot - 1, region.mark(), llvm::to_vector(llvm::make_first_range(kept))});
   draft.commit(footprint);
-  if (root.collective)
+  if (!root.axes.empty())
     region.axes = embedding.axes;
+  if (root.isComponent())
+    lastComponent = number;
   if (preludes.contains(root.value))
     lastPrelude = number;
   for (auto [value, buffer] : kept)
-    homes[value] = {buffer, number};
+    (root.isBase ? bases : homes)[value] = {buffer, number};
+  // A scan that joined it could not scatter its results too.
+  if (root.isBase && region.axes.empty())
+    region.closedBecause = "that one stores the base of a scatter";
   for (const Element &element : needed)
     if (isInMemory(element.value))
       lastUsers[element.value] = std::max(lastUsers.lookup(element.value), number);
@@ -141,13 +158,16 @@ bool Grouping::tryExisting(const Root &root, ArrayRef<Element> needed, Refusal &
   bool gathers = preludes.contains(root.value) ||
                  (producers.size() > maxGatheredRegions && llvm::all_of(root.sizes, isUnit));
 
-  llvm::SmallSetVector<int64_t, 3> candidates;
-  candidates.insert_range(
-      std::array{producer, sibling, preludes.contains(root.value) ? lastPrelude : -1});
+  llvm::SmallSetVector<int64_t, 4> candidates;
+  candidates.insert_range(std::array{producer, sibling,
+                                     preludes.contains(root.value) ? lastPrelude : -1,
+                                     root.isComponent() ? lastComponent : -1});
   for (int64_t number : candidates) {
     if (number < std::max<int64_t>(producer, 0))
       continue;
     Refusal own{regions[number].closedBecause};
+    if (root.getScatter() && number <= bases.lookup(root.value).region)
+      own.reason = "its base must be stored first";
     if (gathers && !regions[number].axes.empty())
       own.reason = "it needs the totals of many kernels";
     std::optional<Embedding> embedding;
@@ -195,7 +215,8 @@ bool Grouping::backUp(const Refusal &refusal) {
 
   for (const Join &join : llvm::drop_begin(joins, chosen))
     for (Value value : join.kept)
-      homes.erase(value);
+      if (!homes.erase(value))
+        bases.erase(value);
   region.shrinkTo(joins[chosen].before);
   region.closedBecause = refusal.reason + "; a split here moves the fewest bytes";
   nextRoot = joins[chosen].position;
@@ -241,7 +262,8 @@ void Grouping::place(const Root &root, bool isInOrder) {
         flow.collect(root.getInputs(flow, flow.getIdentity(root.sizes.size())),
                      [&](const Element &element) { return isInMemory(element.value); });
     Refusal refusal, alone;
-    if (tryExisting(root, needed, refusal) || (isInOrder && backUp(refusal)))
+    bool staysAlone = root.isBase && !cuts.afterCollective.contains(root.source);
+    if ((!staysAlone && tryExisting(root, needed, refusal)) || (isInOrder && backUp(refusal)))
       return;
     auto tryAlone = [&](bool force) {
       Region &region = regions.emplace_back();
@@ -271,8 +293,35 @@ void Grouping::writeDelayed(unsigned result) {
   Draft draft(region, flow, host, root.value.getLoc());
   Element element = flow.at(root.value, indices);
   draft.load(element, *standIns[result]);
-  draft.store(draft.find(element), getResult(result), {indices, {}, false});
+  draft.store(draft.find(element), getResult(result), {indices});
   draft.commit(draft.measure());
+}
+
+void Grouping::listRoots() {
+  SmallVector<Root> early, copies;
+  for (auto [number, result] : llvm::enumerate(results)) {
+    Value value = flow.resolve(result);
+    if (cuts.kept.contains(value) && !returnedAs.contains(value))
+      returnedAs[value] = number;
+    else
+      copies.append(Root::forCopy(flow, cuts, value, number));
+  }
+  for (Value value : flow.getLiveValues()) {
+    if (auto scatter = value.getDefiningOp<kernel::ScatterOp>()) {
+      // A base comes first where it can, so that the scatter can join the scan of its indices.
+      Root base = Root::forBase(flow, scatter);
+      Operation *source = base.source.getDefiningOp();
+      if (cuts.afterCollective.contains(base.source))
+        roots.push_back(base);
+      else if (!source || !source->hasAttr(kernel::unspecifiedAttrName))
+        early.push_back(base);
+    }
+    if (cuts.kept.contains(value))
+      roots.push_back(Root::forKept(flow, cuts, value));
+  }
+  roots.append(copies);
+  orderByRelation(flow, preludes, roots);
+  roots.insert(roots.begin(), early.begin(), early.end());
 }
 
 Grouping::Grouping(func::FuncOp program, Dataflow &flow, Emitter &host,
@@ -281,21 +330,10 @@ Grouping::Grouping(func::FuncOp program, Dataflow &flow, Emitter &host,
       combiners(combiners), budget(budget), preludes(findPreludes(flow)),
       cuts(chooseCuts(flow, results, preludes)) {
   live.insert_range(flow.getLiveValues());
-  SmallVector<Root> copies;
-  for (auto [number, result] : llvm::enumerate(results)) {
-    Value value = flow.resolve(result);
+  for (unsigned number = 0; number < results.size(); ++number)
     if (delayed.contains(number))
-      standIns[number] = &createTemporary(result);
-    if (cuts.kept.contains(value) && !returnedAs.contains(value))
-      returnedAs[value] = number;
-    else
-      copies.push_back(Root::forCopy(flow, cuts, value, number));
-  }
-  for (Value value : flow.getLiveValues())
-    if (cuts.kept.contains(value))
-      roots.push_back(Root::forKept(flow, cuts, value));
-  roots.append(copies);
-  orderByRelation(flow, preludes, roots);
+      standIns[number] = &createTemporary(results[number]);
+  listRoots();
   while (nextRoot < roots.size())
     if (const Root &root = roots[nextRoot++]; root.copyTo || !isInMemory(root.value))
       place(root, /*isInOrder=*/true);

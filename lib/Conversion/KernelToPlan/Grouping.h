@@ -59,6 +59,7 @@ private:
   int64_t countAffordableViews(const Root &root) const;
   bool split(const Root &root, llvm::ArrayRef<Element> needed);
   void writeDelayed(unsigned result);
+  void listRoots();
 
   bool isInMemory(mlir::Value value) const {
     return isGivenInMemory(value) || homes.contains(value);
@@ -86,8 +87,10 @@ private:
   llvm::DenseMap<mlir::Value, Home> homes;
   /// For each value in memory, the last region that uses it.
   llvm::DenseMap<mlir::Value, int64_t> lastUsers;
-  /// The last region that has taken part of a prelude.
-  int64_t lastPrelude = -1;
+  /// For each scatter, the memory that holds its base, and the region that stores that.
+  llvm::DenseMap<mlir::Value, Home> bases;
+  /// The last regions that have taken part of a prelude, and a component.
+  int64_t lastPrelude = -1, lastComponent = -1;
   llvm::DenseSet<mlir::Value> live;
 
   llvm::SmallVector<Root, 0> roots;

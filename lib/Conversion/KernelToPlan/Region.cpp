@@ -6,6 +6,7 @@
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 #include "kernelfuse/Emit/UsedValues.h"
+#include "kernelfuse/Support/Limits.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -63,6 +64,8 @@ Int Draft::emitIndex(AffineExpr expr) {
     auto dimension = dyn_cast<AffineDimExpr>(leaf);
     if (!dimension)
       return e(flow.shapes.onHost(leaf));
+    if (std::optional<Element> data = flow.findData(leaf))
+      return e.toBits(find(*data)).toSigned64();
     Value &index = indexValues[leaf];
     if (!index)
       index = plan::IndexOp::create(e, dimension.getPosition());
@@ -70,10 +73,15 @@ Int Draft::emitIndex(AffineExpr expr) {
   });
 }
 
+bool Draft::isOwnDimension(AffineExpr index, AffineExpr size) const {
+  return isa<AffineDimExpr>(index) && !flow.findData(index) &&
+         region.sizes[cast<AffineDimExpr>(index).getPosition()] == size;
+}
+
 Int Draft::isInRange(ArrayRef<AffineExpr> indices, ArrayRef<AffineExpr> sizes) {
   Int inside = e.boolean(true);
   for (auto [index, size] : llvm::zip_equal(indices, sizes))
-    if (auto own = dyn_cast<AffineDimExpr>(index); !own || region.sizes[own.getPosition()] != size)
+    if (!isOwnDimension(index, size))
       inside = emitIndex(index).isBelow(emitIndex(size)) & inside;
   return inside;
 }
@@ -88,6 +96,11 @@ Value Draft::computeView(Operation *op, const Element &element, ValueRange input
       chosen = e.select(emitIndex(indices[concat.getDim()]) < emitIndex(start), chosen, input);
     }
     return chosen;
+  }
+  if (auto gather = dyn_cast<kernel::GatherOp>(op)) {
+    Int size = emitIndex(flow.getSizes(gather.getSource())[gather.getAxis()]);
+    return e.select(e.toBits(inputs[0]).toSigned64().isBelow(size), inputs[1],
+                    gather.getFill() ? inputs[2] : e.zeros(inputs[1].getType()).front());
   }
   auto pad = dyn_cast<tensor::PadOp>(op);
   if (!pad)
@@ -144,6 +157,8 @@ static bool addLinear(AffineExpr expr, AffineExpr factor, MutableArrayRef<Affine
     return true;
   }
   if (auto dimension = dyn_cast<AffineDimExpr>(expr)) {
+    if (dimension.getPosition() >= maxRank)
+      return false;
     terms[dimension.getPosition()] = terms[dimension.getPosition()] + factor;
     return true;
   }
@@ -179,15 +194,32 @@ Int Draft::getOffset(const Buffer &buffer, ArrayRef<AffineExpr> indices) {
   return offset;
 }
 
+Values Draft::getRow(const Buffer &buffer, ArrayRef<AffineExpr> indices, bool unchecked) {
+  unsigned last = region.sizes.size() - 1;
+  Value step;
+  Int others = host.i64(0);
+  for (auto [index, size, stride] : llvm::zip_equal(indices, buffer.sizes, buffer.strides)) {
+    if (!flow.dependsOn(index, last))
+      others = index == 0 ? others : host(stride) | others;
+    else if (!step && index == e.getAffineDimExpr(last) &&
+             (!unchecked || isOwnDimension(index, size)))
+      step = stride;
+    else
+      return {};
+  }
+  return step ? Values{step, others} : Values();
+}
+
 void Draft::load(const Element &element, const Buffer &buffer) {
   ArrayRef<AffineExpr> indices = element.indices.getResults();
   Int inside = element.unchecked ? isInRange(indices, buffer.sizes) : e.boolean(true);
   Operation *op = nullptr;
   if (auto view = inside.getConstant() == 1 ? getStridedView(buffer, indices) : std::nullopt)
-    op = plan::LoadOp::create(e, buffer.element, view->first, view->second);
+    op = plan::LoadOp::create(e, buffer.element, view->first, view->second, /*aliased=*/false,
+                              plan::ComponentAttr());
   else
     op = plan::GatherOp::create(e, buffer.element, buffer.address, getOffset(buffer, indices),
-                                inside);
+                                inside, getRow(buffer, indices, element.unchecked));
   added.accesses.push_back({&buffer, op, Exprs(indices)});
   define(element, op->getResult(0));
 }
@@ -197,13 +229,21 @@ void Draft::store(Value value, const Buffer &buffer, const Destination &destinat
       destination.unchecked ? isInRange(destination.indices, buffer.sizes) : e.boolean(true);
   for (AffineExpr zero : destination.zeros)
     wanted = emitIndex(zero).equals(0) & wanted;
+  // This always holds, but it keeps the store from being taken for one per line.
+  if (destination.along)
+    wanted = (emitIndex(destination.along) >= 0) & wanted;
+  auto variesInRow = [&](AffineExpr zero) { return flow.dependsOn(zero, region.sizes.size() - 1); };
+  bool hasRows = !destination.combiner && llvm::none_of(destination.zeros, variesInRow);
   Operation *op = nullptr;
   if (auto view =
           wanted.getConstant() == 1 ? getStridedView(buffer, destination.indices) : std::nullopt)
-    op = plan::StoreOp::create(e, value, view->first, view->second);
+    op = plan::StoreOp::create(e, value, view->first, view->second, /*aliased=*/false,
+                               plan::ComponentAttr());
   else
-    op = plan::ScatterOp::create(e, value, buffer.address, getOffset(buffer, destination.indices),
-                                 wanted);
+    op = plan::ScatterOp::create(
+        e, value, buffer.address, getOffset(buffer, destination.indices), wanted,
+        hasRows ? getRow(buffer, destination.indices, destination.unchecked) : Values(),
+        destination.combiner ? e.getStringAttr(stringifyCombiner(*destination.combiner)) : nullptr);
   added.accesses.push_back({&buffer, op, destination.indices});
 }
 
@@ -243,11 +283,18 @@ void Draft::compact(ValueRange operands, FlatSymbolRefAttr add, const Buffer &bu
   Exprs inSlice(indices);
   inSlice[0] = e.getAffineConstantExpr(0);
   Int offset = position * e(buffer.strides[0]) + getOffset(buffer, inSlice);
+  Values row = flow.dependsOn(indices[0], region.sizes.size() - 1)
+                   ? Values()
+                   : getRow(buffer, inSlice, /*unchecked=*/false);
+  if (!row.empty())
+    row.back() = host(row.back()) | host(buffer.strides[0]);
   added.accesses.push_back(
-      {&buffer, plan::ScatterOp::create(e, value, buffer.address, offset, wanted), {}});
+      {&buffer,
+       plan::ScatterOp::create(e, value, buffer.address, offset, wanted, row, nullptr),
+       {}});
 }
 
-Footprint Draft::measure() {
+Footprint Draft::measure(bool isComponent) {
   Footprint all = region.footprint;
   all.views += std::ssize(added.accesses);
   auto use = [&](Value value) {
@@ -261,7 +308,7 @@ Footprint Draft::measure() {
     all.ops += !isa<arith::ConstantOp>(op);
     if (!isa<plan::ScanOp, plan::ReduceOp>(op))
       return;
-    ++all.collectives;
+    ++(isComponent ? all.components : all.collectives);
     all.stateValues += op->getNumResults();
     all.reduces |= isa<plan::ReduceOp>(op);
     for (Type type : op->getResultTypes())

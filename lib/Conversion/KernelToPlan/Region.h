@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Dataflow.h"
+#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 
 namespace kernelfuse::fusion {
 
@@ -18,6 +19,9 @@ struct Buffer {
 struct Destination {
   Exprs indices, zeros;
   bool unchecked = false;
+  /// For a scatter: the index along its axis, at each of which it stores, and its combiner.
+  mlir::AffineExpr along;
+  std::optional<kernel::Combiner> combiner;
 };
 
 /// A load or store, for those who later decide what is safe and what is needed.
@@ -32,6 +36,8 @@ struct Footprint {
   /// How many of its parameters have 1, 2, 4 and 8 bytes.
   std::array<int64_t, 4> widths{};
   int64_t views = 0, ops = 0, collectives = 0, stateValues = 0, stateBytes = 0;
+  /// The collectives that are components of unrolled ones. The count above leaves them out.
+  int64_t components = 0;
   bool reduces = false;
 };
 
@@ -90,7 +96,7 @@ public:
                llvm::ArrayRef<mlir::AffineExpr> indices);
 
   /// The region's footprint with the draft in it.
-  Footprint measure();
+  Footprint measure(bool isComponent = false);
   void commit(const Footprint &measured);
 
 private:
@@ -100,6 +106,10 @@ private:
   std::optional<std::pair<Int, Values>> getStridedView(const Buffer &buffer,
                                                        llvm::ArrayRef<mlir::AffineExpr> indices);
   Int getOffset(const Buffer &buffer, llvm::ArrayRef<mlir::AffineExpr> indices);
+  /// The `row` of a gather or scatter at the indices, which is to be in range if they are
+  /// `unchecked`.
+  Values getRow(const Buffer &buffer, llvm::ArrayRef<mlir::AffineExpr> indices, bool unchecked);
+  bool isOwnDimension(mlir::AffineExpr index, mlir::AffineExpr size) const;
   Int isInRange(llvm::ArrayRef<mlir::AffineExpr> indices, llvm::ArrayRef<mlir::AffineExpr> sizes);
 
   Region &region;

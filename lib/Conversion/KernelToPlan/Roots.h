@@ -3,6 +3,7 @@
 
 #include "Cuts.h"
 #include "Region.h"
+#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 
 namespace kernelfuse::fusion {
 
@@ -11,18 +12,28 @@ struct Root {
   /// The value that is made, or one result of the collective.
   mlir::Value value;
   mlir::Operation *collective = nullptr;
-  /// Views at the end of `value`, innermost first, that are applied to the indices of the store.
-  /// Their source is what the region computes.
-  llvm::SmallVector<mlir::Operation *> views;
+  /// The operands of views at the end of `value`, innermost first. The views are applied to the
+  /// indices of the store, and the region computes their source.
+  llvm::SmallVector<mlir::OpOperand *> views;
   mlir::Value source;
   /// The shape that the region runs over, and the axes that it needs.
   Exprs sizes;
   llvm::SmallVector<int64_t> axes;
   /// If it is only a copy to one of the program's results, that result.
   std::optional<unsigned> copyTo;
+  /// Whether it is only the base of the scatter that makes `value`.
+  bool isBase = false;
 
   static Root forKept(Dataflow &flow, const Cuts &cuts, mlir::Value value);
-  static Root forCopy(Dataflow &flow, const Cuts &cuts, mlir::Value value, unsigned result);
+  static Root forBase(Dataflow &flow, kernel::ScatterOp scatter);
+  /// One, or for a value that is joined of components, one for each.
+  static llvm::SmallVector<Root, 1> forCopy(Dataflow &flow, const Cuts &cuts, mlir::Value value,
+                                            unsigned result);
+
+  kernel::ScatterOp getScatter() const {
+    return llvm::dyn_cast_if_present<kernel::ScatterOp>(collective);
+  }
+  bool isComponent() const;
 
   /// What the root needs at these indices of `sizes`.
   Elements getInputs(Dataflow &flow, llvm::ArrayRef<mlir::AffineExpr> indices) const;

@@ -159,14 +159,16 @@ void Shapes::requireCountable(ArrayRef<AffineExpr> shape, ValueRange counted) {
   }
 }
 
-Exprs Shapes::broadcast(ValueRange operands) {
-  Exprs all(kernel::getBroadcastShape(operands)->size());
+Exprs Shapes::broadcast(ValueRange operands, std::optional<std::pair<size_t, size_t>> indexed) {
+  Exprs all;
+  for (Type type : operands.getTypes())
+    all.resize(std::max(all.size(), kernel::getShape(type).size()));
   SmallVector<size_t> givenBy(all.size());
   for (auto [number, operand] : llvm::enumerate(operands)) {
     Exprs own = getSizes(operand);
     for (auto [d, stated] : llvm::enumerate(kernel::getShape(operand.getType()))) {
       size_t at = all.size() - own.size() + d;
-      if (stated == 1)
+      if (stated == 1 || indexed == std::pair(number, d))
         continue;
       if (all[at]) {
         requireEqual(all[at], own[d],
@@ -278,6 +280,13 @@ Exprs Shapes::inferSizes(Operation *op) {
           require((host.product(onHost(reduced)) > 0) | host.product(onHost(shape)).equals(0),
                   "a reduction with a body has no elements here; give it init(...)", {});
         return shape;
+      })
+      .Case([&](kernel::GatherOp gather) {
+        return broadcast(op->getOperands().take_front(2), {{0, gather.getAxis()}});
+      })
+      .Case([&](kernel::ScatterOp scatter) {
+        requireCountable(broadcast(op->getOperands(), {{1, scatter.getAxis()}}), op->getOperands());
+        return getSizes(scatter.getBase());
       })
       .Case<tensor::SplatOp, arith::ConstantOp>([&](Operation *) {
         Exprs shape;

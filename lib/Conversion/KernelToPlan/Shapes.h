@@ -25,8 +25,10 @@ public:
 
   /// Sizes that a check makes equal are the same expression.
   Exprs getSizes(mlir::Value tensor);
-  /// The shape to which the operands broadcast.
-  Exprs broadcast(mlir::ValueRange operands);
+  /// The shape to which the operands broadcast. `indexed` is an operand's number, and one of its
+  /// dimensions that takes no part.
+  Exprs broadcast(mlir::ValueRange operands,
+                  std::optional<std::pair<size_t, size_t>> indexed = std::nullopt);
   /// An offset, size, stride or padding of a view.
   mlir::AffineExpr getExpr(mlir::OpFoldResult index);
   unsigned getNumSymbols() const { return symbols.size(); }

@@ -144,69 +144,104 @@ Int Cursor::getRowAddress(const plan::View &view, Int lineAddress, int row,
   return lineAddress + offset * bytes;
 }
 
-SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLine) {
-  Int lineAddress = getLineAddress(view);
+SmallVector<Cursor::Piece> Cursor::getPieces(bool perLine, bool broadcast) {
   SmallVector<Piece> pieces;
   if (perLine || tile.getAcross()) {
     int columns = tile.getColumns();
-    Int stride = columns > 1 ? e(view.strides[phases.lineDimensions.back()].get()) : e.i64(1);
     for (int row = 0; row < (perLine ? 1 : getRows()); ++row)
-      pieces.push_back({perLine ? lineAddress : getRowAddress(view, lineAddress, row, pieces),
-                        stride,
+      pieces.push_back({llvm::to_vector(llvm::seq(row * columns, (row + 1) * columns)),
                         e.select(perLine ? hasLine : isValid(row), e.i32(columns), e.i32(0)),
-                        llvm::to_vector(llvm::seq(row * columns, (row + 1) * columns)), columns > 1,
-                        true, plan::isConstantZero(stride)});
+                        columns > 1 && !broadcast, true});
     return pieces;
   }
-  int run = tile.getRun();
-  Int stride = e(view.strides[fused.getAxes().back()].get());
-  bool broadcast = plan::isConstantZero(stride), vector = tile.getVector() && !broadcast;
-  for (int row = 0; row < getRows(); row += run) {
-    auto elements = llvm::to_vector(llvm::seq(row, row + run));
+  bool vector = tile.getVector() && !broadcast;
+  for (int row = 0; row < getRows(); row += tile.getRun()) {
+    auto elements = llvm::to_vector(llvm::seq(row, row + tile.getRun()));
     // A vector starts at its lowest address, which a reverse sweep reaches last.
     if (vector && phases.isReverse())
       std::ranges::reverse(elements);
-    pieces.push_back({getRowAddress(view, lineAddress, elements.front(), pieces),
-                      phases.isReverse() && !vector ? stride * -1 : stride,
-                      remaining - getDistance(row), elements, vector, hasWholeRuns(), broadcast});
+    pieces.push_back({elements, remaining - getDistance(row), vector, hasWholeRuns()});
   }
   return pieces;
 }
 
-Values Cursor::load(plan::LoadOp op, bool perLine, bool once) {
-  Values values(perLine ? tile.getColumns() : tile.getElements());
-  for (const Piece &piece : getPieces(*plan::getView(op), perLine)) {
-    bool vector = piece.vector && !piece.broadcast;
-    SmallVector<Type> types(piece.broadcast ? 1 : piece.elements.size(), op.getType());
-    ValueRange loaded = block::LoadOp::create(e, types, piece.address, piece.stride, piece.count,
-                                              vector, piece.whole, !op.getAliased(), once && vector)
-                            .getValues();
-    for (auto [i, element] : llvm::enumerate(piece.elements))
-      values[element] = loaded[i % loaded.size()];
+SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLine) {
+  Int lineAddress = getLineAddress(view), stride = e.i64(1);
+  bool isAlong = !perLine && !tile.getAcross();
+  if (isAlong || tile.getColumns() > 1)
+    stride = e(view.strides[isAlong ? fused.getAxes().back() : phases.lineDimensions.back()].get());
+  bool broadcast = plan::isConstantZero(stride);
+  SmallVector<Piece> pieces = getPieces(perLine, broadcast);
+  for (auto [number, piece] : llvm::enumerate(pieces)) {
+    piece.address =
+        perLine ? lineAddress
+                : getRowAddress(view, lineAddress, piece.elements.front() / tile.getColumns(),
+                                ArrayRef(pieces).take_front(number));
+    piece.stride = isAlong && phases.isReverse() && !piece.vector ? stride * -1 : stride;
+    piece.broadcast = broadcast;
+    piece.vector &= !view.component;
   }
-  return values;
+  return pieces;
 }
 
-void Cursor::store(plan::StoreOp op, ValueRange values, bool once) {
-  for (const Piece &piece : getPieces(*plan::getView(op), /*perLine=*/false)) {
+SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLine, int chunk) {
+  if (chunk == 1)
+    return getPieces(view, perLine);
+  int64_t bytes = getByteSize(view.element), before = view.component.getIndex() % chunk * bytes;
+  SmallVector<Piece> pieces;
+  for (const Piece &piece : getPieces(view, perLine)) {
+    // Where the chunk is all of an element, neighbouring elements are one stretch of memory.
+    size_t together = chunk == view.getPitch() || piece.broadcast ? piece.elements.size() : 1;
+    for (size_t first = 0; first < piece.elements.size(); first += together) {
+      auto skipped = static_cast<int64_t>(first);
+      Piece &part =
+          pieces.emplace_back(Piece{{},
+                                    (piece.count - skipped) * chunk,
+                                    true,
+                                    piece.whole || together == 1 || piece.broadcast,
+                                    piece.address + (skipped * view.getPitch() * bytes - before),
+                                    e.i64(1),
+                                    piece.broadcast});
+      for (int element : ArrayRef(piece.elements).slice(first, together))
+        llvm::append_range(part.elements, llvm::seq(element * chunk, (element + 1) * chunk));
+    }
+  }
+  return pieces;
+}
+
+SmallVector<Values, 1> Cursor::load(plan::LoadOp op, bool perLine, bool once) {
+  plan::View view = *plan::getView(op);
+  int chunk = getChunk(view);
+  SmallVector<Values, 1> components(chunk,
+                                    Values(perLine ? tile.getColumns() : tile.getElements()));
+  for (const Piece &piece : getPieces(view, perLine, chunk)) {
+    SmallVector<Type> types(piece.broadcast ? chunk : piece.elements.size(), op.getType());
+    ValueRange loaded =
+        block::LoadOp::create(e, types, piece.address, piece.stride, piece.count, piece.vector,
+                              piece.whole, !op.getAliased(), once && piece.vector)
+            .getValues();
+    for (auto [i, number] : llvm::enumerate(piece.elements))
+      components[number % chunk][number / chunk] = loaded[i % loaded.size()];
+  }
+  return components;
+}
+
+void Cursor::store(plan::StoreOp op, ArrayRef<Values> components, bool perLine, bool once,
+                   Int condition) {
+  int chunk = static_cast<int>(components.size());
+  for (const Piece &piece : getPieces(*plan::getView(op), perLine, chunk)) {
     Values stored = llvm::map_to_vector(
-        piece.elements, [&](int element) { return values[element % values.size()]; });
-    block::StoreOp::create(e, stored, piece.address, piece.stride, piece.count, piece.vector,
-                           piece.whole, once && piece.vector);
+        piece.elements, [&](int number) { return components[number % chunk][number / chunk]; });
+    block::StoreOp::create(e, stored, piece.address, piece.stride,
+                           e.select(condition, piece.count, e.i32(0)), piece.vector, piece.whole,
+                           once && piece.vector);
   }
-}
-
-void Cursor::storePerLine(plan::StoreOp op, ValueRange values, Int condition) {
-  Piece piece = getPieces(*plan::getView(op), /*perLine=*/true).front();
-  block::StoreOp::create(e, values, piece.address, piece.stride,
-                         e.select(condition, piece.count, e.i32(0)), piece.vector, piece.whole,
-                         /*once=*/false);
 }
 
 void Cursor::prefetch(plan::LoadOp op, Int tileNumber) {
   Int first = tileNumber.toWidth(64) * tile.getLength(),
       count = (length - first).min(tile.getLength());
-  int64_t bytes = getByteSize(op.getType());
+  int64_t bytes = getByteSize(op.getType()) * plan::getView(op)->getPitch();
   Int low = getLineAddress(*plan::getView(op)) +
             (phases.isReverse() ? length - first - count : first) * bytes;
   Int from = (low + (vectorBytes - 1)) & -vectorBytes, to = (low + count * bytes) & -vectorBytes;

@@ -31,10 +31,29 @@ public:
   Values access(llvm::function_ref<Values()> emit);
 
   mlir::Value getIndex(int64_t dimension, int row, int column);
-  /// One value for each element, or with `perLine` for each column.
-  Values load(plan::LoadOp op, bool perLine, bool once);
-  void store(plan::StoreOp op, mlir::ValueRange values, bool once);
-  void storePerLine(plan::StoreOp op, mlir::ValueRange values, Int condition);
+  /// Neighbouring elements that one access covers, from the lowest address if it is a vector.
+  struct Piece {
+    llvm::SmallVector<int> elements;
+    Int count;
+    bool vector, whole;
+    /// Only for a view.
+    Int address, stride;
+    bool broadcast = false;
+  };
+  /// How the thread's elements, or with `perLine` its columns, lie along the region's last
+  /// dimension.
+  llvm::SmallVector<Piece> getPieces(bool perLine, bool broadcast = false);
+
+  /// The components that move with the view's, which is just itself unless they are packed.
+  int getChunk(const plan::View &view) const {
+    return tile.getVector() && view.component ? view.component.getChunk() : 1;
+  }
+  /// For each component of the chunk, one value for each element, or with `perLine` for each
+  /// column.
+  llvm::SmallVector<Values, 1> load(plan::LoadOp op, bool perLine, bool once);
+  /// The same, or only the view's own component. Nothing is stored unless the condition holds.
+  void store(plan::StoreOp op, llvm::ArrayRef<Values> components, bool perLine, bool once,
+             Int condition);
   /// Prefetches what the whole block loads through a contiguous view, in a tile of one line.
   void prefetch(plan::LoadOp op, Int tileNumber);
 
@@ -48,13 +67,10 @@ public:
 
 private:
   using Value = mlir::Value;
-  /// Neighbouring elements that one access covers.
-  struct Piece {
-    Int address, stride, count;
-    llvm::SmallVector<int> elements;
-    bool vector, whole, broadcast;
-  };
   llvm::SmallVector<Piece> getPieces(const plan::View &view, bool perLine);
+  /// The same for `chunk` components of each element, which are numbered by element and then by
+  /// component.
+  llvm::SmallVector<Piece> getPieces(const plan::View &view, bool perLine, int chunk);
   Int getLineAddress(const plan::View &view);
   Int getRowAddress(const plan::View &view, Int lineAddress, int row,
                     llvm::ArrayRef<Piece> earlier);

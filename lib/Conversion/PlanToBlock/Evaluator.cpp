@@ -132,52 +132,106 @@ void Evaluator::runScalar(Operation *op) {
 }
 
 void Evaluator::runIndexed(Operation *op) {
-  auto gather = dyn_cast<plan::GatherOp>(op);
-  // Both ops end with the address, the offset and the condition.
-  ValueRange where = op->getOperands().take_back(3);
-  Type type = gather ? gather.getType() : op->getOperand(0).getType();
-  Values loaded;
-  for (int element = 0; element < count(op); ++element) {
-    Int present = gather ? cursor.hasLine : storesLines;
-    if (!phases.isPerLine(op))
-      present = cursor.isValid(element / cursor.tile.getColumns());
-    Int address = e(get(where[0], element)) + e(get(where[1], element)) * getByteSize(type);
-    Int wanted = (e(get(where[2], element)) & present).toWidth(32);
-    if (gather)
-      loaded.push_back(block::LoadOp::create(e, type, address, e.i64(1), wanted, /*vector=*/false,
-                                             /*whole=*/true,
-                                             /*constant=*/true, /*once=*/false)
-                           .getResult(0));
-    else
-      block::StoreOp::create(e, get(op->getOperand(0), element), address, e.i64(1), wanted,
-                             /*vector=*/false,
-                             /*whole=*/true, /*once=*/false);
+  plan::Indexed access = *plan::getIndexed(op);
+  auto scatter = dyn_cast<plan::ScatterOp>(op);
+  bool perLine = phases.isPerLine(op);
+  Int takesPart = scatter && perLine ? storesLines : e.boolean(true);
+  SmallVector<Cursor::Piece> pieces;
+  if (cursor.tile.getVector() && !access.row.empty())
+    pieces = cursor.getPieces(perLine);
+  else
+    for (int element = 0; element < count(op); ++element)
+      pieces.push_back(
+          {{element},
+           (perLine ? cursor.hasLine : cursor.isValid(element / cursor.tile.getColumns()))
+               .toWidth(32),
+           false,
+           true});
+
+  Values loaded(count(op));
+  for (const Cursor::Piece &piece : pieces) {
+    auto atFirst = [&](Value value) { return e(get(value, piece.elements.front())); };
+    Int address = atFirst(access.address) + atFirst(access.offset) * getByteSize(access.element);
+    Int wanted = e.select(atFirst(access.condition) & takesPart, piece.count, e.i32(0));
+    if (!scatter) {
+      SmallVector<Type> types(piece.elements.size(), access.element);
+      auto load = block::LoadOp::create(e, types, address, e.i64(1), wanted, piece.vector,
+                                        piece.whole, /*constant=*/true, /*once=*/false);
+      for (auto [element, value] : llvm::zip_equal(piece.elements, load.getValues()))
+        loaded[element] = value;
+    } else if (scatter.getCombiner()) {
+      e.ifThen(wanted > 0, [&] {
+        block::UpdateOp::create(e, *scatter.getCombiner(), e.toBits(atFirst(scatter.getValue())),
+                                address);
+      });
+    } else {
+      Values stored = llvm::map_to_vector(
+          piece.elements, [&](int element) { return get(scatter.getValue(), element); });
+      block::StoreOp::create(e, stored, address, e.i64(1), wanted, piece.vector, piece.whole,
+                             /*once=*/false);
+    }
   }
-  if (gather)
-    values[gather] = std::move(loaded);
+  if (!scatter)
+    values[op->getResult(0)] = std::move(loaded);
+}
+
+Values Evaluator::getAll(Value value, Operation *user) const {
+  return llvm::map_to_vector(llvm::seq(count(user)),
+                             [&](int element) { return get(value, element); });
+}
+
+/// The ops among `ops` that do the same to the chunk of components that `op` accesses.
+template <typename Op>
+static SmallVector<Op> findChunk(Op op, ArrayRef<Operation *> ops) {
+  SmallVector<Op> found;
+  for (Operation *other : op.getComponent() ? ops : ArrayRef<Operation *>())
+    if (auto access = dyn_cast<Op>(other);
+        access && op.getComponent()->sharesChunk(access.getComponentAttr()))
+      found.push_back(access);
+  return found;
+}
+
+void Evaluator::runStore(plan::StoreOp store, ArrayRef<Operation *> later) {
+  bool perLine = phases.isPerLine(store.getOperation());
+  auto emit = [&](plan::StoreOp op, ArrayRef<Values> components) {
+    if (phases.isPerLine(op.getOperation()))
+      return cursor.store(op, components, /*perLine=*/true, /*once=*/false, storesLines);
+    cursor.access([&] {
+      return cursor.store(op, components, /*perLine=*/false, isTouchedOnce(op), e.boolean(true)),
+             Values();
+    });
+  };
+  size_t chunk = cursor.getChunk(*plan::getView(store));
+  if (chunk == 1)
+    return emit(store, getAll(store.getValue(), store));
+  waiting.push_back(store);
+  if (!findChunk(store, later).empty())
+    return;
+  SmallVector<plan::StoreOp> parts = findChunk(store, waiting);
+  llvm::erase_if(waiting, [&](Operation *op) { return llvm::is_contained(parts, op); });
+  SmallVector<Values> components(chunk);
+  for (plan::StoreOp part : parts)
+    if (phases.isPerLine(part.getOperation()) == perLine)
+      components[part.getComponent()->getIndex() % chunk] = getAll(part.getValue(), part);
+  if (llvm::none_of(components, std::mem_fn(&Values::empty)))
+    return emit(store, components);
+  for (plan::StoreOp part : parts)
+    emit(part, getAll(part.getValue(), part));
 }
 
 /// Whether no other thread, and no later sweep, touches what the view does.
 bool Evaluator::isTouchedOnce(Operation *op) const {
   bool sweepsAgain = kind == plan::ScheduleKind::Walk && phases.size() > 1 && isa<plan::LoadOp>(op);
-  return !sweepsAgain &&
-         llvm::none_of(plan::getView(op)->strides.getAsOperandRange(), plan::isConstantZero);
+  plan::View view = *plan::getView(op);
+  return !sweepsAgain && cursor.getChunk(view) == view.getPitch() &&
+         llvm::none_of(view.strides.getAsOperandRange(), plan::isConstantZero);
 }
 
 void Evaluator::runOne(Operation *op, ArrayRef<Operation *> later) {
   e.setLoc(op->getLoc());
   int columns = cursor.tile.getColumns();
   if (auto store = dyn_cast<plan::StoreOp>(op)) {
-    Values stored;
-    for (int element = 0; element < count(op); ++element)
-      stored.push_back(get(store.getValue(), element));
-    if (phases.isPerLine(op))
-      cursor.storePerLine(store, stored, storesLines);
-    else
-      cursor.access([&] {
-        cursor.store(store, stored, isTouchedOnce(op));
-        return Values();
-      });
+    runStore(store, later);
   } else if (auto index = dyn_cast<plan::IndexOp>(op)) {
     Values indices;
     for (int element = 0; element < count(op); ++element)
@@ -196,28 +250,41 @@ void Evaluator::runOne(Operation *op, ArrayRef<Operation *> later) {
 }
 
 void Evaluator::startLoads(ArrayRef<Operation *> ops) {
-  // Loads never move up past a collective, across which they would hold registers.
+  // Loads never move up past a collective, across which they would hold registers, but for those
+  // that share a chunk.
   SmallVector<plan::LoadOp> loads;
+  SmallVector<SmallVector<plan::LoadOp>> sharers;
   for (Operation *op : ops) {
-    if (auto load = dyn_cast<plan::LoadOp>(op))
+    if (auto load = dyn_cast<plan::LoadOp>(op); load && !started.contains(load)) {
       loads.push_back(load);
+      sharers.push_back(cursor.getChunk(*plan::getView(load)) > 1
+                            ? findChunk(load, ops)
+                            : SmallVector<plan::LoadOp>{load});
+      started.insert_range(sharers.back());
+    }
     if (loads.size() == loadsAtOnce || isa<plan::ScanOp, plan::ReduceOp>(op))
       break;
   }
   auto loadAll = [&] {
     Values all;
-    for (plan::LoadOp load : loads)
-      all.append(cursor.load(load, phases.isPerLine(load.getOperation()), isTouchedOnce(load)));
+    for (auto [load, its] : llvm::zip_equal(loads, sharers)) {
+      SmallVector<Values, 1> components =
+          cursor.load(load, phases.isPerLine(load.getOperation()), isTouchedOnce(load));
+      for (plan::LoadOp sharer : its)
+        all.append(
+            components[sharer.getComponent() ? sharer.getComponent()->getIndex() % components.size()
+                                             : 0]);
+    }
     return all;
   };
   bool areAllPerLine = llvm::all_of(loads, [&](Operation *load) { return phases.isPerLine(load); });
   Values loaded = areAllPerLine ? loadAll() : cursor.access(loadAll);
   ArrayRef<Value> rest = loaded;
-  for (plan::LoadOp load : loads) {
-    values[load].assign(rest.take_front(count(load)));
-    rest = rest.drop_front(count(load));
-    started.insert(load);
-  }
+  for (ArrayRef<plan::LoadOp> its : sharers)
+    for (plan::LoadOp load : its) {
+      values[load].assign(rest.take_front(count(load)));
+      rest = rest.drop_front(count(load));
+    }
 }
 
 void Evaluator::run(ArrayRef<Operation *> ops) {

@@ -40,6 +40,8 @@ private:
   void runOne(mlir::Operation *op, llvm::ArrayRef<mlir::Operation *> later);
   void runScalar(mlir::Operation *op);
   void runIndexed(mlir::Operation *op);
+  void runStore(plan::StoreOp store, llvm::ArrayRef<mlir::Operation *> later);
+  Values getAll(mlir::Value value, mlir::Operation *user) const;
   void runScan(plan::ScanOp scan, llvm::ArrayRef<mlir::Operation *> later);
   void runReduce(plan::ReduceOp reduce);
   int count(mlir::Operation *op) const;
@@ -52,6 +54,8 @@ private:
   /// One for each element, or for each column if the value is the same along a line.
   llvm::DenseMap<mlir::Value, Values> values;
   llvm::DenseSet<mlir::Operation *> started;
+  /// Stores that wait for the rest of their chunk.
+  plan::Operations waiting;
 };
 
 } // namespace kernelfuse::schedule

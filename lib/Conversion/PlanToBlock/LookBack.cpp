@@ -16,7 +16,8 @@ static void prefetch(Kernel &kernel, Cursor cursor, Int ticket, Int blocks) {
     auto [chain, tile] = locateTile(cursor, ahead);
     cursor.moveToChain(chain);
     for (plan::LoadOp load : kernel.fused.getOps<plan::LoadOp>())
-      if (llvm::none_of(load.getStrides(), plan::isConstantZero))
+      if (llvm::none_of(load.getStrides(), plan::isConstantZero) &&
+          (!load.getComponent() || load.getComponent()->getIndex() == 0))
         cursor.prefetch(load, tile);
   });
 }

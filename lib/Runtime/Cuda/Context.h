@@ -28,6 +28,7 @@ public:
   /// Frees what has been dropped, once there is enough of it, unless a capture is in sight. It
   /// needs the context entered.
   void reclaim();
+  bool seesCapture() const;
 
   const Driver driver;
   /// Never captured, and never waits for other streams.
@@ -48,7 +49,6 @@ private:
   Status start();
   /// Gives whether nothing is left in it.
   bool close();
-  bool seesCapture() const;
 
   CUcontext handle;
   /// Held if it is a primary context that we retained.

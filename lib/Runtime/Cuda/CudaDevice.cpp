@@ -52,6 +52,8 @@ public:
     });
   }
 
+  Status enter(const std::function<Status()> &work) override { return context->enter(work); }
+
   Status synchronize(Stream stream) override {
     return context->enter([&]() -> Status {
       KERNELFUSE_TRY(driver.check(driver.cuStreamSynchronize(static_cast<CUstream>(stream)),
@@ -62,7 +64,8 @@ public:
   }
 
   Status trim() override {
-    return context->enter([&] { return context->releases->drain(); });
+    return context->enter(
+        [&] { return context->seesCapture() ? Status() : context->releases->drain(); });
   }
 
   Result<std::unique_ptr<Graph>> createGraph() override { return createCudaGraph(context); }

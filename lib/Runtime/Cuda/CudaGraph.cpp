@@ -29,6 +29,15 @@ public:
     return context->enter([&] { return enqueue(static_cast<CUstream>(stream), fresh); });
   }
 
+  Status finish() override {
+    return context->enter([&]() -> Status {
+      if (fence)
+        KERNELFUSE_TRY(driver.check(driver.cuEventSynchronize(fence.get()), "finish the run"));
+      memories.clear();
+      return {};
+    });
+  }
+
 private:
   Status enqueue(CUstream stream, const Run *fresh);
   Status adopt(const Run &run, CUstream stream);

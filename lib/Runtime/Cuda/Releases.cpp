@@ -34,6 +34,9 @@ std::vector<Releases::Retired> Releases::takeRetired() {
 void Releases::poll() {
   if (retirees == 0)
     return;
+  std::unique_lock lock(sorting, std::try_to_lock);
+  if (!lock)
+    return;
   // Fences mostly pass in order, so only the first few that have not are asked.
   int patience = 8;
   for (Retired &each : takeRetired()) {
@@ -60,6 +63,7 @@ void Releases::free() {
 }
 
 Status Releases::drain() {
+  std::scoped_lock lock(sorting);
   Status waited;
   for (const Retired &each : takeRetired())
     if (each.fence)

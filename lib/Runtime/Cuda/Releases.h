@@ -54,6 +54,8 @@ private:
 
   const Driver driver;
   std::mutex changing;
+  /// Held while the retired are off their list. A caller's allocator may call back in under it.
+  std::recursive_mutex sorting;
   std::vector<Retired> retired;
   std::vector<std::function<void()>> dropped;
   std::atomic<size_t> handles = 0, loans = 0, retirees = 0, droppedBytes = 0, droppedHandles = 0;

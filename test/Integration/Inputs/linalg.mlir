@@ -205,6 +205,60 @@ func.func @main(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
   return %r : tensor<?x?xf32>
 }
 
+// ----- extracts
+func.func @main(%x: tensor<?x?xf32>, %row: tensor<?xf32>, %k: tensor<f32>, %ids: tensor<?xi64>) -> tensor<?x?xf32> {
+  %r = linalg.generic {indexing_maps = [affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (i, j)>], iterator_types = ["parallel", "parallel"]}
+      ins(%ids : tensor<?xi64>) outs(%x : tensor<?x?xf32>) {
+  ^bb0(%id: i64, %out: f32):
+    %c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %i = linalg.index 0 : index
+    %j = linalg.index 1 : index
+    %n = tensor.dim %row, %c0 : tensor<?xf32>
+    %single = arith.cmpi eq, %n, %c1 : index
+    %column = arith.select %single, %c0, %j : index
+    %broadcast = tensor.extract %row[%column] : tensor<?xf32>
+    %scale = tensor.extract %k[] : tensor<f32>
+    %last = arith.subi %n, %c1 : index
+    %back = arith.subi %last, %j : index
+    %flipped = tensor.extract %x[%i, %back] : tensor<?x?xf32>
+    %bits = arith.index_cast %id : i64 to index
+    %which = arith.andi %bits, %c1 : index
+    %picked = tensor.extract %x[%which, %back] : tensor<?x?xf32>
+    %0 = arith.mulf %broadcast, %scale : f32
+    %1 = arith.addf %0, %flipped : f32
+    %2 = arith.mulf %1, %picked : f32
+    linalg.yield %2 : f32
+  } -> tensor<?x?xf32>
+  return %r : tensor<?x?xf32>
+}
+
+// ----- view_and_cat
+func.func @main(%x: tensor<?x?xf32>, %y: tensor<?x4xf32>) -> (tensor<?x?xf32>, tensor<?x?xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  %m = tensor.dim %x, %c0 : tensor<?x?xf32>
+  %n = tensor.dim %x, %c1 : tensor<?x?xf32>
+  %sizes = tensor.from_elements %n, %m : tensor<2xindex>
+  %view = tensor.reshape %x(%sizes) : (tensor<?x?xf32>, tensor<2xindex>) -> tensor<?x?xf32>
+  %width = arith.addi %n, %c4 : index
+  %e = tensor.empty(%m, %width) : tensor<?x?xf32>
+  %left = tensor.insert_slice %x into %e[0, 0] [%m, %n] [1, 1] : tensor<?x?xf32> into tensor<?x?xf32>
+  %cat = tensor.insert_slice %y into %left[0, %n] [%m, 4] [1, 1] : tensor<?x4xf32> into tensor<?x?xf32>
+  return %view, %cat : tensor<?x?xf32>, tensor<?x?xf32>
+}
+
+// ----- unsigned_max
+func.func @main(%x: tensor<?x?xi8>, %first: tensor<5xi8>) -> tensor<5xi8> {
+  %r = linalg.reduce ins(%x : tensor<?x?xi8>) outs(%first : tensor<5xi8>) dimensions = [1] (%a: i8, %top: i8) {
+    %0 = arith.cmpi ugt, %a, %top : i8
+    %1 = arith.select %0, %a, %top : i8
+    linalg.yield %1 : i8
+  }
+  return %r : tensor<5xi8>
+}
+
 // ----- resource
 func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
   %w = arith.constant dense_resource<weights> : tensor<2xf32>

@@ -77,16 +77,14 @@ func.func @main(%x: tensor<4x4xf32>, %y: tensor<4x4xf32>, %v: tensor<4xf32>) -> 
   return %r : tensor<4xf32>
 }
 
-// ----- extract
-// error: 'tensor.extract' op is not supported in a body
+// ----- forgets_before_nan
+// error: 'linalg.reduce' op reduces with a body that is not known to be associative
 func.func @main(%x: tensor<4x4xf32>, %v: tensor<4xf32>) -> tensor<4xf32> {
-  %r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
-      outs(%v : tensor<4xf32>) {
-  ^bb0(%out: f32):
-    %i = linalg.index 0 : index
-    %0 = tensor.extract %x[%i, %i] : tensor<4x4xf32>
-    linalg.yield %0 : f32
-  } -> tensor<4xf32>
+  %r = linalg.reduce ins(%x : tensor<4x4xf32>) outs(%v : tensor<4xf32>) dimensions = [1] (%a: f32, %top: f32) {
+    %0 = arith.cmpf ugt, %a, %top : f32
+    %1 = arith.select %0, %a, %top : f32
+    linalg.yield %1 : f32
+  }
   return %r : tensor<4xf32>
 }
 

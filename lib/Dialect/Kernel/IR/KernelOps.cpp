@@ -28,6 +28,24 @@ static void printNamedCombiner(OpAsmPrinter &printer, Operation *, CombinerAttr 
     printer << ' ' << stringifyCombiner(combiner.getValue());
 }
 
+/// `fill` may follow the indices, as it follows a compaction's mask, or the axis, as a scan's
+/// options do.
+static ParseResult parseAxisAndFill(OpAsmParser &parser, IntegerAttr &axis,
+                                    std::optional<OpAsmParser::UnresolvedOperand> &fill) {
+  auto parseFill = [&] {
+    return !fill && succeeded(parser.parseOptionalKeyword("fill")) &&
+           (parser.parseLParen() || parser.parseOperand(fill.emplace()) || parser.parseRParen());
+  };
+  return failure(parseFill() || parser.parseKeyword("axis") || parser.parseEqual() ||
+                 parser.parseAttribute(axis, parser.getBuilder().getI64Type()) || parseFill());
+}
+
+static void printAxisAndFill(OpAsmPrinter &printer, Operation *, IntegerAttr axis, Value fill) {
+  printer << "axis = " << axis.getInt();
+  if (fill)
+    printer << " fill(" << fill << ")";
+}
+
 #include "kernelfuse/Dialect/Kernel/IR/KernelDialect.cpp.inc"
 #include "kernelfuse/Dialect/Kernel/IR/KernelEnums.cpp.inc"
 #define GET_OP_CLASSES
@@ -63,6 +81,10 @@ void KernelDialect::initialize() {
 }
 
 namespace kernelfuse::kernel {
+
+int64_t GatherOp::getResultAxis() {
+  return getAxisAttr().getInt() + getType().getRank() - getSource().getType().getRank();
+}
 
 bool isElementType(Type type) {
   if (type.isSignlessInteger())

@@ -19,8 +19,11 @@ static std::string describeShape(ArrayRef<int64_t> shape) {
   return "[" + llvm::join(sizes, ", ") + "]";
 }
 
-static FailureOr<SmallVector<int64_t>> verifyBroadcast(Operation *op, ValueRange operands) {
-  std::optional<SmallVector<int64_t>> shape = getBroadcastShape(operands);
+/// `taken` are the types that count, where those are not the operands' own.
+static FailureOr<SmallVector<int64_t>> verifyBroadcast(Operation *op, ValueRange operands,
+                                                       TypeRange taken = {}) {
+  std::optional<SmallVector<int64_t>> shape =
+      getBroadcastShape(taken.empty() ? TypeRange(operands) : taken);
   if (!shape)
     return op->emitOpError() << "has operands that do not broadcast: " << operands.getTypes()
                              << "; sizes that align from the right must be equal or a static 1";
@@ -215,6 +218,59 @@ LogicalResult CompactOp::verify() {
       return failure();
   }
   return success();
+}
+
+/// The type of a tensor that is indexed along an axis, as far as it broadcasts.
+static Type withoutAxis(RankedTensorType type, int64_t axis) {
+  SmallVector<int64_t> shape(type.getShape());
+  shape[axis] = 1;
+  return type.clone(shape);
+}
+
+LogicalResult GatherOp::verify() {
+  RankedTensorType source = getSource().getType();
+  int64_t axis = getAxisAttr().getInt();
+  if (failed(verifyAxis(*this, axis, source.getRank())) ||
+      failed(verifyTypes(*this, "result elements", getType().getElementType(),
+                         source.getElementType())) ||
+      (getFill() &&
+       failed(verifyTypes(*this, "fill values", getFill().getType(), source.getElementType()))))
+    return failure();
+  FailureOr<SmallVector<int64_t>> shape = verifyBroadcast(
+      *this, {getSource(), getIndices()}, {withoutAxis(source, axis), getIndices().getType()});
+  return failed(shape) ? failure() : verifyResultShapes(*this, getOutput(), *shape);
+}
+
+LogicalResult ScatterOp::verify() {
+  RankedTensorType base = getBase().getType();
+  Type element = base.getElementType();
+  int64_t axis = getAxisAttr().getInt();
+  if (failed(verifyAxis(*this, axis, base.getRank())) ||
+      failed(verifyTypes(*this, "values", getElementTypeOrSelf(getValues()), element)) ||
+      failed(verifyTypes(*this, "result elements", getType().getElementType(), element)))
+    return failure();
+  if (std::optional<Combiner> named = getCombiner()) {
+    if (!suits(*named, element))
+      return emitOpError() << "cannot combine " << element << " with '" << stringifyCombiner(*named)
+                           << "'; convert the operands";
+    if (isa<FloatType>(element) && named != Combiner::Min && named != Combiner::Max)
+      return emitOpError() << "cannot combine floats with '" << stringifyCombiner(*named)
+                           << "', as the bits would vary from run to run; bring equal indices "
+                              "together, and use a "
+                              "segmented scan: kernel.scan with heads(...)";
+  }
+  FailureOr<SmallVector<int64_t>> shape =
+      verifyBroadcast(*this, getOperands(),
+                      {getValues().getType(), withoutAxis(base, axis), getIndices().getType()});
+  if (failed(shape))
+    return failure();
+  bool fits = std::ssize(*shape) == base.getRank();
+  for (int64_t d = 0; fits && d < base.getRank(); ++d)
+    fits = d == axis || base.getDimSize(d) != 1 || (*shape)[d] == 1;
+  if (!fits)
+    return emitOpError() << "has values and indices of shape " << describeShape(*shape)
+                         << "; apart from the axis, they must broadcast to the base " << base;
+  return verifyResultShapes(*this, getOutput(), base.getShape());
 }
 
 } // namespace kernelfuse::kernel

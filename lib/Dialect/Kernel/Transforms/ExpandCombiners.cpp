@@ -1,6 +1,7 @@
 // kernel-expand-combiners: rewrites every scan and reduction in terms of maps and the plainest
 // form, so that later stages know nothing of named combiners, heads or captured scalars.
 
+#include "WidenScatters.h"
 #include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Emit/Validity.h"
@@ -258,6 +259,8 @@ void expandCombiners(func::FuncOp program) {
     if (!compact.getCount().use_empty())
       countByReduction(e, compact);
   }
+  for (ScatterOp scatter : llvm::to_vector(program.getOps<ScatterOp>()))
+    widenScatter(e, scatter);
   for (ScanOp scan : llvm::to_vector(program.getOps<ScanOp>()))
     replace(e, scan);
   for (ReduceOp reduce : llvm::to_vector(program.getOps<ReduceOp>()))

@@ -181,6 +181,11 @@ void VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> after) {
     step->setAttr(reasonAttrName, reason);
   host.setInsertionPoint(step);
 
+  // The base of a scatter that is in place needs no launch.
+  if (Int isIdle = copiesInPlace(fused, host); isIdle.getConstant() != 0) {
+    OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
+    VariantOp::create(builder, fused.getLoc(), isIdle).getRegion().emplaceBlock();
+  }
   OwningOpRef<FusedOp> packed = fused.clone();
   Int isPacked = assumePacked(*packed, host);
   Phases packedPhases(*packed);

@@ -58,13 +58,13 @@ SmallVector<OwningOpRef<FusedOp>> splitPhases(FusedOp fused, const Phases &phase
         if (!temporary.address)
           temporary = createTemporary(fused, used, phases.isPerLine(used), host);
         mapping.map(used, LoadOp::create(builder, op->getLoc(), used.getType(), temporary.address,
-                                         temporary.strides));
+                                         temporary.strides, /*aliased=*/false, ComponentAttr()));
       }
       builder.clone(*op, mapping);
       for (Value result : op->getResults())
         if (auto kept = temporaries.find(result); kept != temporaries.end())
           StoreOp::create(builder, op->getLoc(), mapping.lookup(result), kept->second.address,
-                          kept->second.strides);
+                          kept->second.strides, /*aliased=*/false, ComponentAttr());
     }
   }
   std::ranges::reverse(parts);

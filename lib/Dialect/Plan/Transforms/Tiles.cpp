@@ -57,8 +57,18 @@ void TileRules::measure() {
     if (phases.isPerLine(&op))
       continue;
     op.walk([&](Operation *) { ++ops; });
-    if (std::optional<View> view = getView(&op))
-      widestBytes = std::max(widestBytes, getByteSize(view->element));
+    std::optional<View> view = getView(&op);
+    // What many lines share comes from the cache, one component at a time.
+    if (view && fused.getUnrolled() &&
+        llvm::any_of(view->strides.getAsOperandRange(), isConstantZero))
+      continue;
+    if (view)
+      widestBytes = std::max(
+          widestBytes, std::min<int64_t>(getByteSize(view->element) *
+                                             (view->component ? view->component.getChunk() : 1),
+                                         vectorBytes));
+    if (std::optional<Indexed> access = getIndexed(&op); access && !access->row.empty())
+      widestBytes = std::max(widestBytes, getByteSize(access->element));
     views += isa<LoadOp, StoreOp, GatherOp, ScatterOp>(op);
     if (isa<LoadOp, GatherOp>(op))
       loadedBytes += getByteSize(op.getResult(0).getType());
@@ -73,11 +83,10 @@ void TileRules::measure() {
   bool combines = !phases.getCollectives().empty();
   width = static_cast<int>(vectorBytes / widestBytes);
   // Without collectives, 32 bytes in flight for each thread keep memory busy.
-  elements =
-      combines
-          ? floorToPowerOfTwo(heldBytesPerThread / std::max({heldBytes, loadedBytes, int64_t{4}}))
-          : std::max(floorToPowerOfTwo(32 / std::max(loadedBytes, widestBytes)),
-                     vector ? width : 4);
+  elements = combines ? floorToPowerOfTwo((fused.getUnrolled() ? 2 : 1) * heldBytesPerThread /
+                                          std::max({heldBytes, loadedBytes, int64_t{4}}))
+                      : std::max(floorToPowerOfTwo(32 / std::max(loadedBytes, widestBytes)),
+                                 vector ? width : 4);
   if (!combines && views > unrolledViews)
     elements = vector ? width : 1;
   elementLimit = floorToPowerOfTwo(unrolledOps / ops);
@@ -94,6 +103,8 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, bool vector, bool isBa
       options(options), host(host), extent(getExtent(fused, phases, host)) {
   measure();
   threads = stateWords > 8 ? blockThreads / 2 : blockThreads;
+  if (fused.getUnrolled())
+    threads = looseThreads;
   if (options.tileThreads > 0)
     threads = std::clamp(floorToPowerOfTwo(options.tileThreads), warpLanes, threads);
   busyThreads = options.busyThreads > 0 ? options.busyThreads
@@ -137,7 +148,7 @@ ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const
     prefetch =
         static_cast<int>(std::min<int64_t>(ahead / (shape.getLength() * loadedBytes), 1 << 20));
   }
-  if (shape.warps > 1 && kind != ScheduleKind::Pointwise) {
+  if (shape.warps > 1 && kind != ScheduleKind::Pointwise && !fused.getUnrolled()) {
     int64_t needed = estimateRegisters(shape);
     int registers = needed <= baseRegisters ? baseRegisters : 2 * baseRegisters;
     if (needed <= registers)
@@ -177,6 +188,9 @@ SmallVector<Choice> TileRules::chooseAlongLines() const {
   }
   // Element by element, a run must not cross from one axis to the next.
   int run = vector ? width : (fused.getAxes().size() > 1 ? 1 : std::min(width, 4));
+  // Each component's scan of the lanes costs as much as several elements do, so runs are longer.
+  if (fused.getUnrolled() && fused.getAxes().size() == 1)
+    run = std::min(elements, 2 * run);
   constexpr int unlimited = 1 << 20;
   Shape full = getRowShape(unlimited, run, threads);
   // A second sweep costs more than a block that has its multiprocessor to itself.
@@ -202,7 +216,11 @@ SmallVector<Choice> TileRules::chooseAlongLines() const {
         {extent.length <= longest.getLength(), getSchedule(ScheduleKind::Row, longest)});
   // In one sweep look-back is as good, until there are so many lines that the last wave is no loss.
   int64_t enough = needsOneSweep() ? 4 * busyThreads : busyThreads / 4;
-  if (!phases.mixesDirections())
+  // The states of many components are too much to hand on, or to meet at barriers for.
+  if (fused.getUnrolled() && !phases.mixesDirections())
+    choices.push_back({extent.lines >= busyThreads / 4 / warpLanes,
+                       getSchedule(ScheduleKind::Walk, {threads, run, warpLanes, 1, 1})});
+  else if (!phases.mixesDirections())
     choices.push_back({extent.lines >= std::max<int64_t>(enough / full.threads, 1),
                        getSchedule(ScheduleKind::Walk, full)});
   choices.push_back({always, getSchedule(ScheduleKind::LookBack, full)});
@@ -232,7 +250,10 @@ SmallVector<Choice> TileRules::chooseAcrossLines() const {
   // This is rare: only where folding has removed the collectives that the region was made for.
   if (phases.getCollectives().empty())
     return vector ? SmallVector<Choice>() : chooseAlongLines();
-  int columns = vector ? std::min(width, floorToPowerOfTwo(8 / stateWords)) : 1;
+  int columns =
+      vector ? std::min(width,
+                        floorToPowerOfTwo(8 / (fused.getUnrolled() ? allStateWords : stateWords)))
+             : 1;
   Int inner = host(fused.getSizes()[phases.lineDimensions.back()]) / columns;
   int rows = std::max(elements / columns, 1);
   if (std::optional<int64_t> length = extent.length.getConstant())
@@ -260,6 +281,11 @@ SmallVector<Choice> TileRules::chooseAcrossLines() const {
   if (!phases.mixesDirections())
     choices.push_back({(extent.lines >= busyThreads / 2 * columns) | (extent.length <= 4 * rows),
                        getSchedule(ScheduleKind::Walk, alone)});
+  if (fused.getUnrolled() && !phases.mixesDirections()) {
+    Shape sector{threads, std::min(rows, 4), 4, 1, 1, columns, warpLanes / 4, true};
+    choices.push_back({extent.lines >= busyThreads / 4 / sector.lanes * columns,
+                       getSchedule(ScheduleKind::Walk, sector)});
+  }
   for (const auto &[suits, shape] : shapes)
     choices.push_back({suits, getSchedule(ScheduleKind::LookBack, shape)});
   return choices;

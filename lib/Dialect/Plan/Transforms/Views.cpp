@@ -52,28 +52,53 @@ Int assumePacked(FusedOp fused, Emitter &host) {
   for (unsigned d = fused.getSizes().size() - 1; d > 0; --d)
     if (canMerge(fused, d - 1))
       guard = merge(fused, d - 1, host) & guard;
+  // For each group of components, where they start.
+  DenseMap<int, Int> starts;
   for (const View &view : getViews(fused)) {
+    if (ComponentAttr component = view.component) {
+      int64_t offset = component.getIndex() * getByteSize(view.element);
+      Int start = host(view.address->get()) - offset;
+      guard = start.equals(starts.try_emplace(component.getGroup(), start).first->second) & guard;
+    }
     OpOperand &last = view.strides[view.strides.size() - 1];
     if (isConstantZero(last.get()))
       continue;
-    guard = host(last.get()).equals(1) & guard;
-    last.set(host.i64(1));
+    guard = host(last.get()).equals(view.getPitch()) & guard;
+    last.set(host.i64(view.getPitch()));
   }
   return guard;
 }
 
+/// The bits that must be 0 for the view to move in aligned vectors.
+static Int findStrayBits(const View &view, int width, Emitter &host) {
+  OperandRange strides = view.strides.getAsOperandRange();
+  int64_t size = getByteSize(view.element), elements = isConstantZero(strides.back()) ? 1 : width;
+  Int address = host(view.address->get());
+  if (ComponentAttr component = view.component) {
+    elements = component.getChunk() * (component.getChunk() == component.getCount() ? elements : 1);
+    address = address - component.getIndex() % component.getChunk() * size;
+  }
+  if (elements == 1)
+    return host.i64(0);
+  int64_t bytes = std::min<int64_t>(elements * size, vectorBytes);
+  Int stray = address & (bytes - 1);
+  for (Value stride : strides.drop_back())
+    stray = (host(stride) & (bytes / size - 1)) | stray;
+  return stray;
+}
+
 Int allowsVectors(FusedOp fused, const Phases &phases, int width, Emitter &host) {
-  // The bits that must all be 0.
   Int stray =
       phases.allowsPartialVectors() ? host.i64(0) : host(fused.getSizes().back()) & (width - 1);
-  for (const View &view : getViews(fused)) {
-    OperandRange strides = view.strides.getAsOperandRange();
-    if (isConstantZero(strides.back()))
-      continue;
-    int64_t bytes = std::min<int64_t>(width * getByteSize(view.element), vectorBytes);
-    stray = (host(view.address->get()) & (bytes - 1)) | stray;
-    for (Value stride : strides.drop_back())
-      stray = (host(stride) & (bytes / getByteSize(view.element) - 1)) | stray;
+  for (Operation &op : *fused.getBody()) {
+    if (std::optional<View> view = getView(&op))
+      stray = findStrayBits(*view, width, host) | stray;
+    if (std::optional<Indexed> access = getIndexed(&op); access && !access->row.empty()) {
+      int64_t size = getByteSize(access->element),
+              bytes = std::min<int64_t>(width * size, vectorBytes);
+      stray = (host(access->row[0]) ^ 1) | (host(access->row[1]) & (bytes / size - 1)) |
+              (host(access->address) & (bytes - 1)) | stray;
+    }
   }
   // Known to fail if the size alone does, whatever the addresses are.
   if (std::optional<int64_t> size = host(fused.getSizes().back()).getConstant())
@@ -91,6 +116,17 @@ Int isDenserAlongLines(FusedOp fused, const Phases &phases, Emitter &host) {
     if (!isConstantZero(view.strides[axis].get()) && !isConstantZero(view.strides[across].get()))
       return getDistance(view.strides[axis].get()) <= getDistance(view.strides[across].get());
   return host.boolean(axis > across);
+}
+
+Int copiesInPlace(FusedOp fused, Emitter &host) {
+  auto load = dyn_cast<LoadOp>(fused.getBody()->front());
+  auto store = dyn_cast_if_present<StoreOp>(fused.getBody()->front().getNextNode());
+  if (!load || !store || store->getNextNode() || !store.getAliased() || store.getValue() != load)
+    return host.boolean(false);
+  Int same = host.boolean(true);
+  for (auto [from, to] : llvm::zip_equal(load->getOperands(), store->getOperands().drop_front()))
+    same = host(from).equals(host(to)) & same;
+  return same;
 }
 
 } // namespace kernelfuse::plan

@@ -16,4 +16,7 @@ Int allowsVectors(FusedOp fused, const Phases &phases, int width, Emitter &host)
 /// Whether a line's elements are closer in memory than neighbouring lines are.
 Int isDenserAlongLines(FusedOp fused, const Phases &phases, Emitter &host);
 
+/// Whether all that the region does is to store elements where they already are.
+Int copiesInPlace(FusedOp fused, Emitter &host);
+
 } // namespace kernelfuse::plan

@@ -56,6 +56,12 @@ def Block_StoreOp : Block_Op<"store", [MemoryEffects<[MemWrite]>]> {
   let hasVerifier = 1;
 }
 
+def Block_UpdateOp : Block_Op<"update", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Atomically combines an integer in memory with a value, by a named combiner";
+  let arguments = (ins StrAttr:$combiner, AnyTypeOf<[I32, I64]>:$value, I64:$address);
+  let assemblyFormat = "$combiner $value `,` $address attr-dict `:` type($value)";
+}
+
 def Block_PrefetchOp : Block_Op<"prefetch"> {
   let summary = "Starts to fetch a range into L2; its address and size are multiples of 16";
   let arguments = (ins I64:$address, I32:$bytes);

@@ -171,6 +171,65 @@ def Kernel_CompactOp : Kernel_Op<"compact", [AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
+def Kernel_Indices : AnyTypeOf<[RankedTensorOf<[I8, I16, I32, I64, Index]>, I8, I16, I32, I64, Index],
+                               "a tensor or scalar of integers wider than i1">;
+
+def Kernel_GatherOp : Kernel_Op<"gather"> {
+  let summary = "Takes elements along an axis, at indices";
+  let description = [{
+    ```mlir
+    %rows = kernel.gather %m at(%where) axis = 0 : (tensor<?x?xf32>, tensor<?x1xi64>) -> tensor<?x?xf32>
+    ```
+
+    Indices are signed. One that is out of range, negative too, gives `fill`, or else 0.
+
+    Constraints:
+    - `axis` is a dimension of the source. In all others, the source and the indices broadcast.
+    - The result has that shape, with the indices' size on the axis, and the source's element type.
+    - `fill` is a scalar of that type.
+  }];
+  let arguments = (ins Kernel_Tensor:$source, Kernel_Indices:$indices, I64Attr:$axis,
+                       Optional<Kernel_Element>:$fill);
+  let results = (outs Kernel_Tensor:$output);
+  let assemblyFormat = [{
+    $source `at` `(` $indices `)` custom<AxisAndFill>($axis, $fill) attr-dict
+    `:` functional-type(operands, results)
+  }];
+  let extraClassDeclaration = [{
+    /// The result's dimension that the axis becomes.
+    int64_t getResultAxis();
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_ScatterOp : Kernel_Op<"scatter"> {
+  let summary = "Gives its base, with values put or combined at indices along an axis";
+  let description = [{
+    ```mlir
+    %counts = kernel.scatter add %one into(%zeros) at(%bins) axis = 0
+        : (i32, tensor<?xi32>, tensor<?xi64>) -> tensor<?xi32>
+    ```
+
+    Indices are signed. One that is out of range, negative too, is dropped. With a combiner, every
+    run gives the same bits. With none, which of two values at one index wins is unspecified.
+
+    Constraints:
+    - `axis` is a dimension of the base. The values and the indices broadcast to each other on it,
+      and to the base in all others.
+    - The values and the result have the base's element type, and the result has its shape.
+    - The combiner suits that type, and its result is independent of order. For floats that leaves
+      `min` and `max`.
+  }];
+  let arguments = (ins OptionalAttr<Kernel_Combiner>:$combiner, Kernel_Operand:$values,
+                       Kernel_Tensor:$base, Kernel_Indices:$indices, I64Attr:$axis);
+  let results = (outs Kernel_Tensor:$output);
+  let assemblyFormat = [{
+    `` custom<NamedCombiner>($combiner) $values `into` `(` $base `)` `at` `(` $indices `)`
+    `axis` `=` $axis attr-dict `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
 def Kernel_YieldOp
     : Kernel_Op<"yield", [Terminator, ParentOneOf<["MapOp", "ScanOp", "ReduceOp"]>]> {
   let summary = "Ends a body with its values";

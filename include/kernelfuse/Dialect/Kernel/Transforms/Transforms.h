@@ -11,6 +11,11 @@ constexpr llvm::StringLiteral commutesAttrName = "kernel.commutes";
 /// On an expanded reduction: it has no result unless there are elements.
 constexpr llvm::StringLiteral nonEmptyAttrName = "kernel.non_empty";
 
+/// On a splat that stands for `tensor.empty`: its elements may be anything.
+constexpr llvm::StringLiteral unspecifiedAttrName = "kernel.unspecified";
+/// On a scan or reduction that is one component of an unrolled one.
+constexpr llvm::StringLiteral componentAttrName = "kernel.component";
+
 /// The entry points: public functions with a body, apart from kernels and what bodies call.
 llvm::SmallVector<mlir::func::FuncOp> getPrograms(mlir::ModuleOp module);
 
@@ -28,5 +33,7 @@ mlir::LogicalResult normalizePrograms(mlir::ModuleOp module);
 void flattenWideOps(mlir::func::FuncOp program, const mlir::SymbolTable &symbols);
 /// See `kernel-expand-combiners`.
 void expandCombiners(mlir::func::FuncOp program);
+/// See `kernel-unroll-dimensions`.
+void unrollDimensions(mlir::func::FuncOp program);
 
 } // namespace kernelfuse::kernel

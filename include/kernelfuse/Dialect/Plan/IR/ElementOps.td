@@ -10,15 +10,16 @@ def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoR
     Fusion leaves these ops in a `plan.program`. Choosing variants gives copies of each a
     `schedule`, and moves them into kernels. `state` is the look-back state's address. `block` is the block's
     number among its member's, where the grid is shared. With `table`, the region is known not to
-    fit the budget, and takes its values from an argument table.
+    fit the budget, and takes its values from an argument table. `unrolled` says that its collectives are the
+    components of a few, and come one after another.
   }];
   let arguments = (ins Variadic<I64>:$sizes, DenseI64ArrayAttr:$axes, Optional<I64>:$state,
-                       Optional<I32>:$block, UnitAttr:$table,
+                       Optional<I32>:$block, UnitAttr:$table, UnitAttr:$unrolled,
                        OptionalAttr<Plan_ScheduleAttr>:$schedule);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     `[` $sizes `]` `axes` $axes (`state` $state^)? (`block` $block^)? (`table` $table^)?
- (`schedule` $schedule^)?
+    (`unrolled` $unrolled^)? (`schedule` $schedule^)?
     attr-dict-with-keyword $region
   }];
   let hasVerifier = 1;
@@ -45,7 +46,8 @@ def Plan_IndexOp : Plan_ElementOp<"index", [NoMemoryEffect]> {
 def Plan_LoadOp : Plan_ElementOp<"load", [MemoryEffects<[MemRead]>]> {
   let summary = "Loads the element of a strided view";
   let description = [{ `aliased` says that the region may also write this memory. }];
-  let arguments = (ins I64:$address, Variadic<I64>:$strides, UnitAttr:$aliased);
+  let arguments = (ins I64:$address, Variadic<I64>:$strides, UnitAttr:$aliased,
+                       OptionalAttr<Plan_ComponentAttr>:$component);
   let results = (outs AnyType:$result);
   let assemblyFormat = "$address `[` $strides `]` (`aliased` $aliased^)? attr-dict `:` type($result)";
   let hasVerifier = 1;
@@ -57,7 +59,8 @@ def Plan_StoreOp : Plan_ElementOp<"store", [MemoryEffects<[MemWrite]>]> {
     With constant strides of 0 on all axes, a value that is the same along a line is stored once,
     even if the line is empty. `aliased` says that the region may also read this memory.
   }];
-  let arguments = (ins AnyType:$value, I64:$address, Variadic<I64>:$strides, UnitAttr:$aliased);
+  let arguments = (ins AnyType:$value, I64:$address, Variadic<I64>:$strides, UnitAttr:$aliased,
+                       OptionalAttr<Plan_ComponentAttr>:$component);
   let assemblyFormat = [{
     $value `,` $address `[` $strides `]` (`aliased` $aliased^)? attr-dict `:` type($value)
   }];
@@ -66,16 +69,28 @@ def Plan_StoreOp : Plan_ElementOp<"store", [MemoryEffects<[MemWrite]>]> {
 
 def Plan_GatherOp : Plan_ElementOp<"gather", [MemoryEffects<[MemRead]>]> {
   let summary = "Loads at a computed offset, or gives 0 where the condition fails";
-  let arguments = (ins I64:$address, I64:$offset, I1:$condition);
+  let description = [{
+    `row` is empty, or two values of the host's. Then the condition is the same along the region's
+    last dimension, and the offset goes along it in steps of the first value. Any power of two that
+    divides the second divides the offset at index 0. So a packed variant can use vectors.
+  }];
+  let arguments = (ins I64:$address, I64:$offset, I1:$condition, Variadic<I64>:$row);
   let results = (outs AnyType:$result);
-  let assemblyFormat = "$address `[` $offset `]` `if` $condition attr-dict `:` type($result)";
+  let assemblyFormat = [{
+    $address `[` $offset `]` `if` $condition (`row` `(` $row^ `)`)? attr-dict `:` type($result)
+  }];
 }
 
 def Plan_ScatterOp : Plan_ElementOp<"scatter", [MemoryEffects<[MemWrite]>]> {
   let summary = "Stores at a computed offset where the condition holds";
-  let arguments = (ins AnyType:$value, I64:$address, I64:$offset, I1:$condition);
+  let description = [{
+    `row` is as for `plan.gather`. `combiner` names one for i32 or i64, which is applied atomically.
+  }];
+  let arguments = (ins AnyType:$value, I64:$address, I64:$offset, I1:$condition, Variadic<I64>:$row,
+                       OptionalAttr<StrAttr>:$combiner);
   let assemblyFormat = [{
-    $value `,` $address `[` $offset `]` `if` $condition attr-dict `:` type($value)
+    $value `,` $address `[` $offset `]` `if` $condition (`row` `(` $row^ `)`)? attr-dict
+    `:` type($value)
   }];
 }
 

@@ -43,7 +43,20 @@ struct View {
   mlir::OpOperand *address;
   mlir::MutableOperandRange strides;
   mlir::Type element;
+  /// Null for a view whose packed elements are neighbours.
+  ComponentAttr component;
+
+  /// The elements from one to the next, where it is packed.
+  int getPitch() const { return component ? component.getCount() : 1; }
 };
 std::optional<View> getView(mlir::Operation *op);
+
+/// An access at a computed offset, as `plan.gather` and `plan.scatter` make them.
+struct Indexed {
+  mlir::Value address, offset, condition;
+  mlir::ValueRange row;
+  mlir::Type element;
+};
+std::optional<Indexed> getIndexed(mlir::Operation *op);
 
 } // namespace kernelfuse::plan

@@ -54,6 +54,23 @@ def Plan_TileAttr : AttrDef<Plan_Dialect, "Tile"> {
   }];
 }
 
+def Plan_ComponentAttr : AttrDef<Plan_Dialect, "Component"> {
+  let mnemonic = "component";
+  let summary = "Says that an access is of one of the components that lie together at each element";
+  let description = [{
+    A packed tensor has `count` of them, and this is the one at `index`. The region's accesses of the
+    others have the same `group`. They move together in chunks of `chunk`, which is 16 bytes at most.
+  }];
+  let parameters = (ins "int":$group, "int":$index, "int":$count, "int":$chunk);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let extraClassDeclaration = [{
+    bool sharesChunk(ComponentAttr other) const {
+      return other && other.getGroup() == getGroup() &&
+             other.getIndex() / getChunk() == getIndex() / getChunk();
+    }
+  }];
+}
+
 def Plan_ScheduleAttr : AttrDef<Plan_Dialect, "Schedule"> {
   let mnemonic = "schedule";
   let summary = "How a fused region becomes a kernel";

@@ -1,0 +1,81 @@
+// What a finished region needs for the components of small static dimensions.
+
+#include "Interleaving.h"
+
+#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+#include "kernelfuse/Emit/UsedValues.h"
+#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Target/ParameterLayout.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace kernelfuse::fusion {
+
+void markInterleavedAccesses(Region &region) {
+  struct Member {
+    Operation *op;
+    int index;
+  };
+  // By buffer, the indices before the components, their count, and whether they are loaded.
+  llvm::MapVector<std::tuple<const Buffer *, ArrayRef<AffineExpr>, int, char>, SmallVector<Member>>
+      groups;
+  for (const Access &access : region.accesses) {
+    if (!plan::getView(access.op))
+      continue;
+    ArrayRef<AffineExpr> indices = access.indices;
+    int64_t index = 0, count = 1;
+    for (; !indices.empty(); indices = indices.drop_back()) {
+      auto at = dyn_cast<AffineConstantExpr>(indices.back()),
+           size = dyn_cast<AffineConstantExpr>(access.buffer->sizes[indices.size() - 1]);
+      if (!at || !size || size.getValue() < 1 || size.getValue() > 2 * maxComponents / count)
+        break;
+      index += at.getValue() * count;
+      count *= size.getValue();
+    }
+    if (count > 1 && !indices.empty() && index >= 0 && index < count)
+      groups[{access.buffer, indices, count, access.op->getNumResults() > 0}].push_back(
+          {access.op, static_cast<int>(index)});
+  }
+  for (auto [number, group] : llvm::enumerate(groups)) {
+    auto [buffer, indices, count, loads] = group.first;
+    int chunk = std::gcd(count, vectorBytes / static_cast<int>(getByteSize(buffer->element)));
+    for (auto [op, index] : group.second)
+      op->setAttr("component", plan::ComponentAttr::get(op->getContext(), static_cast<int>(number),
+                                                        index, count, chunk));
+  }
+}
+
+void orderByUse(Block &body) {
+  auto stores = llvm::filter_to_vector(llvm::make_pointer_range(body),
+                                       [](Operation *op) { return op->getNumResults() == 0; });
+  DenseSet<Operation *> seen;
+  // Each entry says whether its operands are placed. There is no recursion, as chains are long.
+  SmallVector<std::pair<Operation *, bool>> stack;
+  auto pushOperands = [&](Operation *op) {
+    // Loads are visited last, as they should wait least.
+    SmallVector<Operation *> sources;
+    for (Value value : getUsedValues(op))
+      if (value.getParentBlock() == &body && !seen.contains(value.getDefiningOp()))
+        sources.push_back(value.getDefiningOp());
+    for (bool loads : {true, false})
+      for (Operation *source : llvm::reverse(sources))
+        if (isa<plan::LoadOp>(source) == loads)
+          stack.emplace_back(source, false);
+  };
+  for (Operation *store : stores)
+    for (pushOperands(store); !stack.empty();) {
+      auto [op, isReady] = stack.pop_back_val();
+      if (isReady) {
+        op->moveBefore(&body, body.end());
+      } else if (seen.insert(op).second) {
+        stack.emplace_back(op, true);
+        pushOperands(op);
+      }
+    }
+  for (Operation *store : stores)
+    store->moveBefore(&body, body.end());
+}
+
+} // namespace kernelfuse::fusion

@@ -1,0 +1,171 @@
+// kernel-unroll-dimensions: takes tensors apart along small static dimensions, where a scan would
+// otherwise have to store them for the ops that work across those.
+
+#include "Components.h"
+#include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
+#include "kernelfuse/Passes.h"
+#include "kernelfuse/Support/Limits.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace kernelfuse {
+#define GEN_PASS_DEF_KERNELUNROLLDIMENSIONS
+#include "kernelfuse/Passes.h.inc"
+} // namespace kernelfuse
+
+namespace kernelfuse::kernel {
+
+using Values = SmallVector<Value>;
+
+/// Copies that would not fit one region gain nothing.
+static constexpr int64_t maxCopiedOperations = 1600;
+
+static bool isSmall(int64_t size) { return size > 1 && size <= maxComponents; }
+
+static bool fits(const Components::Cone &cone, int64_t components) {
+  return cone.operations * components <= maxCopiedOperations;
+}
+
+/// Whether a scan follows closely, with only maps and reshapes in between.
+static bool feedsScan(Operation *op) {
+  constexpr size_t searched = 16;
+  SetVector<Operation *> reached;
+  reached.insert(op);
+  for (size_t i = 0; i < std::min(reached.size(), searched); ++i)
+    for (Operation *user : reached[i]->getUsers()) {
+      if (isa<ScanOp>(user))
+        return true;
+      if (isa<MapOp, tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp>(user))
+        reached.insert(user);
+    }
+  return false;
+}
+
+static Value castTo(OpBuilder &builder, Type type, Value tensor) {
+  return type == tensor.getType() ? tensor
+                                  : tensor::CastOp::create(builder, tensor.getLoc(), type, tensor);
+}
+
+/// An expanded reduction, as a map that folds the components in order.
+static void unroll(ReduceOp reduce, Components &components) {
+  SmallVector<int64_t> shape = *getBroadcastShape(reduce.getInputs().getTypes());
+  int64_t count = 1, rank = std::ssize(shape);
+  Components::Cone cone;
+  for (int64_t axis : reduce.getAxes()) {
+    if (shape[axis] != 1 && !isSmall(shape[axis]))
+      return;
+    count *= shape[axis];
+    SmallVector<Dimension> dimensions;
+    for (Value input : reduce.getInputs())
+      if (std::optional<Dimension> own = alignDimension(input, axis, rank))
+        dimensions.push_back(*own);
+    Components::Cone along = components.survey(dimensions);
+    cone.operations = std::max(cone.operations, along.operations);
+    cone.hasCollective |= along.hasCollective || along.hasJoin;
+  }
+  reduce.getBody().walk([&](Operation *) { ++cone.operations; });
+  if (!isSmall(count) || !fits(cone, count) || (!cone.hasCollective && !feedsScan(reduce)))
+    return;
+
+  Values operands(reduce.getInit());
+  for (int64_t number = 0; number < count; ++number)
+    for (Value input : reduce.getInputs()) {
+      int64_t rest = number;
+      for (int64_t axis : llvm::reverse(reduce.getAxes())) {
+        if (std::optional<Dimension> own = alignDimension(input, axis, rank))
+          input = components.get(*own, rest % shape[axis]);
+        rest /= shape[axis];
+      }
+      operands.push_back(input);
+    }
+  OpBuilder builder(reduce);
+  Block &body = reduce.getBody().front();
+  auto fold = [&](ValueRange elements) {
+    size_t width = reduce.getNumResults();
+    Values state(elements.take_front(width));
+    for (size_t next = width; next < elements.size(); next += width) {
+      IRMapping mapping;
+      llvm::append_range(state, elements.slice(next, width));
+      mapping.map(body.getArguments(), state);
+      for (Operation &op : body.without_terminator())
+        builder.clone(op, mapping);
+      state = llvm::map_to_vector(body.back().getOperands(),
+                                  [&](Value value) { return mapping.lookupOrDefault(value); });
+    }
+    return state;
+  };
+  reduce->replaceAllUsesWith(
+      createMap(builder, reduce.getLoc(), operands, fold, getShape(reduce.getType(0))));
+}
+
+/// A slice that picks one component comes to take it from that component's own ops.
+static void unroll(tensor::ExtractSliceOp slice, Components &components) {
+  for (int64_t d = 0; d < slice.getSourceType().getRank(); ++d) {
+    int64_t size = slice.getSourceType().getDimSize(d), index = slice.getStaticOffsets()[d];
+    if (!isSmall(size) || slice.getStaticSizes()[d] != 1 || index < 0 || index >= size)
+      continue;
+    Components::Cone cone = components.survey(Dimension{slice.getSource(), d});
+    if (!fits(cone, size) || (!cone.hasCollective && !cone.hasJoin))
+      continue;
+    slice.getSourceMutable().assign(components.get({slice.getSource(), d}, index));
+    SmallVector<int64_t> offsets(slice.getStaticOffsets());
+    offsets[d] = 0;
+    slice.setStaticOffsets(offsets);
+  }
+}
+
+/// A result that is made of components is joined last of all, so that each is stored where it is
+/// made.
+static Value joinLast(OpBuilder &builder, Value result, Components &components,
+                      int64_t room = maxComponents) {
+  for (auto [d, size] : llvm::enumerate(getShape(result.getType()))) {
+    Dimension dimension{result, d};
+    if (!isSmall(size) || size > room)
+      continue;
+    if (Components::Cone cone = components.survey(dimension);
+        !fits(cone, size) || (!cone.hasUnrolled && !cone.hasJoin))
+      continue;
+    Values parts;
+    for (int64_t index = 0; index < size; ++index)
+      parts.push_back(joinLast(builder, components.get(dimension, index), components, room / size));
+    return castTo(
+        builder, result.getType(),
+        tensor::ConcatOp::create(builder, result.getLoc(), static_cast<int64_t>(d), parts));
+  }
+  return result;
+}
+
+void unrollDimensions(func::FuncOp program) {
+  // The ops that are left unused stay, as the checks of their shapes must still be made.
+  Components components;
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(program.front()))) {
+    if (op->use_empty())
+      continue;
+    if (auto reduce = dyn_cast<ReduceOp>(op))
+      unroll(reduce, components);
+    else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
+      unroll(slice, components);
+  }
+  OpBuilder builder(&program.front().back());
+  for (OpOperand &result : program.front().back().getOpOperands())
+    result.set(joinLast(builder, result.get(), components));
+}
+
+namespace {
+struct UnrollDimensions : impl::KernelUnrollDimensionsBase<UnrollDimensions> {
+  void runOnOperation() override {
+    if (failed(normalizePrograms(getOperation())))
+      return signalPassFailure();
+    for (func::FuncOp program : getPrograms(getOperation())) {
+      expandCombiners(program);
+      unrollDimensions(program);
+    }
+  }
+};
+} // namespace
+
+} // namespace kernelfuse::kernel

@@ -1,0 +1,63 @@
+// The reference's gathers and scatters.
+
+#include "Frame.h"
+#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+
+using namespace mlir;
+
+namespace kernelfuse::reference {
+
+/// The index with the one from `indices` on the axis, if that is below `size`.
+static std::optional<Shape> follow(const Tensor &indices, Index index, int64_t axis, int64_t size) {
+  Shape followed = index.vec();
+  followed[axis] = llvm::SignExtend64(read(indices, index), 8 * getByteSize(indices.type));
+  return followed[axis] >= 0 && followed[axis] < size ? std::optional(followed) : std::nullopt;
+}
+
+static Status runGather(Frame &frame, kernel::GatherOp gather) {
+  KERNELFUSE_LET(shape, frame.getBroadcastShape(gather, gather->getOperands().take_front(2),
+                                                {{0, gather.getAxis()}}));
+  KERNELFUSE_LET(result, frame.create(gather->getResult(0), shape));
+  Tensor source = frame.broadcast(gather.getSource(), shape),
+         indices = frame.broadcast(gather.getIndices(), shape);
+  int64_t size = frame.get(gather.getSource()).shape[gather.getAxis()];
+  uint64_t fill = gather.getFill() ? read(frame.get(gather.getFill()), {}) : 0;
+  forEachIndex(shape, [&](Index index) {
+    std::optional<Shape> from = follow(indices, index, gather.getResultAxis(), size);
+    write(result, index, from ? read(source, *from) : fill);
+  });
+  return {};
+}
+
+static Status runScatter(Frame &frame, kernel::ScatterOp scatter) {
+  int64_t axis = scatter.getAxisAttr().getInt();
+  KERNELFUSE_LET(shape, frame.getBroadcastShape(scatter, scatter->getOperands(), {{1, axis}}));
+  Tensor base = frame.get(scatter.getBase()), values = frame.broadcast(scatter.getValues(), shape),
+         indices = frame.broadcast(scatter.getIndices(), shape);
+  KERNELFUSE_LET(result, frame.create(scatter->getResult(0), base.shape));
+  forEachIndex(base.shape, [&](Index index) { write(result, index, read(base, index)); });
+  forEachIndex(shape, [&](Index index) {
+    std::optional<Shape> to = follow(indices, index, axis, base.shape[axis]);
+    if (!to)
+      return;
+    uint64_t value = read(values, index);
+    if (scatter.getCombiner()) {
+      const Body &body = frame.bodies.get(scatter);
+      uint64_t old = read(result, *to), both = 0;
+      std::array<uint64_t, 2> wide{};
+      body.widen(&old, &wide[0]);
+      body.widen(&value, &wide[1]);
+      body.compute(wide.data(), &both);
+      body.narrow(&both, &value);
+    }
+    write(result, *to, value);
+  });
+  return {};
+}
+
+Status runGatherOrScatter(Frame &frame, Operation *op) {
+  auto gather = dyn_cast<kernel::GatherOp>(op);
+  return gather ? runGather(frame, gather) : runScatter(frame, cast<kernel::ScatterOp>(op));
+}
+
+} // namespace kernelfuse::reference

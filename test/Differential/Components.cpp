@@ -1,0 +1,71 @@
+// Random scans whose state has a small static dimension.
+
+#include "Builder.h"
+
+namespace kernelfuse::differential {
+
+Value Builder::withComponents(const Value &x, size_t place, int64_t count) {
+  Value y = fresh(x);
+  y.shape.insert(y.shape.begin() + static_cast<int64_t>(place), count);
+  y.stated.insert(y.stated.begin() + static_cast<int64_t>(place), count);
+  Value empty = addEmpty(y);
+  line(y.name, " = linalg.broadcast ins(", x.name, " : ", x.getType(), ") outs(", empty.name, " : ",
+       y.getType(), ") dimensions = [", place, "]");
+  Value other = random.oneIn(2) ? addArgument(y, x.element) : findPartner(y, x.element),
+        mixed = fresh(y);
+  line(mixed.name, " = kernel.map ", names({y, other}), " : (", types({y, other}), ") -> ",
+       y.getType(), " {\n^bb0(%a: ", getName(x.element), ", %b: ", getName(x.element),
+       "):\n%r = arith.xori %a, %b : ", getName(x.element),
+       "\nkernel.yield %r : ", getName(x.element), "\n}");
+  return mixed;
+}
+
+Value Builder::takeComponent(const Value &x, int64_t index) {
+  Value y = fresh(x);
+  y.shape.back() = y.stated.back() = 1;
+  Shape offsets(x.shape.size());
+  offsets.back() = index;
+  std::vector<std::string> sizes;
+  for (size_t d = 0; d + 1 < x.shape.size(); ++d)
+    sizes.push_back(getSize(x, d));
+  sizes.emplace_back("1");
+  line(y.name, " = tensor.extract_slice ", x.name, list(offsets), " [",
+       join(sizes, std::identity()), "] ", list(Shape(x.shape.size(), 1)), " : ", x.getType(),
+       " to ", y.getType());
+  return y;
+}
+
+void Builder::addContractedScan(const Value &x) {
+  if (x.shape.empty() || x.shape.size() > 6 || !fits(x.shape))
+    return;
+  int64_t rank = std::ssize(x.shape), place = random.oneIn(2) ? rank : random.below(rank),
+          axis = random.below(rank);
+  Value state = withComponents(x, place, random.among({2, 3, 4, 8}));
+  scanAlong(state, axis + (axis >= place));
+  if (pool.back().shape == state.shape && pool.back().stated[place] > 0)
+    reduceAlong(Value(pool.back()), {place});
+}
+
+void Builder::addInterleavedScan(const Value &x) {
+  if (x.shape.empty() || x.shape.size() > 6 || !fits(x.shape))
+    return;
+  int64_t rank = std::ssize(x.shape), count = random.among({2, 2, 3, 4}), axis = random.below(rank);
+  Value all = withComponents(x, rank, count);
+  if (random.oneIn(2))
+    all = addArgument(all, x.element);
+  Values parts, scanned;
+  for (int64_t index = 0; index < count; ++index) {
+    parts.push_back(takeComponent(all, index));
+    scanned.push_back(fresh(parts.back()));
+  }
+  line(names(scanned), " = kernel.scan ", random.among({"add", "max", "xor"}), " ", names(parts),
+       " axis = ", axis, random.oneIn(3) ? " reverse" : "", " : (", types(parts), ") -> (",
+       types(parts), ")");
+  std::swap(scanned.front(), scanned[random.below(count)]);
+  Value joined = fresh(all);
+  line(joined.name, " = tensor.concat dim(", rank, ") ", names(scanned), " : (", types(scanned),
+       ") -> ", joined.getType());
+  pool.push_back(joined);
+}
+
+} // namespace kernelfuse::differential
