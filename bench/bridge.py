@@ -44,6 +44,7 @@ def _library() -> ctypes.CDLL:
     prefix = Path(os.environ.get("KERNELFUSE_BUILD_DIR", ROOT / "build"))
     library = ctypes.CDLL(str(prefix / "lib" / "libkernelfuse.so"))
     library.kfDiagnosticsGetText.restype = c_char_p
+    library.kfBindingGetScratchBytes.restype = c_size_t
     return library
 
 
@@ -53,14 +54,32 @@ def _call(name: str, *arguments: object) -> None:
         raise RuntimeError(_library().kfDiagnosticsGetText(diagnostics).decode())
 
 
+# DLPack's codes.
+_CODES = {torch.bool: 6, torch.bfloat16: 4, torch.float16: 2, torch.float32: 2, torch.float64: 2}
+_CODES |= dict.fromkeys((torch.int8, torch.int16, torch.int32, torch.int64), 0)
+
+
 def _describe(tensors: Sequence[torch.Tensor]) -> tuple[object, c_size_t]:
     views = (_Tensor * len(tensors))()
     for view, t in zip(views, tensors, strict=True):
-        code = {torch.bool: 6, torch.bfloat16: 4}.get(t.dtype, 2 * t.is_floating_point())
         view.data, view.device, view.ndim = t.data_ptr(), (1 + t.is_cuda, 0), t.dim()
-        view.dtype = (code, 8 * t.element_size(), 1, 0)
+        view.dtype = (_CODES[t.dtype], 8 * t.element_size(), 1, 0)
         view.shape, view.strides = ((c_int64 * t.dim())(*each) for each in (t.shape, t.stride()))
     return views, c_size_t(len(tensors))
+
+
+def _make_results(program: c_void_p, arguments: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    views = (_Tensor * _library().kfProgramGetResultCount(program))()
+    for view in views:
+        view.ndim, view.shape = 8, (c_int64 * 8)()
+    _call("kfProgramInferResults", program, *_describe(arguments), views, c_size_t(len(views)))
+    types = {(code, 8 * dtype.itemsize): dtype for dtype, code in _CODES.items()}
+    return [
+        torch.empty(
+            view.shape[: view.ndim], dtype=types[view.dtype[0], view.dtype[1]], device="cuda"
+        )
+        for view in views
+    ]
 
 
 class Binding:
@@ -70,21 +89,21 @@ class Binding:
         self,
         source: str,
         arguments: Sequence[torch.Tensor],
-        results: Sequence[torch.Tensor],
+        results: Sequence[torch.Tensor] = (),
         tuning: str = "",
     ) -> None:
-        self._operands = [*arguments, *results]
         device, program, executable, self._handle = (c_void_p() for _ in range(4))
         _call("kfDeviceOpen", None, byref(device))
         options = _Options(size=ctypes.sizeof(_Options), device=device, tuning=tuning.encode())
         file = _File(b"program.mlir", source.encode(), len(source.encode()))
         _call("kfCompile", byref(file), byref(options), byref(program))
+        self.arguments, self.results = arguments, results or _make_results(program, arguments)
         _call("kfExecutableCreate", program, device, byref(executable))
         _call(
             "kfBindingCreate",
             executable,
             *_describe(arguments),
-            *_describe(results),
+            *_describe(self.results),
             byref(self._handle),
         )
         library = _library()
@@ -92,6 +111,7 @@ class Binding:
         library.kfProgramDestroy(program)
         library.kfDeviceDestroy(device)
         self.launches = library.kfBindingGetLaunchCount(self._handle)
+        self.scratch_bytes = library.kfBindingGetScratchBytes(self._handle)
         weakref.finalize(self, library.kfBindingDestroy, self._handle)
 
     def __call__(self) -> None:

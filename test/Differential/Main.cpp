@@ -26,7 +26,7 @@ static cl::opt<uint64_t> count("count", cl::init(100), cl::desc("The number of p
 static cl::opt<unsigned> jobs("jobs", cl::init(1), cl::desc("The number of threads"));
 static cl::opt<int64_t> maxElements("max-elements", cl::init(8192),
                                     cl::desc("About the largest tensor"));
-static cl::opt<bool> show("show", cl::desc("Print each program before it runs"));
+static cl::opt<bool> show("show", cl::desc("Print each program before it is compiled"));
 
 namespace {
 /// A strided view, and all the bytes around it, on the host and on the device.
@@ -125,6 +125,8 @@ kf::Program Trial::compile(const std::string &source, const kf::Device &device) 
       "// ",
       options.parameterBudget > 0 ? concatenate("--param-budget ", options.parameterBudget) : "",
       " --tune=", tuning, "\n");
+  if (show)
+    std::cout << "// seed " << seed << "\n" << description << std::flush;
   return kf::Program::compile(source, options, "random.mlir");
 }
 
@@ -168,8 +170,6 @@ Status Trial::run() {
       arguments[i] = buffers[i].in(buffers[i].onDevice.get(), device.getPlace());
   for (size_t home : homes)
     results.push_back(buffers[home].in(buffers[home].onDevice.get(), device.getPlace()));
-  if (show)
-    std::cout << "// seed " << seed << "\n" << description << std::flush;
   kf::Binding binding(kf::Executable(program, device), arguments, results);
   for (const KfLaunch &launch : binding.getLaunches())
     launches.emplace_back(launch.kernel, launch.schedule);

@@ -142,12 +142,27 @@ def make_samples():
         "rle_decode": ([rng.integers(1, 99, 9000, np.int32), lengths, np.int64(n)], rle_decode),
         "packed_sequences": ([lengths, normal(lengths.sum())], packed_sequences),
         "expert_routing": (
-            [rng.integers(0, 6, (700, 1), np.int32), half(700, 40), half(660, 40), np.int64(6), np.int64(110)],
+            [
+                rng.integers(0, 6, (700, 1), np.int32),
+                half(700, 40),
+                half(660, 40),
+                np.int64(6),
+                np.int64(110),
+            ],
             expert_routing,
         ),
-        "diagonal_ssm": ([normal(2, 3, 1500, 1), decay, normal(3, 1, 16, 2), normal(3, 1, 16, 2)], diagonal_ssm),
+        "diagonal_ssm": (
+            [normal(2, 3, 1500, 1), decay, normal(3, 1, 16, 2), normal(3, 1, 16, 2)],
+            diagonal_ssm,
+        ),
         "selective_scan": (
-            [normal(2, 3, 1, 1500), uniform(2, 3, 1, 1500) / 10, -uniform(3, 16, 1), normal(2, 1, 16, 1500), normal(2, 1, 16, 1500)],
+            [
+                normal(2, 3, 1, 1500),
+                uniform(2, 3, 1, 1500) / 10,
+                -uniform(3, 16, 1),
+                normal(2, 1, 16, 1500),
+                normal(2, 1, 16, 1500),
+            ],
             selective_scan,
         ),
         "line_numbers": ([rng.integers(0, 40, n, np.uint8)], lambda x: [np.cumsum(x == 10)]),

@@ -35,6 +35,12 @@ static Values lower(Machine &machine, Operation *op) {
         machine.prefetch(e(prefetch.getAddress()), e(prefetch.getBytes()));
         return Values();
       })
+      .Case([&](block::SettleOp settle) {
+        for (Value value : settle.getValues())
+          LLVM::CallIntrinsicOp::create(e, e.getStringAttr("llvm.fake.use"),
+                                        ValueRange{e.toBits(value)});
+        return Values();
+      })
       .Case([&](block::ShuffleOp shuffle) {
         return machine.shuffle(shuffle.getState(), e(shuffle.getLane()));
       })

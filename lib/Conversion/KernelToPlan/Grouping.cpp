@@ -60,8 +60,10 @@ static bool fitsOnChip(const Footprint &footprint) {
     return false;
   if (footprint.components > 0)
     return footprint.stateBytes <= maxUnrolledStateBytes;
+  // A wide state is loaded and stored in any case, so it may as well go where it is wanted.
   return footprint.collectives == 0 ||
-         (footprint.views <= maxViewsWithCollectives &&
+         (footprint.views <=
+              std::max<int64_t>(maxViewsWithCollectives, 2 * footprint.stateValues) &&
           (footprint.collectives == 1 || footprint.stateBytes <= maxSharedStateBytes));
 }
 

@@ -120,16 +120,21 @@ Value Cursor::getIndex(int64_t dimension, int row, int column) {
   return dimension == phases.lineDimensions.back() ? index + column : index;
 }
 
-Int Cursor::getLineAddress(const plan::View &view) {
+Int Cursor::getLineOffset(const plan::View &view) {
   Int offset = e.i64(0);
   for (auto [d, index] : llvm::zip_equal(phases.lineDimensions, lineIndices))
     offset = e(index) * e(view.strides[d].get()) + offset;
+  return offset;
+}
+
+/// The address is added last, so that views with the same strides share the registers of an offset.
+Int Cursor::getAddress(const plan::View &view, Int offset) {
   return e(view.address->get()) + offset * getByteSize(view.element);
 }
 
 /// With one axis, each address is a step from the one before. A constant stride then leaves a
 /// constant for the instruction to hold, and any other leaves no multiples to take up registers.
-Int Cursor::getRowAddress(const plan::View &view, Int lineAddress, int row,
+Int Cursor::getRowAddress(const plan::View &view, Int lineOffset, int row,
                           ArrayRef<Piece> earlier) {
   int64_t bytes = getByteSize(view.element);
   if (fused.getAxes().size() == 1 && !earlier.empty()) {
@@ -138,10 +143,10 @@ Int Cursor::getRowAddress(const plan::View &view, Int lineAddress, int row,
     Int stride = e(view.strides[fused.getAxes().front()].get());
     return earlier.back().address + stride * (distance * (phases.isReverse() ? -bytes : bytes));
   }
-  Int offset = e.i64(0);
+  Int offset = lineOffset;
   for (auto [d, index] : llvm::zip_equal(fused.getAxes(), getAxisIndices(row)))
     offset = e(index) * e(view.strides[d].get()) + offset;
-  return lineAddress + offset * bytes;
+  return getAddress(view, offset);
 }
 
 SmallVector<Cursor::Piece> Cursor::getPieces(bool perLine, bool broadcast) {
@@ -166,7 +171,7 @@ SmallVector<Cursor::Piece> Cursor::getPieces(bool perLine, bool broadcast) {
 }
 
 SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLine) {
-  Int lineAddress = getLineAddress(view), stride = e.i64(1);
+  Int lineOffset = getLineOffset(view), stride = e.i64(1);
   bool isAlong = !perLine && !tile.getAcross();
   if (isAlong || tile.getColumns() > 1)
     stride = e(view.strides[isAlong ? fused.getAxes().back() : phases.lineDimensions.back()].get());
@@ -174,8 +179,8 @@ SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLin
   SmallVector<Piece> pieces = getPieces(perLine, broadcast);
   for (auto [number, piece] : llvm::enumerate(pieces)) {
     piece.address =
-        perLine ? lineAddress
-                : getRowAddress(view, lineAddress, piece.elements.front() / tile.getColumns(),
+        perLine ? getAddress(view, lineOffset)
+                : getRowAddress(view, lineOffset, piece.elements.front() / tile.getColumns(),
                                 ArrayRef(pieces).take_front(number));
     piece.stride = isAlong && phases.isReverse() && !piece.vector ? stride * -1 : stride;
     piece.broadcast = broadcast;
@@ -242,7 +247,7 @@ void Cursor::prefetch(plan::LoadOp op, Int tileNumber) {
   Int first = tileNumber.toWidth(64) * tile.getLength(),
       count = (length - first).min(tile.getLength());
   int64_t bytes = getByteSize(op.getType()) * plan::getView(op)->getPitch();
-  Int low = getLineAddress(*plan::getView(op)) +
+  Int low = getAddress(*plan::getView(op), getLineOffset(*plan::getView(op))) +
             (phases.isReverse() ? length - first - count : first) * bytes;
   Int from = (low + (vectorBytes - 1)) & -vectorBytes, to = (low + count * bytes) & -vectorBytes;
   e.ifThen(from < to, [&] { block::PrefetchOp::create(e, from, (to - from).toWidth(32)); });

@@ -71,9 +71,9 @@ private:
   /// The same for `chunk` components of each element, which are numbered by element and then by
   /// component.
   llvm::SmallVector<Piece> getPieces(const plan::View &view, bool perLine, int chunk);
-  Int getLineAddress(const plan::View &view);
-  Int getRowAddress(const plan::View &view, Int lineAddress, int row,
-                    llvm::ArrayRef<Piece> earlier);
+  Int getLineOffset(const plan::View &view);
+  Int getAddress(const plan::View &view, Int offset);
+  Int getRowAddress(const plan::View &view, Int lineOffset, int row, llvm::ArrayRef<Piece> earlier);
   bool hasWholeRuns() const;
   int getDistance(int row) const;
   llvm::ArrayRef<Value> getAxisIndices(int row);

@@ -119,10 +119,29 @@ void Evaluator::finishWalk(plan::ReduceOp reduce) {
   setStates(reduce.getOutputs(), totals);
 }
 
+/// LLVM would sink a sum over components down to its store, and keep all their terms until then.
+void Evaluator::settle(ArrayRef<Operation *> earlier, Operation *collective) {
+  auto isLater = [&](Operation *user) {
+    return collective->isBeforeInBlock(collective->getBlock()->findAncestorOpInBlock(*user));
+  };
+  for (Operation *op : llvm::reverse(earlier)) {
+    if (isa<plan::ScanOp, plan::ReduceOp>(op))
+      break;
+    for (Value result : op->getResults())
+      if (!isa<plan::LoadOp, plan::IndexOp>(op) && !phases.isPerLine(op) &&
+          llvm::any_of(result.getUsers(), isLater))
+        block::SettleOp::create(e, values[result]);
+  }
+}
+
 void Evaluator::runScalar(Operation *op) {
   SetVector<Value> used = getUsedValues(op);
   States results;
   for (int element = 0; element < count(op); ++element) {
+    if (element > 0 && llvm::all_of(used, [&](Value value) { return repeats(value, element); })) {
+      results.push_back(Values(results.back()));
+      continue;
+    }
     IRMapping mapping;
     for (Value value : used)
       mapping.map(value, get(value, element));
@@ -150,6 +169,14 @@ void Evaluator::runIndexed(Operation *op) {
 
   Values loaded(count(op));
   for (const Cursor::Piece &piece : pieces) {
+    // Within a run, the element before is valid if this one is.
+    if (int at = piece.elements.front();
+        !scatter && piece.elements.size() == 1 && !perLine && !cursor.tile.getAcross() &&
+        at % cursor.tile.getRun() > 0 && repeats(access.offset, at) &&
+        repeats(access.condition, at)) {
+      loaded[at] = loaded[at - 1];
+      continue;
+    }
     auto atFirst = [&](Value value) { return e(get(value, piece.elements.front())); };
     Int address = atFirst(access.address) + atFirst(access.offset) * getByteSize(access.element);
     Int wanted = e.select(atFirst(access.condition) & takesPart, piece.count, e.i32(0));
@@ -289,6 +316,9 @@ void Evaluator::startLoads(ArrayRef<Operation *> ops) {
 
 void Evaluator::run(ArrayRef<Operation *> ops) {
   for (auto [position, op] : llvm::enumerate(ops)) {
+    if (isa<plan::ScanOp, plan::ReduceOp>(op) &&
+        cast<plan::FusedOp>(op->getParentOp()).getUnrolled())
+      settle(ops.take_front(position), op);
     if (!isa<plan::LoadOp>(op)) {
       runOne(op, ops.drop_front(position + 1));
       continue;

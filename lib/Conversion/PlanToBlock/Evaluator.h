@@ -32,12 +32,17 @@ public:
 
 private:
   mlir::Value get(mlir::Value value, int element) const;
+  /// Whether the element has the same value as the one before.
+  bool repeats(mlir::Value value, int element) const {
+    return get(value, element) == get(value, element - 1);
+  }
   States getStates(mlir::ValueRange operands, int count) const;
   void setStates(mlir::ValueRange results, const States &states);
   States getMaskedStates(plan::ReduceOp reduce);
   Collective getCollective(mlir::Operation *op, mlir::FlatSymbolRefAttr combiner,
                            bool backward = false);
   void runOne(mlir::Operation *op, llvm::ArrayRef<mlir::Operation *> later);
+  void settle(llvm::ArrayRef<mlir::Operation *> earlier, mlir::Operation *collective);
   void runScalar(mlir::Operation *op);
   void runIndexed(mlir::Operation *op);
   void runStore(plan::StoreOp store, llvm::ArrayRef<mlir::Operation *> later);

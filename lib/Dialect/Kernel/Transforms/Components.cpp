@@ -140,6 +140,10 @@ static Value slice(Value tensor, int64_t dimension, int64_t index) {
   SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(builder, tensor.getLoc(), tensor);
   SmallVector<OpFoldResult> offsets(sizes.size(), builder.getIndexAttr(0)),
       strides(sizes.size(), builder.getIndexAttr(1));
+  // Upstream's verifier refuses a static offset into an empty dimension.
+  for (auto [offset, size] : llvm::zip(offsets, getShape(tensor.getType())))
+    if (size == 0)
+      offset = arith::ConstantIndexOp::create(builder, tensor.getLoc(), 0).getResult();
   offsets[dimension] = builder.getIndexAttr(index);
   sizes[dimension] = strides[dimension];
   return tensor::ExtractSliceOp::create(builder, tensor.getLoc(), tensor, offsets, sizes, strides);
@@ -153,6 +157,10 @@ Value Components::copy(OpResult result, int64_t dimension, int64_t index) {
   for (auto [operand, source] : llvm::zip(copied->getOpOperands(), sources))
     if (source)
       operand.set(get(*source, index));
+  // If the op is itself a component, its siblings may come after it.
+  for (Value operand : copied->getOperands())
+    if (Operation *source = operand.getDefiningOp(); source && copied->isBeforeInBlock(source))
+      copied->moveAfter(source);
   auto withSize = [](ArrayRef<int64_t> sizes, int64_t d) {
     SmallVector<int64_t> changed(sizes);
     changed[d] = 1;

@@ -29,10 +29,13 @@ static int floorToPowerOfTwo(int64_t value) {
 }
 
 /// The register bytes that an element's value takes while it waits. Conditions are cheaper, and a
-/// widened value is as cheap as its source.
+/// widened value is as cheap as its source. An index follows from that of the run.
 static int64_t getHeldBytes(Value value) {
   if (isa_and_present<arith::ExtUIOp, arith::ExtSIOp>(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
+  if (auto narrowed = value.getDefiningOp<arith::TruncIOp>();
+      (narrowed ? Value(narrowed.getIn()) : value).getDefiningOp<IndexOp>())
+    return 0;
   return value.getType().isInteger(1) ? 1 : std::max<int64_t>(4, getByteSize(value.getType()));
 }
 
@@ -51,12 +54,39 @@ static int64_t getHeldBytes(Operation *collective, const Phases &phases) {
   return bytes;
 }
 
+/// The ops whose values are the same all along the last dimension.
+static DenseSet<Operation *> findUniformOps(FusedOp fused) {
+  DenseSet<Operation *> uniform;
+  auto isUniform = [&](Value value) {
+    return value.getParentBlock() != fused.getBody() || uniform.contains(value.getDefiningOp());
+  };
+  for (Operation &op : *fused.getBody()) {
+    auto index = dyn_cast<IndexOp>(op);
+    auto load = dyn_cast<LoadOp>(op);
+    if (index  ? index.getDimension() + 1 < fused.getSizes().size()
+        : load ? isConstantZero(load.getStrides().back()) && !load.getComponent()
+               : op.getNumResults() > 0 && !isa<ScanOp, ReduceOp>(op) &&
+                     llvm::all_of(getUsedValues(&op), isUniform))
+      uniform.insert(&op);
+  }
+  return uniform;
+}
+
 void TileRules::measure() {
   int64_t ops = 1, views = 0;
+  // A vector needs one of each of these. Where nothing waits, they hardly count.
+  DenseSet<Operation *> uniform =
+      vector && phases.getCollectives().empty() ? findUniformOps(fused) : DenseSet<Operation *>();
+  // Gathers from what is also loaded are mostly of neighbours, which the cache then has.
+  DenseSet<Value> addresses;
+  for (LoadOp load : fused.getOps<LoadOp>())
+    addresses.insert(load.getAddress());
   for (Operation &op : *fused.getBody()) {
     if (phases.isPerLine(&op))
       continue;
     op.walk([&](Operation *) { ++ops; });
+    if (uniform.contains(&op))
+      continue;
     std::optional<View> view = getView(&op);
     // What many lines share comes from the cache, one component at a time.
     if (view && fused.getUnrolled() &&
@@ -70,7 +100,8 @@ void TileRules::measure() {
     if (std::optional<Indexed> access = getIndexed(&op); access && !access->row.empty())
       widestBytes = std::max(widestBytes, getByteSize(access->element));
     views += isa<LoadOp, StoreOp, GatherOp, ScatterOp>(op);
-    if (isa<LoadOp, GatherOp>(op))
+    if (auto gather = dyn_cast<GatherOp>(op);
+        gather ? !addresses.contains(gather.getAddress()) : isa<LoadOp>(op))
       loadedBytes += getByteSize(op.getResult(0).getType());
   }
   for (Operation *collective : phases.getCollectives()) {

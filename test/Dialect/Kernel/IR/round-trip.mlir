@@ -45,3 +45,12 @@ func.func @reduce_iota_compact(%m: tensor<?x3xbf16>, %keep: tensor<?xi1>, %k: bf
       : (tensor<?x3xbf16>, tensor<?xi1>, bf16) -> (tensor<?x3xbf16>, tensor<i64>)
   return
 }
+
+// CHECK-LABEL: @gather_scatter
+// CHECK: kernel.gather %arg0 at(%arg1) axis = 0 fill(%arg2) : (tensor<?x3xf16>, tensor<?x1xi8>, f16) -> tensor<?x3xf16>
+// CHECK: kernel.scatter max %arg2 into(%arg0) at(%arg1) axis = 1 : (f16, tensor<?x3xf16>, tensor<?x1xi8>) -> tensor<?x3xf16>
+func.func @gather_scatter(%m: tensor<?x3xf16>, %i: tensor<?x1xi8>, %k: f16) {
+  %g = kernel.gather %m at(%i) axis = 0 fill(%k) : (tensor<?x3xf16>, tensor<?x1xi8>, f16) -> tensor<?x3xf16>
+  %s = kernel.scatter max %k into(%m) at(%i) axis = 1 : (f16, tensor<?x3xf16>, tensor<?x1xi8>) -> tensor<?x3xf16>
+  return
+}

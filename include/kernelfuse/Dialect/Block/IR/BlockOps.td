@@ -68,6 +68,12 @@ def Block_PrefetchOp : Block_Op<"prefetch"> {
   let assemblyFormat = "$address `bytes` $bytes attr-dict";
 }
 
+def Block_SettleOp : Block_Op<"settle"> {
+  let summary = "Has values computed by here, so that what they are made of need not be kept";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
 def Block_ShuffleOp : Block_Op<"shuffle", [AllTypesMatch<["state", "result"]>]> {
   let summary = "Reads the state of another lane of the warp";
   let arguments = (ins Variadic<AnyType>:$state, I32:$lane);
