@@ -46,6 +46,9 @@ kernelfuse_mlir_library(KernelfuseTarget
   Target/SinkLoads.cpp
   Target/Toolkit.cpp)
 set_source_files_properties(Target/Assembler.cpp PROPERTIES COMPILE_OPTIONS -isystem${KERNELFUSE_CUDA_ROOT}/include)
+if(NOT SKBUILD)
+  set(lasting_cuda_root ${KERNELFUSE_CUDA_ROOT})
+endif()
 configure_file(Target/BuildToolkit.h.in ${PROJECT_BINARY_DIR}/include/kernelfuse/Target/BuildToolkit.h)
 kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Block/IR/BlockOps.cpp

@@ -15,7 +15,7 @@ PIPELINE = """builtin.module(
   func.func(tosa-to-linalg-named, tosa-to-linalg, tosa-to-arith{include-apply-rescale}, tosa-to-tensor, canonicalize),
   transform-interpreter, test-transform-dialect-erase-schedule,
   convert-elementwise-to-linalg, one-shot-bufferize{bufferize-function-boundaries}, convert-linalg-to-loops,
-  convert-scf-to-cf, expand-strided-metadata, lower-affine, convert-vector-to-llvm, math-expand-ops{ops=rsqrt,ctlz}, convert-math-to-libm, arith-expand,
+  convert-scf-to-cf, memref-expand, expand-strided-metadata, lower-affine, convert-vector-to-llvm, math-expand-ops{ops=rsqrt,ctlz}, convert-math-to-libm, arith-expand,
   convert-to-llvm, reconcile-unrealized-casts)"""
 # Softmax has no lowering to loops of its own.
 SCHEDULE = """module attributes {transform.with_named_sequence} {

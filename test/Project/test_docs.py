@@ -39,7 +39,8 @@ def test_examples_run(page, tmp_path):
         if named := re.match(r"(?://|;) (\S+\.\w+)\n", text):
             (tmp_path / named[1]).write_text(text)
         if language == "mlir":
-            assert tool("kernel-opt", "--kernel-fuse-ops", input=text).stderr == ""
+            passes = ("--kernel-import-ops", "--kernel-fuse-ops")
+            assert tool("kernel-opt", *passes, input=text).stderr == ""
         if language == "console":
             replay(text, tmp_path)
         # What cannot run in a test, such as the test command itself, must at least exist.

@@ -66,8 +66,8 @@ static Value rewrite(ImplicitLocOpBuilder &b, tensor::InsertSliceOp insert) {
 
 void rewriteTensorOps(func::FuncOp function) {
   // From the end, so that a reshape has left its list of sizes by the time that comes.
-  for (Operation *op :
-       llvm::reverse(llvm::to_vector(llvm::make_pointer_range(function.getOps())))) {
+  auto ops = llvm::to_vector(llvm::make_pointer_range(function.getOps()));
+  for (Operation *op : llvm::reverse(ops)) {
     ImplicitLocOpBuilder b(op->getLoc(), op);
     Value replacement;
     if (auto reshape = dyn_cast<tensor::ReshapeOp>(op))

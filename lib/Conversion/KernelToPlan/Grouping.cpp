@@ -61,9 +61,10 @@ static bool fitsOnChip(const Footprint &footprint) {
   if (footprint.components > 0)
     return footprint.stateBytes <= maxUnrolledStateBytes;
   // A wide state is loaded and stored in any case, so it may as well go where it is wanted.
+  // Until unused temporaries are dropped, that makes three views of each value.
   return footprint.collectives == 0 ||
          (footprint.views <=
-              std::max<int64_t>(maxViewsWithCollectives, 2 * footprint.stateValues) &&
+              std::max<int64_t>(maxViewsWithCollectives, 3 * footprint.stateValues) &&
           (footprint.collectives == 1 || footprint.stateBytes <= maxSharedStateBytes));
 }
 

@@ -250,8 +250,8 @@ func.func @main(%x: tensor<?x?xf32>, %y: tensor<?x4xf32>) -> (tensor<?x?xf32>, t
 }
 
 // ----- unsigned_max
-func.func @main(%x: tensor<?x?xi8>, %first: tensor<5xi8>) -> tensor<5xi8> {
-  %r = linalg.reduce ins(%x : tensor<?x?xi8>) outs(%first : tensor<5xi8>) dimensions = [1] (%a: i8, %top: i8) {
+func.func @main(%x: tensor<5x?xi8>, %first: tensor<5xi8>) -> tensor<5xi8> {
+  %r = linalg.reduce ins(%x : tensor<5x?xi8>) outs(%first : tensor<5xi8>) dimensions = [1] (%a: i8, %top: i8) {
     %0 = arith.cmpi ugt, %a, %top : i8
     %1 = arith.select %0, %a, %top : i8
     linalg.yield %1 : i8
