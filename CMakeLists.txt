@@ -1,5 +1,16 @@
 cmake_minimum_required(VERSION 3.24)
+if(SKBUILD)
+  include(cmake/Wheel.cmake)
+endif()
 project(Kernelfuse VERSION 0.1.0 LANGUAGES C CXX)
+
+# scripts/wheel packs the library of an existing build.
+if(KERNELFUSE_LIBRARY)
+  add_library(kernelfuse SHARED IMPORTED)
+  set_target_properties(kernelfuse PROPERTIES IMPORTED_LOCATION ${KERNELFUSE_LIBRARY})
+  add_subdirectory(python)
+  return()
+endif()
 
 option(KERNELFUSE_BUILD_TESTS "Build the tests and benchmarks" ON)
 set(KERNELFUSE_CUDA_ROOT /usr/local/cuda CACHE PATH "A CUDA toolkit, or the same tree from NVIDIA's wheels")
@@ -19,7 +30,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
 find_package(Threads REQUIRED)
-find_package(MLIR 22.1 REQUIRED CONFIG)
+find_package(MLIR 22.1 REQUIRED CONFIG PATHS /usr/lib/llvm-22)
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
 include(TableGen)
 include(AddLLVM)
@@ -42,6 +53,9 @@ include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include ${LLVM_INCLUDE_DIRS} ${
 add_subdirectory(include/kernelfuse)
 add_subdirectory(lib)
 add_subdirectory(tools)
+if(SKBUILD)
+  add_subdirectory(python)
+endif()
 if(KERNELFUSE_BUILD_TESTS)
   # Some tests and benchmarks are programs of the CUDA runtime API, as users' are.
   find_library(CUDART cudart_static PATHS ${KERNELFUSE_CUDA_ROOT} PATH_SUFFIXES lib64 lib NO_DEFAULT_PATH REQUIRED)

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
 
 namespace kernelfuse::capi {
 
@@ -43,7 +44,7 @@ KfStatus create(const char *function, Handle **handle, KfDiagnostics **diagnosti
     KERNELFUSE_REQUIRE(handle);
     *handle = nullptr;
     KERNELFUSE_LET(created, work(function));
-    *handle = new Handle(std::move(created));
+    *handle = std::make_unique<Handle>(std::move(created)).release();
     return {};
   });
 }

@@ -14,7 +14,7 @@
 
 namespace kernelfuse {
 
-Result<Program> Program::compile(File source, CompileOptions options) {
+Result<Program> Program::compile(const File &source, CompileOptions options) {
   KERNELFUSE_LET(architectures, parseArchitectures(options));
   KERNELFUSE_TRY(resolveBudget(options.parameterBudget).getStatus());
   Program program;

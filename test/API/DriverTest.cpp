@@ -20,7 +20,7 @@ const std::string &getArtifact() {
 }
 
 TEST(Driver, MissingOldOrEmptyIsUnavailableAndAutoFallsBack) {
-  for (auto [setup, message] :
+  for (const auto &[setup, message] :
        {std::pair<standin::Setup, const char *>{{.version = 0}, "is a stub"},
         {{.version = 11080}, "too old: it has CUDA 11.8; install version 530"},
         {{.capabilities = {}}, "CUDA_ERROR_NO_DEVICE"},
@@ -69,7 +69,7 @@ TEST(Driver, GetsTheNewestCubinThatRunsOrElsePtx) {
     Integers in(device, 4), out(device, 4);
     kf::Binding(kf::Executable(program, device), {in}, {out});
   };
-  for (auto [setup, loaded] :
+  for (const auto &[setup, loaded] :
        {std::pair<standin::Setup, const char *>{{.capabilities = {80}}, "cubin sm_80"},
         {{.capabilities = {89}}, "cubin sm_80"},
         {{.capabilities = {90}}, "cubin sm_90"},
@@ -194,7 +194,8 @@ TEST(Driver, AFaultingKernelIsAStatus) {
   kf::Device device(KfDeviceCuda);
   Branches operands(device, 100);
   // No buffer lies this low, so the view overlaps none.
-  operands.x.view.data = reinterpret_cast<void *>(uintptr_t{4096}); // NOLINT(performance-no-int-to-ptr)
+  operands.x.view.data =
+      reinterpret_cast<void *>(uintptr_t{4096}); // NOLINT(performance-no-int-to-ptr)
   operands.bind(kf::Executable(kf::Program::load(getArtifact()), device), 100).launch();
   EXPECT_THAT(errorOf([&] { device.synchronize(); }, KfDeviceFailure),
               HasSubstr("a kernel faulted"));

@@ -136,6 +136,7 @@ std::string getFailedCall() {
 std::vector<std::string> getLiveHandles() {
   return locked([](State &state) {
     std::vector<std::string> kinds;
+    kinds.reserve(state.handles.size());
     for (const auto &[address, handle] : state.handles)
       kinds.emplace_back(handle.kind);
     for (const auto &[ordinal, primary] : state.primaries)

@@ -18,7 +18,7 @@ CUstream resolve(CUstream stream) {
 
 template <typename T, typename Value>
 CUresult give(T *to, Value value) {
-  *to = value;
+  *to = std::move(value);
   return CUDA_SUCCESS;
 }
 

@@ -98,7 +98,7 @@ struct State {
   std::map<std::string, std::pair<std::shared_ptr<Executable>, uint32_t>> kernels;
 
   template <typename T>
-  T *add(const char *kind, std::shared_ptr<T> object) {
+  T *add(const char *kind, const std::shared_ptr<T> &object) {
     handles[object.get()] = {kind, object};
     return object.get();
   }

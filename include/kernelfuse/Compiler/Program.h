@@ -33,7 +33,7 @@ class Compilation;
 class Program {
 public:
   /// `source` is MLIR text or bytecode.
-  static Result<Program> compile(File source, CompileOptions options);
+  static Result<Program> compile(const File &source, CompileOptions options);
   /// Compiles an artifact's program again, for the devices that are not GPUs.
   static Result<Program> restore(const format::ArtifactT &artifact, bool verifiesLinks);
 

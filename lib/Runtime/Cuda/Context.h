@@ -16,7 +16,7 @@ public:
   /// Calls `work` with the context current. It may then allocate and load without disturbing a
   /// capture, in whichever mode that was begun.
   template <typename Work>
-  auto enter(Work work) const -> decltype(work()) {
+  auto enter(const Work &work) const -> decltype(work()) {
     KERNELFUSE_TRY(driver.check(driver.cuCtxPushCurrent(handle), "enter the GPU's context"));
     Entered entered{driver};
     KERNELFUSE_TRY(driver.check(driver.cuThreadExchangeStreamCaptureMode(&entered.mode),

@@ -1,0 +1,43 @@
+"""What a warm call from Python costs the host, on a small CUDA tensor."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+
+import kernelfuse
+
+CALLS = 200
+
+
+def measure(function: Callable[..., object], inputs: list[torch.Tensor]) -> float:
+    """The median over bursts that are too short to fill the launch queue, in microseconds."""
+    times = []
+    for _ in range(51):
+        burst = list(itertools.islice(itertools.cycle(inputs), CALLS))
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for x in burst:
+            function(x)
+        times.append((time.perf_counter() - start) / CALLS * 1e6)
+    return statistics.median(times)
+
+
+def main() -> None:
+    jitted = kernelfuse.jit(lambda x: (x * 2).cumsum(0))
+    cases = {
+        "the same tensor": [1000],
+        "another tensor each time": [1000] * 8,
+        "another size each time": list(range(1000, 1064, 8)),
+    }
+    print(f"{'':26} kernelfuse  torch.cumsum alone")
+    for name, sizes in cases.items():
+        inputs = [torch.randn(size, device="cuda") for size in sizes]
+        ours, theirs = (measure(each, inputs) for each in (jitted, lambda x: x.cumsum(0)))
+        print(f"{name:26} {ours:7.1f} µs {theirs:7.1f} µs")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,130 @@
+"""Moving elements to and from places that the data decides."""
+
+from typing import Any
+
+from ._arithmetic import astype, where
+from ._array import Array, Operand, as_array
+from ._combiners import find_name, spell_name
+from ._dtypes import bool_, int64
+from ._errors import TraceError
+from ._mapping import apply, as_tensor, broadcast_shapes, conform, emit_op, names, retype
+from ._scalars import cast, split
+from ._sizes import Dim, Shape
+from ._trees import flatten, unflatten
+from ._views import as_axis, broadcast_to, expand_dims, ravel, reshape, with_size
+
+
+def _as_indices(indices: Operand, size: Dim) -> Array:
+    """A negative one counts from the end."""
+    indices = as_tensor(indices)
+    if indices.dtype.rank != 1:
+        raise TraceError(f"indices are of type {indices.dtype}; give integers")
+
+    def wrap(index: Array) -> Array:
+        wide = cast(index, int64)
+        return where(wide < 0, wide + size, wide) if index.dtype.kind == "i" else wide
+
+    return apply(wrap, [indices])
+
+
+def _as_fill(fill: Operand, like: Array) -> Array:
+    if not (value := as_array(fill)).is_scalar:
+        raise TraceError("fill is an array; give a single number, or choose with kernelfuse.where")
+    return cast(value, like.dtype)
+
+
+def _conform_others(x: Array, shape: Shape, axis: int) -> Array:
+    return conform(x, with_size(shape, axis, x.shape[axis]))
+
+
+def take_along_axis(x: Operand, indices: Operand, axis: int = -1, *, fill: Operand = 0) -> Array:
+    """The other dimensions broadcast. An index that is out of range gives `fill`."""
+    x = as_tensor(x)
+    axis = as_axis(axis, x.ndim)
+    at = _as_indices(indices, x.shape[axis])
+    if at.ndim != x.ndim:
+        raise TraceError(
+            f"indices of shape {at.shape} do not suit {x.shape}; give as many dimensions"
+        )
+    shape = broadcast_shapes(with_size(x.shape, axis, 1), at.shape)
+    x, at = _conform_others(x, shape, axis), conform(at, shape)
+    parts: list[str] = []
+    for part, value in zip(split(x), split(_as_fill(fill, x)), strict=True):
+        head = (
+            f"kernel.gather {names([part])} at({names([at])}) axis = {axis} fill({names([value])})"
+        )
+        parts += emit_op(head, [part, at, value], [(part.dtype, shape)])[0].parts
+    return Array(parts, x.dtype, shape)
+
+
+def take(x: Operand, indices: Operand, axis: int | None = None, *, fill: Operand = 0) -> Array:
+    """The dimensions of the indices replace the axis. One that is out of range gives `fill`."""
+    x, at = ravel(x) if axis is None else as_tensor(x), as_tensor(indices)
+    axis = as_axis(axis or 0, x.ndim)
+    before, after, lines = x.shape[:axis], x.shape[axis + 1 :], at.shape or (1,)
+    source = expand_dims(x, range(axis, axis + len(lines) - 1))
+    places = reshape(at, (1,) * axis + lines + (1,) * len(after))
+    taken = take_along_axis(source, places, axis + len(lines) - 1, fill=fill)
+    return reshape(taken, before + at.shape + after).copy()
+
+
+def scatter(
+    base: Operand, indices: Operand, values: Operand, axis: int = 0, *, combine: Any = None
+) -> Array:
+    """A copy of `base`, with `values` put at `indices` along the axis, or combined there.
+
+    The indices have one dimension, which lies along the axis, or as many as the base. One that is
+    out of range is dropped. With no combiner, which of two values at one index wins is unspecified.
+    """
+    base = as_tensor(base)
+    axis = as_axis(axis, base.ndim)
+    at, new = _as_indices(indices, base.shape[axis]), as_tensor(astype(values, base.dtype))
+    if at.ndim <= 1:
+        at = reshape(at, with_size((1,) * base.ndim, axis, at.size))
+    if at.ndim != base.ndim or new.ndim > base.ndim:
+        raise TraceError(
+            f"indices of shape {at.shape} and values of shape {new.shape} do not suit {base.shape}; "
+            "give the indices one dimension, or as many as the base"
+        )
+    shape = with_size(base.shape, axis, broadcast_shapes(at.shape, new.shape)[axis])
+    at, new = broadcast_to(at, shape), broadcast_to(new, shape)
+    name = ""
+    if combine is not None:
+        found = find_name(combine)
+        if not found or (base.dtype.rank >= 2 and found not in ("min", "max")):
+            raise TraceError(
+                f"a scatter of {base.dtype} by {found or 'this combiner'} would depend on the order, "
+                "so its bits would vary; use integers, min or max, or a scan with heads="
+            )
+        name = spell_name(found, base.dtype) + " "
+    parts: list[str] = []
+    for part, value in zip(split(base), split(new), strict=True):
+        head = f"{names([value])} into({names([part])}) at({names([at])}) axis = {axis}"
+        result = [(part.dtype, base.shape)]
+        parts += emit_op(f"kernel.scatter {name}{head}", [value, part, at], result)[0].parts
+    return Array(parts, base.dtype, base.shape)
+
+
+def compact(xs: Any, mask: Operand, *, fill: Operand | None = None) -> tuple[Any, Array]:
+    """Moves the kept slices of axis 0 to the front, in order, and gives them with their count.
+
+    `xs` is an array, or a tuple, list or dict of them. The rest of each is `fill`, or unspecified.
+    """
+    leaves, structure = flatten(xs)
+    keep, arrays = as_tensor(mask), [as_tensor(each) for each in leaves]
+    if keep.dtype is not bool_ or keep.ndim != 1 or not arrays:
+        raise TraceError(
+            f"the mask is {keep}; give arrays, and a mask of booleans in one dimension"
+        )
+    for each in arrays:
+        if each.shape[:1] != keep.shape:
+            raise TraceError(
+                f"a mask of shape {keep.shape} does not suit {each.shape}; match axis 0"
+            )
+    arrays = [retype(each, with_size(each.shape, 0, keep.shape[0])) for each in arrays]
+    fills = [] if fill is None else [_as_fill(fill, each) for each in arrays]
+    head = f"kernel.compact {names(arrays)} mask({names([keep])})"
+    head += f" fill({names(fills)})" if fills else ""
+    results = [(each.dtype, each.shape) for each in arrays]
+    *kept, count = emit_op(head, [*arrays, keep, *fills], [*results, (int64, ())])
+    return unflatten(structure, kept), count

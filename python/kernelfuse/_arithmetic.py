@@ -1,0 +1,248 @@
+"""The operators, as functions with NumPy's names."""
+
+from collections.abc import Callable
+
+from ._array import Array, Operand, as_array
+from ._dtypes import DTYPES, as_dtype, bool_, float32, int64
+from ._errors import TraceError
+from ._mapping import apply, elementwise
+from ._scalars import cast, compare, fits, join, primitive, result_type, split, unify
+
+
+def _by_kind(name: str, a: Array, b: Array, /, **ops: str) -> Array:
+    """Each keyword lists the kinds of types that take its op."""
+    a, b = unify(a, b)
+    for kinds, op in ops.items():
+        if a.dtype.kind in kinds:
+            return primitive("arith." + op, a, b)
+    raise TraceError(f"{name} does not take {a.dtype}; cast its operands first")
+
+
+def _is_complex(*operands: Array) -> bool:
+    return any(each.dtype.kind == "c" for each in operands)
+
+
+def _partwise(function: Callable[..., Array], *operands: Array) -> Array:
+    return join(*map(function, *map(split, unify(*operands))))
+
+
+def astype(x: Operand, dtype: object, *, copy: bool = True) -> Array:
+    target = as_dtype(dtype)
+    if isinstance(x, Array) and x.dtype is target and not x.weak:
+        return x.copy() if copy else x
+    return apply(lambda element: cast(element, target), [x])
+
+
+@elementwise
+def make_complex(real: Array, imaginary: Array) -> Array:
+    """A complex number from its parts."""
+    if _is_complex(real, imaginary):
+        raise TraceError("the parts of a complex number must be real; take their .real")
+    parts = unify(real, imaginary, inexact=True)
+    return join(*(cast(each, float32) if each.dtype.bits < 32 else each for each in parts))
+
+
+def real(x: Operand) -> Array:
+    if not isinstance(x, Array) or x.dtype.kind != "c":
+        return apply(lambda z: split(z)[0], [x])
+    return x.make_view(lambda z: split(z)[0], lambda z, new: join(new, split(z)[1]))
+
+
+def imag(x: Operand) -> Array:
+    if not isinstance(x, Array) or x.dtype.kind != "c":
+        return apply(lambda z: split(z)[1] if _is_complex(z) else cast(as_array(0), z.dtype), [x])
+    return x.make_view(lambda z: split(z)[1], lambda z, new: join(split(z)[0], new))
+
+
+@elementwise
+def conj(x: Array) -> Array:
+    return join(x.real, -x.imag) if _is_complex(x) else x
+
+
+@elementwise
+def positive(x: Array) -> Array:
+    return x
+
+
+@elementwise
+def negative(x: Array) -> Array:
+    if _is_complex(x):
+        return _partwise(negative, x)
+    return primitive("arith.negf", x) if x.dtype.kind == "f" else subtract(False, x)
+
+
+@elementwise
+def add(a: Array, b: Array) -> Array:
+    if _is_complex(a, b):
+        return _partwise(add, a, b)
+    return _by_kind("add", a, b, f="addf", iu="addi", b="ori")
+
+
+@elementwise
+def subtract(a: Array, b: Array) -> Array:
+    if _is_complex(a, b):
+        return _partwise(subtract, a, b)
+    return _by_kind("subtract", a, b, f="subf", iu="subi")
+
+
+@elementwise
+def multiply(a: Array, b: Array) -> Array:
+    if not _is_complex(a, b):
+        return _by_kind("multiply", a, b, f="mulf", iu="muli", b="andi")
+    (p, q), (r, s) = map(split, unify(a, b))
+    if not _is_complex(b):
+        return join(p * r, q * r)
+    return join(p * r - q * s, p * s + q * r) if _is_complex(a) else join(p * r, p * s)
+
+
+@elementwise
+def divide(a: Array, b: Array) -> Array:
+    if not _is_complex(a, b):
+        return primitive("arith.divf", *unify(a, b, inexact=True))
+    (p, q), (r, s) = map(split, unify(a, b))
+    if not _is_complex(b):
+        return join(p / r, q / r)
+    # Scaling keeps the squares in range.
+    scale = maximum(abs(r), abs(s))
+    u, v = r / scale, s / scale
+    norm = r * u + s * v
+    return join((p * u + q * v) / norm, (q * u - p * v) / norm)
+
+
+@elementwise
+def fmod(a: Array, b: Array) -> Array:
+    """The remainder with the sign of `a`."""
+    return _by_kind("fmod", a, b, f="remf", i="remsi", u="remui")
+
+
+def _needs_floor(rest: Array, divisor: Array) -> Array:
+    return (rest != 0) & ((rest < 0) != (divisor < 0))
+
+
+@elementwise
+def remainder(a: Array, b: Array) -> Array:
+    """The remainder with the sign of `b`."""
+    a, b = unify(a, b)
+    rest = fmod(a, b)
+    return rest if a.dtype.kind == "u" else where(_needs_floor(rest, b), rest + b, rest)
+
+
+@elementwise
+def truncate_divide(a: Array, b: Array) -> Array:
+    """The quotient, rounded towards zero."""
+    if result_type(a, b).kind == "f":
+        return primitive("math.trunc", a / b)
+    return _by_kind("a division", a, b, i="divsi", u="divui")
+
+
+@elementwise
+def floor_divide(a: Array, b: Array) -> Array:
+    if result_type(a, b).kind != "f":
+        return _by_kind("floor_divide", a, b, i="floordivsi", u="divui")
+    # As in Python, the quotient agrees with the exact remainder.
+    a, b = unify(a, b)
+    dtype = a.dtype
+    a, b = (cast(each, dtype.wide, weak=each.weak) for each in (a, b))
+    rest = fmod(a, b)
+    quotient = primitive("math.roundeven", (a - rest) / b)
+    quotient = where(b == 0, a / b, where(_needs_floor(rest, b), quotient - 1, quotient))
+    return cast(quotient, dtype, weak=a.weak)
+
+
+@elementwise
+def maximum(a: Array, b: Array) -> Array:
+    return _by_kind("maximum", a, b, f="maximumf", i="maxsi", u="maxui", b="ori")
+
+
+@elementwise
+def minimum(a: Array, b: Array) -> Array:
+    return _by_kind("minimum", a, b, f="minimumf", i="minsi", u="minui", b="andi")
+
+
+@elementwise
+def fmax(a: Array, b: Array) -> Array:
+    """Ignores a NaN."""
+    return _by_kind("fmax", a, b, f="maxnumf", i="maxsi", u="maxui", b="ori")
+
+
+@elementwise
+def fmin(a: Array, b: Array) -> Array:
+    """Ignores a NaN."""
+    return _by_kind("fmin", a, b, f="minnumf", i="minsi", u="minui", b="andi")
+
+
+def clip(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Array:
+    raised = positive(x) if min is None else maximum(x, min)
+    return raised if max is None else minimum(raised, max)
+
+
+@elementwise
+def where(condition: Array, a: Array, b: Array) -> Array:
+    if _is_complex(a, b):
+        return _partwise(lambda p, q: where(condition, p, q), a, b)
+    a, b = unify(a, b)
+    return primitive("arith.select", cast(condition, bool_, weak=a.weak), a, b)
+
+
+def _comparison(relation: str) -> Callable[[Operand, Operand], Array]:
+    def function(a: Array, b: Array) -> Array:
+        if _is_complex(a, b):
+            if relation not in ("eq", "ne"):
+                raise TraceError("complex numbers have no order; compare their parts or their abs")
+            first, second = map(function, *map(split, unify(a, b)))
+            return first & second if relation == "eq" else first | second
+        dtype = result_type(a, b)
+        if dtype.rank == 1 and any(
+            x.weak and (x.constant is None or not fits(x, dtype)) for x in (a, b)
+        ):
+            a, b = (cast(each, dtype if dtype.bits == 64 else int64) for each in (a, b))
+        return compare(relation, *unify(a, b))
+
+    return elementwise(function)
+
+
+equal, not_equal = _comparison("eq"), _comparison("ne")
+less, less_equal = _comparison("lt"), _comparison("le")
+greater, greater_equal = _comparison("gt"), _comparison("ge")
+
+
+def _bitwise(op: str) -> Callable[[Operand, Operand], Array]:
+    return elementwise(lambda a, b: _by_kind(f"bitwise {op}", a, b, biu=op + "i"))
+
+
+def _logical(op: str) -> Callable[[Operand, Operand], Array]:
+    return elementwise(lambda a, b: primitive(f"arith.{op}i", cast(a, bool_), cast(b, bool_)))
+
+
+bitwise_and, bitwise_or, bitwise_xor = map(_bitwise, ("and", "or", "xor"))
+logical_and, logical_or, logical_xor = map(_logical, ("and", "or", "xor"))
+
+
+@elementwise
+def invert(x: Array) -> Array:
+    return _by_kind("invert", x, cast(as_array(-1), x.dtype, weak=x.weak), biu="xori")
+
+
+@elementwise
+def logical_not(x: Array) -> Array:
+    return ~cast(x, bool_)
+
+
+def _is_oversized(count: Array) -> Array:
+    return cast(count, DTYPES[f"uint{count.dtype.bits}"], weak=count.weak) >= count.dtype.bits
+
+
+@elementwise
+def left_shift(a: Array, b: Array) -> Array:
+    a, b = unify(a, b)
+    shifted = _by_kind("a shift", a, b, iu="shli")
+    return where(_is_oversized(b), 0, shifted)
+
+
+@elementwise
+def right_shift(a: Array, b: Array) -> Array:
+    a, b = unify(a, b)
+    if a.dtype.kind == "i":
+        return primitive("arith.shrsi", a, where(_is_oversized(b), a.dtype.bits - 1, b))
+    shifted = _by_kind("a shift", a, b, u="shrui")
+    return where(_is_oversized(b), 0, shifted)

@@ -1,0 +1,134 @@
+"""Element types, and how each framework combines them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ._errors import TraceError
+
+_RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
+
+
+@dataclass(frozen=True, eq=False)
+class DType:
+    """It equals the type of the same name in NumPy, PyTorch or JAX."""
+
+    name: str
+    kind: str
+    bits: int
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __eq__(self, other: object) -> bool:
+        return self is find_dtype(other)
+
+    @property
+    def itemsize(self) -> int:
+        return max(self.bits // 8, 1)
+
+    @property
+    def rank(self) -> int:
+        """Orders booleans, integers, floats and complex numbers."""
+        return _RANKS[self.kind]
+
+    @property
+    def part(self) -> "DType":
+        """The type of a complex number's real part. Any other type is its own."""
+        return DTYPES[f"float{self.bits // 2}"] if self.kind == "c" else self
+
+    @property
+    def wide(self) -> "DType":
+        """The type in which it accumulates."""
+        return float32 if self.kind == "f" and self.bits == 16 else self
+
+    @property
+    def mlir(self) -> str:
+        if self is bfloat16:
+            return "bf16"
+        return f"{'f' if self.rank >= 2 else 'i'}{self.part.bits}"
+
+    def holds(self, value: int) -> bool:
+        lowest = -(1 << (self.bits - 1)) if self.kind == "i" else 0
+        return lowest <= value < lowest + (1 << self.bits)
+
+
+DTYPES: dict[str, DType] = {}
+
+
+def _define(name: str, kind: str, bits: int) -> DType:
+    return DTYPES.setdefault(name, DType(name, kind, bits))
+
+
+bool_ = _define("bool", "b", 1)
+int8, int16, int32, int64 = (_define(f"int{bits}", "i", bits) for bits in (8, 16, 32, 64))
+uint8, uint16, uint32, uint64 = (_define(f"uint{bits}", "u", bits) for bits in (8, 16, 32, 64))
+float16, float32, float64 = (_define(f"float{bits}", "f", bits) for bits in (16, 32, 64))
+bfloat16 = _define("bfloat16", "f", 16)
+complex64, complex128 = (_define(f"complex{bits}", "c", bits) for bits in (64, 128))
+
+
+def find_dtype(name: Any) -> DType | None:
+    if name is None or isinstance(name, DType):
+        return name
+    if found := DTYPES.get(str(name).removeprefix("torch.")):
+        return found
+    try:
+        return DTYPES.get(np.dtype(name).name)
+    except (TypeError, ValueError):
+        return None
+
+
+def as_dtype(name: object) -> DType:
+    if found := find_dtype(name):
+        return found
+    raise TraceError(f"there is no element type {name}; use one of {', '.join(DTYPES)}")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What a framework gives where an expression does not say."""
+
+    integer: DType
+    floating: DType
+    #: Whether an integer makes a float wider, as int32 with float32 gives float64 in NumPy.
+    integers_widen: bool
+
+    def default(self, dtype: DType) -> DType:
+        """The type of a Python number of that kind."""
+        if dtype.kind == "c":
+            return self.promote(self.floating, complex64)
+        return (bool_, self.integer, self.floating)[dtype.rank]
+
+    def promote(self, a: DType, b: DType) -> DType:
+        if a is b:
+            return a
+        if self.integers_widen and bfloat16 is not a and bfloat16 is not b:
+            return DTYPES[np.promote_types(a.name, b.name).name]
+        low, high = sorted((a, b), key=lambda dtype: (dtype.rank, dtype.bits, dtype.kind == "i"))
+        if low is float64 and high is complex64:
+            return complex128
+        if low.rank != high.rank:
+            return high
+        if low.kind == "f" and high.bits == 16:
+            return float32
+        if high.kind == "u" and low.kind == "i" or low.kind != high.kind and low.bits == high.bits:
+            return DTYPES[f"int{min(2 * high.bits, 64)}"]
+        return high
+
+    def inexact(self, dtype: DType) -> DType:
+        """What a division or a square root gives."""
+        return dtype if dtype.rank >= 2 else self.floating
+
+    def total(self, dtype: DType) -> DType:
+        """What a sum or a product gives."""
+        if dtype.rank >= 2 or dtype.bits >= self.integer.bits:
+            return dtype
+        return uint64 if dtype.kind == "u" and self.integers_widen else self.integer
+
+
+NUMPY_RULES = Rules(int64, float64, integers_widen=True)

@@ -1,0 +1,232 @@
+"""What differs between the libraries whose tensors are taken: memory, streams and types."""
+
+import functools
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ._dtypes import NUMPY_RULES, DType, Rules, as_dtype, float32, float64, int32, int64
+from ._errors import Error
+
+HOST = -1
+
+
+class Framework(ABC):
+    name: str
+    #: Whether a run must have finished before its results are handed back.
+    waits = False
+
+    def get_rules(self) -> Rules:
+        return NUMPY_RULES
+
+    @abstractmethod
+    def describe(self, x: Any) -> Hashable:
+        """All about a tensor that decides its program and its results' shapes. It must be quick."""
+
+    @abstractmethod
+    def get_device(self, x: Any) -> Any: ...
+
+    @abstractmethod
+    def get_ordinal(self, device: Any) -> int:
+        """The GPU, or HOST."""
+
+    @abstractmethod
+    def make_allocator(self, device: Any, dtype: DType) -> Callable[[Sequence[int]], Any]: ...
+
+    @abstractmethod
+    def export(self, x: Any) -> object:
+        """A DLPack capsule or a buffer over the same memory, ready for work on the stream."""
+
+    def make_stream_getter(self, ordinal: int) -> Callable[[], int]:
+        return int
+
+    def check(self, x: Any, *, written: bool) -> str | None:
+        """Why an argument cannot be taken."""
+        return None
+
+    def note_written(self, tensors: Sequence[Any]) -> None:
+        return None
+
+
+class NumPy(Framework):
+    name = "NumPy"
+
+    def describe(self, x: Any) -> Hashable:
+        return x.dtype, x.shape, x.flags.num
+
+    def get_device(self, x: Any) -> Any:
+        return "cpu"
+
+    def get_ordinal(self, device: Any) -> int:
+        return HOST
+
+    def make_allocator(self, device: Any, dtype: DType) -> Callable[[Sequence[int]], Any]:
+        return functools.partial(np.empty, dtype=dtype.name)
+
+    def _is_plain(self, x: Any) -> bool:
+        whole = all(stride % x.itemsize == 0 for stride in x.strides)
+        return bool(whole and x.dtype.isnative and x.flags.aligned)
+
+    def export(self, x: Any) -> object:
+        return x if self._is_plain(x) else x.astype(x.dtype.newbyteorder("="))
+
+    def check(self, x: Any, *, written: bool) -> str | None:
+        if written and not (x.flags.writeable and self._is_plain(x)):
+            return "is read-only, misaligned or byte-swapped, and is changed in place; pass a copy"
+        if isinstance(x, np.ma.MaskedArray):
+            return "is masked; pass its data and its mask apart"
+        return None
+
+
+class CuPy(Framework):
+    name = "CuPy"
+
+    def __init__(self) -> None:
+        self._cupy = sys.modules["cupy"]
+
+    def describe(self, x: Any) -> Hashable:
+        return x.dtype, x.shape, x.device.id
+
+    def get_device(self, x: Any) -> Any:
+        return x.device.id
+
+    def get_ordinal(self, device: Any) -> int:
+        return int(device)
+
+    def make_allocator(self, device: Any, dtype: DType) -> Callable[[Sequence[int]], Any]:
+        def allocate(shape: Sequence[int]) -> Any:
+            with self._cupy.cuda.Device(device):
+                return self._cupy.empty(shape, dtype.name)
+
+        return allocate
+
+    def export(self, x: Any) -> object:
+        return x.__dlpack__(stream=-1)
+
+    def make_stream_getter(self, ordinal: int) -> Callable[[], int]:
+        return lambda: self._cupy.cuda.get_current_stream(ordinal).ptr
+
+
+class Jax(Framework):
+    """JAX does not show its streams. So it finishes first, and then waits for the run."""
+
+    name = "JAX"
+    waits = True
+
+    def __init__(self) -> None:
+        self._jax = sys.modules["jax"]
+
+    def get_rules(self) -> Rules:
+        wide = self._jax.config.jax_enable_x64
+        return Rules(*((int64, float64) if wide else (int32, float32)), integers_widen=False)
+
+    def describe(self, x: Any) -> Hashable:
+        return x.dtype, x.shape, x.sharding, self._jax.config.jax_enable_x64
+
+    def get_device(self, x: Any) -> Any:
+        return next(iter(x.devices()))
+
+    def get_ordinal(self, device: Any) -> int:
+        return HOST if device.platform == "cpu" else int(device.local_hardware_id)
+
+    def make_allocator(self, device: Any, dtype: DType) -> Callable[[Sequence[int]], Any]:
+        if self._jax.dtypes.canonicalize_dtype(dtype.name).name != dtype.name:
+            raise Error(f"a result is of type {dtype}; cast it, or set jax_enable_x64")
+        return functools.partial(self._jax.numpy.zeros, dtype=dtype.name, device=device)
+
+    def export(self, x: Any) -> object:
+        return x.block_until_ready().__dlpack__()
+
+    def check(self, x: Any, *, written: bool) -> str | None:
+        if len(x.devices()) > 1:
+            return "is sharded; pass one of its addressable_shards"
+        return (
+            "is changed in place, which JAX does not allow; return a new array" if written else None
+        )
+
+
+class Torch(Framework):
+    name = "PyTorch"
+
+    def __init__(self) -> None:
+        self._torch = torch = sys.modules["torch"]
+        self._to_dlpack = torch.utils.dlpack.to_dlpack
+        self._tracks, self._get_default = torch.is_grad_enabled, torch.get_default_dtype
+
+    def get_rules(self) -> Rules:
+        return Rules(int64, as_dtype(self._get_default()), integers_widen=False)
+
+    def describe(self, x: Any) -> Hashable:
+        return x.dtype, x.shape, x.device, x.requires_grad and self._tracks(), self._get_default()
+
+    def get_device(self, x: Any) -> Any:
+        return x.device
+
+    def get_ordinal(self, device: Any) -> int:
+        if device.type not in ("cpu", "cuda"):
+            raise Error(f"a tensor is on {device}; move it to cpu or cuda")
+        return HOST if device.type == "cpu" else int(device.index)
+
+    def make_allocator(self, device: Any, dtype: DType) -> Callable[[Sequence[int]], Any]:
+        return functools.partial(
+            self._torch.empty, dtype=getattr(self._torch, dtype.name), device=device
+        )
+
+    def export(self, x: Any) -> object:
+        # DLPack cannot say that a sign is yet to be applied.
+        if x.is_conj() or x.is_neg():
+            x = x.resolve_conj().resolve_neg()
+        return self._to_dlpack(x)
+
+    def make_stream_getter(self, ordinal: int) -> Callable[[], int]:
+        return functools.partial(self._torch._C._cuda_getCurrentRawStream, ordinal)
+
+    def check(self, x: Any, *, written: bool) -> str | None:
+        if x.requires_grad and self._tracks():
+            return (
+                "requires a gradient, which jit does not compute; detach it, call under "
+                'torch.no_grad(), or use torch.compile(backend="kernelfuse")'
+            )
+        if x.layout != self._torch.strided:
+            return f"has the layout {x.layout}; pass a dense tensor"
+        return None
+
+    def note_written(self, tensors: Sequence[Any]) -> None:
+        if any(x.is_conj() or x.is_neg() for x in tensors):
+            raise Error("a conjugate or negative view is changed in place; resolve it first")
+        self._torch.autograd.graph.increment_version(tensors)
+
+
+_KNOWN: tuple[tuple[str, str, type[Framework]], ...] = (
+    ("numpy", "ndarray", NumPy),
+    ("torch", "Tensor", Torch),
+    ("cupy", "ndarray", CuPy),
+    ("jax", "Array", Jax),
+)
+
+
+@functools.cache
+def get_framework(kind: Callable[[], Framework]) -> Framework:
+    return kind()
+
+
+#: For each type that has been an argument. None if it is no tensor.
+FRAMEWORKS: dict[type, Framework | None] = {}
+
+
+def find_framework(value: object) -> Framework | None:
+    """No framework is imported for this: a value of its own shows that it is there."""
+    if type(value) not in FRAMEWORKS:
+        jax = sys.modules.get("jax")
+        if jax and isinstance(value, jax.core.Tracer):
+            raise Error("a JAX tracer has no memory; call this outside jax.jit, grad and vmap")
+        owners = (
+            get_framework(kind)
+            for module, name, kind in _KNOWN
+            if isinstance(value, getattr(sys.modules.get(module), name, ()))
+        )
+        FRAMEWORKS[type(value)] = next(owners, None)
+    return FRAMEWORKS[type(value)]

@@ -1,0 +1,177 @@
+"""Mathematical functions, with NumPy's names where it has one."""
+
+import builtins
+import math
+from collections.abc import Callable
+
+from ._arithmetic import maximum, minimum, where
+from ._array import Array, Operand, as_array
+from ._dtypes import bool_, uint8
+from ._errors import TraceError
+from ._mapping import apply, elementwise
+from ._scalars import cast, join, primitive, result_type, split, unify
+
+
+def _inexact(
+    name: str, of_real: Callable[..., Array], of_complex: Callable[..., Array] | None = None
+) -> Callable[..., Array]:
+    """Integers become floats, and 16-bit floats are rounded only once."""
+
+    def function(*operands: Array) -> Array:
+        values = unify(*operands, inexact=True)
+        dtype, weak = values[0].dtype, values[0].weak
+        if dtype.kind != "c":
+            wide = (cast(each, dtype.wide, weak=weak) for each in values)
+            return cast(of_real(*wide), dtype, weak=weak)
+        if of_complex:
+            return of_complex(*values)
+        raise TraceError(f"{name} does not take complex numbers; write it in their .real and .imag")
+
+    function.__name__ = function.__qualname__ = name
+    return elementwise(function)
+
+
+def _op(
+    name: str, of_complex: Callable[[Array], Array] | None = None
+) -> Callable[[Operand], Array]:
+    return _inexact(name, lambda x: primitive("math." + name, x), of_complex)
+
+
+def _polar(length: Array, turn: Array) -> Array:
+    return join(length * cos(turn), length * sin(turn))
+
+
+exp = _op("exp", lambda z: _polar(exp(z.real), z.imag))
+log = _op("log", lambda z: join(log(abs(z)), angle(z)))
+sqrt = _op("sqrt", lambda z: _polar(sqrt(abs(z)), angle(z) * 0.5))
+exp2, expm1, log2, log10, log1p = map(_op, ("exp2", "expm1", "log2", "log10", "log1p"))
+rsqrt, cbrt, erf, erfc = map(_op, ("rsqrt", "cbrt", "erf", "erfc"))
+sin, cos, tan, sinh, cosh, tanh = map(_op, ("sin", "cos", "tan", "sinh", "cosh", "tanh"))
+arcsin, arccos, arctan = map(_op, ("asin", "acos", "atan"))
+arcsinh, arccosh, arctanh = map(_op, ("asinh", "acosh", "atanh"))
+
+_Unary = Callable[[Operand], Array]
+_Binary = Callable[[Operand, Operand], Array]
+
+
+def _hypot(a: Array, b: Array) -> Array:
+    a, b = abs(a), abs(b)
+    large = maximum(a, b)
+    ratio = where(large == 0, 0, minimum(a, b) / large)
+    return where(isinf(a) | isinf(b), math.inf, large * sqrt(1 + ratio * ratio))
+
+
+def _logaddexp(a: Array, b: Array) -> Array:
+    # Two equal infinities have no difference.
+    return maximum(a, b) + log1p(exp(where(a == b, 0, -abs(a - b))))
+
+
+arctan2: _Binary = _inexact("arctan2", lambda a, b: primitive("math.atan2", a, b))
+copysign: _Binary = _inexact("copysign", lambda a, b: primitive("math.copysign", a, b))
+hypot: _Binary = _inexact("hypot", _hypot)
+logaddexp: _Binary = _inexact("logaddexp", _logaddexp)
+sigmoid: _Unary = _inexact("sigmoid", lambda x: 1 / (1 + exp(-x)))
+softplus: _Unary = _inexact("softplus", lambda x: _logaddexp(x, as_array(0.0)))
+reciprocal: _Unary = elementwise(lambda x: 1 / x)
+square: _Unary = elementwise(lambda x: x * x)
+angle: _Unary = elementwise(lambda z: arctan2(z.imag, z.real))
+
+
+@elementwise
+def abs(x: Array) -> Array:
+    if x.dtype.kind == "c":
+        return hypot(*split(x))
+    return primitive(f"math.abs{x.dtype.kind}", x) if x.dtype.kind in "fi" else x
+
+
+@elementwise
+def sign(x: Array) -> Array:
+    if x.dtype.kind in "bu":
+        return cast(x != 0, x.dtype)
+    return where(x > 0, 1, where(x < 0, -1, x))
+
+
+def _rounding(name: str) -> _Unary:
+    rounded = _op(name)
+    return elementwise(lambda x: rounded(x) if x.dtype.rank >= 2 else x)
+
+
+floor, ceil, trunc, rint = map(_rounding, ("floor", "ceil", "trunc", "roundeven"))
+
+
+def round(x: Operand, decimals: int = 0) -> Array:
+    """A tie goes to the even neighbour."""
+    scale = 10.0 ** builtins.abs(int(decimals))
+
+    def scaled(element: Array) -> Array:
+        if element.dtype.rank < 2 and decimals >= 0:
+            return element
+        value = rint(element * scale) / scale if decimals >= 0 else rint(element / scale) * scale
+        return cast(value, element.dtype, weak=element.weak)
+
+    return apply(scaled, [x]) if decimals else rint(x)
+
+
+@elementwise
+def isnan(x: Array) -> Array:
+    return x != x
+
+
+@elementwise
+def isinf(x: Array) -> Array:
+    if x.dtype.kind == "c":
+        return isinf(x.real) | isinf(x.imag)
+    return abs(x) == math.inf if x.dtype.kind == "f" else cast(as_array(False), bool_)
+
+
+@elementwise
+def isfinite(x: Array) -> Array:
+    return ~(isinf(x) | isnan(x))
+
+
+@elementwise
+def signbit(x: Array) -> Array:
+    return (copysign(1, x) if x.dtype.kind == "f" else x) < 0
+
+
+@elementwise
+def bitwise_count(x: Array) -> Array:
+    """The bits that are set in its absolute value."""
+    if x.dtype.rank > 1:
+        raise TraceError(f"bitwise_count does not take {x.dtype}; give it integers")
+    return cast(x if x.dtype is bool_ else primitive("math.ctpop", abs(x)), uint8)
+
+
+def _multiply_out(x: Array, exponent: int) -> Array:
+    if exponent == 1:
+        return x
+    half = _multiply_out(x, exponent // 2)
+    return half * half * x if exponent % 2 else half * half
+
+
+_general_power = _inexact(
+    "power",
+    lambda a, b: primitive("math.powf", a, b),
+    lambda a, b: where(a == 0, cast(b == 0, a.dtype), exp(b * log(a))),
+)
+
+
+@elementwise
+def power(base: Array, exponent: Array) -> Array:
+    dtype, known = result_type(base, exponent), exponent.constant
+    x, y = unify(base, exponent)
+    # Each multiplication of floats rounds, so only a few are as accurate as the function.
+    if known in range(1, 4 if dtype.kind == "f" else 65):
+        wide = cast(x, dtype.wide, weak=x.weak)
+        return cast(_multiply_out(wide, int(known.real)), dtype, weak=x.weak)
+    if dtype.rank >= 2:
+        shortcuts: dict[complex | None, _Unary] = {0.5: sqrt, -1: reciprocal}
+        return shortcuts[known](x) if known in shortcuts else _general_power(x, y)
+    if dtype is bool_:
+        return x | ~y
+    # By squaring, over the bits that the exponent may have.
+    result = where(y & 1, x, 1)
+    for bit in range(1, dtype.bits - (dtype.kind == "i")):
+        x = x * x
+        result = where(y & (1 << bit), result * x, result)
+    return where((y < 0) & (abs(cast(base, dtype)) != 1), 0, result)

@@ -1,0 +1,29 @@
+import enum
+from collections.abc import Callable
+
+VERSION: str
+
+class DeviceKind(enum.Enum):
+    CUDA = 1
+    SIM = 2
+    CPU = 3
+
+class OutputKind(enum.Enum):
+    PTX = 2
+    EXPLANATION = 5
+
+class Device:
+    def __init__(self, kind: DeviceKind, ordinal: int, /) -> None: ...
+    def synchronize(self) -> None: ...
+
+class Program:
+    def emit(self, kind: OutputKind, /) -> bytes: ...
+
+def compile(source: str, device: Device, cache_directory: bytes, /) -> Program: ...
+
+class Runner:
+    def __init__(self, program: Program, device: Device, /) -> None: ...
+    def run(
+        self, values: list[object], stream: int, allocate: Callable[[int], object], /
+    ) -> None: ...
+    def count_launches(self) -> int: ...

@@ -1,0 +1,136 @@
+"""Lowers ATen's reductions and cumulative ops, and associative_scan."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+
+import kernelfuse as kf
+
+from .._array import Array
+from .._statistics import keep_best, with_positions
+from ._registry import (
+    LOWERINGS,
+    Lowering,
+    Role,
+    bind,
+    evaluate,
+    find_role,
+    get_dtype,
+    get_tensors,
+    lowers,
+)
+
+
+def _find_axes(x: Array, dims: Any) -> Any:
+    """ATen lets a number have an axis, and takes no axes for all of them."""
+    return dims if x.ndim and (isinstance(dims, int) or dims) else None
+
+
+def _define_reduction(names: str, function: Callable[..., Array], *, casts: bool = True) -> None:
+    @lowers(names)
+    def lower(node: Node, x: Array, *arguments: Any) -> Array:
+        given = dict(zip(list(bind(node))[1:], arguments, strict=True))
+        dims, dtype = given.get("dim"), get_dtype(node)
+        axes = () if dims == [] and not casts else _find_axes(x, dims)
+        x = kf.astype(x, dtype) if casts else x
+        return kf.astype(function(x, axes, keepdims=given.get("keepdim", False)), dtype)
+
+
+_define_reduction("sum.default sum.dim_IntList", kf.sum)
+_define_reduction("prod.default prod.dim_int", kf.prod)
+_define_reduction("mean.default mean.dim", kf.mean)
+_define_reduction("amax max.default", kf.max)
+_define_reduction("amin min.default", kf.min)
+_define_reduction("logsumexp.default", kf.logsumexp)
+_define_reduction("any.default any.dim any.dims", kf.any, casts=False)
+_define_reduction("all.default all.dim all.dims", kf.all, casts=False)
+_define_reduction("argmax", kf.argmax, casts=False)
+_define_reduction("argmin", kf.argmin, casts=False)
+
+
+@lowers("var.correction std.correction var_mean.correction std_mean.correction")
+def _spread(node: Node, x: Array, dims: Any, correction: Any, keepdims: bool) -> Any:
+    axes, function = _find_axes(x, dims), kf.std if "std" in str(node.target) else kf.var
+    spread = function(x, axes, ddof=1 if correction is None else correction, keepdims=keepdims)
+    return (spread, kf.mean(x, axes, keepdims=keepdims)) if len(get_tensors(node)) == 2 else spread
+
+
+@lowers(
+    "linalg_vector_norm", accepts=lambda node: not any(isinstance(a, Node) for a in node.args[1:])
+)
+def _norm(node: Node, x: Array, order: float, dims: Any, keepdims: bool, *_: Any) -> Array:
+    dtype, axes = get_dtype(node), _find_axes(x, dims)
+    x = abs(kf.astype(x, dtype.wide))
+    if math.isinf(order):
+        return kf.astype((kf.max if order > 0 else kf.min)(x, axes, keepdims=keepdims), dtype)
+    total = kf.sum(x**order if order else x != 0, axes, keepdims=keepdims)
+    return kf.astype(total ** (1 / order) if order else total, dtype)
+
+
+def _keep_extreme(node: Node, *, last: bool) -> Callable[..., Any]:
+    return keep_best(kf.greater if "max" in str(node.target) else kf.less, last=last)
+
+
+@lowers("max.dim min.dim")
+def _extreme(node: Node, x: Array, dim: int, keepdims: bool) -> Any:
+    if not x.ndim:
+        return x, kf.zeros((), kf.int64)
+    state = with_positions(x, dim % x.ndim)
+    return kf.reduce(_keep_extreme(node, last=False), state, dim, keepdims=keepdims)
+
+
+@lowers("cummax.default cummin.default")
+def _running_extreme(node: Node, x: Array, dim: int) -> Any:
+    if not x.ndim:
+        return x, kf.zeros((), kf.int64)
+    return kf.scan(_keep_extreme(node, last=True), with_positions(x, dim % x.ndim), dim)
+
+
+@lowers("cumsum.default cumprod.default logcumsumexp.default")
+def _cumulative(node: Node, x: Array, dim: int, *_: Any) -> Array:
+    function, dtype = getattr(kf, str(node.target).split(".")[1]), get_dtype(node)
+    result: Array = function(x, dim, dtype) if x.ndim else kf.astype(x, dtype)
+    return result
+
+
+def _get_combiner(node: Node) -> GraphModule:
+    module: GraphModule = node.graph.owning_module.get_submodule(node.all_input_nodes[0].target)  # type: ignore[union-attr,arg-type,assignment]
+    return module
+
+
+def _is_elementwise(node: Node) -> bool:
+    def is_allowed(each: Node) -> bool:
+        is_number = each.target is torch.ops.aten.scalar_tensor.default
+        return (
+            each.op in ("placeholder", "output") or is_number or find_role(each) is Role.POINTWISE
+        )
+
+    shapes = {str(each.shape) for each in get_tensors(node)}
+    outside = [each.meta["val"] for each in node.args[2]]  # type: ignore[union-attr]
+    return (
+        len(shapes) == 1
+        and not any(isinstance(each, torch.Tensor) for each in outside)
+        and all(map(is_allowed, _get_combiner(node).graph.nodes))
+    )
+
+
+def _associative_scan(node: Node, _: Any, xs: Sequence[Array], outside: Sequence[Any]) -> Any:
+    graph = _get_combiner(node).graph
+
+    def combine(earlier: list[Array], later: list[Array]) -> Any:
+        operands = [*earlier, *later, *outside]
+        values = dict(zip(graph.find_nodes(op="placeholder"), operands, strict=True))
+        for each in graph.nodes:
+            if each.op == "call_function":
+                values[each] = evaluate(each, values.__getitem__)
+        return list(torch.fx.map_arg(graph.output_node().args[0], values.__getitem__))
+
+    return kf.scan(combine, list(xs), 0)
+
+
+LOWERINGS[torch.ops.higher_order.associative_scan] = Lowering(
+    _associative_scan, Role.WORK, _is_elementwise
+)

@@ -1,0 +1,87 @@
+"""Runs a group of ATen nodes as one program."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+import kernelfuse as kf
+
+from .._array import Array
+from .._dispatch import Dispatcher
+from .._frameworks import Torch, get_framework
+from .._mapping import as_tensor, retype
+from .._sizes import Dim
+from ._registry import evaluate, find_order, get_tensors
+
+COPY = torch.ops.aten.copy_.default
+
+
+@dataclass
+class Group:
+    device: torch.device
+    inputs: list[Node]
+    #: In an order in which they can run.
+    nodes: list[Node]
+    outputs: list[Node]
+
+    def _take_inputs(self, leaves: Sequence[Any]) -> dict[Node, Any]:
+        """Sizes that PyTorch knows to be equal become one, so that the compiler knows it too."""
+        known: dict[Any, Dim] = {}
+        values = dict(zip(self.inputs, leaves, strict=True))
+        for node, x in values.items():
+            if isinstance(x, Array) and x.ndim:
+                sizes = zip(node.meta["val"].shape, x.shape, strict=True)
+                shape = (
+                    b if isinstance(a, int) else known.setdefault(a.node.expr, b) for a, b in sizes
+                )
+                values[node] = retype(x, tuple(shape))
+        for node in self.inputs:
+            if isinstance(size := node.meta["val"], torch.SymInt):
+                expression = size.node.expr
+                factors = expression.args if expression.is_Mul else [expression]
+                if all(each.is_Integer or each in known for each in factors):
+                    values[node] = math.prod(known[f] if f in known else int(f) for f in factors)
+        return values
+
+    def _trace(self, _: object, leaves: list[Any]) -> list[Array]:
+        # The leaves themselves are changed only at the end, as the graph's values never are.
+        values = self._take_inputs([x.copy() if isinstance(x, Array) else x for x in leaves])
+        for node in self.nodes:
+            if node.target is not COPY:
+                values[node] = evaluate(node, lambda each: values.get(each))
+        for node in self.nodes:
+            if node.target is COPY:
+                target, source = node.args[:2]
+                leaves[self.inputs.index(target)].assign(values[source])  # type: ignore[arg-type,index]
+        return [kf.transpose(as_tensor(values[x]), find_order(x.meta["val"])) for x in self.outputs]
+
+    def compile(self, name: str) -> Callable[..., list[torch.Tensor]]:
+        """Results have the strides that PyTorch expects: they are stored in that order."""
+        static = [
+            (at, dimension)
+            for at, node in enumerate(self.inputs)
+            for tensor in get_tensors(node)
+            for dimension, size in enumerate(tensor.shape)
+            if isinstance(size, int)
+        ]
+        place = get_framework(Torch), self.device
+        find = Dispatcher(self._trace, name, pinned=static, default=place, locates=False).find
+        orders = [find_order(node.meta["val"]) or [] for node in self.outputs]
+        permuted = [
+            (at, sorted(range(len(order)), key=order.__getitem__))
+            for at, order in enumerate(orders)
+            if order != sorted(order)
+        ]
+
+        def fused(*leaves: Any) -> list[torch.Tensor]:
+            results: list[torch.Tensor] = find(None, leaves).run(leaves)
+            for at, order in permuted:
+                # To autograd, a view would not be a result of its own.
+                results[at] = results[at].permute(order).detach()
+            return results
+
+        return fused

@@ -1,0 +1,139 @@
+"""Rewrites an ATen graph, so that each run of ops that can fuse is one call."""
+
+import operator
+from collections import Counter, defaultdict
+from typing import Any
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+from torch.multiprocessing.reductions import StorageWeakRef
+
+from ._groups import COPY, Group
+from ._registry import Role, find_role, get_tensors
+
+
+def _get_storages(node: Node) -> set[StorageWeakRef]:
+    strided = (each for each in get_tensors(node) if each.layout == torch.strided)
+    return {StorageWeakRef(each.untyped_storage()) for each in strided}
+
+
+class Partition:
+    """Ops wait until one that is left to PyTorch needs a result, and then all run as a group.
+
+    That is sound because the graph is functional, but for the updates of its inputs at the end.
+    """
+
+    def __init__(self, module: GraphModule) -> None:
+        self.fused: Counter[str] = Counter()
+        self.left: Counter[str] = Counter()
+        self.groups = 0
+        self._graph = Graph()
+        self._roles = {node: find_role(node) for node in module.graph.nodes}
+        self._waiting: dict[torch.device, dict[Node, None]] = defaultdict(dict)
+        self._values: dict[Node, Node] = {}
+
+        *nodes, output = module.graph.nodes
+        updates: list[Node] = []
+        while nodes and nodes[-1].target is COPY:
+            updates.insert(0, nodes.pop())
+        for node in nodes:
+            self._add(node)
+        self._update(updates)
+        self._graph.node_copy(output, self._need)
+        self.module = GraphModule(module, self._graph)
+
+    def _count(self, counts: Counter[str], node: Node) -> None:
+        if isinstance(node.target, torch._ops.OperatorBase) and get_tensors(node):
+            counts[str(node.target)] += 1
+
+    def _leave(self, node: Node) -> None:
+        self._values[node] = self._graph.node_copy(node, self._need)
+        self._count(self.left, node)
+
+    def _need(self, node: Node) -> Node:
+        for device, waiting in list(self._waiting.items()):
+            if node in waiting:
+                self._flush(device)
+        if node not in self._values:
+            self._leave(node)
+        return self._values[node]
+
+    def _add(self, node: Node) -> None:
+        role = self._roles[node]
+        if role is None:
+            if getattr(getattr(node.target, "_schema", None), "is_mutable", False):
+                self._flush_all()
+            self._leave(node)
+        elif role is not Role.FREE and node.target is not operator.getitem:
+            parts = [user for user in node.users if user.target is operator.getitem]
+            self._waiting[get_tensors(node)[0].device] |= dict.fromkeys([node, *parts])
+
+    def _update(self, updates: list[Node]) -> None:
+        """An input is updated in place by its group, unless something else may see its memory."""
+        owners: Counter[StorageWeakRef] = Counter()
+        for node, role in self._roles.items():
+            if role is not Role.FREE and node.target is not COPY:
+                owners.update(_get_storages(node))
+        written = {each for node in updates for each in _get_storages(node.all_input_nodes[0])}
+        is_safe = not any(_get_storages(node.all_input_nodes[-1]) & written for node in updates)
+        on_gpu = any(device.type == "cuda" for device in self._waiting)
+        rest = []
+        for node in updates:
+            target, source = node.all_input_nodes[0], node.all_input_nodes[-1]
+            device = target.meta["val"].device
+            joins = (
+                is_safe
+                and target.op == "placeholder"
+                and source in self._waiting[device]
+                and target.meta["val"].dtype == source.meta["val"].dtype
+                and on_gpu == (device.type == "cuda")
+                and all(owners[each] == 1 for each in _get_storages(target))
+            )
+            if joins:
+                self._waiting[device][node] = None
+            else:
+                rest.append(node)
+        self._flush_all()
+        for node in rest:
+            self._leave(node)
+
+    def _flush_all(self) -> None:
+        for device in list(self._waiting):
+            self._flush(device)
+
+    def _collect(self, device: torch.device, members: dict[Node, None]) -> Group:
+        inputs: dict[Node, None] = {}
+        nodes: dict[Node, None] = {}
+
+        def visit(node: Node) -> None:
+            for operand in node.all_input_nodes:
+                if operand in nodes or operand in inputs or "val" not in operand.meta:
+                    continue
+                if self._roles[operand] is Role.FREE:
+                    visit(operand)
+                else:
+                    inputs[operand] = None
+            nodes[node] = None
+
+        def escapes(node: Node) -> bool:
+            outside = (user for user in node.users if user not in members)
+            return any(self._roles[user] is not Role.FREE or escapes(user) for user in outside)
+
+        for member in members:
+            visit(member)
+        outputs = [node for node in members if node.target is not COPY and escapes(node)]
+        return Group(device, list(inputs), list(nodes), outputs)
+
+    def _flush(self, device: torch.device) -> None:
+        if not (members := self._waiting.pop(device, None)):
+            return
+        group = self._collect(device, members)
+        operands: tuple[Any, ...] = tuple(map(self._need, group.inputs))
+        call = self._graph.call_function(group.compile("fused"), operands)
+        self.groups += 1
+        for at, node in enumerate(group.outputs):
+            self._values[node] = self._graph.call_function(operator.getitem, (call, at))
+        for node in group.nodes:
+            self._count(self.fused, node)
+            if node.target is COPY:
+                self._values[node] = self._values[node.all_input_nodes[0]]

@@ -1,0 +1,232 @@
+"""h = a h + b as a custom op, with a backward pass that is one scan too."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import Node
+
+import kernelfuse as kf
+
+from .._array import Array
+from .._dtypes import as_dtype
+from .._indexing import slice_along
+from .._sizes import same
+from .._views import with_size
+from ._registry import lowers
+
+_Affine = tuple[Array, Array]
+
+
+def _compose(earlier: _Affine, later: _Affine) -> _Affine:
+    return earlier[0] * later[0], earlier[1] * later[0] + later[1]
+
+
+def _solve(
+    a: Array,
+    b: Array,
+    initial: Array | None,
+    heads: Array | None,
+    dim: int,
+    reverse: bool,
+    dtype: Any,
+) -> Array:
+    wide = as_dtype(dtype).wide
+    state = kf.astype(a, wide if a.dtype.kind == "c" else wide.part), kf.astype(b, wide)
+    init = None if initial is None else (1, initial)
+    return kf.astype(
+        kf.scan(_compose, state, dim, reverse=reverse, init=init, heads=heads)[1], dtype
+    )
+
+
+def _shift(x: Array, first: Any, dim: int, reverse: bool) -> Array:
+    """Each element's predecessor in the order of the scan."""
+    edge = kf.broadcast_to(kf.astype(first, x.dtype), with_size(x.shape, dim, 1))
+    pieces = [slice_along(x, dim, 1, None), edge] if reverse else [edge, slice_along(x, dim, -1)]
+    return kf.concatenate(pieces, dim)
+
+
+def _sum_to(gradient: Array, like: Array) -> Array:
+    axes = [at for at, size in enumerate(like.shape) if same(size, 1)]
+    axes = [at for at in axes if not same(gradient.shape[at], 1)]
+    gradient = gradient if like.dtype.kind == "c" else gradient.real
+    return kf.astype(kf.sum(gradient, axes, keepdims=True) if axes else gradient, like.dtype)
+
+
+def _differentiate(
+    dh: Array,
+    h: Array,
+    a: Array,
+    b: Array,
+    initial: Array | None,
+    heads: Array | None,
+    dim: int,
+    reverse: bool,
+    wanted: list[bool],
+) -> list[Array]:
+    """The gradients of those among a, b and initial that are wanted."""
+    inputs = [
+        x
+        for x, is_wanted in zip((a, b, initial), wanted, strict=True)
+        if is_wanted and x is not None
+    ]
+    if h.shape[dim] == 0:
+        return [kf.zeros_like(x) for x in inputs]
+    dh, factor = kf.astype(dh, h.dtype.wide), kf.conj(kf.astype(a, h.dtype.wide))
+    # What later steps hand back obeys a recurrence with the same factors, in the other direction.
+    handed = kf.scan(
+        _compose,
+        (factor, factor * dh),
+        dim,
+        reverse=not reverse,
+        exclusive=True,
+        init=(1, 0),
+        heads=heads,
+    )
+    total = dh + handed[1]
+    first = 0 if initial is None else initial
+    before = _shift(kf.astype(h, h.dtype.wide), first, dim, reverse)
+    steps = kf.reshape(kf.arange(h.shape[dim]), with_size((1,) * h.ndim, dim, h.shape[dim]))
+    starts = steps == (h.shape[dim] - 1 if reverse else 0)
+    if heads is not None:
+        flags = kf.broadcast_to(heads, with_size(heads.shape, dim, h.shape[dim]))
+        starts = starts | (_shift(flags, True, dim, reverse) if reverse else flags)
+        before = kf.where(starts, first, before)
+    gradients = (total * kf.conj(before), total, kf.where(starts, total * factor, 0))
+    kept = (each for each, is_wanted in zip(gradients, wanted, strict=True) if is_wanted)
+    return [_sum_to(each, x) for each, x in zip(kept, inputs, strict=True)]
+
+
+_run_forward = kf.jit(_solve, static="dim")
+_run_backward = kf.jit(_differentiate, static=("dim", "wanted"))
+
+
+@torch.library.custom_op("kernelfuse::linear_recurrence", mutates_args=())
+def _forward(
+    a: Tensor,
+    b: Tensor,
+    initial: Tensor | None,
+    heads: Tensor | None,
+    dim: int,
+    reverse: bool,
+    dtype: torch.dtype,
+) -> Tensor:
+    with torch.no_grad():
+        h: Tensor = _run_forward(a, b, initial, heads, dim, reverse, dtype)
+    return h
+
+
+@_forward.register_fake
+def _(a: Tensor, b: Tensor, *rest: Any) -> Tensor:
+    return b.new_empty(torch.broadcast_shapes(a.shape, b.shape), dtype=rest[-1])
+
+
+@torch.library.custom_op("kernelfuse::linear_recurrence_backward", mutates_args=())
+def _backward(
+    dh: Tensor,
+    h: Tensor,
+    a: Tensor,
+    like_b: Tensor,
+    initial: Tensor | None,
+    heads: Tensor | None,
+    dim: int,
+    reverse: bool,
+    wanted: list[bool],
+) -> list[Tensor]:
+    with torch.no_grad():
+        gradients: list[Tensor] = _run_backward(
+            dh, h, a, like_b, initial, heads, dim, reverse, wanted
+        )
+    return gradients
+
+
+@_backward.register_fake
+def _(dh: Tensor, h: Tensor, a: Tensor, b: Tensor, initial: Tensor, *rest: Any) -> list[Tensor]:
+    inputs = zip((a, b, initial), rest[-1], strict=True)
+    return [x.new_empty(x.shape) for x, is_wanted in inputs if is_wanted]
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    a, b, initial, heads, ctx.dim, ctx.reverse, _ = inputs
+    ctx.b_shape, ctx.b_dtype = b.shape, b.dtype
+    ctx.save_for_backward(output, a, initial, heads)
+
+
+def _propagate(ctx: Any, dh: Tensor) -> tuple[Tensor | None, ...]:
+    h, a, initial, heads = ctx.saved_tensors
+    wanted = list(ctx.needs_input_grad[:3])
+    # Only the shape and the type of b matter, so it need not be kept.
+    is_like = h.dtype == ctx.b_dtype and h.shape == ctx.b_shape
+    like_b = h if is_like else h.new_empty((), dtype=ctx.b_dtype).expand(ctx.b_shape)
+    gradients = iter(_backward(dh, h, a, like_b, initial, heads, ctx.dim, ctx.reverse, wanted))
+    return (*(next(gradients) if is_wanted else None for is_wanted in wanted), *[None] * 4)
+
+
+_forward.register_autograd(_propagate, setup_context=_save)
+
+
+@lowers("kernelfuse::linear_recurrence")
+def _lower_forward(_: Node, *arguments: Any) -> Array:
+    return _solve(*arguments)
+
+
+@lowers("kernelfuse::linear_recurrence_backward")
+def _lower_backward(_: Node, *arguments: Any) -> list[Array]:
+    return _differentiate(*arguments)
+
+
+def _fits(x: Tensor, shape: tuple[int, ...]) -> bool:
+    aligned = zip(x.shape[::-1], shape[::-1], strict=False)
+    return x.ndim <= len(shape) and all(own == size or own == 1 for own, size in aligned)
+
+
+def linear_recurrence(
+    a: Tensor | complex,
+    b: Tensor,
+    dim: int = -1,
+    *,
+    initial: Tensor | complex | None = None,
+    reverse: bool = False,
+    heads: Tensor | None = None,
+) -> Tensor:
+    """Solves h[t] = a[t] h[t - 1] + b[t] along `dim`, or with `reverse` from h[t + 1].
+
+    `a` and `b` broadcast, and are real or complex. `initial`, 0 by default, comes before the first
+    step. It has size 1 on `dim`, or lacks that dimension. `heads` flags each segment's lowest index,
+    and every segment starts afresh from `initial`. Gradients reach `a`, `b` and `initial`.
+    """
+
+    def as_tensor(x: Tensor | complex) -> Tensor:
+        if isinstance(x, Tensor):
+            return x
+        # A decay near 1 would not survive rounding to 16 bits.
+        return b.new_full((), x, dtype=torch.promote_types(torch.result_type(b, x), torch.float32))
+
+    dtype = torch.result_type(a, b)
+    a = as_tensor(a)
+    shape = tuple(torch.broadcast_shapes(a.shape, b.shape))
+    if not -len(shape) <= dim < len(shape):
+        raise ValueError(f"the shape {shape} has no dimension {dim}; name one of its own")
+    dim %= len(shape)
+    if initial is not None:
+        dtype = torch.result_type(b.new_empty(1, dtype=dtype), initial)
+        initial = as_tensor(initial)
+        if initial.ndim < len(shape):
+            initial = initial[(None,) * (len(shape) - 1 - initial.ndim)].unsqueeze(dim)
+        if not _fits(initial, first := (*shape[:dim], 1, *shape[dim + 1 :])):
+            raise ValueError(
+                f"initial has the shape {tuple(initial.shape)}; give one step, {first}"
+            )
+    if heads is not None:
+        heads = (
+            heads[(slice(None),) + (None,) * (len(shape) - 1 - dim)] if heads.ndim == 1 else heads
+        )
+        if heads.dtype != torch.bool or not _fits(heads, shape):
+            raise ValueError(
+                f"heads is {heads.dtype} of shape {tuple(heads.shape)}; give booleans along dim, or "
+                f"that broadcast to {shape}"
+            )
+        heads = heads[(None,) * (len(shape) - heads.ndim)]
+    a, b = (x[(None,) * (len(shape) - x.ndim)] if x.ndim < len(shape) else x for x in (a, b))
+    h: Tensor = _forward(a, b, initial, heads, dim, reverse, dtype)
+    return h

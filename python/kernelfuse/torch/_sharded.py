@@ -1,0 +1,140 @@
+"""A scan over a sequence that is spread across the ranks of a process group."""
+
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+import kernelfuse as kf
+
+from .._array import Array
+from .._indexing import slice_along
+from .._trees import flatten, flatten_like, unflatten
+from .._views import as_axis, with_size
+
+
+def _map(function: Any, tree: Any, *others: Any) -> Any:
+    leaves, structure = flatten(tree)
+    rest = (flatten_like(structure, each, "a state") for each in others)
+    return unflatten(structure, map(function, leaves, *rest))
+
+
+def _widen(xs: Any) -> Any:
+    """Totals are not rounded to 16 bits on their way."""
+    return _map(lambda x: kf.astype(x, x.dtype.wide), xs)
+
+
+@kf.jit(static=("axis", "options"))
+def _summarise(xs: Any, heads: Any, axis: int, options: dict[str, Any]) -> Any:
+    """The state that leaves the shard, and whether its first and any later element are heads."""
+    bounds = (0, 1) if options["reverse"] else (-1, None)
+    scanned = kf.scan(xs=_widen(xs), axis=axis, heads=heads, **options)
+    total = _map(lambda x: slice_along(x, axis, *bounds), scanned)
+    if heads is None:
+        return total, ()
+    later = slice_along(heads, axis, 1, None)
+    return total, (slice_along(heads, axis, 1), kf.any(later, axis, keepdims=True))
+
+
+@kf.jit(static=("axis", "exclusive", "options"))
+def _finish(
+    xs: Any, init: Any, heads: Any, before: Any, axis: int, exclusive: bool, options: dict[str, Any]
+) -> Any:
+    """`before` holds the summaries of the shards that come earlier in the scan, in rank order."""
+    reverse, wide = options["reverse"], _widen(xs)
+
+    def scan(values: Any, **more: Any) -> Any:
+        return kf.scan(xs=values, axis=axis, **options, **more)
+
+    def join(*pieces: Array) -> Array:
+        return kf.concatenate(pieces[::-1] if reverse else pieces, axis)
+
+    def take_last(tree: Any) -> Any:
+        return _map(lambda x: slice_along(x, axis, *((0, 1) if reverse else (-1, None))), tree)
+
+    if before is None:
+        result = scan(wide, init=init, heads=heads, exclusive=exclusive)
+    elif heads is None:
+        result = scan(wide, init=take_last(scan(before[0], init=init)), exclusive=exclusive)
+    else:
+        # Every segment starts from init, so what is carried in becomes an element of its own.
+        totals, (first, later) = before
+        carry = take_last(
+            scan(totals, heads=first | (kf.roll(later, 1, axis) if reverse else later))
+        )
+
+        def extend(total: Array, x: Array) -> Array:
+            return join(total, kf.broadcast_to(x, with_size(total.shape, axis, x.shape[axis])))
+
+        flags = join(slice_along(first, axis, 1), heads)
+        result = scan(_map(extend, carry, wide), init=init, heads=flags, exclusive=exclusive)
+        result = _map(lambda x: slice_along(x, axis, *((0, -1) if reverse else (1, None))), result)
+    return _map(
+        lambda y, x: kf.astype(y, x.dtype if y.dtype is x.dtype.wide else y.dtype), result, xs
+    )
+
+
+def _exchange(summary: Any, is_empty: bool, group: Any) -> list[list[Tensor] | None]:
+    """Each rank's leaves, or None if its shard is empty, by one collective."""
+    leaves = flatten(summary)[0]
+    flag = torch.tensor([is_empty], dtype=torch.uint8, device=leaves[0].device)
+    pieces = [flag, *(x.reshape(-1).view(torch.uint8) for x in leaves)]
+    own = torch.cat(pieces)
+    everyone = [torch.empty_like(own) for _ in range(dist.get_world_size(group))]
+    dist.all_gather(everyone, own, group=group)
+
+    def unpack(message: Tensor) -> list[Tensor] | None:
+        empty, *parts = message.split([len(piece) for piece in pieces])
+        pairs = zip(parts, leaves, strict=True)
+        return (
+            None
+            if empty.item()
+            else [part.clone().view(x.dtype).view(x.shape) for part, x in pairs]
+        )
+
+    return list(map(unpack, everyone))
+
+
+def _align(heads: Tensor, ndim: int, axis: int) -> Tensor:
+    """Gives them all dimensions. With one, they lie along the axis."""
+    if heads.ndim == 1:
+        return heads.bool().reshape(with_size((1,) * ndim, axis, len(heads)))
+    return heads.bool()[(None,) * (ndim - heads.ndim)]
+
+
+def sharded_scan(
+    combine: Any,
+    xs: Any,
+    axis: int = 0,
+    *,
+    reverse: bool = False,
+    exclusive: bool = False,
+    init: Any = None,
+    heads: Tensor | None = None,
+    state_ndim: int | None = None,
+    group: Any = None,
+) -> Any:
+    """As `kernelfuse.scan` over all ranks' `xs`, joined in rank order. It gives this rank's part.
+
+    Every rank of the group must call it, with the same arguments but for its shards of `xs` and
+    `heads`. Shards may differ in length, and may be empty. With `heads`, a state with components
+    needs `state_ndim`.
+    """
+    shape = max((x.shape for x in flatten(xs)[0]), key=len)
+    axis = as_axis(axis, len(shape))
+    options = {"combine": combine, "reverse": reverse, "state_ndim": state_ndim}
+    if heads is not None:
+        heads = _align(heads, len(shape) - (state_ndim or 0), axis)
+    if is_empty := shape[axis] == 0:
+        # One element stands in, so that the message has the same form.
+        padded = _map(lambda x: x.new_zeros(with_size(x.shape, axis, 1)), xs)
+        flags = None if heads is None else heads.new_zeros(with_size(heads.shape, axis, 1))
+    summary = _summarise(*((padded, flags) if is_empty else (xs, heads)), axis, options)
+    everyone, rank = _exchange(summary, is_empty, group), dist.get_rank(group)
+    earlier = [each for each in (everyone[rank + 1 :] if reverse else everyone[:rank]) if each]
+    before = None
+    if earlier and not is_empty:
+        joined = (torch.cat(column, axis) for column in zip(*earlier, strict=True))
+        before = unflatten(flatten(summary)[1], joined)
+    return _finish(xs, init, heads, before, axis, exclusive, options)

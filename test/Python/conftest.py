@@ -1,0 +1,46 @@
+import contextlib
+import os
+
+import numpy as np
+import pytest
+
+pytest.register_assert_rewrite("places")
+
+from places import Place  # noqa: E402
+
+import kernelfuse as kf  # noqa: E402
+
+CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
+os.environ["KERNELFUSE_CACHE_DIR"] = ""
+
+
+def enter(name):
+    if name == "cuda" and not os.environ.get("KERNELFUSE_REQUIRE_GPU"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a GPU")
+    with kf.simulate() if name == "sim" else contextlib.nullcontext():
+        yield Place(name)
+
+
+@pytest.fixture(params=["cpu", "sim", CUDA])
+def place(request):
+    """Every device."""
+    yield from enter(request.param)
+
+
+@pytest.fixture(params=["sim", CUDA])
+def kernels(request):
+    """The devices that run generated kernels."""
+    yield from enter(request.param)
+
+
+@pytest.fixture(params=[CUDA])
+def gpu(request):
+    yield from enter(request.param)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)

@@ -1,0 +1,215 @@
+"""Runs PyTorch's OpInfo samples through the backend. As a script, it runs all and gives the counts."""
+
+import collections
+import multiprocessing
+import os
+import random
+import sys
+import warnings
+
+import torch
+from torch.testing._internal import common_methods_invocations as database
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import kernelfuse.torch
+from kernelfuse.torch import _decompositions, _registry
+
+#: OpInfos that reach the claimed ops under another name.
+OTHER_NAMES = """
+    softmax log_softmax _softmax_backward_data nn.functional.layer_norm nn.functional.rms_norm
+    nn.functional.logsigmoid nn.functional.softmin nn.functional.relu6 nn.functional.selu nn.functional.normalize
+    linalg.vector_norm true_divide square positive isfinite reshape flatten unflatten movedim narrow chunk
+    __radd__ __rsub__ __rmul__ __rdiv__ __rmod__ __rpow__ __rand__ __ror__ __rxor__
+    bool byte char short int long half bfloat16 float double contiguous zero_
+"""
+HALVES = (torch.float16, torch.bfloat16)
+WORKING_OPS = {
+    str(op)
+    for op, lowering in _registry.LOWERINGS.items()
+    if lowering.role is not _registry.Role.FREE
+}
+
+
+def is_complex(x):
+    return (
+        isinstance(x, complex)
+        or (isinstance(x, torch.dtype) and x.is_complex)
+        or (torch.is_tensor(x) and x.is_complex())
+    )
+
+
+#: Each reason why a sample is not run, with its test of the OpInfo's name and the sample's values.
+EXCLUSIONS = {
+    "complex values are left to PyTorch": lambda _, values: any(map(is_complex, values)),
+    "arange by floats is left to PyTorch": lambda name, values: name == "arange" and any(isinstance(x, float) for x in values),
+}  # fmt: skip
+
+
+def claimed_names():
+    overloads = [*_registry.LOWERINGS, *_decompositions.get_table()]
+    return {str(each).split(".")[1] for each in overloads if str(each).startswith("aten.")}
+
+
+def list_infos():
+    names = claimed_names() | set(OTHER_NAMES.split())
+    lists = [
+        getattr(database, f"foreach_{kind}_op_db")
+        for kind in ("unary", "binary", "pointwise", "reduce", "other")
+    ]
+    everything = [*database.op_db, *(info for each in lists for info in each)]
+    return {
+        info.full_name: info
+        for info in everything
+        if {info.name, info.name.removeprefix("nn.functional.")} & names
+    }
+
+
+INFOS = list_infos()
+
+
+def draw_samples(name, dtype, device):
+    info = INFOS[name]
+    torch.manual_seed(0)
+    random.seed(0)
+    return list(info.sample_inputs(device, dtype)) if dtype in info.supported_dtypes(device) else []
+
+
+def make_graph(info, sample):
+    """What Dynamo hands a backend for one call. A view is copied, as a view alone needs no kernel."""
+    values, structure = pytree.tree_flatten(((sample.input, *sample.args), sample.kwargs))
+    places = [at for at, value in enumerate(values) if torch.is_tensor(value)]
+
+    function = info.op
+    if info.name.startswith("_foreach"):
+        function = info.inplace_variant if info.name in ("_foreach_copy", "_foreach_zero") else info.method_variant
+
+    def call(*tensors):
+        given = list(values)
+        for at, tensor in zip(places, tensors, strict=True):
+            given[at] = tensor
+        arguments, options = pytree.tree_unflatten(given, structure)
+        results = (info.method_variant if info.name.startswith("_foreach") else info.op)(
+            *arguments, **options
+        )
+        return [each.clone() for each in pytree.tree_leaves(arguments[0] if results is None else results)]
+
+    graph = torch.fx.Graph()
+    graph.output(graph.call_function(call, tuple(graph.placeholder(f"x{at}") for at in places)))
+    return torch.fx.GraphModule({}, graph), [values[at] for at in places], values
+
+
+class Recorder(TorchDispatchMode):
+    """Notes the ops that eager PyTorch runs."""
+
+    def __init__(self, names):
+        super().__init__()
+        self.names = names
+
+    def __torch_dispatch__(self, op, types, arguments=(), options=None):
+        self.names.add(str(op).split(".")[1])
+        return op(*arguments, **(options or {}))
+
+
+def run(function, tensors, *, differentiates=False):
+    """The results, or the gradients of a weighted sum of them."""
+    given = [
+        torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=x.device).copy_(x)
+        if 0 not in x.stride()
+        else x.detach()
+        for x in tensors
+    ]
+    if not differentiates:
+        return list(function(*given))
+    leaves = [x.requires_grad_() for x in given if x.is_floating_point()]
+    results = [y for y in function(*given) if y.requires_grad]
+    weights = [
+        torch.arange(y.numel(), device=y.device).cos().view(y.shape).to(y.dtype) for y in results
+    ]
+    return (
+        list(torch.autograd.grad(results, leaves, weights, materialize_grads=True))
+        if results
+        else []
+    )
+
+
+def check_sample(name, sample, reached, *, differentiates=False):
+    """Gives "passed", or why the sample is excluded. The ops that it runs are added to `reached`."""
+    module, tensors, values = make_graph(INFOS[name], sample)
+    for reason, applies in EXCLUSIONS.items():
+        if applies(name, values):
+            return reason
+    names = set()
+    try:
+        with Recorder(names):
+            wanted = run(module, tensors, differentiates=differentiates)
+    except (RuntimeError, IndexError, TypeError, ValueError):
+        return "eager PyTorch refuses it"
+    if "_local_scalar_dense" in names and name in ("narrow", "_foreach_add"):
+        return "PyTorch reads a number out of a tensor, before any backend is called"
+    backend = kernelfuse.torch.Backend()
+    found = run(
+        lambda *given: backend(module, given)(*given), tensors, differentiates=differentiates
+    )
+    # A derivative may need other ops, and a backward graph may end in a view.
+    left = {op for op in backend.left if not differentiates or op in WORKING_OPS}
+    assert not left, f"fell back on {left}"
+    assert backend.groups or not wanted
+    try:
+        torch.testing.assert_close(found, wanted, equal_nan=True)
+    except AssertionError:
+        # In 16 bits, eager PyTorch rounds between the steps of some ops. Its own result in 32 bits then decides.
+        if not any(x.dtype in HALVES for x in tensors):
+            raise
+        exact = run(module, [x.float() if x.dtype in HALVES else x for x in tensors])
+        torch.testing.assert_close(
+            found, [x.to(y.dtype) for x, y in zip(exact, wanted, strict=True)], equal_nan=True
+        )
+    reached |= names | {op.split(".")[1] for op in backend.fused if "." in op}
+    return "passed"
+
+
+def check_all(name, dtype, device, numbers=None):
+    """Counts the outcomes of the samples with these numbers, or of all. In f64, gradients are checked too."""
+    outcomes, reached = collections.Counter(), set()
+    has_gradients = dtype == torch.float64 and INFOS[name].supports_autograd
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for number, sample in enumerate(draw_samples(name, dtype, device)):
+            for differentiates in (
+                [False, True][: 1 + has_gradients] if picker.random() < share else ()
+            ):
+                kind = "gradients: " * differentiates
+                try:
+                    outcomes[
+                        kind + check_sample(name, sample, reached, differentiates=differentiates)
+                    ] += 1
+                except Exception as error:
+                    outcomes[
+                        f"FAILED {kind}{name} {dtype} {number}: {' '.join(str(error).split())[:300]}"
+                    ] += 1
+    return outcomes, reached
+
+
+def main(device="cpu", *names):
+    os.environ |= {"KERNELFUSE_CACHE_DIR": "", "OMP_NUM_THREADS": "1"}
+    jobs = [
+        (name, dtype, device) for name in names or INFOS for dtype in _registry.TYPES
+    ]
+    outcomes, reached = collections.Counter(), set()
+    with multiprocessing.get_context("spawn").Pool(len(os.sched_getaffinity(0))) as pool:
+        for counts, ops in pool.starmap(check_all, jobs, chunksize=10):
+            outcomes += counts
+            reached |= ops
+    print(f"{len(names or INFOS)} OpInfos on {device}, with PyTorch {torch.__version__}")
+    for outcome, count in outcomes.most_common():
+        print(f"{count:7} {outcome}")
+    print(
+        f"Of {len(claimed_names())} claimed ops, no sample reached:",
+        *sorted(claimed_names() - reached),
+    )
+    return any(outcome.startswith("FAILED") for outcome in outcomes)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

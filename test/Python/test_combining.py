@@ -1,0 +1,163 @@
+"""Scans and reductions, against NumPy and against a loop."""
+
+import collections
+import itertools
+
+import numpy as np
+import pytest
+from places import assert_same, each
+
+import kernelfuse as kf
+from kernelfuse._trees import flatten, unflatten
+
+
+def affine(earlier, later):
+    return earlier[0] * later[0], earlier[1] * later[0] + later[1]
+
+
+def loop(combine, xs, *, reverse=False, exclusive=False, init=None, heads=None):
+    """Along axis 0, by the definition."""
+    leaves, structure = flatten(xs)
+    results = [np.empty_like(x) for x in leaves]
+    cuts = [0, *(np.flatnonzero(heads[1:]) + 1 if heads is not None else []), len(leaves[0])]
+    for start, stop in itertools.pairwise(cuts):
+        state = init
+        for at in range(start, stop)[:: -1 if reverse else 1]:
+            element = each(lambda x, at=at: x[at], xs)
+            before, state = state, element if state is None else combine(state, element)
+            for result, value in zip(
+                results, flatten(before if exclusive else state)[0], strict=True
+            ):
+                result[at] = value
+    return unflatten(structure, results)
+
+
+@pytest.mark.parametrize("dtype", [np.bool_, np.uint8, np.int32, np.float32])
+@pytest.mark.parametrize("axis", [None, 0, -1])
+def test_numpys_own(place, rng, dtype, axis):
+    def function(x):
+        names = "cumsum cumprod sum prod max min any all mean var std argmax argmin count_nonzero"
+        along = 0 if axis is None else axis
+        kin = (
+            np.maximum.accumulate(x, along),
+            np.minimum.reduce(x, along),
+            np.add.accumulate(x, along),
+        )
+        return (
+            [getattr(np, name)(x, axis) for name in names.split()],
+            kin,
+            x.sum(axis, keepdims=True),
+        )
+
+    place.check(function, rng.integers(0, 3, (4, 7)).astype(dtype))
+
+
+def test_nan_is_the_extreme(place):
+    x = np.array([[1, np.nan, 5, np.nan], [2, 7, 7, -np.inf]])
+    place.check(lambda x: (x.argmax(1), x.argmin(1), x.max(1), np.logaddexp.accumulate(x, 1)), x)
+
+
+def test_nothing_to_combine(place):
+    place.check(lambda x: (x.sum(), x.prod(1), x.cumsum(1), x.any(1), x.sum(())), np.zeros((2, 0)))
+    place.check(lambda x: (x.sum(), x.cumsum(), x.mean()), np.array(2.0))
+
+
+@pytest.mark.parametrize(
+    ("reverse", "exclusive", "segmented"), itertools.product([False, True], repeat=3)
+)
+def test_options(place, rng, reverse, exclusive, segmented):
+    xs = tuple(rng.integers(-3, 4, (70, 3)) for _ in "ab")
+    init, heads = (1, np.array([5, 6, 7])), rng.random(70) < 0.2 if segmented else None
+    options = {"reverse": reverse, "exclusive": exclusive}
+
+    def function(xs, init, heads):
+        custom = kf.scan(affine, xs, init=init, heads=heads, **options)
+        return custom, kf.cumsum(xs[1], 0, init=init[1], heads=heads, **options)
+
+    sums = loop(np.add, xs[1], init=init[1], heads=heads, **options)
+    wanted = loop(affine, xs, init=init, heads=heads, **options), sums
+    assert_same(place.run(function, xs, init, heads), wanted)
+
+
+def test_a_recurrence_is_one_launch(kernels, rng):
+    @kf.jit
+    def average(x, rate):
+        return kf.scan(affine, (1 - rate, rate * x), -1)[1]
+
+    x = rng.normal(size=9000).astype("f4")
+    wanted = loop(affine, (np.full(9000, 0.75), 0.25 * x.astype("f8")))[1]
+    assert_same(kernels.run(average, x, 0.25), wanted.astype("f4"))
+    assert average.launch_count == 1
+
+
+def test_complex_states(place, rng):
+    a, b = (np.exp(1j * rng.normal(size=(50, 2))) for _ in "ab")
+    assert_same(place.run(lambda *xs: kf.scan(affine, xs), a, b), loop(affine, (a, b)))
+    place.check(lambda z: (z.cumprod(0), z.cumsum(1), z.prod(), z.mean(0), z.var()), a)
+
+
+def test_states_keep_their_structure(place, rng):
+    Best = collections.namedtuple("Best", "value at")
+
+    def combine(a, b):
+        wins = b["best"].value > a["best"].value
+        best = Best(*(np.where(wins, y, x) for x, y in zip(a["best"], b["best"], strict=True)))
+        return {"count": a["count"] + b["count"], "best": best}
+
+    xs = {"best": Best(rng.normal(size=40), np.arange(40)), "count": np.ones(40, "i2")}
+    found = place.run(lambda xs: kf.scan(combine, xs), xs)
+    assert found["best"].at.tolist() == [np.argmax(xs["best"].value[: n + 1]) for n in range(40)]
+    assert_same(found["count"], np.arange(1, 41, dtype="i2"))
+
+
+MATRIX_COMBINERS = {
+    "product": (lambda a, b: b @ a, [(3, 3)]),
+    "with a vector": (lambda a, b: (b[0] @ a[0], b[0] @ a[1] + b[1]), [(2, 2), (2,)]),
+    "with a column": (lambda a, b: (b[0] @ a[0], b[0] @ a[1] + b[1]), [(2, 2), (2, 1)]),
+    "max-plus": (lambda a, b: (a[:, :, None] + b[None]).max(1), [(2, 2)]),
+    "indexed": (lambda a, b: np.stack([a[0] * b[0], a[1] * b[0] + b[1]]), [(2,)]),
+}
+
+
+@pytest.mark.parametrize("name", MATRIX_COMBINERS)
+def test_matrices_are_unrolled(place, rng, name):
+    combine, shapes = MATRIX_COMBINERS[name]
+    xs = [rng.integers(-2, 3, (30, *shape)) for shape in shapes]
+    xs = tuple(xs) if len(xs) > 1 else xs[0]
+    jitted = kf.jit(lambda xs: kf.scan(combine, xs))
+    assert_same(place.run(jitted, xs), loop(combine, xs))
+    assert jitted.launch_count <= 1
+
+
+def test_batches_of_matrices_with_init(place, rng):
+    x, unit = rng.integers(-2, 3, (4, 9, 2, 2)), np.eye(2, dtype=int)
+
+    def function(x):
+        running = kf.scan(lambda a, b: a @ b, x, 1, exclusive=True, init=unit)
+        return running, kf.reduce(np.matmul, x, 1), running @ x[0, 0, 0]
+
+    wanted = loop(np.matmul, x.swapaxes(0, 1), exclusive=True, init=unit).swapaxes(0, 1)
+    assert_same(place.run(function, x), (wanted, wanted[:, -1] @ x[:, -1], wanted @ x[0, 0, 0]))
+
+
+def test_a_small_state_is_never_stored(kernels, rng):
+    @kf.jit
+    def layer(a, u, c):
+        return (kf.scan(affine, (a[:, None], u[None]), 1)[1] * c[:, None]).sum(0)
+
+    a, u, c = rng.random(4), rng.normal(size=500), rng.normal(size=4)
+    states = loop(affine, tuple(np.array(x) for x in np.broadcast_arrays(a, u[:, None])))[1]
+    assert_same(kernels.run(layer, a, u, c), states @ c)
+    assert layer.launch_count == 1
+
+
+def test_half_precision_accumulates_in_single(place):
+    x = np.ones(5000, "f2")
+    found = place.run(lambda x: (kf.scan(lambda a, b: a + b, x), x.cumsum(), x.mean()), x)
+    counts = np.arange(1, 5001).astype("f2")
+    assert_same(found, (counts, counts, np.float16(1)))
+
+
+def test_a_state_widens_to_what_its_combiner_gives(place):
+    found = place.run(lambda *xs: kf.scan(affine, xs)[1], np.full(3, 0.5), np.array([4, 0, 1]))
+    assert_same(found, np.array([4, 2, 2.0]))

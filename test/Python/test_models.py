@@ -1,0 +1,54 @@
+"""Whole models through the backend, against eager PyTorch."""
+
+import copy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+from torch.testing import assert_close
+
+from kernelfuse.torch import Backend
+
+MODELS = {
+    "gpt2": lambda: transformers.GPT2LMHeadModel(transformers.GPT2Config(
+        vocab_size=97, n_positions=64, n_embd=32, n_layer=2, n_head=4, bos_token_id=0, eos_token_id=0,
+        resid_pdrop=0, embd_pdrop=0, attn_pdrop=0)),
+    "mamba": lambda: transformers.MambaForCausalLM(transformers.MambaConfig(
+        vocab_size=97, hidden_size=32, state_size=8, num_hidden_layers=2)),
+}  # fmt: skip
+
+
+def run(model, forward, tokens):
+    model.zero_grad()
+    output = forward(input_ids=tokens, labels=tokens, use_cache=False)
+    output.loss.backward()
+    return output.logits, output.loss, {name: p.grad for name, p in model.named_parameters()}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_outputs_and_gradients_match(place, name):
+    torch._dynamo.reset()
+    torch.manual_seed(0)
+    theirs = MODELS[name]().to(place.device)
+    ours, backend = copy.deepcopy(theirs), Backend()
+    compiled = torch.compile(ours, backend=backend)
+    # The second length makes the shapes dynamic.
+    for length in (8, 11) if place.name != "sim" else (8,):
+        tokens = torch.randint(97, (2, length), device=place.device)
+        assert_close(run(ours, compiled, tokens), run(theirs, theirs, tokens), rtol=1e-4, atol=1e-5)
+    assert backend.fused.total() > 200
+    assert not {"aten.mul.Tensor", "aten.add.Tensor", "aten.sum.dim_IntList"} & set(backend.left)
+
+
+def test_the_min_gru_example_learns(place):
+    if place.name == "sim":
+        pytest.skip("too long for the simulator")
+    script = Path(__file__).resolve().parents[2] / "examples" / "train_min_gru.py"
+    sizes = ["--batch=16", "--length=16", "--width=32", "--steps=60", "--only=kernelfuse"]
+    done = subprocess.run([sys.executable, script, f"--device={place.device}", *sizes], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    first, last = map(float, done.stdout.splitlines()[-1].split()[-2:])
+    assert last < first / 2
