@@ -41,6 +41,13 @@ install_python_packages() {
   cp "$1" "$stamp"
 }
 
+# Unpacks the wheel $2 into the folder $3 with the Python $1, and puts it on Python's path.
+use_wheel() {
+  "$1" -m pip install --quiet --disable-pip-version-check --root-user-action ignore --no-index \
+    --no-deps --target "$3" "$2" >&2
+  export PYTHONPATH=$3${PYTHONPATH:+:$PYTHONPATH}
+}
+
 # Prints the root of a CUDA toolkit, after fetching NVIDIA's wheels if the machine has none.
 cuda_root() {
   local candidate

@@ -69,7 +69,9 @@ class Tidy:
 def main(build: Path, verdicts: Path) -> int:
     verdicts.mkdir(parents=True, exist_ok=True)
     entries = json.loads((build / "compile_commands.json").read_text())
-    ours = [entry for entry in entries if not Path(entry["file"]).is_relative_to(build)]
+    listed = output_of("git", "-C", ROOT, "ls-files", "-z", "-co", "--exclude-standard")
+    sources = {ROOT / name for name in listed.split("\0")}
+    ours = [entry for entry in entries if Path(entry["file"]).resolve() in sources]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(pool.map(Tidy(build, verdicts).check, ours))
     return 0 if all(passed) else 1

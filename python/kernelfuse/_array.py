@@ -155,13 +155,13 @@ class Array:
     def flatten(self) -> Array:
         return kf.ravel(self).copy()
 
-    astype, conj, conjugate, clip, round = map(_method, "astype conj conj clip round".split())
-    ravel, squeeze, swapaxes, take = map(_method, "ravel squeeze swapaxes take".split())
-    sum, prod, max, min, any, all = map(_method, "sum prod max min any all".split())
-    mean, var, std, argmax, argmin = map(_method, "mean var std argmax argmin".split())
-    cumsum, cumprod = map(_method, "cumsum cumprod".split())
+    astype, conj, conjugate, clip, round = map(_method, ["astype", "conj", "conj", "clip", "round"])
+    ravel, squeeze, swapaxes, take = map(_method, ["ravel", "squeeze", "swapaxes", "take"])
+    sum, prod, max, min, any, all = map(_method, ["sum", "prod", "max", "min", "any", "all"])
+    mean, var, std, argmax, argmin = map(_method, ["mean", "var", "std", "argmax", "argmin"])
+    cumsum, cumprod = map(_method, ["cumsum", "cumprod"])
 
-    __neg__, __pos__, __abs__, __invert__ = map(_method, "negative positive abs invert".split())
+    __neg__, __pos__, __abs__, __invert__ = map(_method, ["negative", "positive", "abs", "invert"])
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
     __mul__, __rmul__, __imul__ = _operators("multiply")

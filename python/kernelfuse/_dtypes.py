@@ -94,9 +94,15 @@ class Rules:
     """What a framework gives where an expression does not say."""
 
     integer: DType
+    #: What a sum of narrow unsigned integers gives.
+    unsigned: DType
     floating: DType
     #: Whether an integer makes a float wider, as int32 with float32 gives float64 in NumPy.
-    integers_widen: bool
+    integers_widen: bool = False
+    #: Whether an array of no dimensions takes the width of the others, as in PyTorch.
+    single_numbers_yield: bool = False
+    #: Whether `cumsum` keeps a narrow integer, as in JAX.
+    scans_keep_width: bool = False
 
     def default(self, dtype: DType) -> DType:
         """The type of a Python number of that kind."""
@@ -116,7 +122,7 @@ class Rules:
             return high
         if low.kind == "f" and high.bits == 16:
             return float32
-        if high.kind == "u" and low.kind == "i" or low.kind != high.kind and low.bits == high.bits:
+        if (high.kind == "u" and low.kind == "i") or (low.kind != high.kind and low.bits == high.bits):
             return DTYPES[f"int{min(2 * high.bits, 64)}"]
         return high
 
@@ -128,7 +134,7 @@ class Rules:
         """What a sum or a product gives."""
         if dtype.rank >= 2 or dtype.bits >= self.integer.bits:
             return dtype
-        return uint64 if dtype.kind == "u" and self.integers_widen else self.integer
+        return self.unsigned if dtype.kind == "u" else self.integer
 
 
-NUMPY_RULES = Rules(int64, float64, integers_widen=True)
+NUMPY_RULES = Rules(int64, uint64, float64, integers_widen=True)

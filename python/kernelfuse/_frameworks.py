@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ._dtypes import NUMPY_RULES, DType, Rules, as_dtype, float32, float64, int32, int64
+from ._dtypes import DTYPES, NUMPY_RULES, DType, Rules, as_dtype, int64
 from ._errors import Error
 
 HOST = -1
@@ -120,8 +120,9 @@ class Jax(Framework):
         self._jax = sys.modules["jax"]
 
     def get_rules(self) -> Rules:
-        wide = self._jax.config.jax_enable_x64
-        return Rules(*((int64, float64) if wide else (int32, float32)), integers_widen=False)
+        bits = 64 if self._jax.config.jax_enable_x64 else 32
+        integer, unsigned, floating = (DTYPES[f"{kind}{bits}"] for kind in ("int", "uint", "float"))
+        return Rules(integer, unsigned, floating, scans_keep_width=True)
 
     def describe(self, x: Any) -> Hashable:
         return x.dtype, x.shape, x.sharding, self._jax.config.jax_enable_x64
@@ -157,7 +158,7 @@ class Torch(Framework):
         self._tracks, self._get_default = torch.is_grad_enabled, torch.get_default_dtype
 
     def get_rules(self) -> Rules:
-        return Rules(int64, as_dtype(self._get_default()), integers_widen=False)
+        return Rules(int64, int64, as_dtype(self._get_default()), single_numbers_yield=True)
 
     def describe(self, x: Any) -> Hashable:
         return x.dtype, x.shape, x.device, x.requires_grad and self._tracks(), self._get_default()

@@ -128,6 +128,17 @@ def trace_body(
     return region(declared, lines, last), [each.dtype for each in results]
 
 
+def _weaken_single_numbers(elements: list[Array], arrays: list[Array]) -> list[Array]:
+    """Beside an array with dimensions and of its kind, one with none acts as a Python number."""
+    ranks = [each.dtype.part.rank for each in arrays if each.ndim]
+    if not (current().rules.single_numbers_yield and ranks):
+        return elements
+    return [
+        x if whole.ndim or x.weak or x.dtype.part.rank > max(ranks) else cast(x, x.dtype, weak=True)
+        for x, whole in zip(elements, arrays, strict=True)
+    ]
+
+
 def apply(function: Callable[..., Array], operands: Sequence[Any]) -> Array:
     """Calls the function on one element of each operand."""
     if any(isinstance(each, np.ndarray) and each.dtype == object for each in operands):
@@ -143,7 +154,8 @@ def apply(function: Callable[..., Array], operands: Sequence[Any]) -> Array:
 
     def call(elements: list[Array]) -> list[Array]:
         remaining = iter(elements)
-        return [function(*(each if each.is_scalar else next(remaining) for each in arrays))]
+        given = [each if each.is_scalar else next(remaining) for each in arrays]
+        return [function(*_weaken_single_numbers(given, arrays))]
 
     body, (dtype,) = trace_body([each.dtype for each in tensors], call)
     return emit_op(f"kernel.map {names(tensors)}", tensors, [(dtype, shape)], body)[0]

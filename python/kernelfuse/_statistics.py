@@ -57,6 +57,10 @@ def _total(trace: Trace, dtype: DType) -> DType:
     return trace.rules.total(dtype)
 
 
+def _running_total(trace: Trace, dtype: DType) -> DType:
+    return dtype if trace.rules.scans_keep_width and dtype is not bool_ else _total(trace, dtype)
+
+
 def _inexact(trace: Trace, dtype: DType) -> DType:
     return trace.rules.inexact(dtype)
 
@@ -118,7 +122,7 @@ def _reduction(name: str, result: _ResultType) -> _Reduction:
     return function
 
 
-cumsum, cumprod = _scan("add", _total), _scan("mul", _total)
+cumsum, cumprod = _scan("add", _running_total), _scan("mul", _running_total)
 cummax, cummin = _scan("max", _own), _scan("min", _own)
 logcumsumexp = _scan("logaddexp", _inexact)
 sum, prod = _reduction("add", _total), _reduction("mul", _total)

@@ -2,12 +2,13 @@
 
 A `console` block is a session: each command after `$ ` must print the lines that follow it, in which
 `...` stands for any text. An `mlir` block is a program. If its first line is `// NAME.mlir`, the
-page's sessions find it under that name.
+page's sessions find it under that name. A page's `pycon` blocks are one doctest.
 """
 
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -45,8 +46,16 @@ def test_examples_run(page, tmp_path):
             replay(text, tmp_path)
         # What cannot run in a test, such as the test command itself, must at least exist.
         if language == "sh":
-            for path in re.findall(r"(?:scripts|bench)/[\w.-]+", text):
+            for path in re.findall(r"(?:scripts|bench|examples|test)/[\w./-]+", text):
                 assert (ROOT / path).exists(), path
+    if sessions := [text for language, text in blocks(page) if language == "pycon"]:
+        (tmp_path / "session.txt").write_text("\n".join(sessions))
+        options = ["-oELLIPSIS", "-oNORMALIZE_WHITESPACE"]
+        done = subprocess.run(
+            [sys.executable, "-m", "doctest", *options, "session.txt"], cwd=tmp_path, text=True,
+            env=os.environ | {"KERNELFUSE_CACHE_DIR": ""}, capture_output=True, timeout=600,
+        )  # fmt: skip
+        assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

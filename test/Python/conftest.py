@@ -6,9 +6,8 @@ import pytest
 
 pytest.register_assert_rewrite("places")
 
-from places import Place  # noqa: E402
-
 import kernelfuse as kf  # noqa: E402
+from places import Place  # noqa: E402
 
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 os.environ["KERNELFUSE_CACHE_DIR"] = ""

@@ -82,17 +82,22 @@ def make_graph(info, sample):
 
     function = info.op
     if info.name.startswith("_foreach"):
-        function = info.inplace_variant if info.name in ("_foreach_copy", "_foreach_zero") else info.method_variant
+        function = (
+            info.inplace_variant
+            if info.name in ("_foreach_copy", "_foreach_zero")
+            else info.method_variant
+        )
 
     def call(*tensors):
         given = list(values)
         for at, tensor in zip(places, tensors, strict=True):
             given[at] = tensor
         arguments, options = pytree.tree_unflatten(given, structure)
-        results = (info.method_variant if info.name.startswith("_foreach") else info.op)(
-            *arguments, **options
-        )
-        return [each.clone() for each in pytree.tree_leaves(arguments[0] if results is None else results)]
+        results = function(*arguments, **options)
+        return [
+            each.clone()
+            for each in pytree.tree_leaves(arguments[0] if results is None else results)
+        ]
 
     graph = torch.fx.Graph()
     graph.output(graph.call_function(call, tuple(graph.placeholder(f"x{at}") for at in places)))
@@ -176,9 +181,9 @@ def check_all(name, dtype, device, numbers=None):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for number, sample in enumerate(draw_samples(name, dtype, device)):
-            for differentiates in (
-                [False, True][: 1 + has_gradients] if picker.random() < share else ()
-            ):
+            if numbers is not None and number not in numbers:
+                continue
+            for differentiates in [False, True][: 1 + has_gradients]:
                 kind = "gradients: " * differentiates
                 try:
                     outcomes[
@@ -193,9 +198,7 @@ def check_all(name, dtype, device, numbers=None):
 
 def main(device="cpu", *names):
     os.environ |= {"KERNELFUSE_CACHE_DIR": "", "OMP_NUM_THREADS": "1"}
-    jobs = [
-        (name, dtype, device) for name in names or INFOS for dtype in _registry.TYPES
-    ]
+    jobs = [(name, dtype, device) for name in names or INFOS for dtype in _registry.TYPES]
     outcomes, reached = collections.Counter(), set()
     with multiprocessing.get_context("spawn").Pool(len(os.sched_getaffinity(0))) as pool:
         for counts, ops in pool.starmap(check_all, jobs, chunksize=10):

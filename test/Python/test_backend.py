@@ -36,7 +36,9 @@ def with_gradients(function, *tensors):
 def test_it_is_registered_by_name(place):
     x = torch.randn(4, 9, device=place.device)
     before = kf.torch.backend.fused["aten.cumsum.default"]
-    assert_close(torch.compile(lambda x: x.exp().cumsum(1), backend="kernelfuse")(x), x.exp().cumsum(1))
+    assert_close(
+        torch.compile(lambda x: x.exp().cumsum(1), backend="kernelfuse")(x), x.exp().cumsum(1)
+    )
     assert kf.torch.backend.fused["aten.cumsum.default"] == before + 1
 
 
@@ -57,12 +59,17 @@ def test_the_rest_is_left_to_pytorch(place):
 def test_dynamic_shapes_compile_once(place):
     def function(x, scale):
         rows = x.reshape(-1, x.shape[2])[1:] * scale
-        return (rows - rows.mean(1, keepdim=True)).cumsum(0) / x.shape[1] + torch.arange(x.shape[2], device=x.device)
+        return (rows - rows.mean(1, keepdim=True)).cumsum(0) / x.shape[1] + torch.arange(
+            x.shape[2], device=x.device
+        )
 
     compiled, backend = compile_(function, dynamic=True)
     groups = set()
     for shape in [(3, 4, 5), (2, 7, 9), (6, 2, 33)]:
-        x, scale = (torch.randn(each, device=place.device, dtype=torch.float64) for each in (shape, shape[2:]))
+        x, scale = (
+            torch.randn(each, device=place.device, dtype=torch.float64)
+            for each in (shape, shape[2:])
+        )
         assert_close(with_gradients(compiled, x, scale), with_gradients(function, x, scale))
         groups.add(backend.groups)
     assert len(groups) == 1
@@ -95,7 +102,9 @@ def test_inputs_are_updated_as_in_eager(place):
 def test_an_optimizer_step_is_fused_and_in_place(place):
     ours = torch.nn.Sequential(*(torch.nn.Linear(n, n + 1) for n in range(2, 8))).to(place.device)
     theirs, backend = copy.deepcopy(ours), Backend()
-    first, second = (torch.optim.AdamW(model.parameters(), foreach=True) for model in (ours, theirs))
+    first, second = (
+        torch.optim.AdamW(model.parameters(), foreach=True) for model in (ours, theirs)
+    )
     step = torch.compile(first.step, backend=backend)
     for _ in range(3):
         for p, q in zip(ours.parameters(), theirs.parameters(), strict=True):
@@ -144,7 +153,9 @@ def test_associative_scan(place, mode, reverse):
 
 WITHOUT_OPINFO = {
     "shifts": lambda x: ((x * 9).int() << 2) >> 1,
-    "aliases": lambda x: aten._reshape_alias(aten._unsafe_view(aten.alias(x), [-1]), [2, 6], [6, 1]) + 1,
+    "aliases": lambda x: (
+        aten._reshape_alias(aten._unsafe_view(aten.alias(x), [-1]), [2, 6], [6, 1]) + 1
+    ),
     "constants": lambda x: aten.lift_fresh(x) + 1,
     "safe softmax": lambda x: aten._safe_softmax(x.masked_fill(x < 0, -torch.inf), 0),
     "dropout backward": lambda x: aten.native_dropout_backward(x, x > 0, 2.0),
@@ -171,5 +182,7 @@ def test_what_cannot_be_fused_still_runs(place):
 
 def test_a_jitted_function_runs_inside_a_compiled_one(place, recwarn):
     inner, x = kf.jit(lambda x: x.cumsum(0)), torch.randn(7, device=place.device)
-    assert_close(torch.compile(lambda x: inner(x + 1) * 2, backend=Backend())(x), (x + 1).cumsum(0) * 2)
+    assert_close(
+        torch.compile(lambda x: inner(x + 1) * 2, backend=Backend())(x), (x + 1).cumsum(0) * 2
+    )
     assert not [each for each in recwarn if "kernelfuse" in str(each.message)]

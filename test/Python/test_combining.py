@@ -5,10 +5,10 @@ import itertools
 
 import numpy as np
 import pytest
-from places import assert_same, each
 
 import kernelfuse as kf
 from kernelfuse._trees import flatten, unflatten
+from places import assert_same, each
 
 
 def affine(earlier, later):

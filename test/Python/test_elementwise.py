@@ -6,9 +6,9 @@ import operator
 
 import numpy as np
 import pytest
-from places import assert_same
 
 import kernelfuse as kf
+from places import assert_same
 
 INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
 FLOATS = [np.float16, np.float32, np.float64]

@@ -22,7 +22,21 @@ def eager(x):
 
 def test_pytorchs_types_are_kept(place):
     def function(i, u, h, b, z):
-        return i / 2, i + h, u + i.sum(), u * u, h + b, b * 0.5, z * h, (i > 1) + 1, u.cumsum(0), z.conj() + 1
+        return (
+            i / 2,
+            i + h,
+            u + i.sum(),
+            u / (i.sum() * 50),
+            b * i.float().sum(),
+            i * h.sum(),
+            u * u,
+            h + b,
+            b * 0.5,
+            z * h,
+            (i > 1) + 1,
+            u.cumsum(0),
+            z.conj() + 1,
+        )
 
     dtypes = (torch.int32, torch.uint8, torch.float16, torch.bfloat16, torch.complex64)
     inputs = [torch.arange(4, device=place.device).to(each) for each in dtypes]
@@ -58,14 +72,27 @@ def test_jax(place):
     import jax
 
     def function(x):
-        return x.cumsum(1), x / 2, x.sum(), x.astype("bfloat16") * 2
+        return (
+            x.cumsum(1),
+            x / 2,
+            x.sum(),
+            x.astype("u1").sum(),
+            (x > 9).cumsum(0),
+            x.astype("bfloat16") * 2,
+        )
 
     device = jax.devices("gpu" if place.name == "cuda" else "cpu")[0]
     jitted = kf.jit(function)
-    inputs = [jax.device_put(np.arange(n, n + 6, dtype="i2").reshape(2, 3), device) * 3 for n in range(3)]
+    inputs = [
+        jax.device_put(np.arange(n, n + 6, dtype="i2").reshape(2, 3), device) * 3 for n in range(3)
+    ]
     for x, results in zip(inputs, list(map(jitted, inputs)), strict=True):
         for found, wanted in zip(results, function(x), strict=True):
-            assert (found.devices(), found.dtype, found.tolist()) == ({device}, wanted.dtype, wanted.tolist())
+            assert (found.devices(), found.dtype, found.tolist()) == (
+                {device},
+                wanted.dtype,
+                wanted.tolist(),
+            )
     with pytest.raises(kf.Error, match="JAX does not allow"):
         kf.jit(lambda x: x.__iadd__(1))(x)
     with pytest.raises(kf.Error, match="outside jax.jit"):

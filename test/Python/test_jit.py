@@ -9,9 +9,9 @@ import sys
 
 import numpy as np
 import pytest
-from places import assert_same
 
 import kernelfuse as kf
+from places import assert_same
 
 X = np.arange(6.0).reshape(2, 3)
 FAULTS = {
@@ -160,7 +160,7 @@ def test_it_shows_what_happened():
     normalise(X)
     assert ".entry normalise" in normalise.ptx()
     line = inspect.currentframe().f_lineno - 7
-    assert f"'normalise' runs in 1 step(s)" in normalise.explain()
+    assert "'normalise' runs in 1 step(s)" in normalise.explain()
     assert f"{__file__}:{line}" in normalise.explain()
 
 

@@ -48,7 +48,9 @@ def test_the_min_gru_example_learns(place):
         pytest.skip("too long for the simulator")
     script = Path(__file__).resolve().parents[2] / "examples" / "train_min_gru.py"
     sizes = ["--batch=16", "--length=16", "--width=32", "--steps=60", "--only=kernelfuse"]
-    done = subprocess.run([sys.executable, script, f"--device={place.device}", *sizes], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, script, f"--device={place.device}", *sizes], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     first, last = map(float, done.stdout.splitlines()[-1].split()[-2:])
     assert last < first / 2

@@ -2,9 +2,10 @@
 
 import random
 
-import opinfos
 import pytest
 import torch
+
+import opinfos
 
 
 @pytest.mark.parametrize("name", opinfos.INFOS)
@@ -13,8 +14,12 @@ def test_samples_compile_and_agree(place, name):
     dtypes = [each for each in opinfos._registry.TYPES if each in supported]
     picker = random.Random(name + place.name)
     # Only f64 has its gradients checked.
-    dtype = torch.float64 if place.name == "cpu" and torch.float64 in dtypes else picker.choice(dtypes)
+    dtype = (
+        torch.float64 if place.name == "cpu" and torch.float64 in dtypes else picker.choice(dtypes)
+    )
     count = len(opinfos.draw_samples(name, dtype, place.device))
-    outcomes, _ = opinfos.check_all(name, dtype, place.device, picker.sample(range(count), min(count, 2)))
+    outcomes, _ = opinfos.check_all(
+        name, dtype, place.device, picker.sample(range(count), min(count, 2))
+    )
     assert outcomes
     assert [each for each in outcomes if each.startswith("FAILED")] == []

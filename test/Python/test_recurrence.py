@@ -30,15 +30,22 @@ def draw(device, dtype, *shapes):
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
-@pytest.mark.parametrize(("reverse", "segmented", "starts"), list(itertools.product([False, True], repeat=3)))
+@pytest.mark.parametrize(
+    ("reverse", "segmented", "starts"), list(itertools.product([False, True], repeat=3))
+)
 def test_values_and_gradients(place, dtype, reverse, segmented, starts):
-    options = {"reverse": reverse, "heads": torch.tensor(HEADS, device=place.device) if segmented else None}
+    options = {
+        "reverse": reverse,
+        "heads": torch.tensor(HEADS, device=place.device) if segmented else None,
+    }
     inputs = draw(place.device, dtype, (2, 7, 2), (2, 7, 2), (2, 2))[: 2 + starts]
 
     def function(a, b, initial=None):
         return linear_recurrence(a, b, 1, initial=initial, **options)
 
-    assert_close(function(*inputs), loop(*inputs[:2], initial=inputs[2] if starts else None, **options))
+    assert_close(
+        function(*inputs), loop(*inputs[:2], initial=inputs[2] if starts else None, **options)
+    )
     assert torch.autograd.gradcheck(function, inputs, fast_mode=place.name == "sim")
 
 
@@ -46,7 +53,9 @@ def test_operands_broadcast_and_promote(place):
     a, initial = draw(place.device, torch.complex128, (3,), ())
     (b,) = draw(place.device, torch.float64, (2, 5, 1))
     assert_close(linear_recurrence(a, b, 1, initial=initial), loop(a, b, initial=initial))
-    assert torch.autograd.gradcheck(lambda a, b, h: linear_recurrence(a, b, 1, initial=h), (a, b, initial))
+    assert torch.autograd.gradcheck(
+        lambda a, b, h: linear_recurrence(a, b, 1, initial=h), (a, b, initial)
+    )
     assert torch.autograd.gradcheck(lambda b, z: linear_recurrence(b, z.conj(), 1), (b, a))
     assert_close(linear_recurrence(0.5, b, 1, initial=2), loop(torch.tensor(0.5), b, initial=2))
 

@@ -33,16 +33,23 @@ def list_cases(device):
 def work(rank, size, store, device):
     dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=size)
     gather, sent = dist.all_gather, []
-    dist.all_gather = lambda into, own, **options: (sent.append(own.nbytes), gather(into, own, **options))
+    dist.all_gather = lambda into, own, **options: (
+        sent.append(own.nbytes),
+        gather(into, own, **options),
+    )
     calls = 0
-    for lengths, (combine, xs, heads, options) in itertools.product(LENGTHS[size], list_cases(device)):
+    for lengths, (combine, xs, heads, options) in itertools.product(
+        LENGTHS[size], list_cases(device)
+    ):
 
         def cut(x, lengths=lengths):
             if isinstance(x, tuple):
                 return tuple(map(cut, x))
             return x if x is None else x.split(lengths, min(x.ndim - 1, 1))[rank]
 
-        whole = kf.jit(lambda xs, heads, combine=combine, **rest: kf.scan(combine, xs, 1, heads=heads, **rest))
+        whole = kf.jit(
+            lambda xs, heads, combine=combine, **rest: kf.scan(combine, xs, 1, heads=heads, **rest)
+        )
         found = sharded_scan(combine, cut(xs), 1, heads=cut(heads), **options)
         assert_close(found, cut(whole(xs, heads, **options)))
         calls += 1

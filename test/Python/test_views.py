@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from places import assert_same
 
 import kernelfuse as kf
+from places import assert_same
 
 VIEWS = {
     "slices": lambda x: (x[1:], x[:-1, ::2], x[::-1, 1:, -2:], x[:, 7:1:-3], x[..., 100:], x[:2, :99]),

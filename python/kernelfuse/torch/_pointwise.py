@@ -58,15 +58,11 @@ def _define(
         return apply(compute, [arguments[at] for at in places])
 
 
-for _name in (
-    "abs ceil copysign cos cosh erf erfc exp exp2 expm1 floor floor_divide fmax fmin fmod hypot log "
-    "log10 log1p log2 logaddexp maximum minimum reciprocal remainder rsqrt sigmoid sin sinh sqrt tan "
-    "tanh trunc bitwise_and bitwise_or bitwise_xor"
-).split():
+for _name in ["abs", "ceil", "copysign", "cos", "cosh", "erf", "erfc", "exp", "exp2", "expm1", "floor", "floor_divide", "fmax", "fmin", "fmod", "hypot", "log", "log10", "log1p", "log2", "logaddexp", "maximum", "minimum", "reciprocal", "remainder", "rsqrt", "sigmoid", "sin", "sinh", "sqrt", "tan", "tanh", "trunc", "bitwise_and", "bitwise_or", "bitwise_xor"]:
     _define(_name, getattr(kf, _name))
 for _name in ("acos", "acosh", "asin", "asinh", "atan", "atanh", "atan2"):
     _define(_name, getattr(kf, "arc" + _name[1:]))
-for _name in "isnan isinf signbit logical_and logical_or logical_xor logical_not".split():
+for _name in ["isnan", "isinf", "signbit", "logical_and", "logical_or", "logical_xor", "logical_not"]:
     _define(_name, getattr(kf, _name), find_dtype=None)
 for _name, _function in {
     "eq": kf.equal,

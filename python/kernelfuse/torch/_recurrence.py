@@ -16,6 +16,7 @@ from .._views import with_size
 from ._registry import lowers
 
 _Affine = tuple[Array, Array]
+_HALVES = (torch.float16, torch.bfloat16)
 
 
 def _compose(earlier: _Affine, later: _Affine) -> _Affine:
@@ -180,6 +181,19 @@ def _fits(x: Tensor, shape: tuple[int, ...]) -> bool:
     return x.ndim <= len(shape) and all(own == size or own == 1 for own, size in aligned)
 
 
+def _promote(dtype: torch.dtype, x: Tensor | complex) -> torch.dtype:
+    """As `torch.result_type`, which Dynamo cannot trace: a single number changes only the kind."""
+    if isinstance(x, Tensor):
+        own = x.dtype
+    elif isinstance(x, int):
+        return dtype
+    else:
+        own = torch.complex64 if isinstance(x, complex) else torch.get_default_dtype()
+    if (dtype.is_floating_point or dtype.is_complex) and not (isinstance(x, Tensor) and x.ndim):
+        own = torch.complex64 if own.is_complex else dtype
+    return torch.promote_types(dtype, own)
+
+
 def linear_recurrence(
     a: Tensor | complex,
     b: Tensor,
@@ -200,16 +214,17 @@ def linear_recurrence(
         if isinstance(x, Tensor):
             return x
         # A decay near 1 would not survive rounding to 16 bits.
-        return b.new_full((), x, dtype=torch.promote_types(torch.result_type(b, x), torch.float32))
+        own = _promote(dtype, x)
+        return b.new_full((), x, dtype=torch.float32 if own in _HALVES else own)
 
-    dtype = torch.result_type(a, b)
+    dtype = _promote(a.dtype, b) if isinstance(a, Tensor) and a.ndim else _promote(b.dtype, a)
     a = as_tensor(a)
     shape = tuple(torch.broadcast_shapes(a.shape, b.shape))
     if not -len(shape) <= dim < len(shape):
         raise ValueError(f"the shape {shape} has no dimension {dim}; name one of its own")
     dim %= len(shape)
     if initial is not None:
-        dtype = torch.result_type(b.new_empty(1, dtype=dtype), initial)
+        dtype = _promote(dtype, initial)
         initial = as_tensor(initial)
         if initial.ndim < len(shape):
             initial = initial[(None,) * (len(shape) - 1 - initial.ndim)].unsqueeze(dim)
