@@ -33,7 +33,7 @@ def compare(
     binding()
     peer()
     error = max(
-        relative_error(torch.cat(ours), torch.cat(theirs).detach()) for ours, theirs in pairs
+        relative_error(torch.cat([*ours]), torch.cat([*theirs]).detach()) for ours, theirs in pairs
     )
     copy, own, other = time_copy(moved), microseconds(binding), microseconds(peer)
     right = error <= 1e-6 and binding.launches <= 3
@@ -70,15 +70,16 @@ def compare_adamw() -> bool:
 
 def compare_clip() -> bool:
     ours, parameters, norm = draw(), draw(), torch.empty((), device="cuda")
-    for parameter, gradient in zip(parameters, ours, strict=True):
-        parameter.grad = gradient.clone()
+    theirs = [gradient.clone() for gradient in ours]
+    for parameter, gradient in zip(parameters, theirs, strict=True):
+        parameter.grad = gradient
     source = clip_by_norm(SIZES)
     # The norm must be known before any product, so each tensor is read twice.
     return compare(
         "clip_by_norm",
         lambda: Binding(source, [torch.tensor(1.0), *ours], [*ours, norm]),
         lambda: torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True),
-        [(ours, [parameter.grad for parameter in parameters])],
+        [(ours, theirs)],
         3 * TENSOR_BYTES,
     )
 

@@ -83,8 +83,8 @@ def scatter(
         at = reshape(at, with_size((1,) * base.ndim, axis, at.size))
     if at.ndim != base.ndim or new.ndim > base.ndim:
         raise TraceError(
-            f"indices of shape {at.shape} and values of shape {new.shape} do not suit {base.shape}; "
-            "give the indices one dimension, or as many as the base"
+            f"indices of shape {at.shape} and values of shape {new.shape} do not suit "
+            f"{base.shape}; give the indices one dimension, or as many as the base"
         )
     shape = with_size(base.shape, axis, broadcast_shapes(at.shape, new.shape)[axis])
     at, new = broadcast_to(at, shape), broadcast_to(new, shape)
@@ -93,8 +93,8 @@ def scatter(
         found = find_name(combine)
         if not found or (base.dtype.rank >= 2 and found not in ("min", "max")):
             raise TraceError(
-                f"a scatter of {base.dtype} by {found or 'this combiner'} would depend on the order, "
-                "so its bits would vary; use integers, min or max, or a scan with heads="
+                f"a scatter of {base.dtype} by {found or 'this combiner'} would depend on the "
+                "order, so its bits would vary; use integers, min or max, or a scan with heads="
             )
         name = spell_name(found, base.dtype) + " "
     parts: list[str] = []

@@ -265,7 +265,7 @@ def as_array(value: object) -> Array:
         return Array((), uint64 if uint64.holds(value) else float64, weak=True, constant=value)
     for kind, dtype in ((bool, bool_), (int, int64), (float, float64), (complex, complex128)):
         if isinstance(value, kind):
-            return Array((), dtype, weak=True, constant=value)  # type: ignore[arg-type]
+            return Array((), dtype, weak=True, constant=value)
     if isinstance(value, np.ndarray) and value.dtype != object:
         return _emit_dense(value)
     if isinstance(value, list | tuple):

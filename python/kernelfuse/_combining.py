@@ -168,7 +168,7 @@ def reduce(
     keepdims: bool = False,
     state_ndim: int | None = None,
 ) -> Any:
-    """Combines all elements along the axes, as `scan` does. Over several, `combine` must commute."""
+    """Combines all elements along the axes, as `scan` does. Over several, it must commute."""
     ndim = _count_dimensions(xs)
     axes = sorted(as_axes(range(ndim - (state_ndim or 0)) if axis is None else axis, ndim))
     if not axes:

@@ -75,13 +75,13 @@ def _is_number(leaf: Any) -> bool:
     return isinstance(leaf, int | float | np.integer | np.floating) and not isinstance(leaf, bool)
 
 
-def _describe_other(leaf: Any) -> Hashable:
+def _describe_other(leaf: Any) -> object:
     if framework := find_framework(leaf):
         return framework, framework.describe(leaf)
     return float if isinstance(leaf, float | np.floating) else (type(leaf), leaf)
 
 
-def _remember(table: dict[Any, Any], key: Hashable, value: Any) -> None:
+def _remember(table: dict[Any, Any], key: object, value: Any) -> None:
     if len(table) >= _MAX_REMEMBERED:
         del table[next(iter(table))]
     table[key] = value
@@ -103,7 +103,7 @@ class Dispatcher:
         self._function, self._name, self._name_leaf = function, name, name_leaf
         self._pinned, self._default, self._locates = pinned, default, locates
         self._calls: dict[Hashable, Call] = {}
-        self._programs: dict[Hashable, list[Compiled]] = {}
+        self._programs: dict[object, list[Compiled]] = {}
         self._lock = threading.RLock()
 
     def count_programs(self) -> int:

@@ -122,7 +122,9 @@ class Rules:
             return high
         if low.kind == "f" and high.bits == 16:
             return float32
-        if (high.kind == "u" and low.kind == "i") or (low.kind != high.kind and low.bits == high.bits):
+        if (high.kind == "u" and low.kind == "i") or (
+            low.kind != high.kind and low.bits == high.bits
+        ):
             return DTYPES[f"int{min(2 * high.bits, 64)}"]
         return high
 

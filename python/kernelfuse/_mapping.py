@@ -45,8 +45,8 @@ def on_parts(x: Array, shape: Shape, op: Callable[[str, str], str]) -> Array:
 def forbid_in_body() -> None:
     if current().in_body:
         raise TraceError(
-            "a combiner works on single elements, and cannot use whole arrays; compute this outside "
-            "it, and make what it needs part of its state"
+            "a combiner works on single elements, and cannot use whole arrays; compute this "
+            "outside it, and make what it needs part of its state"
         )
 
 
@@ -141,10 +141,10 @@ def _weaken_single_numbers(elements: list[Array], arrays: list[Array]) -> list[A
 
 def apply(function: Callable[..., Array], operands: Sequence[Any]) -> Array:
     """Calls the function on one element of each operand."""
-    if any(isinstance(each, np.ndarray) and each.dtype == object for each in operands):
-        return _apply_to_components(function, operands)
-    if current().in_body and any(isinstance(each, np.ndarray) and each.ndim for each in operands):
-        return _apply_to_components(function, operands)
+    tables = [each for each in operands if isinstance(each, np.ndarray)]
+    if any(each.dtype == object or (each.ndim and current().in_body) for each in tables):
+        components: Array = _apply_to_components(function, operands)
+        return components
     arrays = [as_array(each) for each in operands]
     if all(each.is_scalar for each in arrays):
         return function(*arrays).copy()

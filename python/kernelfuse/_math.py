@@ -11,6 +11,9 @@ from ._errors import TraceError
 from ._mapping import apply, elementwise
 from ._scalars import cast, join, primitive, result_type, split, unify
 
+_Unary = Callable[[Operand], Array]
+_Binary = Callable[[Operand, Operand], Array]
+
 
 def _inexact(
     name: str, of_real: Callable[..., Array], of_complex: Callable[..., Array] | None = None
@@ -31,9 +34,7 @@ def _inexact(
     return elementwise(function)
 
 
-def _op(
-    name: str, of_complex: Callable[[Array], Array] | None = None
-) -> Callable[[Operand], Array]:
+def _op(name: str, of_complex: Callable[[Array], Array] | None = None) -> _Unary:
     return _inexact(name, lambda x: primitive("math." + name, x), of_complex)
 
 
@@ -41,17 +42,14 @@ def _polar(length: Array, turn: Array) -> Array:
     return join(length * cos(turn), length * sin(turn))
 
 
-exp = _op("exp", lambda z: _polar(exp(z.real), z.imag))
-log = _op("log", lambda z: join(log(abs(z)), angle(z)))
-sqrt = _op("sqrt", lambda z: _polar(sqrt(abs(z)), angle(z) * 0.5))
+exp: _Unary = _op("exp", lambda z: _polar(exp(z.real), z.imag))
+log: _Unary = _op("log", lambda z: join(log(builtins.abs(z)), angle(z)))
+sqrt: _Unary = _op("sqrt", lambda z: _polar(sqrt(builtins.abs(z)), angle(z) * 0.5))
 exp2, expm1, log2, log10, log1p = map(_op, ("exp2", "expm1", "log2", "log10", "log1p"))
 rsqrt, cbrt, erf, erfc = map(_op, ("rsqrt", "cbrt", "erf", "erfc"))
 sin, cos, tan, sinh, cosh, tanh = map(_op, ("sin", "cos", "tan", "sinh", "cosh", "tanh"))
 arcsin, arccos, arctan = map(_op, ("asin", "acos", "atan"))
 arcsinh, arccosh, arctanh = map(_op, ("asinh", "acosh", "atanh"))
-
-_Unary = Callable[[Operand], Array]
-_Binary = Callable[[Operand, Operand], Array]
 
 
 def _hypot(a: Array, b: Array) -> Array:
@@ -161,7 +159,7 @@ def power(base: Array, exponent: Array) -> Array:
     dtype, known = result_type(base, exponent), exponent.constant
     x, y = unify(base, exponent)
     # Each multiplication of floats rounds, so only a few are as accurate as the function.
-    if known in range(1, 4 if dtype.kind == "f" else 65):
+    if known is not None and known in range(1, 4 if dtype.kind == "f" else 65):
         wide = cast(x, dtype.wide, weak=x.weak)
         return cast(_multiply_out(wide, int(known.real)), dtype, weak=x.weak)
     if dtype.rank >= 2:

@@ -37,6 +37,7 @@ def _assign(result: Any, out: Any) -> Any:
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    combining: Any
     function, out = _find(ufunc.__name__), options.pop("out", None)
     if isinstance(inputs[0], Components):
         if method != "__call__":
@@ -51,10 +52,11 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
         x, dtype = inputs[0], options.pop("dtype", None)
         if name in ("add", "mul"):
             functions = (kf.cumsum, kf.cumprod) if method == "accumulate" else (kf.sum, kf.prod)
-            return _assign(functions[name == "mul"](x, dtype=dtype, **{"axis": 0} | options), out)
+            combining = functions[name == "mul"]
+            return _assign(combining(x, dtype=dtype, **{"axis": 0} | options), out)
         if "initial" in options:
             options["init"] = options.pop("initial")
-        combining: Any = kf.scan if method == "accumulate" else kf.reduce
+        combining = kf.scan if method == "accumulate" else kf.reduce
         return _assign(combining(name, kf.asarray(x, dtype), **{"axis": 0} | options), out)
     asked = f"{ufunc.__name__}{'' if method == '__call__' else '.' + method}"
     raise TraceError(

@@ -109,15 +109,15 @@ def _reduction(name: str, result: _ResultType) -> _Reduction:
             first = {} if initial is None else {"initial": to_objects(initial)}
             total: Array = from_objects(
                 pairwise.reduce(to_objects(x), axis, keepdims=keepdims, **first)
-            )  # type: ignore[call-overload]
+            )
             return total
         if current().in_body:
             raise NeedsComponents(1)
         x = _prepare(x, dtype, result)
         if name == "mul" and x.dtype.kind == "c" and initial is None:
             initial = 1
-        total = reduce(name, x, axis, init=initial, keepdims=keepdims)
-        return total
+        reduced: Array = reduce(name, x, axis, init=initial, keepdims=keepdims)
+        return reduced
 
     return function
 
@@ -206,8 +206,8 @@ def matmul(a: Operand, b: Operand) -> Array:
     inner = b.shape[-2:][:1]
     if not a.ndim or a.shape[-1:] != inner or int(inner[0]) > MAX_UNROLLED:
         raise TraceError(
-            f"{a.shape} @ {b.shape} needs equal inner sizes of at most {MAX_UNROLLED}; leave larger "
-            "products to the framework, outside this function"
+            f"{a.shape} @ {b.shape} needs equal inner sizes of at most {MAX_UNROLLED}; leave "
+            "larger products to the framework, outside this function"
         )
     terms = (
         multiply(a, b) if b.ndim == 1 else a[..., None] * (b if a.ndim == 1 else b[..., None, :, :])

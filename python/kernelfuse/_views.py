@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -58,7 +58,10 @@ def as_axes(axes: Axes | None, ndim: int) -> list[int]:
     return found
 
 
-def with_size(shape: Shape, axis: int, size: Dim) -> Shape:
+_D = TypeVar("_D", bound=Dim)
+
+
+def with_size(shape: Sequence[_D], axis: int, size: _D) -> tuple[_D, ...]:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
@@ -235,8 +238,8 @@ def concatenate(arrays: Sequence[Operand], axis: int = 0) -> Array:
     for each in pieces:
         if each.ndim != len(others) or with_size(each.shape, axis, 0) != others:
             raise TraceError(
-                f"the shapes {pieces[0].shape} and {each.shape} cannot be joined along axis {axis}; "
-                "make their other sizes equal"
+                f"the shapes {pieces[0].shape} and {each.shape} cannot be joined along axis "
+                f"{axis}; make their other sizes equal"
             )
         others = broadcast_shapes(others, with_size(each.shape, axis, 0))
     pieces = [retype(each, with_size(others, axis, each.shape[axis])) for each in pieces]

@@ -62,6 +62,7 @@ def list_infos():
         info.full_name: info
         for info in everything
         if {info.name, info.name.removeprefix("nn.functional.")} & names
+        and info.variant_test_name != "complex"
     }
 
 

@@ -106,4 +106,6 @@ def test_numbers_are_arguments(place, function):
 
 def test_arrays_from_outside_are_constants(place):
     table, flags = np.array([[1, np.inf], [-2.5, 1e-9]], "f4"), np.array([True, False])
-    place.check(lambda x: (table * x, np.where(flags, x, 2), x + [1, 2]), np.array([2, 3], "f4"))
+    place.check(
+        lambda x: (table * x, np.where(flags, x, 2), np.add(x, [1, 2])), np.array([2, 3], "f4")
+    )

@@ -27,7 +27,7 @@ def test_pytorchs_types_are_kept(place):
             i + h,
             u + i.sum(),
             u / (i.sum() * 50),
-            b * i.float().sum(),
+            b * (i / 2).sum(),
             i * h.sum(),
             u * u,
             h + b,
@@ -95,7 +95,7 @@ def test_jax(place):
             )
     with pytest.raises(kf.Error, match="JAX does not allow"):
         kf.jit(lambda x: x.__iadd__(1))(x)
-    with pytest.raises(kf.Error, match="outside jax.jit"):
+    with pytest.raises(kf.Error, match=r"outside jax\.jit"):
         jax.jit(jitted)(x)
 
 

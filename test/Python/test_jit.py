@@ -61,7 +61,7 @@ def test_bad_arguments_are_named():
         kf.jit(step)(1.0, [2, 3])
     with pytest.raises(kf.Error, match="overlap"):
         kf.jit(step)(X[:, 1:], [X, X[:, :-1]])
-    with pytest.raises(kf.Error, match="under @kernelfuse.jit"):
+    with pytest.raises(kf.Error, match=r"under @kernelfuse\.jit"):
         kf.cumsum(X)
 
 

@@ -97,7 +97,7 @@ def _cumulative(node: Node, x: Array, dim: int, *_: Any) -> Array:
 
 
 def _get_combiner(node: Node) -> GraphModule:
-    module: GraphModule = node.graph.owning_module.get_submodule(node.all_input_nodes[0].target)  # type: ignore[union-attr,arg-type,assignment]
+    module: GraphModule = node.graph.owning_module.get_submodule(node.all_input_nodes[0].target)
     return module
 
 
@@ -126,7 +126,8 @@ def _associative_scan(node: Node, _: Any, xs: Sequence[Array], outside: Sequence
         for each in graph.nodes:
             if each.op == "call_function":
                 values[each] = evaluate(each, values.__getitem__)
-        return list(torch.fx.map_arg(graph.output_node().args[0], values.__getitem__))
+        results: Any = graph.output_node().args[0]
+        return list(torch.fx.map_arg(results, values.__getitem__))
 
     return kf.scan(combine, list(xs), 0)
 

@@ -45,9 +45,9 @@ def _for_each(name: str, *arguments: Any, **options: Any) -> Any:
     function = _MEMBER_FUNCTIONS.get(name) or getattr(torch, name)
     count = len(next(each for each in arguments if isinstance(each, list | tuple)))
     if name in ("addcmul", "addcdiv") and len(arguments) == 4:
-        if isinstance(arguments[3], torch.Tensor):
+        if isinstance(value := arguments[3], torch.Tensor):
             return NotImplemented
-        arguments, options = arguments[:3], {"value": arguments[3]}
+        arguments, options = arguments[:3], {"value": value}
 
     def pick(value: Any, at: int) -> Any:
         return value[at] if isinstance(value, list | tuple) else value

@@ -17,8 +17,8 @@ from ._registry import Role, bind, get_dtype, lowers
 
 
 def _find_common_dtype(node: Node) -> DType:
-    numbers = {torch.SymInt: 1, torch.SymFloat: 1.0, torch.SymBool: True}
-    values = torch.fx.map_arg(node.args[:2], lambda each: each.meta["val"])
+    numbers: dict[type, Any] = {torch.SymInt: 1, torch.SymFloat: 1.0, torch.SymBool: True}
+    values: Any = torch.fx.map_arg(node.args[:2], lambda each: each.meta["val"])
     return as_dtype(torch.result_type(*(numbers.get(type(each), each) for each in values)))
 
 
@@ -58,11 +58,24 @@ def _define(
         return apply(compute, [arguments[at] for at in places])
 
 
-for _name in ["abs", "ceil", "copysign", "cos", "cosh", "erf", "erfc", "exp", "exp2", "expm1", "floor", "floor_divide", "fmax", "fmin", "fmod", "hypot", "log", "log10", "log1p", "log2", "logaddexp", "maximum", "minimum", "reciprocal", "remainder", "rsqrt", "sigmoid", "sin", "sinh", "sqrt", "tan", "tanh", "trunc", "bitwise_and", "bitwise_or", "bitwise_xor"]:
+_NAMED_ALIKE = """
+    abs ceil copysign cos cosh erf erfc exp exp2 expm1 floor floor_divide fmax fmin fmod hypot log
+    log10 log1p log2 logaddexp maximum minimum reciprocal remainder rsqrt sigmoid sin sinh sqrt
+    tan tanh trunc bitwise_and bitwise_or bitwise_xor
+"""
+for _name in _NAMED_ALIKE.split():
     _define(_name, getattr(kf, _name))
 for _name in ("acos", "acosh", "asin", "asinh", "atan", "atanh", "atan2"):
     _define(_name, getattr(kf, "arc" + _name[1:]))
-for _name in ["isnan", "isinf", "signbit", "logical_and", "logical_or", "logical_xor", "logical_not"]:
+for _name in [
+    "isnan",
+    "isinf",
+    "signbit",
+    "logical_and",
+    "logical_or",
+    "logical_xor",
+    "logical_not",
+]:
     _define(_name, getattr(kf, _name), find_dtype=None)
 for _name, _function in {
     "eq": kf.equal,

@@ -206,8 +206,8 @@ def linear_recurrence(
     """Solves h[t] = a[t] h[t - 1] + b[t] along `dim`, or with `reverse` from h[t + 1].
 
     `a` and `b` broadcast, and are real or complex. `initial`, 0 by default, comes before the first
-    step. It has size 1 on `dim`, or lacks that dimension. `heads` flags each segment's lowest index,
-    and every segment starts afresh from `initial`. Gradients reach `a`, `b` and `initial`.
+    step. It has size 1 on `dim`, or lacks that dimension. `heads` flags each segment's lowest
+    index, and every segment starts afresh from `initial`. Gradients reach `a`, `b` and `initial`.
     """
 
     def as_tensor(x: Tensor | complex) -> Tensor:
@@ -238,8 +238,8 @@ def linear_recurrence(
         )
         if heads.dtype != torch.bool or not _fits(heads, shape):
             raise ValueError(
-                f"heads is {heads.dtype} of shape {tuple(heads.shape)}; give booleans along dim, or "
-                f"that broadcast to {shape}"
+                f"heads is {heads.dtype} of shape {tuple(heads.shape)}; give booleans along dim, "
+                f"or that broadcast to {shape}"
             )
         heads = heads[(None,) * (len(shape) - heads.ndim)]
     a, b = (x[(None,) * (len(shape) - x.ndim)] if x.ndim < len(shape) else x for x in (a, b))

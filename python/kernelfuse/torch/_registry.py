@@ -43,7 +43,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def find_overloads(names: str) -> Iterator[Any]:
-    """Each name is `op`, for all that write to no argument, or `op.overload`, or has a `space::`."""
+    """A name is `op`, for all that write to no argument, or `op.overload`, or has a `space::`."""
     for name in names.split():
         space, _, rest = name.rpartition("::")
         op, _, overload = rest.partition(".")
