@@ -10,7 +10,7 @@ import numpy as np
 from . import _native
 from ._dtypes import find_dtype, int64, uint8
 from ._errors import TraceError
-from ._frameworks import FRAMEWORKS, HOST, Framework, find_framework
+from ._frameworks import FRAMEWORKS, HOST, Allocator, Framework, find_framework
 from ._places import SIMULATING, Place, compile_source
 from ._program import Constant, Given, Kind, Made, Program, Tensor, trace_program
 from ._sizes import Size, Symbol, Term, get_term
@@ -27,13 +27,14 @@ class Compiled:
 
     def __init__(self, program: Program, place: Place) -> None:
         self.program, self.place = program, place
-        framework, device = place.framework, place.device
+        framework = place.framework
         self.get_stream = (
             int if place.ordinal == HOST else framework.make_stream_getter(place.ordinal)
         )
-        self.allocators = [framework.make_allocator(device, dtype) for dtype, _ in program.results]
-        allocate_bytes = framework.make_allocator(device, uint8)
-        self.allocate_temporaries = lambda count: framework.export(allocate_bytes((count,)))
+
+    def allocate_temporaries(self, count: int) -> object:
+        framework = self.place.framework
+        return framework.export(framework.make_allocator(self.place.device, uint8, (count,))())
 
     @functools.cached_property
     def runner(self) -> _native.Runner:
@@ -47,14 +48,14 @@ class Call(NamedTuple):
     compiled: Compiled
     #: For each argument of the program, its leaf and how to export that.
     exports: list[tuple[int, Callable[[Any], object]]]
-    allocations: list[tuple[Callable[[Sequence[int]], Any], tuple[int, ...]]]
+    allocators: list[Allocator]
     returned: list[Any]
 
     def run(self, leaves: Sequence[Any]) -> Any:
-        compiled, exports, allocations, returned = self
+        compiled, exports, allocators, returned = self
         program, framework = compiled.program, compiled.place.framework
         operands = [export(leaves[at]) for at, export in exports]
-        results = [allocate(shape) for allocate, shape in allocations]
+        results = [allocate() for allocate in allocators]
         operands += map(framework.export, results)
         if program.written:
             written = [leaves[at] for at in program.written]
@@ -199,8 +200,11 @@ class Dispatcher:
             if owner and (cause := owner.check(leaves[at], written=at in written)):
                 raise self._refuse(context, at, cause)
             exports.append((at, owner.export if owner else float if kinds[at] is float else int))
-        shapes = [tuple(evaluate(get_term(size)) for size in shape) for _, shape in program.results]
+        allocators = [
+            place.framework.make_allocator(
+                place.device, dtype, tuple(evaluate(get_term(size)) for size in shape)
+            )
+            for dtype, shape in program.results
+        ]
         returned = [evaluate(x.term) if isinstance(x, Size) else x for x in program.returned]
-        return Call(
-            compiled, exports, list(zip(compiled.allocators, shapes, strict=True)), returned
-        )
+        return Call(compiled, exports, allocators, returned)

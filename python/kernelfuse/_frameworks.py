@@ -12,6 +12,8 @@ from ._dtypes import DTYPES, NUMPY_RULES, DType, Rules, as_dtype, int64
 from ._errors import Error
 
 HOST = -1
+Shape = tuple[int, ...]
+Allocator = Callable[[], Any]
 
 
 class Framework(ABC):
@@ -34,7 +36,7 @@ class Framework(ABC):
         """The GPU, or HOST."""
 
     @abstractmethod
-    def make_allocator(self, device: Any, dtype: DType) -> Callable[[Sequence[int]], Any]: ...
+    def make_allocator(self, device: Any, dtype: DType, shape: Shape) -> Allocator: ...
 
     @abstractmethod
     def export(self, x: Any) -> object:
@@ -63,8 +65,8 @@ class NumPy(Framework):
     def get_ordinal(self, device: Any) -> int:
         return HOST
 
-    def make_allocator(self, device: Any, dtype: DType) -> Callable[[Sequence[int]], Any]:
-        return functools.partial(np.empty, dtype=dtype.name)
+    def make_allocator(self, device: Any, dtype: DType, shape: Shape) -> Allocator:
+        return functools.partial(np.empty, shape, dtype.name)
 
     def _is_plain(self, x: Any) -> bool:
         whole = all(stride % x.itemsize == 0 for stride in x.strides)
@@ -96,8 +98,8 @@ class CuPy(Framework):
     def get_ordinal(self, device: Any) -> int:
         return int(device)
 
-    def make_allocator(self, device: Any, dtype: DType) -> Callable[[Sequence[int]], Any]:
-        def allocate(shape: Sequence[int]) -> Any:
+    def make_allocator(self, device: Any, dtype: DType, shape: Shape) -> Allocator:
+        def allocate() -> Any:
             with self._cupy.cuda.Device(device):
                 return self._cupy.empty(shape, dtype.name)
 
@@ -133,10 +135,10 @@ class Jax(Framework):
     def get_ordinal(self, device: Any) -> int:
         return HOST if device.platform == "cpu" else int(device.local_hardware_id)
 
-    def make_allocator(self, device: Any, dtype: DType) -> Callable[[Sequence[int]], Any]:
+    def make_allocator(self, device: Any, dtype: DType, shape: Shape) -> Allocator:
         if self._jax.dtypes.canonicalize_dtype(dtype.name).name != dtype.name:
             raise Error(f"a result is of type {dtype}; cast it, or set jax_enable_x64")
-        return functools.partial(self._jax.numpy.zeros, dtype=dtype.name, device=device)
+        return functools.partial(self._jax.numpy.zeros, shape, dtype.name, device=device)
 
     def export(self, x: Any) -> object:
         return x.block_until_ready().__dlpack__()
@@ -171,10 +173,11 @@ class Torch(Framework):
             raise Error(f"a tensor is on {device}; move it to cpu or cuda")
         return HOST if device.type == "cpu" else int(device.index)
 
-    def make_allocator(self, device: Any, dtype: DType) -> Callable[[Sequence[int]], Any]:
-        return functools.partial(
-            self._torch.empty, dtype=getattr(self._torch, dtype.name), device=device
-        )
+    def make_allocator(self, device: Any, dtype: DType, shape: Shape) -> Allocator:
+        # torch.empty takes three times as long over a tuple as over separate sizes.
+        sizes = shape or [shape]
+        own = getattr(self._torch, dtype.name)
+        return functools.partial(self._torch.empty, *sizes, dtype=own, device=device)
 
     def export(self, x: Any) -> object:
         # DLPack cannot say that a sign is yet to be applied.

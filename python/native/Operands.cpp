@@ -12,6 +12,13 @@ namespace kernelfuse::python {
 
 static constexpr size_t maxRank = 8;
 
+/// CuPy divides a negative stride in bytes as an unsigned number. Multiplying restores its sign.
+static int64_t getStride(const Memory &memory, size_t dimension) {
+  uint64_t bytes = std::max<uint64_t>(memory.itemsize(), 1);
+  return static_cast<int64_t>(static_cast<uint64_t>(memory.stride(dimension)) * bytes) /
+         static_cast<int64_t>(bytes);
+}
+
 Operands::Operands(const nb::list &values) {
   owners.reserve(values.size());
   tensors.reserve(values.size());
@@ -56,7 +63,7 @@ void Operands::addTensor(Memory memory) {
     words.push_back(d < memory.ndim() ? static_cast<int64_t>(memory.shape(d)) : 2);
   tensor.strides = words.data() + words.size();
   for (size_t d = 0; d < rank; ++d)
-    words.push_back(d < memory.ndim() ? memory.stride(d) * (isComplex ? 2 : 1) : 1);
+    words.push_back(d < memory.ndim() ? getStride(memory, d) * (isComplex ? 2 : 1) : 1);
   tensors.push_back(tensor);
   owners.push_back(std::move(memory));
 }

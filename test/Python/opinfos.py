@@ -39,9 +39,23 @@ def is_complex(x):
     )
 
 
+def changes_device(values):
+    named = {
+        torch.device(x).type for x in values if isinstance(x, str) and x.startswith(("cpu", "cuda"))
+    }
+    return torch.is_tensor(values[0]) and bool(named - {values[0].device.type})
+
+
+def widen(x):
+    if torch.is_tensor(x):
+        return x.to(widen(x.dtype))
+    return torch.float32 if isinstance(x, torch.dtype) and x in HALVES else x
+
+
 #: Each reason why a sample is not run, with its test of the OpInfo's name and the sample's values.
 EXCLUSIONS = {
     "complex values are left to PyTorch": lambda _, values: any(map(is_complex, values)),
+    "a result on another device than the operand is left to PyTorch": lambda _, values: changes_device(values),
     "arange by floats is left to PyTorch": lambda name, values: name == "arange" and any(isinstance(x, float) for x in values),
 }  # fmt: skip
 
@@ -76,9 +90,10 @@ def draw_samples(name, dtype, device):
     return list(info.sample_inputs(device, dtype)) if dtype in info.supported_dtypes(device) else []
 
 
-def make_graph(info, sample):
+def make_graph(info, sample, convert=lambda value: value):
     """What Dynamo hands a backend for one call. A view is copied, as a view alone needs no kernel."""
     values, structure = pytree.tree_flatten(((sample.input, *sample.args), sample.kwargs))
+    values = list(map(convert, values))
     places = [at for at, value in enumerate(values) if torch.is_tensor(value)]
 
     function = info.op
@@ -167,7 +182,7 @@ def check_sample(name, sample, reached, *, differentiates=False):
         # In 16 bits, eager PyTorch rounds between the steps of some ops. Its own result in 32 bits then decides.
         if not any(x.dtype in HALVES for x in tensors):
             raise
-        exact = run(module, [x.float() if x.dtype in HALVES else x for x in tensors])
+        exact = run(*make_graph(INFOS[name], sample, widen)[:2])
         torch.testing.assert_close(
             found, [x.to(y.dtype) for x, y in zip(exact, wanted, strict=True)], equal_nan=True
         )

@@ -57,7 +57,7 @@ def test_operands_broadcast_and_promote(place):
         lambda a, b, h: linear_recurrence(a, b, 1, initial=h), (a, b, initial)
     )
     assert torch.autograd.gradcheck(lambda b, z: linear_recurrence(b, z.conj(), 1), (b, a))
-    assert_close(linear_recurrence(0.5, b, 1, initial=2), loop(torch.tensor(0.5), b, initial=2))
+    assert_close(linear_recurrence(0.5, b, 1, initial=2), loop(b.new_tensor(0.5), b, initial=2))
 
 
 def test_sixteen_bits_accumulate_in_thirty_two(place):
