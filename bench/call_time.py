@@ -29,8 +29,9 @@ def main() -> None:
     jitted = kernelfuse.jit(lambda x: (x * 2).cumsum(0))
     cases = {
         "the same tensor": [1000],
-        "another tensor each time": [1000] * 8,
-        "another size each time": list(range(1000, 1064, 8)),
+        "8 tensors in turn": [1000] * 8,
+        "another tensor each time": [1000] * CALLS,
+        "another size each time": list(range(400, 400 + 4 * CALLS, 4)),
     }
     print(f"{'':26} kernelfuse  torch.cumsum alone")
     for name, sizes in cases.items():

@@ -28,13 +28,14 @@ class Compiled:
     def __init__(self, program: Program, place: Place) -> None:
         self.program, self.place = program, place
         framework = place.framework
+        self.export_result = framework.get_result_exporter()
         self.get_stream = (
             int if place.ordinal == HOST else framework.make_stream_getter(place.ordinal)
         )
 
     def allocate_temporaries(self, count: int) -> object:
-        framework = self.place.framework
-        return framework.export(framework.make_allocator(self.place.device, uint8, (count,))())
+        allocate = self.place.framework.make_allocator(self.place.device, uint8, (count,))
+        return self.export_result(allocate())
 
     @functools.cached_property
     def runner(self) -> _native.Runner:
@@ -56,7 +57,7 @@ class Call(NamedTuple):
         program, framework = compiled.program, compiled.place.framework
         operands = [export(leaves[at]) for at, export in exports]
         results = [allocate() for allocate in allocators]
-        operands += map(framework.export, results)
+        operands += map(compiled.export_result, results)
         if program.written:
             written = [leaves[at] for at in program.written]
             framework.note_written(written)

@@ -42,6 +42,10 @@ class Framework(ABC):
     def export(self, x: Any) -> object:
         """A DLPack capsule or a buffer over the same memory, ready for work on the stream."""
 
+    def get_result_exporter(self) -> Callable[[Any], object]:
+        """Does what `export` does, for a tensor that has just been allocated."""
+        return self.export
+
     def make_stream_getter(self, ordinal: int) -> Callable[[], int]:
         return int
 
@@ -184,6 +188,9 @@ class Torch(Framework):
         if x.is_conj() or x.is_neg():
             x = x.resolve_conj().resolve_neg()
         return self._to_dlpack(x)
+
+    def get_result_exporter(self) -> Callable[[Any], object]:
+        return self._to_dlpack  # type: ignore[no-any-return]
 
     def make_stream_getter(self, ordinal: int) -> Callable[[], int]:
         return functools.partial(self._torch._C._cuda_getCurrentRawStream, ordinal)

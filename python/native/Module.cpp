@@ -1,78 +1,11 @@
 // kernelfuse._native: as much of the C API as the package needs, with one call for a launch.
 
-#include "Operands.h"
-#include "kernelfuse/kernelfuse.hpp"
+#include "Runner.h"
 
 #include <nanobind/stl/string.h>
 
-#include <mutex>
-#include <optional>
-
 namespace nb = nanobind;
 using namespace kernelfuse::python;
-
-namespace {
-/// Runs one program on one device, from any thread, through a binding that each call updates.
-class Runner {
-public:
-  Runner(const kf::Program &program, const kf::Device &device)
-      : executable(program, device), argumentCount(kfProgramGetArgumentCount(program.get())) {}
-
-  /// `values` are the arguments and then the results. `allocate` gives that many bytes, which may
-  /// be reused in stream order once it is dropped.
-  void run(const nb::list &values, uintptr_t stream, const nb::callable &allocate) {
-    Operands operands(values);
-    Memory temporaries;
-    nb::gil_scoped_release unlocked;
-    std::scoped_lock lock(running);
-    bind(operands);
-    if (size_t bytes = binding->getTemporaryBytes()) {
-      {
-        nb::gil_scoped_acquire locked;
-        temporaries = nb::cast<Memory>(allocate(bytes), /*convert=*/false);
-      }
-      lend(const_cast<void *>(temporaries.data()), bytes);
-    }
-    binding->launch(reinterpret_cast<KfStream>(stream));
-  }
-
-  size_t countLaunches() {
-    nb::gil_scoped_release unlocked;
-    std::scoped_lock lock(running);
-    return binding ? kfBindingGetLaunchCount(binding->get()) : 0;
-  }
-
-private:
-  void bind(const Operands &operands) {
-    if (binding && operands.getFingerprint() == fingerprint)
-      return;
-    const kf::Tensors &all = operands.getTensors();
-    size_t count = std::min(argumentCount, all.size());
-    const DLTensor *results = all.data() + count;
-    if (binding)
-      kf::call(kfBindingUpdate, binding->get(), all.data(), count, results, all.size() - count);
-    else
-      binding.emplace(executable, kf::Tensors(all.data(), results),
-                      kf::Tensors(results, all.data() + all.size()));
-    fingerprint = operands.getFingerprint();
-  }
-
-  void lend(void *memory, size_t bytes) {
-    if (memory == lent.memory && bytes <= lent.bytes)
-      return;
-    KfTemporaries wanted{.size = sizeof wanted, .memory = memory, .bytes = bytes};
-    binding->setTemporaries(wanted);
-    lent = wanted;
-  }
-
-  kf::Executable executable;
-  size_t argumentCount;
-  std::mutex running;
-  std::optional<kf::Binding> binding;
-  std::vector<int64_t> fingerprint;
-  KfTemporaries lent{};
-};
-} // namespace
 
 static kf::Program compile(const std::string &source, const kf::Device &device,
                            const nb::bytes &cacheDirectory) {

@@ -137,6 +137,14 @@ def test_a_changed_element_is_seen_by_the_next_call(place):
     assert_same(place.get(jitted(x, k)), np.full(3, 5.0))
 
 
+def test_calls_come_back_to_operands_of_every_age(place, rng):
+    jitted = kf.jit(lambda x, k: (x * k).cumsum(0)[::-1].cumsum(0))
+    inputs = [rng.integers(9, size=size) for size in rng.integers(2, 40, 40)]
+    ours = place.put(inputs)
+    for at, k in zip(rng.zipf(1.3, 150) % len(inputs), rng.integers(1, 3, 150), strict=True):
+        assert_same(place.get(jitted(ours[at], k)), (inputs[at] * k).cumsum()[::-1].cumsum())
+
+
 def test_threads_share_a_function(place):
     jitted = kf.jit(lambda x: (x.cumsum() / x.sum())[::-1].cumsum())
 

@@ -1,0 +1,42 @@
+// Runs one program on one device, from any thread.
+#pragma once
+
+#include "Operands.h"
+#include "kernelfuse/kernelfuse.hpp"
+
+#include <list>
+#include <mutex>
+
+namespace kernelfuse::python {
+
+/// An allocator hands a loop the same few addresses in turn. So a binding is kept for each of the
+/// latest sets of operands, and a call that finds its own has no graph to update.
+class Runner {
+public:
+  Runner(const kf::Program &program, const kf::Device &device);
+
+  /// `values` are the arguments and then the results. `allocate` gives that many bytes, which may
+  /// be reused in stream order once it is dropped.
+  void run(const nanobind::list &values, uintptr_t stream, const nanobind::callable &allocate);
+  /// Of the latest run.
+  size_t countLaunches();
+
+private:
+  struct Slot {
+    kf::Binding binding;
+    std::vector<int64_t> fingerprint;
+    KfTemporaries lent{};
+
+    void lend(void *memory, size_t bytes);
+  };
+
+  Slot &bind(const Operands &operands);
+
+  kf::Executable executable;
+  size_t argumentCount;
+  std::mutex running;
+  /// The latest first.
+  std::list<Slot> slots;
+};
+
+} // namespace kernelfuse::python
