@@ -83,7 +83,8 @@ RUNS: dict[str, tuple[Mixer, str | None]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
-    for name, default in {"batch": 16, "length": 4096, "width": 256, "steps": 100}.items():
+    # With few sequences, Inductor 2.11 splits the scans of in_log_space, and fails to compile them.
+    for name, default in {"batch": 64, "length": 1024, "width": 256, "steps": 100}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--only", choices=RUNS, action="append")
     options = parser.parse_args()
