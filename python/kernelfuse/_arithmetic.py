@@ -149,6 +149,10 @@ def floor_divide(a: Array, b: Array) -> Array:
     return cast(quotient, dtype, weak=a.weak)
 
 
+def divmod(a: Operand, b: Operand) -> tuple[Array, Array]:
+    return floor_divide(a, b), remainder(a, b)
+
+
 @elementwise
 def maximum(a: Array, b: Array) -> Array:
     return _by_kind("maximum", a, b, f="maximumf", i="maxsi", u="maxui", b="ori")

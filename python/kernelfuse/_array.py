@@ -168,6 +168,7 @@ class Array:
     __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
     __mod__, __rmod__, __imod__ = _operators("remainder")
+    __divmod__, __rdivmod__, _ = _operators("divmod")
     __pow__, __rpow__, __ipow__ = _operators("power")
     __and__, __rand__, __iand__ = _operators("bitwise_and")
     __or__, __ror__, __ior__ = _operators("bitwise_or")

@@ -2,6 +2,7 @@
 
 import builtins
 import math
+import sys
 from collections.abc import Callable
 
 from ._arithmetic import maximum, minimum, where
@@ -125,6 +126,32 @@ def isinf(x: Array) -> Array:
 @elementwise
 def isfinite(x: Array) -> Array:
     return ~(isinf(x) | isnan(x))
+
+
+_LARGEST = {
+    "float16": 65504.0,
+    "bfloat16": float.fromhex("0x1.fep127"),
+    "float32": float.fromhex("0x1.fffffep127"),
+    "float64": sys.float_info.max,
+}
+
+
+def nan_to_num(
+    x: Operand, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Array:
+    """By default, an infinity becomes the furthest finite number."""
+
+    def replace(x: Array) -> Array:
+        if x.dtype.kind == "c":
+            return join(*map(replace, split(x)))
+        if x.dtype.kind != "f":
+            return x
+        largest = _LARGEST[x.dtype.name]
+        x = where(x == math.inf, largest if posinf is None else posinf, x)
+        x = where(x == -math.inf, -largest if neginf is None else neginf, x)
+        return where(isnan(x), nan, x)
+
+    return elementwise(replace)(x)
 
 
 @elementwise

@@ -71,4 +71,5 @@ def call_function(function: Any, arguments: Sequence[Any], options: dict[str, An
     if function is np.copy:
         return arguments[0].copy()
     out = options.pop("out", None)
-    return _assign(_find(function.__name__)(*arguments, **options), out)
+    name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+    return _assign(_find(name)(*arguments, **options), out)

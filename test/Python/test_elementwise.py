@@ -29,14 +29,14 @@ def ufuncs(names):
 def test_functions_of_one_float(place, dtype):
     names = """negative absolute sqrt cbrt square reciprocal exp exp2 expm1 log log2 log10 log1p sin cos tan
         arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh floor ceil trunc rint sign signbit
-        isnan isinf isfinite logical_not conj"""
+        isnan isinf isfinite logical_not conj nan_to_num"""
     place.check(ufuncs(names), np.array(SPECIAL, dtype))
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_functions_of_two_floats(place, dtype):
     names = """add subtract multiply divide floor_divide remainder fmod power maximum minimum fmax fmin
-        arctan2 hypot copysign logaddexp equal not_equal less less_equal greater greater_equal logical_xor"""
+        arctan2 hypot copysign logaddexp equal not_equal less less_equal greater greater_equal logical_xor divmod"""
     place.check(ufuncs(names), *pairs(SPECIAL, dtype))
 
 
@@ -45,7 +45,9 @@ def test_functions_of_two_integers(place, dtype):
     names = """add subtract multiply floor_divide remainder fmod maximum minimum bitwise_and bitwise_or
         bitwise_xor left_shift right_shift less greater_equal equal logical_and"""
     a, b = pairs([1, 2, -3, 7, -100, 64, 127], dtype)
-    place.check(lambda a, b: (ufuncs(names)(a, b), a ** (b & 7), a**5, ~a, -a, abs(a)), a, b)
+    place.check(
+        lambda a, b: (ufuncs(names)(a, b), a ** (b & 7), a**5, ~a, -a, abs(a), divmod(9, b)), a, b
+    )
 
 
 @pytest.mark.parametrize("dtype", COMPLEX)

@@ -21,6 +21,7 @@ FAULTS = {
     "use kernelfuse.compact": lambda x: x[x > 0],
     "out of range": lambda x: x[5],
     "cannot be reshaped": lambda x: x.reshape(4, -1),
+    "scimath.sqrt cannot be traced": lambda x: np.emath.sqrt(x),
     "numpy.sort cannot be traced": lambda x: np.sort(x),
     "pass init=": lambda x: kf.scan(lambda a, b: a + b, x, exclusive=True),
     "give 2 values": lambda x: kf.scan(lambda a, b: a[0], (x, x)),
