@@ -103,10 +103,10 @@ class Function:
             raise Error(f"{self._name} has not been called; call it first, or pass arguments here")
         return self._last
 
-    def _emit(self, compiled: Compiled, kind: _native.OutputKind) -> str:
+    def _emit(self, compiled: Compiled, kind: _native.OutputKind) -> bytes:
         on_host = compiled.place.ordinal == HOST
         device = open_device(_native.DeviceKind.SIM, HOST) if on_host else compiled.place.open()
-        return compile_source(compiled.program.source, device).emit(kind).decode(errors="replace")
+        return compile_source(compiled.program.source, device).emit(kind)
 
     def mlir(self, /, *arguments: Any, **options: Any) -> str:
         """The program for these arguments, or with none for the latest call. Nothing is run."""
@@ -114,11 +114,17 @@ class Function:
 
     def ptx(self, /, *arguments: Any, **options: Any) -> str:
         """Its kernels, for the arguments' GPU or else for sm_90."""
-        return self._emit(self._find(arguments, options), _native.OutputKind.PTX)
+        text = self._emit(self._find(arguments, options), _native.OutputKind.PTX)
+        return text.decode(errors="replace")
+
+    def cubin(self, /, *arguments: Any, **options: Any) -> bytes:
+        """The same kernels, assembled. `nvdisasm` shows their instructions."""
+        return self._emit(self._find(arguments, options), _native.OutputKind.CUBIN)
 
     def explain(self, /, *arguments: Any, **options: Any) -> str:
         """What fused, what did not and why, and what each kernel moves."""
-        return self._emit(self._find(arguments, options), _native.OutputKind.EXPLANATION)
+        text = self._emit(self._find(arguments, options), _native.OutputKind.EXPLANATION)
+        return text.decode(errors="replace")
 
     @property
     def program_count(self) -> int:

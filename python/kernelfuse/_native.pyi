@@ -10,6 +10,7 @@ class DeviceKind(enum.Enum):
 
 class OutputKind(enum.Enum):
     PTX = 2
+    CUBIN = 3
     EXPLANATION = 5
 
 class Device:

@@ -49,6 +49,7 @@ NB_MODULE(_native, module) {
       .value("CPU", KfDeviceCpu);
   nb::enum_<KfOutputKind>(module, "OutputKind")
       .value("PTX", KfOutputPtx)
+      .value("CUBIN", KfOutputCubin)
       .value("EXPLANATION", KfOutputExplanation);
 
   nb::class_<kf::Device>(module, "Device")

@@ -18,7 +18,7 @@ sines = kf.jit(lambda x: np.sin(x).cumsum(0))
 with kf.simulate():
     np.testing.assert_allclose(sines(np.ones(3)), np.sin(1) * np.arange(1, 4))
 assert "shfl.sync" in sines.ptx()
-sines.explain()
+assert sines.cubin()[1:4] == b"ELF"
 print(pathlib.Path("/proc/self/maps").read_text())
 """
 

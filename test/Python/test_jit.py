@@ -168,7 +168,8 @@ def test_it_shows_what_happened():
     assert "kernel.scan add" in normalise.mlir(X)
     normalise(X)
     assert ".entry normalise" in normalise.ptx()
-    line = inspect.currentframe().f_lineno - 7
+    assert b".text.normalise" in normalise.cubin()
+    line = inspect.currentframe().f_lineno - 8
     assert "'normalise' runs in 1 step(s)" in normalise.explain()
     assert f"{__file__}:{line}" in normalise.explain()
 
