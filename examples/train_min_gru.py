@@ -71,12 +71,13 @@ def train(options: argparse.Namespace, mix: Mixer, backend: str | None) -> str:
     return f"{1e3 * statistics.median(seconds):9.2f} {losses[0]:10.3f} {losses[-1]:9.3f}"
 
 
+# Inductor is slow to compile in_log_space, so that run is the last.
 RUNS: dict[str, tuple[Mixer, str | None]] = {
-    "eager": (in_log_space, None),
-    "inductor": (in_log_space, "inductor"),
+    "kernelfuse": (by_recurrence, "kernelfuse"),
     "eager+recurrence": (by_recurrence, None),
     "inductor+recurrence": (by_recurrence, "inductor"),
-    "kernelfuse": (by_recurrence, "kernelfuse"),
+    "eager": (in_log_space, None),
+    "inductor": (in_log_space, "inductor"),
 }
 
 
