@@ -63,7 +63,7 @@ def test_nothing_to_combine(place):
 
 
 @pytest.mark.parametrize(
-    ("reverse", "exclusive", "segmented"), itertools.product([False, True], repeat=3)
+    ("reverse", "exclusive", "segmented"), list(itertools.product([False, True], repeat=3))
 )
 def test_options(place, rng, reverse, exclusive, segmented):
     xs = tuple(rng.integers(-3, 4, (70, 3)) for _ in "ab")
