@@ -1,6 +1,7 @@
 """Runs PyTorch's OpInfo samples through the backend. As a script, it runs all and gives the counts."""
 
 import collections
+import functools
 import multiprocessing
 import os
 import random
@@ -46,10 +47,10 @@ def changes_device(values):
     return torch.is_tensor(values[0]) and bool(named - {values[0].device.type})
 
 
-def widen(x):
+def widen(wide, x):
     if torch.is_tensor(x):
-        return x.to(widen(x.dtype))
-    return torch.float32 if isinstance(x, torch.dtype) and x in HALVES else x
+        return x.to(widen(wide, x.dtype))
+    return wide if isinstance(x, torch.dtype) and x in HALVES else x
 
 
 #: Each reason why a sample is not run, with its test of the OpInfo's name and the sample's values.
@@ -176,16 +177,18 @@ def check_sample(name, sample, reached, *, differentiates=False):
     left = {op for op in backend.left if not differentiates or op in WORKING_OPS}
     assert not left, f"fell back on {left}"
     assert backend.groups or not wanted
-    try:
-        torch.testing.assert_close(found, wanted, equal_nan=True)
-    except AssertionError:
-        # In 16 bits, eager PyTorch rounds between the steps of some ops. Its own result in 32 bits then decides.
-        if not any(x.dtype in HALVES for x in tensors):
-            raise
-        exact = run(*make_graph(INFOS[name], sample, widen)[:2])
-        torch.testing.assert_close(
-            found, [x.to(y.dtype) for x, y in zip(exact, wanted, strict=True)], equal_nan=True
-        )
+    # In 16 bits, eager PyTorch rounds between the steps of some ops, and in 32 bits its fmod overflows.
+    # Its own wider result then decides.
+    wider = [torch.float32, torch.float64] if any(x.dtype in HALVES for x in tensors) else []
+    while True:
+        try:
+            torch.testing.assert_close(found, wanted, equal_nan=True)
+            break
+        except AssertionError:
+            if not wider:
+                raise
+        exact = run(*make_graph(INFOS[name], sample, functools.partial(widen, wider.pop(0)))[:2])
+        wanted = [x.to(y.dtype) for x, y in zip(exact, wanted, strict=True)]
     reached |= names | {op.split(".")[1] for op in backend.fused if "." in op}
     return "passed"
 

@@ -42,6 +42,12 @@ def test_it_is_registered_by_name(place):
     assert kf.torch.backend.fused["aten.cumsum.default"] == before + 1
 
 
+@pytest.mark.parametrize("exponent", [False, True, 2])
+def test_a_power_of_bools_has_the_type_that_eager_gives(place, exponent):
+    x = torch.tensor([True, False], device=place.device)
+    assert_close(compile_(lambda x: x.pow(exponent))[0](x), x.pow(exponent))
+
+
 def test_the_rest_is_left_to_pytorch(place):
     def function(x, w):
         h = F.layer_norm(F.gelu(x @ w), (8,))

@@ -32,10 +32,24 @@ FOREACH = """
     rsqrt sigmoid sign sin sinh sqrt sub tan tanh trunc zero
 """
 
+
+def _raise_bools(base: Any, exponent: Any) -> Any:
+    """PyTorch traces a bool to the power of a bool as int64, but runs it as bool."""
+    if isinstance(exponent, bool) and isinstance(base, torch.Tensor) and base.dtype == torch.bool:
+        return base | (not exponent)
+    return NotImplemented
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    raised = _raise_bools(base, exponent)
+    return torch.pow(base, exponent) if raised is NotImplemented else raised
+
+
 _MEMBER_FUNCTIONS: dict[str, Callable[..., torch.Tensor]] = {
     "maximum": torch.clamp_min,
     "minimum": torch.clamp_max,
     "norm": lambda x, ord=2, dtype=None: torch.linalg.vector_norm(x, ord, dtype=dtype),
+    "pow": _power,
     "copy": torch.ops.aten.copy,
     "zero": torch.zeros_like,
 }
@@ -63,6 +77,7 @@ def _for_each(name: str, *arguments: Any, **options: Any) -> Any:
 @functools.cache
 def get_table() -> dict[Any, Callable[..., Any]]:
     table: dict[Any, Callable[..., Any]] = get_decompositions(list(find_overloads(COMPOSITE)))
+    table[torch.ops.aten.pow.Tensor_Scalar] = _raise_bools
     for name in FOREACH.split():
         overloads = find_overloads("_foreach_" + name)
         table |= dict.fromkeys(overloads, functools.partial(_for_each, name))
