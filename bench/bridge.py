@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import json
 import os
 import weakref
 from collections.abc import Sequence
@@ -39,11 +40,17 @@ class _Options(ctypes.Structure):
     )
 
 
+class _Launch(ctypes.Structure):
+    _fields_ = (("kernel", c_char_p), ("schedule", c_char_p), ("counts", c_int32 * 3))
+
+
 @functools.cache
 def _library() -> ctypes.CDLL:
     prefix = Path(os.environ.get("KERNELFUSE_BUILD_DIR", ROOT / "build"))
     library = ctypes.CDLL(str(prefix / "lib" / "libkernelfuse.so"))
     library.kfDiagnosticsGetText.restype = c_char_p
+    library.kfBytesGetData.restype = c_char_p
+    library.kfBindingGetLaunch.restype = POINTER(_Launch)
     library.kfBindingGetScratchBytes.restype = c_size_t
     return library
 
@@ -54,6 +61,7 @@ def _call(name: str, *arguments: object) -> None:
         raise RuntimeError(_library().kfDiagnosticsGetText(diagnostics).decode())
 
 
+_OUTPUT_TIMES = 6
 # DLPack's codes.
 _CODES = {torch.bool: 6, torch.bfloat16: 4, torch.float16: 2, torch.float32: 2, torch.float64: 2}
 _CODES |= dict.fromkeys((torch.int8, torch.int16, torch.int32, torch.int64), 0)
@@ -68,51 +76,68 @@ def _describe(tensors: Sequence[torch.Tensor]) -> tuple[object, c_size_t]:
     return views, c_size_t(len(tensors))
 
 
-def _make_results(program: c_void_p, arguments: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    views = (_Tensor * _library().kfProgramGetResultCount(program))()
-    for view in views:
-        view.ndim, view.shape = 8, (c_int64 * 8)()
-    _call("kfProgramInferResults", program, *_describe(arguments), views, c_size_t(len(views)))
-    types = {(code, 8 * dtype.itemsize): dtype for dtype, code in _CODES.items()}
-    return [
-        torch.empty(
-            view.shape[: view.ndim], dtype=types[view.dtype[0], view.dtype[1]], device="cuda"
-        )
-        for view in views
-    ]
+class Program:
+    """Compiled for the GPU. Threads may compile and bind several at once."""
+
+    def __init__(self, source: str, tuning: str = "") -> None:
+        device, self._handle, self.executable = (c_void_p() for _ in range(3))
+        _call("kfDeviceOpen", None, byref(device))
+        weakref.finalize(self, _library().kfDeviceDestroy, device)
+        options = _Options(size=ctypes.sizeof(_Options), device=device, tuning=tuning.encode())
+        file = _File(b"program.mlir", source.encode(), len(source.encode()))
+        _call("kfCompile", byref(file), byref(options), byref(self._handle))
+        weakref.finalize(self, _library().kfProgramDestroy, self._handle)
+        _call("kfExecutableCreate", self._handle, device, byref(self.executable))
+        weakref.finalize(self, _library().kfExecutableDestroy, self.executable)
+
+    def make_results(self, arguments: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        views = (_Tensor * _library().kfProgramGetResultCount(self._handle))()
+        for view in views:
+            view.ndim, view.shape = 8, (c_int64 * 8)()
+        count = c_size_t(len(views))
+        _call("kfProgramInferResults", self._handle, *_describe(arguments), views, count)
+        types = {(code, 8 * dtype.itemsize): dtype for dtype, code in _CODES.items()}
+        return [
+            torch.empty(
+                view.shape[: view.ndim], dtype=types[view.dtype[0], view.dtype[1]], device="cuda"
+            )
+            for view in views
+        ]
+
+    def get_stage_times(self) -> dict[str, float]:
+        """The milliseconds of each stage, for the plan and the kernels that have been bound."""
+        text = c_void_p()
+        _call("kfProgramEmit", self._handle, _OUTPUT_TIMES, byref(text))
+        times: dict[str, float] = json.loads(_library().kfBytesGetData(text))
+        _library().kfBytesDestroy(text)
+        return times
 
 
 class Binding:
-    """A program, compiled and bound to its operands. Calling it launches on the current stream."""
+    """A program, or its source, bound to operands. Calling it launches on the current stream."""
 
     def __init__(
         self,
-        source: str,
+        program: Program | str,
         arguments: Sequence[torch.Tensor],
         results: Sequence[torch.Tensor] = (),
-        tuning: str = "",
     ) -> None:
-        device, program, executable, self._handle = (c_void_p() for _ in range(4))
-        _call("kfDeviceOpen", None, byref(device))
-        options = _Options(size=ctypes.sizeof(_Options), device=device, tuning=tuning.encode())
-        file = _File(b"program.mlir", source.encode(), len(source.encode()))
-        _call("kfCompile", byref(file), byref(options), byref(program))
-        self.arguments, self.results = arguments, results or _make_results(program, arguments)
-        _call("kfExecutableCreate", program, device, byref(executable))
-        _call(
-            "kfBindingCreate",
-            executable,
-            *_describe(arguments),
-            *_describe(self.results),
-            byref(self._handle),
-        )
-        library = _library()
-        library.kfExecutableDestroy(executable)
-        library.kfProgramDestroy(program)
-        library.kfDeviceDestroy(device)
+        program = Program(program) if isinstance(program, str) else program
+        self.arguments, self.results = arguments, results or program.make_results(arguments)
+        self._handle, library = c_void_p(), _library()
+        operands = (*_describe(arguments), *_describe(self.results))
+        _call("kfBindingCreate", program.executable, *operands, byref(self._handle))
+        weakref.finalize(self, library.kfBindingDestroy, self._handle)
         self.launches = library.kfBindingGetLaunchCount(self._handle)
         self.scratch_bytes = library.kfBindingGetScratchBytes(self._handle)
-        weakref.finalize(self, library.kfBindingDestroy, self._handle)
+
+    def describe(self) -> str:
+        """Each launch's schedule, grid and block."""
+        launches = (
+            _library().kfBindingGetLaunch(self._handle, c_size_t(i)).contents
+            for i in range(self.launches)
+        )
+        return ", ".join(f"{x.schedule.decode()} {x.counts[1]}x{x.counts[2]}" for x in launches)
 
     def __call__(self) -> None:
         _call("kfBindingLaunch", self._handle, c_void_p(torch.cuda.current_stream().cuda_stream))

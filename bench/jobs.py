@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch._higher_order_ops.associative_scan import associative_scan
 
-from workloads import normal, recurrence, uniform
+from workloads import recurrence
 
 Idiom = Callable[..., Sequence[Tensor]]
 
@@ -22,6 +22,14 @@ class Job:
     idioms: Sequence[Idiom]
     # Takes floats as float64. Without one, the first idiom serves.
     reference: Idiom | None = None
+
+
+def normal(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    return torch.randn(shape, device="cuda", dtype=dtype)
+
+
+def uniform(*shape: int) -> Tensor:
+    return torch.rand(shape, device="cuda")
 
 
 def _integers(low: int, high: int, *shape: int) -> Tensor:

@@ -2,26 +2,81 @@
 
 import functools
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
+Launch = Callable[[], object]
+TIMINGS = 11
+# A peer that takes longer than this many microseconds is timed less often.
+SLOW = 5000
 
-def microseconds(launch: Callable[[], object]) -> float:
-    """The median of 11 timings by events, each of 5 launches, after a warm-up."""
-    times = []
-    for _ in range(12):
-        start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        # This one keeps the GPU busy while the timed ones are queued.
+
+def _time(lead: Launch, timed: Sequence[Launch]) -> float:
+    """For each launch. `lead` keeps the GPU busy while the timed ones are queued."""
+    start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    lead()
+    start.record()
+    for launch in timed:
         launch()
-        start.record()
-        for _ in range(5):
-            launch()
-        stop.record()
-        stop.synchronize()
-        times.append(start.elapsed_time(stop) * 1000 / 5)
-    return float(statistics.median(times[1:]))
+    stop.record()
+    stop.synchronize()
+    return float(start.elapsed_time(stop) * 1000 / len(timed))
+
+
+def microseconds(launch: Launch) -> float:
+    """The median of 11 timings by events, each of 5 launches. For operands far larger than L2."""
+    timings, launches = (3, 1) if _time(launch, [launch]) > SLOW else (TIMINGS, 5)
+    return statistics.median(_time(launch, [launch] * launches) for _ in range(timings))
+
+
+@functools.cache
+def _get_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()
+
+
+def capture(launches: Sequence[Launch]) -> torch.cuda.CUDAGraph:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(_get_stream()):
+        graph.capture_begin()
+        try:
+            for launch in launches:
+                launch()
+        finally:
+            graph.capture_end()
+    return graph
+
+
+@functools.cache
+def _get_ballast() -> Tensor:
+    return torch.zeros(torch.cuda.get_device_properties().L2_cache_size, device="cuda")
+
+
+def count_sets(moved: int) -> int:
+    """How many sets of operands to rotate among, if one moves so many bytes."""
+    return max(1, min(32, 2**30 // moved))
+
+
+def microseconds_in_graph(launches: Sequence[Launch]) -> float:
+    """For launches on different operands. They are one graph, before each replay of which L2 is
+    filled with other data."""
+    graph = capture(launches)
+    times = [_time(_get_ballast().neg_, [graph.replay]) for _ in range(1 + TIMINGS)]
+    return statistics.median(times[1:]) / len(launches)
+
+
+@functools.cache
+def time_copy(moved: int) -> float:
+    """The microseconds of a copy that reads and writes so many bytes in all."""
+    shape = count_sets(moved), max(moved // 2 // 512, 1) * 512
+    sources = torch.randint(256, shape, dtype=torch.uint8, device="cuda")
+    pairs = zip(torch.empty_like(sources), sources, strict=True)
+    copies = [functools.partial(to.copy_, source) for to, source in pairs]
+    # The driver may copy in another way inside a graph.
+    on_stream = statistics.median(_time(_get_ballast().neg_, copies * 2) for _ in range(TIMINGS))
+    fits_cache = sources.nbytes < _get_ballast().nbytes
+    return min(microseconds_in_graph(copies), torch.inf if fits_cache else on_stream)
 
 
 def relative_error(found: Tensor, wanted: Tensor) -> float:
@@ -29,9 +84,3 @@ def relative_error(found: Tensor, wanted: Tensor) -> float:
     counts = ~wanted.isnan()
     difference = torch.where(counts & (found != wanted), found.double() - wanted.double(), 0)
     return float(difference.norm() / wanted.double().nan_to_num(0, 0, 0).norm())
-
-
-def time_copy(moved: int) -> float:
-    """The microseconds of a copy that reads and writes so many bytes in all."""
-    source = torch.randint(256, (moved // 2 // 4096 * 4096,), dtype=torch.uint8, device="cuda")
-    return microseconds(functools.partial(torch.empty_like(source).copy_, source))

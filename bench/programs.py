@@ -1,6 +1,8 @@
-"""Programs that grow with a count: those that examples/ prints, and two more."""
+"""The sources of programs: the examples with static shapes, and those that grow with a count."""
 
+import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -10,9 +12,20 @@ from adamw import adamw, spread_sizes  # noqa: E402
 from clip_by_norm import clip_by_norm  # noqa: E402
 from fan_out import fan_out  # noqa: E402
 
-__all__ = ["ROOT", "adamw", "chain", "clip_by_norm", "fan_out", "spread_sizes", "total"]
+__all__ = ["ROOT", "adamw", "clip_by_norm", "fan_out", "spread_sizes"]
 
 T = "tensor<?xf32>"
+
+
+def fix_shapes(source: str, shape: Sequence[int]) -> str:
+    """Gives each dynamic dimension the size that `shape` has there, aligned from the right."""
+
+    def fix(dimensions: re.Match[str]) -> str:
+        own = dimensions[0].split("x")[:-1]
+        sizes = zip(own, shape[-len(own) :], strict=True)
+        return "".join(f"{size if d == '?' else d}x" for d, size in sizes)
+
+    return re.sub(r"(?<=tensor<)(?:[?\d]+x)+", fix, source)
 
 
 def chain(ops: int) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from bridge import ROOT, Binding
+from bridge import ROOT, Binding, Program
 from jobs import JOBS, Job
 from measure import microseconds, relative_error
 
@@ -48,7 +48,7 @@ def measure(job: Job, tunings: Sequence[str], with_peer: bool) -> bool:
     source = (ROOT / "examples" / f"{job.name}.mlir").read_text()
     all_right = True
     for tuning in tunings:
-        binding = Binding(source, [torch.as_tensor(x) for x in inputs], tuning=tuning)
+        binding = Binding(Program(source, tuning), [torch.as_tensor(x) for x in inputs])
         binding()
         error = find_error(binding.results, wanted)
         right = error <= (max(TOLERANCE, 2 * peer_error) if peers else math.inf)
@@ -69,7 +69,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {', '.join(known)}")
     parser.add_argument("--no-peer", action="store_true", help="time only, with no check")
-    parser.add_argument("--tune", action="append", metavar="NAME=N[,NAME=N]", help="as for run.py")
+    parser.add_argument(
+        "--tune", action="append", metavar="NAME=N[,NAME=N]", help="may be repeated"
+    )
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in known]:
         parser.error(f"no job is named {unknown[0]}; choose among {', '.join(known)}")

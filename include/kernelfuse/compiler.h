@@ -45,6 +45,9 @@ typedef enum KfOutputKind {
   KfOutputLLVM = 4,
   /// Text that says what fused, what did not and why, and what each kernel moves and takes.
   KfOutputExplanation = 5,
+  /// A JSON object with the milliseconds that each stage has taken so far, for the plan and for the
+  /// kernels of bindings and artifacts.
+  KfOutputTimes = 6,
 } KfOutputKind;
 
 typedef struct KfBytes KfBytes;

@@ -57,9 +57,9 @@ static Result<CompileOptions> readCompileOptions(const char *function,
 }
 
 static Result<OutputKind> readKind(const KfOutputKind &kind) {
-  static constexpr std::array kinds{OutputKind::Artifact, OutputKind::StrippedArtifact,
-                                    OutputKind::Ptx,      OutputKind::Cubin,
-                                    OutputKind::LLVM,     OutputKind::Explanation};
+  static constexpr std::array kinds{
+      OutputKind::Artifact, OutputKind::StrippedArtifact, OutputKind::Ptx,  OutputKind::Cubin,
+      OutputKind::LLVM,     OutputKind::Explanation,      OutputKind::Times};
   if (toNumber(kind) >= kinds.size())
     return invalidInput("there is no kind of output ", toNumber(kind), "; use a KfOutputKind");
   return kinds[kind];

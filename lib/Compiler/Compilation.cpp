@@ -46,9 +46,11 @@ Result<Compilation::Planned *> Compilation::getPlanned() {
   if (planned)
     return planned.get();
   KERNELFUSE_LET(tuning, parseTuning(options));
+  times.start();
   auto fresh = std::make_unique<Planned>();
   KERNELFUSE_LET(module, fresh->session.read(source, options.entry));
   fresh->module = std::move(module);
+  times.finish(Stage::Read);
   PassManager passes(&fresh->session.context);
   passes.enableVerifier(verifiesEachPass());
   addPlanningPasses(passes, {options.parameterBudget, options.arch}, tuning);
@@ -58,6 +60,7 @@ Result<Compilation::Planned *> Compilation::getPlanned() {
   fresh->destination = {.architecture = stated.architecture, .budget = stated.budget};
   fresh->symbols = std::make_unique<SymbolTable>(*fresh->module);
   planned = std::move(fresh);
+  times.finish(Stage::Plan);
   return planned.get();
 }
 
@@ -70,6 +73,7 @@ Status Compilation::makePlan() {
   if (!made->plan)
     return ir->session.takeErrors();
   target = made;
+  times.finish(Stage::Plan);
   if (!options.verifiesLinks)
     return {};
   // Kernels are lowered late, but a program that cannot link must not compile. Only an extern, a
@@ -123,14 +127,19 @@ Result<KernelImage> Compilation::compileForGpu(uint32_t kernel, bool needsCubin)
   if (auto known = images.find(kernel); known != images.end())
     return known->second;
   KERNELFUSE_LET(ir, getPlanned());
+  times.start();
   std::unique_ptr<link::LinkedModule> linked = lowerKernels(*ir->symbols, image.name);
+  times.finish(Stage::Lower);
   if (!linked || failed(linked->link(options.libraries, ir->destination)))
     return ir->session.takeErrors();
+  times.finish(Stage::Optimize);
   FailureOr<std::string> ptx = linked->emitPtx();
   if (failed(ptx))
     return ir->session.takeErrors();
+  times.finish(Stage::Emit);
   image.ptx = linked->isSelfContained() ? *ptx : "";
   Result<std::vector<uint8_t>> cubin = linked->assemble();
+  times.finish(Stage::Assemble);
   if (!needsCubin && !image.ptx.empty() && cubin.getStatus().getCode() == StatusCode::Unavailable)
     return image;
   KERNELFUSE_TRY(cubin.getStatus());
@@ -142,6 +151,11 @@ Result<KernelImage> Compilation::compileForGpu(uint32_t kernel, bool needsCubin)
     cache.put(ownKey, writePart(part));
   }
   return images[kernel] = std::move(image);
+}
+
+StageTimes Compilation::getTimes() {
+  std::scoped_lock lock(compiling);
+  return times;
 }
 
 Result<std::string> Compilation::emit(OutputKind kind) {

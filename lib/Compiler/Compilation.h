@@ -1,6 +1,7 @@
 // One program for one architecture: its plan at once, and each kernel when it is needed.
 #pragma once
 
+#include "StageTimes.h"
 #include "kernelfuse/Compiler/Program.h"
 #include "kernelfuse/Files/Cache.h"
 
@@ -21,8 +22,9 @@ public:
   /// Where there is no toolkit it has PTX alone, which the driver can assemble.
   Result<KernelImage> compileForGpu(uint32_t kernel, bool needsCubin);
   Result<KernelImage> compileForSimulator(uint32_t kernel);
-  /// Any kind but the artifacts.
+  /// Any kind but the artifacts and the times.
   Result<std::string> emit(OutputKind kind);
+  StageTimes getTimes();
 
   const File source;
   const CompileOptions options;
@@ -39,6 +41,7 @@ private:
   /// Guards all the IR.
   std::mutex compiling;
   std::unique_ptr<Planned> planned;
+  StageTimes times;
   /// Those that have been assembled, for further devices.
   std::map<uint32_t, KernelImage> images;
 };

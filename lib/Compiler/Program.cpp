@@ -120,6 +120,12 @@ Result<std::string> Program::emitArtifact(bool strips) const {
 Result<std::string> Program::emit(OutputKind kind) const {
   if (kind == OutputKind::Artifact || kind == OutputKind::StrippedArtifact)
     return emitArtifact(kind == OutputKind::StrippedArtifact);
+  if (kind == OutputKind::Times) {
+    StageTimes all;
+    for (const auto &compilation : compilations)
+      all += compilation->getTimes();
+    return all.toJson();
+  }
   if (kind != OutputKind::Explanation && compilations.size() > 1)
     return invalidInput("only an artifact holds several architectures; give --arch one of them");
   std::string output;

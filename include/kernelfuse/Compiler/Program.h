@@ -24,7 +24,7 @@ struct CompileOptions {
   bool verifiesLinks = true;
 };
 
-enum class OutputKind { Artifact, StrippedArtifact, Ptx, Cubin, LLVM, Explanation };
+enum class OutputKind { Artifact, StrippedArtifact, Ptx, Cubin, LLVM, Explanation, Times };
 
 class Compilation;
 

@@ -1,0 +1,94 @@
+"""Checks and times workloads and cells of the sweep under many overrides of the tile rules.
+
+Each line of the plan has names and then tunings, all parted by spaces. In a tuning, `a/b` tries
+both values:
+
+    ema sum:i8:2^26 tile-threads=256/512,tile-elements=16/32 prefetch-bytes=0
+"""
+
+import argparse
+import functools
+import itertools
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+import sweep
+from bridge import Binding, Program
+from cells import Cell
+from measure import microseconds, time_copy
+from trial import Trial
+from workloads import WORKLOADS, Workload
+
+# The share of copy, whether the result was right, and the launches.
+Outcome = tuple[float, bool, str]
+
+
+def expand(tuning: str) -> Iterator[str]:
+    settings = (setting.partition("=") for setting in tuning.split(","))
+    choices = ([f"{name}={value}" for value in values.split("/")] for name, _, values in settings)
+    return map(",".join, itertools.product(*choices))
+
+
+def try_cell(cell: Cell, tunings: Sequence[str], dynamic: bool) -> Iterator[Outcome]:
+    next(cell.get_operand_sets())
+    with ThreadPoolExecutor() as pool:
+        programs = list(pool.map(functools.partial(sweep.compile_for, cell, dynamic), tunings))
+    for program in programs:
+        row = sweep.measure(cell, program)
+        yield row["share"], row["right"], row["launches"]
+
+
+def try_workload(workload: Workload, tunings: Sequence[str], dynamic: bool) -> Iterator[Outcome]:
+    trial, source = Trial(workload), workload.get_source(dynamic)
+    inputs, copy = trial.copy_inputs(), time_copy(trial.count_bytes())
+    arguments, results = workload.get_operands(inputs)
+    results = results or trial.make_results()
+    with ThreadPoolExecutor() as pool:
+        bindings = list(
+            pool.map(lambda t: Binding(Program(source, t), arguments, results), tunings)
+        )
+    for binding in bindings:
+        torch._foreach_zero_(list(results))
+        torch._foreach_copy_(inputs, list(trial.inputs))
+        binding()
+        right = trial.find_error(results) <= workload.tolerance
+        yield copy / microseconds(binding), right, binding.describe()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("plan", type=argparse.FileType(encoding="utf-8-sig"), help="a file, or -")
+    parser.add_argument("--dynamic", action="store_true", help="compile for dynamic shapes")
+    options = parser.parse_args()
+    known, cases = {workload.name: workload for workload in WORKLOADS}, []
+    for number, words in enumerate(map(str.split, options.plan), 1):
+        tunings = ["", *(each for word in words if "=" in word for each in expand(word))]
+        for name in (word for word in words if "=" not in word):
+            case = known.get(name) or Cell.parse(name)
+            if not case:
+                parser.error(
+                    f"line {number}: {name} is no workload, nor a cell like sum:f32:8x64@1"
+                )
+            cases.append((name, case, tunings))
+
+    all_right = True
+    for name, case, tunings in cases:
+        outcomes = (
+            try_cell(case, tunings, options.dynamic)
+            if isinstance(case, Cell)
+            else try_workload(case, tunings, options.dynamic)
+        )
+        for (share, right, launches), tuning in sorted(zip(outcomes, tunings, strict=True))[::-1]:
+            all_right &= right
+            verdict = "" if right else " WRONG"
+            print(f"{name} {share:6.1%} {tuning or 'rules'} ({launches}){verdict}", flush=True)
+    return 0 if all_right else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
