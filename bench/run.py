@@ -43,8 +43,8 @@ def measure(workload: Workload, names: Sequence[str], dynamic: bool, tuning: str
     for name in names:
         try:
             scores = sorted(peers.PEERS[name](trial), key=lambda score: score.microseconds)
-        except RuntimeError as error:
-            row["failed_peers"][name] = str(error).strip().splitlines()[0]
+        except Exception as error:
+            row["failed_peers"][name] = repr(error)[:200]
             continue
         if right := [score for score in scores if score.error <= PEER_TOLERANCE]:
             row["peers"][name] = asdict(right[0])

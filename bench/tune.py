@@ -10,8 +10,9 @@ import argparse
 import functools
 import itertools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import torch
 
@@ -22,8 +23,9 @@ from measure import microseconds, time_copy
 from trial import Trial
 from workloads import WORKLOADS, Workload
 
-# The share of copy, whether the result was right, and the launches.
-Outcome = tuple[float, bool, str]
+# The share of copy, the tuning, whether the result was right, and the launches.
+Outcome = tuple[float, str, bool, str]
+Compiled = TypeVar("Compiled")
 
 
 def expand(tuning: str) -> Iterator[str]:
@@ -32,13 +34,26 @@ def expand(tuning: str) -> Iterator[str]:
     return map(",".join, itertools.product(*choices))
 
 
+def compile_all(
+    make: Callable[[str], Compiled], tunings: Sequence[str]
+) -> Iterator[tuple[str, Compiled]]:
+    """Leaves out the tunings that the compiler refuses."""
+    with ThreadPoolExecutor() as pool:
+        started = [pool.submit(make, tuning) for tuning in tunings]
+    for tuning, future in zip(tunings, started, strict=True):
+        try:
+            yield tuning, future.result()
+        except RuntimeError as error:
+            print(f"{tuning}: {str(error).splitlines()[0]}", file=sys.stderr)
+
+
 def try_cell(cell: Cell, tunings: Sequence[str], dynamic: bool) -> Iterator[Outcome]:
     next(cell.get_operand_sets())
-    with ThreadPoolExecutor() as pool:
-        programs = list(pool.map(functools.partial(sweep.compile_for, cell, dynamic), tunings))
-    for program in programs:
+    for tuning, program in compile_all(
+        functools.partial(sweep.compile_for, cell, dynamic), tunings
+    ):
         row = sweep.measure(cell, program)
-        yield row["share"], row["right"], row["launches"]
+        yield row["share"], tuning, row["right"], row["launches"]
 
 
 def try_workload(workload: Workload, tunings: Sequence[str], dynamic: bool) -> Iterator[Outcome]:
@@ -46,16 +61,16 @@ def try_workload(workload: Workload, tunings: Sequence[str], dynamic: bool) -> I
     inputs, copy = trial.copy_inputs(), time_copy(trial.count_bytes())
     arguments, results = workload.get_operands(inputs)
     results = results or trial.make_results()
-    with ThreadPoolExecutor() as pool:
-        bindings = list(
-            pool.map(lambda t: Binding(Program(source, t), arguments, results), tunings)
-        )
-    for binding in bindings:
+
+    def bind(tuning: str) -> Binding:
+        return Binding(Program(source, tuning), arguments, results)
+
+    for tuning, binding in compile_all(bind, tunings):
         torch._foreach_zero_(list(results))
         torch._foreach_copy_(inputs, list(trial.inputs))
         binding()
         right = trial.find_error(results) <= workload.tolerance
-        yield copy / microseconds(binding), right, binding.describe()
+        yield copy / microseconds(binding), tuning, right, binding.describe()
 
 
 def main() -> int:
@@ -83,7 +98,7 @@ def main() -> int:
             if isinstance(case, Cell)
             else try_workload(case, tunings, options.dynamic)
         )
-        for (share, right, launches), tuning in sorted(zip(outcomes, tunings, strict=True))[::-1]:
+        for share, tuning, right, launches in sorted(outcomes, reverse=True):
             all_right &= right
             verdict = "" if right else " WRONG"
             print(f"{name} {share:6.1%} {tuning or 'rules'} ({launches}){verdict}", flush=True)

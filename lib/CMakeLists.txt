@@ -40,6 +40,7 @@ kernelfuse_mlir_library(KernelfuseTarget
   Target/Backend.cpp
   Target/FatalErrors.cpp
   Target/NarrowStores.cpp
+  Target/PairHalves.cpp
   Target/ParameterLayout.cpp
   Target/Ptxas.cpp
   Target/Reconverge.cpp
@@ -63,15 +64,20 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/Transforms/FlattenWideOps.cpp
   Dialect/Kernel/Transforms/Language.cpp
   Dialect/Kernel/Transforms/NormalizeProgram.cpp
+  Dialect/Kernel/Transforms/ScaledSums.cpp
   Dialect/Kernel/Transforms/UnrollDimensions.cpp
   Dialect/Kernel/Transforms/WidenScatters.cpp
+  Dialect/Plan/IR/Holding.cpp
   Dialect/Plan/IR/Phases.cpp
   Dialect/Plan/IR/PlanOps.cpp
   Dialect/Plan/Transforms/BatchRegions.cpp
   Dialect/Plan/Transforms/ChooseVariants.cpp
   Dialect/Plan/Transforms/ContractArithmetic.cpp
+  Dialect/Plan/Transforms/Counts.cpp
+  Dialect/Plan/Transforms/Demands.cpp
   Dialect/Plan/Transforms/Dependences.cpp
   Dialect/Plan/Transforms/Members.cpp
+  Dialect/Plan/Transforms/Overrides.cpp
   Dialect/Plan/Transforms/Sweeps.cpp
   Dialect/Plan/Transforms/Tiles.cpp
   Dialect/Plan/Transforms/VerifyBudget.cpp
@@ -114,6 +120,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/PlanToBlock/Row.cpp
   Conversion/PlanToBlock/Walk.cpp
   Conversion/ScalarToLLVM/LowerScalars.cpp
+  Conversion/ScalarToLLVM/SinkScalars.cpp
   LINK KernelfuseDialects)
 kernelfuse_mlir_library(KernelfuseLink
   Link/CubinReader.cpp

@@ -6,6 +6,8 @@ defvar ArchOption = Option<"arch", "arch", "std::string", "",
     "Target architecture; by default the module's, or sm_90">;
 defvar BudgetOption = Option<"paramBudget", "param-budget", "int64_t", "0",
     "Bytes of parameters that a kernel may take; by default the module's, or the target's limit">;
+class FieldOption<string variable, string name = variable>
+    : Option<variable, name, "int64_t", "-1", "That field of the schedule; -1 lets rules choose">;
 defvar Arith = "::mlir::arith::ArithDialect";
 
 def KernelImportOps : Pass<"kernel-import-ops", "::mlir::ModuleOp"> {
@@ -96,12 +98,23 @@ def KernelChooseVariants : Pass<"kernel-choose-variants", "::mlir::ModuleOp"> {
     A 1-D scan of dynamic length becomes a `plan.step` that takes the row schedule for short
     inputs and look-back for long ones, each with vector accesses where the strides and addresses
     allow.
+
+    The options are for tuning. With `schedule`, that schedule is preferred wherever it can run, and
+    the options after it replace fields of its `#plan.tile` and `#plan.schedule`.
   }];
   let options = [
     Option<"tileThreads", "tile-threads", "int64_t", "0", "Most threads in a block; 0 lets rules choose">,
     Option<"tileElements", "tile-elements", "int64_t", "0", "Most elements a thread holds; 0 lets rules choose">,
     Option<"prefetchBytes", "prefetch-bytes", "int64_t", "-1", "How far ahead to prefetch; -1 lets rules choose">,
-    Option<"busyThreads", "busy-threads", "int64_t", "0", "Threads that fill the chip; 0 lets rules choose">];
+    Option<"busyThreads", "busy-threads", "int64_t", "0", "Threads that fill the chip; 0 lets rules choose">,
+    Option<"bulk", "bulk", "int64_t", "1", "0 prefetches as on a target without bulk prefetch">,
+    Option<"streamLoads", "stream-loads", "int64_t", "1", "0 gives loads no cache hint">,
+    Option<"streamStores", "stream-stores", "int64_t", "1", "0 gives stores no cache hint">,
+    Option<"schedule", "schedule", "std::string", "", "pointwise, row, walk or look_back">,
+    FieldOption<"threads">, FieldOption<"runLength", "run">, FieldOption<"lanes">,
+    FieldOption<"stripes">, FieldOption<"warps">, FieldOption<"columns">,
+    FieldOption<"columnLanes", "column-lanes">, FieldOption<"blocks">, FieldOption<"repeats">,
+    FieldOption<"reloads">, FieldOption<"residents">, FieldOption<"group">];
   let dependentDialects = [Arith, "::mlir::func::FuncDialect"];
 }
 
@@ -131,6 +144,15 @@ def KernelLowerBlock : Pass<"kernel-lower-block", "::mlir::ModuleOp"> {
   }];
   let dependentDialects = [Arith, "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect",
                            "::mlir::scf::SCFDialect", "::mlir::func::FuncDialect"];
+}
+
+def KernelSinkScalars : Pass<"kernel-sink-scalars", "::mlir::ModuleOp"> {
+  let summary = "Move each computation down to its first use (internal)";
+  let description = [{
+    Schedules emit an op for all of a thread's elements, and then the next op. ptxas reorders them
+    only between branches, and each division has one. After this pass, one vector's elements are
+    computed and stored before the next one's start, so few values are alive at once.
+  }];
 }
 
 def KernelLowerScalars : Pass<"kernel-lower-scalars", "::mlir::ModuleOp"> {

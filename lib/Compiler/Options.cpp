@@ -27,13 +27,31 @@ Result<KernelChooseVariantsOptions> parseTuning(const CompileOptions &options) {
   const std::map<llvm::StringRef, int64_t *> knobs{{"tile-threads", &tuning.tileThreads},
                                                    {"tile-elements", &tuning.tileElements},
                                                    {"prefetch-bytes", &tuning.prefetchBytes},
-                                                   {"busy-threads", &tuning.busyThreads}};
+                                                   {"busy-threads", &tuning.busyThreads},
+                                                   {"bulk", &tuning.bulk},
+                                                   {"stream-loads", &tuning.streamLoads},
+                                                   {"stream-stores", &tuning.streamStores},
+                                                   {"threads", &tuning.threads},
+                                                   {"run", &tuning.runLength},
+                                                   {"lanes", &tuning.lanes},
+                                                   {"stripes", &tuning.stripes},
+                                                   {"warps", &tuning.warps},
+                                                   {"columns", &tuning.columns},
+                                                   {"column-lanes", &tuning.columnLanes},
+                                                   {"blocks", &tuning.blocks},
+                                                   {"repeats", &tuning.repeats},
+                                                   {"reloads", &tuning.reloads},
+                                                   {"residents", &tuning.residents},
+                                                   {"group", &tuning.group}};
   for (llvm::StringRef setting : llvm::split(options.tuning, ',')) {
     auto [name, value] = setting.split('=');
     auto knob = knobs.find(name);
-    if (!setting.empty() && (knob == knobs.end() || !llvm::to_integer(value, *knob->second, 10)))
+    if (name == "schedule")
+      tuning.schedule = value;
+    else if (!setting.empty() &&
+             (knob == knobs.end() || !llvm::to_integer(value, *knob->second, 10)))
       return invalidInput("the tuning '", setting.str(),
-                          "' is not known; give NAME=INTEGER, with one of ",
+                          "' is not known; give schedule=NAME, or NAME=INTEGER with one of ",
                           llvm::join(llvm::make_first_range(knobs), ", "));
   }
   // A function that is not inlined may take all the registers that a thread can have.

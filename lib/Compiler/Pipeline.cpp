@@ -63,6 +63,7 @@ void addKernelLoweringPasses(OpPassManager &passes) {
   passes.addPass(createKernelExpandSchedules());
   passes.addPass(createKernelLowerBlock());
   passes.addPass(createCSEPass());
+  passes.addPass(createKernelSinkScalars());
   passes.addPass(createKernelLowerScalars());
 }
 

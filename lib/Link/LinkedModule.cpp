@@ -110,6 +110,7 @@ std::unique_ptr<LinkedModule> LinkedModule::translate(ModuleOp module,
     return nullptr;
   setGpuTarget(*state.program.module);
   passBoolsAsBytes(*state.program.module);
+  markShufflesPure(*state.program.module);
   state.program.unit =
       readSymbols(*state.program.module, {},
                   [&](const llvm::GlobalValue &user, const llvm::GlobalValue *used, const auto *) {

@@ -106,6 +106,19 @@ Value *Instrumenter::replaceIntrinsic(CallInst &intrinsic) {
     return read(Register::Threads);
   case Intrinsic::nvvm_read_ptx_sreg_nctaid_x:
     return read(Register::Blocks);
+  case Intrinsic::nvvm_read_ptx_sreg_ctaid_y:
+    return read(Register::BlockY);
+  // Our kernels wait as soon as they arrive.
+  case Intrinsic::nvvm_barrier_cluster_arrive:
+  case Intrinsic::nvvm_barrier_cluster_arrive_relaxed:
+    return b.CreateIntrinsic(Intrinsic::donothing, {});
+  case Intrinsic::nvvm_barrier_cluster_wait:
+    return call("clusterBarrier", hooks::clusterBarrier, b.getVoidTy(), getInt(++sites));
+  case Intrinsic::nvvm_mapa_shared_cluster:
+    return call("mapShared", hooks::mapShared, intrinsic.getType(),
+                {intrinsic.getArgOperand(0), intrinsic.getArgOperand(1)});
+  case Intrinsic::nvvm_prefetch_global_L2:
+    return touch(intrinsic.getArgOperand(0), getInt(1), Align(), Touch::Prefetch);
   case Intrinsic::nvvm_barrier_cta_sync_aligned_all:
     return call("barrier", hooks::barrier, b.getVoidTy(), getInt(++sites));
   case Intrinsic::nvvm_shfl_sync_up_i32:
@@ -189,6 +202,8 @@ Result<std::shared_ptr<SimulatedKernel>> instrument(const KernelImage &image) {
                         "' has no LLVM IR for the simulator; compile its program for this device");
 
   auto kernel = std::make_shared<SimulatedKernel>();
+  StringRef cluster = function->getFnAttribute("nvvm.cluster_dim").getValueAsString();
+  cluster.consumeInteger(10, kernel->clusterBlocks);
   Instrumenter instrumenter(*module);
   kernel->sharedBytes = instrumenter.placeSharedVariables();
   for (Function &each : *module)

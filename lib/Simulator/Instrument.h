@@ -10,6 +10,7 @@ namespace kernelfuse::simulator {
 struct SimulatedKernel final : Kernel {
   std::unique_ptr<HostJit> code;
   Entry entry = nullptr;
+  uint32_t clusterBlocks = 1;
   size_t sharedBytes = 0;
   /// For each thread.
   size_t stackBytes = 0;

@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
 #include <numeric>
 #include <sys/mman.h>
 
@@ -26,7 +25,7 @@ static constexpr int roundsUntilDeadlock = 2000;
 
 namespace {
 
-enum class Waiting : uint8_t { No, ForWarp, ForBlock, Finished };
+enum class Waiting : uint8_t { No, ForWarp, ForBlock, ForCluster, Finished };
 
 struct Thread {
   context::fcontext_t fiber = nullptr;
@@ -50,6 +49,10 @@ struct Warp {
 struct Block {
   uint32_t index = 0;
   bool isResident = false;
+  /// Whether a barrier has shown that all the blocks of its cluster have started.
+  bool hasJoined = false;
+  /// Just itself, for a kernel without clusters.
+  std::span<Block> cluster;
   /// Slow blocks make others wait, which is when look-back gets interesting.
   uint32_t slowness = 1;
   std::vector<Thread> threads;
@@ -69,6 +72,7 @@ public:
 
   void yield(Waiting waiting, uint32_t site = 0);
   void touch(uintptr_t address, uint32_t bytes, uint32_t alignment, Touch kind, bool isShared);
+  void *mapShared(void *own, uint32_t rank);
   uint32_t getThreadIndex() const { return thread - warp->block->threads.data(); }
 
   const Grid &grid;
@@ -78,7 +82,9 @@ public:
 
 private:
   Status createBlock(Block &block) const;
-  void start(Block &block);
+  void start(Block &block, uint32_t index);
+  void startCluster(std::span<Block> cluster);
+  void release(std::span<Block> waiting, const Thread &like);
   void runWarp(Warp &turn);
   void resolveWarp(Warp &stopped);
   void resolveBlock(Block &block);
@@ -92,7 +98,7 @@ private:
 
   const Heap &heap;
   std::mt19937_64 &random;
-  std::deque<Block> blocks;
+  std::vector<Block> blocks;
   std::vector<uint32_t> unstarted;
   std::array<Range, 4> recentBuffers;
   uint64_t posts = 0;
@@ -145,6 +151,18 @@ void Scheduler::touch(uintptr_t address, uint32_t bytes, uint32_t alignment, Tou
   posts += kind == Touch::Post;
 }
 
+void *Scheduler::mapShared(void *own, uint32_t rank) {
+  Block &block = *warp->block;
+  touch(reinterpret_cast<uintptr_t>(own), 4, 4, Touch::Store, /*isShared=*/true);
+  if (rank >= block.cluster.size() || !block.hasJoined || !block.cluster[rank].isResident) {
+    fail(block, "thread ", getThreadIndex(), " reaches into block ", rank,
+         " of its cluster, which may not be running");
+    yield(Waiting::Finished);
+  }
+  auto getShared = [](Block &owner) { return reinterpret_cast<char *>(owner.shared.data()); };
+  return getShared(block.cluster[rank]) + (static_cast<char *>(own) - getShared(block));
+}
+
 Status Scheduler::createBlock(Block &block) const {
   size_t bytes = grid.stackBytes * grid.threads;
   void *stacks = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
@@ -164,12 +182,10 @@ Status Scheduler::createBlock(Block &block) const {
   return {};
 }
 
-void Scheduler::start(Block &block) {
-  block.isResident = !unstarted.empty();
-  if (!block.isResident)
-    return;
-  block.index = unstarted.back();
-  unstarted.pop_back();
+void Scheduler::start(Block &block, uint32_t index) {
+  block.isResident = true;
+  block.hasJoined = false;
+  block.index = index;
   block.slowness = random() % 8 == 0 ? 32 : 1;
   poison(block.shared.data(), grid.sharedBytes);
   for (size_t i = 0; i < block.threads.size(); ++i) {
@@ -182,23 +198,48 @@ void Scheduler::start(Block &block) {
     each = {&block, each.lanes};
 }
 
+void Scheduler::startCluster(std::span<Block> cluster) {
+  if (unstarted.empty())
+    return;
+  for (uint32_t rank = 0; rank < cluster.size(); ++rank)
+    start(cluster[rank], unstarted.back() * grid.clusterBlocks + rank);
+  unstarted.pop_back();
+}
+
+/// Lets the blocks past the barrier at which `like` waits, where all their threads must be.
+void Scheduler::release(std::span<Block> waiting, const Thread &like) {
+  Waiting kind = like.waiting;
+  uint32_t site = like.site;
+  for (Block &block : waiting) {
+    auto absent = std::ranges::find_if(block.threads, [&](const Thread &other) {
+      return other.waiting != kind || other.site != site;
+    });
+    if (absent != block.threads.end())
+      return fail(block, "others wait at a barrier that thread ", absent - block.threads.begin(),
+                  " never reaches");
+    for (Thread &each : block.threads)
+      each.waiting = Waiting::No;
+    for (Warp &each : block.warps)
+      each.canRun = true;
+    block.hasJoined |= kind == Waiting::ForCluster;
+  }
+}
+
 void Scheduler::resolveBlock(Block &block) {
-  if (std::ranges::any_of(block.warps, &Warp::canRun))
+  auto canRun = [](const Block &each) { return std::ranges::any_of(each.warps, &Warp::canRun); };
+  if (canRun(block))
     return;
   auto waiter = std::ranges::find(block.threads, Waiting::ForBlock, &Thread::waiting);
-  if (waiter == block.threads.end())
-    return start(block);
-  auto absent = std::ranges::find_if(block.threads, [&](const Thread &other) {
-    return other.waiting != Waiting::ForBlock || other.site != waiter->site;
-  });
-  if (absent != block.threads.end())
-    return fail(block, "thread ", waiter - block.threads.begin(),
-                " waits at a barrier that thread ", absent - block.threads.begin(),
-                " never reaches");
-  for (Thread &each : block.threads)
-    each.waiting = Waiting::No;
-  for (Warp &each : block.warps)
-    each.canRun = true;
+  if (waiter != block.threads.end())
+    return release({&block, 1}, *waiter);
+  block.isResident = std::ranges::find(block.threads, Waiting::ForCluster, &Thread::waiting) !=
+                     block.threads.end();
+  if (std::ranges::any_of(block.cluster, canRun))
+    return;
+  auto left = std::ranges::find_if(block.cluster, &Block::isResident);
+  if (left == block.cluster.end())
+    return startCluster(block.cluster);
+  release(block.cluster, *std::ranges::find(left->threads, Waiting::ForCluster, &Thread::waiting));
 }
 
 /// Called when no lane of the warp can go on by itself.
@@ -257,14 +298,23 @@ void Scheduler::runWarp(Warp &turn) {
 
 Status Scheduler::run() {
   // A GPU promises no order of blocks, and no number of them at once.
-  unstarted.resize(grid.blocks);
+  if (grid.blocks % grid.clusterBlocks != 0)
+    return makeError(StatusCode::DeviceFailure, "kernel '", grid.kernel, "' has ", grid.blocks,
+                     " blocks, which are not whole clusters of ", grid.clusterBlocks);
+  unstarted.resize(grid.blocks / grid.clusterBlocks);
   std::iota(unstarted.begin(), unstarted.end(), 0);
   std::ranges::shuffle(unstarted, random);
-  uint32_t residents = std::min<uint32_t>(
-      grid.blocks, 1 + random() % std::max(maxResidentThreads / grid.threads, 2U));
-  for (uint32_t i = 0; i < residents; ++i) {
-    KERNELFUSE_TRY(createBlock(blocks.emplace_back()));
-    start(blocks.back());
+  size_t residents = std::min<size_t>(
+      unstarted.size(),
+      1 + random() % std::max(maxResidentThreads / (grid.threads * grid.clusterBlocks), 2U));
+  blocks.resize(residents * grid.clusterBlocks);
+  for (size_t i = 0; i < residents; ++i) {
+    std::span cluster = std::span(blocks).subspan(i * grid.clusterBlocks, grid.clusterBlocks);
+    for (Block &block : cluster) {
+      block.cluster = cluster;
+      KERNELFUSE_TRY(createBlock(block));
+    }
+    startCluster(cluster);
   }
   std::vector<Warp *> busy, idle;
   for (int idleRounds = 0; failure.ok();) {
@@ -303,12 +353,16 @@ Status runGrid(const Grid &grid, const Heap &heap, std::mt19937_64 &random) {
 uint32_t hooks::readRegister(Register which) {
   const Grid &grid = current->grid;
   return std::array{current->getThreadIndex(), current->warp->block->index, grid.threads,
-                    grid.blocks}[static_cast<size_t>(which)];
+                    grid.blocks, 0U}[static_cast<size_t>(which)];
 }
 
 void *hooks::getSharedMemory() { return current->warp->block->shared.data(); }
 
 void hooks::barrier(uint32_t site) { current->yield(Waiting::ForBlock, site); }
+
+void hooks::clusterBarrier(uint32_t site) { current->yield(Waiting::ForCluster, site); }
+
+void *hooks::mapShared(void *own, uint32_t rank) { return current->mapShared(own, rank); }
 
 uint32_t hooks::exchange(uint32_t site, Exchange kind, uint32_t value, uint32_t operand) {
   Thread &thread = *current->thread;

@@ -12,7 +12,7 @@ struct Grid {
   std::string kernel;
   Entry entry;
   const int64_t *values;
-  uint32_t blocks, threads;
+  uint32_t blocks, threads, clusterBlocks;
   size_t sharedBytes, stackBytes;
 };
 

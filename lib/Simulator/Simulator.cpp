@@ -51,7 +51,8 @@ private:
   Status execute(const Launch &launch) {
     const auto &kernel = static_cast<const SimulatedKernel &>(*launch.kernel);
     return runGrid({launch.description->name, kernel.entry, launch.values.data(), launch.grid,
-                    launch.description->threads, kernel.sharedBytes, kernel.stackBytes},
+                    launch.description->threads, kernel.clusterBlocks, kernel.sharedBytes,
+                    kernel.stackBytes},
                    *heap, random);
   }
 

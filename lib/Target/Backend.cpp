@@ -3,12 +3,14 @@
 #include "kernelfuse/Target/Backend.h"
 
 #include "NarrowStores.h"
+#include "PairHalves.h"
 #include "SinkLoads.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/OptBisect.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -45,6 +47,17 @@ void setGpuTarget(Module &module) {
   Triple triple(gpuTriple);
   module.setTargetTriple(triple);
   module.setDataLayout(triple.computeDataLayout());
+}
+
+void markShufflesPure(Module &module) {
+  for (Function &function : module)
+    if (is_contained({Intrinsic::nvvm_shfl_sync_idx_i32, Intrinsic::nvvm_shfl_sync_up_i32,
+                      Intrinsic::nvvm_shfl_sync_down_i32},
+                     function.getIntrinsicID()))
+      for (User *user : function.users()) {
+        cast<CallInst>(user)->setDoesNotAccessMemory();
+        cast<CallInst>(user)->addFnAttr(Attribute::WillReturn);
+      }
 }
 
 /// Its producer may have used instructions that need this version. 0 if it does not say.
@@ -143,8 +156,15 @@ void Backend::optimize(ArrayRef<std::string> exported) {
   ModulePassManager passes;
   cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
-  for (Function &function : module)
+  FunctionPassManager cleanUp;
+  cantFail(builder.parsePassPipeline(cleanUp, "early-cse,adce"));
+  for (Function &function : module) {
+    if (pairHalves(function)) {
+      functions.invalidate(function, PreservedAnalyses::none());
+      cleanUp.run(function, functions);
+    }
     sinkLoads(function);
+  }
 }
 
 /// The back end drops `nontemporal`, so such accesses become inline PTX with the .cs cache hint.
@@ -171,7 +191,10 @@ static void hintStreaming(Instruction &access) {
     Value *parts = b.CreateCall(
         InlineAsm::get(
             FunctionType::get(StructType::get(b.getContext(), types), pointer->getType(), false),
-            "ld.global.cs.v4.b32 {$0, $1, $2, $3}, [$4];", "=r,=r,=r,=r,l", true),
+            concatenate("ld.global.cs",
+                        access.hasMetadata(LLVMContext::MD_invariant_load) ? ".nc" : "",
+                        ".v4.b32 {$0, $1, $2, $3}, [$4];"),
+            "=r,=r,=r,=r,l", true),
         pointer);
     Value *value = PoisonValue::get(words);
     for (unsigned i = 0; i < 4; ++i)

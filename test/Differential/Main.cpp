@@ -120,6 +120,14 @@ kf::Program Trial::compile(const std::string &source, const kf::Device &device) 
                          ",tile-elements=", random.among({1, 2, 4, 4, 8, 16}),
                          ",prefetch-bytes=", random.among({0, 2048}),
                          ",busy-threads=", random.among({0, 0, 1, 64}));
+  // Schedules and tiles that the rules choose only for far larger shapes.
+  if (!tuning.empty() && random.oneIn(3))
+    tuning +=
+        concatenate(",schedule=", std::array{"row", "row", "walk", "look_back"}[random.below(4)],
+                    ",run=", random.among({1, 2, 4, 8}), ",stripes=", random.among({1, 2, 3}),
+                    ",column-lanes=", random.among({1, 2, 8}), ",blocks=", random.among({1, 2, 8}),
+                    ",group=", random.among({1, 4, 32}), ",reloads=", random.below(2),
+                    ",bulk=", random.below(2));
   options.tuning = tuning.c_str();
   description += concatenate(
       "// ",

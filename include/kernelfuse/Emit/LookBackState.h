@@ -17,9 +17,8 @@ inline int64_t getSlotBytes(mlir::TypeRange state, int64_t lines) {
       llvm::alignTo(lines * countWords(state) * taggedWordBytes, sectorBytes));
 }
 
-/// A group has as many tiles as a line has lanes in a warp.
-inline Int getChainBytes(mlir::TypeRange state, int64_t lines, int64_t lanes, Int tiles) {
-  return (tiles + tiles.ceilDiv(lanes)) * getSlotBytes(state, lines);
+inline Int getChainBytes(mlir::TypeRange state, int64_t lines, int64_t group, Int tiles) {
+  return (tiles + tiles.ceilDiv(group)) * getSlotBytes(state, lines);
 }
 
 } // namespace kernelfuse

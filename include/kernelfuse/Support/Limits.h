@@ -8,6 +8,8 @@ namespace kernelfuse {
 constexpr int warpLanes = 32;
 /// The widest access of one thread, in bytes.
 constexpr int vectorBytes = 16;
+/// The largest cluster that every GPU with clusters can run.
+constexpr int maxClusterBlocks = 8;
 
 constexpr int64_t maxRank = 8;
 /// The operands of one scan or reduction, and the outside scalars that its body uses.

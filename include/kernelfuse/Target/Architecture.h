@@ -17,6 +17,8 @@ struct Architecture {
   int multiprocessors, residentThreads;
   /// Whether one instruction can prefetch a whole tile.
   bool hasBulkPrefetch;
+  /// Whether blocks can form clusters, and every such GPU has room for the largest.
+  bool hasClusters = false;
 
   std::string getName() const { return "sm_" + std::to_string(capability); }
   /// The lowest PTX version that allows these parameters, since old drivers refuse newer PTX.

@@ -13,6 +13,10 @@ class TargetMachine;
 namespace kernelfuse {
 
 void setGpuTarget(llvm::Module &module);
+/// For kernels whose whole warps make each shuffle together. Equal shuffles are then made once, and
+/// unused ones not at all, so a part of a state that is constant costs next to nothing.
+void markShufflesPure(llvm::Module &module);
+
 bool isKernel(const llvm::Function &function);
 ParameterLayout getParameterLayout(const llvm::Function &kernel);
 

@@ -1,5 +1,6 @@
-// Lowers `block.scan`. Warps leave their totals in shared memory, one warp per column scans them
-// and looks back, and all warps read their prefixes.
+// Lowers `block.scan` and `block.exchange`, which pass states through shared memory. In a scan,
+// warps leave their totals there, a few lanes for each line scan them and look back, and all warps
+// read their prefixes.
 
 #include "Lowerings.h"
 
@@ -8,65 +9,71 @@ using namespace mlir;
 namespace kernelfuse::nvvm {
 
 namespace {
-/// A state for each of some slots and each line of the tile. Lanes go to different banks.
+/// A state for each of some slots and each line of the tile.
 class SharedStates {
 public:
-  SharedStates(Machine &machine, block::ScanOp scan, TypeRange types, int slots)
-      : machine(machine), types(types), words(countWords(types)), columns(scan.getColumns()),
-        stride(scan.getStride()), array(machine.allocateShared(slots * columns * words * stride)) {}
+  SharedStates(Machine &machine, TypeRange types, int slots, int lines)
+      : machine(machine), types(types), words(countWords(types)), lines(lines),
+        // Odd, so that lanes which read different slots go to different banks.
+        pitch(words * lines | 1), array(machine.allocateShared(slots * pitch)) {}
 
-  void write(Int slot, Int column, ValueRange state) {
+  void write(Int slot, Int line, ValueRange state) {
     for (auto [word, value] : llvm::enumerate(packWords(machine.e, state)))
-      machine.storeShared(array, getIndex(slot, column, static_cast<int64_t>(word)), value);
+      machine.storeShared(array, getIndex(slot, line, static_cast<int64_t>(word)), value);
   }
-  Values read(Int slot, Int column) {
+  void writeRemote(Int rank, Int slot, Int line, ValueRange state) {
+    for (auto [word, value] : llvm::enumerate(packWords(machine.e, state)))
+      machine.storeRemote(rank, array, getIndex(slot, line, static_cast<int64_t>(word)), value);
+  }
+  Values read(Int slot, Int line) {
     Values loaded;
     for (int64_t word = 0; word < words; ++word)
-      loaded.push_back(machine.loadShared(array, getIndex(slot, column, word)));
+      loaded.push_back(machine.loadShared(array, getIndex(slot, line, word)));
     return unpackWords(machine.e, loaded, types);
   }
 
 private:
-  Int getIndex(Int slot, Int column, int64_t word) {
-    return (slot * columns + column) * (words * stride) + machine.getLane() % stride +
-           word * stride;
+  Int getIndex(Int slot, Int line, int64_t word) const {
+    return slot * pitch + line + word * lines;
   }
 
   Machine &machine;
   TypeRange types;
-  int64_t words, columns, stride;
+  int64_t words, lines, pitch;
   Value array;
 };
 } // namespace
 
-/// Run by one warp: from the warps' totals to what comes before each warp, and after the last.
-static void scanTotals(Machine &machine, block::ScanOp scan, Int column, SharedStates &totals,
-                       SharedStates &prefixes) {
+/// Run by one warp, for `stride` lines: from the warps' totals to what comes before each warp, and
+/// after the last.
+static void scanTotals(Machine &machine, block::ScanOp scan, Int part, int stride,
+                       SharedStates &totals, SharedStates &prefixes) {
   Emitter &e = machine.e;
   FlatSymbolRefAttr combiner = scan.getCombinerAttr();
-  int warps = static_cast<int>(scan.getWarps()), stride = static_cast<int>(scan.getStride());
+  int warps = static_cast<int>(scan.getWarps());
   int lanes = std::min(warpLanes / stride, warps), perLane = warps / lanes;
   Int rank = machine.getLane() / stride, first = rank % lanes * perLane;
+  Int line = part * stride + machine.getLane() % stride;
 
-  SmallVector<Values> inLane{totals.read(first, column)};
+  SmallVector<Values> inLane{totals.read(first, line)};
   for (int i = 1; i < perLane; ++i)
-    inLane.push_back(e.combine(combiner, inLane.back(), totals.read(first + i, column)));
+    inLane.push_back(e.combine(combiner, inLane.back(), totals.read(first + i, line)));
   Values inclusive = machine.scanLanes(combiner, inLane.back(), lanes, stride);
   Values before = machine.shuffle(inclusive, machine.getLane() - stride);
   Int exists = rank > 0;
   if (scan.getSlots()) {
     Values total =
         machine.shuffle(inclusive, machine.getLane() % stride + int64_t{lanes - 1} * stride);
-    Values earlier = lookBack(machine, scan, column, total);
+    Values earlier = lookBack(machine, scan, line, total);
     Int hasEarlier = e(scan.getTile()) > 0;
     before = e.selectEach(
         exists, e.selectEach(hasEarlier, e.combine(combiner, earlier, before), before), earlier);
     exists = exists | hasEarlier;
   }
   e.ifThen(rank < lanes, [&] {
-    e.ifThen(rank.equals(0), [&] { prefixes.write(e.i32(0), column, before); });
+    e.ifThen(rank.equals(0), [&] { prefixes.write(e.i32(0), line, before); });
     for (int i = 0; i < perLane; ++i)
-      prefixes.write(first + (i + 1), column,
+      prefixes.write(first + (i + 1), line,
                      e.selectEach(exists, e.combine(combiner, before, inLane[i]), inLane[i]));
   });
 }
@@ -76,20 +83,29 @@ Values lowerBlockScan(Machine &machine, block::ScanOp scan) {
   int warps = static_cast<int>(scan.getWarps()), columns = static_cast<int>(scan.getColumns());
   size_t width = scan.getStates().size() / columns;
   SmallVector<Type> types(scan.getStates().take_front(width).getTypes());
+  int columnLanes = static_cast<int>(scan.getStride()), lines = columns * columnLanes;
   // Two arrays, so that in a loop a fast warp's next total cannot overwrite a slow warp's prefix.
-  SharedStates totals(machine, scan, types, warps), prefixes(machine, scan, types, warps + 1);
+  SharedStates totals(machine, types, warps, lines), prefixes(machine, types, warps + 1, lines);
   Int warp = machine.getThread() / warpLanes, slot = scan.getReverse() ? warp ^ (warps - 1) : warp;
+  auto getLine = [&](int column) {
+    return machine.getLane() % columnLanes + int64_t{column} * columnLanes;
+  };
 
-  e.ifThen(machine.getLane() < scan.getStride(), [&] {
+  e.ifThen(machine.getLane() < columnLanes, [&] {
     for (int column = 0; column < columns; ++column)
-      totals.write(slot, e.i32(column), scan.getStates().slice(column * width, width));
+      totals.write(slot, getLine(column), scan.getStates().slice(column * width, width));
   });
   machine.barrier();
-  if (columns <= warps)
-    e.ifThen(warp < columns, [&] { scanTotals(machine, scan, warp % columns, totals, prefixes); });
+  // The lines are dealt to the warps in parts.
+  int stride = scan.getSlots() ? warpLanes / static_cast<int>(scan.getGroup())
+                               : std::clamp(lines / warps, 1, warpLanes);
+  int parts = lines / stride;
+  if (parts <= warps)
+    e.ifThen(warp < parts,
+             [&] { scanTotals(machine, scan, warp % parts, stride, totals, prefixes); });
   else
-    e.loop(warp, e.i32(columns), warps, {}, [&](Int column, ValueRange) {
-      scanTotals(machine, scan, column, totals, prefixes);
+    e.loop(warp, e.i32(parts), warps, {}, [&](Int part, ValueRange) {
+      scanTotals(machine, scan, part, stride, totals, prefixes);
       return Values();
     });
   machine.barrier();
@@ -97,8 +113,21 @@ Values lowerBlockScan(Machine &machine, block::ScanOp scan) {
   Values results;
   for (Int from : {slot, e.i32(warps)})
     for (int column = 0; column < columns; ++column)
-      results.append(prefixes.read(from, e.i32(column)));
+      results.append(prefixes.read(from, getLine(column)));
   return results;
+}
+
+/// Each block writes to the others, so that none need outlive the barrier for their sake.
+Values lowerExchange(Machine &machine, block::ExchangeOp exchange) {
+  int blocks = static_cast<int>(exchange.getBlocks());
+  SmallVector<Type> types(exchange.getResultTypes());
+  SharedStates states(machine, types, blocks, 1);
+  Int thread = machine.getThread(), line = machine.e.i32(0);
+  machine.e.ifThen(thread < blocks, [&] {
+    states.writeRemote(thread, machine.getBlock() % blocks, line, exchange.getState());
+  });
+  machine.clusterBarrier(/*publishes=*/true);
+  return states.read(thread % blocks, line);
 }
 
 } // namespace kernelfuse::nvvm

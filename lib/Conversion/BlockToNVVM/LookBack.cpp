@@ -1,9 +1,9 @@
 // Lowers `block.claim`, and the look-back of `block.scan`.
 //
-// Tiles form groups, as many to a group as a line has lanes. A tile's prefix is its group's prefix,
-// combined with a warp scan of the totals before it in the group. A group's prefix is the left fold
-// of the earlier groups' totals, which is the same whichever inclusive prefix the fold starts from.
-// So timing decides how much is combined, but never in what order.
+// Tiles form groups, and a line has a lane for each tile of a group. A tile's prefix is its group's
+// prefix, combined with a warp scan of the totals before it in the group. A group's prefix is the
+// left fold of the earlier groups' totals, which is the same whichever inclusive prefix the fold
+// starts from. So timing decides how much is combined, but never in what order.
 
 #include "Lowerings.h"
 #include "kernelfuse/Emit/LookBackState.h"
@@ -36,13 +36,12 @@ Values lowerClaim(Machine &machine, block::ClaimOp claim) {
 namespace {
 class LookBack {
 public:
-  LookBack(Machine &machine, block::ScanOp scan, Int column, TypeRange types)
+  LookBack(Machine &machine, block::ScanOp scan, Int line, TypeRange types)
       : machine(machine), e(machine.e), combiner(scan.getCombinerAttr()), types(types),
-        stride(static_cast<int>(scan.getStride())), lanes(warpLanes / stride),
-        slotBytes(getSlotBytes(types, int64_t{stride} * scan.getColumns())),
+        lanes(static_cast<int>(scan.getGroup())), stride(warpLanes / lanes),
+        slotBytes(getSlotBytes(types, int64_t{scan.getStride()} * scan.getColumns())),
         tile(e(scan.getTile())), rank(machine.getLane() / stride),
         totalTag(e(scan.getEpoch()) * 2) {
-    Int line = column * stride + machine.getLane() % stride;
     tileSlots = e(scan.getSlots()) + line.toWidth(64) * (countWords(types) * taggedWordBytes);
     groupSlots = tileSlots + e(scan.getTiles()).toWidth(64) * slotBytes;
   }
@@ -149,7 +148,9 @@ private:
     Values states = getState(tagged);
     Int nearest = getNearest(tagged) / stride;
     // Every lane must take part in each shuffle, so with several lines all take the longest loop.
-    Int steps = stride == 1 ? nearest : e.i32(lanes - 1);
+    Int steps = nearest;
+    for (int distance = 1; distance < stride; distance *= 2)
+      steps = steps.max(e(machine.shuffle(Value(steps), machine.getLane() ^ distance)[0]));
     return e.loop(e.i32(0), steps, 1, fromRank(states, nearest), [&](Int step, ValueRange prefix) {
       Values folded = e.combine(combiner, prefix, fromRank(states, nearest - 1 - step));
       return stride == 1 ? folded : e.selectEach(step < nearest, folded, prefix);
@@ -160,15 +161,15 @@ private:
   Emitter &e;
   FlatSymbolRefAttr combiner;
   TypeRange types;
-  int stride, lanes;
+  int lanes, stride;
   int64_t slotBytes;
   /// A total has `totalTag`, and an inclusive prefix one more.
   Int tile, rank, totalTag, tileSlots, groupSlots;
 };
 } // namespace
 
-Values lookBack(Machine &machine, block::ScanOp scan, Int column, ValueRange total) {
-  return LookBack(machine, scan, column, total.getTypes()).run(total);
+Values lookBack(Machine &machine, block::ScanOp scan, Int line, ValueRange total) {
+  return LookBack(machine, scan, line, total.getTypes()).run(total);
 }
 
 } // namespace kernelfuse::nvvm

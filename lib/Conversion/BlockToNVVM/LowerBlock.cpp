@@ -17,7 +17,8 @@ namespace kernelfuse {
 
 namespace kernelfuse::nvvm {
 
-static Values lower(Machine &machine, Operation *op) {
+/// `zeros` counts those of the function, as equal ones would be merged.
+static Values lower(Machine &machine, Operation *op, int64_t &zeros) {
   Emitter &e = machine.e;
   return llvm::TypeSwitch<Operation *, Values>(op)
       .Case([&](block::ThreadOp) { return Values{machine.getThread()}; })
@@ -32,9 +33,18 @@ static Values lower(Machine &machine, Operation *op) {
         return Values();
       })
       .Case([&](block::PrefetchOp prefetch) {
-        machine.prefetch(e(prefetch.getAddress()), e(prefetch.getBytes()));
+        if (prefetch.getBytes())
+          machine.prefetch(e(prefetch.getAddress()), e(prefetch.getBytes()));
+        else
+          machine.prefetch(e(prefetch.getAddress()));
         return Values();
       })
+      .Case([&](block::ZeroOp) { return Values{machine.getBlockY() * ++zeros}; })
+      .Case([&](block::JoinOp) {
+        machine.clusterBarrier(/*publishes=*/false);
+        return Values();
+      })
+      .Case([&](block::ExchangeOp exchange) { return lowerExchange(machine, exchange); })
       .Case([&](block::SettleOp settle) {
         for (Value value : settle.getValues())
           LLVM::CallIntrinsicOp::create(e, e.getStringAttr("llvm.fake.use"),
@@ -67,10 +77,11 @@ struct LowerBlock : impl::KernelLowerBlockBase<LowerBlock> {
         continue;
       Emitter e(function.getLoc(), &function.front());
       Machine machine(e, symbols);
+      int64_t zeros = 0;
       for (Operation *op : ops) {
         e.setInsertionPoint(op);
         e.setLoc(op->getLoc());
-        op->replaceAllUsesWith(lower(machine, op));
+        op->replaceAllUsesWith(lower(machine, op, zeros));
         op->erase();
       }
     }

@@ -13,11 +13,12 @@ void lowerUpdate(Machine &machine, block::UpdateOp update);
 
 // BlockScan.cpp
 Values lowerBlockScan(Machine &machine, block::ScanOp scan);
+Values lowerExchange(Machine &machine, block::ExchangeOp exchange);
 
 // LookBack.cpp
 Values lowerClaim(Machine &machine, block::ClaimOp claim);
-/// Run by a whole warp, for one of each lane's columns. Posts the tile's `total`, and gives all
-/// that comes before the tile, which is unspecified for tile 0.
-Values lookBack(Machine &machine, block::ScanOp scan, Int column, mlir::ValueRange total);
+/// Run by a whole warp, in which a group's worth of lanes share each `line` of the tile. Posts the
+/// tile's `total`, and gives all that comes before the tile, which is unspecified for tile 0.
+Values lookBack(Machine &machine, block::ScanOp scan, Int line, mlir::ValueRange total);
 
 } // namespace kernelfuse::nvvm

@@ -8,13 +8,22 @@ using namespace mlir;
 
 namespace kernelfuse::nvvm {
 
-static constexpr unsigned globalSpace = 1, sharedSpace = 3;
+static constexpr unsigned globalSpace = 1, sharedSpace = 3, clusterSpace = 7;
 static constexpr int64_t allLanes = -1;
 static constexpr StringLiteral deviceScope = "device";
 
 Int Machine::getThread() { return e(NVVM::ThreadIdXOp::create(e, e.getI32Type())); }
 Int Machine::getBlock() { return e(NVVM::BlockIdXOp::create(e, e.getI32Type())); }
+Int Machine::getBlockY() { return e(NVVM::BlockIdYOp::create(e, e.getI32Type())); }
 void Machine::barrier() { NVVM::Barrier0Op::create(e); }
+
+void Machine::clusterBarrier(bool publishes) {
+  if (publishes)
+    NVVM::ClusterArriveOp::create(e, UnitAttr());
+  else
+    NVVM::ClusterArriveRelaxedOp::create(e, UnitAttr());
+  NVVM::ClusterWaitOp::create(e, UnitAttr());
+}
 
 Int Machine::ballot(Int condition) {
   return e(NVVM::VoteSyncOp::create(e, e.getI32Type(), e.i32(allLanes), condition,
@@ -74,6 +83,12 @@ void Machine::storeShared(Value array, Int index, Value word) {
   LLVM::StoreOp::create(e, word, indexShared(array, index));
 }
 
+void Machine::storeRemote(Int rank, Value array, Int index, Value word) {
+  Type remote = LLVM::LLVMPointerType::get(e.getContext(), clusterSpace);
+  LLVM::StoreOp::create(e, word,
+                        NVVM::MapaOp::create(e, remote, indexShared(array, index), Value(rank)));
+}
+
 Value Machine::toPointer(Int address) {
   return LLVM::IntToPtrOp::create(e, LLVM::LLVMPointerType::get(e.getContext(), globalSpace),
                                   Value(address));
@@ -103,6 +118,11 @@ Int Machine::compareAndSwap(Int address, Int expected, Int value) {
                                             LLVM::AtomicOrdering::monotonic,
                                             LLVM::AtomicOrdering::monotonic, deviceScope);
   return e(LLVM::ExtractValueOp::create(e, swap, ArrayRef<int64_t>{0}));
+}
+
+void Machine::prefetch(Int address) {
+  LLVM::CallIntrinsicOp::create(e, e.getStringAttr("llvm.nvvm.prefetch.global.L2"),
+                                ValueRange{toPointer(address)});
 }
 
 void Machine::prefetch(Int address, Int bytes) {

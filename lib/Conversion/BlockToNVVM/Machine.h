@@ -16,7 +16,11 @@ public:
   Int getThread();
   Int getBlock();
   Int getLane() { return getThread() % warpLanes; }
+  /// Always 0, as grids have one dimension.
+  Int getBlockY();
   void barrier();
+  /// With `publishes`, what threads wrote before it, all the cluster's can read after it.
+  void clusterBarrier(bool publishes);
   /// One bit for each lane.
   Int ballot(Int condition);
   Int countTrailingZeros(Int bits);
@@ -29,6 +33,8 @@ public:
   mlir::Value allocateShared(int64_t words);
   Int loadShared(mlir::Value array, Int index);
   void storeShared(mlir::Value array, Int index, mlir::Value word);
+  /// To the array of the cluster's block that has this `rank`.
+  void storeRemote(Int rank, mlir::Value array, Int index, mlir::Value word);
 
   mlir::Value toPointer(Int address);
   // On 8 bytes, atomic among all the GPU's threads, and ordered with nothing else.
@@ -38,6 +44,7 @@ public:
   Int fetchAndCombine(mlir::LLVM::AtomicBinOp combiner, Int address, Int value);
   Int compareAndSwap(Int address, Int expected, Int value);
 
+  void prefetch(Int address);
   void prefetch(Int address, Int bytes);
 
   Emitter &e;

@@ -115,6 +115,7 @@ void Translator::translateLaunch(plan::LaunchOp op, LaunchT &launch) {
   kernel.table_members = op.getTableMembers();
   kernel.schedule = kernel.table_members > 1 ? "batch" : plan::getName(op.getSchedule());
   kernel.threads = op.getThreads();
+  kernel.cluster_blocks = op.getClusterBlocks();
   ParameterLayout layout(op.getKernelParameterTypes());
   for (ParameterLayout::Slot slot : layout.getSlots())
     kernel.parameters.emplace_back(slot.offset, slot.bytes);

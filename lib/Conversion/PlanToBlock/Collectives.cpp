@@ -1,4 +1,4 @@
-// Scans and reductions of one tile: in a thread, then in a warp, then in the block.
+// Scans and reductions of one tile: in a thread, then in a warp, then in the block and its cluster.
 
 #include "Collectives.h"
 
@@ -10,9 +10,10 @@ using namespace mlir;
 namespace kernelfuse::schedule {
 
 Collective::Collective(Cursor &cursor, FlatSymbolRefAttr combiner, bool backward,
-                       std::optional<LookBack> lookBack)
+                       std::optional<LookBack> lookBack, Int rankInCluster)
     : cursor(cursor), e(cursor.e), tile(cursor.tile), combiner(combiner), backward(backward),
-      lookBack(lookBack), rank(backward ? cursor.lane ^ (tile.getLanes() - 1) : cursor.lane) {}
+      lookBack(lookBack), rankInCluster(rankInCluster),
+      rank(backward ? cursor.lane ^ (tile.getLanes() - 1) : cursor.lane) {}
 
 Maybe Collective::combine(const Maybe &earlier, const Maybe &later) {
   if (earlier.exists.getConstant() == 0)
@@ -75,10 +76,11 @@ Collective::BlockScan Collective::scanInBlock(const States &warpTotals) {
   SmallVector<Type> types(ValueRange(flat).getTypes());
   llvm::append_range(types, ValueRange(flat).getTypes());
   LookBack link = lookBack.value_or(LookBack());
-  ValueRange results = block::ScanOp::create(e, types, combiner.getValue(), flat, columns,
-                                             tile.getWarps(), tile.getColumnLanes(), backward,
-                                             link.slots, link.tile, link.tiles, link.epoch)
-                           .getResult();
+  ValueRange results =
+      block::ScanOp::create(e, types, combiner.getValue(), flat, columns, tile.getWarps(),
+                            tile.getColumnLanes(), backward, link.slots, link.tile, link.tiles,
+                            link.epoch, link.group)
+          .getResult();
   Int exists = backward ? cursor.warp < tile.getWarps() - 1 : cursor.warp > 0;
   if (lookBack)
     exists = exists | (link.tile > 0);
@@ -91,13 +93,33 @@ Collective::BlockScan Collective::scanInBlock(const States &warpTotals) {
   return scanned;
 }
 
-void Collective::scan(States &elements, SmallVector<Maybe> &carries, bool exclusive) {
+Collective::BlockScan Collective::scanInCluster(const BlockScan &inBlock) {
+  int blocks = tile.getBlocks(), last = backward ? 0 : blocks - 1;
+  if (blocks == 1)
+    return inBlock;
+  ValueRange total = inBlock.total.front();
+  ValueRange totals = block::ExchangeOp::create(e, total.getTypes(), total, blocks).getResult();
+  ValueRange inclusive = block::WarpScanOp::create(e, total.getTypes(), combiner.getValue(), totals,
+                                                   blocks, /*stride=*/1, backward)
+                             .getResult();
+  auto fromBlock = [&](Int other) -> Values {
+    return block::ShuffleOp::create(e, total.getTypes(), inclusive, other & (blocks - 1))
+        .getResult();
+  };
+  Maybe before{fromBlock(rankInCluster + (backward ? 1 : -1)),
+               !rankInCluster.equals(blocks - 1 - last)};
+  return {{combine(before, inBlock.before.front())}, {fromBlock(e.i32(last))}};
+}
+
+States Collective::scan(States elements, SmallVector<Maybe> &carries, bool exclusive,
+                        function_ref<States()> afterWait) {
   SmallVector<WarpScan, 4> inWarp;
   States warpTotals;
   for (int column = 0; column < tile.getColumns(); ++column)
     warpTotals.push_back(
         inWarp.emplace_back(scanInWarp(elements, column, /*needsPrefixes=*/true)).total);
-  BlockScan inBlock = scanInBlock(warpTotals);
+  BlockScan inBlock = scanInLine(warpTotals);
+  elements = afterWait();
 
   SmallVector<Maybe> bases;
   for (auto [carry, before, total] : llvm::zip_equal(carries, inBlock.before, inBlock.total)) {
@@ -115,21 +137,25 @@ void Collective::scan(States &elements, SmallVector<Maybe> &carries, bool exclus
         prefix = through;
       }
     }
+  return elements;
 }
 
 States Collective::reduceInOrder(const States &elements) {
   States warpTotals;
   for (int column = 0; column < tile.getColumns(); ++column)
     warpTotals.push_back(scanInWarp(elements, column, /*needsPrefixes=*/false).total);
-  return scanInBlock(warpTotals).total;
+  return scanInLine(warpTotals).total;
 }
 
 States Collective::reduceInThread(const States &elements) {
   States level = elements;
-  // As a tree, which is more accurate than a chain and has more to do in parallel.
-  for (size_t half = level.size() / 2; half >= static_cast<size_t>(tile.getColumns()); half /= 2)
-    for (size_t i = 0; i < half; ++i)
-      level[i] = e.combine(combiner, level[i], level[i + half]);
+  // As a tree, which is more accurate than a chain and has more to do in parallel. Neighbours meet
+  // first, so that few partial totals are alive at once.
+  size_t columns = tile.getColumns();
+  for (size_t distance = columns; distance < level.size(); distance *= 2)
+    for (size_t i = 0; i + distance < level.size(); ++i)
+      if (i / distance % 2 == 0 && i % distance < columns)
+        level[i] = e.combine(combiner, level[i], level[i + distance]);
   level.truncate(tile.getColumns());
   return level;
 }
@@ -138,7 +164,7 @@ States Collective::reduceAcrossThreads(const States &totals) {
   States warpTotals;
   for (const Values &total : totals)
     warpTotals.push_back(fromRank(scanLanes(total), e.i32(tile.getLanes() - 1)));
-  return scanInBlock(warpTotals).total;
+  return scanInLine(warpTotals).total;
 }
 
 } // namespace kernelfuse::schedule

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Cursor.h"
+#include "kernelfuse/Support/Limits.h"
 
 namespace kernelfuse::schedule {
 
@@ -16,16 +17,19 @@ using States = llvm::SmallVector<Values, 4>;
 /// What a tile needs in order to look back.
 struct LookBack {
   Int slots, tile, tiles, epoch;
+  int group = warpLanes;
 };
 
 class Collective {
 public:
   /// With `backward`, the tile is taken against the direction of its sweep.
   Collective(Cursor &cursor, mlir::FlatSymbolRefAttr combiner, bool backward,
-             std::optional<LookBack> lookBack);
+             std::optional<LookBack> lookBack, Int rankInCluster);
 
-  /// Scans `elements` in place. `carries` come before them, and are advanced past them.
-  void scan(States &elements, llvm::SmallVector<Maybe> &carries, bool exclusive);
+  /// Gives the scan of `elements`. `carries` come before them, and are advanced past them.
+  /// `afterWait` gives the elements again, once the other threads' totals have come.
+  States scan(States elements, llvm::SmallVector<Maybe> &carries, bool exclusive,
+              llvm::function_ref<States()> afterWait);
 
   /// The total of each line, in order.
   States reduceInOrder(const States &elements);
@@ -49,6 +53,9 @@ private:
   };
   WarpScan scanInWarp(const States &elements, int column, bool needsPrefixes);
   BlockScan scanInBlock(const States &warpTotals);
+  /// Extends a block's scan over the blocks of its cluster.
+  BlockScan scanInCluster(const BlockScan &inBlock);
+  BlockScan scanInLine(const States &warpTotals) { return scanInCluster(scanInBlock(warpTotals)); }
   Values scanLanes(mlir::ValueRange state);
   /// The state of the lane of this line that has the given rank in the order of the scan.
   Values fromRank(mlir::ValueRange state, Int other);
@@ -61,7 +68,7 @@ private:
   mlir::FlatSymbolRefAttr combiner;
   bool backward;
   std::optional<LookBack> lookBack;
-  Int rank;
+  Int rankInCluster, rank;
 };
 
 } // namespace kernelfuse::schedule

@@ -3,6 +3,7 @@
 #include "Cursor.h"
 
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
+#include "kernelfuse/Emit/Words.h"
 #include "kernelfuse/Support/Limits.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
@@ -45,19 +46,19 @@ Values Cursor::split(Int flat, ArrayRef<int64_t> dimensions) {
 void Cursor::moveToChain(Int chain) {
   int sharing = tile.getColumnLanes() * tile.getLanes() * tile.getWarps();
   Int group = sharing == tile.getThreads() ? e.i32(0) : thread / sharing;
-  Int first = (group * tile.getColumnLanes() + thread % tile.getColumnLanes()) * tile.getColumns();
-  Int line = chain.toWidth(64) * tile.getLines() + first.toWidth(64);
-  hasLine = isMultiple(lines, tile.getLines()) || tile.getLines() == tile.getColumns()
-                ? e.boolean(true)
-                : line < lines;
+  Int inTile = (group * tile.getColumnLanes() + thread % tile.getColumnLanes()) * tile.getColumns();
+  Int line = chain.toWidth(64) * tile.getLines() + inTile.toWidth(64);
+  int inBlock = tile.getLines() * tile.getRepeats();
+  hasLine =
+      isMultiple(lines, inBlock) || inBlock == tile.getColumns() ? e.boolean(true) : line < lines;
   lineIndices = split(line, phases.lineDimensions);
 }
 
 void Cursor::moveToTile(Int number, bool whole) {
   Int inTile = (warp * (tile.getStripes() * tile.getLanes()) + lane) * tile.getRun();
-  Int first = number.toWidth(64) * tile.getLength();
+  first = number.toWidth(64) * tile.getLength();
   start = first + inTile.toWidth(64);
-  whole |= isMultiple(length, tile.getLength());
+  whole |= isMultiple(length, int64_t{tile.getLength()} * tile.getBlocks());
   remaining =
       whole ? e.i32(tile.getLength()) : (length - first).min(tile.getLength()).toWidth(32) - inTile;
   isWhole = hasLine & (whole ? e.boolean(true) : length - first >= tile.getLength());
@@ -77,8 +78,30 @@ bool Cursor::hasWholeRuns() const {
          (tile.getVector() && !phases.allowsPartialVectors());
 }
 
+Int Cursor::isValid(int row) const {
+  // One test serves a run that is whole or not there at all.
+  bool isWholeRun = !tile.getAcross() && hasWholeRuns();
+  return remaining > getDistance(isWholeRun ? row - row % tile.getRun() : row);
+}
+
+bool Cursor::branchesToAccess() const {
+  return !hasWholeRuns() && !isWhole.getConstant() && tile.getStripes() > 1;
+}
+
+bool Cursor::packs(Type type) const {
+  return branchesToAccess() && !type.isInteger(1) && getByteSize(type) < 4;
+}
+
+Values Cursor::pack(const Values &elements) const {
+  return packs(elements.front().getType()) ? packWords(e, elements) : elements;
+}
+
+Values Cursor::unpack(const Values &packed, Type type) const {
+  return packs(type) ? unpackWords(e, packed, SmallVector<Type>(tile.getElements(), type)) : packed;
+}
+
 Values Cursor::access(function_ref<Values()> emit) {
-  if (hasWholeRuns() || isWhole.getConstant() || tile.getStripes() == 1)
+  if (!branchesToAccess())
     return emit();
   auto emitWith = [&](Int known) {
     llvm::SaveAndRestore assumed(remaining, known);
@@ -172,6 +195,21 @@ SmallVector<Cursor::Piece> Cursor::getPieces(bool perLine, bool broadcast) {
 
 SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLine) {
   Int lineOffset = getLineOffset(view), stride = e.i64(1);
+  if (!perLine && plan::joinsRows(fused, view, tile)) {
+    SmallVector<Piece> pieces;
+    int columns = tile.getColumns(), run = tile.getRun();
+    for (int row = 0; row < getRows(); row += run) {
+      SmallVector<int> elements;
+      for (int i = 0; i < run; ++i) {
+        int from = (row + (phases.isReverse() ? run - 1 - i : i)) * columns;
+        llvm::append_range(elements, llvm::seq(from, from + columns));
+      }
+      pieces.push_back({elements, e.select(isValid(row), e.i32(std::ssize(elements)), e.i32(0)),
+                        true, true, getRowAddress(view, lineOffset, elements[0] / columns, pieces),
+                        stride});
+    }
+    return pieces;
+  }
   bool isAlong = !perLine && !tile.getAcross();
   if (isAlong || tile.getColumns() > 1)
     stride = e(view.strides[isAlong ? fused.getAxes().back() : phases.lineDimensions.back()].get());
@@ -214,7 +252,7 @@ SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLin
   return pieces;
 }
 
-SmallVector<Values, 1> Cursor::load(plan::LoadOp op, bool perLine, bool once) {
+SmallVector<Values, 1> Cursor::load(plan::LoadOp op, bool perLine, bool once, Int shift) {
   plan::View view = *plan::getView(op);
   int chunk = getChunk(view);
   SmallVector<Values, 1> components(chunk,
@@ -222,8 +260,8 @@ SmallVector<Values, 1> Cursor::load(plan::LoadOp op, bool perLine, bool once) {
   for (const Piece &piece : getPieces(view, perLine, chunk)) {
     SmallVector<Type> types(piece.broadcast ? chunk : piece.elements.size(), op.getType());
     ValueRange loaded =
-        block::LoadOp::create(e, types, piece.address, piece.stride, piece.count, piece.vector,
-                              piece.whole, !op.getAliased(), once && piece.vector)
+        block::LoadOp::create(e, types, piece.address + shift, piece.stride, piece.count,
+                              piece.vector, piece.whole, !op.getAliased(), once && piece.vector)
             .getValues();
     for (auto [i, number] : llvm::enumerate(piece.elements))
       components[number % chunk][number / chunk] = loaded[i % loaded.size()];
@@ -243,14 +281,35 @@ void Cursor::store(plan::StoreOp op, ArrayRef<Values> components, bool perLine, 
   }
 }
 
-void Cursor::prefetch(plan::LoadOp op, Int tileNumber) {
-  Int first = tileNumber.toWidth(64) * tile.getLength(),
-      count = (length - first).min(tile.getLength());
-  int64_t bytes = getByteSize(op.getType()) * plan::getView(op)->getPitch();
-  Int low = getAddress(*plan::getView(op), getLineOffset(*plan::getView(op))) +
+void Cursor::prefetchInBulk(const plan::View &view) {
+  Int count = (length - first).min(tile.getLength());
+  int64_t bytes = getByteSize(view.element) * view.getPitch();
+  Int low = getAddress(view, getLineOffset(view)) +
             (phases.isReverse() ? length - first - count : first) * bytes;
   Int from = (low + (vectorBytes - 1)) & -vectorBytes, to = (low + count * bytes) & -vectorBytes;
   e.ifThen(from < to, [&] { block::PrefetchOp::create(e, from, (to - from).toWidth(32)); });
+}
+
+void Cursor::prefetch(bool bulk) {
+  SmallVector<plan::View> stretches;
+  for (plan::LoadOp load : fused.getOps<plan::LoadOp>()) {
+    plan::View view = *plan::getView(load);
+    // What several elements share is likely to be in the cache.
+    if (llvm::any_of(load.getStrides(), plan::isConstantZero) ||
+        (view.component && view.component.getIndex() > 0))
+      continue;
+    if (bulk && tile.getLines() == 1 && fused.getAxes().size() == 1 &&
+        e(view.strides[fused.getAxes().front()].get()).getConstant() == view.getPitch()) {
+      stretches.push_back(view);
+      continue;
+    }
+    for (const Piece &piece : getPieces(view, /*perLine=*/false))
+      e.ifThen(piece.count > 0, [&] { block::PrefetchOp::create(e, piece.address, Value()); });
+  }
+  e.ifThen(thread.equals(0) & e.boolean(!stretches.empty()), [&] {
+    for (const plan::View &view : stretches)
+      prefetchInBulk(view);
+  });
 }
 
 } // namespace kernelfuse::schedule

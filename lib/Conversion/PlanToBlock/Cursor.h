@@ -22,13 +22,16 @@ public:
 
   int getRows() const { return tile.getRun() * tile.getStripes(); }
   /// Whether the row is inside a line that exists.
-  Int isValid(int row) const { return remaining > getDistance(row); }
+  Int isValid(int row) const;
   /// Whether this thread makes the stores for its lines.
   Int isLeader() const { return hasLine & lane.equals(0) & warp.equals(0); }
 
   /// Emits accesses. If they might have to go element by element, a whole tile gets its own copy,
   /// which tests nothing.
   Values access(llvm::function_ref<Values()> emit);
+  /// A value for each element, as they best cross that branch: narrow ones share words.
+  Values pack(const Values &elements) const;
+  Values unpack(const Values &packed, mlir::Type type) const;
 
   mlir::Value getIndex(int64_t dimension, int row, int column);
   /// Neighbouring elements that one access covers, from the lowest address if it is a vector.
@@ -49,13 +52,13 @@ public:
     return tile.getVector() && view.component ? view.component.getChunk() : 1;
   }
   /// For each component of the chunk, one value for each element, or with `perLine` for each
-  /// column.
-  llvm::SmallVector<Values, 1> load(plan::LoadOp op, bool perLine, bool once);
+  /// column. `shift` is added to each address.
+  llvm::SmallVector<Values, 1> load(plan::LoadOp op, bool perLine, bool once, Int shift);
   /// The same, or only the view's own component. Nothing is stored unless the condition holds.
   void store(plan::StoreOp op, llvm::ArrayRef<Values> components, bool perLine, bool once,
              Int condition);
-  /// Prefetches what the whole block loads through a contiguous view, in a tile of one line.
-  void prefetch(plan::LoadOp op, Int tileNumber);
+  /// Starts to fetch into L2 what the block loads in this tile.
+  void prefetch(bool bulk);
 
   Emitter &e;
   plan::TileAttr tile;
@@ -71,10 +74,13 @@ private:
   /// The same for `chunk` components of each element, which are numbered by element and then by
   /// component.
   llvm::SmallVector<Piece> getPieces(const plan::View &view, bool perLine, int chunk);
+  void prefetchInBulk(const plan::View &view);
   Int getLineOffset(const plan::View &view);
   Int getAddress(const plan::View &view, Int offset);
   Int getRowAddress(const plan::View &view, Int lineOffset, int row, llvm::ArrayRef<Piece> earlier);
   bool hasWholeRuns() const;
+  bool branchesToAccess() const;
+  bool packs(mlir::Type type) const;
   int getDistance(int row) const;
   llvm::ArrayRef<Value> getAxisIndices(int row);
   Values split(Int flat, llvm::ArrayRef<int64_t> dimensions);
@@ -82,8 +88,9 @@ private:
   plan::FusedOp fused;
   const plan::Phases &phases;
   Values lineIndices;
-  /// The position of the thread's first row, and how far past it the line goes, within the tile.
-  Int start, remaining;
+  /// The positions of the tile's first row and of the thread's, and how far past that the line
+  /// goes, within the tile.
+  Int first, start, remaining;
   /// Whether the tile lies inside its lines.
   Int isWhole;
   llvm::DenseMap<int, Values> axisIndices;

@@ -3,6 +3,8 @@
 #include "Evaluator.h"
 
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
+#include "kernelfuse/Dialect/Plan/IR/Holding.h"
+#include "kernelfuse/Emit/Words.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -14,8 +16,9 @@ namespace kernelfuse::schedule {
 /// This many views are loaded together, so that their latencies overlap.
 static constexpr size_t loadsAtOnce = 8;
 
-Evaluator::Evaluator(Cursor &cursor, const plan::Phases &phases, plan::ScheduleKind kind)
-    : storesLines(cursor.isLeader()), cursor(cursor), e(cursor.e), phases(phases), kind(kind) {}
+Evaluator::Evaluator(Cursor &cursor, const plan::Phases &phases, plan::ScheduleAttr schedule)
+    : storesLines(cursor.isLeader()), cursor(cursor), e(cursor.e), phases(phases),
+      schedule(schedule), kind(schedule.getKind()) {}
 
 int Evaluator::count(Operation *op) const {
   return phases.isPerLine(op) ? cursor.tile.getColumns() : cursor.tile.getElements();
@@ -53,7 +56,7 @@ States Evaluator::getMaskedStates(plan::ReduceOp reduce) {
 Collective Evaluator::getCollective(Operation *op, FlatSymbolRefAttr combiner, bool backward) {
   auto found = lookBacks.find(op);
   return {cursor, combiner, backward,
-          found == lookBacks.end() ? std::nullopt : std::optional(found->second)};
+          found == lookBacks.end() ? std::nullopt : std::optional(found->second), rankInCluster};
 }
 
 SmallVector<Maybe> Evaluator::getFirstCarries(Operation *collective) {
@@ -77,18 +80,20 @@ static plan::ReduceOp findTwin(plan::ScanOp scan, ArrayRef<Operation *> later) {
   return nullptr;
 }
 
-void Evaluator::runScan(plan::ScanOp scan, ArrayRef<Operation *> later) {
+void Evaluator::runScan(plan::ScanOp scan, ArrayRef<Operation *> earlier,
+                        ArrayRef<Operation *> later) {
   bool walks = kind == plan::ScheduleKind::Walk;
   plan::ReduceOp twin = walks ? nullptr : findTwin(scan, later);
   if (twin && !llvm::all_of(twin.getIdentity(), [&](Value value) {
         return values.contains(value) || value.getParentBlock() != scan->getBlock();
       }))
     twin = nullptr;
-  States states =
-      twin ? getMaskedStates(twin) : getStates(scan.getInputs(), cursor.tile.getElements());
+  auto getElements = [&] { return getStates(scan.getInputs(), cursor.tile.getElements()); };
   SmallVector<Maybe> carried = walks ? carries[scan] : getFirstCarries(scan);
-  getCollective(scan, scan.getCombinerAttr(), scan.getReverse() != phases.isReverse())
-      .scan(states, carried, scan.getExclusive());
+  States states =
+      getCollective(scan, scan.getCombinerAttr(), scan.getReverse() != phases.isReverse())
+          .scan(twin ? getMaskedStates(twin) : getElements(), carried, scan.getExclusive(),
+                [&] { return redo(earlier, scan), getElements(); });
   setStates(scan.getOutputs(), states);
   if (twin)
     setStates(twin.getOutputs(),
@@ -131,6 +136,39 @@ void Evaluator::settle(ArrayRef<Operation *> earlier, Operation *collective) {
       if (!isa<plan::LoadOp, plan::IndexOp>(op) && !phases.isPerLine(op) &&
           llvm::any_of(result.getUsers(), isLater))
         block::SettleOp::create(e, values[result]);
+  }
+}
+
+/// After a collective's wait, loads and computes again what is cheaper than to hold. A hidden zero
+/// keeps the compilers from seeing that they had it already.
+void Evaluator::redo(ArrayRef<Operation *> earlier, Operation *collective) {
+  // There are registers for what some collective has to hold anyway.
+  if (!schedule.getReloads() || plan::Holding(collective, phases, /*reloads=*/false).bytes <=
+                                    plan::getMostHeldBytes(phases, /*reloads=*/true))
+    return;
+  plan::Holding holding(collective, phases, /*reloads=*/true);
+  auto ops =
+      llvm::filter_to_vector(earlier, [&](Operation *op) { return holding.redone.contains(op); });
+  Int zero = e(block::ZeroOp::create(e));
+  SetVector<Value> held;
+  for (Operation *op : ops)
+    for (Value value : op->getOperands())
+      if (!phases.isPerLine(value) && !holding.redone.contains(value.getDefiningOp()))
+        held.insert(value);
+  for (Value value : held)
+    for (Value &element : values[value]) {
+      Int bits = e.toBits(element);
+      element = e.fromBits(bits ^ zero.toWidth(Value(bits).getType().getIntOrFloatBitWidth()),
+                           element.getType());
+    }
+  for (auto [position, op] : llvm::enumerate(ops)) {
+    if (!isa<plan::LoadOp>(op))
+      runScalar(op);
+    else if (!started.contains(op))
+      // The factor keeps the alignment known.
+      loadTogether(ArrayRef(ops).drop_front(position), zero.toWidth(64) * vectorBytes,
+                   collective == phases.getCollectives().back());
+    started.erase(op);
   }
 }
 
@@ -223,9 +261,14 @@ void Evaluator::runStore(plan::StoreOp store, ArrayRef<Operation *> later) {
   auto emit = [&](plan::StoreOp op, ArrayRef<Values> components) {
     if (phases.isPerLine(op.getOperation()))
       return cursor.store(op, components, /*perLine=*/true, /*once=*/false, storesLines);
+    bool once = schedule.getStreamsStores() && isTouchedOnce(op);
+    SmallVector<Values> words =
+        llvm::map_to_vector(components, [&](const Values &each) { return cursor.pack(each); });
     cursor.access([&] {
-      return cursor.store(op, components, /*perLine=*/false, isTouchedOnce(op), e.boolean(true)),
-             Values();
+      SmallVector<Values> unpacked;
+      for (auto [packed, each] : llvm::zip_equal(words, components))
+        unpacked.push_back(cursor.unpack(packed, each.front().getType()));
+      return cursor.store(op, unpacked, /*perLine=*/false, once, e.boolean(true)), Values();
     });
   };
   size_t chunk = cursor.getChunk(*plan::getView(store));
@@ -254,7 +297,7 @@ bool Evaluator::isTouchedOnce(Operation *op) const {
          llvm::none_of(view.strides.getAsOperandRange(), plan::isConstantZero);
 }
 
-void Evaluator::runOne(Operation *op, ArrayRef<Operation *> later) {
+void Evaluator::runOne(Operation *op, ArrayRef<Operation *> earlier, ArrayRef<Operation *> later) {
   e.setLoc(op->getLoc());
   int columns = cursor.tile.getColumns();
   if (auto store = dyn_cast<plan::StoreOp>(op)) {
@@ -266,9 +309,13 @@ void Evaluator::runOne(Operation *op, ArrayRef<Operation *> later) {
           cursor.getIndex(index.getDimension(), element / columns, element % columns));
     values[index] = std::move(indices);
   } else if (auto scan = dyn_cast<plan::ScanOp>(op)) {
-    runScan(scan, later);
+    runScan(scan, earlier, later);
   } else if (auto reduce = dyn_cast<plan::ReduceOp>(op)) {
+    // A twin is known already, and a walk's threads meet only at its end.
+    bool waits = !has(reduce) && !(kind == plan::ScheduleKind::Walk && reduce.getCommutes());
     runReduce(reduce);
+    if (waits)
+      redo(earlier, reduce);
   } else if (isa<plan::GatherOp, plan::ScatterOp>(op)) {
     runIndexed(op);
   } else {
@@ -277,6 +324,10 @@ void Evaluator::runOne(Operation *op, ArrayRef<Operation *> later) {
 }
 
 void Evaluator::startLoads(ArrayRef<Operation *> ops) {
+  loadTogether(ops, e.i64(0), /*isLastLook=*/!schedule.getReloads());
+}
+
+void Evaluator::loadTogether(ArrayRef<Operation *> ops, Int shift, bool isLastLook) {
   // Loads never move up past a collective, across which they would hold registers, but for those
   // that share a chunk.
   SmallVector<plan::LoadOp> loads;
@@ -292,25 +343,35 @@ void Evaluator::startLoads(ArrayRef<Operation *> ops) {
     if (loads.size() == loadsAtOnce || isa<plan::ScanOp, plan::ReduceOp>(op))
       break;
   }
+  SmallVector<size_t> counts;
   auto loadAll = [&] {
     Values all;
+    counts.clear();
     for (auto [load, its] : llvm::zip_equal(loads, sharers)) {
-      SmallVector<Values, 1> components =
-          cursor.load(load, phases.isPerLine(load.getOperation()), isTouchedOnce(load));
-      for (plan::LoadOp sharer : its)
-        all.append(
-            components[sharer.getComponent() ? sharer.getComponent()->getIndex() % components.size()
-                                             : 0]);
+      bool perLine = phases.isPerLine(load.getOperation());
+      SmallVector<Values, 1> components = cursor.load(
+          load, perLine, isLastLook && schedule.getStreamsLoads() && isTouchedOnce(load), shift);
+      for (plan::LoadOp sharer : its) {
+        plan::ComponentAttr component = sharer.getComponentAttr();
+        const Values &elements =
+            components[component ? component.getIndex() % components.size() : 0];
+        Values words = perLine ? elements : cursor.pack(elements);
+        all.append(words);
+        counts.push_back(words.size());
+      }
     }
     return all;
   };
   bool areAllPerLine = llvm::all_of(loads, [&](Operation *load) { return phases.isPerLine(load); });
   Values loaded = areAllPerLine ? loadAll() : cursor.access(loadAll);
   ArrayRef<Value> rest = loaded;
+  const size_t *size = counts.begin();
   for (ArrayRef<plan::LoadOp> its : sharers)
     for (plan::LoadOp load : its) {
-      values[load].assign(rest.take_front(count(load)));
-      rest = rest.drop_front(count(load));
+      Values words(rest.take_front(*size));
+      values[load] =
+          phases.isPerLine(load.getOperation()) ? words : cursor.unpack(words, load.getType());
+      rest = rest.drop_front(*size++);
     }
 }
 
@@ -320,7 +381,7 @@ void Evaluator::run(ArrayRef<Operation *> ops) {
         cast<plan::FusedOp>(op->getParentOp()).getUnrolled())
       settle(ops.take_front(position), op);
     if (!isa<plan::LoadOp>(op)) {
-      runOne(op, ops.drop_front(position + 1));
+      runOne(op, ops.take_front(position), ops.drop_front(position + 1));
       continue;
     }
     if (!started.contains(op))

@@ -7,7 +7,7 @@ namespace kernelfuse::schedule {
 
 class Evaluator {
 public:
-  Evaluator(Cursor &cursor, const plan::Phases &phases, plan::ScheduleKind kind);
+  Evaluator(Cursor &cursor, const plan::Phases &phases, plan::ScheduleAttr schedule);
 
   /// Emits the ops for the cursor's tile, in order.
   void run(llvm::ArrayRef<mlir::Operation *> ops);
@@ -27,6 +27,8 @@ public:
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<Maybe>> carries;
   /// Set by the look-back schedule.
   llvm::DenseMap<mlir::Operation *, LookBack> lookBacks;
+  /// Set by the row schedule.
+  Int rankInCluster;
   /// Whether this thread makes the stores per line.
   Int storesLines;
 
@@ -41,13 +43,17 @@ private:
   States getMaskedStates(plan::ReduceOp reduce);
   Collective getCollective(mlir::Operation *op, mlir::FlatSymbolRefAttr combiner,
                            bool backward = false);
-  void runOne(mlir::Operation *op, llvm::ArrayRef<mlir::Operation *> later);
+  void runOne(mlir::Operation *op, llvm::ArrayRef<mlir::Operation *> earlier,
+              llvm::ArrayRef<mlir::Operation *> later);
+  void loadTogether(llvm::ArrayRef<mlir::Operation *> ops, Int shift, bool isLastLook);
+  void redo(llvm::ArrayRef<mlir::Operation *> earlier, mlir::Operation *collective);
   void settle(llvm::ArrayRef<mlir::Operation *> earlier, mlir::Operation *collective);
   void runScalar(mlir::Operation *op);
   void runIndexed(mlir::Operation *op);
   void runStore(plan::StoreOp store, llvm::ArrayRef<mlir::Operation *> later);
   Values getAll(mlir::Value value, mlir::Operation *user) const;
-  void runScan(plan::ScanOp scan, llvm::ArrayRef<mlir::Operation *> later);
+  void runScan(plan::ScanOp scan, llvm::ArrayRef<mlir::Operation *> earlier,
+               llvm::ArrayRef<mlir::Operation *> later);
   void runReduce(plan::ReduceOp reduce);
   int count(mlir::Operation *op) const;
   bool isTouchedOnce(mlir::Operation *op) const;
@@ -55,6 +61,7 @@ private:
   Cursor &cursor;
   Emitter &e;
   const plan::Phases &phases;
+  plan::ScheduleAttr schedule;
   plan::ScheduleKind kind;
   /// One for each element, or for each column if the value is the same along a line.
   llvm::DenseMap<mlir::Value, Values> values;

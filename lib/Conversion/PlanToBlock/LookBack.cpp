@@ -9,22 +9,10 @@ using namespace mlir;
 
 namespace kernelfuse::schedule {
 
-/// Keeps memory streaming into L2 while blocks wait for their predecessors.
-static void prefetch(Kernel &kernel, Cursor cursor, Int ticket, Int blocks) {
-  Int ahead = ticket + kernel.schedule.getPrefetch();
-  kernel.e.ifThen(cursor.thread.equals(0) & ahead.isBelow(blocks), [&] {
-    auto [chain, tile] = locateTile(cursor, ahead);
-    cursor.moveToChain(chain);
-    for (plan::LoadOp load : kernel.fused.getOps<plan::LoadOp>())
-      if (llvm::none_of(load.getStrides(), plan::isConstantZero) &&
-          (!load.getComponent() || load.getComponent()->getIndex() == 0))
-        cursor.prefetch(load, tile);
-  });
-}
-
 void emitLookBack(Kernel &kernel) {
   Emitter &e = kernel.e;
   plan::TileAttr shape = kernel.schedule.getTile();
+  int group = kernel.schedule.getGroup();
   Cursor cursor(e, kernel.fused, kernel.phases, shape);
   Int state = e(kernel.fused.getState()), blocks = (cursor.chains * cursor.tiles).toWidth(32);
 
@@ -33,20 +21,20 @@ void emitLookBack(Kernel &kernel) {
   cursor.moveToChain(chain);
   cursor.moveToTile(tile);
 
-  Evaluator evaluator(cursor, kernel.phases, plan::ScheduleKind::LookBack);
+  Evaluator evaluator(cursor, kernel.phases, kernel.schedule);
   Int tiles = cursor.tiles.toWidth(32), slots = state + ticketBytes;
   for (Operation *op : kernel.phases.getCollectives()) {
-    Int chainBytes =
-        getChainBytes(op->getResultTypes(), shape.getLines(), shape.getLanes(), cursor.tiles);
+    Int chainBytes = getChainBytes(op->getResultTypes(), shape.getLines(), group, cursor.tiles);
     evaluator.lookBacks[op] = {slots + chain.toWidth(64) * chainBytes, tile, tiles,
-                               e(claim.getEpoch())};
+                               e(claim.getEpoch()), group};
     slots = slots + cursor.chains * chainBytes;
   }
   // Only a line's last tile knows the totals of its reductions.
   evaluator.storesLines = evaluator.storesLines & tile.equals(tiles - 1);
   evaluator.startLoads(kernel.ops);
-  if (kernel.schedule.getPrefetch() > 0 && kernel.fused.getAxes().size() == 1)
-    prefetch(kernel, cursor, e(claim.getTicket()), blocks);
+  // Memory keeps streaming into L2 while blocks wait for their predecessors.
+  prefetchAhead(kernel, cursor, e(claim.getTicket()), blocks,
+                [&](Int ticket) { return locateTile(cursor, ticket); });
   evaluator.run(kernel.ops);
 }
 

@@ -10,10 +10,12 @@ void emitPointwise(Kernel &kernel) {
   Cursor cursor(e, kernel.fused, kernel.phases, tile);
   Int chain, number;
   std::tie(chain, number) = locateTile(cursor, kernel.block);
+  prefetchAhead(kernel, cursor, kernel.block, (cursor.chains * cursor.tiles).toWidth(32),
+                [&](Int block) { return locateTile(cursor, block); });
   cursor.moveToChain(chain);
   auto runTile = [&](bool whole) {
     cursor.moveToTile(number, whole);
-    Evaluator evaluator(cursor, kernel.phases, plan::ScheduleKind::Pointwise);
+    Evaluator evaluator(cursor, kernel.phases, kernel.schedule);
     evaluator.storesLines = evaluator.storesLines & number.equals(0);
     evaluator.run(kernel.ops);
   };
@@ -30,12 +32,13 @@ void emitPointwise(Kernel &kernel) {
   auto runRest = [&] {
     Cursor single(e, kernel.fused, kernel.phases,
                   plan::TileAttr::get(e.getContext(), tile.getThreads(), 1, tile.getLanes(), 1,
-                                      tile.getWarps(), 1, 1, /*across=*/false, /*vector=*/false));
+                                      tile.getWarps(), 1, 1, /*across=*/false, /*vector=*/false, 1,
+                                      1));
     single.moveToChain(chain);
     e.loop(cursor.thread, left.min(tile.getLength()).toWidth(32), tile.getThreads(), {},
            [&](Int i, mlir::ValueRange) {
              single.moveToElement(first + i.toWidth(64));
-             Evaluator(single, kernel.phases, plan::ScheduleKind::Pointwise).run(kernel.ops);
+             Evaluator(single, kernel.phases, kernel.schedule).run(kernel.ops);
              return Values();
            });
     return Values();

@@ -1,14 +1,38 @@
-// The row schedule: a line fits one tile, so any chain of scans and reductions is one pass.
+// The row schedule: a line fits one tile, or those of a cluster, so any chain of scans and
+// reductions is one pass.
 
 #include "Schedules.h"
+#include "kernelfuse/Dialect/Block/IR/BlockOps.h"
+
+#include <deque>
 
 namespace kernelfuse::schedule {
 
 void emitRow(Kernel &kernel) {
-  Cursor cursor(kernel.e, kernel.fused, kernel.phases, kernel.schedule.getTile());
-  cursor.moveToChain(kernel.block);
-  cursor.moveToTile(kernel.e.i32(0));
-  Evaluator(cursor, kernel.phases, plan::ScheduleKind::Row).run(kernel.ops);
+  Emitter &e = kernel.e;
+  plan::TileAttr shape = kernel.schedule.getTile();
+  int blocks = shape.getBlocks(), repeats = shape.getRepeats();
+  auto locate = [&](Int number) { return std::pair(number / blocks, number % blocks); };
+  if (blocks > 1)
+    block::JoinOp::create(e);
+
+  // All the block's tiles are loaded before any is used.
+  std::deque<Cursor> cursors;
+  std::deque<Evaluator> evaluators;
+  for (int repeat = 0; repeat < repeats; ++repeat) {
+    Cursor &cursor = cursors.emplace_back(e, kernel.fused, kernel.phases, shape);
+    Int number = kernel.block.toWidth(64) * repeats + repeat;
+    auto [chain, tile] = locate(number);
+    cursor.moveToChain(chain);
+    cursor.moveToTile(tile);
+    Evaluator &evaluator = evaluators.emplace_back(cursor, kernel.phases, kernel.schedule);
+    evaluator.rankInCluster = tile.toWidth(32);
+    evaluator.storesLines = evaluator.storesLines & tile.equals(0);
+    evaluator.startLoads(kernel.ops);
+    prefetchAhead(kernel, cursor, number, cursor.chains * blocks, locate);
+  }
+  for (Evaluator &evaluator : evaluators)
+    evaluator.run(kernel.ops);
 }
 
 } // namespace kernelfuse::schedule

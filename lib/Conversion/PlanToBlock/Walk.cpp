@@ -8,7 +8,7 @@ using namespace mlir;
 namespace kernelfuse::schedule {
 
 /// Runs `ops` on each tile in turn, and leaves the last carries in the evaluator.
-static void sweep(Cursor &cursor, Evaluator &evaluator, ArrayRef<Operation *> ops) {
+static void sweep(Kernel &kernel, Cursor &cursor, Evaluator &evaluator, ArrayRef<Operation *> ops) {
   Emitter &e = cursor.e;
   auto collectives = llvm::filter_to_vector(ops, llvm::IsaPred<plan::ScanOp, plan::ReduceOp>);
   auto save = [&] {
@@ -30,6 +30,9 @@ static void sweep(Cursor &cursor, Evaluator &evaluator, ArrayRef<Operation *> op
   Values last = e.loop(e.i64(0), cursor.tiles, 1, save(), [&](Int tile, ValueRange carried) {
     restore(carried, tile > 0);
     cursor.moveToTile(tile);
+    evaluator.startLoads(ops);
+    prefetchAhead(kernel, cursor, tile, cursor.tiles,
+                  [&](Int number) { return std::pair(kernel.block, number); });
     evaluator.run(ops);
     return save();
   });
@@ -40,7 +43,7 @@ void emitWalk(Kernel &kernel) {
   const plan::Phases &phases = kernel.phases;
   Cursor cursor(kernel.e, kernel.fused, phases, kernel.schedule.getTile());
   cursor.moveToChain(kernel.block);
-  Evaluator evaluator(cursor, phases, plan::ScheduleKind::Walk);
+  Evaluator evaluator(cursor, phases, kernel.schedule);
   for (int phase = 0; phase < phases.size(); ++phase) {
     // What is per line is made once, outside the loops. The rest is made again in each.
     plan::Operations before, during, after;
@@ -52,7 +55,7 @@ void emitWalk(Kernel &kernel) {
         (phases.getPhase(op) > phase ? after : before).push_back(op);
     }
     evaluator.run(before);
-    sweep(cursor, evaluator, during);
+    sweep(kernel, cursor, evaluator, during);
     for (Operation *reduce : llvm::make_filter_range(during, llvm::IsaPred<plan::ReduceOp>))
       evaluator.finishWalk(cast<plan::ReduceOp>(reduce));
     evaluator.run(after);

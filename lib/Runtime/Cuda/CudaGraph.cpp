@@ -1,4 +1,5 @@
-// A binding's own graph, which is updated in place for as long as its edges stay the same.
+// A binding's own graph, which is updated in place for as long as its edges and clusters stay the
+// same.
 
 #include "Launches.h"
 
@@ -113,9 +114,13 @@ Status CudaGraph::update(const Run &run) {
 Status CudaGraph::adopt(const Run &run, CUstream stream) {
   for (const Launch &launch : run.launches)
     kernels.insert(launch.kernel);
-  bool keepsEdges =
-      std::ranges::equal(run.launches, instance.launches, {}, &Launch::after, &Launch::after);
-  KERNELFUSE_TRY(keepsEdges ? update(run) : instantiate(run));
+  // The driver does not promise that a node takes on a new kernel's size of cluster.
+  auto isAlike = [](const Launch &one, const Launch &other) {
+    return one.after == other.after &&
+           one.description->cluster_blocks == other.description->cluster_blocks;
+  };
+  KERNELFUSE_TRY(std::ranges::equal(run.launches, instance.launches, isAlike) ? update(run)
+                                                                              : instantiate(run));
 
   bool isMoving = !fence || run.memories != memories;
   if (fence && (mustWait || isMoving || !run.writes.empty()))

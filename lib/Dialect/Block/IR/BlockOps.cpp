@@ -64,6 +64,7 @@ LogicalResult WarpScanOp::verifySymbolUses(SymbolTableCollection &symbols) {
 LogicalResult ScanOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return success(succeeded(verifyLanes(*this, 1, getStride())) &&
                  succeeded(verifyLanes(*this, getWarps(), 1)) &&
+                 succeeded(verifyLanes(*this, getGroup(), 1)) &&
                  succeeded(verifyStates(*this, symbols, getCombinerAttr(), getStates().getTypes(),
                                         getColumns(), 2 * getColumns())));
 }

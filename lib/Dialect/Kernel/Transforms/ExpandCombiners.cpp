@@ -1,6 +1,7 @@
 // kernel-expand-combiners: rewrites every scan and reduction in terms of maps and the plainest
 // form, so that later stages know nothing of named combiners, heads or captured scalars.
 
+#include "ScaledSums.h"
 #include "WidenScatters.h"
 #include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
@@ -32,7 +33,8 @@ static Values join(ValueRange first, ValueRange second, ValueRange third = {}) {
 
 namespace {
 /// One scan or reduction while it is rewritten. Its state is the operands, widened if the combiner
-/// is named, and then the scalars that the body uses from outside.
+/// is named, and then the scalars that the body uses from outside. For `logaddexp`, each operand
+/// is a scaled sum, whose excess comes there instead.
 class Expansion {
 public:
   template <typename Op>
@@ -81,6 +83,8 @@ Values Expansion::widen(ValueRange values) {
         return {convertAccumulator(e, e.getLoc(), x[0], type)};
       })[0];
   }
+  if (named == Combiner::LogAddExp)
+    llvm::append_range(wide, e.zeros(getElementTypes(wide)));
   return wide;
 }
 
@@ -88,10 +92,13 @@ Values Expansion::getIdentities() {
   Values identities;
   for (Type type : getElementTypes(inputs))
     identities.push_back(e.constant(getIdentity(*named, type)));
-  return identities;
+  identities.resize(op->getNumResults());
+  return widen(identities);
 }
 
 Values Expansion::combine(ValueRange earlier, ValueRange later) {
+  if (named == Combiner::LogAddExp)
+    return addScaledSums(e, earlier, later);
   Values state;
   if (named) {
     for (auto [one, other] : llvm::zip_equal(earlier, later))
@@ -133,14 +140,15 @@ Values Expansion::createScan(ScanOp like, ValueRange operands, ValueRange first,
 }
 
 Values Expansion::finish(ValueRange state) {
-  auto narrow = [&](ValueRange elements) {
-    Values results;
+  bool isScaled = named == Combiner::LogAddExp;
+  auto narrow = [&](ValueRange parts) {
+    Values elements = isScaled ? takeLogarithms(e, parts) : Values(parts), results;
     for (auto [element, type] : llvm::zip(elements, getElementTypes(op->getResults())))
       results.push_back(convertAccumulator(e, e.getLoc(), element, type));
     return results;
   };
-  return createMap(e, e.getLoc(), state.take_front(op->getNumResults()), narrow,
-                   getShape(op->getResult(0).getType()))
+  return createMap(e, e.getLoc(), state.take_front(isScaled ? inputs.size() : op->getNumResults()),
+                   narrow, getShape(op->getResult(0).getType()))
       .getOutputs();
 }
 

@@ -71,6 +71,18 @@ std::optional<View> getView(Operation *op) {
   return std::nullopt;
 }
 
+bool joinsRows(FusedOp fused, const View &view, TileAttr tile) {
+  auto is = [](Value value, int64_t wanted) {
+    APInt known;
+    return matchPattern(value, m_ConstantInt(&known)) && known == wanted;
+  };
+  size_t rank = fused.getSizes().size();
+  return tile.getVector() && tile.getAcross() && !view.component && fused.getAxes().size() == 1 &&
+         fused.getAxes().front() + 2 == static_cast<int64_t>(rank) &&
+         is(fused.getSizes().back(), tile.getColumns()) &&
+         is(view.strides[rank - 2].get(), tile.getColumns()) && is(view.strides[rank - 1].get(), 1);
+}
+
 std::optional<Indexed> getIndexed(Operation *op) {
   if (auto gather = dyn_cast<GatherOp>(op))
     return Indexed{gather.getAddress(), gather.getOffset(), gather.getCondition(), gather.getRow(),
@@ -83,11 +95,18 @@ std::optional<Indexed> getIndexed(Operation *op) {
 
 LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int threads, int run,
                                int lanes, int stripes, int warps, int columns, int columnLanes,
-                               bool across, bool) {
-  for (int count : {threads, run, lanes, stripes, warps, columns, columnLanes})
+                               bool across, bool, int blocks, int repeats) {
+  for (int count : {threads, run, lanes, warps, columns, columnLanes, blocks, repeats})
     if (count <= 0 || count > 1024 || !llvm::isPowerOf2_32(count))
       return emitError() << "a tile's counts must be powers of two up to 1024, but one is "
                          << count;
+  if (stripes <= 0 || stripes > 1024)
+    return emitError() << "a tile has 1 to 1024 stripes, not " << stripes;
+  if (blocks > 1 && (blocks > maxClusterBlocks || across || threads != warps * lanes))
+    return emitError() << "a cluster has up to " << maxClusterBlocks
+                       << " blocks, whose tiles are along one line";
+  if (repeats > 1 && (warps > 1 || blocks > 1))
+    return emitError() << "only a tile whose warps never meet can repeat";
   if (threads < warpLanes || lanes * columnLanes > warpLanes)
     return emitError()
            << "a tile needs whole warps, each with room for lanes x columnLanes threads";
@@ -95,6 +114,18 @@ LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int
     return emitError() << "only a tile that is across lines can have several columns";
   if (warps > 1 && (lanes * columnLanes != warpLanes || threads != warps * warpLanes))
     return emitError() << "warps that share a line must be full, and must make up the block";
+  return success();
+}
+
+LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError, ScheduleKind kind,
+                                   TileAttr tile, int, int, int group, bool, bool, bool, bool) {
+  if (kind != ScheduleKind::Row && tile.getBlocks() * tile.getRepeats() > 1)
+    return emitError() << "only the row schedule has clusters and repeats";
+  if (kind == ScheduleKind::LookBack &&
+      (tile.getLanes() * tile.getColumnLanes() * tile.getWarps() != tile.getThreads() ||
+       !llvm::isPowerOf2_32(group) || group > warpLanes || group * tile.getLines() < warpLanes))
+    return emitError() << "a look-back needs all threads to share the tile's lines, and a group "
+                          "with which those lines fill whole warps";
   return success();
 }
 

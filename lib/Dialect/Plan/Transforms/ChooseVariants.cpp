@@ -1,5 +1,6 @@
 // kernel-choose-variants: gives each fused region its guarded variants, and outlines their kernels.
 
+#include "Counts.h"
 #include "Dependences.h"
 #include "Sweeps.h"
 #include "Tiles.h"
@@ -7,6 +8,7 @@
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 #include "kernelfuse/Emit/DistinctFunctions.h"
 #include "kernelfuse/Emit/LookBackState.h"
+#include "kernelfuse/Support/Limits.h"
 #include "kernelfuse/Support/TableLayout.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
@@ -34,18 +36,26 @@ namespace {
 class VariantBuilder {
 public:
   /// For the regions of `block`, which is a program's body or a batch's. `kernels` holds the
-  /// program's.
+  /// program's, and `combiners` those that are added for it.
   VariantBuilder(Block &block, SymbolTable &symbols, const ModuleTarget &target,
-                 KernelChooseVariantsOptions options, StringRef program, DistinctFunctions &kernels)
-      : symbols(symbols), target(target), options(options), prefix(toIdentifier(program)),
+                 KernelChooseVariantsOptions options, StringRef program, DistinctFunctions &kernels,
+                 DistinctFunctions &combiners)
+      : symbols(symbols), target(target), options(std::move(options)),
+        prefix(toIdentifier(program)),
         host(block.getParentOp()->getLoc(), &block, /*straightLine=*/true),
-        batch(dyn_cast<BatchOp>(block.getParentOp())), kernels(kernels) {}
+        batch(dyn_cast<BatchOp>(block.getParentOp())), kernels(kernels), combiners(combiners) {}
 
-  void replaceWithStep(FusedOp fused, ArrayRef<size_t> after);
+  LogicalResult replaceWithStep(FusedOp fused, ArrayRef<size_t> after);
 
 private:
-  /// Adds the choices as variants under `guard`. Gives whether nothing can get past them.
-  bool addVariants(FusedOp fused, const Phases &phases, ArrayRef<Choice> choices, Int guard);
+  TileRules getRules(FusedOp fused, const Phases &phases, Packing packing) {
+    return {fused, phases, packing, batch != nullptr, *target.architecture, options, host};
+  }
+  void addAlignedVariants(FusedOp fused);
+  void addUnalignedVariants(FusedOp fused);
+  void addStridedVariants(FusedOp fused);
+  /// Adds the choices as variants under `guard`.
+  void addVariants(FusedOp fused, const Phases &phases, ArrayRef<Choice> choices, Int guard);
   void addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule, Int guard);
   Int applySchedule(FusedOp fused, ScheduleAttr schedule);
   void createLaunch(OpBuilder &builder, FusedOp fused, Value grid);
@@ -58,8 +68,11 @@ private:
   Emitter host;
   /// Null outside a batch.
   BatchOp batch;
-  DistinctFunctions &kernels;
+  DistinctFunctions &kernels, &combiners;
   StepOp step;
+  /// Whether nothing can get past the step's variants so far.
+  bool isCovered = false;
+  bool hasFailed = false;
 };
 } // namespace
 
@@ -74,12 +87,12 @@ Int VariantBuilder::applySchedule(FusedOp fused, ScheduleAttr schedule) {
   if (phases.storesPerLine())
     tiles = tiles.max(1);
   if (schedule.getKind() == ScheduleKind::Row || schedule.getKind() == ScheduleKind::Walk)
-    return chains * tiles.min(1);
+    return chains.ceilDiv(tile.getRepeats()) * tile.getBlocks() * tiles.min(1);
   if (schedule.getKind() == ScheduleKind::LookBack) {
     Int bytes = host.i64(ticketBytes);
     for (Operation *collective : phases.getCollectives())
-      bytes = chains * getChainBytes(collective->getResultTypes(), tile.getLines(), tile.getLanes(),
-                                     tiles) +
+      bytes = chains * getChainBytes(collective->getResultTypes(), tile.getLines(),
+                                     schedule.getGroup(), tiles) +
               bytes;
     fused.getStateMutable().assign(StateOp::create(host, bytes));
   }
@@ -125,7 +138,8 @@ void VariantBuilder::createLaunch(OpBuilder &builder, FusedOp fused, Value grid)
     row.append(std::exchange(parameters, {}));
   ScheduleAttr schedule = fused.getScheduleAttr();
   outline(fused, LaunchOp::create(builder, fused.getLoc(), prefix, schedule.getKind(), grid,
-                                  schedule.getTile().getThreads(), parameters, row));
+                                  schedule.getTile().getThreads(), parameters, row,
+                                  schedule.getTile().getBlocks()));
 }
 
 void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule,
@@ -143,10 +157,11 @@ void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAtt
     // A last phase that only applies totals has nothing to look back for.
     bool waits =
         schedule.getKind() != ScheduleKind::LookBack || !Phases(*part).getCollectives().empty();
-    grids.push_back(
-        applySchedule(*part, waits ? schedule
-                                   : ScheduleAttr::get(host.getContext(), ScheduleKind::Pointwise,
-                                                       schedule.getTile(), 0, 0)));
+    grids.push_back(applySchedule(
+        *part, waits ? schedule
+                     : ScheduleAttr::get(host.getContext(), ScheduleKind::Pointwise,
+                                         schedule.getTile(), 0, 0, warpLanes, false, false,
+                                         schedule.getStreamsLoads(), schedule.getStreamsStores())));
   }
   OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
   builder.setInsertionPointToEnd(
@@ -155,24 +170,70 @@ void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAtt
     createLaunch(builder, *part, grid);
 }
 
-bool VariantBuilder::addVariants(FusedOp fused, const Phases &phases, ArrayRef<Choice> choices,
+void VariantBuilder::addVariants(FusedOp fused, const Phases &phases, ArrayRef<Choice> choices,
                                  Int guard) {
   for (const Choice &choice : choices) {
-    TileAttr tile = choice.schedule.getTile();
+    hasFailed |= !choice.schedule;
+    if (isCovered || hasFailed)
+      return;
     Int all = choice.guard & guard;
-    if (tile.getVector())
-      all =
-          allowsVectors(fused, phases, tile.getAcross() ? tile.getColumns() : tile.getRun(), host) &
-          all;
+    if (TileAttr tile = choice.schedule.getTile(); tile.getVector() && all.getConstant() != 0)
+      all = allowsVectors(fused, phases, tile, host) & all;
     if (all.getConstant() != 0)
       addVariant(fused, phases, choice.schedule, all);
+    isCovered = all.getConstant() == 1;
     if (choice.guard.getConstant() == 1)
-      return all.getConstant() == 1;
+      return;
   }
-  return false;
 }
 
-void VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> after) {
+static bool isAlongLines(FusedOp fused) {
+  return fused.getAxes().back() + 1 == std::ssize(fused.getSizes());
+}
+
+void VariantBuilder::addAlignedVariants(FusedOp fused) {
+  OwningOpRef<FusedOp> packed = fused.clone();
+  Int guard = assumeMerged(*packed, host);
+  guard = assumeContiguous(*packed, host) & guard;
+  guard = narrowCounts(*packed, symbols, combiners, host) & guard;
+  Phases phases(*packed);
+  TileRules rules = getRules(*packed, phases, Packing::Aligned);
+  if (isAlongLines(*packed))
+    return addVariants(*packed, phases, rules.chooseAlongLines(), guard);
+  for (int columns = 2; columns < rules.getWidth() && !hasFailed; columns *= 2) {
+    OwningOpRef<FusedOp> narrow = packed->clone();
+    Int hasColumns = assumeColumns(*narrow, columns, host);
+    if (hasColumns.getConstant() == 0)
+      continue;
+    Phases its(*narrow);
+    addVariants(*narrow, its, getRules(*narrow, its, Packing::Aligned).chooseForFewColumns(columns),
+                hasColumns & guard);
+  }
+  if (!hasFailed)
+    addVariants(*packed, phases, rules.chooseAcrossLines(), guard);
+}
+
+/// Known strides leave a run's addresses to the instructions, which only a large tile needs.
+void VariantBuilder::addUnalignedVariants(FusedOp fused) {
+  if (fused.getAxes().size() > 1 || !isAlongLines(fused) || fused.getUnrolled())
+    return;
+  OwningOpRef<FusedOp> contiguous = fused.clone();
+  Int guard = assumeContiguous(*contiguous, host);
+  Phases phases(*contiguous);
+  if (!phases.getCollectives().empty())
+    addVariants(*contiguous, phases,
+                getRules(*contiguous, phases, Packing::Unaligned).chooseAlongLines(), guard);
+}
+
+void VariantBuilder::addStridedVariants(FusedOp fused) {
+  Phases phases(fused);
+  TileRules rules = getRules(fused, phases, Packing::Strided);
+  addVariants(fused, phases, rules.chooseAlongLines(), isDenserAlongLines(fused, phases, host));
+  if (!isCovered && !hasFailed)
+    addVariants(fused, phases, rules.chooseAcrossLines(), host.boolean(true));
+}
+
+LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> after) {
   host.setInsertionPoint(fused);
   host.setLoc(fused.getLoc());
   step = StepOp::create(host, SmallVector<int64_t>(after.begin(), after.end()));
@@ -186,23 +247,13 @@ void VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> after) {
     OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
     VariantOp::create(builder, fused.getLoc(), isIdle).getRegion().emplaceBlock();
   }
-  OwningOpRef<FusedOp> packed = fused.clone();
-  Int isPacked = assumePacked(*packed, host);
-  Phases packedPhases(*packed);
-  TileRules vectors(*packed, packedPhases, /*vector=*/true, batch != nullptr, *target.architecture,
-                    options, host);
-  bool alongLines = packed->getAxes().back() + 1 == std::ssize(packed->getSizes());
-  bool isCovered =
-      addVariants(*packed, packedPhases,
-                  alongLines ? vectors.chooseAlongLines() : vectors.chooseAcrossLines(), isPacked);
-
-  Phases phases(fused);
-  TileRules strided(fused, phases, /*vector=*/false, batch != nullptr, *target.architecture,
-                    options, host);
-  if (!isCovered && !addVariants(fused, phases, strided.chooseAlongLines(),
-                                 isDenserAlongLines(fused, phases, host)))
-    addVariants(fused, phases, strided.chooseAcrossLines(), host.boolean(true));
+  isCovered = false;
+  for (auto add : {&VariantBuilder::addAlignedVariants, &VariantBuilder::addUnalignedVariants,
+                   &VariantBuilder::addStridedVariants})
+    if (!isCovered && !hasFailed)
+      (this->*add)(fused);
   fused.erase();
+  return failure(hasFailed);
 }
 
 namespace {
@@ -213,25 +264,33 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
     FailureOr<ModuleTarget> target = ModuleTarget::get(getOperation());
     if (failed(target))
       return signalPassFailure();
+    if (!schedule.empty() && !symbolizeScheduleKind(schedule)) {
+      getOperation().emitError() << "there is no schedule '" << schedule.getValue()
+                                 << "'; use pointwise, row, walk or look_back";
+      return signalPassFailure();
+    }
+    KernelChooseVariantsOptions options{
+        tileThreads, tileElements, prefetchBytes, busyThreads, bulk,      streamLoads, streamStores,
+        schedule,    threads,      runLength,     lanes,       stripes,   warps,       columns,
+        columnLanes, blocks,       repeats,       reloads,     residents, group};
     SymbolTable symbols(getOperation());
+    DistinctFunctions combiners(symbols);
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
       DistinctFunctions kernels(symbols);
       auto createBuilder = [&](Block &block) {
-        return VariantBuilder(block, symbols, *target,
-                              {tileThreads, tileElements, prefetchBytes, busyThreads},
-                              program.getName(), kernels);
+        return VariantBuilder(block, symbols, *target, options, program.getName(), kernels,
+                              combiners);
       };
       VariantBuilder builder = createBuilder(*program.getBody());
       SmallVector<FusedOp> regions;
       program.walk([&](FusedOp fused) { regions.push_back(fused); });
       for (auto [fused, after] : llvm::zip(regions, findDependences(program, regions))) {
         auto batch = dyn_cast<BatchOp>(fused->getParentOp());
-        if (!batch) {
-          builder.replaceWithStep(fused, after);
-          continue;
-        }
-        createBuilder(*batch.getBody()).replaceWithStep(fused, after);
-        eraseDeadOps(*batch.getBody());
+        if (failed(batch ? createBuilder(*batch.getBody()).replaceWithStep(fused, after)
+                         : builder.replaceWithStep(fused, after)))
+          return signalPassFailure();
+        if (batch)
+          eraseDeadOps(*batch.getBody());
       }
       eraseDeadOps(*program.getBody());
     }

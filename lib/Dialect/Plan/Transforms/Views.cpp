@@ -47,11 +47,16 @@ static Int merge(FusedOp fused, unsigned d, Emitter &host) {
   return guard;
 }
 
-Int assumePacked(FusedOp fused, Emitter &host) {
+Int assumeMerged(FusedOp fused, Emitter &host) {
   Int guard = host.boolean(true);
   for (unsigned d = fused.getSizes().size() - 1; d > 0; --d)
     if (canMerge(fused, d - 1))
       guard = merge(fused, d - 1, host) & guard;
+  return guard;
+}
+
+Int assumeContiguous(FusedOp fused, Emitter &host) {
+  Int guard = host.boolean(true);
   // For each group of components, where they start.
   DenseMap<int, Int> starts;
   for (const View &view : getViews(fused)) {
@@ -69,8 +74,28 @@ Int assumePacked(FusedOp fused, Emitter &host) {
   return guard;
 }
 
-/// The bits that must be 0 for the view to move in aligned vectors.
-static Int findStrayBits(const View &view, int width, Emitter &host) {
+Int assumeColumns(FusedOp fused, int columns, Emitter &host) {
+  size_t rank = fused.getSizes().size();
+  if (fused.getAxes().size() > 1 || fused.getAxes().front() + 2 != static_cast<int64_t>(rank))
+    return host.boolean(false);
+  Int guard = host(fused.getSizes().back()).equals(columns);
+  if (guard.getConstant() == 0)
+    return guard;
+  fused.getSizesMutable()[rank - 1].set(host.i64(columns));
+  for (const View &view : getViews(fused)) {
+    OpOperand &stride = view.strides[rank - 2];
+    if (view.component || isConstantZero(stride.get()) ||
+        isConstantZero(view.strides[rank - 1].get()))
+      continue;
+    guard = host(stride.get()).equals(columns) & guard;
+    stride.set(host.i64(columns));
+  }
+  return guard;
+}
+
+/// The bits that must be 0 for the view to move in aligned vectors of `width` elements, which lie
+/// in its last `dimensions`.
+static Int findStrayBits(const View &view, int width, int dimensions, Emitter &host) {
   OperandRange strides = view.strides.getAsOperandRange();
   int64_t size = getByteSize(view.element), elements = isConstantZero(strides.back()) ? 1 : width;
   Int address = host(view.address->get());
@@ -82,17 +107,21 @@ static Int findStrayBits(const View &view, int width, Emitter &host) {
     return host.i64(0);
   int64_t bytes = std::min<int64_t>(elements * size, vectorBytes);
   Int stray = address & (bytes - 1);
-  for (Value stride : strides.drop_back())
+  for (Value stride : strides.drop_back(dimensions))
     stray = (host(stride) & (bytes / size - 1)) | stray;
   return stray;
 }
 
-Int allowsVectors(FusedOp fused, const Phases &phases, int width, Emitter &host) {
+Int allowsVectors(FusedOp fused, const Phases &phases, TileAttr tile, Emitter &host) {
+  int width = tile.getAcross() ? tile.getColumns() : tile.getRun();
   Int stray =
       phases.allowsPartialVectors() ? host.i64(0) : host(fused.getSizes().back()) & (width - 1);
   for (Operation &op : *fused.getBody()) {
-    if (std::optional<View> view = getView(&op))
-      stray = findStrayBits(*view, width, host) | stray;
+    if (std::optional<View> view = getView(&op); view && joinsRows(fused, *view, tile))
+      stray = findStrayBits(*view, width * tile.getRun(), 2, host) |
+              (getExtent(fused, phases, host).length & (tile.getRun() - 1)) | stray;
+    else if (view)
+      stray = findStrayBits(*view, width, 1, host) | stray;
     if (std::optional<Indexed> access = getIndexed(&op); access && !access->row.empty()) {
       int64_t size = getByteSize(access->element),
               bytes = std::min<int64_t>(width * size, vectorBytes);

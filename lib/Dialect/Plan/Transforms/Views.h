@@ -6,12 +6,18 @@
 
 namespace kernelfuse::plan {
 
-/// Merges the dimensions that packed tensors would allow, and makes the last one contiguous.
-/// Gives the condition under which the region is unchanged by that.
-Int assumePacked(FusedOp fused, Emitter &host);
+// Each of these three changes the region, and gives the condition under which that changes nothing.
 
-/// For a packed region: whether all its accesses can be aligned vectors of `width` elements.
-Int allowsVectors(FusedOp fused, const Phases &phases, int width, Emitter &host);
+/// Merges the dimensions that packed tensors would allow.
+Int assumeMerged(FusedOp fused, Emitter &host);
+/// Makes the last dimension contiguous.
+Int assumeContiguous(FusedOp fused, Emitter &host);
+/// For a contiguous region whose one axis comes just before the last dimension: gives that
+/// dimension so many `columns`, and lays the rows end to end.
+Int assumeColumns(FusedOp fused, int columns, Emitter &host);
+
+/// For a contiguous region: whether all the tile's accesses can be aligned vectors.
+Int allowsVectors(FusedOp fused, const Phases &phases, TileAttr tile, Emitter &host);
 
 /// Whether a line's elements are closer in memory than neighbouring lines are.
 Int isDenserAlongLines(FusedOp fused, const Phases &phases, Emitter &host);

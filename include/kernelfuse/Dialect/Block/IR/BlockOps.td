@@ -63,9 +63,15 @@ def Block_UpdateOp : Block_Op<"update", [MemoryEffects<[MemRead, MemWrite]>]> {
 }
 
 def Block_PrefetchOp : Block_Op<"prefetch"> {
-  let summary = "Starts to fetch a range into L2; its address and size are multiples of 16";
-  let arguments = (ins I64:$address, I32:$bytes);
-  let assemblyFormat = "$address `bytes` $bytes attr-dict";
+  let summary = "Starts to fetch into L2 what lies at an address, or a range in multiples of 16";
+  let arguments = (ins I64:$address, Optional<I32>:$bytes);
+  let assemblyFormat = "$address (`bytes` $bytes^)? attr-dict";
+}
+
+def Block_ZeroOp : Block_Op<"zero"> {
+  let summary = "A zero that no compiler knows, so that what is computed from it is computed afresh";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
 }
 
 def Block_SettleOp : Block_Op<"settle"> {
@@ -106,6 +112,21 @@ def Block_ClaimOp : Block_Op<"claim"> {
   let assemblyFormat = "$address `of` $blocks attr-dict";
 }
 
+def Block_JoinOp : Block_Op<"join"> {
+  let summary = "Waits until all the blocks of the cluster have started";
+  let assemblyFormat = "attr-dict";
+}
+
+def Block_ExchangeOp : Block_Op<"exchange", [AllTypesMatch<["state", "result"]>]> {
+  let summary = "Gives lane i the state of block i of the cluster, modulo its `blocks`";
+  let description = [{
+    All threads of a block have the same state. It comes after a `block.join`, and in no loop.
+  }];
+  let arguments = (ins Variadic<AnyType>:$state, I32Attr:$blocks);
+  let results = (outs Variadic<AnyType>:$result);
+  let assemblyFormat = "`(` $state `)` `blocks` $blocks attr-dict `:` type($state) `->` type($result)";
+}
+
 def Block_ScanOp : Block_Op<"scan", [AttrSizedOperandSegments,
                                      DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Scans one state per warp and column, and looks back over earlier tiles";
@@ -116,11 +137,13 @@ def Block_ScanOp : Block_Op<"scan", [AttrSizedOperandSegments,
     part, from the highest with `reverse`.
 
     With `look_back`, both include the earlier tiles of the line. `slots` is the address of the
-    slots of this line's `tiles` tiles. The order of combination depends on `tile` alone.
+    slots of this line's `tiles` tiles, of which `group` form a group. The order of combination
+    depends on `tile` alone.
   }];
   let arguments = (ins FlatSymbolRefAttr:$combiner, Variadic<AnyType>:$states, I32Attr:$columns,
                        I32Attr:$warps, I32Attr:$stride, UnitAttr:$reverse, Optional<I64>:$slots,
-                       Optional<I32>:$tile, Optional<I32>:$tiles, Optional<I32>:$epoch);
+                       Optional<I32>:$tile, Optional<I32>:$tiles, Optional<I32>:$epoch,
+                       DefaultValuedAttr<I32Attr, "32">:$group);
   let results = (outs Variadic<AnyType>:$result);
   let assemblyFormat = [{
     $combiner `(` $states `)` `columns` $columns `warps` $warps `stride` $stride

@@ -114,7 +114,8 @@ def Plan_LaunchOp : Plan_Op<"launch", [AttrSizedOperandSegments, HasParent<"Vari
     which holds the row of each member. The members' grids are laid end to end.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Plan_ScheduleKind:$schedule, I64:$grid,
-                       I32Attr:$threads, Variadic<AnyType>:$parameters, Variadic<AnyType>:$row);
+                       I32Attr:$threads, Variadic<AnyType>:$parameters, Variadic<AnyType>:$row,
+                       DefaultValuedAttr<I32Attr, "1">:$clusterBlocks);
   let assemblyFormat = [{
     $schedule $kernel `grid` $grid `threads` $threads `(` $parameters `)` attr-dict
     (`:` type($parameters)^)? (`row` `(` $row^ `)` `:` type($row))?

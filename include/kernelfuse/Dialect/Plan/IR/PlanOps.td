@@ -39,9 +39,13 @@ def Plan_TileAttr : AttrDef<Plan_Dialect, "Tile"> {
 
     One access covers a thread's columns with `across`, and else a run. With `vector` those
     elements are adjacent and aligned in memory.
+
+    In the row schedule, a cluster of `blocks` blocks takes a line, or one block takes `repeats` tiles.
   }];
   let parameters = (ins "int":$threads, "int":$run, "int":$lanes, "int":$stripes, "int":$warps,
-                        "int":$columns, "int":$columnLanes, "bool":$across, "bool":$vector);
+                        "int":$columns, "int":$columnLanes, "bool":$across, "bool":$vector,
+                        DefaultValuedParameter<"int", "1">:$blocks,
+                        DefaultValuedParameter<"int", "1">:$repeats);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
@@ -76,11 +80,22 @@ def Plan_ScheduleAttr : AttrDef<Plan_Dialect, "Schedule"> {
   let summary = "How a fused region becomes a kernel";
   let description = [{
     `prefetch` is how many tiles ahead a block prefetches into L2, or 0. `residents` is the number
-    of blocks that should fit one multiprocessor, which bounds the registers, or 0.
+    of blocks that should fit one multiprocessor, which bounds the registers, or 0. In a look-back,
+    `group` tiles form a group. With `bulk`, one instruction prefetches a whole tile. With `reloads`,
+    what is cheap is loaded and computed again after each collective. The last two say which accesses
+    carry the streaming hint.
   }];
   let parameters = (ins EnumParameter<Plan_ScheduleKind>:$kind, "TileAttr":$tile,
-                        "int":$prefetch, "int":$residents);
-  let assemblyFormat = "`<` $kind `,` $tile `,` struct($prefetch, $residents) `>`";
+                        "int":$prefetch, "int":$residents, DefaultValuedParameter<"int", "32">:$group,
+                        DefaultValuedParameter<"bool", "false">:$bulk,
+                        DefaultValuedParameter<"bool", "false">:$reloads,
+                        DefaultValuedParameter<"bool", "true">:$streamsLoads,
+                        DefaultValuedParameter<"bool", "true">:$streamsStores);
+  let assemblyFormat = [{
+    `<` $kind `,` $tile `,`
+    struct($prefetch, $residents, $group, $bulk, $reloads, $streamsLoads, $streamsStores) `>`
+  }];
+  let genVerifyDecl = 1;
 }
 
 class Plan_Op<string mnemonic, list<Trait> traits = []> : Op<Plan_Dialect, mnemonic, traits>;

@@ -1,0 +1,70 @@
+// kernel-sink-scalars: moves each computation down to its first use, but never past a barrier.
+
+#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+#include "kernelfuse/Emit/UsedValues.h"
+#include "kernelfuse/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+using namespace mlir;
+
+namespace kernelfuse {
+#define GEN_PASS_DEF_KERNELSINKSCALARS
+#include "kernelfuse/Passes.h.inc"
+
+/// Calls are pure, though upstream cannot know.
+static bool isScalar(Operation *op) {
+  return op->getNumOperands() > 0 && op->getNumResults() > 0 &&
+         (isa<func::CallOp>(op) || isMemoryEffectFree(op));
+}
+
+/// Orders the ops depth first, from those that must stay where they are. `end` follows them.
+static void sink(ArrayRef<Operation *> ops, Operation *end) {
+  DenseSet<Operation *> unplaced(ops.begin(), ops.end());
+  auto isUsedHere = [&](Operation *op) {
+    return llvm::any_of(op->getUsers(), [&](Operation *user) {
+      return unplaced.contains(op->getBlock()->findAncestorOpInBlock(*user));
+    });
+  };
+  auto roots =
+      llvm::filter_to_vector(ops, [&](Operation *op) { return !isScalar(op) || !isUsedHere(op); });
+  // Each op comes twice: to ask for its operands, and then to be placed.
+  SmallVector<std::pair<Operation *, bool>> stack;
+  for (Operation *root : llvm::reverse(roots))
+    stack.emplace_back(root, false);
+  while (!stack.empty()) {
+    auto [op, hasOperands] = stack.pop_back_val();
+    if (hasOperands) {
+      op->moveBefore(end);
+    } else if (unplaced.erase(op)) {
+      stack.emplace_back(op, true);
+      SetVector<Value> used = getUsedValues(op);
+      for (Value value : llvm::reverse(used))
+        if (unplaced.contains(value.getDefiningOp()))
+          stack.emplace_back(value.getDefiningOp(), false);
+    }
+  }
+}
+
+static void sinkBetweenBarriers(Block *block) {
+  SmallVector<Operation *> ops;
+  for (Operation &op : llvm::make_early_inc_range(*block)) {
+    if (isa<NVVM::Barrier0Op, NVVM::ClusterWaitOp>(op) || !op.getNextNode())
+      sink(std::exchange(ops, {}), &op);
+    else
+      ops.push_back(&op);
+  }
+}
+
+namespace {
+struct SinkScalars : impl::KernelSinkScalarsBase<SinkScalars> {
+  void runOnOperation() override {
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
+      if (function->hasAttr(plan::kernelAttrName))
+        function.walk(sinkBetweenBarriers);
+  }
+};
+} // namespace
+
+} // namespace kernelfuse

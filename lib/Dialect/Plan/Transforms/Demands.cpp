@@ -1,0 +1,73 @@
+// What a region asks of a thread, for each element.
+
+#include "Demands.h"
+
+#include "kernelfuse/Dialect/Plan/IR/Holding.h"
+#include "kernelfuse/Emit/Words.h"
+#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Target/ParameterLayout.h"
+
+using namespace mlir;
+
+namespace kernelfuse::plan {
+
+/// The ops whose values are the same all along the last dimension.
+static DenseSet<Operation *> findUniformOps(FusedOp fused) {
+  DenseSet<Operation *> uniform;
+  auto isUniform = [&](Value value) {
+    return value.getParentBlock() != fused.getBody() || uniform.contains(value.getDefiningOp());
+  };
+  for (Operation &op : *fused.getBody()) {
+    auto index = dyn_cast<IndexOp>(op);
+    auto load = dyn_cast<LoadOp>(op);
+    if (index  ? index.getDimension() + 1 < fused.getSizes().size()
+        : load ? isConstantZero(load.getStrides().back()) && !load.getComponent()
+               : op.getNumResults() > 0 && !isa<ScanOp, ReduceOp>(op) &&
+                     llvm::all_of(getUsedValues(&op), isUniform))
+      uniform.insert(&op);
+  }
+  return uniform;
+}
+
+Demands::Demands(FusedOp fused, const Phases &phases, bool vector)
+    : heldBytes(getMostHeldBytes(phases, /*reloads=*/false)),
+      leastHeldBytes(getMostHeldBytes(phases, /*reloads=*/true)) {
+  // A vector needs one of each of these. Where nothing waits, they hardly count.
+  DenseSet<Operation *> uniform =
+      vector && phases.getCollectives().empty() ? findUniformOps(fused) : DenseSet<Operation *>();
+  // Gathers from what is also loaded are mostly of neighbours, which the cache then has.
+  DenseSet<Value> addresses;
+  for (LoadOp load : fused.getOps<LoadOp>())
+    addresses.insert(load.getAddress());
+  for (Operation &op : *fused.getBody()) {
+    if (phases.isPerLine(&op))
+      continue;
+    op.walk([&](Operation *) { ++ops; });
+    if (uniform.contains(&op))
+      continue;
+    std::optional<View> view = getView(&op);
+    // What many lines share comes from the cache, one component at a time.
+    if (view && fused.getUnrolled() &&
+        llvm::any_of(view->strides.getAsOperandRange(), isConstantZero))
+      continue;
+    if (view)
+      widestBytes = std::max(
+          widestBytes, std::min<int64_t>(getByteSize(view->element) *
+                                             (view->component ? view->component.getChunk() : 1),
+                                         vectorBytes));
+    if (std::optional<Indexed> access = getIndexed(&op); access && !access->row.empty())
+      widestBytes = std::max(widestBytes, getByteSize(access->element));
+    views += isa<LoadOp, StoreOp, GatherOp, ScatterOp>(op);
+    if (auto gather = dyn_cast<GatherOp>(op);
+        gather ? !addresses.contains(gather.getAddress()) : isa<LoadOp>(op))
+      loadedBytes += getByteSize(op.getResult(0).getType());
+  }
+  for (Operation *collective : phases.getCollectives()) {
+    int words = countWords(collective->getResultTypes());
+    stateWords = std::max(stateWords, words);
+    allStateWords += words;
+    ops += words;
+  }
+}
+
+} // namespace kernelfuse::plan

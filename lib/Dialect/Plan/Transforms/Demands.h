@@ -1,0 +1,20 @@
+// What a region asks of a thread, for each element.
+#pragma once
+
+#include "kernelfuse/Dialect/Plan/IR/Phases.h"
+
+namespace kernelfuse::plan {
+
+struct Demands {
+  Demands(FusedOp fused, const Phases &phases, bool vector);
+
+  /// Its widest access, and all that it loads.
+  int64_t widestBytes = 1, loadedBytes = 0;
+  /// The most that waits for a collective, without reloading and with it.
+  int64_t heldBytes, leastHeldBytes;
+  int64_t ops = 1, views = 0;
+  /// The widest state, and all states together, in 32-bit words.
+  int stateWords = 0, allStateWords = 0;
+};
+
+} // namespace kernelfuse::plan
