@@ -71,6 +71,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Plan/IR/Phases.cpp
   Dialect/Plan/IR/PlanOps.cpp
   Dialect/Plan/Transforms/BatchRegions.cpp
+  Dialect/Plan/Transforms/Choices.cpp
   Dialect/Plan/Transforms/ChooseVariants.cpp
   Dialect/Plan/Transforms/ContractArithmetic.cpp
   Dialect/Plan/Transforms/Counts.cpp
@@ -86,6 +87,9 @@ kernelfuse_mlir_library(KernelfuseDialects
 kernelfuse_mlir_library(KernelfuseConversion
   Conversion/BlockToNVVM/Accesses.cpp
   Conversion/BlockToNVVM/BlockScan.cpp
+  Conversion/BlockToNVVM/Cluster.cpp
+  Conversion/BlockToNVVM/Copy.cpp
+  Conversion/BlockToNVVM/Divide.cpp
   Conversion/BlockToNVVM/LookBack.cpp
   Conversion/BlockToNVVM/LowerBlock.cpp
   Conversion/BlockToNVVM/Machine.cpp
@@ -110,6 +114,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/KernelToPlan/Splits.cpp
   Conversion/PlanToArtifact/HostArithmetic.cpp
   Conversion/PlanToArtifact/PlanToArtifact.cpp
+  Conversion/PlanToBlock/Append.cpp
   Conversion/PlanToBlock/Batch.cpp
   Conversion/PlanToBlock/Collectives.cpp
   Conversion/PlanToBlock/Cursor.cpp
@@ -118,6 +123,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/PlanToBlock/LookBack.cpp
   Conversion/PlanToBlock/Pointwise.cpp
   Conversion/PlanToBlock/Row.cpp
+  Conversion/PlanToBlock/Staging.cpp
   Conversion/PlanToBlock/Walk.cpp
   Conversion/ScalarToLLVM/LowerScalars.cpp
   Conversion/ScalarToLLVM/SinkScalars.cpp

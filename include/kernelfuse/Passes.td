@@ -108,13 +108,13 @@ def KernelChooseVariants : Pass<"kernel-choose-variants", "::mlir::ModuleOp"> {
     Option<"prefetchBytes", "prefetch-bytes", "int64_t", "-1", "How far ahead to prefetch; -1 lets rules choose">,
     Option<"busyThreads", "busy-threads", "int64_t", "0", "Threads that fill the chip; 0 lets rules choose">,
     Option<"bulk", "bulk", "int64_t", "1", "0 prefetches as on a target without bulk prefetch">,
-    Option<"streamLoads", "stream-loads", "int64_t", "1", "0 gives loads no cache hint">,
+    Option<"streamLoads", "stream-loads", "int64_t", "-1", "Whether loads get a cache hint; -1 lets rules choose">,
     Option<"streamStores", "stream-stores", "int64_t", "1", "0 gives stores no cache hint">,
     Option<"schedule", "schedule", "std::string", "", "pointwise, row, walk or look_back">,
     FieldOption<"threads">, FieldOption<"runLength", "run">, FieldOption<"lanes">,
     FieldOption<"stripes">, FieldOption<"warps">, FieldOption<"columns">,
     FieldOption<"columnLanes", "column-lanes">, FieldOption<"blocks">, FieldOption<"repeats">,
-    FieldOption<"reloads">, FieldOption<"residents">, FieldOption<"group">];
+    FieldOption<"staged">, FieldOption<"reloads">, FieldOption<"residents">, FieldOption<"group">];
   let dependentDialects = [Arith, "::mlir::func::FuncDialect"];
 }
 
@@ -143,7 +143,8 @@ def KernelLowerBlock : Pass<"kernel-lower-block", "::mlir::ModuleOp"> {
     `block.warp_scan` over 32 lanes becomes five `nvvm.shfl.sync`, each followed by the combiner.
   }];
   let dependentDialects = [Arith, "::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect",
-                           "::mlir::scf::SCFDialect", "::mlir::func::FuncDialect"];
+                           "::mlir::scf::SCFDialect", "::mlir::func::FuncDialect",
+                           "::mlir::math::MathDialect"];
 }
 
 def KernelSinkScalars : Pass<"kernel-sink-scalars", "::mlir::ModuleOp"> {
@@ -151,7 +152,8 @@ def KernelSinkScalars : Pass<"kernel-sink-scalars", "::mlir::ModuleOp"> {
   let description = [{
     Schedules emit an op for all of a thread's elements, and then the next op. ptxas reorders them
     only between branches, and each division has one. After this pass, one vector's elements are
-    computed and stored before the next one's start, so few values are alive at once.
+    computed and stored before the next one's start, so few values are alive at once. It runs before
+    `kernel-lower-block`, to move whole loads from buffers, and after it, to move the unpacking of vectors.
   }];
 }
 

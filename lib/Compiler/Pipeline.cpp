@@ -61,6 +61,7 @@ void addPlanningPasses(OpPassManager &passes, const KernelFuseOpsOptions &target
 
 void addKernelLoweringPasses(OpPassManager &passes) {
   passes.addPass(createKernelExpandSchedules());
+  passes.addPass(createKernelSinkScalars());
   passes.addPass(createKernelLowerBlock());
   passes.addPass(createCSEPass());
   passes.addPass(createKernelSinkScalars());

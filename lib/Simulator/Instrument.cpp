@@ -110,7 +110,6 @@ Value *Instrumenter::replaceIntrinsic(CallInst &intrinsic) {
     return read(Register::BlockY);
   // Our kernels wait as soon as they arrive.
   case Intrinsic::nvvm_barrier_cluster_arrive:
-  case Intrinsic::nvvm_barrier_cluster_arrive_relaxed:
     return b.CreateIntrinsic(Intrinsic::donothing, {});
   case Intrinsic::nvvm_barrier_cluster_wait:
     return call("clusterBarrier", hooks::clusterBarrier, b.getVoidTy(), getInt(++sites));
@@ -127,6 +126,12 @@ Value *Instrumenter::replaceIntrinsic(CallInst &intrinsic) {
     return exchange(Exchange::ShuffleDown, intrinsic.getArgOperand(2));
   case Intrinsic::nvvm_shfl_sync_idx_i32:
     return exchange(Exchange::ShuffleIndex, intrinsic.getArgOperand(2));
+  case Intrinsic::nvvm_rcp_approx_ftz_f:
+    return b.CreateFDiv(ConstantFP::get(b.getFloatTy(), 1), intrinsic.getArgOperand(0));
+  case Intrinsic::nvvm_bar_warp_sync:
+    call("exchange", hooks::exchange, b.getInt32Ty(),
+         {getInt(++sites), getInt(Exchange::Ballot), getInt(0), getInt(0)});
+    return b.CreateIntrinsic(Intrinsic::donothing, {});
   case Intrinsic::nvvm_vote_ballot_sync:
     return exchange(Exchange::Ballot, getInt(0));
   case Intrinsic::nvvm_cp_async_bulk_prefetch_L2:

@@ -153,7 +153,7 @@ void Scheduler::touch(uintptr_t address, uint32_t bytes, uint32_t alignment, Tou
 
 void *Scheduler::mapShared(void *own, uint32_t rank) {
   Block &block = *warp->block;
-  touch(reinterpret_cast<uintptr_t>(own), 4, 4, Touch::Store, /*isShared=*/true);
+  touch(reinterpret_cast<uintptr_t>(own), 8, 8, Touch::Post, /*isShared=*/true);
   if (rank >= block.cluster.size() || !block.hasJoined || !block.cluster[rank].isResident) {
     fail(block, "thread ", getThreadIndex(), " reaches into block ", rank,
          " of its cluster, which may not be running");

@@ -1,4 +1,4 @@
-// Lowers `block.load` and `block.store` to accesses of global memory, 16 bytes wide where they can
+// Lowers `block.load` and `block.store` to accesses of memory, 16 bytes wide where they can
 // be.
 
 #include "Lowerings.h"
@@ -20,7 +20,7 @@ public:
       : machine(machine), e(machine.e), type(op.getValues().front().getType()),
         bytes(getByteSize(type)), size(std::ssize(op.getValues())), address(e(op.getAddress())),
         stride(e(op.getStride())), count(e(op.getCount())), whole(op.getWhole() || size == 1),
-        once(op.getOnce()), perChunk(op.getVector() ? std::min(size, vectorBytes / bytes) : 1) {}
+        once(op.getOnce()), isShared(op.getShared()), perChunk(op.getVector() ? std::min(size, vectorBytes / bytes) : 1) {}
 
   Values load(bool constant) {
     auto loadAll = [&] {
@@ -80,7 +80,7 @@ private:
   unsigned getAlignment(Type accessed) {
     return accessed == getElementType() ? bytes : perChunk * bytes;
   }
-  Value getPointer(Int index) { return machine.toPointer(address + index * stride * bytes); }
+  Value getPointer(Int index) { return machine.toPointer(address + index * stride * bytes, isShared); }
 
   Value loadAt(Int index, Type accessed, bool constant, bool streaming) {
     return LLVM::LoadOp::create(e, accessed, getPointer(index), getAlignment(accessed),
@@ -127,7 +127,7 @@ private:
   Type type;
   int64_t bytes, size;
   Int address, stride, count;
-  bool whole, once;
+  bool whole, once, isShared;
   int64_t perChunk;
 };
 } // namespace

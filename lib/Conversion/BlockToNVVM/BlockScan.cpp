@@ -1,6 +1,5 @@
-// Lowers `block.scan` and `block.exchange`, which pass states through shared memory. In a scan,
-// warps leave their totals there, a few lanes for each line scan them and look back, and all warps
-// read their prefixes.
+// Lowers `block.scan`. Warps leave their totals in shared memory, a few lanes for each line scan
+// them and add what other blocks have, and all warps read their prefixes.
 
 #include "Lowerings.h"
 
@@ -20,10 +19,6 @@ public:
   void write(Int slot, Int line, ValueRange state) {
     for (auto [word, value] : llvm::enumerate(packWords(machine.e, state)))
       machine.storeShared(array, getIndex(slot, line, static_cast<int64_t>(word)), value);
-  }
-  void writeRemote(Int rank, Int slot, Int line, ValueRange state) {
-    for (auto [word, value] : llvm::enumerate(packWords(machine.e, state)))
-      machine.storeRemote(rank, array, getIndex(slot, line, static_cast<int64_t>(word)), value);
   }
   Values read(Int slot, Int line) {
     Values loaded;
@@ -61,11 +56,21 @@ static void scanTotals(Machine &machine, block::ScanOp scan, Int part, int strid
   Values inclusive = machine.scanLanes(combiner, inLane.back(), lanes, stride);
   Values before = machine.shuffle(inclusive, machine.getLane() - stride);
   Int exists = rank > 0;
-  if (scan.getSlots()) {
-    Values total =
-        machine.shuffle(inclusive, machine.getLane() % stride + int64_t{lanes - 1} * stride);
-    Values earlier = lookBack(machine, scan, line, total);
-    Int hasEarlier = e(scan.getTile()) > 0;
+  int blocks = static_cast<int>(scan.getBlocks());
+  Values ofCluster;
+  if (scan.getSlots() || blocks > 1) {
+    Values earlier, total = machine.shuffle(inclusive, machine.getLane() % stride +
+                                                           int64_t{lanes - 1} * stride);
+    Int tile = blocks > 1 ? machine.getBlock() % blocks ^ (scan.getReverse() ? blocks - 1 : 0)
+                          : e(scan.getTile());
+    if (blocks > 1) {
+      Values scanned = scanCluster(machine, scan, tile, total);
+      earlier = machine.shuffle(scanned, tile - 1);
+      ofCluster = machine.shuffle(scanned, e.i32(blocks - 1));
+    } else {
+      earlier = lookBack(machine, scan, part, total);
+    }
+    Int hasEarlier = tile > 0;
     before = e.selectEach(
         exists, e.selectEach(hasEarlier, e.combine(combiner, earlier, before), before), earlier);
     exists = exists | hasEarlier;
@@ -75,6 +80,8 @@ static void scanTotals(Machine &machine, block::ScanOp scan, Int part, int strid
     for (int i = 0; i < perLane; ++i)
       prefixes.write(first + (i + 1), line,
                      e.selectEach(exists, e.combine(combiner, before, inLane[i]), inLane[i]));
+    if (blocks > 1)
+      e.ifThen(rank.equals(lanes - 1), [&] { prefixes.write(e.i32(warps), line, ofCluster); });
   });
 }
 
@@ -115,19 +122,6 @@ Values lowerBlockScan(Machine &machine, block::ScanOp scan) {
     for (int column = 0; column < columns; ++column)
       results.append(prefixes.read(from, getLine(column)));
   return results;
-}
-
-/// Each block writes to the others, so that none need outlive the barrier for their sake.
-Values lowerExchange(Machine &machine, block::ExchangeOp exchange) {
-  int blocks = static_cast<int>(exchange.getBlocks());
-  SmallVector<Type> types(exchange.getResultTypes());
-  SharedStates states(machine, types, blocks, 1);
-  Int thread = machine.getThread(), line = machine.e.i32(0);
-  machine.e.ifThen(thread < blocks, [&] {
-    states.writeRemote(thread, machine.getBlock() % blocks, line, exchange.getState());
-  });
-  machine.clusterBarrier(/*publishes=*/true);
-  return states.read(thread % blocks, line);
 }
 
 } // namespace kernelfuse::nvvm

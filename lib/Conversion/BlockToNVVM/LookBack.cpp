@@ -36,14 +36,17 @@ Values lowerClaim(Machine &machine, block::ClaimOp claim) {
 namespace {
 class LookBack {
 public:
-  LookBack(Machine &machine, block::ScanOp scan, Int line, TypeRange types)
+  LookBack(Machine &machine, block::ScanOp scan, Int part, TypeRange types)
       : machine(machine), e(machine.e), combiner(scan.getCombinerAttr()), types(types),
         lanes(static_cast<int>(scan.getGroup())), stride(warpLanes / lanes),
-        slotBytes(getSlotBytes(types, int64_t{scan.getStride()} * scan.getColumns())),
+        slotBytes(getSlotBytes(types, int64_t{scan.getStride()} * scan.getColumns(), lanes)),
         tile(e(scan.getTile())), rank(machine.getLane() / stride),
         totalTag(e(scan.getEpoch()) * 2) {
-    tileSlots = e(scan.getSlots()) + line.toWidth(64) * (countWords(types) * taggedWordBytes);
-    groupSlots = tileSlots + e(scan.getTiles()).toWidth(64) * slotBytes;
+    Int tiles = e(scan.getTiles()).toWidth(64), line = machine.getLane() % stride;
+    Int partBytes = getPartBytes(types, int64_t{scan.getStride()} * scan.getColumns(), lanes, tiles);
+    tileSlots = e(scan.getSlots()) + part.toWidth(64) * partBytes +
+                line.toWidth(64) * (countWords(types) * taggedWordBytes);
+    groupSlots = tileSlots + tiles.ceilDiv(lanes) * (lanes * slotBytes);
   }
 
   Values run(ValueRange total) {
@@ -168,8 +171,8 @@ private:
 };
 } // namespace
 
-Values lookBack(Machine &machine, block::ScanOp scan, Int line, ValueRange total) {
-  return LookBack(machine, scan, line, total.getTypes()).run(total);
+Values lookBack(Machine &machine, block::ScanOp scan, Int part, ValueRange total) {
+  return LookBack(machine, scan, part, total.getTypes()).run(total);
 }
 
 } // namespace kernelfuse::nvvm

@@ -41,10 +41,19 @@ static Values lower(Machine &machine, Operation *op, int64_t &zeros) {
       })
       .Case([&](block::ZeroOp) { return Values{machine.getBlockY() * ++zeros}; })
       .Case([&](block::JoinOp) {
-        machine.clusterBarrier(/*publishes=*/false);
+        machine.clusterBarrier();
         return Values();
       })
-      .Case([&](block::ExchangeOp exchange) { return lowerExchange(machine, exchange); })
+      .Case([&](block::SyncWarpOp) {
+        machine.warpBarrier();
+        return Values();
+      })
+      .Case([&](block::BufferOp buffer) { return Values{lowerBuffer(machine, buffer)}; })
+      .Case([&](block::CopyOp copy) {
+        lowerCopy(machine, copy);
+        return Values();
+      })
+      .Case([&](block::DivideOp divide) { return lowerDivide(machine.e, divide); })
       .Case([&](block::SettleOp settle) {
         for (Value value : settle.getValues())
           LLVM::CallIntrinsicOp::create(e, e.getStringAttr("llvm.fake.use"),

@@ -13,12 +13,23 @@ void lowerUpdate(Machine &machine, block::UpdateOp update);
 
 // BlockScan.cpp
 Values lowerBlockScan(Machine &machine, block::ScanOp scan);
-Values lowerExchange(Machine &machine, block::ExchangeOp exchange);
+
+// Cluster.cpp
+/// Run by a whole warp of each block, in the order of their `ranks`. Gives lane i the totals of the
+/// first i + 1.
+Values scanCluster(Machine &machine, block::ScanOp scan, Int rank, mlir::ValueRange total);
+
+// Copy.cpp
+Int lowerBuffer(Machine &machine, block::BufferOp buffer);
+void lowerCopy(Machine &machine, block::CopyOp copy);
+
+// Divide.cpp
+Values lowerDivide(Emitter &e, block::DivideOp divide);
 
 // LookBack.cpp
 Values lowerClaim(Machine &machine, block::ClaimOp claim);
-/// Run by a whole warp, in which a group's worth of lanes share each `line` of the tile. Posts the
+/// Run by a whole warp, in which a group's worth of lanes share each line of that `part` of the tile. Posts the
 /// tile's `total`, and gives all that comes before the tile, which is unspecified for tile 0.
-Values lookBack(Machine &machine, block::ScanOp scan, Int line, mlir::ValueRange total);
+Values lookBack(Machine &machine, block::ScanOp scan, Int part, mlir::ValueRange total);
 
 } // namespace kernelfuse::nvvm

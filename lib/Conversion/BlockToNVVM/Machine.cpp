@@ -10,18 +10,17 @@ namespace kernelfuse::nvvm {
 
 static constexpr unsigned globalSpace = 1, sharedSpace = 3, clusterSpace = 7;
 static constexpr int64_t allLanes = -1;
-static constexpr StringLiteral deviceScope = "device";
+static constexpr StringLiteral deviceScope = "device", clusterScope = "cluster";
 
 Int Machine::getThread() { return e(NVVM::ThreadIdXOp::create(e, e.getI32Type())); }
 Int Machine::getBlock() { return e(NVVM::BlockIdXOp::create(e, e.getI32Type())); }
 Int Machine::getBlockY() { return e(NVVM::BlockIdYOp::create(e, e.getI32Type())); }
 void Machine::barrier() { NVVM::Barrier0Op::create(e); }
 
-void Machine::clusterBarrier(bool publishes) {
-  if (publishes)
-    NVVM::ClusterArriveOp::create(e, UnitAttr());
-  else
-    NVVM::ClusterArriveRelaxedOp::create(e, UnitAttr());
+void Machine::warpBarrier() { NVVM::SyncWarpOp::create(e, Value(e.i32(allLanes))); }
+
+void Machine::clusterBarrier() {
+  NVVM::ClusterArriveOp::create(e, UnitAttr());
   NVVM::ClusterWaitOp::create(e, UnitAttr());
 }
 
@@ -83,28 +82,37 @@ void Machine::storeShared(Value array, Int index, Value word) {
   LLVM::StoreOp::create(e, word, indexShared(array, index));
 }
 
-void Machine::storeRemote(Int rank, Value array, Int index, Value word) {
-  Type remote = LLVM::LLVMPointerType::get(e.getContext(), clusterSpace);
-  LLVM::StoreOp::create(e, word,
-                        NVVM::MapaOp::create(e, remote, indexShared(array, index), Value(rank)));
+template <typename Access>
+static Access relax(Access access, StringRef scope) {
+  access.setOrdering(LLVM::AtomicOrdering::monotonic);
+  access.setSyncscope(scope);
+  return access;
 }
 
-Value Machine::toPointer(Int address) {
-  return LLVM::IntToPtrOp::create(e, LLVM::LLVMPointerType::get(e.getContext(), globalSpace),
-                                  Value(address));
+Int Machine::pollShared(Value array, Int index) {
+  return e(relax(LLVM::LoadOp::create(e, e.getI64Type(), indexShared(array, index), /*alignment=*/8),
+                 clusterScope));
+}
+
+void Machine::postShared(Int rank, Value array, Int index, Int pair) {
+  Value remote = NVVM::MapaOp::create(e, LLVM::LLVMPointerType::get(e.getContext(), clusterSpace),
+                                      indexShared(array, index), Value(rank));
+  relax(LLVM::StoreOp::create(e, Value(pair), remote, /*alignment=*/8), clusterScope);
+}
+
+Value Machine::toPointer(Int address, bool isShared) {
+  return LLVM::IntToPtrOp::create(
+      e, LLVM::LLVMPointerType::get(e.getContext(), isShared ? sharedSpace : globalSpace),
+      Value(address));
 }
 
 Int Machine::loadRelaxed(Int address) {
-  auto load = LLVM::LoadOp::create(e, e.getI64Type(), toPointer(address), /*alignment=*/8);
-  load.setOrdering(LLVM::AtomicOrdering::monotonic);
-  load.setSyncscope(deviceScope);
-  return e(load);
+  return e(relax(LLVM::LoadOp::create(e, e.getI64Type(), toPointer(address), /*alignment=*/8),
+                 deviceScope));
 }
 
 void Machine::storeRelaxed(Int address, Int value) {
-  auto store = LLVM::StoreOp::create(e, Value(value), toPointer(address), /*alignment=*/8);
-  store.setOrdering(LLVM::AtomicOrdering::monotonic);
-  store.setSyncscope(deviceScope);
+  relax(LLVM::StoreOp::create(e, Value(value), toPointer(address), /*alignment=*/8), deviceScope);
 }
 
 // The back end drops the ordering and scope, and PTX's defaults are the relaxed and gpu meant here.

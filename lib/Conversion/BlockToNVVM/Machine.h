@@ -19,8 +19,8 @@ public:
   /// Always 0, as grids have one dimension.
   Int getBlockY();
   void barrier();
-  /// With `publishes`, what threads wrote before it, all the cluster's can read after it.
-  void clusterBarrier(bool publishes);
+  void clusterBarrier();
+  void warpBarrier();
   /// One bit for each lane.
   Int ballot(Int condition);
   Int countTrailingZeros(Int bits);
@@ -33,10 +33,11 @@ public:
   mlir::Value allocateShared(int64_t words);
   Int loadShared(mlir::Value array, Int index);
   void storeShared(mlir::Value array, Int index, mlir::Value word);
-  /// To the array of the cluster's block that has this `rank`.
-  void storeRemote(Int rank, mlir::Value array, Int index, mlir::Value word);
+  // On the pair of words at `index`, atomic among the threads of a cluster. `rank` names a block.
+  Int pollShared(mlir::Value array, Int index);
+  void postShared(Int rank, mlir::Value array, Int index, Int pair);
 
-  mlir::Value toPointer(Int address);
+  mlir::Value toPointer(Int address, bool isShared = false);
   // On 8 bytes, atomic among all the GPU's threads, and ordered with nothing else.
   Int loadRelaxed(Int address);
   void storeRelaxed(Int address, Int value);

@@ -68,7 +68,7 @@ Collective::WarpScan Collective::scanInWarp(const States &elements, int column,
 
 Collective::BlockScan Collective::scanInBlock(const States &warpTotals) {
   int columns = tile.getColumns();
-  if (tile.getWarps() == 1 && !lookBack)
+  if (tile.getWarps() * tile.getBlocks() == 1 && !lookBack)
     return {SmallVector<Maybe>(columns, nothing()), warpTotals};
   Values flat;
   for (const Values &total : warpTotals)
@@ -79,11 +79,13 @@ Collective::BlockScan Collective::scanInBlock(const States &warpTotals) {
   ValueRange results =
       block::ScanOp::create(e, types, combiner.getValue(), flat, columns, tile.getWarps(),
                             tile.getColumnLanes(), backward, link.slots, link.tile, link.tiles,
-                            link.epoch, link.group)
+                            link.epoch, link.group, tile.getBlocks())
           .getResult();
   Int exists = backward ? cursor.warp < tile.getWarps() - 1 : cursor.warp > 0;
   if (lookBack)
     exists = exists | (link.tile > 0);
+  if (tile.getBlocks() > 1)
+    exists = exists | !rankInCluster.equals(backward ? tile.getBlocks() - 1 : 0);
   BlockScan scanned;
   size_t width = warpTotals.front().size();
   for (int column = 0; column < columns; ++column) {
@@ -93,24 +95,6 @@ Collective::BlockScan Collective::scanInBlock(const States &warpTotals) {
   return scanned;
 }
 
-Collective::BlockScan Collective::scanInCluster(const BlockScan &inBlock) {
-  int blocks = tile.getBlocks(), last = backward ? 0 : blocks - 1;
-  if (blocks == 1)
-    return inBlock;
-  ValueRange total = inBlock.total.front();
-  ValueRange totals = block::ExchangeOp::create(e, total.getTypes(), total, blocks).getResult();
-  ValueRange inclusive = block::WarpScanOp::create(e, total.getTypes(), combiner.getValue(), totals,
-                                                   blocks, /*stride=*/1, backward)
-                             .getResult();
-  auto fromBlock = [&](Int other) -> Values {
-    return block::ShuffleOp::create(e, total.getTypes(), inclusive, other & (blocks - 1))
-        .getResult();
-  };
-  Maybe before{fromBlock(rankInCluster + (backward ? 1 : -1)),
-               !rankInCluster.equals(blocks - 1 - last)};
-  return {{combine(before, inBlock.before.front())}, {fromBlock(e.i32(last))}};
-}
-
 States Collective::scan(States elements, SmallVector<Maybe> &carries, bool exclusive,
                         function_ref<States()> afterWait) {
   SmallVector<WarpScan, 4> inWarp;
@@ -118,7 +102,7 @@ States Collective::scan(States elements, SmallVector<Maybe> &carries, bool exclu
   for (int column = 0; column < tile.getColumns(); ++column)
     warpTotals.push_back(
         inWarp.emplace_back(scanInWarp(elements, column, /*needsPrefixes=*/true)).total);
-  BlockScan inBlock = scanInLine(warpTotals);
+  BlockScan inBlock = scanInBlock(warpTotals);
   elements = afterWait();
 
   SmallVector<Maybe> bases;
@@ -144,7 +128,7 @@ States Collective::reduceInOrder(const States &elements) {
   States warpTotals;
   for (int column = 0; column < tile.getColumns(); ++column)
     warpTotals.push_back(scanInWarp(elements, column, /*needsPrefixes=*/false).total);
-  return scanInLine(warpTotals).total;
+  return scanInBlock(warpTotals).total;
 }
 
 States Collective::reduceInThread(const States &elements) {
@@ -164,7 +148,7 @@ States Collective::reduceAcrossThreads(const States &totals) {
   States warpTotals;
   for (const Values &total : totals)
     warpTotals.push_back(fromRank(scanLanes(total), e.i32(tile.getLanes() - 1)));
-  return scanInLine(warpTotals).total;
+  return scanInBlock(warpTotals).total;
 }
 
 } // namespace kernelfuse::schedule

@@ -53,9 +53,6 @@ private:
   };
   WarpScan scanInWarp(const States &elements, int column, bool needsPrefixes);
   BlockScan scanInBlock(const States &warpTotals);
-  /// Extends a block's scan over the blocks of its cluster.
-  BlockScan scanInCluster(const BlockScan &inBlock);
-  BlockScan scanInLine(const States &warpTotals) { return scanInCluster(scanInBlock(warpTotals)); }
   Values scanLanes(mlir::ValueRange state);
   /// The state of the lane of this line that has the given rank in the order of the scan.
   Values fromRank(mlir::ValueRange state, Int other);

@@ -9,6 +9,8 @@
 
 #include "llvm/Support/SaveAndRestore.h"
 
+#include <bit>
+
 using namespace mlir;
 
 namespace kernelfuse::schedule {
@@ -27,8 +29,10 @@ Cursor::Cursor(Emitter &e, plan::FusedOp fused, const plan::Phases &phases, plan
   plan::Extent extent = plan::getExtent(fused, phases, e);
   lines = extent.lines;
   length = extent.length;
-  chains = lines.ceilDiv(tile.getLines());
+  chains = plan::countChains(fused, phases, tile, e);
+  shift = e.i64(0);
   tiles = length.ceilDiv(tile.getLength()).max(1);
+  createBuffers();
 }
 
 Values Cursor::split(Int flat, ArrayRef<int64_t> dimensions) {
@@ -47,6 +51,12 @@ void Cursor::moveToChain(Int chain) {
   int sharing = tile.getColumnLanes() * tile.getLanes() * tile.getWarps();
   Int group = sharing == tile.getThreads() ? e.i32(0) : thread / sharing;
   Int inTile = (group * tile.getColumnLanes() + thread % tile.getColumnLanes()) * tile.getColumns();
+  if (tile.getStaged() && tile.getAcross()) {
+    hasLine = inTile.toWidth(64) < e(fused.getSizes().back());
+    lineIndices = split(chain.toWidth(64), ArrayRef(phases.lineDimensions).drop_back());
+    lineIndices.push_back(inTile.toWidth(64));
+    return;
+  }
   Int line = chain.toWidth(64) * tile.getLines() + inTile.toWidth(64);
   int inBlock = tile.getLines() * tile.getRepeats();
   hasLine =
@@ -85,7 +95,7 @@ Int Cursor::isValid(int row) const {
 }
 
 bool Cursor::branchesToAccess() const {
-  return !hasWholeRuns() && !isWhole.getConstant() && tile.getStripes() > 1;
+  return !tile.getStaged() && !hasWholeRuns() && !isWhole.getConstant() && tile.getStripes() > 1;
 }
 
 bool Cursor::packs(Type type) const {
@@ -112,6 +122,12 @@ Values Cursor::access(function_ref<Values()> emit) {
   return e.ifElse(
       isWhole, [&] { return emitWith(e.i32(tile.getLength())); },
       [&] { return emitWith(remaining); });
+}
+
+int Cursor::getPieceLength(int row) const {
+  constexpr unsigned fromBuffer = 8;
+  unsigned left = tile.getRun() - row % tile.getRun();
+  return static_cast<int>(std::bit_floor(tile.getStaged() ? std::min(left, fromBuffer) : left));
 }
 
 int Cursor::getDistance(int row) const {
@@ -152,7 +168,7 @@ Int Cursor::getLineOffset(const plan::View &view) {
 
 /// The address is added last, so that views with the same strides share the registers of an offset.
 Int Cursor::getAddress(const plan::View &view, Int offset) {
-  return e(view.address->get()) + offset * getByteSize(view.element);
+  return e(view.address->get()) + shift + offset * getByteSize(view.element);
 }
 
 /// With one axis, each address is a step from the one before. A constant stride then leaves a
@@ -183,8 +199,8 @@ SmallVector<Cursor::Piece> Cursor::getPieces(bool perLine, bool broadcast) {
     return pieces;
   }
   bool vector = tile.getVector() && !broadcast;
-  for (int row = 0; row < getRows(); row += tile.getRun()) {
-    auto elements = llvm::to_vector(llvm::seq(row, row + tile.getRun()));
+  for (int row = 0; row < getRows(); row += getPieceLength(row)) {
+    auto elements = llvm::to_vector(llvm::seq(row, row + getPieceLength(row)));
     // A vector starts at its lowest address, which a reverse sweep reaches last.
     if (vector && phases.isReverse())
       std::ranges::reverse(elements);
@@ -195,21 +211,6 @@ SmallVector<Cursor::Piece> Cursor::getPieces(bool perLine, bool broadcast) {
 
 SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLine) {
   Int lineOffset = getLineOffset(view), stride = e.i64(1);
-  if (!perLine && plan::joinsRows(fused, view, tile)) {
-    SmallVector<Piece> pieces;
-    int columns = tile.getColumns(), run = tile.getRun();
-    for (int row = 0; row < getRows(); row += run) {
-      SmallVector<int> elements;
-      for (int i = 0; i < run; ++i) {
-        int from = (row + (phases.isReverse() ? run - 1 - i : i)) * columns;
-        llvm::append_range(elements, llvm::seq(from, from + columns));
-      }
-      pieces.push_back({elements, e.select(isValid(row), e.i32(std::ssize(elements)), e.i32(0)),
-                        true, true, getRowAddress(view, lineOffset, elements[0] / columns, pieces),
-                        stride});
-    }
-    return pieces;
-  }
   bool isAlong = !perLine && !tile.getAcross();
   if (isAlong || tile.getColumns() > 1)
     stride = e(view.strides[isAlong ? fused.getAxes().back() : phases.lineDimensions.back()].get());
@@ -252,16 +253,18 @@ SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLin
   return pieces;
 }
 
-SmallVector<Values, 1> Cursor::load(plan::LoadOp op, bool perLine, bool once, Int shift) {
+SmallVector<Values, 1> Cursor::load(plan::LoadOp op, bool perLine, bool once, Int shifted) {
+  llvm::SaveAndRestore everywhere(shift, shifted);
   plan::View view = *plan::getView(op);
   int chunk = getChunk(view);
   SmallVector<Values, 1> components(chunk,
                                     Values(perLine ? tile.getColumns() : tile.getElements()));
-  for (const Piece &piece : getPieces(view, perLine, chunk)) {
+  bool isStaged = buffers.contains(op);
+  for (const Piece &piece : isStaged ? getStagedPieces(op) : getPieces(view, perLine, chunk)) {
     SmallVector<Type> types(piece.broadcast ? chunk : piece.elements.size(), op.getType());
     ValueRange loaded =
-        block::LoadOp::create(e, types, piece.address + shift, piece.stride, piece.count,
-                              piece.vector, piece.whole, !op.getAliased(), once && piece.vector)
+        block::LoadOp::create(e, types, piece.address, piece.stride, piece.count,
+                              piece.vector, piece.whole, !op.getAliased() && !isStaged, once && piece.vector, isStaged)
             .getValues();
     for (auto [i, number] : llvm::enumerate(piece.elements))
       components[number % chunk][number / chunk] = loaded[i % loaded.size()];
@@ -272,21 +275,23 @@ SmallVector<Values, 1> Cursor::load(plan::LoadOp op, bool perLine, bool once, In
 void Cursor::store(plan::StoreOp op, ArrayRef<Values> components, bool perLine, bool once,
                    Int condition) {
   int chunk = static_cast<int>(components.size());
-  for (const Piece &piece : getPieces(*plan::getView(op), perLine, chunk)) {
+  bool isStaged = buffers.contains(op);
+  for (const Piece &piece : isStaged ? getStagedPieces(op) : getPieces(*plan::getView(op), perLine, chunk)) {
     Values stored = llvm::map_to_vector(
         piece.elements, [&](int number) { return components[number % chunk][number / chunk]; });
     block::StoreOp::create(e, stored, piece.address, piece.stride,
                            e.select(condition, piece.count, e.i32(0)), piece.vector, piece.whole,
-                           once && piece.vector);
+                           once && piece.vector, isStaged);
   }
+  if (isStaged)
+    stageOut(op, once);
 }
 
 void Cursor::prefetchInBulk(const plan::View &view) {
   Int count = (length - first).min(tile.getLength());
-  int64_t bytes = getByteSize(view.element) * view.getPitch();
-  Int low = getAddress(view, getLineOffset(view)) +
-            (phases.isReverse() ? length - first - count : first) * bytes;
-  Int from = (low + (vectorBytes - 1)) & -vectorBytes, to = (low + count * bytes) & -vectorBytes;
+  Int low = getRowStart(view, phases.isReverse() ? length - first - count : first);
+  Int from = (low + (vectorBytes - 1)) & -vectorBytes,
+      to = (low + count * getRowBytes(view)) & -vectorBytes;
   e.ifThen(from < to, [&] { block::PrefetchOp::create(e, from, (to - from).toWidth(32)); });
 }
 
@@ -298,12 +303,16 @@ void Cursor::prefetch(bool bulk) {
     if (llvm::any_of(load.getStrides(), plan::isConstantZero) ||
         (view.component && view.component.getIndex() > 0))
       continue;
-    if (bulk && tile.getLines() == 1 && fused.getAxes().size() == 1 &&
-        e(view.strides[fused.getAxes().front()].get()).getConstant() == view.getPitch()) {
+    bool isOneStretch = tile.getAcross() ? tile.getStaged()
+                        : tile.getLines() == 1 && fused.getAxes().size() == 1 &&
+                          e(view.strides[fused.getAxes().front()].get()).getConstant() == view.getPitch();
+    if (bulk && isOneStretch) {
       stretches.push_back(view);
       continue;
     }
-    for (const Piece &piece : getPieces(view, /*perLine=*/false))
+    // A staged tile's threads have long runs, so the first piece of each does for all.
+    SmallVector<Piece> pieces = getPieces(view, /*perLine=*/false);
+    for (const Piece &piece : ArrayRef(pieces).take_front(tile.getStaged() ? 1 : pieces.size()))
       e.ifThen(piece.count > 0, [&] { block::PrefetchOp::create(e, piece.address, Value()); });
   }
   e.ifThen(thread.equals(0) & e.boolean(!stretches.empty()), [&] {

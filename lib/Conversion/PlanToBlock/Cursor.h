@@ -52,11 +52,13 @@ public:
     return tile.getVector() && view.component ? view.component.getChunk() : 1;
   }
   /// For each component of the chunk, one value for each element, or with `perLine` for each
-  /// column. `shift` is added to each address.
-  llvm::SmallVector<Values, 1> load(plan::LoadOp op, bool perLine, bool once, Int shift);
+  /// column. `shifted` is added to each address.
+  llvm::SmallVector<Values, 1> load(plan::LoadOp op, bool perLine, bool once, Int shifted);
   /// The same, or only the view's own component. Nothing is stored unless the condition holds.
   void store(plan::StoreOp op, llvm::ArrayRef<Values> components, bool perLine, bool once,
              Int condition);
+  /// Fills the buffers of those of the loads that a staged tile reads from there.
+  void stageIn(llvm::ArrayRef<plan::LoadOp> loads, bool once);
   /// Starts to fetch into L2 what the block loads in this tile.
   void prefetch(bool bulk);
 
@@ -67,6 +69,8 @@ public:
   /// The number of lines and their length, and the chains and tiles that cover them.
   Int lines, length, chains, tiles;
   Int hasLine;
+  /// The warp's buffer for the scatters that append.
+  Int appendBuffer;
 
 private:
   using Value = mlir::Value;
@@ -74,6 +78,17 @@ private:
   /// The same for `chunk` components of each element, which are numbered by element and then by
   /// component.
   llvm::SmallVector<Piece> getPieces(const plan::View &view, bool perLine, int chunk);
+  // Staging.cpp
+  void createBuffers();
+  /// Where the lines' elements at a position start, and how far on those at the next one do.
+  Int getRowStart(const plan::View &view, Int position);
+  Int getRowBytes(const plan::View &view);
+  /// The address that the warp's part of the view would start at, if the tile were whole.
+  Int getStretchStart(const plan::View &view);
+  llvm::SmallVector<Piece> getStagedPieces(mlir::Operation *access);
+  void copy(mlir::Operation *access, bool constant, bool once);
+  void stageOut(plan::StoreOp op, bool once);
+
   void prefetchInBulk(const plan::View &view);
   Int getLineOffset(const plan::View &view);
   Int getAddress(const plan::View &view, Int offset);
@@ -81,6 +96,7 @@ private:
   bool hasWholeRuns() const;
   bool branchesToAccess() const;
   bool packs(mlir::Type type) const;
+  int getPieceLength(int row) const;
   int getDistance(int row) const;
   llvm::ArrayRef<Value> getAxisIndices(int row);
   Values split(Int flat, llvm::ArrayRef<int64_t> dimensions);
@@ -88,6 +104,9 @@ private:
   plan::FusedOp fused;
   const plan::Phases &phases;
   Values lineIndices;
+  llvm::DenseMap<mlir::Operation *, Int> buffers;
+  /// Added to every address.
+  Int shift;
   /// The positions of the tile's first row and of the thread's, and how far past that the line
   /// goes, within the tile.
   Int first, start, remaining;

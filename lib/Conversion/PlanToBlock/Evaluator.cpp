@@ -2,19 +2,21 @@
 
 #include "Evaluator.h"
 
+#include "Append.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
 #include "kernelfuse/Dialect/Plan/IR/Holding.h"
 #include "kernelfuse/Emit/Words.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
 namespace kernelfuse::schedule {
 
-/// This many views are loaded together, so that their latencies overlap.
-static constexpr size_t loadsAtOnce = 8;
+/// This many views are loaded together, and this many elements divided, so that their latencies overlap.
+static constexpr size_t loadsAtOnce = 8, divisionsAtOnce = 4;
 
 Evaluator::Evaluator(Cursor &cursor, const plan::Phases &phases, plan::ScheduleAttr schedule)
     : storesLines(cursor.isLeader()), cursor(cursor), e(cursor.e), phases(phases),
@@ -88,11 +90,17 @@ void Evaluator::runScan(plan::ScanOp scan, ArrayRef<Operation *> earlier,
         return values.contains(value) || value.getParentBlock() != scan->getBlock();
       }))
     twin = nullptr;
-  auto getElements = [&] { return getStates(scan.getInputs(), cursor.tile.getElements()); };
+  auto getElements = [&] {
+    States states = getStates(scan.getInputs(), cursor.tile.getElements());
+    // An append takes a warp's last count for its end, even past the line's.
+    for (int row = 0; scan.getCounts() && row < cursor.getRows(); ++row)
+      states[row][0] = e.select(cursor.isValid(row), states[row][0], e.i32(0));
+    return states;
+  };
   SmallVector<Maybe> carried = walks ? carries[scan] : getFirstCarries(scan);
   States states =
       getCollective(scan, scan.getCombinerAttr(), scan.getReverse() != phases.isReverse())
-          .scan(twin ? getMaskedStates(twin) : getElements(), carried, scan.getExclusive(),
+          .scan(twin && !scan.getCounts() ? getMaskedStates(twin) : getElements(), carried, scan.getExclusive(),
                 [&] { return redo(earlier, scan), getElements(); });
   setStates(scan.getOutputs(), states);
   if (twin)
@@ -172,8 +180,30 @@ void Evaluator::redo(ArrayRef<Operation *> earlier, Operation *collective) {
   }
 }
 
+/// Whether the op is an exact division of f32, and so has a branch for each element.
+static bool isSlowDivision(Operation *op) {
+  auto division = dyn_cast<arith::DivFOp>(op);
+  return division && division.getType().isF32() &&
+         division.getFastmath() == arith::FastMathFlags::none &&
+         !matchPattern(division.getRhs(), m_Constant());
+}
+
+void Evaluator::runDivision(Operation *op) {
+  Values dividends = getAll(op->getOperand(0), op), divisors = getAll(op->getOperand(1), op);
+  Values quotients;
+  for (size_t first = 0; first < divisors.size(); first += divisionsAtOnce) {
+    auto take = [&](ValueRange all) { return all.drop_front(first).take_front(divisionsAtOnce); };
+    llvm::append_range(quotients, block::DivideOp::create(e, take(divisors).getTypes(), take(dividends),
+                                                          take(divisors)).getQuotients());
+  }
+  values[op->getResult(0)] = std::move(quotients);
+}
+
 void Evaluator::runScalar(Operation *op) {
   SetVector<Value> used = getUsedValues(op);
+  if (isSlowDivision(op) && count(op) > 1 &&
+      !llvm::all_of(used, [&](Value value) { return repeats(value, 1); }))
+    return runDivision(op);
   States results;
   for (int element = 0; element < count(op); ++element) {
     if (element > 0 && llvm::all_of(used, [&](Value value) { return repeats(value, element); })) {
@@ -191,6 +221,9 @@ void Evaluator::runScalar(Operation *op) {
 void Evaluator::runIndexed(Operation *op) {
   plan::Indexed access = *plan::getIndexed(op);
   auto scatter = dyn_cast<plan::ScatterOp>(op);
+  if (scatter && canAppend(cursor, scatter))
+    return append(cursor, scatter, getAll(scatter.getValue(), op), getAll(access.offset, op),
+                  getAll(access.condition, op), schedule.getStreamsStores());
   bool perLine = phases.isPerLine(op);
   Int takesPart = scatter && perLine ? storesLines : e.boolean(true);
   SmallVector<Cursor::Piece> pieces;
@@ -343,6 +376,9 @@ void Evaluator::loadTogether(ArrayRef<Operation *> ops, Int shift, bool isLastLo
     if (loads.size() == loadsAtOnce || isa<plan::ScanOp, plan::ReduceOp>(op))
       break;
   }
+  // A buffer still has what is loaded again.
+  if (shift.getConstant())
+    cursor.stageIn(loads, schedule.getStreamsLoads());
   SmallVector<size_t> counts;
   auto loadAll = [&] {
     Values all;

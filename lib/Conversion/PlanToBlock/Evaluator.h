@@ -48,6 +48,7 @@ private:
   void loadTogether(llvm::ArrayRef<mlir::Operation *> ops, Int shift, bool isLastLook);
   void redo(llvm::ArrayRef<mlir::Operation *> earlier, mlir::Operation *collective);
   void settle(llvm::ArrayRef<mlir::Operation *> earlier, mlir::Operation *collective);
+  void runDivision(mlir::Operation *op);
   void runScalar(mlir::Operation *op);
   void runIndexed(mlir::Operation *op);
   void runStore(plan::StoreOp store, llvm::ArrayRef<mlir::Operation *> later);

@@ -32,8 +32,10 @@ void emitLookBack(Kernel &kernel) {
   // Only a line's last tile knows the totals of its reductions.
   evaluator.storesLines = evaluator.storesLines & tile.equals(tiles - 1);
   evaluator.startLoads(kernel.ops);
-  // Memory keeps streaming into L2 while blocks wait for their predecessors.
-  prefetchAhead(kernel, cursor, e(claim.getTicket()), blocks,
+  // Memory keeps streaming into L2 while blocks wait for their predecessors. In a short grid that
+  // only delays the first loads.
+  Int isLong = blocks > int64_t{8} * kernel.schedule.getPrefetch();
+  prefetchAhead(kernel, cursor, e(claim.getTicket()), e.select(isLong, blocks, e.i32(0)),
                 [&](Int ticket) { return locateTile(cursor, ticket); });
   evaluator.run(kernel.ops);
 }

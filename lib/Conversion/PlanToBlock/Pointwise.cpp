@@ -10,8 +10,6 @@ void emitPointwise(Kernel &kernel) {
   Cursor cursor(e, kernel.fused, kernel.phases, tile);
   Int chain, number;
   std::tie(chain, number) = locateTile(cursor, kernel.block);
-  prefetchAhead(kernel, cursor, kernel.block, (cursor.chains * cursor.tiles).toWidth(32),
-                [&](Int block) { return locateTile(cursor, block); });
   cursor.moveToChain(chain);
   auto runTile = [&](bool whole) {
     cursor.moveToTile(number, whole);
@@ -32,8 +30,7 @@ void emitPointwise(Kernel &kernel) {
   auto runRest = [&] {
     Cursor single(e, kernel.fused, kernel.phases,
                   plan::TileAttr::get(e.getContext(), tile.getThreads(), 1, tile.getLanes(), 1,
-                                      tile.getWarps(), 1, 1, /*across=*/false, /*vector=*/false, 1,
-                                      1));
+                                      tile.getWarps(), 1, 1, /*across=*/false, /*vector=*/false, /*staged=*/false, 1, 1));
     single.moveToChain(chain);
     e.loop(cursor.thread, left.min(tile.getLength()).toWidth(32), tile.getThreads(), {},
            [&](Int i, mlir::ValueRange) {

@@ -13,8 +13,6 @@ void emitRow(Kernel &kernel) {
   plan::TileAttr shape = kernel.schedule.getTile();
   int blocks = shape.getBlocks(), repeats = shape.getRepeats();
   auto locate = [&](Int number) { return std::pair(number / blocks, number % blocks); };
-  if (blocks > 1)
-    block::JoinOp::create(e);
 
   // All the block's tiles are loaded before any is used.
   std::deque<Cursor> cursors;
@@ -31,6 +29,8 @@ void emitRow(Kernel &kernel) {
     evaluator.startLoads(kernel.ops);
     prefetchAhead(kernel, cursor, number, cursor.chains * blocks, locate);
   }
+  if (blocks > 1)
+    block::JoinOp::create(e);
   for (Evaluator &evaluator : evaluators)
     evaluator.run(kernel.ops);
 }

@@ -1,5 +1,6 @@
 // kernel-sink-scalars: moves each computation down to its first use, but never past a barrier.
 
+#include "kernelfuse/Dialect/Block/IR/BlockOps.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 #include "kernelfuse/Emit/UsedValues.h"
 #include "kernelfuse/Passes.h"
@@ -15,6 +16,8 @@ namespace kernelfuse {
 
 /// Calls are pure, though upstream cannot know.
 static bool isScalar(Operation *op) {
+  if (auto load = dyn_cast<block::LoadOp>(op))
+    return load.getShared();
   return op->getNumOperands() > 0 && op->getNumResults() > 0 &&
          (isa<func::CallOp>(op) || isMemoryEffectFree(op));
 }
@@ -50,7 +53,7 @@ static void sink(ArrayRef<Operation *> ops, Operation *end) {
 static void sinkBetweenBarriers(Block *block) {
   SmallVector<Operation *> ops;
   for (Operation &op : llvm::make_early_inc_range(*block)) {
-    if (isa<NVVM::Barrier0Op, NVVM::ClusterWaitOp>(op) || !op.getNextNode())
+    if (isa<block::ScanOp, block::SyncWarpOp, NVVM::Barrier0Op, NVVM::SyncWarpOp>(op) || !op.getNextNode())
       sink(std::exchange(ops, {}), &op);
     else
       ops.push_back(&op);

@@ -16,6 +16,18 @@ Extent getExtent(FusedOp fused, const Phases &phases, Emitter &e) {
   return {multiply(phases.lineDimensions), multiply(fused.getAxes())};
 }
 
+Int countChains(FusedOp fused, const Phases &phases, TileAttr tile, Emitter &e) {
+  if (!tile.getStaged() || !tile.getAcross())
+    return getExtent(fused, phases, e).lines.ceilDiv(tile.getLines());
+  // There are none without columns.
+  return e.product(fused.getSizes().drop_back(2)) * e(fused.getSizes().back()).min(1);
+}
+
+bool isStaged(FusedOp fused, const View &view) {
+  return llvm::none_of(view.strides.getAsOperandRange().drop_front(fused.getAxes().front()),
+                       isConstantZero);
+}
+
 bool isConstantZero(Value value) { return matchPattern(value, m_Zero()); }
 
 static bool isStore(Operation *op) { return isa<StoreOp, ScatterOp>(op); }

@@ -71,18 +71,6 @@ std::optional<View> getView(Operation *op) {
   return std::nullopt;
 }
 
-bool joinsRows(FusedOp fused, const View &view, TileAttr tile) {
-  auto is = [](Value value, int64_t wanted) {
-    APInt known;
-    return matchPattern(value, m_ConstantInt(&known)) && known == wanted;
-  };
-  size_t rank = fused.getSizes().size();
-  return tile.getVector() && tile.getAcross() && !view.component && fused.getAxes().size() == 1 &&
-         fused.getAxes().front() + 2 == static_cast<int64_t>(rank) &&
-         is(fused.getSizes().back(), tile.getColumns()) &&
-         is(view.strides[rank - 2].get(), tile.getColumns()) && is(view.strides[rank - 1].get(), 1);
-}
-
 std::optional<Indexed> getIndexed(Operation *op) {
   if (auto gather = dyn_cast<GatherOp>(op))
     return Indexed{gather.getAddress(), gather.getOffset(), gather.getCondition(), gather.getRow(),
@@ -95,13 +83,16 @@ std::optional<Indexed> getIndexed(Operation *op) {
 
 LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int threads, int run,
                                int lanes, int stripes, int warps, int columns, int columnLanes,
-                               bool across, bool, int blocks, int repeats) {
-  for (int count : {threads, run, lanes, warps, columns, columnLanes, blocks, repeats})
+                               bool across, bool vector, bool staged, int blocks, int repeats) {
+  for (int count : {threads, staged ? 1 : run, lanes, warps, columns, columnLanes, blocks, repeats})
     if (count <= 0 || count > 1024 || !llvm::isPowerOf2_32(count))
       return emitError() << "a tile's counts must be powers of two up to 1024, but one is "
                          << count;
-  if (stripes <= 0 || stripes > 1024)
-    return emitError() << "a tile has 1 to 1024 stripes, not " << stripes;
+  if (std::min(run, stripes) <= 0 || std::max(run, stripes) > 1024)
+    return emitError() << "a tile's run and stripes must be from 1 to 1024";
+  if (staged && (vector || columns * repeats > 1 || lanes * columnLanes != warpLanes ||
+                 (across && threads != warps * warpLanes)))
+    return emitError() << "a staged tile has full warps, and no vectors, columns or repeats";
   if (blocks > 1 && (blocks > maxClusterBlocks || across || threads != warps * lanes))
     return emitError() << "a cluster has up to " << maxClusterBlocks
                        << " blocks, whose tiles are along one line";

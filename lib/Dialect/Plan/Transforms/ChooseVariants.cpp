@@ -49,8 +49,9 @@ public:
 
 private:
   TileRules getRules(FusedOp fused, const Phases &phases, Packing packing) {
-    return {fused, phases, packing, batch != nullptr, *target.architecture, options, host};
+    return {fused, phases, packing, batch != nullptr, *target.architecture, options, symbols, host};
   }
+  void addNarrowVariants(FusedOp fused);
   void addAlignedVariants(FusedOp fused);
   void addUnalignedVariants(FusedOp fused);
   void addStridedVariants(FusedOp fused);
@@ -82,7 +83,7 @@ Int VariantBuilder::applySchedule(FusedOp fused, ScheduleAttr schedule) {
   TileAttr tile = schedule.getTile();
   Phases phases(fused);
   Extent extent = getExtent(fused, phases, host);
-  Int chains = extent.lines.ceilDiv(tile.getLines()),
+  Int chains = countChains(fused, phases, tile, host),
       tiles = extent.length.ceilDiv(tile.getLength());
   if (phases.storesPerLine())
     tiles = tiles.max(1);
@@ -178,7 +179,7 @@ void VariantBuilder::addVariants(FusedOp fused, const Phases &phases, ArrayRef<C
       return;
     Int all = choice.guard & guard;
     if (TileAttr tile = choice.schedule.getTile(); tile.getVector() && all.getConstant() != 0)
-      all = allowsVectors(fused, phases, tile, host) & all;
+      all = allowsVectors(fused, phases, tile.getAcross() ? tile.getColumns() : tile.getRun(), host) & all;
     if (all.getConstant() != 0)
       addVariant(fused, phases, choice.schedule, all);
     isCovered = all.getConstant() == 1;
@@ -198,22 +199,22 @@ void VariantBuilder::addAlignedVariants(FusedOp fused) {
   guard = narrowCounts(*packed, symbols, combiners, host) & guard;
   Phases phases(*packed);
   TileRules rules = getRules(*packed, phases, Packing::Aligned);
-  if (isAlongLines(*packed))
-    return addVariants(*packed, phases, rules.chooseAlongLines(), guard);
-  for (int columns = 2; columns < rules.getWidth() && !hasFailed; columns *= 2) {
-    OwningOpRef<FusedOp> narrow = packed->clone();
-    Int hasColumns = assumeColumns(*narrow, columns, host);
-    if (hasColumns.getConstant() == 0)
-      continue;
-    Phases its(*narrow);
-    addVariants(*narrow, its, getRules(*narrow, its, Packing::Aligned).chooseForFewColumns(columns),
-                hasColumns & guard);
-  }
-  if (!hasFailed)
-    addVariants(*packed, phases, rules.chooseAcrossLines(), guard);
+  addVariants(*packed, phases,
+              isAlongLines(*packed) ? rules.chooseAlongLines() : rules.chooseAcrossLines(), guard);
 }
 
-/// Known strides leave a run's addresses to the instructions, which only a large tile needs.
+/// Rows of a few columns. These come first, as even aligned vectors would write parts of sectors.
+void VariantBuilder::addNarrowVariants(FusedOp fused) {
+  OwningOpRef<FusedOp> packed = fused.clone();
+  Int guard = assumeMerged(*packed, host);
+  if (packed->getAxes().size() > 1 || packed->getAxes().front() + 2 != std::ssize(packed->getSizes()))
+    return;
+  guard = assumeContiguous(*packed, host) & guard;
+  guard = assumeRowsJoin(*packed, host) & guard;
+  Phases phases(*packed);
+  addVariants(*packed, phases, getRules(*packed, phases, Packing::Unaligned).chooseForFewColumns(), guard);
+}
+
 void VariantBuilder::addUnalignedVariants(FusedOp fused) {
   if (fused.getAxes().size() > 1 || !isAlongLines(fused) || fused.getUnrolled())
     return;
@@ -248,7 +249,7 @@ LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> af
     VariantOp::create(builder, fused.getLoc(), isIdle).getRegion().emplaceBlock();
   }
   isCovered = false;
-  for (auto add : {&VariantBuilder::addAlignedVariants, &VariantBuilder::addUnalignedVariants,
+  for (auto add : {&VariantBuilder::addNarrowVariants, &VariantBuilder::addAlignedVariants, &VariantBuilder::addUnalignedVariants,
                    &VariantBuilder::addStridedVariants})
     if (!isCovered && !hasFailed)
       (this->*add)(fused);
@@ -272,7 +273,7 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
     KernelChooseVariantsOptions options{
         tileThreads, tileElements, prefetchBytes, busyThreads, bulk,      streamLoads, streamStores,
         schedule,    threads,      runLength,     lanes,       stripes,   warps,       columns,
-        columnLanes, blocks,       repeats,       reloads,     residents, group};
+        columnLanes, blocks,       repeats,       staged, reloads, residents, group};
     SymbolTable symbols(getOperation());
     DistinctFunctions combiners(symbols);
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {

@@ -1,4 +1,4 @@
-// Makes sums of conditions, as compaction has them, 32 bits wide.
+// Makes sums of conditions, as compaction has them, 32 bits wide, and finds what they append.
 #pragma once
 
 #include "kernelfuse/Dialect/Plan/IR/Phases.h"

@@ -29,9 +29,21 @@ static DenseSet<Operation *> findUniformOps(FusedOp fused) {
   return uniform;
 }
 
-Demands::Demands(FusedOp fused, const Phases &phases, bool vector)
+/// Long runs would scatter the accesses of gathers, and components have their own layout.
+static int64_t getStagedBytes(FusedOp fused) {
+  int64_t bytes = 0;
+  for (Operation &op : *fused.getBody()) {
+    std::optional<View> view = getView(&op);
+    if (getIndexed(&op) || (view && view->component) || fused.getUnrolled())
+      return 0;
+    bytes += view && isStaged(fused, *view) ? getByteSize(view->element) : 0;
+  }
+  return bytes;
+}
+
+Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolTable &symbols)
     : heldBytes(getMostHeldBytes(phases, /*reloads=*/false)),
-      leastHeldBytes(getMostHeldBytes(phases, /*reloads=*/true)) {
+      leastHeldBytes(getMostHeldBytes(phases, /*reloads=*/true)), stagedBytes(getStagedBytes(fused)) {
   // A vector needs one of each of these. Where nothing waits, they hardly count.
   DenseSet<Operation *> uniform =
       vector && phases.getCollectives().empty() ? findUniformOps(fused) : DenseSet<Operation *>();
@@ -55,9 +67,15 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector)
           widestBytes, std::min<int64_t>(getByteSize(view->element) *
                                              (view->component ? view->component.getChunk() : 1),
                                          vectorBytes));
-    if (std::optional<Indexed> access = getIndexed(&op); access && !access->row.empty())
+    bool isAppend = isa<ScatterOp>(op) && cast<ScatterOp>(op).getAppends();
+    appends |= isAppend;
+    if (std::optional<Indexed> access = getIndexed(&op); access && (isAppend || !access->row.empty()))
       widestBytes = std::max(widestBytes, getByteSize(access->element));
     views += isa<LoadOp, StoreOp, GatherOp, ScatterOp>(op);
+    // What a pointwise region broadcasts comes from the cache.
+    if (view && phases.getCollectives().empty() &&
+        llvm::any_of(view->strides.getAsOperandRange(), isConstantZero))
+      continue;
     if (auto gather = dyn_cast<GatherOp>(op);
         gather ? !addresses.contains(gather.getAddress()) : isa<LoadOp>(op))
       loadedBytes += getByteSize(op.getResult(0).getType());
@@ -67,6 +85,10 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector)
     stateWords = std::max(stateWords, words);
     allStateWords += words;
     ops += words;
+    int64_t own = -1;
+    symbols.lookup(collective->getAttrOfType<FlatSymbolRefAttr>("combiner").getAttr())
+        ->walk([&](Operation *op) { own += !isa<arith::ConstantOp>(op); });
+    combinerOps = std::max(combinerOps, own / words);
   }
 }
 

@@ -6,13 +6,18 @@
 namespace kernelfuse::plan {
 
 struct Demands {
-  Demands(FusedOp fused, const Phases &phases, bool vector);
+  Demands(FusedOp fused, const Phases &phases, bool vector, const mlir::SymbolTable &symbols);
 
   /// Its widest access, and all that it loads.
   int64_t widestBytes = 1, loadedBytes = 0;
   /// The most that waits for a collective, without reloading and with it.
   int64_t heldBytes, leastHeldBytes;
+  /// What a staged tile would have in its buffers, or 0 if the region cannot be staged.
+  int64_t stagedBytes = 0;
   int64_t ops = 1, views = 0;
+  /// Those of the largest combiner, for each word of its state.
+  int64_t combinerOps = 0;
+  bool appends = false;
   /// The widest state, and all states together, in 32-bit words.
   int stateWords = 0, allStateWords = 0;
 };

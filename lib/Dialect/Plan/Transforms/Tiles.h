@@ -5,7 +5,20 @@
 #include "kernelfuse/Passes.h"
 #include "kernelfuse/Target/Architecture.h"
 
+#include <bit>
+
 namespace kernelfuse::plan {
+
+/// Two blocks of so many threads share a multiprocessor. Kernels whose warps never meet are loose.
+constexpr int blockThreads = 512, looseThreads = 128;
+/// Where nothing waits, so many bytes in flight for each thread keep memory busy.
+constexpr int busyBytesPerThread = 32;
+constexpr int cacheLineBytes = 128;
+
+inline int floorToPowerOfTwo(int64_t value) {
+  return static_cast<int>(
+      std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(value, 1, 1 << 30))));
+}
 
 /// What a variant knows of its views.
 enum class Packing {
@@ -26,7 +39,7 @@ using Choices = llvm::SmallVector<Choice>;
 class TileRules {
 public:
   TileRules(FusedOp fused, const Phases &phases, Packing packing, bool isBatched,
-            const Architecture &target, const KernelChooseVariantsOptions &options, Emitter &host);
+            const Architecture &target, const KernelChooseVariantsOptions &options, const mlir::SymbolTable &symbols, Emitter &host);
 
   // Each list is in order of preference, and the last entry of a strided one suits any size.
 
@@ -34,35 +47,43 @@ public:
   Choices chooseAlongLines() const;
   /// For a region whose neighbours in memory are in different lines.
   Choices chooseAcrossLines() const;
-  /// The same, where they are so few `columns` that a vector covers several rows.
-  Choices chooseForFewColumns(int columns) const;
-
-  /// The elements of a vector.
-  int getWidth() const { return width; }
+  /// The same, where its rows have few columns, and lie end to end.
+  Choices chooseForFewColumns() const;
 
 private:
   /// The fields of a TileAttr, and whether the tile is too large to hold.
   struct Shape {
     int threads, run, lanes, stripes, warps, columns = 1, columnLanes = 1;
-    bool across = false, reloads = false;
+    bool across = false, staged = false, reloads = false;
     int blocks = 1, repeats = 1;
     int getLength() const { return run * lanes * stripes * warps; }
     int getElements() const { return run * stripes * columns; }
     int getLines() const { return threads / (lanes * warps) * columns; }
   };
 
-  // Tiles.cpp
+  // Choices.cpp: which schedule suits which sizes.
+  Choice chooseRow(Shape shape) const;
+  void addRowChoices(Choices &choices, int run, int longest, int mostThreads) const;
+  void addLongLineChoices(Choices &choices, const Shape &full) const;
+  bool addStagedChoices(Choices &choices, int run) const;
+  bool needsOneSweep() const { return phases.size() == 1; }
+
+  // Tiles.cpp: the size of a tile, and what follows from it.
+  Shape getPointwiseShape() const;
   Shape getRowShape(int vectors, int run, int mostThreads) const;
   Shape getColumnShape(int columns, int columnLanes) const;
+  /// With as long a run as fits, or nothing.
+  std::optional<Shape> getStagedShape(int columnLanes, bool across) const;
+  /// The longest run up to `most` with which the lanes of a warp go to different banks.
+  int getStagedRun(int64_t most) const;
   Shape finish(Shape shape) const;
-  Choice chooseRow(Shape shape) const;
   int64_t estimateRegisters(const Shape &shape) const;
   bool fitsSharedMemory(const Shape &shape) const;
   int getPrefetch(ScheduleKind kind, const Shape &shape) const;
   int getResidents(ScheduleKind kind, const Shape &shape) const;
-  static int getGroup(const Shape &shape);
+  int getGroup(const Shape &shape) const;
+  bool streamsLoads(ScheduleKind kind, const Shape &shape) const;
   ScheduleAttr getSchedule(ScheduleKind kind, const Shape &shape) const;
-  bool needsOneSweep() const { return phases.size() == 1; }
 
   // Overrides.cpp
   /// What the options ask for, if they name a schedule that can run the region. The fields that

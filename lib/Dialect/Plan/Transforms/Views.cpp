@@ -74,28 +74,20 @@ Int assumeContiguous(FusedOp fused, Emitter &host) {
   return guard;
 }
 
-Int assumeColumns(FusedOp fused, int columns, Emitter &host) {
-  size_t rank = fused.getSizes().size();
-  if (fused.getAxes().size() > 1 || fused.getAxes().front() + 2 != static_cast<int64_t>(rank))
-    return host.boolean(false);
-  Int guard = host(fused.getSizes().back()).equals(columns);
-  if (guard.getConstant() == 0)
-    return guard;
-  fused.getSizesMutable()[rank - 1].set(host.i64(columns));
+Int assumeRowsJoin(FusedOp fused, Emitter &host) {
+  Int guard = host.boolean(true), columns = host(fused.getSizes().back());
   for (const View &view : getViews(fused)) {
-    OpOperand &stride = view.strides[rank - 2];
-    if (view.component || isConstantZero(stride.get()) ||
-        isConstantZero(view.strides[rank - 1].get()))
+    OpOperand &stride = view.strides[fused.getAxes().front()];
+    if (!isStaged(fused, view))
       continue;
     guard = host(stride.get()).equals(columns) & guard;
-    stride.set(host.i64(columns));
+    stride.set(columns);
   }
   return guard;
 }
 
-/// The bits that must be 0 for the view to move in aligned vectors of `width` elements, which lie
-/// in its last `dimensions`.
-static Int findStrayBits(const View &view, int width, int dimensions, Emitter &host) {
+/// The bits that must be 0 for the view to move in aligned vectors.
+static Int findStrayBits(const View &view, int width, Emitter &host) {
   OperandRange strides = view.strides.getAsOperandRange();
   int64_t size = getByteSize(view.element), elements = isConstantZero(strides.back()) ? 1 : width;
   Int address = host(view.address->get());
@@ -107,21 +99,17 @@ static Int findStrayBits(const View &view, int width, int dimensions, Emitter &h
     return host.i64(0);
   int64_t bytes = std::min<int64_t>(elements * size, vectorBytes);
   Int stray = address & (bytes - 1);
-  for (Value stride : strides.drop_back(dimensions))
+  for (Value stride : strides.drop_back())
     stray = (host(stride) & (bytes / size - 1)) | stray;
   return stray;
 }
 
-Int allowsVectors(FusedOp fused, const Phases &phases, TileAttr tile, Emitter &host) {
-  int width = tile.getAcross() ? tile.getColumns() : tile.getRun();
+Int allowsVectors(FusedOp fused, const Phases &phases, int width, Emitter &host) {
   Int stray =
       phases.allowsPartialVectors() ? host.i64(0) : host(fused.getSizes().back()) & (width - 1);
   for (Operation &op : *fused.getBody()) {
-    if (std::optional<View> view = getView(&op); view && joinsRows(fused, *view, tile))
-      stray = findStrayBits(*view, width * tile.getRun(), 2, host) |
-              (getExtent(fused, phases, host).length & (tile.getRun() - 1)) | stray;
-    else if (view)
-      stray = findStrayBits(*view, width, 1, host) | stray;
+    if (std::optional<View> view = getView(&op))
+      stray = findStrayBits(*view, width, host) | stray;
     if (std::optional<Indexed> access = getIndexed(&op); access && !access->row.empty()) {
       int64_t size = getByteSize(access->element),
               bytes = std::min<int64_t>(width * size, vectorBytes);

@@ -12,12 +12,12 @@ namespace kernelfuse::plan {
 Int assumeMerged(FusedOp fused, Emitter &host);
 /// Makes the last dimension contiguous.
 Int assumeContiguous(FusedOp fused, Emitter &host);
-/// For a contiguous region whose one axis comes just before the last dimension: gives that
-/// dimension so many `columns`, and lays the rows end to end.
-Int assumeColumns(FusedOp fused, int columns, Emitter &host);
+/// For a contiguous region whose one axis comes just before the last dimension: lays the rows of
+/// the views that can be staged end to end.
+Int assumeRowsJoin(FusedOp fused, Emitter &host);
 
-/// For a contiguous region: whether all the tile's accesses can be aligned vectors.
-Int allowsVectors(FusedOp fused, const Phases &phases, TileAttr tile, Emitter &host);
+/// For a contiguous region: whether all its accesses can be aligned vectors of `width` elements.
+Int allowsVectors(FusedOp fused, const Phases &phases, int width, Emitter &host);
 
 /// Whether a line's elements are closer in memory than neighbouring lines are.
 Int isDenserAlongLines(FusedOp fused, const Phases &phases, Emitter &host);

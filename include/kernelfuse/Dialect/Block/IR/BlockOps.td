@@ -37,10 +37,11 @@ def Block_LoadOp : Block_Op<"load", [MemoryEffects<[MemRead]>]> {
     Only the first `count` are read, and the others are unspecified. `count` may be below 0 or
     above their number; with `whole` it never lies strictly between the two. With `vector` they are
     adjacent and aligned to their total size. `constant` says that the kernel never writes them, and
-    `once` that no other load reads them.
+    `once` that no other load reads them. With `shared` they are in a `block.buffer`, and stay as they
+    are until the next `block.sync_warp`.
   }];
   let arguments = (ins I64:$address, I64:$stride, I32:$count, UnitAttr:$vector, UnitAttr:$whole,
-                       UnitAttr:$constant, UnitAttr:$once);
+                       UnitAttr:$constant, UnitAttr:$once, UnitAttr:$shared);
   let results = (outs Variadic<AnyType>:$values);
   let assemblyFormat = "$address `stride` $stride `count` $count attr-dict `:` type($values)";
   let hasVerifier = 1;
@@ -49,11 +50,41 @@ def Block_LoadOp : Block_Op<"load", [MemoryEffects<[MemRead]>]> {
 def Block_StoreOp : Block_Op<"store", [MemoryEffects<[MemWrite]>]> {
   let summary = "Stores neighbouring elements, as `block.load` loads them";
   let arguments = (ins Variadic<AnyType>:$values, I64:$address, I64:$stride, I32:$count,
-                       UnitAttr:$vector, UnitAttr:$whole, UnitAttr:$once);
+                       UnitAttr:$vector, UnitAttr:$whole, UnitAttr:$once, UnitAttr:$shared);
   let assemblyFormat = [{
     `(` $values `)` $address `stride` $stride `count` $count attr-dict `:` type($values)
   }];
   let hasVerifier = 1;
+}
+
+def Block_BufferOp : Block_Op<"buffer"> {
+  let summary = "The address of some shared memory, of which each of the block's warps has its own";
+  let arguments = (ins I32Attr:$bytes, I32Attr:$warps);
+  let results = (outs I64:$address);
+  let assemblyFormat = "$bytes `warps` $warps attr-dict";
+}
+
+def Block_CopyOp : Block_Op<"copy", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "The warp copies the bytes from `from` up to `to` into its buffer, or `out` of it";
+  let description = [{
+    `address` and `buffer` are aligned to a sector, and `to` is `capacity` at most. Both ends are
+    multiples of `element` bytes. It moves whole vectors, and single elements only at the ends.
+  }];
+  let arguments = (ins I64:$address, I64:$buffer, I32:$from, I32:$to, I32Attr:$capacity,
+                       I32Attr:$element, UnitAttr:$out, UnitAttr:$constant, UnitAttr:$once);
+  let assemblyFormat = "$address `,` $buffer `from` $from `to` $to attr-dict";
+}
+
+def Block_SyncWarpOp : Block_Op<"sync_warp"> {
+  let summary = "Orders what the lanes of a warp do to its buffers";
+  let assemblyFormat = "attr-dict";
+}
+
+def Block_DivideOp : Block_Op<"divide", [Pure, SameVariadicOperandSize]> {
+  let summary = "Divides several pairs of f32 as `arith.divf` does, with one branch for all";
+  let arguments = (ins Variadic<F32>:$dividends, Variadic<F32>:$divisors);
+  let results = (outs Variadic<F32>:$quotients);
+  let assemblyFormat = "`(` $dividends `)` `by` `(` $divisors `)` attr-dict `:` type($quotients)";
 }
 
 def Block_UpdateOp : Block_Op<"update", [MemoryEffects<[MemRead, MemWrite]>]> {
@@ -117,16 +148,6 @@ def Block_JoinOp : Block_Op<"join"> {
   let assemblyFormat = "attr-dict";
 }
 
-def Block_ExchangeOp : Block_Op<"exchange", [AllTypesMatch<["state", "result"]>]> {
-  let summary = "Gives lane i the state of block i of the cluster, modulo its `blocks`";
-  let description = [{
-    All threads of a block have the same state. It comes after a `block.join`, and in no loop.
-  }];
-  let arguments = (ins Variadic<AnyType>:$state, I32Attr:$blocks);
-  let results = (outs Variadic<AnyType>:$result);
-  let assemblyFormat = "`(` $state `)` `blocks` $blocks attr-dict `:` type($state) `->` type($result)";
-}
-
 def Block_ScanOp : Block_Op<"scan", [AttrSizedOperandSegments,
                                      DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Scans one state per warp and column, and looks back over earlier tiles";
@@ -139,11 +160,15 @@ def Block_ScanOp : Block_Op<"scan", [AttrSizedOperandSegments,
     With `look_back`, both include the earlier tiles of the line. `slots` is the address of the
     slots of this line's `tiles` tiles, of which `group` form a group. The order of combination
     depends on `tile` alone.
+
+    With several `blocks`, the first includes the earlier blocks of the cluster, and the second all of
+    them. It then comes after a `block.join`, and in no loop.
   }];
   let arguments = (ins FlatSymbolRefAttr:$combiner, Variadic<AnyType>:$states, I32Attr:$columns,
                        I32Attr:$warps, I32Attr:$stride, UnitAttr:$reverse, Optional<I64>:$slots,
                        Optional<I32>:$tile, Optional<I32>:$tiles, Optional<I32>:$epoch,
-                       DefaultValuedAttr<I32Attr, "32">:$group);
+                       DefaultValuedAttr<I32Attr, "32">:$group,
+                       DefaultValuedAttr<I32Attr, "1">:$blocks);
   let results = (outs Variadic<AnyType>:$result);
   let assemblyFormat = [{
     $combiner `(` $states `)` `columns` $columns `warps` $warps `stride` $stride

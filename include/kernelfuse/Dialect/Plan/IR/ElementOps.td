@@ -85,9 +85,10 @@ def Plan_ScatterOp : Plan_ElementOp<"scatter", [MemoryEffects<[MemWrite]>]> {
   let summary = "Stores at a computed offset where the condition holds";
   let description = [{
     `row` is as for `plan.gather`. `combiner` names one for i32 or i64, which is applied atomically.
+    `appends` says that the offset is a scan that `counts` the condition.
   }];
   let arguments = (ins AnyType:$value, I64:$address, I64:$offset, I1:$condition, Variadic<I64>:$row,
-                       OptionalAttr<StrAttr>:$combiner);
+                       OptionalAttr<StrAttr>:$combiner, UnitAttr:$appends);
   let assemblyFormat = [{
     $value `,` $address `[` $offset `]` `if` $condition (`row` `(` $row^ `)`)? attr-dict
     `:` type($value)
@@ -103,9 +104,13 @@ class Plan_CollectiveOp<string mnemonic, list<Trait> traits>
 
 def Plan_ScanOp : Plan_CollectiveOp<"scan", [AttrSizedOperandSegments]> {
   let summary = "Scans along the line";
-  let description = [{ `init` is the same along a line, and an exclusive scan has it. }];
+  let description = [{
+    `init` is the same along a line, and an exclusive scan has it. `counts` says that it sums ones
+    and zeros.
+  }];
   let arguments = (ins FlatSymbolRefAttr:$combiner, Variadic<AnyType>:$inputs,
-                       Variadic<AnyType>:$init, UnitAttr:$exclusive, UnitAttr:$reverse);
+                       Variadic<AnyType>:$init, UnitAttr:$exclusive, UnitAttr:$reverse,
+                       UnitAttr:$counts);
   let assemblyFormat = [{
     $combiner `(` $inputs `)` (`exclusive` $exclusive^)? (`reverse` $reverse^)?
     (`init` `(` $init^ `)`)? attr-dict `:` functional-type(operands, results)

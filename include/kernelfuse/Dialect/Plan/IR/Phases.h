@@ -57,6 +57,11 @@ struct Extent {
   Int lines, length;
 };
 Extent getExtent(FusedOp fused, const Phases &phases, Emitter &e);
+/// The sets of lines that one tile covers.
+Int countChains(FusedOp fused, const Phases &phases, TileAttr tile, Emitter &e);
+
+/// Whether a staged tile copies the view. It leaves alone what is broadcast within a warp.
+bool isStaged(FusedOp fused, const View &view);
 
 bool isConstantZero(mlir::Value value);
 

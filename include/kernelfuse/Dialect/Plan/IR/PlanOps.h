@@ -50,8 +50,6 @@ struct View {
   int getPitch() const { return component ? component.getCount() : 1; }
 };
 std::optional<View> getView(mlir::Operation *op);
-/// Whether the tile's rows lie end to end in the view, so that one vector covers several.
-bool joinsRows(FusedOp fused, const View &view, TileAttr tile);
 
 /// An access at a computed offset, as `plan.gather` and `plan.scatter` make them.
 struct Indexed {

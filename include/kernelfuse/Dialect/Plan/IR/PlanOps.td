@@ -40,10 +40,14 @@ def Plan_TileAttr : AttrDef<Plan_Dialect, "Tile"> {
     One access covers a thread's columns with `across`, and else a run. With `vector` those
     elements are adjacent and aligned in memory.
 
+    With `staged`, each warp's part of a view is one stretch of memory, which it copies through shared
+    memory. Such a tile takes all the columns of the region's last dimension, if it is across lines.
+
     In the row schedule, a cluster of `blocks` blocks takes a line, or one block takes `repeats` tiles.
   }];
   let parameters = (ins "int":$threads, "int":$run, "int":$lanes, "int":$stripes, "int":$warps,
                         "int":$columns, "int":$columnLanes, "bool":$across, "bool":$vector,
+                        DefaultValuedParameter<"bool", "false">:$staged,
                         DefaultValuedParameter<"int", "1">:$blocks,
                         DefaultValuedParameter<"int", "1">:$repeats);
   let assemblyFormat = "`<` struct(params) `>`";

@@ -1,0 +1,21 @@
+// The sizes of the buffers through which warps copy, on which the tile rules and the kernel must
+// agree.
+#pragma once
+
+#include "kernelfuse/Support/Limits.h"
+
+#include <algorithm>
+
+namespace kernelfuse {
+
+/// A stretch keeps its place within a sector, so its buffer has one to spare.
+constexpr int64_t getBufferBytes(int64_t stretchBytes) {
+  return (stretchBytes + int64_t{2} * sectorBytes - 1) / sectorBytes * sectorBytes;
+}
+
+/// What a warp gathers of a compaction before it copies that out.
+constexpr int64_t getAppendedBytes(int threads) {
+  return std::clamp(16384 / (threads / warpLanes), 1024, 2048);
+}
+
+} // namespace kernelfuse

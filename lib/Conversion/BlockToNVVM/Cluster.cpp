@@ -1,0 +1,56 @@
+// The part of `block.scan` that joins the blocks of a cluster.
+//
+// Each block posts its total into the shared memory of all, with a tag beside each word, and polls
+// its own. That needs no fence, and a block that has seen every total may end.
+
+#include "Lowerings.h"
+
+using namespace mlir;
+
+namespace kernelfuse::nvvm {
+
+/// An array that is cleared before the cluster's blocks join.
+static Value allocateCleared(Machine &machine, block::ScanOp scan, int64_t words) {
+  Emitter &e = machine.e;
+  OpBuilder::InsertionGuard guard(e);
+  Block &entry = scan->getParentOfType<FunctionOpInterface>().front();
+  e.setInsertionPoint(&*llvm::find_if_not(entry, llvm::IsaPred<arith::ConstantOp>));
+  Value array = machine.allocateShared(words);
+  e.ifThen(machine.getThread() < warpLanes, [&] {
+    for (int64_t first = 0; first < words; first += warpLanes)
+      e.ifThen(machine.getThread() < words - first,
+               [&] { machine.storeShared(array, machine.getThread() + first, e.i32(0)); });
+  });
+  return array;
+}
+
+Values scanCluster(Machine &machine, block::ScanOp scan, Int rank, ValueRange total) {
+  Emitter &e = machine.e;
+  int blocks = static_cast<int>(scan.getBlocks());
+  int64_t words = countWords(total.getTypes());
+  Value posted = allocateCleared(machine, scan, 2 * words * blocks);
+  Int lane = machine.getLane(), tag = e.i64(int64_t{1} << 32);
+  e.ifThen(lane < blocks, [&] {
+    for (auto [i, word] : llvm::enumerate(packWords(e, total)))
+      machine.postShared(lane, posted, (rank * words + static_cast<int64_t>(i)) * 2,
+                         tag | e(word).toWidth(64));
+  });
+  auto look = [&](ValueRange) {
+    return llvm::map_to_vector(llvm::seq(words), [&](int64_t i) -> Value {
+      return machine.pollShared(posted, (lane % blocks * words + i) * 2);
+    });
+  };
+  auto mustWait = [&](ValueRange seen) {
+    Int tags = tag;
+    for (Value word : seen)
+      tags = e(word) & tags;
+    return !machine.ballot(tags.equals(0)).equals(0);
+  };
+  Values tagged = e.retry(look({}), mustWait, look);
+  for (Value &word : tagged)
+    word = e(word).toWidth(32);
+  return machine.scanLanes(scan.getCombinerAttr(), unpackWords(e, tagged, total.getTypes()), blocks,
+                           /*stride=*/1);
+}
+
+} // namespace kernelfuse::nvvm

@@ -1,0 +1,207 @@
+// Which schedule suits which sizes. docs/architecture.md gives the reasons.
+
+#include "Tiles.h"
+#include "kernelfuse/Support/Limits.h"
+
+using namespace mlir;
+
+namespace kernelfuse::plan {
+
+/// A line of more runs than any tile has.
+static constexpr int unlimited = 1 << 20;
+/// Up to so many bytes loaded, latency counts, and tiles are small.
+static constexpr int64_t smallBytes = 4 << 20;
+/// With more ops than this for each word of its state, a combiner is dearer than memory.
+static constexpr int dearOps = 4;
+
+/// A known length takes no more than it fills. Threads that would have little to load take several
+/// tiles.
+Choice TileRules::chooseRow(Shape shape) const {
+  int64_t reach = int64_t{shape.getLength()} * shape.blocks;
+  if (std::optional<int64_t> length = extent.length.getConstant(); length && *length <= reach) {
+    int &count = shape.staged ? shape.run : shape.stripes;
+    count = static_cast<int>(std::max<int64_t>(llvm::divideCeil(*length, reach / count), 1));
+    while (shape.staged && getStagedRun(count) != count)
+      ++count;
+  }
+  std::optional<int64_t> lines = extent.lines.getConstant();
+  if (shape.warps == 1 && shape.blocks == 1 && !shape.staged && !fused.getUnrolled() &&
+      (!lines || *lines >= busyThreads)) {
+    int64_t bytes = std::max(demands.loadedBytes, demands.widestBytes);
+    shape.repeats = floorToPowerOfTwo(std::min<int64_t>(busyBytesPerThread / bytes, heldElements) /
+                                      shape.getElements());
+  }
+  return {extent.length <= reach, getSchedule(ScheduleKind::Row, shape)};
+}
+
+/// Classes of length, up to but not with the `longest`.
+void TileRules::addRowChoices(Choices &choices, int run, int longest, int mostThreads) const {
+  std::optional<int64_t> lines = extent.lines.getConstant(), length = extent.length.getConstant();
+  // In a batch each class is a launch, so members of one line take as few as they can.
+  if (isBatched && lines == 1 && !length)
+    return;
+  // Few lines cannot fill the chip, so they need few classes. Nor do the slow paths.
+  if (lines && *lines * threads < busyThreads && !length) {
+    if (256 * run < longest)
+      choices.push_back(chooseRow(getRowShape(256, run, mostThreads)));
+    return;
+  }
+  for (int shorter = 2; vector && shorter < run; shorter *= 2) {
+    choices.push_back(chooseRow(getRowShape(1, shorter, mostThreads)));
+    choices.back().guard = shorter < width ? extent.length.equals(shorter) : extent.length <= shorter;
+  }
+  int step = vector || length ? 2 : packing == Packing::Unaligned ? 4 : 16;
+  for (int vectors = 1; vectors * run < longest; vectors *= step)
+    choices.push_back(chooseRow(getRowShape(vectors, run, mostThreads)));
+}
+
+void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
+  if (!needsOneSweep() && target.hasClusters && packing != Packing::Strided && !isBatched &&
+      !fused.getUnrolled()) {
+    Shape cluster = full;
+    for (cluster.blocks = maxClusterBlocks / 2; cluster.blocks <= maxClusterBlocks;
+         cluster.blocks *= 2)
+      if (fitsSharedMemory(cluster))
+        choices.push_back(chooseRow(cluster));
+  }
+  // In one sweep look-back is as good, until there are so many lines that the last wave is no loss.
+  int64_t enough = needsOneSweep() ? 4 * busyThreads : busyThreads / 4;
+  // The states of many components are too much to hand on, or to meet at barriers for.
+  if (fused.getUnrolled() && !phases.mixesDirections())
+    choices.push_back({extent.lines >= busyThreads / 4 / warpLanes,
+                       getSchedule(ScheduleKind::Walk, {threads, full.run, warpLanes, 1, 1})});
+  else if (!phases.mixesDirections())
+    choices.push_back({extent.lines >= std::max<int64_t>(enough / full.threads, 1),
+                       getSchedule(ScheduleKind::Walk, full)});
+  choices.push_back({host.boolean(true), getSchedule(ScheduleKind::LookBack, full)});
+}
+
+/// Gives whether they suit every length.
+bool TileRules::addStagedChoices(Choices &choices, int run) const {
+  std::optional<Shape> full = getStagedShape(1, /*across=*/false);
+  if (!full)
+    return false;
+  choices = chooseByOptions(*full);
+  // A line that fills a fraction of a warp is not worth a copy.
+  addRowChoices(choices, run, full->getLength() / full->warps / 2, threads);
+  std::optional<int64_t> length = extent.length.getConstant();
+  for (int warps = 1; warps <= full->warps && (!isBatched || length); warps *= 2) {
+    Shape shape = *full;
+    shape.warps = warps;
+    shape.threads = warps > 1 ? warps * warpLanes : std::min(looseThreads, threads);
+    if (length || extent.lines.getConstant() != 1 || warps == full->warps)
+      choices.push_back(chooseRow(shape));
+  }
+  if (needsOneSweep())
+    addLongLineChoices(choices, *full);
+  return needsOneSweep();
+}
+
+Choices TileRules::chooseAlongLines() const {
+  if (phases.getCollectives().empty()) {
+    Choices choices = chooseByOptions(getPointwiseShape());
+    choices.push_back({host.boolean(true), getSchedule(ScheduleKind::Pointwise, getPointwiseShape())});
+    return choices;
+  }
+  // Element by element, a run must not cross from one axis to the next.
+  int run = vector ? width : (fused.getAxes().size() > 1 ? 1 : std::min(width, 4));
+  // Where a scan of the lanes costs as much as several elements do, runs are longer. Otherwise they
+  // are not, as each store then writes half of its sectors.
+  if (fused.getAxes().size() == 1 && (fused.getUnrolled() || (vector && demands.combinerOps > dearOps)))
+    run = std::min(elements, 2 * run);
+  Choices choices;
+  if (packing == Packing::Unaligned && addStagedChoices(choices, run))
+    return choices;
+  bool hasShortRows = !choices.empty();
+
+  Shape full = getRowShape(unlimited, run, threads);
+  // A second sweep costs more than a block that has its multiprocessor to itself.
+  int mostThreads = needsOneSweep() || threads < blockThreads ? threads : 2 * threads;
+  Shape longest = getRowShape(unlimited, run, mostThreads);
+  if (!hasShortRows)
+    choices = chooseByOptions(full);
+  if (vector && needsOneSweep() && !isBatched && full.warps >= 4 && !fused.getUnrolled()) {
+    int count = std::min(threads, blockThreads / 2);
+    Shape small{count, run, warpLanes, std::clamp(std::min(32, heldElements) / 2 / run, 1, 4), count / warpLanes};
+    Int isSmall = extent.lines * extent.length <= smallBytes / std::max<int64_t>(demands.loadedBytes, 1);
+    if (small.getLength() < full.getLength() && fitsSharedMemory(small))
+      choices.push_back({isSmall & (extent.length > int64_t{2} * small.getLength()),
+                         getSchedule(ScheduleKind::LookBack, small)});
+  }
+  if (!hasShortRows)
+    addRowChoices(choices, run, longest.getLength(), mostThreads);
+  if (!isBatched || extent.lines.getConstant() != 1 || extent.length.getConstant() || !needsOneSweep())
+    choices.push_back(chooseRow(longest));
+  addLongLineChoices(choices, full);
+  return choices;
+}
+
+Choices TileRules::chooseForFewColumns() const {
+  Choices choices;
+  Int columns = host(fused.getSizes().back());
+  // Wider rows than this do as well as vectors, if they are whole vectors.
+  Int isNarrow = (columns * demands.widestBytes < int64_t{2} * sectorBytes) |
+                 !(columns * demands.widestBytes % vectorBytes).equals(0);
+  for (int columnLanes = 2; columnLanes <= warpLanes && needsOneSweep(); columnLanes *= 2) {
+    std::optional<Shape> shape = getStagedShape(columnLanes, /*across=*/true);
+    if (!shape)
+      break;
+    Int suits = (columns > columnLanes / 2) & (columns <= columnLanes) & isNarrow;
+    if (suits.getConstant() == 0)
+      continue;
+    for (Choice choice : chooseByOptions(*shape))
+      choices.push_back({choice.guard & suits, choice.schedule});
+    // A shorter line would leave most of the tile empty.
+    choices.push_back({suits & (extent.length >= shape->getLength() / 2),
+                       getSchedule(ScheduleKind::LookBack, *shape)});
+  }
+  return choices;
+}
+
+Choices TileRules::chooseAcrossLines() const {
+  // This is rare: only where folding has removed the collectives that the region was made for.
+  if (phases.getCollectives().empty())
+    return vector ? Choices() : chooseAlongLines();
+  int stateWords = fused.getUnrolled() ? demands.allStateWords : demands.stateWords;
+  int columns = vector ? std::min(width, floorToPowerOfTwo(8 / stateWords)) : 1;
+  Int inner = host(fused.getSizes()[phases.lineDimensions.back()]) / columns;
+  int rows = std::max(heldElements / columns, 1);
+  if (std::optional<int64_t> length = extent.length.getConstant())
+    rows = std::min(rows, floorToPowerOfTwo(2 * *length - 1));
+  Shape alone{std::min(looseThreads, threads), rows, 1, 1, 1, columns, warpLanes, true};
+
+  // A tile is a cache line wide, unless a third of its lanes would be idle.
+  SmallVector<std::pair<Int, Shape>> shapes;
+  int widest =
+      std::min<int>(floorToPowerOfTwo(cacheLineBytes / (columns * demands.widestBytes)), warpLanes);
+  for (int columnLanes = widest; columnLanes > 1; columnLanes /= vector ? 2 : 4)
+    shapes.emplace_back(inner.ceilDiv(columnLanes) * (int64_t{2} * columnLanes) <= inner * 3,
+                        getColumnShape(columns, columnLanes));
+  shapes.emplace_back(host.boolean(true), getColumnShape(columns, 1));
+
+  Choices choices = chooseByOptions(shapes.front().second);
+  choices.push_back(chooseRow(alone));
+  if (!needsOneSweep()) {
+    Int earlier = host.boolean(false);
+    for (const auto &[suits, shape] : shapes) {
+      choices.push_back({suits & !earlier & (extent.length <= shape.getLength()),
+                         getSchedule(ScheduleKind::Row, shape)});
+      earlier = earlier | suits;
+    }
+  }
+  if (!phases.mixesDirections())
+    choices.push_back({(extent.lines >= busyThreads / 2 * columns) | (extent.length <= 4 * rows) |
+                           ((extent.lines >= busyThreads / 8 * columns) &
+                            (extent.length <= shapes.front().second.getLength() / 2)),
+                       getSchedule(ScheduleKind::Walk, alone)});
+  if (fused.getUnrolled() && !phases.mixesDirections()) {
+    Shape sector{threads, std::min(rows, 4), 4, 1, 1, columns, warpLanes / 4, true};
+    choices.push_back({extent.lines >= busyThreads / 4 / sector.lanes * columns,
+                       getSchedule(ScheduleKind::Walk, sector)});
+  }
+  for (const auto &[suits, shape] : shapes)
+    choices.push_back({suits, getSchedule(ScheduleKind::LookBack, shape)});
+  return choices;
+}
+
+} // namespace kernelfuse::plan
