@@ -114,7 +114,8 @@ def KernelChooseVariants : Pass<"kernel-choose-variants", "::mlir::ModuleOp"> {
     FieldOption<"threads">, FieldOption<"runLength", "run">, FieldOption<"lanes">,
     FieldOption<"stripes">, FieldOption<"warps">, FieldOption<"columns">,
     FieldOption<"columnLanes", "column-lanes">, FieldOption<"blocks">, FieldOption<"repeats">,
-    FieldOption<"staged">, FieldOption<"reloads">, FieldOption<"residents">, FieldOption<"group">];
+    Option<"staged", "staged", "int64_t", "0", "1 means the variants that are staged, and 0 the others">,
+    FieldOption<"reloads">, FieldOption<"residents">, FieldOption<"group">];
   let dependentDialects = [Arith, "::mlir::func::FuncDialect"];
 }
 

@@ -70,3 +70,22 @@ def test_rows_and_columns_past_32_bits(torch, bind):
         )()
         line = torch.arange(1, x.shape[axis] + 1, device="cuda").to(torch.int8)
         assert torch.equal(y, line.unsqueeze(1 - axis).expand_as(y))
+
+
+@pytest.mark.parametrize("dividend", ["one", "random", "all ones"])
+def test_division_is_exact_for_every_divisor(torch, bind, dividend):
+    t, count = "tensor<?xf32>", 2**28
+    one = f"%a = arith.constant 1.0 : f32\n%n = tensor.dim %a1, %i : {t}\n%x = tensor.splat %a[%n] : {t}"
+    body = f"%i = arith.constant 0 : index\n{one}\n%r0 = arith.divf {'%x' if dividend == 'one' else '%a0'}, %a1 : {t}"
+    a, b, found = (torch.ones(count, device="cuda") for _ in range(3))
+    binding = bind(function([t, t], [t], body), [a, b], [found])
+    for first in range(-(2**31), 2**31, count):
+        b.view(torch.int32).copy_(torch.arange(first, first + count, device="cuda"))
+        if dividend != "one":
+            a.normal_().mul_(2.0 ** (first // count * 12))
+        if dividend == "all ones":
+            a.view(torch.int32).bitwise_or_(0x7FFFFF)
+        binding()
+        # Rounding to f64 first changes no quotient of f32.
+        wanted = (a.double() / b.double()).float()
+        assert ((found.view(torch.int32) == wanted.view(torch.int32)) | (found.isnan() & wanted.isnan())).all()

@@ -42,22 +42,21 @@ void lowerCopy(Machine &machine, block::CopyOp copy) {
     Int base = e(inBuffer ? copy.getBuffer() : copy.getAddress());
     return machine.toPointer(base + move.offset.toWidth(64) + move.further, inBuffer);
   };
-  // All loads are in flight before the first is stored.
   bool out = copy.getOut();
+  auto load = [&](const Move &move) -> Value {
+    return LLVM::LoadOp::create(e, move.type, locate(move, out), move.bytes, /*isVolatile=*/false,
+                                !out && copy.getOnce(), !out && copy.getConstant());
+  };
+  // All loads from global memory are in flight before the first is stored.
   Values loaded;
-  for (const Move &move : moves)
+  for (const Move &move : out ? ArrayRef<Move>() : moves)
     loaded.append(e.ifElse(
-        move.wanted,
-        [&] {
-          return Values{LLVM::LoadOp::create(e, move.type, locate(move, out), move.bytes,
-                                             /*isVolatile=*/false, !out && copy.getOnce(),
-                                             !out && copy.getConstant())};
-        },
-        [&] { return Values{LLVM::PoisonOp::create(e, move.type)}; }));
+        move.wanted, [&] { return Values{load(move)}; },
+        [&] { return Values{LLVM::ZeroOp::create(e, move.type)}; }));
   for (size_t i = 0; i < moves.size(); ++i)
     e.ifThen(moves[i].wanted, [&] {
-      LLVM::StoreOp::create(e, loaded[i], locate(moves[i], !out), moves[i].bytes,
-                            /*isVolatile=*/false, out && copy.getOnce());
+      LLVM::StoreOp::create(e, out ? load(moves[i]) : loaded[i], locate(moves[i], !out),
+                            moves[i].bytes, /*isVolatile=*/false, out && copy.getOnce());
     });
 }
 

@@ -35,15 +35,16 @@ void append(Cursor &cursor, plan::ScatterOp scatter, ValueRange values, ValueRan
     int last = std::min(first + atOnce, cursor.getRows()) - 1;
     Int begin = fromLane(getOffset(first), 0);
     Int address = e(scatter.getAddress()) + begin.toWidth(64) * size;
-    Int from = (address & (sectorBytes - 1)).toWidth(32), origin = from - begin * size;
+    Int from = address & (sectorBytes - 1), origin = from - begin.toWidth(64) * size;
+    Int inBuffer = cursor.appendBuffer + origin;
     for (int row = first; row <= last; ++row)
       block::StoreOp::create(e, values[row],
-                             cursor.appendBuffer + (getOffset(row) * size + origin).toWidth(64),
+                             inBuffer + e(offsets[row]) * size,
                              e.i64(1), isKept(row), /*vector=*/false, /*whole=*/true,
                              /*once=*/false, /*shared=*/true);
     Int end = fromLane(getOffset(last) + isKept(last), warpLanes - 1);
     block::SyncWarpOp::create(e);
-    block::CopyOp::create(e, address & -sectorBytes, cursor.appendBuffer, from, end * size + origin,
+    block::CopyOp::create(e, address & -sectorBytes, cursor.appendBuffer, from.toWidth(32), end * size + origin.toWidth(32),
                           getBufferBytes(size * (last + 1 - first) * warpLanes), size, /*out=*/true,
                           /*constant=*/false, once);
     block::SyncWarpOp::create(e);

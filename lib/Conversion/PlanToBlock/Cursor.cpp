@@ -264,7 +264,7 @@ SmallVector<Values, 1> Cursor::load(plan::LoadOp op, bool perLine, bool once, In
     SmallVector<Type> types(piece.broadcast ? chunk : piece.elements.size(), op.getType());
     ValueRange loaded =
         block::LoadOp::create(e, types, piece.address, piece.stride, piece.count,
-                              piece.vector, piece.whole, !op.getAliased() && !isStaged, once && piece.vector, isStaged)
+                              piece.vector, piece.whole, !op.getAliased() && !isStaged, once && piece.vector, isStaged, /*again=*/!shifted.getConstant())
             .getValues();
     for (auto [i, number] : llvm::enumerate(piece.elements))
       components[number % chunk][number / chunk] = loaded[i % loaded.size()];

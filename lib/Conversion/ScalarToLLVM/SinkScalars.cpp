@@ -17,7 +17,7 @@ namespace kernelfuse {
 /// Calls are pure, though upstream cannot know.
 static bool isScalar(Operation *op) {
   if (auto load = dyn_cast<block::LoadOp>(op))
-    return load.getShared();
+    return load.getShared() || (load.getAgain() && load.getConstant());
   return op->getNumOperands() > 0 && op->getNumResults() > 0 &&
          (isa<func::CallOp>(op) || isMemoryEffectFree(op));
 }

@@ -11,8 +11,6 @@ namespace kernelfuse::plan {
 static constexpr int unlimited = 1 << 20;
 /// Up to so many bytes loaded, latency counts, and tiles are small.
 static constexpr int64_t smallBytes = 4 << 20;
-/// With more ops than this for each word of its state, a combiner is dearer than memory.
-static constexpr int dearOps = 4;
 
 /// A known length takes no more than it fills. Threads that would have little to load take several
 /// tiles.
@@ -58,11 +56,12 @@ void TileRules::addRowChoices(Choices &choices, int run, int longest, int mostTh
 void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
   if (!needsOneSweep() && target.hasClusters && packing != Packing::Strided && !isBatched &&
       !fused.getUnrolled()) {
-    Shape cluster = full;
-    for (cluster.blocks = maxClusterBlocks / 2; cluster.blocks <= maxClusterBlocks;
-         cluster.blocks *= 2)
+    for (int blocks = maxClusterBlocks / 2; blocks <= maxClusterBlocks; blocks *= 2) {
+      Shape cluster = full;
+      cluster.blocks = blocks;
       if (fitsSharedMemory(cluster))
-        choices.push_back(chooseRow(cluster));
+        choices.push_back(chooseRow(finish(cluster)));
+    }
   }
   // In one sweep look-back is as good, until there are so many lines that the last wave is no loss.
   int64_t enough = needsOneSweep() ? 4 * busyThreads : busyThreads / 4;

@@ -18,8 +18,7 @@ Choices TileRules::chooseByOptions(Shape shape) const {
     constexpr int64_t beyondAnyTile = 2048;
     return asked < 0 ? own : static_cast<int>(std::min(asked, beyondAnyTile));
   };
-  // `staged` only says which kind of variant the options are for.
-  if (choose(options.staged, shape.staged) != shape.staged)
+  if ((options.staged != 0) != shape.staged)
     return {};
   shape.threads = choose(options.threads, shape.threads);
   shape.stripes = choose(options.stripes, shape.stripes);

@@ -43,12 +43,16 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
     elements = std::max(elements, floorToPowerOfTwo(std::min(cached, held)));
   }
   elementLimit = floorToPowerOfTwo(unrolledOps / demands.ops);
+  // More would overflow the instruction cache.
+  if (demands.combinerOps > dearOps && !fused.getUnrolled())
+    elementLimit = std::min(elementLimit, 16);
   if (options.tileElements > 0) {
     elementLimit = std::min(elementLimit, floorToPowerOfTwo(options.tileElements));
     // Both shrink alike, so that small tiles reload where large ones would.
     heldElements = std::max(heldElements * std::min(elements, elementLimit) / elements, 1);
   }
   elements = std::min(elements, elementLimit);
+  heldElements = std::min(heldElements, elements);
   width = std::min(width, elements);
 
   threads = demands.stateWords > 8 ? blockThreads / 2 : blockThreads;
@@ -79,8 +83,11 @@ bool TileRules::fitsSharedMemory(const Shape &shape) const {
 /// The elements, a prefix for each run and two more, and what addresses and look-back take.
 int64_t TileRules::estimateRegisters(const Shape &shape) const {
   int64_t held = shape.getElements() * (shape.reloads ? demands.leastHeldBytes : demands.heldBytes);
-  int64_t addresses = shape.across && !shape.staged ? 2 * demands.views : 0;
-  return held / 4 + int64_t{shape.stripes + 2} * shape.columns * demands.stateWords + addresses + 20;
+  // Across lines, each access has an address of its own, and ptxas keeps more of them in flight.
+  if (shape.across && shape.reloads && !shape.staged)
+    held += shape.getElements() * demands.loadedBytes / 2 + (demands.stateWords > 1 ? 32 : 0);
+  return held / 4 + int64_t{shape.stripes + 2} * shape.columns * demands.stateWords +
+         (shape.blocks > 1 ? 24 : 20);
 }
 
 /// A large block that needs more registers than it can have gets half the threads, so that as many
@@ -99,7 +106,11 @@ TileRules::Shape TileRules::finish(Shape shape) const {
   (shape.across && shape.stripes == 1 ? doubled.run : doubled.stripes) *= 2;
   bool fits = estimateRegisters(doubled) <= 2 * baseRegisters &&
               doubled.getElements() <= std::min(elementLimit, heldBytesPerThread);
-  return fits ? doubled : shape;
+  if (fits)
+    return doubled;
+  Shape holding = shape;
+  holding.reloads = false;
+  return estimateRegisters(holding) <= 2 * baseRegisters ? holding : shape;
 }
 
 TileRules::Shape TileRules::getPointwiseShape() const {

@@ -14,6 +14,8 @@ constexpr int blockThreads = 512, looseThreads = 128;
 /// Where nothing waits, so many bytes in flight for each thread keep memory busy.
 constexpr int busyBytesPerThread = 32;
 constexpr int cacheLineBytes = 128;
+/// With more ops than this for each word of its state, a combiner is dearer than memory.
+constexpr int dearOps = 4;
 
 inline int floorToPowerOfTwo(int64_t value) {
   return static_cast<int>(

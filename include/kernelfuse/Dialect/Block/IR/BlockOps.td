@@ -38,10 +38,10 @@ def Block_LoadOp : Block_Op<"load", [MemoryEffects<[MemRead]>]> {
     above their number; with `whole` it never lies strictly between the two. With `vector` they are
     adjacent and aligned to their total size. `constant` says that the kernel never writes them, and
     `once` that no other load reads them. With `shared` they are in a `block.buffer`, and stay as they
-    are until the next `block.sync_warp`.
+    are until the next `block.sync_warp`. `again` says that an earlier load has left them in the cache.
   }];
   let arguments = (ins I64:$address, I64:$stride, I32:$count, UnitAttr:$vector, UnitAttr:$whole,
-                       UnitAttr:$constant, UnitAttr:$once, UnitAttr:$shared);
+                       UnitAttr:$constant, UnitAttr:$once, UnitAttr:$shared, UnitAttr:$again);
   let results = (outs Variadic<AnyType>:$values);
   let assemblyFormat = "$address `stride` $stride `count` $count attr-dict `:` type($values)";
   let hasVerifier = 1;
