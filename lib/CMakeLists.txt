@@ -122,8 +122,11 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/PlanToBlock/ExpandSchedules.cpp
   Conversion/PlanToBlock/LookBack.cpp
   Conversion/PlanToBlock/Pointwise.cpp
+  Conversion/PlanToBlock/Prefetch.cpp
   Conversion/PlanToBlock/Row.cpp
   Conversion/PlanToBlock/Staging.cpp
+  Conversion/PlanToBlock/Tails.cpp
+  Conversion/PlanToBlock/Transfers.cpp
   Conversion/PlanToBlock/Walk.cpp
   Conversion/ScalarToLLVM/LowerScalars.cpp
   Conversion/ScalarToLLVM/SinkScalars.cpp

@@ -40,7 +40,8 @@ Result<KernelChooseVariantsOptions> parseTuning(const CompileOptions &options) {
                                                    {"column-lanes", &tuning.columnLanes},
                                                    {"blocks", &tuning.blocks},
                                                    {"repeats", &tuning.repeats},
-                                                   {"staged", &tuning.staged}, {"reloads", &tuning.reloads},
+                                                   {"staged", &tuning.staged},
+                                                   {"reloads", &tuning.reloads},
                                                    {"residents", &tuning.residents},
                                                    {"group", &tuning.group}};
   for (llvm::StringRef setting : llvm::split(options.tuning, ',')) {

@@ -20,7 +20,8 @@ public:
       : machine(machine), e(machine.e), type(op.getValues().front().getType()),
         bytes(getByteSize(type)), size(std::ssize(op.getValues())), address(e(op.getAddress())),
         stride(e(op.getStride())), count(e(op.getCount())), whole(op.getWhole() || size == 1),
-        once(op.getOnce()), isShared(op.getShared()), perChunk(op.getVector() ? std::min(size, vectorBytes / bytes) : 1) {}
+        once(op.getOnce()), isShared(op.getShared()),
+        perChunk(op.getVector() ? std::min(size, vectorBytes / bytes) : 1) {}
 
   Values load(bool constant) {
     auto loadAll = [&] {
@@ -80,7 +81,9 @@ private:
   unsigned getAlignment(Type accessed) {
     return accessed == getElementType() ? bytes : perChunk * bytes;
   }
-  Value getPointer(Int index) { return machine.toPointer(address + index * stride * bytes, isShared); }
+  Value getPointer(Int index) {
+    return machine.toPointer(address + index * stride * bytes, isShared);
+  }
 
   Value loadAt(Int index, Type accessed, bool constant, bool streaming) {
     return LLVM::LoadOp::create(e, accessed, getPointer(index), getAlignment(accessed),

@@ -68,7 +68,7 @@ static void scanTotals(Machine &machine, block::ScanOp scan, Int part, int strid
       earlier = machine.shuffle(scanned, tile - 1);
       ofCluster = machine.shuffle(scanned, e.i32(blocks - 1));
     } else {
-      earlier = lookBack(machine, scan, part, total);
+      earlier = lookBack(machine, scan, line, total);
     }
     Int hasEarlier = tile > 0;
     before = e.selectEach(

@@ -1,8 +1,8 @@
 // Lowers `block.divide`.
 //
 // ptxas refines the hardware's reciprocal into the exact quotient, and branches away where a step
-// might leave the normal range. It does that for each division alone, so none overlap, and a divisor
-// that they share is inverted each time. These are the same steps, under one test.
+// might leave the normal range. It does that for each division alone, so none overlap, and a
+// divisor that they share is inverted each time. These are the same steps, under one test.
 
 #include "Lowerings.h"
 
@@ -18,7 +18,9 @@ namespace kernelfuse::nvvm {
 static constexpr int dividendRange = 78, divisorRange = 46, reciprocalRange = 124;
 
 Values lowerDivide(Emitter &e, block::DivideOp divide) {
-  auto power = [&](int exponent) { return e.constant(e.getF32FloatAttr(std::ldexp(1.0F, exponent))); };
+  auto power = [&](int exponent) {
+    return e.constant(e.getF32FloatAttr(std::ldexp(1.0F, exponent)));
+  };
   auto isWithin = [&](Value x, int range) {
     Value size = math::AbsFOp::create(e, x);
     return e(arith::CmpFOp::create(e, arith::CmpFPredicate::OGE, size, power(-range))) &

@@ -36,17 +36,14 @@ Values lowerClaim(Machine &machine, block::ClaimOp claim) {
 namespace {
 class LookBack {
 public:
-  LookBack(Machine &machine, block::ScanOp scan, Int part, TypeRange types)
+  LookBack(Machine &machine, block::ScanOp scan, Int line, TypeRange types)
       : machine(machine), e(machine.e), combiner(scan.getCombinerAttr()), types(types),
         lanes(static_cast<int>(scan.getGroup())), stride(warpLanes / lanes),
-        slotBytes(getSlotBytes(types, int64_t{scan.getStride()} * scan.getColumns(), lanes)),
+        slotBytes(getSlotBytes(types, int64_t{scan.getStride()} * scan.getColumns())),
         tile(e(scan.getTile())), rank(machine.getLane() / stride),
         totalTag(e(scan.getEpoch()) * 2) {
-    Int tiles = e(scan.getTiles()).toWidth(64), line = machine.getLane() % stride;
-    Int partBytes = getPartBytes(types, int64_t{scan.getStride()} * scan.getColumns(), lanes, tiles);
-    tileSlots = e(scan.getSlots()) + part.toWidth(64) * partBytes +
-                line.toWidth(64) * (countWords(types) * taggedWordBytes);
-    groupSlots = tileSlots + tiles.ceilDiv(lanes) * (lanes * slotBytes);
+    tileSlots = e(scan.getSlots()) + line.toWidth(64) * (countWords(types) * taggedWordBytes);
+    groupSlots = tileSlots + e(scan.getTiles()).toWidth(64) * slotBytes;
   }
 
   Values run(ValueRange total) {
@@ -171,8 +168,8 @@ private:
 };
 } // namespace
 
-Values lookBack(Machine &machine, block::ScanOp scan, Int part, ValueRange total) {
-  return LookBack(machine, scan, part, total.getTypes()).run(total);
+Values lookBack(Machine &machine, block::ScanOp scan, Int line, ValueRange total) {
+  return LookBack(machine, scan, line, total.getTypes()).run(total);
 }
 
 } // namespace kernelfuse::nvvm

@@ -28,8 +28,8 @@ Values lowerDivide(Emitter &e, block::DivideOp divide);
 
 // LookBack.cpp
 Values lowerClaim(Machine &machine, block::ClaimOp claim);
-/// Run by a whole warp, in which a group's worth of lanes share each line of that `part` of the tile. Posts the
+/// Run by a whole warp, in which a group's worth of lanes share each `line` of the tile. Posts the
 /// tile's `total`, and gives all that comes before the tile, which is unspecified for tile 0.
-Values lookBack(Machine &machine, block::ScanOp scan, Int part, mlir::ValueRange total);
+Values lookBack(Machine &machine, block::ScanOp scan, Int line, mlir::ValueRange total);
 
 } // namespace kernelfuse::nvvm

@@ -90,8 +90,9 @@ static Access relax(Access access, StringRef scope) {
 }
 
 Int Machine::pollShared(Value array, Int index) {
-  return e(relax(LLVM::LoadOp::create(e, e.getI64Type(), indexShared(array, index), /*alignment=*/8),
-                 clusterScope));
+  return e(
+      relax(LLVM::LoadOp::create(e, e.getI64Type(), indexShared(array, index), /*alignment=*/8),
+            clusterScope));
 }
 
 void Machine::postShared(Int rank, Value array, Int index, Int pair) {

@@ -1,13 +1,10 @@
-// Where one thread is in a fused region, and its loads and stores.
+// Where one thread is in a fused region, and where its elements are in memory.
 
 #include "Cursor.h"
 
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
-#include "kernelfuse/Emit/Words.h"
 #include "kernelfuse/Support/Limits.h"
 #include "kernelfuse/Target/ParameterLayout.h"
-
-#include "llvm/Support/SaveAndRestore.h"
 
 #include <bit>
 
@@ -21,7 +18,7 @@ static bool isMultiple(Int value, int64_t factor) {
 }
 
 Cursor::Cursor(Emitter &e, plan::FusedOp fused, const plan::Phases &phases, plan::TileAttr tile)
-    : e(e), tile(tile), fused(fused), phases(phases) {
+    : e(e), fused(fused), phases(phases), tile(tile) {
   thread = e(block::ThreadOp::create(e));
   laneInWarp = thread % warpLanes;
   lane = thread / tile.getColumnLanes() % tile.getLanes();
@@ -30,9 +27,7 @@ Cursor::Cursor(Emitter &e, plan::FusedOp fused, const plan::Phases &phases, plan
   lines = extent.lines;
   length = extent.length;
   chains = plan::countChains(fused, phases, tile, e);
-  shift = e.i64(0);
   tiles = length.ceilDiv(tile.getLength()).max(1);
-  createBuffers();
 }
 
 Values Cursor::split(Int flat, ArrayRef<int64_t> dimensions) {
@@ -71,7 +66,6 @@ void Cursor::moveToTile(Int number, bool whole) {
   whole |= isMultiple(length, int64_t{tile.getLength()} * tile.getBlocks());
   remaining =
       whole ? e.i32(tile.getLength()) : (length - first).min(tile.getLength()).toWidth(32) - inTile;
-  isWhole = hasLine & (whole ? e.boolean(true) : length - first >= tile.getLength());
   remaining = e.select(hasLine, remaining, e.i32(0));
   axisIndices.clear();
 }
@@ -79,7 +73,6 @@ void Cursor::moveToTile(Int number, bool whole) {
 void Cursor::moveToElement(Int position) {
   start = position;
   remaining = e.i32(1);
-  isWhole = e.boolean(true);
   axisIndices.clear();
 }
 
@@ -92,36 +85,6 @@ Int Cursor::isValid(int row) const {
   // One test serves a run that is whole or not there at all.
   bool isWholeRun = !tile.getAcross() && hasWholeRuns();
   return remaining > getDistance(isWholeRun ? row - row % tile.getRun() : row);
-}
-
-bool Cursor::branchesToAccess() const {
-  return !tile.getStaged() && !hasWholeRuns() && !isWhole.getConstant() && tile.getStripes() > 1;
-}
-
-bool Cursor::packs(Type type) const {
-  return branchesToAccess() && !type.isInteger(1) && getByteSize(type) < 4;
-}
-
-Values Cursor::pack(const Values &elements) const {
-  return packs(elements.front().getType()) ? packWords(e, elements) : elements;
-}
-
-Values Cursor::unpack(const Values &packed, Type type) const {
-  return packs(type) ? unpackWords(e, packed, SmallVector<Type>(tile.getElements(), type)) : packed;
-}
-
-Values Cursor::access(function_ref<Values()> emit) {
-  if (!branchesToAccess())
-    return emit();
-  auto emitWith = [&](Int known) {
-    llvm::SaveAndRestore assumed(remaining, known);
-    // What one branch computes, the code after it cannot use.
-    llvm::SaveAndRestore forgotten(axisIndices);
-    return emit();
-  };
-  return e.ifElse(
-      isWhole, [&] { return emitWith(e.i32(tile.getLength())); },
-      [&] { return emitWith(remaining); });
 }
 
 int Cursor::getPieceLength(int row) const {
@@ -168,13 +131,13 @@ Int Cursor::getLineOffset(const plan::View &view) {
 
 /// The address is added last, so that views with the same strides share the registers of an offset.
 Int Cursor::getAddress(const plan::View &view, Int offset) {
-  return e(view.address->get()) + shift + offset * getByteSize(view.element);
+  return e(view.address->get()) + offset * getByteSize(view.element);
 }
 
 /// With one axis, each address is a step from the one before. A constant stride then leaves a
 /// constant for the instruction to hold, and any other leaves no multiples to take up registers.
-Int Cursor::getRowAddress(const plan::View &view, Int lineOffset, int row,
-                          ArrayRef<Piece> earlier) {
+Int Cursor::getRowAddress(const plan::View &view, Int lineOffset, int row, ArrayRef<Piece> earlier,
+                          Int shift) {
   int64_t bytes = getByteSize(view.element);
   if (fused.getAxes().size() == 1 && !earlier.empty()) {
     int64_t distance =
@@ -185,7 +148,7 @@ Int Cursor::getRowAddress(const plan::View &view, Int lineOffset, int row,
   Int offset = lineOffset;
   for (auto [d, index] : llvm::zip_equal(fused.getAxes(), getAxisIndices(row)))
     offset = e(index) * e(view.strides[d].get()) + offset;
-  return getAddress(view, offset);
+  return getAddress(view, offset) + shift;
 }
 
 SmallVector<Cursor::Piece> Cursor::getPieces(bool perLine, bool broadcast) {
@@ -209,7 +172,7 @@ SmallVector<Cursor::Piece> Cursor::getPieces(bool perLine, bool broadcast) {
   return pieces;
 }
 
-SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLine) {
+SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLine, Int shift) {
   Int lineOffset = getLineOffset(view), stride = e.i64(1);
   bool isAlong = !perLine && !tile.getAcross();
   if (isAlong || tile.getColumns() > 1)
@@ -220,7 +183,7 @@ SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLin
     piece.address =
         perLine ? getAddress(view, lineOffset)
                 : getRowAddress(view, lineOffset, piece.elements.front() / tile.getColumns(),
-                                ArrayRef(pieces).take_front(number));
+                                ArrayRef(pieces).take_front(number), shift);
     piece.stride = isAlong && phases.isReverse() && !piece.vector ? stride * -1 : stride;
     piece.broadcast = broadcast;
     piece.vector &= !view.component;
@@ -228,12 +191,13 @@ SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLin
   return pieces;
 }
 
-SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLine, int chunk) {
+SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLine, int chunk,
+                                             Int shift) {
   if (chunk == 1)
-    return getPieces(view, perLine);
+    return getPieces(view, perLine, shift);
   int64_t bytes = getByteSize(view.element), before = view.component.getIndex() % chunk * bytes;
   SmallVector<Piece> pieces;
-  for (const Piece &piece : getPieces(view, perLine)) {
+  for (const Piece &piece : getPieces(view, perLine, shift)) {
     // Where the chunk is all of an element, neighbouring elements are one stretch of memory.
     size_t together = chunk == view.getPitch() || piece.broadcast ? piece.elements.size() : 1;
     for (size_t first = 0; first < piece.elements.size(); first += together) {
@@ -253,72 +217,13 @@ SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLin
   return pieces;
 }
 
-SmallVector<Values, 1> Cursor::load(plan::LoadOp op, bool perLine, bool once, Int shifted) {
-  llvm::SaveAndRestore everywhere(shift, shifted);
-  plan::View view = *plan::getView(op);
-  int chunk = getChunk(view);
-  SmallVector<Values, 1> components(chunk,
-                                    Values(perLine ? tile.getColumns() : tile.getElements()));
-  bool isStaged = buffers.contains(op);
-  for (const Piece &piece : isStaged ? getStagedPieces(op) : getPieces(view, perLine, chunk)) {
-    SmallVector<Type> types(piece.broadcast ? chunk : piece.elements.size(), op.getType());
-    ValueRange loaded =
-        block::LoadOp::create(e, types, piece.address, piece.stride, piece.count,
-                              piece.vector, piece.whole, !op.getAliased() && !isStaged, once && piece.vector, isStaged, /*again=*/!shifted.getConstant())
-            .getValues();
-    for (auto [i, number] : llvm::enumerate(piece.elements))
-      components[number % chunk][number / chunk] = loaded[i % loaded.size()];
-  }
-  return components;
+Int Cursor::getRowBytes(const plan::View &view) {
+  return e(view.strides[fused.getAxes().front()].get()) * getByteSize(view.element);
 }
 
-void Cursor::store(plan::StoreOp op, ArrayRef<Values> components, bool perLine, bool once,
-                   Int condition) {
-  int chunk = static_cast<int>(components.size());
-  bool isStaged = buffers.contains(op);
-  for (const Piece &piece : isStaged ? getStagedPieces(op) : getPieces(*plan::getView(op), perLine, chunk)) {
-    Values stored = llvm::map_to_vector(
-        piece.elements, [&](int number) { return components[number % chunk][number / chunk]; });
-    block::StoreOp::create(e, stored, piece.address, piece.stride,
-                           e.select(condition, piece.count, e.i32(0)), piece.vector, piece.whole,
-                           once && piece.vector, isStaged);
-  }
-  if (isStaged)
-    stageOut(op, once);
-}
-
-void Cursor::prefetchInBulk(const plan::View &view) {
-  Int count = (length - first).min(tile.getLength());
-  Int low = getRowStart(view, phases.isReverse() ? length - first - count : first);
-  Int from = (low + (vectorBytes - 1)) & -vectorBytes,
-      to = (low + count * getRowBytes(view)) & -vectorBytes;
-  e.ifThen(from < to, [&] { block::PrefetchOp::create(e, from, (to - from).toWidth(32)); });
-}
-
-void Cursor::prefetch(bool bulk) {
-  SmallVector<plan::View> stretches;
-  for (plan::LoadOp load : fused.getOps<plan::LoadOp>()) {
-    plan::View view = *plan::getView(load);
-    // What several elements share is likely to be in the cache.
-    if (llvm::any_of(load.getStrides(), plan::isConstantZero) ||
-        (view.component && view.component.getIndex() > 0))
-      continue;
-    bool isOneStretch = tile.getAcross() ? tile.getStaged()
-                        : tile.getLines() == 1 && fused.getAxes().size() == 1 &&
-                          e(view.strides[fused.getAxes().front()].get()).getConstant() == view.getPitch();
-    if (bulk && isOneStretch) {
-      stretches.push_back(view);
-      continue;
-    }
-    // A staged tile's threads have long runs, so the first piece of each does for all.
-    SmallVector<Piece> pieces = getPieces(view, /*perLine=*/false);
-    for (const Piece &piece : ArrayRef(pieces).take_front(tile.getStaged() ? 1 : pieces.size()))
-      e.ifThen(piece.count > 0, [&] { block::PrefetchOp::create(e, piece.address, Value()); });
-  }
-  e.ifThen(thread.equals(0) & e.boolean(!stretches.empty()), [&] {
-    for (const plan::View &view : stretches)
-      prefetchInBulk(view);
-  });
+Int Cursor::getRowStart(const plan::View &view, Int position) {
+  Int column = tile.getAcross() ? e(lineIndices.back()) : e.i64(0);
+  return getAddress(view, getLineOffset(view) - column) + position * getRowBytes(view);
 }
 
 } // namespace kernelfuse::schedule

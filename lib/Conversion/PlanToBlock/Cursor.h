@@ -26,13 +26,6 @@ public:
   /// Whether this thread makes the stores for its lines.
   Int isLeader() const { return hasLine & lane.equals(0) & warp.equals(0); }
 
-  /// Emits accesses. If they might have to go element by element, a whole tile gets its own copy,
-  /// which tests nothing.
-  Values access(llvm::function_ref<Values()> emit);
-  /// A value for each element, as they best cross that branch: narrow ones share words.
-  Values pack(const Values &elements) const;
-  Values unpack(const Values &packed, mlir::Type type) const;
-
   mlir::Value getIndex(int64_t dimension, int row, int column);
   /// Neighbouring elements that one access covers, from the lowest address if it is a vector.
   struct Piece {
@@ -51,67 +44,46 @@ public:
   int getChunk(const plan::View &view) const {
     return tile.getVector() && view.component ? view.component.getChunk() : 1;
   }
-  /// For each component of the chunk, one value for each element, or with `perLine` for each
-  /// column. `shifted` is added to each address.
-  llvm::SmallVector<Values, 1> load(plan::LoadOp op, bool perLine, bool once, Int shifted);
-  /// The same, or only the view's own component. Nothing is stored unless the condition holds.
-  void store(plan::StoreOp op, llvm::ArrayRef<Values> components, bool perLine, bool once,
-             Int condition);
-  /// Fills the buffers of those of the loads that a staged tile reads from there.
-  void stageIn(llvm::ArrayRef<plan::LoadOp> loads, bool once);
-  /// Starts to fetch into L2 what the block loads in this tile.
-  void prefetch(bool bulk);
+  /// The pieces with their addresses in a view, to each of which `shift` is added. They cover
+  /// `chunk` components of each element, which are numbered by element and then by component.
+  llvm::SmallVector<Piece> getPieces(const plan::View &view, bool perLine, int chunk, Int shift);
+
+  // For a view in which the tile is one stretch of memory: where the lines' elements at a position
+  // start, and how far on those at the next one do.
+  Int getRowStart(const plan::View &view, Int position);
+  Int getRowBytes(const plan::View &view);
+
+  /// The rows that one access covers, from this one.
+  int getPieceLength(int row) const;
+  /// How far along the line a row is from the thread's first.
+  int getDistance(int row) const;
 
   Emitter &e;
+  plan::FusedOp fused;
+  const plan::Phases &phases;
   plan::TileAttr tile;
   /// The thread in its block, and in its warp. Its rank among the lanes and the warps of its line.
   Int thread, laneInWarp, lane, warp;
   /// The number of lines and their length, and the chains and tiles that cover them.
   Int lines, length, chains, tiles;
   Int hasLine;
-  /// The warp's buffer for the scatters that append.
-  Int appendBuffer;
+  /// The position of the tile's first row.
+  Int first;
 
 private:
   using Value = mlir::Value;
-  llvm::SmallVector<Piece> getPieces(const plan::View &view, bool perLine);
-  /// The same for `chunk` components of each element, which are numbered by element and then by
-  /// component.
-  llvm::SmallVector<Piece> getPieces(const plan::View &view, bool perLine, int chunk);
-  // Staging.cpp
-  void createBuffers();
-  /// Where the lines' elements at a position start, and how far on those at the next one do.
-  Int getRowStart(const plan::View &view, Int position);
-  Int getRowBytes(const plan::View &view);
-  /// The address that the warp's part of the view would start at, if the tile were whole.
-  Int getStretchStart(const plan::View &view);
-  llvm::SmallVector<Piece> getStagedPieces(mlir::Operation *access);
-  void copy(mlir::Operation *access, bool constant, bool once);
-  void stageOut(plan::StoreOp op, bool once);
-
-  void prefetchInBulk(const plan::View &view);
+  llvm::SmallVector<Piece> getPieces(const plan::View &view, bool perLine, Int shift);
   Int getLineOffset(const plan::View &view);
   Int getAddress(const plan::View &view, Int offset);
-  Int getRowAddress(const plan::View &view, Int lineOffset, int row, llvm::ArrayRef<Piece> earlier);
+  Int getRowAddress(const plan::View &view, Int lineOffset, int row, llvm::ArrayRef<Piece> earlier,
+                    Int shift);
   bool hasWholeRuns() const;
-  bool branchesToAccess() const;
-  bool packs(mlir::Type type) const;
-  int getPieceLength(int row) const;
-  int getDistance(int row) const;
   llvm::ArrayRef<Value> getAxisIndices(int row);
   Values split(Int flat, llvm::ArrayRef<int64_t> dimensions);
 
-  plan::FusedOp fused;
-  const plan::Phases &phases;
   Values lineIndices;
-  llvm::DenseMap<mlir::Operation *, Int> buffers;
-  /// Added to every address.
-  Int shift;
-  /// The positions of the tile's first row and of the thread's, and how far past that the line
-  /// goes, within the tile.
-  Int first, start, remaining;
-  /// Whether the tile lies inside its lines.
-  Int isWhole;
+  /// The position of the thread's first row, and how far past it the line goes, within the tile.
+  Int start, remaining;
   llvm::DenseMap<int, Values> axisIndices;
 };
 

@@ -2,10 +2,8 @@
 
 #include "Evaluator.h"
 
-#include "Append.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
 #include "kernelfuse/Dialect/Plan/IR/Holding.h"
-#include "kernelfuse/Emit/Words.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -15,12 +13,13 @@ using namespace mlir;
 
 namespace kernelfuse::schedule {
 
-/// This many views are loaded together, and this many elements divided, so that their latencies overlap.
+/// This many views are loaded together, and this many elements divided, so that their latencies
+/// overlap.
 static constexpr size_t loadsAtOnce = 8, divisionsAtOnce = 4;
 
 Evaluator::Evaluator(Cursor &cursor, const plan::Phases &phases, plan::ScheduleAttr schedule)
-    : storesLines(cursor.isLeader()), cursor(cursor), e(cursor.e), phases(phases),
-      schedule(schedule), kind(schedule.getKind()) {}
+    : storesLines(cursor.isLeader()), cursor(cursor), transfers(cursor), e(cursor.e),
+      phases(phases), schedule(schedule), kind(schedule.getKind()) {}
 
 int Evaluator::count(Operation *op) const {
   return phases.isPerLine(op) ? cursor.tile.getColumns() : cursor.tile.getElements();
@@ -100,8 +99,8 @@ void Evaluator::runScan(plan::ScanOp scan, ArrayRef<Operation *> earlier,
   SmallVector<Maybe> carried = walks ? carries[scan] : getFirstCarries(scan);
   States states =
       getCollective(scan, scan.getCombinerAttr(), scan.getReverse() != phases.isReverse())
-          .scan(twin && !scan.getCounts() ? getMaskedStates(twin) : getElements(), carried, scan.getExclusive(),
-                [&] { return redo(earlier, scan), getElements(); });
+          .scan(twin && !scan.getCounts() ? getMaskedStates(twin) : getElements(), carried,
+                scan.getExclusive(), [&] { return redo(earlier, scan), getElements(); });
   setStates(scan.getOutputs(), states);
   if (twin)
     setStates(twin.getOutputs(),
@@ -193,8 +192,9 @@ void Evaluator::runDivision(Operation *op) {
   Values quotients;
   for (size_t first = 0; first < divisors.size(); first += divisionsAtOnce) {
     auto take = [&](ValueRange all) { return all.drop_front(first).take_front(divisionsAtOnce); };
-    llvm::append_range(quotients, block::DivideOp::create(e, take(divisors).getTypes(), take(dividends),
-                                                          take(divisors)).getQuotients());
+    llvm::append_range(quotients, block::DivideOp::create(e, take(divisors).getTypes(),
+                                                          take(dividends), take(divisors))
+                                      .getQuotients());
   }
   values[op->getResult(0)] = std::move(quotients);
 }
@@ -221,9 +221,9 @@ void Evaluator::runScalar(Operation *op) {
 void Evaluator::runIndexed(Operation *op) {
   plan::Indexed access = *plan::getIndexed(op);
   auto scatter = dyn_cast<plan::ScatterOp>(op);
-  if (scatter && canAppend(cursor, scatter))
-    return append(cursor, scatter, getAll(scatter.getValue(), op), getAll(access.offset, op),
-                  getAll(access.condition, op), schedule.getStreamsStores());
+  if (scatter && transfers.canAppend(scatter))
+    return transfers.append(scatter, getAll(scatter.getValue(), op), getAll(access.offset, op),
+                            getAll(access.condition, op), schedule.getStreamsStores());
   bool perLine = phases.isPerLine(op);
   Int takesPart = scatter && perLine ? storesLines : e.boolean(true);
   SmallVector<Cursor::Piece> pieces;
@@ -293,16 +293,9 @@ void Evaluator::runStore(plan::StoreOp store, ArrayRef<Operation *> later) {
   bool perLine = phases.isPerLine(store.getOperation());
   auto emit = [&](plan::StoreOp op, ArrayRef<Values> components) {
     if (phases.isPerLine(op.getOperation()))
-      return cursor.store(op, components, /*perLine=*/true, /*once=*/false, storesLines);
-    bool once = schedule.getStreamsStores() && isTouchedOnce(op);
-    SmallVector<Values> words =
-        llvm::map_to_vector(components, [&](const Values &each) { return cursor.pack(each); });
-    cursor.access([&] {
-      SmallVector<Values> unpacked;
-      for (auto [packed, each] : llvm::zip_equal(words, components))
-        unpacked.push_back(cursor.unpack(packed, each.front().getType()));
-      return cursor.store(op, unpacked, /*perLine=*/false, once, e.boolean(true)), Values();
-    });
+      return transfers.store(op, components, /*perLine=*/true, /*once=*/false, storesLines);
+    transfers.store(op, components, /*perLine=*/false,
+                    schedule.getStreamsStores() && isTouchedOnce(op), e.boolean(true));
   };
   size_t chunk = cursor.getChunk(*plan::getView(store));
   if (chunk == 1)
@@ -378,37 +371,16 @@ void Evaluator::loadTogether(ArrayRef<Operation *> ops, Int shift, bool isLastLo
   }
   // A buffer still has what is loaded again.
   if (shift.getConstant())
-    cursor.stageIn(loads, schedule.getStreamsLoads());
-  SmallVector<size_t> counts;
-  auto loadAll = [&] {
-    Values all;
-    counts.clear();
-    for (auto [load, its] : llvm::zip_equal(loads, sharers)) {
-      bool perLine = phases.isPerLine(load.getOperation());
-      SmallVector<Values, 1> components = cursor.load(
-          load, perLine, isLastLook && schedule.getStreamsLoads() && isTouchedOnce(load), shift);
-      for (plan::LoadOp sharer : its) {
-        plan::ComponentAttr component = sharer.getComponentAttr();
-        const Values &elements =
-            components[component ? component.getIndex() % components.size() : 0];
-        Values words = perLine ? elements : cursor.pack(elements);
-        all.append(words);
-        counts.push_back(words.size());
-      }
+    transfers.stageIn(loads, schedule.getStreamsLoads());
+  for (auto [load, its] : llvm::zip_equal(loads, sharers)) {
+    SmallVector<Values, 1> components =
+        transfers.load(load, phases.isPerLine(load.getOperation()),
+                       isLastLook && schedule.getStreamsLoads() && isTouchedOnce(load), shift);
+    for (plan::LoadOp sharer : its) {
+      plan::ComponentAttr component = sharer.getComponentAttr();
+      values[sharer] = components[component ? component.getIndex() % components.size() : 0];
     }
-    return all;
-  };
-  bool areAllPerLine = llvm::all_of(loads, [&](Operation *load) { return phases.isPerLine(load); });
-  Values loaded = areAllPerLine ? loadAll() : cursor.access(loadAll);
-  ArrayRef<Value> rest = loaded;
-  const size_t *size = counts.begin();
-  for (ArrayRef<plan::LoadOp> its : sharers)
-    for (plan::LoadOp load : its) {
-      Values words(rest.take_front(*size));
-      values[load] =
-          phases.isPerLine(load.getOperation()) ? words : cursor.unpack(words, load.getType());
-      rest = rest.drop_front(*size++);
-    }
+  }
 }
 
 void Evaluator::run(ArrayRef<Operation *> ops) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Collectives.h"
+#include "Transfers.h"
 
 namespace kernelfuse::schedule {
 
@@ -60,6 +61,7 @@ private:
   bool isTouchedOnce(mlir::Operation *op) const;
 
   Cursor &cursor;
+  Transfers transfers;
   Emitter &e;
   const plan::Phases &phases;
   plan::ScheduleAttr schedule;

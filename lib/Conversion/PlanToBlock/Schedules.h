@@ -36,17 +36,7 @@ inline std::pair<Int, Int> locateTile(Cursor &cursor, Int number) {
 
 /// Prefetches the tile that is the schedule's distance past `number`, if that is below `end`.
 /// `locate` gives a number's chain and tile.
-inline void prefetchAhead(Kernel &kernel, Cursor cursor, Int number, Int end,
-                          llvm::function_ref<std::pair<Int, Int>(Int)> locate) {
-  if (kernel.schedule.getPrefetch() == 0)
-    return;
-  Int ahead = number + kernel.schedule.getPrefetch();
-  kernel.e.ifThen(ahead.isBelow(end), [&] {
-    auto [chain, tile] = locate(ahead);
-    cursor.moveToChain(chain);
-    cursor.moveToTile(tile);
-    cursor.prefetch(kernel.schedule.getBulk());
-  });
-}
+void prefetchAhead(Kernel &kernel, Cursor cursor, Int number, Int end,
+                   llvm::function_ref<std::pair<Int, Int>(Int)> locate);
 
 } // namespace kernelfuse::schedule

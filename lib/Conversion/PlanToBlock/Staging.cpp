@@ -1,7 +1,7 @@
 // The accesses of a staged tile. Each warp copies its part of a view as aligned vectors, and its
 // threads take single elements from the buffer. So they can have any run, from any address.
 
-#include "Cursor.h"
+#include "Transfers.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
 #include "kernelfuse/Emit/StagingLayout.h"
 #include "kernelfuse/Target/ParameterLayout.h"
@@ -16,62 +16,56 @@ static int64_t getCapacity(plan::TileAttr tile, const plan::View &view) {
   return getBufferBytes(getByteSize(view.element) * tile.getElements() * warpLanes);
 }
 
-void Cursor::createBuffers() {
+Transfers::Transfers(Cursor &cursor) : cursor(cursor), e(cursor.e), tile(cursor.tile) {
   auto create = [&](int64_t bytes) {
     return e(block::BufferOp::create(e, bytes, tile.getThreads() / warpLanes));
   };
-  for (Operation &op : *fused.getBody())
+  for (Operation &op : *cursor.fused.getBody())
     if (std::optional<plan::View> view = plan::getView(&op);
-        view && tile.getStaged() && plan::isStaged(fused, *view))
+        view && tile.getStaged() && plan::isStaged(cursor.fused, *view))
       buffers[&op] = create(getCapacity(tile, *view));
-  if (tile.getLines() == 1 &&
-      llvm::any_of(fused.getOps<plan::ScatterOp>(), std::mem_fn(&plan::ScatterOp::getAppends)))
+  if (tile.getLines() == 1 && llvm::any_of(cursor.fused.getOps<plan::ScatterOp>(),
+                                           std::mem_fn(&plan::ScatterOp::getAppends)))
     appendBuffer = create(getBufferBytes(getAppendedBytes(tile.getThreads())));
 }
 
-Int Cursor::getRowBytes(const plan::View &view) {
-  return e(view.strides[fused.getAxes().front()].get()) * getByteSize(view.element);
-}
-
-Int Cursor::getRowStart(const plan::View &view, Int position) {
-  Int column = tile.getAcross() ? e(lineIndices.back()) : e.i64(0);
-  return getAddress(view, getLineOffset(view) - column) + position * getRowBytes(view);
-}
-
-Int Cursor::getStretchStart(const plan::View &view) {
-  Int position = first + (warp * getWarpLength(tile)).toWidth(64);
-  return getRowStart(view, phases.isReverse() ? length - position - getWarpLength(tile) : position);
+Int Transfers::getStretchStart(const plan::View &view) {
+  Int position = cursor.first + (cursor.warp * getWarpLength(tile)).toWidth(64);
+  return cursor.getRowStart(
+      view, cursor.phases.isReverse() ? cursor.length - position - getWarpLength(tile) : position);
 }
 
 /// Rows past the line's end have room in the buffer too, so they need no test.
-SmallVector<Cursor::Piece> Cursor::getStagedPieces(Operation *access) {
+Transfers::Pieces Transfers::getStagedPieces(Operation *access, Int shift) {
   plan::View view = *plan::getView(access);
-  int64_t size = getByteSize(view.element), direction = phases.isReverse() ? -1 : 1;
-  Int inWarp = (lane * tile.getRun()).toWidth(64), rowBytes = getRowBytes(view);
-  Int column = (laneInWarp % tile.getColumnLanes()).toWidth(64);
-  Int address = buffers[access] + (getStretchStart(view) & (sectorBytes - 1)) + column * size +
-                (inWarp * direction + (phases.isReverse() ? getWarpLength(tile) - 1 : 0)) * rowBytes;
+  int64_t size = getByteSize(view.element), direction = cursor.phases.isReverse() ? -1 : 1;
+  Int inWarp = (cursor.lane * tile.getRun()).toWidth(64), rowBytes = cursor.getRowBytes(view);
+  Int column = (cursor.laneInWarp % tile.getColumnLanes()).toWidth(64);
+  Int address =
+      buffers[access] + shift + (getStretchStart(view) & (sectorBytes - 1)) + column * size +
+      (inWarp * direction + (cursor.phases.isReverse() ? getWarpLength(tile) - 1 : 0)) * rowBytes;
   // A column that is not there would write over the next row.
-  Int isThere = tile.getAcross() && isa<plan::StoreOp>(access) ? hasLine : e.boolean(true);
-  Int stride = e(view.strides[fused.getAxes().front()].get()) * direction;
+  Int isThere = tile.getAcross() && isa<plan::StoreOp>(access) ? cursor.hasLine : e.boolean(true);
+  Int stride = e(view.strides[cursor.fused.getAxes().front()].get()) * direction;
   SmallVector<Piece> pieces;
-  for (int row = 0; row < getRows(); row += getPieceLength(row))
-    pieces.push_back({llvm::to_vector(llvm::seq(row, row + getPieceLength(row))),
-                      e.select(isThere, e.i32(getPieceLength(row)), e.i32(0)), /*vector=*/false,
-                      /*whole=*/true, address + rowBytes * (getDistance(row) * direction), stride});
+  for (int row = 0; row < cursor.getRows(); row += cursor.getPieceLength(row))
+    pieces.push_back(
+        {llvm::to_vector(llvm::seq(row, row + cursor.getPieceLength(row))),
+         e.select(isThere, e.i32(cursor.getPieceLength(row)), e.i32(0)), /*vector=*/false,
+         /*whole=*/true, address + rowBytes * (cursor.getDistance(row) * direction), stride});
   return pieces;
 }
 
-void Cursor::copy(Operation *access, bool constant, bool once) {
+void Transfers::copy(Operation *access, bool constant, bool once) {
   plan::View view = *plan::getView(access);
   int whole = getWarpLength(tile);
-  Int inTile = (length - first).min(tile.getLength()).max(0).toWidth(32);
-  Int rows = (inTile - warp * whole).min(whole).max(0);
+  Int inTile = (cursor.length - cursor.first).min(tile.getLength()).max(0).toWidth(32);
+  Int rows = (inTile - cursor.warp * whole).min(whole).max(0);
   if (!tile.getAcross())
-    rows = e.select(hasLine, rows, e.i32(0));
-  Int address = getStretchStart(view), rowBytes = getRowBytes(view).toWidth(32);
+    rows = e.select(cursor.hasLine, rows, e.i32(0));
+  Int address = getStretchStart(view), rowBytes = cursor.getRowBytes(view).toWidth(32);
   Int from = (address & (sectorBytes - 1)).toWidth(32);
-  if (phases.isReverse())
+  if (cursor.phases.isReverse())
     from = from + (e.i32(whole) - rows) * rowBytes;
   block::CopyOp::create(e, address & -sectorBytes, buffers[access], from, from + rows * rowBytes,
                         getCapacity(tile, view), getByteSize(view.element),
@@ -80,7 +74,7 @@ void Cursor::copy(Operation *access, bool constant, bool once) {
 
 // In a walk, the barrier before a copy in and the one after a copy out keep tiles apart.
 
-void Cursor::stageIn(ArrayRef<plan::LoadOp> loads, bool once) {
+void Transfers::stageIn(ArrayRef<plan::LoadOp> loads, bool once) {
   auto staged = llvm::filter_to_vector(loads, [&](Operation *op) { return buffers.contains(op); });
   if (staged.empty())
     return;
@@ -90,7 +84,7 @@ void Cursor::stageIn(ArrayRef<plan::LoadOp> loads, bool once) {
   block::SyncWarpOp::create(e);
 }
 
-void Cursor::stageOut(plan::StoreOp op, bool once) {
+void Transfers::stageOut(plan::StoreOp op, bool once) {
   block::SyncWarpOp::create(e);
   copy(op, /*constant=*/false, once);
   block::SyncWarpOp::create(e);

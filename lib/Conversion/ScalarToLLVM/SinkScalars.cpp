@@ -7,6 +7,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 
@@ -14,12 +15,19 @@ namespace kernelfuse {
 #define GEN_PASS_DEF_KERNELSINKSCALARS
 #include "kernelfuse/Passes.h.inc"
 
-/// Calls are pure, though upstream cannot know.
-static bool isScalar(Operation *op) {
+/// Calls are pure, though upstream cannot know. Some loads are so near that they count too.
+static bool hasNoEffect(Operation *op) {
   if (auto load = dyn_cast<block::LoadOp>(op))
     return load.getShared() || (load.getAgain() && load.getConstant());
-  return op->getNumOperands() > 0 && op->getNumResults() > 0 &&
-         (isa<func::CallOp>(op) || isMemoryEffectFree(op));
+  if (!isa<scf::IfOp>(op))
+    return isa<func::CallOp>(op) || isMemoryEffectFree(op);
+  return llvm::all_of(op->getRegions(), [](Region &arm) {
+    return llvm::all_of(llvm::make_pointer_range(arm.getOps()), hasNoEffect);
+  });
+}
+
+static bool isScalar(Operation *op) {
+  return op->getNumOperands() > 0 && op->getNumResults() > 0 && hasNoEffect(op);
 }
 
 /// Orders the ops depth first, from those that must stay where they are. `end` follows them.
@@ -53,7 +61,8 @@ static void sink(ArrayRef<Operation *> ops, Operation *end) {
 static void sinkBetweenBarriers(Block *block) {
   SmallVector<Operation *> ops;
   for (Operation &op : llvm::make_early_inc_range(*block)) {
-    if (isa<block::ScanOp, block::SyncWarpOp, NVVM::Barrier0Op, NVVM::SyncWarpOp>(op) || !op.getNextNode())
+    if (isa<block::ScanOp, block::SyncWarpOp, NVVM::Barrier0Op, NVVM::SyncWarpOp>(op) ||
+        !op.getNextNode())
       sink(std::exchange(ops, {}), &op);
     else
       ops.push_back(&op);

@@ -84,7 +84,8 @@ std::optional<Indexed> getIndexed(Operation *op) {
 LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int threads, int run,
                                int lanes, int stripes, int warps, int columns, int columnLanes,
                                bool across, bool vector, bool staged, int blocks, int repeats) {
-  for (int count : {threads, staged ? 1 : run, lanes, warps, columns, columnLanes, blocks, repeats})
+  for (int count :
+       {threads, staged || across ? 1 : run, lanes, warps, columns, columnLanes, blocks, repeats})
     if (count <= 0 || count > 1024 || !llvm::isPowerOf2_32(count))
       return emitError() << "a tile's counts must be powers of two up to 1024, but one is "
                          << count;

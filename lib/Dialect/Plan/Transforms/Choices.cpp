@@ -46,7 +46,8 @@ void TileRules::addRowChoices(Choices &choices, int run, int longest, int mostTh
   }
   for (int shorter = 2; vector && shorter < run; shorter *= 2) {
     choices.push_back(chooseRow(getRowShape(1, shorter, mostThreads)));
-    choices.back().guard = shorter < width ? extent.length.equals(shorter) : extent.length <= shorter;
+    choices.back().guard =
+        shorter < width ? extent.length.equals(shorter) : extent.length <= shorter;
   }
   int step = vector || length ? 2 : packing == Packing::Unaligned ? 4 : 16;
   for (int vectors = 1; vectors * run < longest; vectors *= step)
@@ -99,14 +100,20 @@ bool TileRules::addStagedChoices(Choices &choices, int run) const {
 Choices TileRules::chooseAlongLines() const {
   if (phases.getCollectives().empty()) {
     Choices choices = chooseByOptions(getPointwiseShape());
-    choices.push_back({host.boolean(true), getSchedule(ScheduleKind::Pointwise, getPointwiseShape())});
+    choices.push_back(
+        {host.boolean(true), getSchedule(ScheduleKind::Pointwise, getPointwiseShape())});
     return choices;
   }
   // Element by element, a run must not cross from one axis to the next.
   int run = vector ? width : (fused.getAxes().size() > 1 ? 1 : std::min(width, 4));
-  // Where a scan of the lanes costs as much as several elements do, runs are longer. Otherwise they
-  // are not, as each store then writes half of its sectors.
-  if (fused.getAxes().size() == 1 && (fused.getUnrolled() || (vector && demands.combinerOps > dearOps)))
+  // Runs are longer where a scan of the lanes costs as much as several elements do, or where
+  // nothing is stored from them. Otherwise they are not, as each store then writes half of its
+  // sectors.
+  bool onlyAppends =
+      demands.appends && llvm::all_of(fused.getOps<StoreOp>(),
+                                      [&](Operation *store) { return phases.isPerLine(store); });
+  if (fused.getAxes().size() == 1 &&
+      (fused.getUnrolled() || onlyAppends || (vector && demands.combinerOps > dearOps)))
     run = std::min(elements, 2 * run);
   Choices choices;
   if (packing == Packing::Unaligned && addStagedChoices(choices, run))
@@ -121,15 +128,18 @@ Choices TileRules::chooseAlongLines() const {
     choices = chooseByOptions(full);
   if (vector && needsOneSweep() && !isBatched && full.warps >= 4 && !fused.getUnrolled()) {
     int count = std::min(threads, blockThreads / 2);
-    Shape small{count, run, warpLanes, std::clamp(std::min(32, heldElements) / 2 / run, 1, 4), count / warpLanes};
-    Int isSmall = extent.lines * extent.length <= smallBytes / std::max<int64_t>(demands.loadedBytes, 1);
+    Shape small{count, run, warpLanes, std::clamp(std::min(32, heldElements) / 2 / run, 1, 4),
+                count / warpLanes};
+    Int isSmall =
+        extent.lines * extent.length <= smallBytes / std::max<int64_t>(demands.loadedBytes, 1);
     if (small.getLength() < full.getLength() && fitsSharedMemory(small))
       choices.push_back({isSmall & (extent.length > int64_t{2} * small.getLength()),
                          getSchedule(ScheduleKind::LookBack, small)});
   }
   if (!hasShortRows)
     addRowChoices(choices, run, longest.getLength(), mostThreads);
-  if (!isBatched || extent.lines.getConstant() != 1 || extent.length.getConstant() || !needsOneSweep())
+  if (!isBatched || extent.lines.getConstant() != 1 || extent.length.getConstant() ||
+      !needsOneSweep())
     choices.push_back(chooseRow(longest));
   addLongLineChoices(choices, full);
   return choices;
@@ -165,15 +175,17 @@ Choices TileRules::chooseAcrossLines() const {
   int columns = vector ? std::min(width, floorToPowerOfTwo(8 / stateWords)) : 1;
   Int inner = host(fused.getSizes()[phases.lineDimensions.back()]) / columns;
   int rows = std::max(heldElements / columns, 1);
+  // A known length is cut into equal parts.
   if (std::optional<int64_t> length = extent.length.getConstant())
-    rows = std::min(rows, floorToPowerOfTwo(2 * *length - 1));
+    rows = *length > 0 ? llvm::divideCeil(*length, llvm::divideCeil(*length, rows)) : 1;
   Shape alone{std::min(looseThreads, threads), rows, 1, 1, 1, columns, warpLanes, true};
 
   // A tile is a cache line wide, unless a third of its lanes would be idle.
   SmallVector<std::pair<Int, Shape>> shapes;
-  int widest =
-      std::min<int>(floorToPowerOfTwo(cacheLineBytes / (columns * demands.widestBytes)), warpLanes);
-  for (int columnLanes = widest; columnLanes > 1; columnLanes /= vector ? 2 : 4)
+  int widest = std::min<int>(
+      vector ? floorToPowerOfTwo(cacheLineBytes / (columns * demands.widestBytes)) : warpLanes,
+      warpLanes);
+  for (int columnLanes = widest; columnLanes > 1; columnLanes /= 2)
     shapes.emplace_back(inner.ceilDiv(columnLanes) * (int64_t{2} * columnLanes) <= inner * 3,
                         getColumnShape(columns, columnLanes));
   shapes.emplace_back(host.boolean(true), getColumnShape(columns, 1));

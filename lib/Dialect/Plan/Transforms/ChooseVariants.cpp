@@ -179,7 +179,9 @@ void VariantBuilder::addVariants(FusedOp fused, const Phases &phases, ArrayRef<C
       return;
     Int all = choice.guard & guard;
     if (TileAttr tile = choice.schedule.getTile(); tile.getVector() && all.getConstant() != 0)
-      all = allowsVectors(fused, phases, tile.getAcross() ? tile.getColumns() : tile.getRun(), host) & all;
+      all =
+          allowsVectors(fused, phases, tile.getAcross() ? tile.getColumns() : tile.getRun(), host) &
+          all;
     if (all.getConstant() != 0)
       addVariant(fused, phases, choice.schedule, all);
     isCovered = all.getConstant() == 1;
@@ -207,12 +209,14 @@ void VariantBuilder::addAlignedVariants(FusedOp fused) {
 void VariantBuilder::addNarrowVariants(FusedOp fused) {
   OwningOpRef<FusedOp> packed = fused.clone();
   Int guard = assumeMerged(*packed, host);
-  if (packed->getAxes().size() > 1 || packed->getAxes().front() + 2 != std::ssize(packed->getSizes()))
+  if (packed->getAxes().size() > 1 ||
+      packed->getAxes().front() + 2 != std::ssize(packed->getSizes()))
     return;
   guard = assumeContiguous(*packed, host) & guard;
   guard = assumeRowsJoin(*packed, host) & guard;
   Phases phases(*packed);
-  addVariants(*packed, phases, getRules(*packed, phases, Packing::Unaligned).chooseForFewColumns(), guard);
+  addVariants(*packed, phases, getRules(*packed, phases, Packing::Unaligned).chooseForFewColumns(),
+              guard);
 }
 
 void VariantBuilder::addUnalignedVariants(FusedOp fused) {
@@ -249,8 +253,8 @@ LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> af
     VariantOp::create(builder, fused.getLoc(), isIdle).getRegion().emplaceBlock();
   }
   isCovered = false;
-  for (auto add : {&VariantBuilder::addNarrowVariants, &VariantBuilder::addAlignedVariants, &VariantBuilder::addUnalignedVariants,
-                   &VariantBuilder::addStridedVariants})
+  for (auto add : {&VariantBuilder::addNarrowVariants, &VariantBuilder::addAlignedVariants,
+                   &VariantBuilder::addUnalignedVariants, &VariantBuilder::addStridedVariants})
     if (!isCovered && !hasFailed)
       (this->*add)(fused);
   fused.erase();
@@ -271,9 +275,9 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
       return signalPassFailure();
     }
     KernelChooseVariantsOptions options{
-        tileThreads, tileElements, prefetchBytes, busyThreads, bulk,      streamLoads, streamStores,
-        schedule,    threads,      runLength,     lanes,       stripes,   warps,       columns,
-        columnLanes, blocks,       repeats,       staged, reloads, residents, group};
+        tileThreads, tileElements, prefetchBytes, busyThreads, bulk,    streamLoads, streamStores,
+        schedule,    threads,      runLength,     lanes,       stripes, warps,       columns,
+        columnLanes, blocks,       repeats,       staged,      reloads, residents,   group};
     SymbolTable symbols(getOperation());
     DistinctFunctions combiners(symbols);
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {

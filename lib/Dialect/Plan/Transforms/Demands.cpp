@@ -43,7 +43,8 @@ static int64_t getStagedBytes(FusedOp fused) {
 
 Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolTable &symbols)
     : heldBytes(getMostHeldBytes(phases, /*reloads=*/false)),
-      leastHeldBytes(getMostHeldBytes(phases, /*reloads=*/true)), stagedBytes(getStagedBytes(fused)) {
+      leastHeldBytes(getMostHeldBytes(phases, /*reloads=*/true)),
+      stagedBytes(getStagedBytes(fused)) {
   // A vector needs one of each of these. Where nothing waits, they hardly count.
   DenseSet<Operation *> uniform =
       vector && phases.getCollectives().empty() ? findUniformOps(fused) : DenseSet<Operation *>();
@@ -69,7 +70,8 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolT
                                          vectorBytes));
     bool isAppend = isa<ScatterOp>(op) && cast<ScatterOp>(op).getAppends();
     appends |= isAppend;
-    if (std::optional<Indexed> access = getIndexed(&op); access && (isAppend || !access->row.empty()))
+    if (std::optional<Indexed> access = getIndexed(&op);
+        access && (isAppend || !access->row.empty()))
       widestBytes = std::max(widestBytes, getByteSize(access->element));
     views += isa<LoadOp, StoreOp, GatherOp, ScatterOp>(op);
     // What a pointwise region broadcasts comes from the cache.

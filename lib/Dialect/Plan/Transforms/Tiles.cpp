@@ -17,7 +17,7 @@ static constexpr int stagedThreads = 256;
 static constexpr int unrolledOps = 4096;
 /// With more views than this, one access to each keeps memory busy.
 static constexpr int unrolledViews = 16;
-static constexpr int64_t defaultPrefetchBytes = 6 << 20;
+static constexpr int64_t defaultPrefetchBytes = 5 << 20;
 
 TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool isBatched,
                      const Architecture &target, const KernelChooseVariantsOptions &options,
@@ -95,16 +95,17 @@ int64_t TileRules::estimateRegisters(const Shape &shape) const {
 TileRules::Shape TileRules::finish(Shape shape) const {
   // Near the limit, ptxas would spill a few words, which costs more than to load all again.
   constexpr int margin = 4;
-  shape.reloads = shape.getElements() > heldElements ||
-                  (vector && !shape.across && !fused.getUnrolled() && shape.threads >= blockThreads &&
-                   estimateRegisters(shape) + margin > baseRegisters);
+  shape.reloads =
+      shape.getElements() > heldElements ||
+      (vector && !shape.across && !fused.getUnrolled() && shape.threads >= blockThreads &&
+       estimateRegisters(shape) + margin > baseRegisters);
   if (shape.threads < blockThreads || estimateRegisters(shape) <= baseRegisters)
     return shape;
   shape.threads /= 2;
   shape.warps /= 2;
   Shape doubled = shape;
   (shape.across && shape.stripes == 1 ? doubled.run : doubled.stripes) *= 2;
-  bool fits = estimateRegisters(doubled) <= 2 * baseRegisters &&
+  bool fits = estimateRegisters(doubled) <= 2 * baseRegisters && !(shape.across && shape.reloads) &&
               doubled.getElements() <= std::min(elementLimit, heldBytesPerThread);
   if (fits)
     return doubled;
@@ -142,6 +143,9 @@ TileRules::Shape TileRules::getRowShape(int vectors, int run, int mostThreads) c
 
 TileRules::Shape TileRules::getColumnShape(int columns, int columnLanes) const {
   int rows = std::max(elements / columns, 1);
+  // Element by element, addresses take the registers that more rows would need.
+  if (!vector)
+    rows = std::min(rows, floorToPowerOfTwo(heldBytesPerThread / 2 / demands.widestBytes));
   // Where the columns are less than a sector wide, short runs keep neighbouring lanes close.
   int run = std::min(rows, columns * columnLanes * demands.widestBytes < sectorBytes
                                ? floorToPowerOfTwo(sectorBytes / (columns * demands.widestBytes))
@@ -168,8 +172,16 @@ std::optional<TileRules::Shape> TileRules::getStagedShape(int columnLanes, bool 
   if (demands.stagedBytes == 0 || phases.getCollectives().empty())
     return std::nullopt;
   int count = std::min(threads, stagedThreads);
-  Shape shape{count, 1, warpLanes / columnLanes, 1, count / warpLanes, 1, columnLanes, across,
-              /*staged=*/true, /*reloads=*/true};
+  Shape shape{count,
+              1,
+              warpLanes / columnLanes,
+              1,
+              count / warpLanes,
+              1,
+              columnLanes,
+              across,
+              /*staged=*/true,
+              /*reloads=*/true};
   int64_t most = std::min<int64_t>(
       elementLimit, heldBytesPerThread / std::max(demands.leastHeldBytes, demands.widestBytes));
   // A run that the buffers cut very short would be no gain.
@@ -183,11 +195,12 @@ std::optional<TileRules::Shape> TileRules::getStagedShape(int columnLanes, bool 
 
 int TileRules::getPrefetch(ScheduleKind kind, const Shape &shape) const {
   bool waits = kind == ScheduleKind::LookBack || shape.blocks > 1;
-  int64_t ahead = options.prefetchBytes >= 0               ? options.prefetchBytes
+  int64_t ahead = options.prefetchBytes >= 0             ? options.prefetchBytes
                   : waits && packing != Packing::Strided ? defaultPrefetchBytes
                                                          : 0;
   int64_t tileBytes = demands.loadedBytes * shape.getElements() * shape.threads;
-  if (tileBytes == 0 || ahead == 0 || demands.views > unrolledViews || kind == ScheduleKind::Pointwise)
+  if (tileBytes == 0 || ahead == 0 || demands.views > unrolledViews ||
+      kind == ScheduleKind::Pointwise)
     return 0;
   // Each block of a walk is ahead in its own lines.
   if (kind == ScheduleKind::Walk)
@@ -210,18 +223,22 @@ int TileRules::getResidents(ScheduleKind kind, const Shape &shape) const {
 int TileRules::getGroup(const Shape &shape) const {
   int group = std::clamp(shape.threads / shape.getLines(), 1, warpLanes);
   // A chain's look-back passes the square of the group at a time.
-  constexpr int64_t tilesAtOnce = 128;
+  constexpr int64_t tilesAtOnce = 64;
   std::optional<int64_t> lines = extent.lines.getConstant();
   int64_t chains = lines && !shape.staged ? *lines / shape.getLines() : 1;
-  while (group > 2 && group * shape.getLines() > warpLanes && chains * group * group / 4 >= tilesAtOnce)
+  // A lane that scanned the totals of many warps would spill them.
+  int least = shape.threads < blockThreads ? 2 : shape.warps * demands.stateWords / 4;
+  while (group > least && group * shape.getLines() > warpLanes &&
+         chains * group * group / 4 >= tilesAtOnce)
     group /= 2;
   return group;
 }
 
 /// The hint leaves room in L2 for what is prefetched, and for what is written back in place.
 bool TileRules::streamsLoads(ScheduleKind kind, const Shape &shape) const {
-  return options.streamLoads >= 0 ? options.streamLoads > 0
-                                  : kind != ScheduleKind::Row || shape.blocks > 1 || shape.reloads;
+  return options.streamLoads >= 0
+             ? options.streamLoads > 0
+             : !shape.staged && (kind != ScheduleKind::Row || shape.blocks > 1 || shape.reloads);
 }
 
 ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const {

@@ -41,7 +41,8 @@ using Choices = llvm::SmallVector<Choice>;
 class TileRules {
 public:
   TileRules(FusedOp fused, const Phases &phases, Packing packing, bool isBatched,
-            const Architecture &target, const KernelChooseVariantsOptions &options, const mlir::SymbolTable &symbols, Emitter &host);
+            const Architecture &target, const KernelChooseVariantsOptions &options,
+            const mlir::SymbolTable &symbols, Emitter &host);
 
   // Each list is in order of preference, and the last entry of a strided one suits any size.
 

@@ -1,0 +1,65 @@
+// Starts to fetch a later tile into L2.
+
+#include "Schedules.h"
+#include "kernelfuse/Dialect/Block/IR/BlockOps.h"
+
+using namespace mlir;
+
+namespace kernelfuse::schedule {
+
+static bool isOneStretch(Cursor &cursor, const plan::View &view) {
+  if (cursor.tile.getAcross())
+    return cursor.tile.getStaged();
+  ArrayRef<int64_t> axes = cursor.fused.getAxes();
+  return cursor.tile.getLines() == 1 && axes.size() == 1 &&
+         cursor.e(view.strides[axes.front()].get()).getConstant() == view.getPitch();
+}
+
+static void prefetchInBulk(Cursor &cursor, const plan::View &view) {
+  Int left = cursor.length - cursor.first, count = left.min(cursor.tile.getLength());
+  Int low = cursor.getRowStart(view, cursor.phases.isReverse() ? left - count : cursor.first);
+  Int from = (low + (vectorBytes - 1)) & -vectorBytes,
+      to = (low + count * cursor.getRowBytes(view)) & -vectorBytes;
+  cursor.e.ifThen(from < to,
+                  [&] { block::PrefetchOp::create(cursor.e, from, (to - from).toWidth(32)); });
+}
+
+static void prefetch(Cursor &cursor, bool bulk) {
+  Emitter &e = cursor.e;
+  SmallVector<plan::View> stretches;
+  for (plan::LoadOp load : cursor.fused.getOps<plan::LoadOp>()) {
+    plan::View view = *plan::getView(load);
+    // What several elements share is likely to be in the cache.
+    if (llvm::any_of(load.getStrides(), plan::isConstantZero) ||
+        (view.component && view.component.getIndex() > 0))
+      continue;
+    if (bulk && isOneStretch(cursor, view)) {
+      stretches.push_back(view);
+      continue;
+    }
+    // A staged tile's threads have long runs, so the first piece of each does for all.
+    SmallVector<Cursor::Piece> pieces = cursor.getPieces(view, /*perLine=*/false, 1, e.i64(0));
+    for (const Cursor::Piece &piece :
+         ArrayRef(pieces).take_front(cursor.tile.getStaged() ? 1 : pieces.size()))
+      e.ifThen(piece.count > 0, [&] { block::PrefetchOp::create(e, piece.address, Value()); });
+  }
+  e.ifThen(cursor.thread.equals(0) & e.boolean(!stretches.empty()), [&] {
+    for (const plan::View &view : stretches)
+      prefetchInBulk(cursor, view);
+  });
+}
+
+void prefetchAhead(Kernel &kernel, Cursor cursor, Int number, Int end,
+                   function_ref<std::pair<Int, Int>(Int)> locate) {
+  if (kernel.schedule.getPrefetch() == 0)
+    return;
+  Int ahead = number + kernel.schedule.getPrefetch();
+  kernel.e.ifThen(ahead.isBelow(end), [&] {
+    auto [chain, tile] = locate(ahead);
+    cursor.moveToChain(chain);
+    cursor.moveToTile(tile);
+    prefetch(cursor, kernel.schedule.getBulk());
+  });
+}
+
+} // namespace kernelfuse::schedule

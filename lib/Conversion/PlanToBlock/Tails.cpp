@@ -1,0 +1,89 @@
+// Vectors along a line whose length need not be a multiple of theirs. At most one is cut short, so
+// the code that goes element by element is emitted once, and the others only choose between words.
+
+#include "Transfers.h"
+#include "kernelfuse/Dialect/Block/IR/BlockOps.h"
+#include "kernelfuse/Emit/Words.h"
+#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Target/ParameterLayout.h"
+
+using namespace mlir;
+
+namespace kernelfuse::schedule {
+
+/// As they lie in memory, where a condition takes a byte.
+static Values toWords(Emitter &e, ValueRange elements) {
+  return packWords(e, llvm::map_to_vector(elements, [&](Value element) -> Value {
+                     return element.getType().isInteger(1) ? e(element).toWidth(8) : element;
+                   }));
+}
+
+static Values fromWords(Emitter &e, ValueRange words, Type type, size_t count) {
+  bool isCondition = type.isInteger(1);
+  Values elements =
+      unpackWords(e, words, SmallVector<Type>(count, isCondition ? e.getI8Type() : type));
+  for (Value &element : elements)
+    element = isCondition ? !e(element).equals(0) : element;
+  return elements;
+}
+
+bool Transfers::hasTail(const Pieces &pieces, Type type) const {
+  const Piece &first = pieces.front();
+  return first.vector && !first.whole && tile.getStripes() > 1 &&
+         std::ssize(pieces) == tile.getStripes() &&
+         getByteSize(type) * first.elements.size() % 4 == 0;
+}
+
+Cursor::Piece Transfers::findTail(const Pieces &pieces, Type type) {
+  Piece tail = pieces.front();
+  int64_t size = std::ssize(tail.elements), span = size * tile.getLanes();
+  Int distance = tail.count & -span, count = tail.count & (span - 1);
+  tail.count =
+      e.select(distance.isBelow(span * tile.getStripes()) & (count < size), count, e.i32(0));
+  tail.address = tail.address + distance.toWidth(64) * getByteSize(type);
+  return tail;
+}
+
+SmallVector<Values> Transfers::loadWithTail(plan::LoadOp op, const Pieces &pieces, bool once,
+                                            bool again) {
+  Piece tail = findTail(pieces, op.getType());
+  size_t size = tail.elements.size();
+  auto load = [&](const Piece &piece, TypeRange types, bool whole) -> Values {
+    return block::LoadOp::create(e, types, piece.address, piece.stride,
+                                 whole ? e.i32(1) : piece.count.min(std::ssize(types) - 1),
+                                 /*vector=*/true, whole, !op.getAliased(), once && whole,
+                                 /*shared=*/false, again)
+        .getValues();
+  };
+  Values last = toWords(e, load(tail, SmallVector<Type>(size, op.getType()), /*whole=*/false));
+  return llvm::map_to_vector(pieces, [&](const Piece &piece) {
+    Values words = e.ifElse(
+        piece.count >= std::ssize(piece.elements),
+        [&] { return load(piece, ValueRange(last).getTypes(), /*whole=*/true); },
+        [&] { return last; });
+    return fromWords(e, words, op.getType(), size);
+  });
+}
+
+void Transfers::storeWithTail(const Pieces &pieces, ArrayRef<Values> values, bool once) {
+  Type type = values.front().front().getType();
+  Values last;
+  for (auto [piece, elements] : llvm::zip_equal(pieces, values)) {
+    Values words = toWords(e, elements);
+    block::StoreOp::create(e, words, piece.address, piece.stride,
+                           piece.count - (std::ssize(elements) - 1), /*vector=*/true,
+                           /*whole=*/true, once);
+    last = last.empty() ? words : e.selectEach(piece.count > 0, words, last);
+    // Or LLVM would keep every vector until the end.
+    block::SettleOp::create(e, last);
+  }
+  Piece tail = findTail(pieces, type);
+  size_t size = tail.elements.size();
+  e.ifThen(tail.count > 0, [&] {
+    block::StoreOp::create(e, fromWords(e, last, type, size), tail.address, tail.stride,
+                           tail.count.min(static_cast<int64_t>(size) - 1), /*vector=*/false,
+                           /*whole=*/false, /*once=*/false);
+  });
+}
+
+} // namespace kernelfuse::schedule
