@@ -105,6 +105,7 @@ def KernelChooseVariants : Pass<"kernel-choose-variants", "::mlir::ModuleOp"> {
   let options = [
     Option<"tileThreads", "tile-threads", "int64_t", "0", "Most threads in a block; 0 lets rules choose">,
     Option<"tileElements", "tile-elements", "int64_t", "0", "Most elements a thread holds; 0 lets rules choose">,
+    Option<"tileBlocks", "tile-blocks", "int64_t", "0", "Most blocks in a cluster; 0 lets rules choose">,
     Option<"prefetchBytes", "prefetch-bytes", "int64_t", "-1", "How far ahead to prefetch; -1 lets rules choose">,
     Option<"busyThreads", "busy-threads", "int64_t", "0", "Threads that fill the chip; 0 lets rules choose">,
     Option<"bulk", "bulk", "int64_t", "1", "0 prefetches as on a target without bulk prefetch">,

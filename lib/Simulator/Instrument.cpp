@@ -19,6 +19,12 @@ namespace kernelfuse::simulator {
 static constexpr unsigned globalSpace = 1, sharedSpace = 3;
 static constexpr StringLiteral entryName = "simulator.entry";
 
+/// As the hardware's reciprocal does, it takes what is subnormal for 0.
+static float invertRoughly(float x) {
+  auto flush = [](float y) { return std::fpclassify(y) == FP_SUBNORMAL ? y * 0 : y; };
+  return flush(1 / flush(x));
+}
+
 namespace {
 class Instrumenter {
 public:
@@ -127,7 +133,7 @@ Value *Instrumenter::replaceIntrinsic(CallInst &intrinsic) {
   case Intrinsic::nvvm_shfl_sync_idx_i32:
     return exchange(Exchange::ShuffleIndex, intrinsic.getArgOperand(2));
   case Intrinsic::nvvm_rcp_approx_ftz_f:
-    return b.CreateFDiv(ConstantFP::get(b.getFloatTy(), 1), intrinsic.getArgOperand(0));
+    return call("invert", invertRoughly, b.getFloatTy(), intrinsic.getArgOperand(0));
   case Intrinsic::nvvm_bar_warp_sync:
     call("exchange", hooks::exchange, b.getInt32Ty(),
          {getInt(++sites), getInt(Exchange::Ballot), getInt(0), getInt(0)});

@@ -204,12 +204,23 @@ static void hintStreaming(Instruction &access) {
   access.eraseFromParent();
 }
 
+/// The back end selects this for sm_90 and later alone, though every GPU has it.
+static void prefetchAnywhere(CallInst &prefetch) {
+  IRBuilder<>(&prefetch).CreateCall(
+      InlineAsm::get(prefetch.getFunctionType(), "prefetch.global.L2 [$0];", "l", true),
+      prefetch.getArgOperand(0));
+  prefetch.eraseFromParent();
+}
+
 Result<std::string> Backend::emitPtx() {
   for (Function &function : module)
     for (Instruction &instruction : make_early_inc_range(instructions(function)))
       if (isa<LoadInst, StoreInst>(instruction) &&
           instruction.hasMetadata(LLVMContext::MD_nontemporal))
         hintStreaming(instruction);
+      else if (auto *call = dyn_cast<CallInst>(&instruction);
+               call && call->getIntrinsicID() == Intrinsic::nvvm_prefetch_global_L2)
+        prefetchAnywhere(*call);
   SmallString<0> ptx;
   raw_svector_ostream stream(ptx);
   static SkipStrengthReduction gate;

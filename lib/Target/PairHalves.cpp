@@ -17,13 +17,34 @@ static constexpr int maxDepth = 16;
 static constexpr std::array<unsigned, 4> pairedOpcodes{Instruction::FPTrunc, Instruction::FAdd,
                                                        Instruction::FSub, Instruction::FMul};
 
+namespace {
+/// Where a 16-bit float comes from: an integer or a vector of whole words, and its place there.
+struct Half {
+  Value *words;
+  uint64_t index;
+
+  static std::optional<Half> find(Value *half) {
+    Half found{};
+    if (match(half, m_BitCast(m_Trunc(m_LShr(m_Value(found.words), m_SpecificInt(16))))))
+      found.index = 1;
+    else if (!match(half, m_BitCast(m_Trunc(m_Value(found.words)))) &&
+             !match(half, m_ExtractElt(m_BitCast(m_Value(found.words)), m_ConstantInt(found.index))))
+      return std::nullopt;
+    return found.words->getType()->isIntOrIntVectorTy(32) ? std::optional(found) : std::nullopt;
+  }
+  Value *getWord(IRBuilder<> &b) const {
+    return words->getType()->isVectorTy() ? b.CreateExtractElement(words, index / 2) : words;
+  }
+};
+} // namespace
+
 /// A vector of the two, at the builder's place, which both dominate.
 static Value *pair(IRBuilder<> &b, Value *low, Value *high, int depth) {
   auto *type = FixedVectorType::get(low->getType(), 2);
-  Value *word = nullptr;
-  if (match(low, m_BitCast(m_Trunc(m_Value(word)))) && word->getType()->isIntegerTy(32) &&
-      match(high, m_BitCast(m_Trunc(m_LShr(m_Specific(word), m_SpecificInt(16))))))
-    return b.CreateBitCast(word, type);
+  if (std::optional<Half> one = Half::find(low), other = Half::find(high);
+      low->getType()->is16bitFPTy() && one && other && one->words == other->words && one->index % 2 == 0 &&
+      other->index == one->index + 1)
+    return b.CreateBitCast(one->getWord(b), type);
 
   auto *first = dyn_cast<Instruction>(low), *second = dyn_cast<Instruction>(high);
   if (depth == maxDepth || !low->getType()->is16bitFPTy() || !first || !second || first == second ||
@@ -51,6 +72,21 @@ static Value *pair(IRBuilder<> &b, Value *low, Value *high, int depth) {
   return both;
 }
 
+/// A bf16 is the top of an f32, so one instruction widens either half of a word.
+static bool widenFromWord(Instruction &wide) {
+  if (!isa<FPExtInst>(wide) || !wide.getType()->isFloatTy() ||
+      !wide.getOperand(0)->getType()->isBFloatTy())
+    return false;
+  std::optional<Half> half = Half::find(wide.getOperand(0));
+  if (!half)
+    return false;
+  IRBuilder<> b(&wide);
+  Value *word = half->getWord(b);
+  Value *top = half->index % 2 == 1 ? b.CreateAnd(word, 0xffff0000) : b.CreateShl(word, 16);
+  wide.replaceAllUsesWith(b.CreateBitCast(top, wide.getType()));
+  return true;
+}
+
 bool pairHalves(Function &function) {
   bool found = false;
   for (Instruction &word : instructions(function)) {
@@ -64,6 +100,8 @@ bool pairHalves(Function &function) {
     word.replaceAllUsesWith(b.CreateBitCast(pair(b, low, high, 0), word.getType()));
     found = true;
   }
+  for (Instruction &wide : instructions(function))
+    found |= widenFromWord(wide);
   return found;
 }
 

@@ -15,33 +15,37 @@ using namespace mlir;
 namespace kernelfuse::nvvm {
 
 /// Within these exponents, either way, the quotient is normal and the remainder is exact.
-static constexpr int dividendRange = 78, divisorRange = 46, reciprocalRange = 124;
+static constexpr int dividendRange = 78, divisorRange = 46;
 
 Values lowerDivide(Emitter &e, block::DivideOp divide) {
   auto power = [&](int exponent) {
     return e.constant(e.getF32FloatAttr(std::ldexp(1.0F, exponent)));
   };
-  auto isWithin = [&](Value x, int range) {
-    Value size = math::AbsFOp::create(e, x);
-    return e(arith::CmpFOp::create(e, arith::CmpFPredicate::OGE, size, power(-range))) &
-           e(arith::CmpFOp::create(e, arith::CmpFPredicate::OLE, size, power(range)));
+  auto compare = [&](Value x, arith::CmpFPredicate predicate, int exponent) {
+    return e(arith::CmpFOp::create(e, predicate, math::AbsFOp::create(e, x), power(exponent)));
   };
-  // Improves `guess`, which is nearly a / b, given nearly 1 / b.
-  auto refine = [&](Value guess, Value a, Value b, Value inverse) -> Value {
-    Value remainder = math::FmaOp::create(e, arith::NegFOp::create(e, b), guess, a);
-    return math::FmaOp::create(e, inverse, remainder, guess);
+  auto isBelow = [&](Value x, int exponent) { return compare(x, arith::CmpFPredicate::OLE, exponent); };
+  auto isWithin = [&](Value x, int range) {
+    return compare(x, arith::CmpFPredicate::OGE, -range) & isBelow(x, range);
+  };
+  auto getRemainder = [&](Value a, Value b, Value quotient) -> Value {
+    return math::FmaOp::create(e, arith::NegFOp::create(e, b), quotient, a);
   };
   Int isSafe = e.boolean(true);
   Values quotients;
   for (auto [a, b] : llvm::zip_equal(divide.getDividends(), divide.getDivisors())) {
     Value rough = NVVM::RcpApproxFtzF32Op::create(e, e.getF32Type(), b);
-    Value inverse = refine(rough, power(0), b, rough);
-    bool isReciprocal = matchPattern(a, m_OneFloat());
-    quotients.push_back(isReciprocal ? inverse
-                                     : refine(arith::MulFOp::create(e, a, inverse), a, b, inverse));
-    isSafe = (isReciprocal ? isWithin(b, reciprocalRange)
-                           : isWithin(a, dividendRange) & isWithin(b, divisorRange)) &
-             isSafe;
+    Value error = getRemainder(power(0), b, rough);
+    Value inverse = math::FmaOp::create(e, rough, error, rough);
+    if (matchPattern(a, m_OneFloat())) {
+      // The hardware gives 0 or infinity outside the normal range, and then the error shows it.
+      quotients.push_back(inverse);
+      isSafe = isBelow(error, -1) & isSafe;
+      continue;
+    }
+    Value guess = arith::MulFOp::create(e, a, inverse);
+    quotients.push_back(math::FmaOp::create(e, inverse, getRemainder(a, b, guess), guess));
+    isSafe = isWithin(a, dividendRange) & isWithin(b, divisorRange) & isSafe;
   }
   return e.ifElse(
       isSafe, [&] { return quotients; },

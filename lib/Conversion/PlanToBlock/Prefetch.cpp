@@ -2,6 +2,9 @@
 
 #include "Schedules.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
+#include "kernelfuse/Target/ParameterLayout.h"
+
+#include <numeric>
 
 using namespace mlir;
 
@@ -24,6 +27,25 @@ static void prefetchInBulk(Cursor &cursor, const plan::View &view) {
                   [&] { block::PrefetchOp::create(cursor.e, from, (to - from).toWidth(32)); });
 }
 
+static void prefetchByPieces(Cursor &cursor, const plan::View &view) {
+  Emitter &e = cursor.e;
+  plan::TileAttr tile = cursor.tile;
+  SmallVector<Cursor::Piece> pieces = cursor.getPieces(view, /*perLine=*/false, 1, e.i64(0));
+  // A staged tile's threads have long runs, so the first piece of each does for all.
+  if (tile.getStaged())
+    pieces.truncate(1);
+  // Lanes that share a sector take a row each.
+  int64_t sharing = 1;
+  if (tile.getAcross() && tile.getVector() && cursor.fused.getAxes().size() == 1)
+    sharing = std::gcd(std::gcd(tile.getColumnLanes(), tile.getRun()),
+                       std::max<int64_t>(sectorBytes / (tile.getColumns() * getByteSize(view.element) * view.getPitch()), 1));
+  Int further = (cursor.thread % sharing).toWidth(64) * cursor.getRowBytes(view) *
+                (cursor.phases.isReverse() ? -1 : 1);
+  for (int64_t first = 0; first < std::ssize(pieces); first += sharing)
+    e.ifThen(pieces[first + sharing - 1].count > 0,
+             [&] { block::PrefetchOp::create(e, pieces[first].address + further, Value()); });
+}
+
 static void prefetch(Cursor &cursor, bool bulk) {
   Emitter &e = cursor.e;
   SmallVector<plan::View> stretches;
@@ -37,11 +59,7 @@ static void prefetch(Cursor &cursor, bool bulk) {
       stretches.push_back(view);
       continue;
     }
-    // A staged tile's threads have long runs, so the first piece of each does for all.
-    SmallVector<Cursor::Piece> pieces = cursor.getPieces(view, /*perLine=*/false, 1, e.i64(0));
-    for (const Cursor::Piece &piece :
-         ArrayRef(pieces).take_front(cursor.tile.getStaged() ? 1 : pieces.size()))
-      e.ifThen(piece.count > 0, [&] { block::PrefetchOp::create(e, piece.address, Value()); });
+    prefetchByPieces(cursor, view);
   }
   e.ifThen(cursor.thread.equals(0) & e.boolean(!stretches.empty()), [&] {
     for (const plan::View &view : stretches)

@@ -10,7 +10,7 @@ namespace kernelfuse::plan {
 /// A line of more runs than any tile has.
 static constexpr int unlimited = 1 << 20;
 /// Up to so many bytes loaded, latency counts, and tiles are small.
-static constexpr int64_t smallBytes = 4 << 20;
+static constexpr int64_t smallBytes = 8 << 20;
 
 /// A known length takes no more than it fills. Threads that would have little to load take several
 /// tiles.
@@ -57,7 +57,8 @@ void TileRules::addRowChoices(Choices &choices, int run, int longest, int mostTh
 void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
   if (!needsOneSweep() && target.hasClusters && packing != Packing::Strided && !isBatched &&
       !fused.getUnrolled()) {
-    for (int blocks = maxClusterBlocks / 2; blocks <= maxClusterBlocks; blocks *= 2) {
+    int64_t most = options.tileBlocks > 0 ? std::min<int64_t>(options.tileBlocks, maxClusterBlocks) : maxClusterBlocks;
+    for (int blocks = maxClusterBlocks / 2; blocks <= most; blocks *= 2) {
       Shape cluster = full;
       cluster.blocks = blocks;
       if (fitsSharedMemory(cluster))
@@ -73,7 +74,7 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
   else if (!phases.mixesDirections())
     choices.push_back({extent.lines >= std::max<int64_t>(enough / full.threads, 1),
                        getSchedule(ScheduleKind::Walk, full)});
-  choices.push_back({host.boolean(true), getSchedule(ScheduleKind::LookBack, full)});
+  choices.push_back({host.boolean(true), getSchedule(ScheduleKind::LookBack, getLookBackShape(full))});
 }
 
 /// Gives whether they suit every length.
@@ -127,9 +128,7 @@ Choices TileRules::chooseAlongLines() const {
   if (!hasShortRows)
     choices = chooseByOptions(full);
   if (vector && needsOneSweep() && !isBatched && full.warps >= 4 && !fused.getUnrolled()) {
-    int count = std::min(threads, blockThreads / 2);
-    Shape small{count, run, warpLanes, std::clamp(std::min(32, heldElements) / 2 / run, 1, 4),
-                count / warpLanes};
+    Shape small = getSmallShape(run);
     Int isSmall =
         extent.lines * extent.length <= smallBytes / std::max<int64_t>(demands.loadedBytes, 1);
     if (small.getLength() < full.getLength() && fitsSharedMemory(small))
@@ -165,6 +164,18 @@ Choices TileRules::chooseForFewColumns() const {
                        getSchedule(ScheduleKind::LookBack, *shape)});
   }
   return choices;
+}
+
+/// From the smallest group, which needs the most chains. A narrow tile has few, unless it is known.
+void TileRules::addLookBackChoices(Choices &choices, Int guard, Shape shape,
+                                   bool mayHaveManyChains) const {
+  bool varies = extent.lines.getConstant() || (mayHaveManyChains && needsOneSweep() && !isBatched);
+  for (int64_t chains = varies ? 16 : 1; chains >= 1; chains /= 4) {
+    shape.group = getGroup(shape, chains);
+    if (chains == 1 || shape.group != getGroup(shape, chains / 4))
+      choices.push_back({chains == 1 ? guard : guard & (extent.lines >= chains * shape.getLines()),
+                         getSchedule(ScheduleKind::LookBack, shape)});
+  }
 }
 
 Choices TileRules::chooseAcrossLines() const {
@@ -211,7 +222,7 @@ Choices TileRules::chooseAcrossLines() const {
                        getSchedule(ScheduleKind::Walk, sector)});
   }
   for (const auto &[suits, shape] : shapes)
-    choices.push_back({suits, getSchedule(ScheduleKind::LookBack, shape)});
+    addLookBackChoices(choices, suits, shape, vector && shape.columnLanes == widest);
   return choices;
 }
 

@@ -275,7 +275,7 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
       return signalPassFailure();
     }
     KernelChooseVariantsOptions options{
-        tileThreads, tileElements, prefetchBytes, busyThreads, bulk,    streamLoads, streamStores,
+        tileThreads, tileElements, tileBlocks, prefetchBytes, busyThreads, bulk,    streamLoads, streamStores,
         schedule,    threads,      runLength,     lanes,       stripes, warps,       columns,
         columnLanes, blocks,       repeats,       staged,      reloads, residents,   group};
     SymbolTable symbols(getOperation());

@@ -52,7 +52,7 @@ Choices TileRules::chooseByOptions(Shape shape) const {
     schedule = ScheduleAttr::getChecked(
         refuse, host.getContext(), *kind, tile, prefetch,
         choose(options.residents, getResidents(*kind, shape)),
-        std::max(choose(options.group, getGroup(shape)), warpLanes / shape.getLines()),
+        std::max(choose(options.group, getGroup(shape, 1)), warpLanes / shape.getLines()),
         target.hasBulkPrefetch && options.bulk != 0, shape.reloads, streamsLoads(*kind, shape),
         options.streamStores != 0);
   }

@@ -86,6 +86,8 @@ int64_t TileRules::estimateRegisters(const Shape &shape) const {
   // Across lines, each access has an address of its own, and ptxas keeps more of them in flight.
   if (shape.across && shape.reloads && !shape.staged)
     held += shape.getElements() * demands.loadedBytes / 2 + (demands.stateWords > 1 ? 32 : 0);
+  if (shape.across && packing == Packing::Strided && demands.stateWords > 1)
+    held += 48;
   return held / 4 + int64_t{shape.stripes + 2} * shape.columns * demands.stateWords +
          (shape.blocks > 1 ? 24 : 20);
 }
@@ -105,7 +107,7 @@ TileRules::Shape TileRules::finish(Shape shape) const {
   shape.warps /= 2;
   Shape doubled = shape;
   (shape.across && shape.stripes == 1 ? doubled.run : doubled.stripes) *= 2;
-  bool fits = estimateRegisters(doubled) <= 2 * baseRegisters && !(shape.across && shape.reloads) &&
+  bool fits = estimateRegisters(doubled) <= 2 * baseRegisters && !(shape.across && (shape.reloads || !vector)) &&
               doubled.getElements() <= std::min(elementLimit, heldBytesPerThread);
   if (fits)
     return doubled;
@@ -163,6 +165,34 @@ TileRules::Shape TileRules::getColumnShape(int columns, int columnLanes) const {
   return finish(shape);
 }
 
+/// Where nothing is held, three blocks of half the threads fit a multiprocessor with about the same tile
+/// each, and all three tiles fit its L1.
+TileRules::Shape TileRules::getLookBackShape(const Shape &full) const {
+  constexpr int residents = 3, mostElements = 64;
+  Shape shape = full;
+  shape.threads /= 2;
+  shape.warps /= 2;
+  // Wide elements, and the tail of a length that is not known, each take the registers of some.
+  shape.stripes = full.stripes * (demands.widestBytes < 8 ? 4 : 3) / 2;
+  std::optional<int64_t> length = extent.length.getConstant();
+  if (phases.allowsPartialVectors() && (!length || *length % shape.run != 0) && shape.stripes > 1)
+    --shape.stripes;
+  shape.residents = residents;
+  bool fits = full.threads == blockThreads && full.reloads && demands.leastHeldBytes == 0 &&
+              !demands.appends && needsOneSweep() &&
+              full.getElements() * demands.loadedBytes <= heldBytesPerThread &&
+              shape.getElements() <= std::min(mostElements, elementLimit) &&
+              estimateRegisters(shape) <= baseRegisters - 4;
+  return fits ? shape : full;
+}
+
+TileRules::Shape TileRules::getSmallShape(int run) const {
+  int count = std::min(threads, blockThreads / 2);
+  Shape shape{count, run, warpLanes, std::max(elements / 2 / run, 1), count / warpLanes};
+  shape.reloads = shape.getElements() > heldElements;
+  return shape;
+}
+
 int TileRules::getStagedRun(int64_t most) const {
   int64_t perWord = std::max<int64_t>(4 / demands.widestBytes, 1);
   return static_cast<int>(most < perWord ? most : ((most / perWord - 1) | 1) * perWord);
@@ -209,8 +239,8 @@ int TileRules::getPrefetch(ScheduleKind kind, const Shape &shape) const {
 }
 
 int TileRules::getResidents(ScheduleKind kind, const Shape &shape) const {
-  if (shape.warps == 1 || kind == ScheduleKind::Pointwise || fused.getUnrolled())
-    return 0;
+  if (shape.residents > 0 || shape.warps == 1 || kind == ScheduleKind::Pointwise || fused.getUnrolled())
+    return shape.residents;
   int64_t needed = estimateRegisters(shape);
   int registers = needed <= baseRegisters ? baseRegisters : 2 * baseRegisters;
   return needed > registers
@@ -220,12 +250,10 @@ int TileRules::getResidents(ScheduleKind kind, const Shape &shape) const {
 
 /// Each line of a tile looks back with its share of the block's threads. Many chains together are
 /// fast enough with small groups, which poll less.
-int TileRules::getGroup(const Shape &shape) const {
+int TileRules::getGroup(const Shape &shape, int64_t chains) const {
   int group = std::clamp(shape.threads / shape.getLines(), 1, warpLanes);
   // A chain's look-back passes the square of the group at a time.
   constexpr int64_t tilesAtOnce = 64;
-  std::optional<int64_t> lines = extent.lines.getConstant();
-  int64_t chains = lines && !shape.staged ? *lines / shape.getLines() : 1;
   // A lane that scanned the totals of many warps would spill them.
   int least = shape.threads < blockThreads ? 2 : shape.warps * demands.stateWords / 4;
   while (group > least && group * shape.getLines() > warpLanes &&
@@ -247,7 +275,7 @@ ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const
                             shape.staged, shape.blocks, shape.repeats);
   int prefetch = getPrefetch(kind, shape);
   return ScheduleAttr::get(host.getContext(), kind, tile, prefetch, getResidents(kind, shape),
-                           kind == ScheduleKind::LookBack ? getGroup(shape) : warpLanes,
+                           kind != ScheduleKind::LookBack ? warpLanes : shape.group > 0 ? shape.group : getGroup(shape, 1),
                            prefetch > 0 && target.hasBulkPrefetch && options.bulk != 0,
                            shape.reloads, streamsLoads(kind, shape), options.streamStores != 0);
 }

@@ -59,6 +59,8 @@ private:
     int threads, run, lanes, stripes, warps, columns = 1, columnLanes = 1;
     bool across = false, staged = false, reloads = false;
     int blocks = 1, repeats = 1;
+    /// As in a ScheduleAttr. 0 leaves them to the rules.
+    int residents = 0, group = 0;
     int getLength() const { return run * lanes * stripes * warps; }
     int getElements() const { return run * stripes * columns; }
     int getLines() const { return threads / (lanes * warps) * columns; }
@@ -68,6 +70,7 @@ private:
   Choice chooseRow(Shape shape) const;
   void addRowChoices(Choices &choices, int run, int longest, int mostThreads) const;
   void addLongLineChoices(Choices &choices, const Shape &full) const;
+  void addLookBackChoices(Choices &choices, Int guard, Shape shape, bool mayHaveManyChains) const;
   bool addStagedChoices(Choices &choices, int run) const;
   bool needsOneSweep() const { return phases.size() == 1; }
 
@@ -75,6 +78,10 @@ private:
   Shape getPointwiseShape() const;
   Shape getRowShape(int vectors, int run, int mostThreads) const;
   Shape getColumnShape(int columns, int columnLanes) const;
+  /// For a look-back along lines, from the largest tile of a row.
+  Shape getLookBackShape(const Shape &full) const;
+  /// For a look-back whose latency counts for more than its bandwidth.
+  Shape getSmallShape(int run) const;
   /// With as long a run as fits, or nothing.
   std::optional<Shape> getStagedShape(int columnLanes, bool across) const;
   /// The longest run up to `most` with which the lanes of a warp go to different banks.
@@ -84,7 +91,7 @@ private:
   bool fitsSharedMemory(const Shape &shape) const;
   int getPrefetch(ScheduleKind kind, const Shape &shape) const;
   int getResidents(ScheduleKind kind, const Shape &shape) const;
-  int getGroup(const Shape &shape) const;
+  int getGroup(const Shape &shape, int64_t chains) const;
   bool streamsLoads(ScheduleKind kind, const Shape &shape) const;
   ScheduleAttr getSchedule(ScheduleKind kind, const Shape &shape) const;
 
