@@ -45,7 +45,8 @@ kernelfuse_mlir_library(KernelfuseTarget
   Target/Ptxas.cpp
   Target/Reconverge.cpp
   Target/SinkLoads.cpp
-  Target/Toolkit.cpp)
+  Target/Toolkit.cpp
+  Target/WidenIntegers.cpp)
 set_source_files_properties(Target/Assembler.cpp PROPERTIES COMPILE_OPTIONS -isystem${KERNELFUSE_CUDA_ROOT}/include)
 if(NOT SKBUILD)
   set(lasting_cuda_root ${KERNELFUSE_CUDA_ROOT})

@@ -105,6 +105,16 @@ static std::string describeTraffic(plan::FusedOp fused) {
                      writes.describe(), " written");
 }
 
+static const char *describeAccesses(plan::FusedOp fused, plan::TileAttr tile) {
+  if (tile.getVector() || tile.getStaged())
+    return tile.getVector() ? "packed" : "staged";
+  bool isContiguous = llvm::all_of(*fused.getBody(), [](Operation &op) {
+    std::optional<plan::View> view = plan::getView(&op);
+    return !view || getConstantIntValue(view->strides.getAsOperandRange().back());
+  });
+  return isContiguous ? "unaligned" : "any strides";
+}
+
 static std::string describeLaunch(plan::LaunchOp launch, const SymbolTable &symbols) {
   plan::FusedOp fused =
       *symbols.lookup<func::FuncOp>(launch.getKernel()).getOps<plan::FusedOp>().begin();
@@ -116,7 +126,7 @@ static std::string describeLaunch(plan::LaunchOp launch, const SymbolTable &symb
   }
   return concatenate(
       launch.getKernel().str(), ": ", plan::getName(launch.getSchedule()), " over [",
-      llvm::join(sizes, ", "), "], ", tile.getVector() ? "packed" : "any strides", ", tiles of ",
+      llvm::join(sizes, ", "), "], ", describeAccesses(fused, tile), tile.getBlocks() > 1 ? concatenate(", clusters of ", tile.getBlocks()) : "", ", tiles of ",
       tile.getLines(), " x ", tile.getLength(), "; ", describeTraffic(fused), "; ",
       ParameterLayout(launch.getKernelParameterTypes()).getBytes(), " parameter bytes",
       launch.getRow().empty()

@@ -5,6 +5,7 @@
 #include "NarrowStores.h"
 #include "PairHalves.h"
 #include "SinkLoads.h"
+#include "WidenIntegers.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/IR/IRBuilder.h"
@@ -159,7 +160,10 @@ void Backend::optimize(ArrayRef<std::string> exported) {
   FunctionPassManager cleanUp;
   cantFail(builder.parsePassPipeline(cleanUp, "early-cse,adce"));
   for (Function &function : module) {
-    if (pairHalves(function)) {
+    if (function.isDeclaration())
+ continue;
+ bool paired = pairHalves(function), widened = widenIntegers(function);
+ if (paired || widened) {
       functions.invalidate(function, PreservedAnalyses::none());
       cleanUp.run(function, functions);
     }

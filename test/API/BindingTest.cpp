@@ -104,6 +104,31 @@ func.func @rows(%x: tensor<?x?xi32>) -> tensor<?x?xi32> {
   }
 }
 
+TEST_P(Bindings, UpdatesMoveBetweenBlocksAndClustersOfEachSize) {
+  kf::Executable executable = load(R"(
+    !T = tensor<?xi32>
+    func.func @rest(%x: !T) -> !T {
+      %total = kernel.reduce add %x axes = [0] : (!T) -> tensor<1xi32>
+      %s = kernel.scan add %x axis = 0 : (!T) -> !T
+      %r = kernel.map %total, %s : (tensor<1xi32>, !T) -> !T {
+      ^bb0(%all: i32, %so_far: i32):
+        %0 = arith.subi %all, %so_far : i32
+        kernel.yield %0 : i32
+      }
+      return %r : !T
+    })", tinyTiles);
+  Integers ones(*device, 256, 1), rest(*device, 256);
+  kf::Binding binding(executable, {ones.first(1)}, {rest.first(1)});
+  for (auto [length, blocks] : {std::pair(30, 1U), {100, 4}, {250, 8}, {20, 1}, {200, 8}}) {
+    binding.update({ones.first(length)}, {rest.first(length)});
+    run(binding);
+    Values wanted(length);
+    std::iota(wanted.rbegin(), wanted.rend(), 0);
+    EXPECT_EQ(rest.get(length), wanted);
+    EXPECT_TRUE(GetParam() == KfDeviceCpu || binding.getLaunches().front().grid == blocks);
+  }
+}
+
 TEST_P(Bindings, OverlapsAreRefusedByName) {
   Integers all(*device, 64);
   auto bind = [&](const std::string &source, const kf::Tensor &in, const kf::Tensor &out) {

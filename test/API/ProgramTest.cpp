@@ -104,6 +104,15 @@ func.func @grow(%x: tensor<?x3xbf16> {kernel.alias = 1}, %n: index) -> (tensor<?
               HasSubstr("is a scalar on GPU 0; put it on the host"));
 }
 
+TEST(Programs, TellTheTimesOfTheStagesThatHaveRun) {
+  kf::Program program = compile(sumProgram);
+  std::string early = program.emit(KfOutputTimes), idle = "\"assemble\": 0e-3";
+  EXPECT_EQ(early.find("\"plan\": 0e-3"), std::string::npos);
+  EXPECT_NE(early.find(idle), std::string::npos);
+  program.emit(KfOutputArtifact);
+  EXPECT_EQ(program.emit(KfOutputTimes).find(idle), std::string::npos);
+}
+
 TEST(Programs, AreSavedAndLoadedAndRunOnTheCallersOwnHostMemory) {
   std::string path = ::testing::TempDir() + "kernelfuse sum " + std::to_string(getpid()) + ".kfa";
   compile(sumProgram, tinyTiles).save(path);

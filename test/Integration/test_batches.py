@@ -131,7 +131,7 @@ def test_kernels_do_not_multiply_with_the_tensors(write):
         )
         for count in (10, 1000)
     }
-    assert counts == {2 if write is adamw else 5}
+    assert counts == {2 if write is adamw else 6}
 
 
 def scale_each(count, define_factor):

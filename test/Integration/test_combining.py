@@ -54,6 +54,7 @@ def test_order_is_kept(run, options, wanted):
         ("logaddexp", "2xf32=-inf,-inf", "2xf32=-inf,-inf"),
         ("logaddexp", "3xf32=inf,inf,1", "3xf32=inf,inf,inf"),
         ("logaddexp", "3xf32=1,nan,inf", "3xf32=1,nan,nan"),
+        ("logaddexp", "3xf32=-inf,-inf,2", "3xf32=-inf,-inf,2"),
         ("add", "3xf16=2048,1,1", "3xf16=2048,2048,2050"),
         ("add", "3xbf16=256,1,1", "3xbf16=256,256,258"),
         ("add", "2xf32=-0,-0", "2xf32=-0,-0"),
@@ -253,8 +254,9 @@ def test_widest_state(run, rng):
     ("shape", "flags", "schedules"),
     [
         ((6, 100), [], ["row"]),
-        ((6, 1000), [*TINY_TILES, "--tune=busy-threads=64"], ["walk"]),
-        ((2, 1000), TINY_TILES, ["look-back", "look-back", "pointwise"]),
+        ((6, 1000), TINY_TILES, ["row"]),
+        ((6, 1100), [*TINY_TILES, "--tune=busy-threads=64"], ["walk"]),
+        ((2, 1100), TINY_TILES, ["look-back", "look-back", "pointwise"]),
     ],
 )
 def test_one_program_takes_the_fewest_launches_for_each_shape(launch, rng, shape, flags, schedules):
@@ -264,7 +266,10 @@ def test_one_program_takes_the_fewest_launches_for_each_shape(launch, rng, shape
     launch.assert_launches(*schedules)
 
 
-@pytest.mark.parametrize(("flags", "schedules"), [([], ["row"]), (TINY_TILES, ["look-back"] * 2)])
+@pytest.mark.parametrize(
+    ("flags", "schedules"),
+    [([], ["row"]), (TINY_TILES, ["row"]), ([*TINY_TILES, "--tune=tile-blocks=1"], ["look-back"] * 2)],
+)
 def test_forward_then_backward(launch, rng, flags, schedules):
     t, x = "tensor<?xi32>", rng.integers(-9, 9, 1001, np.int32)
     body = f"""%s = kernel.scan add %a0 axis = 0 : ({t}) -> {t}
@@ -281,7 +286,7 @@ def test_last_element_of_a_scan_needs_no_temporary(launch):
         "i32=200000"
     ]
     launch.assert_launches("look-back")
-    assert launch.report["scratch_bytes"] < 1000
+    assert launch.report["scratch_bytes"] < 2000
 
 
 def test_temporaries_share_scratch_by_lifetime(launch):

@@ -14,10 +14,11 @@ struct Outcome {
 };
 
 /// `body` sees the thread as %t, the block as %b, and a buffer of 64 zeroed i32 as %p.
-Outcome simulate(const std::string &body, uint32_t blocks, uint32_t threads, uint64_t seed = 0) {
+Outcome simulate(const std::string &body, uint32_t blocks, uint32_t threads, uint64_t seed = 0, const std::string &attributes = "") {
   std::string module = R"(
 @shared = internal addrspace(3) global [64 x i32] undef
-define ptx_kernel void @k(ptr addrspace(1) %p) {
+@shared = internal addrspace(3) global i64 undef
+define ptx_kernel void @k(ptr addrspace(1) %p) )" + attributes + R"( {
 entry:
   %t = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
   %b = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
@@ -73,6 +74,30 @@ TEST(Simulator, ReportsBarrierThatSomeThreadsNeverReach) {
                        "barrier that thread 40 never reaches"));
   EXPECT_TRUE(mentions(simulate(onlyBelow(32, barrier) + barrier, 2, 64).status,
                        "barrier that thread 32 never reaches"));
+}
+
+const std::string clusterBarrier = "call void @llvm.nvvm.barrier.cluster.arrive()\n"
+                                   "call void @llvm.nvvm.barrier.cluster.wait()\n";
+
+Status simulateInPairs(const std::string &body, uint32_t blocks) {
+  return simulate(body, blocks, 32, 1, R"("nvvm.cluster_dim"="2,1,1")").status;
+}
+
+TEST(Simulator, ReportsReachingIntoABlockThatMayNotRun) {
+  std::string reach = R"(
+    %own = and i32 %b, 1
+    %other = xor i32 %own, 1
+    %q = call ptr addrspace(7) @llvm.nvvm.mapa.shared.cluster(ptr addrspace(3) @shared, i32 %other)
+    store i64 1, ptr addrspace(7) %q
+  )";
+  check(simulateInPairs(clusterBarrier + reach + clusterBarrier, 6));
+  EXPECT_TRUE(mentions(simulateInPairs(reach + clusterBarrier, 6), "which may not be running"));
+  EXPECT_TRUE(mentions(simulateInPairs(clusterBarrier + reach, 200), "which may not be running"));
+}
+
+TEST(Simulator, ReportsFaultsOfClusters) {
+  EXPECT_TRUE(mentions(simulateInPairs(clusterBarrier, 3), "not whole clusters of 2"));
+  EXPECT_TRUE(mentions(simulateInPairs(onlyBelow(9, clusterBarrier), 2), "thread 9 never reaches"));
 }
 
 TEST(Simulator, ReportsShuffleThatSomeLanesNeverReach) {

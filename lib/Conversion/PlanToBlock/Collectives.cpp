@@ -60,7 +60,8 @@ Collective::WarpScan Collective::scanInWarp(const States &elements, int column,
     Values inclusive = scanLanes(run.state);
     if (needsPrefixes)
       scanned.before.push_back(combine(running, {fromRank(inclusive, rank - 1), rank > 0}));
-    running = combine(running, always(fromRank(inclusive, e.i32(tile.getLanes() - 1))));
+    bool isLast = stripe == tile.getStripes() - 1;
+    running = combine(running, always(isLast ? inclusive : fromLastRank(inclusive)));
   }
   scanned.total = running.state;
   return scanned;
@@ -69,7 +70,8 @@ Collective::WarpScan Collective::scanInWarp(const States &elements, int column,
 Collective::BlockScan Collective::scanInBlock(const States &warpTotals) {
   int columns = tile.getColumns();
   if (tile.getWarps() * tile.getBlocks() == 1 && !lookBack)
-    return {SmallVector<Maybe>(columns, nothing()), warpTotals};
+    return {SmallVector<Maybe>(columns, nothing()),
+            llvm::map_to_vector<4>(warpTotals, [&](const Values &total) { return fromLastRank(total); })};
   Values flat;
   for (const Values &total : warpTotals)
     flat.append(total);
@@ -147,7 +149,7 @@ States Collective::reduceInThread(const States &elements) {
 States Collective::reduceAcrossThreads(const States &totals) {
   States warpTotals;
   for (const Values &total : totals)
-    warpTotals.push_back(fromRank(scanLanes(total), e.i32(tile.getLanes() - 1)));
+    warpTotals.push_back(scanLanes(total));
   return scanInBlock(warpTotals).total;
 }
 

@@ -85,7 +85,7 @@ LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int
                                int lanes, int stripes, int warps, int columns, int columnLanes,
                                bool across, bool vector, bool staged, int blocks, int repeats) {
   for (int count :
-       {threads, staged || across ? 1 : run, lanes, warps, columns, columnLanes, blocks, repeats})
+       {threads, vector && !across ? run : 1, lanes, warps, columns, columnLanes, blocks, repeats})
     if (count <= 0 || count > 1024 || !llvm::isPowerOf2_32(count))
       return emitError() << "a tile's counts must be powers of two up to 1024, but one is "
                          << count;

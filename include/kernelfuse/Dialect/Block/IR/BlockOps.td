@@ -152,7 +152,8 @@ def Block_ScanOp : Block_Op<"scan", [AttrSizedOperandSegments,
                                      DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Scans one state per warp and column, and looks back over earlier tiles";
   let description = [{
-    `states` holds the warp's total for each of the thread's columns. The results are, for each
+    In the lanes that a scan reaches last, `states` holds the warp's total for each of the thread's
+    columns. The results are, for each
     column, all that comes before the warp, and then, for each column, the total up to the end of the
     tile. The first is unspecified where nothing comes before. All `warps` warps of the block take
     part, from the highest with `reverse`.

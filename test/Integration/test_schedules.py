@@ -1,0 +1,150 @@
+"""The tiles that the rules choose at their true sizes, and those that options ask for."""
+
+import re
+
+import numpy as np
+import pytest
+
+from harness import EXAMPLES, TINY_TILES, TYPES, from_bf16, function, to_bf16, tool
+
+
+def describe(launch, flags=()):
+    """What --explain says of the kernel that ran."""
+    text = tool("kernel-compile", launch.folder / "program.mlir", "--explain", *flags).stdout
+    (ran,) = launch.report["launches"]
+    return re.search(rf"{ran['kernel']}: (.*?);", text)[1]
+
+
+def scan(element, rank, axis, options=""):
+    t = f"tensor<{'?x' * rank}{element}>"
+    return function([t], [t], f"%r0 = kernel.scan add %a0 axis = {axis} {options} : ({t}) -> {t}")
+
+
+def check_sum(launch, rng, element, shape, axis, options="", flags=()):
+    x = rng.integers(-3, 4, shape).astype(TYPES[element])
+    (found,) = launch(scan(element, len(shape), axis, options), x, flags=flags)
+    turn = (lambda y: np.flip(y, axis)) if "reverse" in options else (lambda y: y)
+    wanted = turn(turn(x).cumsum(axis, x.dtype))
+    np.testing.assert_array_equal(found, wanted - x if "exclusive" in options else wanted)
+
+
+@pytest.mark.parametrize("options", ["", "exclusive reverse"])
+@pytest.mark.parametrize("element", ["i8", "i16", "f32", "f64"])
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((3, 50021), 1), ((9, 1501), 1), ((40001, 3), 0), ((2, 9001, 2), 1), ((3001, 31), 0)],
+    ids=str,
+)
+def test_odd_rows_and_few_columns_are_staged(launch, rng, element, shape, axis, options):
+    check_sum(launch, rng, element, shape, axis, options)
+    assert "staged" in describe(launch)
+
+
+@pytest.mark.parametrize("element", ["i8", "i16", "f32", "f64"])
+@pytest.mark.parametrize("length", [70001, 65536 + 15, 65536 + 513])
+def test_a_partial_vector_may_lie_in_any_stripe(launch, rng, element, length):
+    check_sum(launch, rng, element, [length], 0)
+    assert "packed" in describe(launch)
+
+
+@pytest.mark.parametrize("element", ["i8", "f32"])
+def test_a_long_sum_is_loaded_again_after_its_look_back(launch, rng, element):
+    check_sum(launch, rng, element, [2**23 // np.dtype(TYPES[element]).itemsize + 77], 0)
+    assert launch.report["launches"][0]["grid"] < 150
+
+
+@pytest.mark.parametrize("length", [2, 4, 8])
+def test_rows_shorter_than_a_vector_move_whole(launch, rng, length):
+    check_sum(launch, rng, "i8", [5001, length], 1)
+    assert "packed" in describe(launch)
+
+
+@pytest.mark.parametrize(("length", "blocks"), [(40000, 4), (100000, 8), (50257, 4)])
+def test_a_long_softmax_is_one_launch_of_clusters(launch, rng, length, blocks):
+    x = rng.standard_normal((2, length), np.float32)
+    (found,) = launch((EXAMPLES / "softmax.mlir").read_text(), x)
+    np.testing.assert_allclose(found, np.exp(x) / np.exp(x).sum(1, keepdims=True), rtol=1e-5)
+    assert f"clusters of {blocks}" in describe(launch)
+
+
+@pytest.mark.parametrize("share", [0, 0.02, 0.5, 1])
+@pytest.mark.parametrize("flags", [(), TINY_TILES], ids=["large", "tiny"])
+def test_compaction_appends_operands_of_every_width(launch, rng, share, flags):
+    keep, names = rng.random(20003) < share, ["i1", "i8", "f16", "i64"]
+    inputs = [rng.integers(-99, 99, len(keep)).astype(TYPES[name]) for name in names]
+    types = [f"tensor<?x{name}>" for name in names]
+    body = f"""%r0, %r1, %r2, %r3, %r4 = kernel.compact %a0, %a1, %a2, %a3 mask(%a4)
+      : ({", ".join(types)}, tensor<?xi1>) -> ({", ".join(types)}, tensor<i64>)"""
+    program = function([*types, "tensor<?xi1>"], [*types, "tensor<i64>"], body)
+    *kept, count = launch(program, *inputs, keep, results=5, flags=flags)
+    assert count == keep.sum()
+    for found, x in zip(kept, inputs, strict=True):
+        np.testing.assert_array_equal(found[:count], x[keep])
+
+
+@pytest.mark.parametrize("dividend", ["%a0", "%ones"])
+def test_division_is_exact_over_all_exponents(launch, rng, dividend):
+    t, count = "tensor<40000xf32>", 40000
+    # Neighbours have like exponents, so that whole groups fall on each side of every limit.
+    exponents = rng.integers(0, 256, (2, count // 8), np.uint32).repeat(8, 1)
+    bits = rng.integers(0, 2**32, (2, count), np.uint32) & 0x807FFFFF | exponents << 23
+    bits[:, ::5] |= 0x7FFFFF
+    bits[:, ::41] &= 0xFF800000
+    a, b = bits.view(np.float32)
+    body = f"%ones = arith.constant dense<1.0> : {t}\n%r0 = arith.divf {dividend}, %a1 : {t}"
+    (found,) = launch(function([t, t], [t], body), a, b)
+    with np.errstate(all="ignore"):
+        wanted = (a if dividend == "%a0" else np.float32(1)) / b
+    np.testing.assert_array_equal(found, wanted)
+    np.testing.assert_array_equal(*(np.signbit(x[~np.isnan(x)]) for x in (found, wanted)))
+
+
+@pytest.mark.parametrize("element", ["f16", "bf16"])
+def test_paired_halves_keep_every_rounding(launch, rng, element):
+    t = f"tensor<4096x{element}>"
+    encode = to_bf16 if element == "bf16" else np.float16
+    decode = from_bf16 if element == "bf16" else np.float64
+    a, b = (encode(rng.standard_normal(4096) * 2.0 ** rng.integers(-9, 4, 4096)) for _ in "ab")
+    body = f"""%r0 = arith.mulf %a0, %a1 : {t}
+      %s = arith.addf %r0, %a0 : {t}
+      %r1 = arith.subf %s, %a1 : {t}"""
+    product, rest = launch(function([t, t], [t, t], body), a, b, results=2)
+    np.testing.assert_array_equal(product, encode(decode(a) * decode(b)))
+    wanted = encode(decode(encode(decode(product) + decode(a))) - decode(b))
+    np.testing.assert_array_equal(rest, wanted)
+
+
+def test_logaddexp_keeps_a_tiny_excess_and_survives_large_gaps(launch):
+    x = np.array([[0, -30, -31, -200], [-1e30, -500, 80, 80], [1e30, -1e30, 0, 1e30]], np.float32)
+    (found,) = launch(EXAMPLES / "logcumsumexp.mlir", x)
+    np.testing.assert_allclose(found, np.logaddexp.accumulate(x.astype(float), 1), rtol=3e-6)
+
+
+@pytest.mark.parametrize(
+    ("tuning", "wanted"),
+    [
+        ("schedule=walk,threads=64,stripes=3", "walk over [n0, n1], packed, tiles of 1 x 768"),
+        ("schedule=row,threads=32,blocks=2,stripes=5", "row over [n0, n1], packed, clusters of 2"),
+        ("schedule=look_back,threads=32,run=8,stripes=1", "look-back over [n0, n1], packed, tiles of 1 x 256"),
+    ],
+)  # fmt: skip
+def test_options_override_the_rules(launch, rng, tuning, wanted):
+    check_sum(launch, rng, "i32", [3, 1200], 1, flags=[f"--tune={tuning}"])
+    assert describe(launch, [f"--tune={tuning}"]).startswith(wanted)
+
+
+@pytest.mark.parametrize(
+    ("tuning", "message"),
+    [
+        ("schedule=hop", "there is no schedule 'hop'"),
+        ("schedule=row,threads=48", "powers of two"),
+        ("schedule=row,threads=0,warps=0,lanes=0", "powers of two"),
+        ("schedule=row,blocks=16", "a cluster has up to 8 blocks"),
+        ("schedule=look_back,group=24", "a group with which"),
+        ("schedule=walk,stripes=900", "the tile is too large"),
+    ],
+)
+def test_an_impossible_override_is_refused(tuning, message):
+    done = tool("kernel-compile", EXAMPLES / "cumsum_rows.mlir", "--explain", f"--tune={tuning}")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert message in done.stderr
