@@ -126,7 +126,8 @@ static std::string describeLaunch(plan::LaunchOp launch, const SymbolTable &symb
   }
   return concatenate(
       launch.getKernel().str(), ": ", plan::getName(launch.getSchedule()), " over [",
-      llvm::join(sizes, ", "), "], ", describeAccesses(fused, tile), tile.getBlocks() > 1 ? concatenate(", clusters of ", tile.getBlocks()) : "", ", tiles of ",
+      llvm::join(sizes, ", "), "], ", describeAccesses(fused, tile),
+      tile.getBlocks() > 1 ? concatenate(", clusters of ", tile.getBlocks()) : "", ", tiles of ",
       tile.getLines(), " x ", tile.getLength(), "; ", describeTraffic(fused), "; ",
       ParameterLayout(launch.getKernelParameterTypes()).getBytes(), " parameter bytes",
       launch.getRow().empty()

@@ -26,7 +26,8 @@ Result<KernelChooseVariantsOptions> parseTuning(const CompileOptions &options) {
   KernelChooseVariantsOptions tuning;
   const std::map<llvm::StringRef, int64_t *> knobs{{"tile-threads", &tuning.tileThreads},
                                                    {"tile-elements", &tuning.tileElements},
-                                                   {"tile-blocks", &tuning.tileBlocks}, {"prefetch-bytes", &tuning.prefetchBytes},
+                                                   {"tile-blocks", &tuning.tileBlocks},
+                                                   {"prefetch-bytes", &tuning.prefetchBytes},
                                                    {"busy-threads", &tuning.busyThreads},
                                                    {"bulk", &tuning.bulk},
                                                    {"stream-loads", &tuning.streamLoads},

@@ -25,6 +25,12 @@ static float invertRoughly(float x) {
   return flush(1 / flush(x));
 }
 
+/// The hardware's reciprocal of an f64 reads and writes the top 32 bits alone.
+static double invertTopHalf(double x) {
+  auto cut = [](double y) { return std::bit_cast<double>(std::bit_cast<uint64_t>(y) >> 32 << 32); };
+  return cut(1 / cut(x));
+}
+
 namespace {
 class Instrumenter {
 public:
@@ -134,6 +140,8 @@ Value *Instrumenter::replaceIntrinsic(CallInst &intrinsic) {
     return exchange(Exchange::ShuffleIndex, intrinsic.getArgOperand(2));
   case Intrinsic::nvvm_rcp_approx_ftz_f:
     return call("invert", invertRoughly, b.getFloatTy(), intrinsic.getArgOperand(0));
+  case Intrinsic::nvvm_rcp_approx_ftz_d:
+    return call("invertWide", invertTopHalf, b.getDoubleTy(), intrinsic.getArgOperand(0));
   case Intrinsic::nvvm_bar_warp_sync:
     call("exchange", hooks::exchange, b.getInt32Ty(),
          {getInt(++sites), getInt(Exchange::Ballot), getInt(0), getInt(0)});

@@ -161,9 +161,9 @@ void Backend::optimize(ArrayRef<std::string> exported) {
   cantFail(builder.parsePassPipeline(cleanUp, "early-cse,adce"));
   for (Function &function : module) {
     if (function.isDeclaration())
- continue;
- bool paired = pairHalves(function), widened = widenIntegers(function);
- if (paired || widened) {
+      continue;
+    bool paired = pairHalves(function), widened = widenIntegers(function);
+    if (paired || widened) {
       functions.invalidate(function, PreservedAnalyses::none());
       cleanUp.run(function, functions);
     }

@@ -28,7 +28,8 @@ struct Half {
     if (match(half, m_BitCast(m_Trunc(m_LShr(m_Value(found.words), m_SpecificInt(16))))))
       found.index = 1;
     else if (!match(half, m_BitCast(m_Trunc(m_Value(found.words)))) &&
-             !match(half, m_ExtractElt(m_BitCast(m_Value(found.words)), m_ConstantInt(found.index))))
+             !match(half,
+                    m_ExtractElt(m_BitCast(m_Value(found.words)), m_ConstantInt(found.index))))
       return std::nullopt;
     return found.words->getType()->isIntOrIntVectorTy(32) ? std::optional(found) : std::nullopt;
   }
@@ -42,8 +43,8 @@ struct Half {
 static Value *pair(IRBuilder<> &b, Value *low, Value *high, int depth) {
   auto *type = FixedVectorType::get(low->getType(), 2);
   if (std::optional<Half> one = Half::find(low), other = Half::find(high);
-      low->getType()->is16bitFPTy() && one && other && one->words == other->words && one->index % 2 == 0 &&
-      other->index == one->index + 1)
+      low->getType()->is16bitFPTy() && one && other && one->words == other->words &&
+      one->index % 2 == 0 && other->index == one->index + 1)
     return b.CreateBitCast(one->getWord(b), type);
 
   auto *first = dyn_cast<Instruction>(low), *second = dyn_cast<Instruction>(high);

@@ -22,13 +22,15 @@ static Value *widen(IRBuilder<> &b, Value *narrow) {
   if (!match(narrow, m_ExtractElt(m_BitCast(m_Value(words)), m_ConstantInt(index))) ||
       !words->getType()->isIntOrIntVectorTy(32))
     return b.CreateZExt(narrow, b.getInt32Ty());
-  Value *word = words->getType()->isVectorTy() ? b.CreateExtractElement(words, index * bits / 32) : words;
+  Value *word =
+      words->getType()->isVectorTy() ? b.CreateExtractElement(words, index * bits / 32) : words;
   return b.CreateLShr(word, index * bits % 32);
 }
 
 bool widenIntegers(Function &function) {
-  static constexpr std::array<unsigned, 7> opcodes{Instruction::Add, Instruction::Sub, Instruction::Mul,
-      Instruction::And, Instruction::Or, Instruction::Xor, Instruction::Select};
+  static constexpr std::array<unsigned, 7> opcodes{
+      Instruction::Add, Instruction::Sub, Instruction::Mul,   Instruction::And,
+      Instruction::Or,  Instruction::Xor, Instruction::Select};
   bool found = false;
   for (BasicBlock *block : ReversePostOrderTraversal(&function))
     for (Instruction &narrow : *block) {
@@ -37,7 +39,8 @@ bool widenIntegers(Function &function) {
         continue;
       IRBuilder<> b(&narrow);
       unsigned last = narrow.getNumOperands() - 1;
-      Value *left = widen(b, narrow.getOperand(last - 1)), *right = widen(b, narrow.getOperand(last));
+      Value *left = widen(b, narrow.getOperand(last - 1)),
+            *right = widen(b, narrow.getOperand(last));
       Value *wide = isa<SelectInst>(narrow)
                         ? b.CreateSelect(narrow.getOperand(0), left, right)
                         : b.CreateBinOp(cast<BinaryOperator>(narrow).getOpcode(), left, right);

@@ -116,7 +116,8 @@ TEST_P(Bindings, UpdatesMoveBetweenBlocksAndClustersOfEachSize) {
         kernel.yield %0 : i32
       }
       return %r : !T
-    })", tinyTiles);
+    })",
+                                   tinyTiles);
   Integers ones(*device, 256, 1), rest(*device, 256);
   kf::Binding binding(executable, {ones.first(1)}, {rest.first(1)});
   for (auto [length, blocks] : {std::pair(30, 1U), {100, 4}, {250, 8}, {20, 1}, {200, 8}}) {

@@ -126,8 +126,8 @@ kf::Program Trial::compile(const std::string &source, const kf::Device &device) 
         concatenate(",schedule=", std::array{"row", "row", "walk", "look_back"}[random.below(4)],
                     ",run=", random.among({1, 2, 4, 8}), ",stripes=", random.among({1, 2, 3}),
                     ",column-lanes=", random.among({1, 2, 8}), ",blocks=", random.among({1, 2, 8}),
-                    ",group=", random.among({1, 4, 32}), ",staged=", random.below(2), ",reloads=", random.below(2),
-                    ",bulk=", random.below(2));
+                    ",group=", random.among({1, 4, 32}), ",staged=", random.below(2),
+                    ",reloads=", random.below(2), ",bulk=", random.below(2));
   options.tuning = tuning.c_str();
   description += concatenate(
       "// ",

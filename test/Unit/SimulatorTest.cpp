@@ -14,11 +14,12 @@ struct Outcome {
 };
 
 /// `body` sees the thread as %t, the block as %b, and a buffer of 64 zeroed i32 as %p.
-Outcome simulate(const std::string &body, uint32_t blocks, uint32_t threads, uint64_t seed = 0, const std::string &attributes = "") {
+Outcome simulate(const std::string &body, uint32_t blocks, uint32_t threads, uint64_t seed = 0,
+                 const std::string &attributes = "") {
   std::string module = R"(
 @shared = internal addrspace(3) global [64 x i32] undef
-@shared = internal addrspace(3) global i64 undef
-define ptx_kernel void @k(ptr addrspace(1) %p) )" + attributes + R"( {
+define ptx_kernel void @k(ptr addrspace(1) %p) )" +
+                       attributes + R"( {
 entry:
   %t = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
   %b = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()

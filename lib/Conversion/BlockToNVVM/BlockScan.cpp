@@ -98,7 +98,8 @@ Values lowerBlockScan(Machine &machine, block::ScanOp scan) {
     return machine.getLane() % columnLanes + int64_t{column} * columnLanes;
   };
 
-  Int isLast = scan.getReverse() ? machine.getLane() < columnLanes : machine.getLane() >= warpLanes - columnLanes;
+  Int isLast = scan.getReverse() ? machine.getLane() < columnLanes
+                                 : machine.getLane() >= warpLanes - columnLanes;
   e.ifThen(isLast, [&] {
     for (int column = 0; column < columns; ++column)
       totals.write(slot, getLine(column), scan.getStates().slice(column * width, width));

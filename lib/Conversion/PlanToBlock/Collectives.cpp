@@ -71,7 +71,8 @@ Collective::BlockScan Collective::scanInBlock(const States &warpTotals) {
   int columns = tile.getColumns();
   if (tile.getWarps() * tile.getBlocks() == 1 && !lookBack)
     return {SmallVector<Maybe>(columns, nothing()),
-            llvm::map_to_vector<4>(warpTotals, [&](const Values &total) { return fromLastRank(total); })};
+            llvm::map_to_vector<4>(warpTotals,
+                                   [&](const Values &total) { return fromLastRank(total); })};
   Values flat;
   for (const Values &total : warpTotals)
     flat.append(total);

@@ -57,7 +57,9 @@ private:
   Values scanLanes(mlir::ValueRange state);
   /// The state of the lane of this line that has the given rank in the order of the scan.
   Values fromRank(mlir::ValueRange state, Int other);
-  Values fromLastRank(mlir::ValueRange state) { return fromRank(state, e.i32(tile.getLanes() - 1)); }
+  Values fromLastRank(mlir::ValueRange state) {
+    return fromRank(state, e.i32(tile.getLanes() - 1));
+  }
   int getElement(int stripe, int inRun, int column) const;
   Maybe nothing() { return {{}, e.boolean(false)}; }
 

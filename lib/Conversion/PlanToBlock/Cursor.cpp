@@ -77,8 +77,8 @@ void Cursor::moveToElement(Int position) {
 }
 
 bool Cursor::hasWholeRuns() const {
-  return tile.getAcross() || tile.getRun() == 1 || isMultiple(length, tile.getRun()) ||
-         (tile.getVector() && !phases.allowsPartialVectors());
+  return remaining.getConstant() == tile.getLength() || tile.getAcross() || tile.getRun() == 1 ||
+         isMultiple(length, tile.getRun()) || (tile.getVector() && !phases.allowsPartialVectors());
 }
 
 Int Cursor::isValid(int row) const {

@@ -179,31 +179,40 @@ void Evaluator::redo(ArrayRef<Operation *> earlier, Operation *collective) {
   }
 }
 
-/// Whether the op is an exact division of f32, and so has a branch for each element.
+/// Whether the op is an exact division of f32, and no mere multiplication.
 static bool isSlowDivision(Operation *op) {
   auto division = dyn_cast<arith::DivFOp>(op);
+  APFloat divisor(0.0F);
   return division && division.getType().isF32() &&
          division.getFastmath() == arith::FastMathFlags::none &&
-         !matchPattern(division.getRhs(), m_Constant());
+         !(matchPattern(division.getRhs(), m_ConstantFloat(&divisor)) &&
+           divisor.getExactInverse(nullptr));
 }
 
 void Evaluator::runDivision(Operation *op) {
-  Values dividends = getAll(op->getOperand(0), op), divisors = getAll(op->getOperand(1), op);
-  Values quotients;
-  for (size_t first = 0; first < divisors.size(); first += divisionsAtOnce) {
-    auto take = [&](ValueRange all) { return all.drop_front(first).take_front(divisionsAtOnce); };
-    llvm::append_range(quotients, block::DivideOp::create(e, take(divisors).getTypes(),
-                                                          take(dividends), take(divisors))
-                                      .getQuotients());
+  Values dividends, divisors, quotients;
+  SmallVector<size_t> places;
+  for (int element = 0; element < count(op); ++element) {
+    if (element == 0 || !repeats(op->getOperand(0), element) ||
+        !repeats(op->getOperand(1), element)) {
+      dividends.push_back(get(op->getOperand(0), element));
+      divisors.push_back(get(op->getOperand(1), element));
+    }
+    places.push_back(divisors.size() - 1);
   }
-  values[op->getResult(0)] = std::move(quotients);
+  // A reciprocal takes half the registers.
+  size_t atOnce = divisionsAtOnce * (matchPattern(op->getOperand(0), m_OneFloat()) ? 2 : 1);
+  for (size_t first = 0; first < divisors.size(); first += atOnce) {
+    auto take = [&](ValueRange all) { return all.drop_front(first).take_front(atOnce); };
+    auto divide =
+        block::DivideOp::create(e, take(divisors).getTypes(), take(dividends), take(divisors));
+    llvm::append_range(quotients, divide.getQuotients());
+  }
+  values[op->getResult(0)] = llvm::map_to_vector(places, [&](size_t at) { return quotients[at]; });
 }
 
 void Evaluator::runScalar(Operation *op) {
   SetVector<Value> used = getUsedValues(op);
-  if (isSlowDivision(op) && count(op) > 1 &&
-      !llvm::all_of(used, [&](Value value) { return repeats(value, 1); }))
-    return runDivision(op);
   States results;
   for (int element = 0; element < count(op); ++element) {
     if (element > 0 && llvm::all_of(used, [&](Value value) { return repeats(value, element); })) {
@@ -344,6 +353,8 @@ void Evaluator::runOne(Operation *op, ArrayRef<Operation *> earlier, ArrayRef<Op
       redo(earlier, reduce);
   } else if (isa<plan::GatherOp, plan::ScatterOp>(op)) {
     runIndexed(op);
+  } else if (isSlowDivision(op)) {
+    runDivision(op);
   } else {
     runScalar(op);
   }

@@ -31,13 +31,24 @@ void emitLookBack(Kernel &kernel) {
   }
   // Only a line's last tile knows the totals of its reductions.
   evaluator.storesLines = evaluator.storesLines & tile.equals(tiles - 1);
-  evaluator.startLoads(kernel.ops);
-  // Memory keeps streaming into L2 while blocks wait for their predecessors. In a short grid that
-  // only delays the first loads.
-  Int isLong = blocks > int64_t{8} * kernel.schedule.getPrefetch();
-  prefetchAhead(kernel, cursor, e(claim.getTicket()), e.select(isLong, blocks, e.i32(0)),
-                [&](Int ticket) { return locateTile(cursor, ticket); });
-  evaluator.run(kernel.ops);
+  auto run = [&](Evaluator copy) {
+    copy.startLoads(kernel.ops);
+    // Memory keeps streaming into L2 while blocks wait for their predecessors. In a short grid that
+    // only delays the first loads.
+    Int isLong = blocks > int64_t{8} * kernel.schedule.getPrefetch();
+    prefetchAhead(kernel, cursor, e(claim.getTicket()), e.select(isLong, blocks, e.i32(0)),
+                  [&](Int ticket) { return locateTile(cursor, ticket); });
+    copy.run(kernel.ops);
+    return Values();
+  };
+  // A count must test each element that may be past the end, so whole tiles get their own code.
+  bool counts =
+      llvm::any_of(kernel.fused.getOps<plan::ScanOp>(), std::mem_fn(&plan::ScanOp::getCounts));
+  bool tests = counts && !cursor.isValid(1).getConstant() && cursor.getRows() > 1;
+  e.ifElse(
+      tests ? cursor.length - cursor.first >= shape.getLength() : e.boolean(false),
+      [&] { return cursor.moveToTile(tile, /*whole=*/true), run(evaluator); },
+      [&] { return cursor.moveToTile(tile), run(evaluator); });
 }
 
 } // namespace kernelfuse::schedule

@@ -37,8 +37,10 @@ static void prefetchByPieces(Cursor &cursor, const plan::View &view) {
   // Lanes that share a sector take a row each.
   int64_t sharing = 1;
   if (tile.getAcross() && tile.getVector() && cursor.fused.getAxes().size() == 1)
-    sharing = std::gcd(std::gcd(tile.getColumnLanes(), tile.getRun()),
-                       std::max<int64_t>(sectorBytes / (tile.getColumns() * getByteSize(view.element) * view.getPitch()), 1));
+    sharing = std::gcd(
+        std::gcd(tile.getColumnLanes(), tile.getRun()),
+        std::max<int64_t>(
+            sectorBytes / (tile.getColumns() * getByteSize(view.element) * view.getPitch()), 1));
   Int further = (cursor.thread % sharing).toWidth(64) * cursor.getRowBytes(view) *
                 (cursor.phases.isReverse() ? -1 : 1);
   for (int64_t first = 0; first < std::ssize(pieces); first += sharing)

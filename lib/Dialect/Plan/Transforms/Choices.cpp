@@ -57,7 +57,8 @@ void TileRules::addRowChoices(Choices &choices, int run, int longest, int mostTh
 void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
   if (!needsOneSweep() && target.hasClusters && packing != Packing::Strided && !isBatched &&
       !fused.getUnrolled()) {
-    int64_t most = options.tileBlocks > 0 ? std::min<int64_t>(options.tileBlocks, maxClusterBlocks) : maxClusterBlocks;
+    int64_t most = options.tileBlocks > 0 ? std::min<int64_t>(options.tileBlocks, maxClusterBlocks)
+                                          : maxClusterBlocks;
     for (int blocks = maxClusterBlocks / 2; blocks <= most; blocks *= 2) {
       Shape cluster = full;
       cluster.blocks = blocks;
@@ -74,7 +75,8 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
   else if (!phases.mixesDirections())
     choices.push_back({extent.lines >= std::max<int64_t>(enough / full.threads, 1),
                        getSchedule(ScheduleKind::Walk, full)});
-  choices.push_back({host.boolean(true), getSchedule(ScheduleKind::LookBack, getLookBackShape(full))});
+  choices.push_back(
+      {host.boolean(true), getSchedule(ScheduleKind::LookBack, getLookBackShape(full))});
 }
 
 /// Gives whether they suit every length.
@@ -170,7 +172,7 @@ Choices TileRules::chooseForFewColumns() const {
 void TileRules::addLookBackChoices(Choices &choices, Int guard, Shape shape,
                                    bool mayHaveManyChains) const {
   bool varies = extent.lines.getConstant() || (mayHaveManyChains && needsOneSweep() && !isBatched);
-  for (int64_t chains = varies ? 16 : 1; chains >= 1; chains /= 4) {
+  for (int64_t chains = varies ? 64 : 1; chains >= 1; chains /= 4) {
     shape.group = getGroup(shape, chains);
     if (chains == 1 || shape.group != getGroup(shape, chains / 4))
       choices.push_back({chains == 1 ? guard : guard & (extent.lines >= chains * shape.getLines()),
@@ -183,7 +185,12 @@ Choices TileRules::chooseAcrossLines() const {
   if (phases.getCollectives().empty())
     return vector ? Choices() : chooseAlongLines();
   int stateWords = fused.getUnrolled() ? demands.allStateWords : demands.stateWords;
-  int columns = vector ? std::min(width, floorToPowerOfTwo(8 / stateWords)) : 1;
+  int columns =
+      vector
+          ? std::min(width,
+                     floorToPowerOfTwo((fused.getUnrolled() || demands.widestBytes != 2 ? 8 : 16) /
+                                       stateWords))
+          : 1;
   Int inner = host(fused.getSizes()[phases.lineDimensions.back()]) / columns;
   int rows = std::max(heldElements / columns, 1);
   // A known length is cut into equal parts.
@@ -200,6 +207,12 @@ Choices TileRules::chooseAcrossLines() const {
     shapes.emplace_back(inner.ceilDiv(columnLanes) * (int64_t{2} * columnLanes) <= inner * 3,
                         getColumnShape(columns, columnLanes));
   shapes.emplace_back(host.boolean(true), getColumnShape(columns, 1));
+  // A tile of many lines has small groups, and so needs several chains.
+  auto &[suitsWidest, widestShape] = shapes.front();
+  int group = getGroup(widestShape, 1);
+  int64_t chains = std::min<int64_t>(getTilesAtOnce(widestShape) / group / group, 8);
+  if (vector && shapes.size() > 1 && chains > 1)
+    suitsWidest = suitsWidest & (extent.lines >= chains * widestShape.getLines());
 
   Choices choices = chooseByOptions(shapes.front().second);
   choices.push_back(chooseRow(alone));

@@ -275,9 +275,10 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
       return signalPassFailure();
     }
     KernelChooseVariantsOptions options{
-        tileThreads, tileElements, tileBlocks, prefetchBytes, busyThreads, bulk,    streamLoads, streamStores,
-        schedule,    threads,      runLength,     lanes,       stripes, warps,       columns,
-        columnLanes, blocks,       repeats,       staged,      reloads, residents,   group};
+        tileThreads, tileElements, tileBlocks, prefetchBytes, busyThreads, bulk,
+        streamLoads, streamStores, schedule,   threads,       runLength,   lanes,
+        stripes,     warps,        columns,    columnLanes,   blocks,      repeats,
+        staged,      reloads,      residents,  group};
     SymbolTable symbols(getOperation());
     DistinctFunctions combiners(symbols);
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {

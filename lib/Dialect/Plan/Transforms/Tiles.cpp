@@ -65,12 +65,13 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
 }
 
 bool TileRules::fitsSharedMemory(const Shape &shape) const {
-  // A backward scan may gain a word, and each slot is padded. A walk may scan in each phase.
+  // A backward scan may gain a word, and each slot is padded. A walk may scan in each phase, and a
+  // compaction has two copies of its code.
   int64_t collectives = std::ssize(phases.getCollectives());
   int64_t words = (demands.allStateWords + collectives) * shape.columns * shape.columnLanes;
   int64_t bytes = (2 * shape.warps + 2 * shape.blocks + 1) * (words + collectives) * 4;
   if (shape.blocks == 1)
-    bytes *= phases.size();
+    bytes *= std::max(phases.size(), demands.appends ? 2 : 1);
   int64_t warps = shape.threads / warpLanes;
   if (shape.staged)
     bytes += demands.stagedBytes * shape.getElements() * shape.threads +
@@ -105,15 +106,18 @@ TileRules::Shape TileRules::finish(Shape shape) const {
     return shape;
   shape.threads /= 2;
   shape.warps /= 2;
-  Shape doubled = shape;
-  (shape.across && shape.stripes == 1 ? doubled.run : doubled.stripes) *= 2;
-  bool fits = estimateRegisters(doubled) <= 2 * baseRegisters && !(shape.across && (shape.reloads || !vector)) &&
-              doubled.getElements() <= std::min(elementLimit, heldBytesPerThread);
-  if (fits)
-    return doubled;
-  Shape holding = shape;
-  holding.reloads = false;
-  return estimateRegisters(holding) <= 2 * baseRegisters ? holding : shape;
+  Shape larger = shape;
+  int &count = shape.across && shape.stripes == 1 ? larger.run : larger.stripes;
+  // Across lines, a tile that is loaded again has room for half as many more rows.
+  if (shape.across && shape.reloads) {
+    count += count / 2;
+    larger.residents = 2;
+    return larger.getElements() <= elementLimit ? larger : shape;
+  }
+  count *= 2;
+  bool fits = estimateRegisters(larger) <= 2 * baseRegisters && (vector || !shape.across) &&
+              larger.getElements() <= std::min(elementLimit, heldBytesPerThread);
+  return fits ? larger : shape;
 }
 
 TileRules::Shape TileRules::getPointwiseShape() const {
@@ -165,11 +169,18 @@ TileRules::Shape TileRules::getColumnShape(int columns, int columnLanes) const {
   return finish(shape);
 }
 
-/// Where nothing is held, three blocks of half the threads fit a multiprocessor with about the same tile
-/// each, and all three tiles fit its L1.
+/// Where nothing is held, three blocks of half the threads fit a multiprocessor with about the same
+/// tile each, and all three tiles fit its L1.
 TileRules::Shape TileRules::getLookBackShape(const Shape &full) const {
   constexpr int residents = 3, mostElements = 64;
   Shape shape = full;
+  // Buffers leave L1 no room for a third tile, but for a little more of each.
+  if (demands.appends && full.reloads && demands.leastHeldBytes == 0 &&
+      full.threads == blockThreads) {
+    int64_t stripes = cachedBytesPerThread / std::max<int64_t>(full.run * demands.loadedBytes, 1);
+    shape.stripes += stripes > full.stripes;
+    return shape;
+  }
   shape.threads /= 2;
   shape.warps /= 2;
   // Wide elements, and the tail of a length that is not known, each take the registers of some.
@@ -179,8 +190,7 @@ TileRules::Shape TileRules::getLookBackShape(const Shape &full) const {
     --shape.stripes;
   shape.residents = residents;
   bool fits = full.threads == blockThreads && full.reloads && demands.leastHeldBytes == 0 &&
-              !demands.appends && needsOneSweep() &&
-              full.getElements() * demands.loadedBytes <= heldBytesPerThread &&
+              needsOneSweep() && full.getElements() * demands.loadedBytes <= heldBytesPerThread &&
               shape.getElements() <= std::min(mostElements, elementLimit) &&
               estimateRegisters(shape) <= baseRegisters - 4;
   return fits ? shape : full;
@@ -202,14 +212,8 @@ std::optional<TileRules::Shape> TileRules::getStagedShape(int columnLanes, bool 
   if (demands.stagedBytes == 0 || phases.getCollectives().empty())
     return std::nullopt;
   int count = std::min(threads, stagedThreads);
-  Shape shape{count,
-              1,
-              warpLanes / columnLanes,
-              1,
-              count / warpLanes,
-              1,
-              columnLanes,
-              across,
+  Shape shape{count,           1,      warpLanes / columnLanes, 1, count / warpLanes, 1,
+              columnLanes,     across,
               /*staged=*/true,
               /*reloads=*/true};
   int64_t most = std::min<int64_t>(
@@ -239,7 +243,8 @@ int TileRules::getPrefetch(ScheduleKind kind, const Shape &shape) const {
 }
 
 int TileRules::getResidents(ScheduleKind kind, const Shape &shape) const {
-  if (shape.residents > 0 || shape.warps == 1 || kind == ScheduleKind::Pointwise || fused.getUnrolled())
+  if (shape.residents > 0 || shape.warps == 1 || kind == ScheduleKind::Pointwise ||
+      fused.getUnrolled())
     return shape.residents;
   int64_t needed = estimateRegisters(shape);
   int registers = needed <= baseRegisters ? baseRegisters : 2 * baseRegisters;
@@ -248,16 +253,20 @@ int TileRules::getResidents(ScheduleKind kind, const Shape &shape) const {
              : std::clamp(registersPerMultiprocessor / registers / shape.threads, 1, 16);
 }
 
+int64_t TileRules::getTilesAtOnce(const Shape &shape) const {
+  constexpr int64_t bytesAtOnce = 8 << 20, staged = 64;
+  int64_t moved = (demands.loadedBytes + demands.widestBytes) * shape.getElements() * shape.threads;
+  return shape.staged ? staged : bytesAtOnce / moved;
+}
+
 /// Each line of a tile looks back with its share of the block's threads. Many chains together are
 /// fast enough with small groups, which poll less.
 int TileRules::getGroup(const Shape &shape, int64_t chains) const {
   int group = std::clamp(shape.threads / shape.getLines(), 1, warpLanes);
-  // A chain's look-back passes the square of the group at a time.
-  constexpr int64_t tilesAtOnce = 64;
   // A lane that scanned the totals of many warps would spill them.
   int least = shape.threads < blockThreads ? 2 : shape.warps * demands.stateWords / 4;
   while (group > least && group * shape.getLines() > warpLanes &&
-         chains * group * group / 4 >= tilesAtOnce)
+         chains * group * group / 4 >= getTilesAtOnce(shape))
     group /= 2;
   return group;
 }
@@ -275,7 +284,9 @@ ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const
                             shape.staged, shape.blocks, shape.repeats);
   int prefetch = getPrefetch(kind, shape);
   return ScheduleAttr::get(host.getContext(), kind, tile, prefetch, getResidents(kind, shape),
-                           kind != ScheduleKind::LookBack ? warpLanes : shape.group > 0 ? shape.group : getGroup(shape, 1),
+                           kind != ScheduleKind::LookBack ? warpLanes
+                           : shape.group > 0              ? shape.group
+                                                          : getGroup(shape, 1),
                            prefetch > 0 && target.hasBulkPrefetch && options.bulk != 0,
                            shape.reloads, streamsLoads(kind, shape), options.streamStores != 0);
 }

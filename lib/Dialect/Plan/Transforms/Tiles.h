@@ -91,6 +91,9 @@ private:
   bool fitsSharedMemory(const Shape &shape) const;
   int getPrefetch(ScheduleKind kind, const Shape &shape) const;
   int getResidents(ScheduleKind kind, const Shape &shape) const;
+  /// Look-backs keep up with memory if together they pass so many tiles at a time. Each chain's
+  /// passes the square of its group.
+  int64_t getTilesAtOnce(const Shape &shape) const;
   int getGroup(const Shape &shape, int64_t chains) const;
   bool streamsLoads(ScheduleKind kind, const Shape &shape) const;
   ScheduleAttr getSchedule(ScheduleKind kind, const Shape &shape) const;
