@@ -122,6 +122,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/PlanToBlock/Evaluator.cpp
   Conversion/PlanToBlock/ExpandSchedules.cpp
   Conversion/PlanToBlock/LookBack.cpp
+  Conversion/PlanToBlock/MemoryOps.cpp
   Conversion/PlanToBlock/Pointwise.cpp
   Conversion/PlanToBlock/Prefetch.cpp
   Conversion/PlanToBlock/Row.cpp

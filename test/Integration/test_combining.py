@@ -268,7 +268,11 @@ def test_one_program_takes_the_fewest_launches_for_each_shape(launch, rng, shape
 
 @pytest.mark.parametrize(
     ("flags", "schedules"),
-    [([], ["row"]), (TINY_TILES, ["row"]), ([*TINY_TILES, "--tune=tile-blocks=1"], ["look-back"] * 2)],
+    [
+        ([], ["row"]),
+        (TINY_TILES, ["row"]),
+        ([*TINY_TILES, "--tune=tile-blocks=1"], ["look-back"] * 2),
+    ],
 )
 def test_forward_then_backward(launch, rng, flags, schedules):
     t, x = "tensor<?xi32>", rng.integers(-9, 9, 1001, np.int32)

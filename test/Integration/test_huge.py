@@ -88,4 +88,6 @@ def test_division_is_exact_for_every_divisor(torch, bind, dividend):
         binding()
         # Rounding to f64 first changes no quotient of f32.
         wanted = (a.double() / b.double()).float()
-        assert ((found.view(torch.int32) == wanted.view(torch.int32)) | (found.isnan() & wanted.isnan())).all()
+        assert (
+            (found.view(torch.int32) == wanted.view(torch.int32)) | (found.isnan() & wanted.isnan())
+        ).all()

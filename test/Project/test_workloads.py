@@ -33,7 +33,9 @@ def test_nothing_spills(tmp_path, name):
 @pytest.mark.parametrize("name", SOURCES)
 def test_data_moves_16_bytes_at_a_time(name, kind):
     # Look-back's accesses are relaxed, and so do not match.
-    accesses = re.findall(rf"{kind}\.global[.a-z]*?(?:\.v(\d))?\.[bfsu](\d+)\s", get_first_kernel(name)[1])
+    accesses = re.findall(
+        rf"{kind}\.global[.a-z]*?(?:\.v(\d))?\.[bfsu](\d+)\s", get_first_kernel(name)[1]
+    )
     sizes = [int(count or 1) * int(bits) // 8 for count, bits in accesses]
     # The rest are flags, which are a byte each, a table's words, and single elements at an end.
     wide = sum(size for size in sizes if size == 16)
@@ -41,5 +43,7 @@ def test_data_moves_16_bytes_at_a_time(name, kind):
 
 
 def test_a_constant_part_of_a_state_is_shuffled_once_for_all_stripes():
-    shuffles = {name: get_first_kernel(name)[1].count("shfl.sync") for name in ("cumsum_f32", "ema")}
+    shuffles = {
+        name: get_first_kernel(name)[1].count("shfl.sync") for name in ("cumsum_f32", "ema")
+    }
     assert shuffles["cumsum_f32"] < shuffles["ema"] < 1.25 * shuffles["cumsum_f32"]

@@ -174,13 +174,6 @@ TileRules::Shape TileRules::getColumnShape(int columns, int columnLanes) const {
 TileRules::Shape TileRules::getLookBackShape(const Shape &full) const {
   constexpr int residents = 3, mostElements = 64;
   Shape shape = full;
-  // Buffers leave L1 no room for a third tile, but for a little more of each.
-  if (demands.appends && full.reloads && demands.leastHeldBytes == 0 &&
-      full.threads == blockThreads) {
-    int64_t stripes = cachedBytesPerThread / std::max<int64_t>(full.run * demands.loadedBytes, 1);
-    shape.stripes += stripes > full.stripes;
-    return shape;
-  }
   shape.threads /= 2;
   shape.warps /= 2;
   // Wide elements, and the tail of a length that is not known, each take the registers of some.
@@ -190,7 +183,8 @@ TileRules::Shape TileRules::getLookBackShape(const Shape &full) const {
     --shape.stripes;
   shape.residents = residents;
   bool fits = full.threads == blockThreads && full.reloads && demands.leastHeldBytes == 0 &&
-              needsOneSweep() && full.getElements() * demands.loadedBytes <= heldBytesPerThread &&
+              !demands.appends && needsOneSweep() &&
+              full.getElements() * demands.loadedBytes <= heldBytesPerThread &&
               shape.getElements() <= std::min(mostElements, elementLimit) &&
               estimateRegisters(shape) <= baseRegisters - 4;
   return fits ? shape : full;
