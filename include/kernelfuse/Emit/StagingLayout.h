@@ -4,8 +4,6 @@
 
 #include "kernelfuse/Support/Limits.h"
 
-#include <algorithm>
-
 namespace kernelfuse {
 
 /// A stretch keeps its place within a sector, so its buffer has one to spare.
@@ -14,8 +12,6 @@ constexpr int64_t getBufferBytes(int64_t stretchBytes) {
 }
 
 /// What a warp gathers of a compaction before it copies that out.
-constexpr int64_t getAppendedBytes(int threads) {
-  return std::clamp(16384 / (threads / warpLanes), 1024, 2048);
-}
+constexpr int64_t appendedBytes = 2048;
 
 } // namespace kernelfuse

@@ -13,7 +13,7 @@ namespace kernelfuse::schedule {
 /// The rows of the stripes that fit the buffer together.
 static int getRowsAtOnce(plan::TileAttr tile, plan::ScatterOp scatter) {
   int64_t stripeBytes = getByteSize(scatter.getValue().getType()) * tile.getRun() * warpLanes;
-  return static_cast<int>(getAppendedBytes(tile.getThreads()) / stripeBytes) * tile.getRun();
+  return static_cast<int>(appendedBytes / stripeBytes) * tile.getRun();
 }
 
 bool Transfers::canAppend(plan::ScatterOp scatter) const {

@@ -26,7 +26,7 @@ Transfers::Transfers(Cursor &cursor) : cursor(cursor), e(cursor.e), tile(cursor.
       buffers[&op] = create(getCapacity(tile, *view));
   if (tile.getLines() == 1 && llvm::any_of(cursor.fused.getOps<plan::ScatterOp>(),
                                            std::mem_fn(&plan::ScatterOp::getAppends)))
-    appendBuffer = create(getBufferBytes(getAppendedBytes(tile.getThreads())));
+    appendBuffer = create(getBufferBytes(appendedBytes));
 }
 
 Int Transfers::getStretchStart(const plan::View &view) {

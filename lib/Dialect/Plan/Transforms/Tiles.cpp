@@ -77,7 +77,7 @@ bool TileRules::fitsSharedMemory(const Shape &shape) const {
     bytes += demands.stagedBytes * shape.getElements() * shape.threads +
              demands.views * warps * getBufferBytes(1);
   if (demands.appends)
-    bytes += warps * getBufferBytes(getAppendedBytes(shape.threads));
+    bytes += warps * getBufferBytes(appendedBytes);
   return bytes < maxSharedBytes;
 }
 
