@@ -25,13 +25,11 @@ struct Half {
 
   static std::optional<Half> find(Value *half) {
     Half found{};
-    if (match(half, m_BitCast(m_Trunc(m_LShr(m_Value(found.words), m_SpecificInt(16))))))
-      found.index = 1;
-    else if (!match(half, m_BitCast(m_Trunc(m_Value(found.words)))) &&
-             !match(half,
-                    m_ExtractElt(m_BitCast(m_Value(found.words)), m_ConstantInt(found.index))))
-      return std::nullopt;
-    return found.words->getType()->isIntOrIntVectorTy(32) ? std::optional(found) : std::nullopt;
+    if (match(half, m_ExtractElt(m_BitCast(m_Value(found.words)), m_ConstantInt(found.index))))
+      return found.words->getType()->isIntOrIntVectorTy(32) ? std::optional(found) : std::nullopt;
+    found.index = match(half, m_BitCast(m_Trunc(m_LShr(m_Value(found.words), m_SpecificInt(16)))));
+    bool isPart = found.index == 1 || match(half, m_BitCast(m_Trunc(m_Value(found.words))));
+    return isPart && found.words->getType()->isIntegerTy(32) ? std::optional(found) : std::nullopt;
   }
   Value *getWord(IRBuilder<> &b) const {
     return words->getType()->isVectorTy() ? b.CreateExtractElement(words, index / 2) : words;
