@@ -26,7 +26,9 @@ def trial(request):
 def test_pytorchs_idioms_compute_the_workload(trial, monkeypatch):
     # Its scan of any combiner needs a GPU.
     monkeypatch.setattr(
-        torch_idioms, "associative_scan", lambda _, steps, dim: (None, recurrence(*steps, dim))
+        torch_idioms,
+        "associative_scan",
+        lambda _, steps, dim: (steps[0].cumprod(dim), recurrence(*steps, dim)),
     )
     name = trial.workload.name
     for idiom in (*torch_idioms.EAGER[name], *torch_idioms.COMPILED.get(name, ())):

@@ -1,8 +1,9 @@
 // The layout of look-back state, on which the host that sizes it and the kernel must agree.
 //
 // The ticket comes first. Then each collective has, for each chain of tiles along the axis, a slot
-// per tile and a slot per group of tiles. A slot holds one state per line of the tile, and each of
-// its 32-bit words is stored with a tag in 8 bytes, so that relaxed accesses need no fence.
+// per tile and a slot per group of tiles. A slot holds one state per line of the tile, word by
+// word, so that lanes poll neighbours. Each 32-bit word is stored with a tag in 8 bytes, so that
+// relaxed accesses need no fence.
 #pragma once
 
 #include "kernelfuse/Emit/Words.h"

@@ -39,10 +39,10 @@ public:
   LookBack(Machine &machine, block::ScanOp scan, Int line, TypeRange types)
       : machine(machine), e(machine.e), combiner(scan.getCombinerAttr()), types(types),
         lanes(static_cast<int>(scan.getGroup())), stride(warpLanes / lanes),
-        slotBytes(getSlotBytes(types, int64_t{scan.getStride()} * scan.getColumns())),
+        lines(int64_t{scan.getStride()} * scan.getColumns()), slotBytes(getSlotBytes(types, lines)),
         tile(e(scan.getTile())), rank(machine.getLane() / stride),
         totalTag(e(scan.getEpoch()) * 2) {
-    tileSlots = e(scan.getSlots()) + line.toWidth(64) * (countWords(types) * taggedWordBytes);
+    tileSlots = e(scan.getSlots()) + line.toWidth(64) * taggedWordBytes;
     groupSlots = tileSlots + e(scan.getTiles()).toWidth(64) * slotBytes;
   }
 
@@ -71,7 +71,8 @@ public:
 
 private:
   Int getAddress(Int slots, Int slot, size_t word) {
-    return slots + slot.toWidth(64) * slotBytes + static_cast<int64_t>(word) * taggedWordBytes;
+    return slots + slot.toWidth(64) * slotBytes +
+           static_cast<int64_t>(word) * lines * taggedWordBytes;
   }
 
   void post(Int slots, Int slot, Int tag, ValueRange state) {
@@ -162,7 +163,7 @@ private:
   FlatSymbolRefAttr combiner;
   TypeRange types;
   int lanes, stride;
-  int64_t slotBytes;
+  int64_t lines, slotBytes;
   /// A total has `totalTag`, and an inclusive prefix one more.
   Int tile, rank, totalTag, tileSlots, groupSlots;
 };

@@ -248,15 +248,18 @@ int TileRules::getResidents(ScheduleKind kind, const Shape &shape) const {
 }
 
 int64_t TileRules::getTilesAtOnce(const Shape &shape) const {
-  constexpr int64_t bytesAtOnce = 8 << 20, staged = 64;
-  int64_t moved = (demands.loadedBytes + demands.widestBytes) * shape.getElements() * shape.threads;
-  return shape.staged ? staged : bytesAtOnce / moved;
+  constexpr int64_t bytesAtOnce = 8 << 20;
+  return bytesAtOnce /
+         ((demands.loadedBytes + demands.widestBytes) * shape.getElements() * shape.threads);
 }
 
 /// Each line of a tile looks back with its share of the block's threads. Many chains together are
 /// fast enough with small groups, which poll less.
 int TileRules::getGroup(const Shape &shape, int64_t chains) const {
-  int group = std::clamp(shape.threads / shape.getLines(), 1, warpLanes);
+  // Past this, the polling of several lines costs more than it gains.
+  constexpr int most = 8;
+  int group =
+      std::max(std::clamp(shape.threads / shape.getLines(), 1, most), warpLanes / shape.getLines());
   // A lane that scanned the totals of many warps would spill them.
   int least = shape.threads < blockThreads ? 2 : shape.warps * demands.stateWords / 4;
   while (group > least && group * shape.getLines() > warpLanes &&
