@@ -1,4 +1,4 @@
-// The limits on programs. docs/language.md states them.
+// The limits on programs. docs/limits.md states them.
 #pragma once
 
 #include <cstdint>

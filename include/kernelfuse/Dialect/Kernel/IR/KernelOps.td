@@ -37,10 +37,13 @@ def Kernel_MapOp : Kernel_Op<"map"> {
   let summary = "Computes each element of its results from the same element of its operands";
   let description = [{
     ```mlir
-    %y = kernel.map %x, %k : (tensor<?xf32>, f32) -> tensor<?xf32> {
-    ^bb0(%v: f32, %s: f32):
-      %0 = arith.mulf %v, %s : f32
-      kernel.yield %0 : f32
+    func.func @scale(%x: tensor<?xf32>, %k: f32) -> tensor<?xf32> {
+      %y = kernel.map %x, %k : (tensor<?xf32>, f32) -> tensor<?xf32> {
+      ^bb0(%v: f32, %s: f32):
+        %0 = arith.mulf %v, %s : f32
+        kernel.yield %0 : f32
+      }
+      return %y : tensor<?xf32>
     }
     ```
 
@@ -63,7 +66,10 @@ def Kernel_ScanOp : Kernel_Op<"scan", [AttrSizedOperandSegments]> {
   let summary = "Combines each element with all that come before it along an axis";
   let description = [{
     ```mlir
-    %s = kernel.scan add %n axis = 0 : (tensor<?xi32>) -> tensor<?xi32>
+    func.func @sums(%n: tensor<?xi32>) -> tensor<?xi32> {
+      %s = kernel.scan add %n axis = 0 : (tensor<?xi32>) -> tensor<?xi32>
+      return %s : tensor<?xi32>
+    }
     ```
 
     The combiner is named, or is a body that takes the earlier state and then the later one. It
@@ -100,7 +106,10 @@ def Kernel_ReduceOp : Kernel_Op<"reduce", [AttrSizedOperandSegments]> {
   let summary = "Combines all elements along some axes";
   let description = [{
     ```mlir
-    %top = kernel.reduce max %m axes = [1] : (tensor<?x?xf32>) -> tensor<?x1xf32>
+    func.func @tops(%m: tensor<?x?xf32>) -> tensor<?x1xf32> {
+      %top = kernel.reduce max %m axes = [1] : (tensor<?x?xf32>) -> tensor<?x1xf32>
+      return %top : tensor<?x1xf32>
+    }
     ```
 
     Combiners and `init` are those of `kernel.scan`. Over one axis the order of the elements is
@@ -130,7 +139,10 @@ def Kernel_IotaOp : Kernel_Op<"iota"> {
   let summary = "Gives each element's index along an axis";
   let description = [{
     ```mlir
-    %i = kernel.iota %x axis = 0 : (tensor<?xf32>) -> tensor<?xi64>
+    func.func @indices(%x: tensor<?xf32>) -> tensor<?xi64> {
+      %i = kernel.iota %x axis = 0 : (tensor<?xf32>) -> tensor<?xi64>
+      return %i : tensor<?xi64>
+    }
     ```
 
     Only the operand's shape is used. An index that the element type cannot hold wraps.
@@ -149,8 +161,11 @@ def Kernel_CompactOp : Kernel_Op<"compact", [AttrSizedOperandSegments]> {
   let summary = "Moves the kept slices of axis 0 to the front, in order";
   let description = [{
     ```mlir
-    %kept, %count = kernel.compact %x mask(%keep)
-        : (tensor<?xf32>, tensor<?xi1>) -> (tensor<?xf32>, tensor<i64>)
+    func.func @keep(%x: tensor<?xf32>, %keep: tensor<?xi1>) -> (tensor<?xf32>, tensor<i64>) {
+      %kept, %count = kernel.compact %x mask(%keep)
+          : (tensor<?xf32>, tensor<?xi1>) -> (tensor<?xf32>, tensor<i64>)
+      return %kept, %count : tensor<?xf32>, tensor<i64>
+    }
     ```
 
     The last result is the number of slices kept. The rest of each other result is unspecified,
@@ -178,7 +193,10 @@ def Kernel_GatherOp : Kernel_Op<"gather"> {
   let summary = "Takes elements along an axis, at indices";
   let description = [{
     ```mlir
-    %rows = kernel.gather %m at(%where) axis = 0 : (tensor<?x?xf32>, tensor<?x1xi64>) -> tensor<?x?xf32>
+    func.func @rows(%m: tensor<?x?xf32>, %where: tensor<?x1xi64>) -> tensor<?x?xf32> {
+      %rows = kernel.gather %m at(%where) axis = 0 : (tensor<?x?xf32>, tensor<?x1xi64>) -> tensor<?x?xf32>
+      return %rows : tensor<?x?xf32>
+    }
     ```
 
     Indices are signed. One that is out of range, negative too, gives `fill`, or else 0.
@@ -206,8 +224,11 @@ def Kernel_ScatterOp : Kernel_Op<"scatter"> {
   let summary = "Gives its base, with values put or combined at indices along an axis";
   let description = [{
     ```mlir
-    %counts = kernel.scatter add %one into(%zeros) at(%bins) axis = 0
-        : (i32, tensor<?xi32>, tensor<?xi64>) -> tensor<?xi32>
+    func.func @count(%one: i32, %zeros: tensor<?xi32>, %bins: tensor<?xi64>) -> tensor<?xi32> {
+      %counts = kernel.scatter add %one into(%zeros) at(%bins) axis = 0
+          : (i32, tensor<?xi32>, tensor<?xi64>) -> tensor<?xi32>
+      return %counts : tensor<?xi32>
+    }
     ```
 
     Indices are signed. One that is out of range, negative too, is dropped. With a combiner, every
@@ -233,6 +254,9 @@ def Kernel_ScatterOp : Kernel_Op<"scatter"> {
 def Kernel_YieldOp
     : Kernel_Op<"yield", [Terminator, ParentOneOf<["MapOp", "ScanOp", "ReduceOp"]>]> {
   let summary = "Ends a body with its values";
+  let description = [{
+    A map's body yields one element of each result, and a combiner's yields the combined state.
+  }];
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
