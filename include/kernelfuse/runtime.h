@@ -201,8 +201,9 @@ typedef struct KfTemporaries {
   size_t bytes;
   /// Or an allocator, which gives null if it has no memory. A launch calls it, in the device's
   /// context and in the relaxed capture mode. `release` is called once the GPU has finished with
-  /// the memory: by some later call on this device, on any thread, and once the binding and its
-  /// captured graphs are destroyed, by kfDeviceTrim at the latest.
+  /// the memory, by some later call on this device, on any thread. Once the binding is destroyed,
+  /// that is kfDeviceTrim at the latest. But the driver lets go of a captured graph's memory in its
+  /// own time, so `user` must live until each allocation has been released.
   void *(*allocate)(void *user, size_t bytes);
   void (*release)(void *user, void *memory, size_t bytes);
   void *user;

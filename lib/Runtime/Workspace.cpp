@@ -64,7 +64,7 @@ Result<Run> Workspace::prepare(Device &device, const format::PlanT &plan, const 
 
   std::vector<int64_t> addresses(plan.allocations.size());
   std::vector<int64_t> laidOut = bound.selection.states;
-  std::vector<Write> constants;
+  std::vector<int64_t> constants;
   for (int64_t i = 0; i < std::ssize(addresses); ++i) {
     if (layout.offsets[i] < 0)
       continue;
@@ -74,23 +74,26 @@ Result<Run> Workspace::prepare(Device &device, const format::PlanT &plan, const 
         reinterpret_cast<int64_t>(lasts ? lasting.memory.get() : temporary) + layout.offsets[i];
     if (lasts)
       laidOut.insert(laidOut.end(), {i, layout.offsets[i]});
-    if (size_t bytes = std::min<size_t>(allocation.contents.size(), bound.selection.bytes[i]);
-        lasts && bytes > 0)
-      constants.push_back(
-          {reinterpret_cast<void *>(addresses[i]), bytes, allocation.contents.data()});
+    if (lasts && !allocation.contents.empty() && bound.selection.bytes[i] > 0)
+      constants.push_back(i);
   }
   // Look-back state leaves itself ready for another run, but only in the same place.
   if (layout.lastingBytes > 0 && (isLastingNew || laidOut != lastingLayout)) {
     run.writes.push_back({lasting.memory.get(), static_cast<size_t>(layout.lastingBytes)});
-    run.writes.insert(run.writes.end(), constants.begin(), constants.end());
+    for (int64_t i : constants) {
+      const auto &contents = plan.allocations[i]->contents;
+      run.writes.push_back({reinterpret_cast<void *>(addresses[i]),
+                            std::min<size_t>(contents.size(), bound.selection.bytes[i]),
+                            std::make_shared<std::vector<char>>(contents.begin(), contents.end())});
+    }
     lastingLayout = std::move(laidOut);
   }
 
   std::vector<char> rows = passArguments(plan, bound.selection, bound.operands,
                                          std::move(addresses), tables.memory.get(), run.launches);
-  if (!rows.empty() && (areTablesNew || rows != tableContents)) {
-    tableContents = std::move(rows);
-    run.writes.push_back({tables.memory.get(), tableContents.size(), tableContents.data()});
+  if (!rows.empty() && (areTablesNew || !tableContents || rows != *tableContents)) {
+    tableContents = std::make_shared<std::vector<char>>(std::move(rows));
+    run.writes.push_back({tables.memory.get(), tableContents->size(), tableContents});
   }
 
   auto start = reinterpret_cast<uintptr_t>(temporary);
@@ -103,7 +106,7 @@ Result<Run> Workspace::prepare(Device &device, const format::PlanT &plan, const 
 
 void Workspace::forgetContents() {
   lastingLayout.clear();
-  tableContents.clear();
+  tableContents.reset();
 }
 
 } // namespace kernelfuse

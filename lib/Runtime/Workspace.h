@@ -8,9 +8,8 @@ namespace kernelfuse {
 
 class Workspace {
 public:
-  /// A run of the bound operands. Its writes point into the plan and the workspace, and are taken
-  /// to be made before the next call. They are all that a run needs from the host, so a graph has
-  /// no copy node however often it is replayed.
+  /// A run of the bound operands. Its writes are taken to be made before the next call. They are
+  /// all that a run needs from the host, so a graph has no copy node however often it is replayed.
   Result<Run> prepare(Device &device, const format::PlanT &plan, const Bound &bound,
                       const Temporaries &source);
 
@@ -32,7 +31,7 @@ private:
   Block temporaries, lasting, tables;
   /// What the blocks hold: numbers that tell how `lasting` is laid out, and the bytes of `tables`.
   std::vector<int64_t> lastingLayout;
-  std::vector<char> tableContents;
+  std::shared_ptr<const std::vector<char>> tableContents;
 };
 
 } // namespace kernelfuse

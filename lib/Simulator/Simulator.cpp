@@ -69,7 +69,7 @@ public:
     if (fresh)
       run = *fresh;
     for (const Write &write : std::exchange(run.writes, {}))
-      write.from ? std::memcpy(write.to, write.from, write.bytes)
+      write.from ? std::memcpy(write.to, write.from->data(), write.bytes)
                  : std::memset(write.to, 0, write.bytes);
     return device->execute(run);
   }

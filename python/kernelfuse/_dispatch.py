@@ -79,7 +79,7 @@ def _is_number(leaf: Any) -> bool:
 
 def _describe_other(leaf: Any) -> object:
     if framework := find_framework(leaf):
-        return framework, framework.describe(leaf)
+        return type(leaf), framework.describe(leaf)
     return float if isinstance(leaf, float | np.floating) else (type(leaf), leaf)
 
 
@@ -116,7 +116,7 @@ class Dispatcher:
         for leaf in leaves:
             framework = FRAMEWORKS.get(type(leaf))
             parts.append(
-                (framework, framework.describe(leaf)) if framework else _describe_other(leaf)
+                (type(leaf), framework.describe(leaf)) if framework else _describe_other(leaf)
             )
         try:
             return self._calls[key := tuple(parts)]
@@ -131,6 +131,11 @@ class Dispatcher:
         return TraceError(f"{self._name_leaf(context, at)} of {self._name} {cause}")
 
     def _find_place(self, context: Any, leaves: Sequence[Any]) -> Place:
+        for at, leaf in enumerate(leaves):
+            if hasattr(type(leaf), "__dlpack__") and not find_framework(leaf):
+                cause = f"is a {type(leaf).__name__}, of a library that cannot allocate results"
+                remedy = "wrap it with from_dlpack of NumPy, PyTorch, CuPy or JAX"
+                raise self._refuse(context, at, f"{cause} here; {remedy}")
         owners = ((at, find_framework(leaf), leaf) for at, leaf in enumerate(leaves))
         places = [(at, owner, owner.get_device(leaf)) for at, owner, leaf in owners if owner]
         # A single number in host memory goes with any device.

@@ -61,7 +61,7 @@ class NumPy(Framework):
     name = "NumPy"
 
     def describe(self, x: Any) -> Hashable:
-        return x.dtype, x.shape, x.flags.num
+        return x.dtype, x.shape, x.flags.num, self._is_plain(x)
 
     def get_device(self, x: Any) -> Any:
         return "cpu"
@@ -73,7 +73,8 @@ class NumPy(Framework):
         return functools.partial(np.empty, shape, dtype.name)
 
     def _is_plain(self, x: Any) -> bool:
-        whole = all(stride % x.itemsize == 0 for stride in x.strides)
+        steps = (stride for size, stride in zip(x.shape, x.strides, strict=True) if size > 1)
+        whole = all(step % max(x.itemsize, 1) == 0 for step in steps)
         return bool(whole and x.dtype.isnative and x.flags.aligned)
 
     def export(self, x: Any) -> object:
@@ -82,6 +83,8 @@ class NumPy(Framework):
     def check(self, x: Any, *, written: bool) -> str | None:
         if written and not (x.flags.writeable and self._is_plain(x)):
             return "is read-only, misaligned or byte-swapped, and is changed in place; pass a copy"
+        if x.dtype.kind == "V":
+            return f"has the type {x.dtype}, which NumPy cannot export; cast it to float32"
         if isinstance(x, np.ma.MaskedArray):
             return "is masked; pass its data and its mask apart"
         return None
@@ -142,7 +145,13 @@ class Jax(Framework):
     def make_allocator(self, device: Any, dtype: DType, shape: Shape) -> Allocator:
         if self._jax.dtypes.canonicalize_dtype(dtype.name).name != dtype.name:
             raise Error(f"a result is of type {dtype}; cast it, or set jax_enable_x64")
-        return functools.partial(self._jax.numpy.zeros, shape, dtype.name, device=device)
+
+        def allocate() -> Any:
+            # Inside jax.jit, the arguments can only be constants, and so is the result.
+            with self._jax.core.eval_context():
+                return self._jax.numpy.zeros(shape, dtype.name, device=device)
+
+        return allocate
 
     def export(self, x: Any) -> object:
         return x.block_until_ready().__dlpack__()
@@ -162,6 +171,7 @@ class Torch(Framework):
         self._torch = torch = sys.modules["torch"]
         self._to_dlpack = torch.utils.dlpack.to_dlpack
         self._tracks, self._get_default = torch.is_grad_enabled, torch.get_default_dtype
+        self._forward = torch.autograd.forward_ad
 
     def get_rules(self) -> Rules:
         return Rules(int64, int64, as_dtype(self._get_default()), single_numbers_yield=True)
@@ -184,10 +194,21 @@ class Torch(Framework):
         return functools.partial(self._torch.empty, *sizes, dtype=own, device=device)
 
     def export(self, x: Any) -> object:
-        # DLPack cannot say that a sign is yet to be applied.
-        if x.is_conj() or x.is_neg():
-            x = x.resolve_conj().resolve_neg()
-        return self._to_dlpack(x)
+        if self._forward._current_level >= 0 and self._forward.unpack_dual(x).tangent is not None:
+            raise Error("a tensor has a tangent, which jit does not compute; pass its primal")
+        try:
+            # With no offset, the runtime sees the null address.
+            if not x.storage_offset() or x.untyped_storage().data_ptr() or not x.numel():
+                # DLPack cannot say that a sign is yet to be applied.
+                return self._to_dlpack(
+                    x.resolve_conj().resolve_neg() if x.is_conj() or x.is_neg() else x
+                )
+        except (RuntimeError, BufferError):
+            pass
+        raise Error(
+            "a tensor has no dense memory of its own, as when it is sparse, freed or under vmap; "
+            "pass a plain one"
+        )
 
     def get_result_exporter(self) -> Callable[[Any], object]:
         return self._to_dlpack  # type: ignore[no-any-return]
@@ -201,6 +222,8 @@ class Torch(Framework):
                 "requires a gradient, which jit does not compute; detach it, call under "
                 'torch.no_grad(), or use torch.compile(backend="kernelfuse")'
             )
+        if type(x).__torch_dispatch__ is not self._torch.Tensor.__torch_dispatch__:
+            return f"is a {type(x).__name__}, which wraps other tensors; pass a plain one"
         if x.layout != self._torch.strided:
             return f"has the layout {x.layout}; pass a dense tensor"
         return None

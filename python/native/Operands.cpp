@@ -19,7 +19,7 @@ static int64_t getStride(const Memory &memory, size_t dimension) {
          static_cast<int64_t>(bytes);
 }
 
-Operands::Operands(const nb::list &values) {
+Operands::Operands(const nb::list &values, const std::vector<bool> &scalars) {
   owners.reserve(values.size());
   tensors.reserve(values.size());
   words.reserve(values.size() * (2 + 2 * maxRank));
@@ -29,7 +29,7 @@ Operands::Operands(const nb::list &values) {
     else if (PyLong_Check(value.ptr()))
       addNumber(kDLInt, nb::cast<int64_t>(value));
     else
-      addTensor(nb::cast<Memory>(value, /*convert=*/false));
+      addTensor(nb::cast<Memory>(value, /*convert=*/false), tensors.size() < scalars.size() && scalars[tensors.size()]);
   }
 }
 
@@ -39,7 +39,7 @@ void Operands::addNumber(DLDataTypeCode code, int64_t bits) {
                      .dtype = {static_cast<uint8_t>(code), 64, 1}});
 }
 
-void Operands::addTensor(Memory memory) {
+void Operands::addTensor(Memory memory, bool isScalar) {
   nb::dlpack::dtype type = memory.dtype();
   bool isComplex = type.code == static_cast<uint8_t>(nb::dlpack::dtype_code::Complex);
   size_t rank = memory.ndim() + (isComplex ? 1 : 0);
@@ -52,10 +52,9 @@ void Operands::addTensor(Memory memory) {
   if (isComplex)
     tensor.dtype = {kDLFloat, static_cast<uint8_t>(type.bits / 2), 1};
 
-  // A single number in host memory may be a scalar argument, which is read when it is bound.
-  bool mayBeScalar = rank == 0 && tensor.device.device_type == kDLCPU;
   words.push_back(reinterpret_cast<int64_t>(tensor.data));
-  if (mayBeScalar)
+  // A scalar argument is read when it is bound.
+  if (isScalar && rank == 0 && tensor.data && tensor.device.device_type != kDLCUDA)
     std::memcpy(&words.emplace_back(0), tensor.data, std::min<size_t>(type.bits / 8, 8));
 
   tensor.shape = words.data() + words.size();

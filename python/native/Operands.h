@@ -15,8 +15,8 @@ using Memory = nanobind::ndarray<nanobind::ro>;
 class Operands {
 public:
   /// Each is a float, an integer, a DLPack capsule or a buffer. A complex tensor becomes a real one
-  /// with a last dimension of 2.
-  explicit Operands(const nanobind::list &values);
+  /// with a last dimension of 2. `scalars` tells which of the first ones the program takes by value.
+  Operands(const nanobind::list &values, const std::vector<bool> &scalars);
 
   const std::vector<DLTensor> &getTensors() const { return tensors; }
   /// Equal for two calls if a binding of one is a binding of the other.
@@ -24,7 +24,7 @@ public:
 
 private:
   void addNumber(DLDataTypeCode code, int64_t bits);
-  void addTensor(Memory memory);
+  void addTensor(Memory memory, bool isScalar);
 
   std::vector<Memory> owners;
   std::vector<DLTensor> tensors;

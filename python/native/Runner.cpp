@@ -13,10 +13,13 @@ static constexpr size_t maxSlots = 16;
 static constexpr size_t maxSpareBytes = 64 << 10;
 
 Runner::Runner(const kf::Program &program, const kf::Device &device)
-    : executable(program, device), argumentCount(kfProgramGetArgumentCount(program.get())) {}
+    : executable(program, device) {
+  while (const KfOperand *argument = kfProgramGetArgument(program.get(), scalars.size()))
+    scalars.push_back(argument->isScalar != 0);
+}
 
 void Runner::run(const nb::list &values, uintptr_t stream, const nb::callable &allocate) {
-  Operands operands(values);
+  Operands operands(values, scalars);
   Memory temporaries;
   nb::gil_scoped_release unlocked;
   std::scoped_lock lock(running);
@@ -45,7 +48,7 @@ Runner::Slot &Runner::bind(const Operands &operands) {
   auto slot = std::ranges::find(slots, operands.getFingerprint(), &Slot::fingerprint);
   if (slot == slots.end()) {
     const kf::Tensors &all = operands.getTensors();
-    size_t count = std::min(argumentCount, all.size());
+    size_t count = std::min(scalars.size(), all.size());
     const DLTensor *results = all.data() + count;
     slot = std::ranges::find_if(slots, isLarge, &Slot::binding);
     if (slot == slots.end() && slots.size() == maxSlots)

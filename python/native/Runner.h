@@ -33,7 +33,8 @@ private:
   Slot &bind(const Operands &operands);
 
   kf::Executable executable;
-  size_t argumentCount;
+  /// For each argument.
+  std::vector<bool> scalars;
   std::mutex running;
   /// The latest first.
   std::list<Slot> slots;

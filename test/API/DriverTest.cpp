@@ -74,7 +74,8 @@ TEST(Driver, GetsTheNewestCubinThatRunsOrElsePtx) {
         {{.capabilities = {89}}, "cubin sm_80"},
         {{.capabilities = {90}}, "cubin sm_90"},
         {{.capabilities = {120}}, "ptx sm_90"},
-        {{.version = 12010}, "ptx sm_90"}}) {
+        {{.version = 12010}, "ptx sm_90"},
+{{.version = 12080}, "ptx sm_90"}}) {
     standin::configure(setup);
     bind();
     EXPECT_THAT(standin::getLoads(), ElementsAre(loaded));

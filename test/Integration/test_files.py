@@ -50,6 +50,34 @@ def test_printed_literals_read_back_exactly(cpu, rng, element):
     assert cpu(program, *cpu.text(program, x))[0].tobytes() == x.tobytes()
 
 
+def with_header(header, data):
+    return b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header.encode() + data
+
+
+@pytest.mark.parametrize(
+    "descriptor", [*"?bBhHiIlLqQefd", ">i", "=f4", "bool", "uint8", "intc", "int", "half", "double"]
+)
+def test_a_descriptor_is_whatever_numpy_takes(cpu, descriptor):
+    x = np.arange(3).astype(descriptor)
+    header = f"{{'descr': '{descriptor}', 'fortran_order': False, 'shape': (3,)}}"
+    (cpu.folder / "x.npy").write_bytes(with_header(header, x.tobytes()))
+    element = "i1" if x.dtype == bool else f"{x.dtype.kind.replace('u', 'i')}{8 * x.itemsize}"
+    assert cpu(identity(f"tensor<?x{element}>"), "x.npy")[0].tolist() == x.tolist()
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        with_header("{u'shape': (0x2, +1), # sizes\n 'descr': '<' \"i1\", 'fortran_order': True,}\n", b"\5\6"),
+        npy(np.int8([[5], [6]])) + npy(np.ones(4)),
+    ],
+    ids=["literal", "two arrays"],
+)
+def test_what_numpy_loads_is_read_alike(cpu, contents):
+    (cpu.folder / "x.npy").write_bytes(contents)
+    assert cpu(identity("tensor<?x?xi8>"), "x.npy")[0].tolist() == np.load(cpu.folder / "x.npy").tolist()
+
+
 GOOD = npy(np.zeros(3, np.int32))
 
 
@@ -62,7 +90,9 @@ GOOD = npy(np.zeros(3, np.int32))
         (GOOD[:40], "ends inside its header"),
         (GOOD[:-1], "has 11 bytes of data, but 3xi32 takes 12"),
         (GOOD + b"\0", "has 13 bytes of data"),
-        (GOOD[:6] + b"\x09" + GOOD[7:], "has .npy version 9"),
+        (GOOD[:6] + b"\x09" + GOOD[7:], "has .npy version 9.0"),
+        (GOOD[:7] + b"\x01" + GOOD[8:], "has .npy version 1.1"),
+        (GOOD.replace(b"'<i4', ", b"'<>i4',"), "holds '<>i4'"),
         (GOOD.replace(b"shape", b"shapy"), "has a header that is damaged"),
         (GOOD.replace(b"(3,), ", b"(-3,),"), "has a damaged shape"),
         (GOOD.replace(b"(3,), }" + b" " * 18, b"(4611686018427387904,), }"), "has a damaged shape"),

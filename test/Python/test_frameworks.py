@@ -68,6 +68,63 @@ def test_libraries_are_not_mixed():
         kf.jit(lambda x: -x)(torch.ones(2, device="meta"))
 
 
+def freed():
+    x = torch.ones(4)
+    view = x[1:]
+    x.untyped_storage().resize_(0)
+    return view
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "make",
+    [
+        freed,
+        lambda: torch.ones(3).to_sparse(),
+        lambda: torch._efficientzerotensor(()),
+        lambda: torch.masked.masked_tensor(torch.ones(3), torch.ones(3, dtype=bool)),
+        lambda: torch._subclasses.FakeTensorMode().from_tensor(torch.ones(3)),
+    ],
+)
+def test_a_tensor_with_no_memory_is_refused_even_after_a_plain_one(make):
+    jitted, x = kf.jit(lambda x: x + 1), make()
+    jitted(torch.ones(x.shape))
+    with pytest.raises(kf.Error):
+        jitted(x)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_pytorchs_transforms_are_refused():
+    jitted, x = kf.jit(lambda x: x + 1), torch.ones(3)
+    with pytest.raises(kf.Error, match="under vmap"):
+        torch.vmap(jitted)(torch.ones(2, 3))
+    with torch.autograd.forward_ad.dual_level():
+        assert jitted(x).tolist() == [2, 2, 2]
+        with pytest.raises(kf.Error, match="has a tangent"):
+            jitted(torch.autograd.forward_ad.make_dual(x, x))
+
+
+def test_an_update_of_a_field_is_never_lost():
+    increment = kf.jit(lambda x: x.__iadd__(1))
+    increment(np.zeros(6, "c16")[::2])
+    with pytest.raises(kf.Error, match="misaligned"):
+        increment(np.zeros(3, [("z", "c16"), ("w", "f8")])["z"])
+    row = np.lib.stride_tricks.as_strided(np.zeros(3), (1, 3), (3, 8))
+    assert increment(row).tolist() == [[1, 1, 1]]
+
+
+def test_other_producers_are_refused_by_name():
+    import ml_dtypes
+
+    class Foreign:
+        def __dlpack__(self): ...
+
+    with pytest.raises(kf.Error, match="argument 'y' of <lambda> is a Foreign"):
+        kf.jit(lambda x, y: x + y)(np.ones(2), Foreign())
+    with pytest.raises(kf.Error, match="NumPy cannot export"):
+        kf.jit(lambda x: -x)(np.ones(2, ml_dtypes.bfloat16))
+
+
 def test_jax(place):
     import jax
 
@@ -97,6 +154,7 @@ def test_jax(place):
         kf.jit(lambda x: x.__iadd__(1))(x)
     with pytest.raises(kf.Error, match=r"outside jax\.jit"):
         jax.jit(jitted)(x)
+    assert jax.jit(lambda y: jitted(x)[2] + y)(1) == x.sum() + 1
 
 
 def test_a_number_on_the_host_goes_with_a_gpu(gpu):

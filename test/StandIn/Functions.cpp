@@ -132,10 +132,9 @@ struct Functions {
   }
   static CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes,
                                     CUstream stream) {
+    // Nothing promises that even pageable memory is read before the call returns.
     return enqueueTransfer(stream, to,
-                           [to, staged = std::string(static_cast<const char *>(from), bytes)] {
-                             staged.copy(reinterpret_cast<char *>(to), staged.size());
-                           });
+                           [=] { std::memcpy(reinterpret_cast<void *>(to), from, bytes); });
   }
   static CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
     // Into pageable memory, it has finished when it returns.
@@ -153,7 +152,7 @@ struct Functions {
       bool isFromCuda13 = header->e_ident[EI_ABIVERSION] >= 8;
       target = static_cast<int>(header->e_flags >> (isFromCuda13 ? 8 : 0) & 0xff);
       if (state().setup.version < 13000)
-        return CUDA_ERROR_INVALID_IMAGE;
+        return state().setup.version < 12040 ? CUDA_ERROR_INVALID_SOURCE : CUDA_ERROR_INVALID_IMAGE;
     } else {
       target = std::stoi(std::strstr(text, ".target sm_") + std::strlen(".target sm_"));
     }

@@ -4,6 +4,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringRef.h"
+#include "llvm/ADT/StringSwitch.h"
 
 #include <algorithm>
 #include <cstring>
@@ -16,7 +17,7 @@ static constexpr llvm::StringLiteral magic = "\x93NUMPY";
 
 namespace {
 struct Header {
-  std::optional<StringRef> descriptor;
+  std::optional<std::string> descriptor;
   std::optional<bool> fortranOrder;
   std::optional<Shape> shape;
 };
@@ -28,7 +29,7 @@ public:
   std::optional<Header> parse() {
     Header header;
     bool parsed = take("{") && parseList("}", [&] {
-                    std::optional<StringRef> key = parseString();
+                    std::optional<std::string> key = parseString();
                     if (!key || !take(":"))
                       return false;
                     if (key == "descr")
@@ -37,14 +38,15 @@ public:
                       return *(header.fortranOrder = take("True")) || take("False");
                     return key == "shape" && take("(") && parseSizes(header.shape.emplace());
                   });
-    return parsed && text.trim().empty() && header.descriptor && header.fortranOrder && header.shape
+    return parsed && take("") && text.empty() && header.descriptor && header.fortranOrder && header.shape
                ? std::optional(header)
                : std::nullopt;
   }
 
 private:
   bool take(StringRef token) {
-    text = text.ltrim();
+    while ((text = text.ltrim()).starts_with("#"))
+      text = text.split('\n').second;
     return text.consume_front(token);
   }
   bool parseList(StringRef end, llvm::function_ref<bool()> parseItem) {
@@ -56,18 +58,22 @@ private:
     }
     return true;
   }
-  std::optional<StringRef> parseString() {
-    for (StringRef quote : {"'", "\""})
-      if (take(quote)) {
-        StringRef value;
-        std::tie(value, text) = text.split(quote);
-        return value;
-      }
-    return std::nullopt;
+  /// Adjacent strings are one.
+  std::optional<std::string> parseString() {
+    std::optional<std::string> whole;
+    for (;;) {
+      take("u") || take("r");
+      if (!text.starts_with("'") && !text.starts_with("\""))
+        return whole;
+      StringRef part;
+      std::tie(part, text) = text.drop_front().split(text.front());
+      whole = whole.value_or("") + part.str();
+    }
   }
   bool parseSizes(Shape &shape) {
     return parseList(")", [&] {
-      bool isNumber = !text.consumeInteger(10, shape.emplace_back());
+      take("+");
+      bool isNumber = !text.consumeInteger(0, shape.emplace_back());
       // Python 2 marked long integers.
       take("L");
       return isNumber;
@@ -78,10 +84,27 @@ private:
 };
 } // namespace
 
+/// A descriptor is whatever numpy.dtype takes. This gives its kind and its size, as in "i4".
+static StringRef getCode(StringRef descriptor) {
+  if (descriptor.find_first_of("<>|=") == 0)
+    descriptor = descriptor.drop_front();
+  return llvm::StringSwitch<StringRef>(descriptor)
+      .Cases({"?", "bool", "bool_"}, "b1")
+      .Cases({"b", "B", "int8", "uint8", "byte", "ubyte"}, "i1")
+      .Cases({"h", "H", "int16", "uint16", "short", "ushort"}, "i2")
+      .Cases({"i", "I", "int32", "uint32", "intc", "uintc"}, "i4")
+      .Cases({"l", "L", "q", "Q", "n", "N", "p", "P", "int64", "uint64"}, "i8")
+      .Cases({"int", "int_", "uint", "intp", "uintp", "long", "ulong", "longlong", "ulonglong"}, "i8")
+      .Cases({"e", "float16", "half"}, "f2")
+      .Cases({"f", "float32", "single"}, "f4")
+      .Cases({"d", "float64", "double", "float"}, "f8")
+      .Default(descriptor);
+}
+
 static std::optional<ElementType> getElementType(StringRef code, ElementType wanted) {
   if (wanted == ElementType::BF16 && (code == "i2" || code == "u2" || code == "V2"))
     return ElementType::BF16;
-  if (code == "b1" || code == "?")
+  if (code == "b1")
     return ElementType::I1;
   for (ElementType type : format::EnumValuesElementType())
     if (type != ElementType::I1 && type != ElementType::BF16 &&
@@ -96,9 +119,9 @@ Result<OwnedTensor> readNpy(const File &file, ElementType wanted) {
   StringRef bytes = file.contents;
   if (!bytes.consume_front(magic))
     return refuse("is not a .npy file; write it with numpy.save");
-  if (bytes.size() >= 2 && (bytes[0] < 1 || bytes[0] > 3))
-    return refuse("has .npy version ", static_cast<int>(bytes[0]),
-                  "; save it as version 1, 2 or 3");
+  if (bytes.size() >= 2 && (bytes[0] < 1 || bytes[0] > 3 || bytes[1] != 0))
+    return refuse("has .npy version ", static_cast<int>(bytes[0]), ".", static_cast<int>(bytes[1]),
+                  "; save it as version 1.0, 2.0 or 3.0");
   size_t start = bytes.starts_with("\1") ? 4 : 6, length = 0;
   if (bytes.size() >= start)
     std::memcpy(&length, bytes.data() + 2, start - 2);
@@ -109,15 +132,17 @@ Result<OwnedTensor> readNpy(const File &file, ElementType wanted) {
     return refuse("has a header that is damaged, or that describes records; save a plain array "
                   "with numpy.save");
 
-  StringRef code = header->descriptor->ltrim("<>|=");
-  std::optional<ElementType> type = getElementType(code, wanted);
+  std::optional<ElementType> type = getElementType(getCode(*header->descriptor), wanted);
   if (!type)
-    return refuse("holds '", header->descriptor->str(), "'; convert it to ", getName(wanted));
+    return refuse("holds '", *header->descriptor, "'; convert it to ", getName(wanted));
   Result<int64_t> count = countElements(*header->shape);
   if (!count.ok())
     return refuse("has a damaged shape: ", getErrorText(count.getStatus()));
   StringRef data = bytes.drop_front(start + length);
   size_t size = getByteSize(*type);
+  // Of several arrays that were saved to one file, numpy.load takes the first.
+  if (data.substr(*count * size).starts_with(magic))
+    data = data.take_front(*count * size);
   if (data.size() != *count * size)
     return refuse("has ", data.size(), " bytes of data, but ", describe(*type, *header->shape),
                   " takes ", *count * size, "; save it again");

@@ -42,8 +42,8 @@ struct Launch {
 struct Write {
   void *to = nullptr;
   size_t bytes = 0;
-  /// Null for zeros.
-  const void *from = nullptr;
+  /// Null for zeros. An asynchronous copy may read it late, so it is kept until the run has ended.
+  std::shared_ptr<const std::vector<char>> from;
 };
 
 /// Launches, and all that they need.

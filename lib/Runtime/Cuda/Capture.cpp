@@ -14,6 +14,9 @@ static Status tieToGraph(const Driver &driver, CUgraph graph, std::shared_ptr<vo
       driver.cuUserObjectCreate(&object, share.get(), drop, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC),
       "tie memory to the captured graph"));
   std::ignore = share.release();
+  // Calls on one graph must not overlap, and two threads may have streams in one capture.
+  static std::mutex changingGraph;
+  std::scoped_lock lock(changingGraph);
   CUresult retained = driver.cuGraphRetainUserObject(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
   if (retained != CUDA_SUCCESS)
     driver.cuUserObjectRelease(object, 1);

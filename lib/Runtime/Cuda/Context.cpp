@@ -94,26 +94,37 @@ Result<std::shared_ptr<Context>> Context::open(int ordinal, CUcontext given) {
   ++context.devices;
   lock.unlock();
   return std::shared_ptr<Context>(&context, [&all, id](Context *closed) {
-    std::scoped_lock closing(all.changing);
-    if (--closed->devices == 0 && closed->close())
+    std::unique_lock closing(all.changing);
+    bool isSettled = false;
+    // Settling waits for the GPU and calls the caller's allocator, which may open a device.
+    if (closed->devices == 1) {
+      closing.unlock();
+      isSettled = closed->settle();
+      closing.lock();
+    }
+    if (--closed->devices == 0 && isSettled && closed->close())
       all.byId.erase(id);
   });
 }
 
-bool Context::close() {
-  Result<bool> isEmpty = enter([&]() -> Result<bool> {
+bool Context::settle() {
+  Result<bool> isSettled = enter([&]() -> Result<bool> {
     releases->poll();
     // A caller's graph that holds our memory may be one that is still being captured.
     if (releases->hasLoans() || seesCapture())
       return false;
     // After a fault nothing is in flight either.
     std::ignore = releases->drain();
-    if (releases->hasHandles())
-      return false;
-    driver.cuStreamDestroy(privateStream);
     return true;
   });
-  return isEmpty.ok() && *isEmpty;
+  return isSettled.ok() && *isSettled;
+}
+
+bool Context::close() {
+  return !releases->hasHandles() && enter([&] {
+                                      driver.cuStreamDestroy(privateStream);
+                                      return Status();
+                                    }).ok();
 }
 
 /// The driver shows the capture of any blocking stream in this way. Another's cannot be seen, and

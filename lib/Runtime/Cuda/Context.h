@@ -47,6 +47,8 @@ private:
     ~Entered();
   };
   Status start();
+  /// Frees all that has been dropped. Gives false if that has to wait.
+  bool settle();
   /// Gives whether nothing is left in it.
   bool close();
 

@@ -107,8 +107,8 @@ private:
     CUmodule module = nullptr;
     CUresult result = isNative ? driver.cuModuleLoadData(&module, image.cubin.data())
                                : CUDA_ERROR_NO_BINARY_FOR_GPU;
-    if ((result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_INVALID_IMAGE) &&
-        !image.ptx.empty())
+    // Old drivers refuse a newer cubin with several codes.
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_OUT_OF_MEMORY && !image.ptx.empty())
       result = driver.cuModuleLoadData(&module, image.ptx.c_str());
     KERNELFUSE_TRY(driver.check(result, "load a kernel"));
     return module;

@@ -48,9 +48,10 @@ private:
   std::shared_ptr<Context> context;
   const Driver &driver;
   Instance instance;
-  /// All that has been launched, and the scratch of the last run.
+  /// All that has been launched, and the scratch of the last run with what was written to it.
   std::set<std::shared_ptr<Kernel>> kernels;
   std::vector<Memory> memories;
+  std::vector<Write> writes;
   /// Passes when all that was enqueued has finished.
   Driver::Event fence{nullptr, nullptr};
   /// Whether something was enqueued that the instance's next launch would not wait for by itself.
@@ -59,11 +60,13 @@ private:
 
 } // namespace
 
+template <typename... Parts>
+static std::shared_ptr<void> takeTogether(Parts &...parts) {
+  return std::make_shared<std::tuple<Parts...>>(std::move(parts)...);
+}
+
 CudaGraph::~CudaGraph() {
-  context->releases->retire(
-      std::move(fence),
-      std::make_shared<std::tuple<Instance, decltype(kernels), decltype(memories)>>(
-          std::move(instance), std::move(kernels), std::move(memories)));
+  context->releases->retire(std::move(fence), takeTogether(instance, kernels, memories, writes));
   std::ignore = context->enter([&] {
     context->releases->poll();
     return Status();
@@ -119,10 +122,12 @@ Status CudaGraph::adopt(const Run &run, CUstream stream) {
     return one.after == other.after &&
            one.description->cluster_blocks == other.description->cluster_blocks;
   };
-  KERNELFUSE_TRY(std::ranges::equal(run.launches, instance.launches, isAlike) ? update(run)
-                                                                              : instantiate(run));
+  // It also refuses some changes of kernel, such as to one that launches graphs.
+  if (!std::ranges::equal(run.launches, instance.launches, isAlike) || !update(run).ok())
+    KERNELFUSE_TRY(instantiate(run));
 
-  bool isMoving = !fence || run.memories != memories;
+  bool isMoving = !fence || run.memories != memories ||
+                  std::ranges::any_of(run.writes, [](const Write &write) { return !!write.from; });
   if (fence && (mustWait || isMoving || !run.writes.empty()))
     KERNELFUSE_TRY(
         driver.check(driver.cuStreamWaitEvent(stream, fence.get(), 0), "wait for the last run"));
@@ -130,9 +135,10 @@ Status CudaGraph::adopt(const Run &run, CUstream stream) {
     KERNELFUSE_LET(event, driver.createEvent());
     if (fence)
       context->releases->retire(std::move(fence),
-                                std::make_shared<std::vector<Memory>>(std::move(memories)));
+                                takeTogether(memories, writes));
     fence = std::move(event);
     memories = run.memories;
+    writes = run.writes;
   }
   return enqueueWrites(driver, run, stream);
 }

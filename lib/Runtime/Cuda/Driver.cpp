@@ -59,6 +59,7 @@ static std::pair<StatusCode, const char *> getRemedy(CUresult result) {
             "install a newer driver, or compile for this GPU's own architecture"};
   case CUDA_ERROR_INVALID_IMAGE:
   case CUDA_ERROR_INVALID_PTX:
+  case CUDA_ERROR_INVALID_SOURCE:
   case CUDA_ERROR_NO_BINARY_FOR_GPU:
     return {StatusCode::BadArtifact,
             "compile again for this GPU, with a toolkit that its driver supports"};
