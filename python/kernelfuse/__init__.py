@@ -47,6 +47,7 @@ from ._arithmetic import (
 from ._array import Array
 from ._combining import reduce, scan
 from ._creation import arange, asarray, full, full_like, ones, ones_like, zeros, zeros_like
+from ._cumulative import cummax, cummin, cumprod, cumsum, logcumsumexp
 from ._dtypes import (
     DType,
     bfloat16,
@@ -117,6 +118,7 @@ from ._math import (
     tanh,
     trunc,
 )
+from ._matmul import matmul
 from ._places import simulate
 from ._sizes import Size
 from ._statistics import (
@@ -125,13 +127,7 @@ from ._statistics import (
     argmax,
     argmin,
     count_nonzero,
-    cummax,
-    cummin,
-    cumprod,
-    cumsum,
-    logcumsumexp,
     logsumexp,
-    matmul,
     max,
     mean,
     min,

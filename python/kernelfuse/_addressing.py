@@ -6,9 +6,10 @@ from ._arithmetic import astype, where
 from ._array import Array, Operand, as_array
 from ._combiners import find_name, spell_name
 from ._dtypes import bool_, int64
+from ._emitting import as_tensor, conform, emit_op, names, retype
 from ._errors import TraceError
-from ._mapping import apply, as_tensor, broadcast_shapes, conform, emit_op, names, retype
-from ._scalars import cast, split
+from ._mapping import apply, broadcast_shapes
+from ._scalars import cast, split_complex
 from ._sizes import Dim, Shape
 from ._trees import flatten, unflatten
 from ._views import as_axis, broadcast_to, expand_dims, ravel, reshape, with_size
@@ -49,7 +50,7 @@ def take_along_axis(x: Operand, indices: Operand, axis: int = -1, *, fill: Opera
     shape = broadcast_shapes(with_size(x.shape, axis, 1), at.shape)
     x, at = _conform_others(x, shape, axis), conform(at, shape)
     parts: list[str] = []
-    for part, value in zip(split(x), split(_as_fill(fill, x)), strict=True):
+    for part, value in zip(split_complex(x), split_complex(_as_fill(fill, x)), strict=True):
         head = (
             f"kernel.gather {names([part])} at({names([at])}) axis = {axis} fill({names([value])})"
         )
@@ -98,7 +99,7 @@ def scatter(
             )
         name = spell_name(found, base.dtype) + " "
     parts: list[str] = []
-    for part, value in zip(split(base), split(new), strict=True):
+    for part, value in zip(split_complex(base), split_complex(new), strict=True):
         head = f"{names([value])} into({names([part])}) at({names([at])}) axis = {axis}"
         result = [(part.dtype, base.shape)]
         parts += emit_op(f"kernel.scatter {name}{head}", [value, part, at], result)[0].parts

@@ -6,7 +6,16 @@ from ._array import Array, Operand, as_array
 from ._dtypes import DTYPES, as_dtype, bool_, float32, int64
 from ._errors import TraceError
 from ._mapping import apply, elementwise
-from ._scalars import cast, compare, fits, join, primitive, result_type, split, unify
+from ._scalars import (
+    cast,
+    compare,
+    fits,
+    join_complex,
+    primitive,
+    result_type,
+    split_complex,
+    unify,
+)
 
 
 def _by_kind(name: str, a: Array, b: Array, /, **ops: str) -> Array:
@@ -23,7 +32,7 @@ def _is_complex(*operands: Array) -> bool:
 
 
 def _partwise(function: Callable[..., Array], *operands: Array) -> Array:
-    return join(*map(function, *map(split, unify(*operands))))
+    return join_complex(*map(function, *map(split_complex, unify(*operands))))
 
 
 def astype(x: Operand, dtype: object, *, copy: bool = True) -> Array:
@@ -39,24 +48,30 @@ def make_complex(real: Array, imaginary: Array) -> Array:
     if _is_complex(real, imaginary):
         raise TraceError("the parts of a complex number must be real; take their .real")
     parts = unify(real, imaginary, inexact=True)
-    return join(*(cast(each, float32) if each.dtype.bits < 32 else each for each in parts))
+    return join_complex(*(cast(each, float32) if each.dtype.bits < 32 else each for each in parts))
 
 
 def real(x: Operand) -> Array:
     if not isinstance(x, Array) or x.dtype.kind != "c":
-        return apply(lambda z: split(z)[0], [x])
-    return x.make_view(lambda z: split(z)[0], lambda z, new: join(new, split(z)[1]))
+        return apply(lambda z: split_complex(z)[0], [x])
+    return x.make_view(
+        lambda z: split_complex(z)[0], lambda z, new: join_complex(new, split_complex(z)[1])
+    )
 
 
 def imag(x: Operand) -> Array:
     if not isinstance(x, Array) or x.dtype.kind != "c":
-        return apply(lambda z: split(z)[1] if _is_complex(z) else cast(as_array(0), z.dtype), [x])
-    return x.make_view(lambda z: split(z)[1], lambda z, new: join(split(z)[0], new))
+        return apply(
+            lambda z: split_complex(z)[1] if _is_complex(z) else cast(as_array(0), z.dtype), [x]
+        )
+    return x.make_view(
+        lambda z: split_complex(z)[1], lambda z, new: join_complex(split_complex(z)[0], new)
+    )
 
 
 @elementwise
 def conj(x: Array) -> Array:
-    return join(x.real, -x.imag) if _is_complex(x) else x
+    return join_complex(x.real, -x.imag) if _is_complex(x) else x
 
 
 @elementwise
@@ -89,24 +104,26 @@ def subtract(a: Array, b: Array) -> Array:
 def multiply(a: Array, b: Array) -> Array:
     if not _is_complex(a, b):
         return _by_kind("multiply", a, b, f="mulf", iu="muli", b="andi")
-    (p, q), (r, s) = map(split, unify(a, b))
+    (p, q), (r, s) = map(split_complex, unify(a, b))
     if not _is_complex(b):
-        return join(p * r, q * r)
-    return join(p * r - q * s, p * s + q * r) if _is_complex(a) else join(p * r, p * s)
+        return join_complex(p * r, q * r)
+    return (
+        join_complex(p * r - q * s, p * s + q * r) if _is_complex(a) else join_complex(p * r, p * s)
+    )
 
 
 @elementwise
 def divide(a: Array, b: Array) -> Array:
     if not _is_complex(a, b):
         return primitive("arith.divf", *unify(a, b, inexact=True))
-    (p, q), (r, s) = map(split, unify(a, b))
+    (p, q), (r, s) = map(split_complex, unify(a, b))
     if not _is_complex(b):
-        return join(p / r, q / r)
+        return join_complex(p / r, q / r)
     # Scaling keeps the squares in range.
     scale = maximum(abs(r), abs(s))
     u, v = r / scale, s / scale
     norm = r * u + s * v
-    return join((p * u + q * v) / norm, (q * u - p * v) / norm)
+    return join_complex((p * u + q * v) / norm, (q * u - p * v) / norm)
 
 
 @elementwise
@@ -193,7 +210,7 @@ def _comparison(relation: str) -> Callable[[Operand, Operand], Array]:
         if _is_complex(a, b):
             if relation not in ("eq", "ne"):
                 raise TraceError("complex numbers have no order; compare their parts or their abs")
-            first, second = map(function, *map(split, unify(a, b)))
+            first, second = map(function, *map(split_complex, unify(a, b)))
             return first & second if relation == "eq" else first | second
         dtype = result_type(a, b)
         if dtype.rank == 1 and any(

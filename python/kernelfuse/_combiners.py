@@ -10,13 +10,13 @@ import numpy as np
 import kernelfuse as kf
 
 from ._array import Array, as_array
+from ._components import from_objects, to_objects
 from ._dtypes import DType
+from ._emitting import trace_body
 from ._errors import TraceError
-from ._mapping import from_objects, to_objects, trace_body
+from ._limits import MAX_STATE_WIDTH
 from ._scalars import cast, result_type
 from ._trees import Structure, flatten_like, unflatten
-
-MAX_STATE_VALUES = 64
 
 #: For each named combiner, the function that does the same, in this package and in NumPy.
 FUNCTIONS = {
@@ -95,9 +95,9 @@ class State:
         """The text of the body. A leaf's type widens to what the combiner gives for it."""
         while True:
             dtypes = self.spread()
-            if (count := sum(1 + (dtype.kind == "c") for dtype in dtypes)) > MAX_STATE_VALUES:
+            if (count := sum(dtype.part_count for dtype in dtypes)) > MAX_STATE_WIDTH:
                 raise TraceError(
-                    f"the state has {count} numbers, and the limit is {MAX_STATE_VALUES}; make it "
+                    f"the state has {count} numbers, and the limit is {MAX_STATE_WIDTH}; make it "
                     "smaller, or set state_ndim"
                 )
             body, _ = trace_body(dtypes * 2, lambda both: self._combine(combine, both))

@@ -9,16 +9,15 @@ from ._arithmetic import astype, multiply
 from ._array import Array, Operand, as_array
 from ._combiners import NeedsComponents, State, find_name, spell_name
 from ._dtypes import DType, bool_
+from ._emitting import as_tensor, emit_op, names
 from ._errors import TraceError
-from ._mapping import as_tensor, broadcast_shapes, emit_op, names
+from ._limits import MAX_COMPONENTS
+from ._mapping import broadcast_shapes
 from ._scalars import result_type
 from ._sizes import Shape, Size, get_hint
 from ._trace import current
 from ._trees import flatten, flatten_like, unflatten
 from ._views import Axes, as_axes, as_axis, broadcast_to, expand_dims, reshape, stack
-
-#: The compiler keeps a static dimension of up to this size in registers.
-MAX_UNROLLED = 32
 
 #: From the name or "", the operands, their initial values and the body or "", makes the op.
 _Emit = Callable[[str, list[Array], list[Array], str], list[Array]]
@@ -39,10 +38,10 @@ def _as_init(init: Operand, dtype: DType, shape: Shape, axes: Sequence[int]) -> 
     return broadcast_to(value, _collapsed(shape, axes))
 
 
-def as_heads(heads: Operand, ndim: int, axis: int) -> Array:
-    """With one dimension, they lie along the axis."""
-    flags = astype(heads, bool_)
-    return expand_dims(flags, range(1, ndim - axis)) if flags.ndim == 1 else flags
+def align_heads(heads: Any, ndim: int, axis: int) -> Any:
+    """Gives an array or a tensor all dimensions. With one, it lies along the axis."""
+    before = axis if heads.ndim == 1 else ndim - heads.ndim
+    return heads[(None,) * before + (...,) + (None,) * (ndim - heads.ndim - before)]
 
 
 def _as_tensors(leaves: Sequence[Operand]) -> list[Array]:
@@ -148,7 +147,8 @@ def scan(
         shape = operands[0].shape
         if exclusive and body and not firsts:
             raise TraceError("an exclusive scan has no first element to give; pass init=")
-        flags = [] if heads is None else [broadcast_to(as_heads(heads, len(shape), axis), shape)]
+        flags = [] if heads is None else [astype(heads, bool_)]
+        flags = [broadcast_to(align_heads(each, len(shape), axis), shape) for each in flags]
         head = f"kernel.scan {name and name + ' '}{names(operands)} axis = {axis}"
         head += " exclusive" * bool(exclusive) + " reverse" * bool(reverse)
         head += f" init({names(firsts)})" * bool(firsts) + f" heads({names(flags)})" * bool(flags)
@@ -184,7 +184,7 @@ def reduce(
         # Only a static dimension can stay in registers between a scan and its contraction.
         if not current().scanned.isdisjoint(map(get_hint, kept)):
             for size in (shape[at] for at in axes):
-                if isinstance(size, Size) and size.hint <= MAX_UNROLLED:
+                if isinstance(size, Size) and size.hint <= MAX_COMPONENTS:
                     size.sizes.pin(size)
         head = f"kernel.reduce {name and name + ' '}{names(operands)} axes = {axes}"
         head += f" init({names(firsts)})" * bool(firsts)

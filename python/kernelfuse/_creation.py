@@ -5,11 +5,11 @@ from typing import Any
 from ._arithmetic import astype
 from ._array import Array, Operand, as_array
 from ._dtypes import as_dtype, bool_, int64
+from ._emitting import concrete, emit_op, names, undefined
 from ._errors import TraceError
-from ._mapping import concrete, emit_op, names, undefined
 from ._sizes import Dim
 from ._trace import current
-from ._views import as_dim, broadcast_to
+from ._views import as_dim, broadcast_to, reshape, with_size
 
 
 def full(shape: Any, fill_value: Operand, dtype: object = None) -> Array:
@@ -60,3 +60,8 @@ def arange(start: Dim, stop: Dim | None = None, step: Dim = 1, dtype: object = N
 
 def asarray(x: Operand, dtype: object = None) -> Array:
     return concrete(x) if dtype is None else astype(x, dtype, copy=False)
+
+
+def positions_along(x: Array, axis: int) -> Array:
+    """Each element's index along the axis, in a shape that broadcasts to that of `x`."""
+    return reshape(arange(x.shape[axis]), with_size((1,) * x.ndim, axis, x.shape[axis]))

@@ -12,7 +12,7 @@ from ._dtypes import find_dtype, int64, uint8
 from ._errors import TraceError
 from ._frameworks import FRAMEWORKS, HOST, Allocator, Framework, find_framework
 from ._places import SIMULATING, Place, compile_source
-from ._program import Constant, Given, Kind, Made, Program, Tensor, trace_program
+from ._program import Constant, Given, Kind, Made, Tensor, TracedProgram, trace_program
 from ._sizes import Size, Symbol, Term, get_term
 from ._trees import unflatten
 
@@ -25,7 +25,7 @@ _MAX_REMEMBERED = 1024
 class Compiled:
     """A program for one place. It is compiled when it first runs."""
 
-    def __init__(self, program: Program, place: Place) -> None:
+    def __init__(self, program: TracedProgram, place: Place) -> None:
         self.program, self.place = program, place
         framework = place.framework
         self.export_result = framework.get_result_exporter()

@@ -1,11 +1,17 @@
 """Element types, and how each framework combines them."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import kernelfuse as kf
+
 from ._errors import TraceError
+
+if TYPE_CHECKING:
+    from ._array import Array, Operand
 
 _RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
@@ -17,6 +23,8 @@ class DType:
     name: str
     kind: str
     bits: int
+    #: The bits of a float's fraction, or of those of a complex number's parts.
+    fraction_bits: int = 0
 
     def __repr__(self) -> str:
         return self.name
@@ -26,6 +34,15 @@ class DType:
 
     def __eq__(self, other: object) -> bool:
         return self is find_dtype(other)
+
+    def __call__(self, x: "Operand") -> "Array":
+        """Casts."""
+        return kf.astype(x, self)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """NumPy looks for this, wherever it takes a type."""
+        return np.dtype(self.name)
 
     @property
     def itemsize(self) -> int:
@@ -40,6 +57,19 @@ class DType:
     def part(self) -> "DType":
         """The type of a complex number's real part. Any other type is its own."""
         return DTYPES[f"float{self.bits // 2}"] if self.kind == "c" else self
+
+    @property
+    def part_count(self) -> int:
+        return 2 if self.kind == "c" else 1
+
+    @property
+    def exponent_bits(self) -> int:
+        return self.part.bits - 1 - self.fraction_bits
+
+    @property
+    def largest(self) -> float:
+        """The largest finite value of a float."""
+        return math.ldexp(2 - 2.0**-self.fraction_bits, (1 << self.exponent_bits - 1) - 1)
 
     @property
     def wide(self) -> "DType":
@@ -60,16 +90,21 @@ class DType:
 DTYPES: dict[str, DType] = {}
 
 
-def _define(name: str, kind: str, bits: int) -> DType:
-    return DTYPES.setdefault(name, DType(name, kind, bits))
+def _define(name: str, kind: str, bits: int, fraction_bits: int = 0) -> DType:
+    return DTYPES.setdefault(name, DType(name, kind, bits, fraction_bits))
 
 
 bool_ = _define("bool", "b", 1)
 int8, int16, int32, int64 = (_define(f"int{bits}", "i", bits) for bits in (8, 16, 32, 64))
 uint8, uint16, uint32, uint64 = (_define(f"uint{bits}", "u", bits) for bits in (8, 16, 32, 64))
-float16, float32, float64 = (_define(f"float{bits}", "f", bits) for bits in (16, 32, 64))
-bfloat16 = _define("bfloat16", "f", 16)
-complex64, complex128 = (_define(f"complex{bits}", "c", bits) for bits in (64, 128))
+float16 = _define("float16", "f", 16, fraction_bits=10)
+float32 = _define("float32", "f", 32, fraction_bits=23)
+float64 = _define("float64", "f", 64, fraction_bits=52)
+bfloat16 = _define("bfloat16", "f", 16, fraction_bits=7)
+complex64, complex128 = (
+    _define(f"complex{2 * part.bits}", "c", 2 * part.bits, part.fraction_bits)
+    for part in (float32, float64)
+)
 
 
 def find_dtype(name: Any) -> DType | None:
@@ -137,6 +172,10 @@ class Rules:
         if dtype.rank >= 2 or dtype.bits >= self.integer.bits:
             return dtype
         return self.unsigned if dtype.kind == "u" else self.integer
+
+    def running_total(self, dtype: DType) -> DType:
+        """What a cumulative sum or product gives."""
+        return dtype if self.scans_keep_width and dtype is not bool_ else self.total(dtype)
 
 
 NUMPY_RULES = Rules(int64, uint64, float64, integers_widen=True)

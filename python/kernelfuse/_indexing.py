@@ -10,10 +10,10 @@ from ._addressing import scatter, take
 from ._arithmetic import astype, not_equal, subtract, where
 from ._array import Array, Operand, as_array
 from ._combiners import NeedsComponents
-from ._creation import arange, count_steps
+from ._creation import count_steps, positions_along
 from ._dtypes import bool_
+from ._emitting import as_tensor, on_parts, undefined
 from ._errors import TraceError
-from ._mapping import as_tensor, on_parts, undefined
 from ._sizes import Dim, Size, get_hint, same
 from ._trace import current
 from ._views import (
@@ -97,12 +97,10 @@ def _replace(base: Array, ranges: Sequence[_Range], new: Array) -> Array:
         pieces = [part(0, along.start, 1), new, part(end, size - end, 1)]
         joined = concatenate([each for each in pieces if not same(each.shape[axis], 0)], axis)
         return emit_reshape(joined, base.shape)
-    offset = arange(size) - along.start
+    offset = positions_along(base, axis) - along.start
     at = offset // along.step
     inside = (offset % along.step == 0) & (at >= 0) & (at < along.count)
-    return where(
-        reshape(inside, with_size((1,) * base.ndim, axis, size)), take(new, at, axis), base
-    )
+    return where(inside, take(new, at.ravel(), axis), base)
 
 
 def _is_array(entry: Any) -> bool:

@@ -2,7 +2,6 @@
 
 import builtins
 import math
-import sys
 from collections.abc import Callable
 
 from ._arithmetic import maximum, minimum, where
@@ -10,7 +9,7 @@ from ._array import Array, Operand, as_array
 from ._dtypes import bool_, uint8
 from ._errors import TraceError
 from ._mapping import apply, elementwise
-from ._scalars import cast, join, primitive, result_type, split, unify
+from ._scalars import cast, join_complex, primitive, result_type, split_complex, unify
 
 _Unary = Callable[[Operand], Array]
 _Binary = Callable[[Operand, Operand], Array]
@@ -40,11 +39,11 @@ def _op(name: str, of_complex: Callable[[Array], Array] | None = None) -> _Unary
 
 
 def _polar(length: Array, turn: Array) -> Array:
-    return join(length * cos(turn), length * sin(turn))
+    return join_complex(length * cos(turn), length * sin(turn))
 
 
 exp: _Unary = _op("exp", lambda z: _polar(exp(z.real), z.imag))
-log: _Unary = _op("log", lambda z: join(log(builtins.abs(z)), angle(z)))
+log: _Unary = _op("log", lambda z: join_complex(log(builtins.abs(z)), angle(z)))
 sqrt: _Unary = _op("sqrt", lambda z: _polar(sqrt(builtins.abs(z)), angle(z) * 0.5))
 exp2, expm1, log2, log10, log1p = map(_op, ("exp2", "expm1", "log2", "log10", "log1p"))
 rsqrt, cbrt, erf, erfc = map(_op, ("rsqrt", "cbrt", "erf", "erfc"))
@@ -79,7 +78,7 @@ angle: _Unary = elementwise(lambda z: arctan2(z.imag, z.real))
 @elementwise
 def abs(x: Array) -> Array:
     if x.dtype.kind == "c":
-        return hypot(*split(x))
+        return hypot(*split_complex(x))
     return primitive(f"math.abs{x.dtype.kind}", x) if x.dtype.kind in "fi" else x
 
 
@@ -128,14 +127,6 @@ def isfinite(x: Array) -> Array:
     return ~(isinf(x) | isnan(x))
 
 
-_LARGEST = {
-    "float16": 65504.0,
-    "bfloat16": float.fromhex("0x1.fep127"),
-    "float32": float.fromhex("0x1.fffffep127"),
-    "float64": sys.float_info.max,
-}
-
-
 def nan_to_num(
     x: Operand, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Array:
@@ -143,10 +134,10 @@ def nan_to_num(
 
     def replace(x: Array) -> Array:
         if x.dtype.kind == "c":
-            return join(*map(replace, split(x)))
+            return join_complex(*map(replace, split_complex(x)))
         if x.dtype.kind != "f":
             return x
-        largest = _LARGEST[x.dtype.name]
+        largest = x.dtype.largest
         x = where(x == math.inf, largest if posinf is None else posinf, x)
         x = where(x == -math.inf, -largest if neginf is None else neginf, x)
         return where(isnan(x), nan, x)

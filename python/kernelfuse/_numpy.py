@@ -8,8 +8,8 @@ import numpy as np
 import kernelfuse as kf
 
 from ._combiners import find_name
+from ._components import Components, from_objects, to_objects
 from ._errors import TraceError
-from ._mapping import Components, from_objects, to_objects
 
 _RENAMED = {
     "absolute": "abs",

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from ._array import Array
 from ._dtypes import DType, Rules, float64, int64
-from ._mapping import as_tensor
-from ._scalars import join, split
+from ._emitting import as_tensor
+from ._scalars import join_complex, split_complex
 from ._sizes import Shape, Size, Sizes, Symbol, get_term, read_symbol
 from ._trace import ACTIVE, Trace, quote, tensor_type
 from ._trees import Structure, flatten
@@ -46,7 +46,7 @@ class Given(NamedTuple):
 
 
 @dataclass
-class Program:
+class TracedProgram:
     source: str
     sizes: Sizes
     #: The leaves that are its arguments, and those that are also its last results.
@@ -79,11 +79,11 @@ def _declare(
     is_complex = kind.dtype.kind == "c"
     stored = Array([name], kind.dtype.part, shape + (2,) * is_complex)
     trace.arguments[number] = name, stored.type
-    return join(stored[..., 0], stored[..., 1]) if is_complex else stored
+    return join_complex(stored[..., 0], stored[..., 1]) if is_complex else stored
 
 
 def _store(x: Array) -> Array:
-    return stack(split(x), -1) if x.dtype.kind == "c" else x
+    return stack(split_complex(x), -1) if x.dtype.kind == "c" else x
 
 
 def _trace_once(
@@ -93,7 +93,7 @@ def _trace_once(
     leaves: Sequence[Any],
     trace: Trace,
     pinned: Collection[Symbol],
-) -> Program:
+) -> TracedProgram:
     inputs = [_declare(trace, at, kind, leaves, pinned) for at, kind in enumerate(kinds)]
     outputs, structure = flatten(function(inputs))
     tensors = {id(x): at for at, x in enumerate(inputs) if isinstance(x, Array) and not x.is_scalar}
@@ -117,7 +117,7 @@ def _trace_once(
     body = "".join(f"  {line}\n" for line in (*trace.lines, last))
     source = f"func.func @{quote(name)}({', '.join(declared)}) -> ({types}) {{\n{body}}}\n"
     results = [(each.dtype, each.shape) for each in made]
-    return Program(
+    return TracedProgram(
         source, trace.sizes, list(trace.arguments), written, results, structure, returned
     )
 
@@ -131,7 +131,7 @@ def trace_program(
     pinned: Collection[Symbol] = (),
     *,
     locates: bool = True,
-) -> Program:
+) -> TracedProgram:
     """Traces again while the function asks for the value of a size that is not yet constant."""
     pinned = set(pinned)
     while True:

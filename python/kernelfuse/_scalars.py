@@ -90,13 +90,13 @@ def compare(relation: str, a: Array, b: Array) -> Array:
     return primitive(f"arith.cmpi {sign}{relation},", a, b, result=bool_)
 
 
-def split(x: Array) -> list[Array]:
+def split_complex(x: Array) -> list[Array]:
     """Its parts, each as a real array."""
     shape = None if x.is_scalar else x.shape
     return [Array([part], x.dtype.part, shape, weak=x.weak) for part in x.parts]
 
 
-def join(real: Array, imaginary: Array) -> Array:
+def join_complex(real: Array, imaginary: Array) -> Array:
     """A complex array, of two parts with one shape and a type of 32 or 64 bits."""
     dtype = current().rules.promote(real.dtype, complex64)
     shape = None if real.is_scalar else real.shape

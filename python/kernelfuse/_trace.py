@@ -8,9 +8,9 @@ from contextvars import ContextVar
 
 from ._dtypes import DType, Rules
 from ._errors import TraceError, find_caller
+from ._limits import MAX_RANK
 from ._sizes import Dim, Shape, Size, Sizes, Term
 
-MAX_RANK = 8
 ACTIVE: ContextVar["Trace | None"] = ContextVar("kernelfuse.trace", default=None)
 
 
@@ -45,11 +45,10 @@ def literal(value: float, dtype: DType) -> str:
     if math.isfinite(value):
         digits, _, exponent = repr(float(value)).partition("e")
         return digits + ("" if "." in digits else ".0") + (exponent and "e" + exponent)
-    fraction = {"f16": 10, "bf16": 7, "f32": 23, "f64": 52}[dtype.mlir]
     sign = 1 << (dtype.part.bits - 1)
-    infinity = sign - (1 << fraction)
+    infinity = sign - (1 << dtype.fraction_bits)
     if math.isnan(value):
-        return f"0x{infinity | 1 << (fraction - 1):X}"
+        return f"0x{infinity | 1 << (dtype.fraction_bits - 1):X}"
     return f"0x{infinity | (sign if value < 0 else 0):X}"
 
 

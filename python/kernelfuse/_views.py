@@ -9,22 +9,21 @@ import numpy as np
 
 from ._arithmetic import astype
 from ._array import Array, Operand, as_array
+from ._components import from_objects, to_objects
 from ._dtypes import bool_
-from ._errors import TraceError
-from ._mapping import (
+from ._emitting import (
     as_tensor,
-    broadcast_shapes,
     conform,
     emit_op,
-    from_objects,
     names,
     on_parts,
     retype,
     splat,
-    to_objects,
     trace_body,
     undefined,
 )
+from ._errors import TraceError
+from ._mapping import broadcast_shapes
 from ._scalars import cast, result_type
 from ._sizes import Dim, Shape, Size, get_hint, get_term, same, same_shape
 from ._trace import current, region, tensor_type

@@ -11,17 +11,8 @@ import kernelfuse as kf
 
 from .._array import Array
 from .._statistics import keep_best, with_positions
-from ._registry import (
-    LOWERINGS,
-    Lowering,
-    Role,
-    bind,
-    evaluate,
-    find_role,
-    get_dtype,
-    get_tensors,
-    lowers,
-)
+from ._nodes import bind, get_dtype, get_tensors
+from ._registry import LOWERINGS, Lowering, Role, evaluate, find_role, lowers
 
 
 def _find_axes(x: Array, dims: Any) -> Any:
@@ -51,11 +42,16 @@ _define_reduction("argmax", kf.argmax, casts=False)
 _define_reduction("argmin", kf.argmin, casts=False)
 
 
-@lowers("var.correction std.correction var_mean.correction std_mean.correction")
-def _spread(node: Node, x: Array, dims: Any, correction: Any, keepdims: bool) -> Any:
-    axes, function = _find_axes(x, dims), kf.std if "std" in str(node.target) else kf.var
-    spread = function(x, axes, ddof=1 if correction is None else correction, keepdims=keepdims)
-    return (spread, kf.mean(x, axes, keepdims=keepdims)) if len(get_tensors(node)) == 2 else spread
+def _define_spread(names: str, function: Callable[..., Array]) -> None:
+    @lowers(names)
+    def lower(node: Node, x: Array, dims: Any, correction: Any, keepdims: bool) -> Any:
+        axes, has_mean = _find_axes(x, dims), len(get_tensors(node)) == 2
+        spread = function(x, axes, ddof=1 if correction is None else correction, keepdims=keepdims)
+        return (spread, kf.mean(x, axes, keepdims=keepdims)) if has_mean else spread
+
+
+_define_spread("var.correction var_mean.correction", kf.var)
+_define_spread("std.correction std_mean.correction", kf.std)
 
 
 @lowers(
@@ -70,30 +66,33 @@ def _norm(node: Node, x: Array, order: float, dims: Any, keepdims: bool, *_: Any
     return kf.astype(total ** (1 / order) if order else total, dtype)
 
 
-def _keep_extreme(node: Node, *, last: bool) -> Callable[..., Any]:
-    return keep_best(kf.greater if "max" in str(node.target) else kf.less, last=last)
+def _define_extremes(overall: str, running: str, beats: Callable[[Array, Array], Array]) -> None:
+    @lowers(overall)
+    def lower(_: Node, x: Array, dim: int, keepdims: bool) -> Any:
+        if not x.ndim:
+            return x, kf.zeros((), kf.int64)
+        return kf.reduce(keep_best(beats), with_positions(x, dim % x.ndim), dim, keepdims=keepdims)
+
+    @lowers(running)
+    def lower_running(_: Node, x: Array, dim: int) -> Any:
+        if not x.ndim:
+            return x, kf.zeros((), kf.int64)
+        return kf.scan(keep_best(beats, last=True), with_positions(x, dim % x.ndim), dim)
 
 
-@lowers("max.dim min.dim")
-def _extreme(node: Node, x: Array, dim: int, keepdims: bool) -> Any:
-    if not x.ndim:
-        return x, kf.zeros((), kf.int64)
-    state = with_positions(x, dim % x.ndim)
-    return kf.reduce(_keep_extreme(node, last=False), state, dim, keepdims=keepdims)
+_define_extremes("max.dim", "cummax.default", kf.greater)
+_define_extremes("min.dim", "cummin.default", kf.less)
 
 
-@lowers("cummax.default cummin.default")
-def _running_extreme(node: Node, x: Array, dim: int) -> Any:
-    if not x.ndim:
-        return x, kf.zeros((), kf.int64)
-    return kf.scan(_keep_extreme(node, last=True), with_positions(x, dim % x.ndim), dim)
+def _define_cumulative(names: str, function: Callable[..., Array]) -> None:
+    @lowers(names)
+    def lower(node: Node, x: Array, dim: int, *_: Any) -> Array:
+        return function(x, dim, get_dtype(node)) if x.ndim else kf.astype(x, get_dtype(node))
 
 
-@lowers("cumsum.default cumprod.default logcumsumexp.default")
-def _cumulative(node: Node, x: Array, dim: int, *_: Any) -> Array:
-    function, dtype = getattr(kf, str(node.target).split(".")[1]), get_dtype(node)
-    result: Array = function(x, dim, dtype) if x.ndim else kf.astype(x, dtype)
-    return result
+_define_cumulative("cumsum.default", kf.cumsum)
+_define_cumulative("cumprod.default", kf.cumprod)
+_define_cumulative("logcumsumexp.default", kf.logcumsumexp)
 
 
 def _get_combiner(node: Node) -> GraphModule:

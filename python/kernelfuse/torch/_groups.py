@@ -12,10 +12,11 @@ import kernelfuse as kf
 
 from .._array import Array
 from .._dispatch import Dispatcher
+from .._emitting import as_tensor, retype
 from .._frameworks import Torch, get_framework
-from .._mapping import as_tensor, retype
 from .._sizes import Dim
-from ._registry import evaluate, find_order, get_tensors
+from ._nodes import find_order, get_tensors
+from ._registry import evaluate
 
 COPY = torch.ops.aten.copy_.default
 

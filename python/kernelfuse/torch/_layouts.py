@@ -12,7 +12,8 @@ import kernelfuse as kf
 from .._array import Array
 from .._indexing import slice_along
 from .._sizes import Dim
-from ._registry import Role, bind, get_dtype, get_tensors, lowers
+from ._nodes import bind, get_dtype, get_tensors
+from ._registry import Role, lowers
 
 
 @lowers("alias detach lift_fresh", Role.FREE)
@@ -147,19 +148,24 @@ def _full(node: Node, shape: Sequence[Dim], value: Any, *_: Any) -> Array:
     return kf.full(shape, value, get_dtype(node))
 
 
-@lowers("zeros.default ones.default", Role.FREE)
-def _zeros_or_ones(node: Node, shape: Sequence[Dim], *_: Any) -> Array:
-    return _full(node, shape, "ones" in str(node.target))
-
-
-@lowers("new_full new_zeros new_ones", Role.FREE)
+@lowers("new_full", Role.FREE)
 def _new_full(node: Node, _: Array, shape: Sequence[Dim], value: Any, *__: Any) -> Array:
-    return _full(node, shape, value) if "full" in str(node.target) else _zeros_or_ones(node, shape)
+    return _full(node, shape, value)
 
 
-@lowers("full_like zeros_like ones_like zero")
-def _full_like(node: Node, x: Array, value: Any = None, *_: Any) -> Array:
-    return _new_full(node, x, x.shape, value)
+@lowers("full_like")
+def _full_like(node: Node, x: Array, value: Any, *_: Any) -> Array:
+    return _full(node, x.shape, value)
+
+
+def _define_filled(value: int, plain: str, new: str, like: str) -> None:
+    lowers(plain, Role.FREE)(lambda node, shape, *_: _full(node, shape, value))
+    lowers(new, Role.FREE)(lambda node, _, shape, *__: _full(node, shape, value))
+    lowers(like)(lambda node, x, *_: _full(node, x.shape, value))
+
+
+_define_filled(0, "zeros.default", "new_zeros", "zeros_like zero")
+_define_filled(1, "ones.default", "new_ones", "ones_like")
 
 
 def _counts_in_integers(node: Node) -> bool:

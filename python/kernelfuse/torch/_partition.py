@@ -9,7 +9,8 @@ from torch.fx import Graph, GraphModule, Node
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from ._groups import COPY, Group
-from ._registry import Role, find_role, get_tensors
+from ._nodes import get_tensors
+from ._registry import Role, find_role
 
 
 def _get_storages(node: Node) -> set[StorageWeakRef]:

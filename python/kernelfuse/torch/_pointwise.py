@@ -13,7 +13,8 @@ from .._array import Array, as_array
 from .._dtypes import DType, as_dtype
 from .._mapping import apply
 from .._scalars import cast
-from ._registry import Role, bind, get_dtype, lowers
+from ._nodes import bind, get_dtype
+from ._registry import Role, lowers
 
 
 def _find_common_dtype(node: Node) -> DType:

@@ -9,14 +9,16 @@ from torch.fx import Node
 import kernelfuse as kf
 
 from .._array import Array
-from .._dtypes import as_dtype
+from .._combining import align_heads
+from .._creation import positions_along
+from .._dtypes import DTYPES, as_dtype
 from .._indexing import slice_along
 from .._sizes import same
 from .._views import with_size
 from ._registry import lowers
 
 _Affine = tuple[Array, Array]
-_HALVES = (torch.float16, torch.bfloat16)
+_HALVES = tuple(getattr(torch, name) for name, each in DTYPES.items() if each.wide is not each)
 
 
 def _compose(earlier: _Affine, later: _Affine) -> _Affine:
@@ -87,8 +89,7 @@ def _differentiate(
     total = dh + handed[1]
     first = 0 if initial is None else initial
     before = _shift(kf.astype(h, h.dtype.wide), first, dim, reverse)
-    steps = kf.reshape(kf.arange(h.shape[dim]), with_size((1,) * h.ndim, dim, h.shape[dim]))
-    starts = steps == (h.shape[dim] - 1 if reverse else 0)
+    starts = positions_along(h, dim) == (h.shape[dim] - 1 if reverse else 0)
     if heads is not None:
         flags = kf.broadcast_to(heads, with_size(heads.shape, dim, h.shape[dim]))
         starts = starts | (_shift(flags, True, dim, reverse) if reverse else flags)
@@ -233,15 +234,12 @@ def linear_recurrence(
                 f"initial has the shape {tuple(initial.shape)}; give one step, {first}"
             )
     if heads is not None:
-        heads = (
-            heads[(slice(None),) + (None,) * (len(shape) - 1 - dim)] if heads.ndim == 1 else heads
-        )
+        given, heads = tuple(heads.shape), align_heads(heads, len(shape), dim)
         if heads.dtype != torch.bool or not _fits(heads, shape):
             raise ValueError(
-                f"heads is {heads.dtype} of shape {tuple(heads.shape)}; give booleans along dim, "
+                f"heads is {heads.dtype} of shape {given}; give booleans along dim, "
                 f"or that broadcast to {shape}"
             )
-        heads = heads[(None,) * (len(shape) - heads.ndim)]
     a, b = (x[(None,) * (len(shape) - x.ndim)] if x.ndim < len(shape) else x for x in (a, b))
     h: Tensor = _forward(a, b, initial, heads, dim, reverse, dtype)
     return h

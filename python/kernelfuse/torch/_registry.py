@@ -10,13 +10,16 @@ import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
-from .._dtypes import DType, as_dtype
-from .._trace import MAX_RANK
+from .._dtypes import DTYPES
+from .._limits import MAX_RANK
 from .._trees import flatten
+from ._nodes import bind, find_order, get_tensors
 
-TYPES = (
-    *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
-    *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
+#: PyTorch has few ops on its wider unsigned types.
+TYPES = tuple(
+    getattr(torch, name)
+    for name, each in DTYPES.items()
+    if each.kind != "c" and (each.kind != "u" or each.bits == 8)
 )
 
 
@@ -63,34 +66,6 @@ def lowers(
     return register
 
 
-def get_tensors(node: Node) -> list[torch.Tensor]:
-    """What the node gives, as tensors with no data."""
-    return [each for each in flatten(node.meta.get("val"))[0] if isinstance(each, torch.Tensor)]
-
-
-def get_dtype(node: Node) -> DType:
-    return as_dtype(get_tensors(node)[0].dtype)
-
-
-def get_example(size: Any) -> int:
-    """Reading it adds no guard."""
-    return size if isinstance(size, int) else int(size.node.hint)
-
-
-def find_order(tensor: torch.Tensor) -> list[int] | None:
-    """Its dimensions from the outermost in memory, or None if it has gaps or overlaps."""
-    sizes, strides = (list(map(get_example, each)) for each in (tensor.shape, tensor.stride()))
-    if 0 in sizes:
-        return list(range(tensor.ndim))
-    wide = sorted((at for at, size in enumerate(sizes) if size > 1), key=strides.__getitem__)
-    packed = 1
-    for at in wide:
-        if strides[at] != packed:
-            return None
-        packed *= sizes[at]
-    return [wide.pop() if size > 1 else at for at, size in enumerate(sizes)]
-
-
 def _is_plain(tensor: torch.Tensor, device: torch.device) -> bool:
     return (
         tensor.dtype in TYPES
@@ -119,15 +94,6 @@ def find_role(node: Node) -> Role | None:
     if lowering.role is not Role.FREE and any(find_order(each) is None for each in results):
         return None
     return lowering.role if lowering.accepts(node) and not node.kwargs.get("pin_memory") else None
-
-
-def bind(node: Node) -> dict[str, Any]:
-    """The op's arguments by name, in the order of its schema, with defaults."""
-    given = iter(node.args)
-    return {
-        each.name: next(given, node.kwargs.get(each.name, each.default_value))
-        for each in node.target._schema.arguments  # type: ignore[union-attr]
-    }
 
 
 def evaluate(node: Node, lookup: Callable[[Node], Any]) -> Any:

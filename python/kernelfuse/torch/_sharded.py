@@ -9,6 +9,7 @@ from torch import Tensor
 import kernelfuse as kf
 
 from .._array import Array
+from .._combining import align_heads
 from .._indexing import slice_along
 from .._trees import flatten, flatten_like, unflatten
 from .._views import as_axis, with_size
@@ -96,13 +97,6 @@ def _exchange(summary: Any, is_empty: bool, group: Any) -> list[list[Tensor] | N
     return list(map(unpack, everyone))
 
 
-def _align(heads: Tensor, ndim: int, axis: int) -> Tensor:
-    """Gives them all dimensions. With one, they lie along the axis."""
-    if heads.ndim == 1:
-        return heads.bool().reshape(with_size((1,) * ndim, axis, len(heads)))
-    return heads.bool()[(None,) * (ndim - heads.ndim)]
-
-
 def sharded_scan(
     combine: Any,
     xs: Any,
@@ -125,7 +119,7 @@ def sharded_scan(
     axis = as_axis(axis, len(shape))
     options = {"combine": combine, "reverse": reverse, "state_ndim": state_ndim}
     if heads is not None:
-        heads = _align(heads, len(shape) - (state_ndim or 0), axis)
+        heads = align_heads(heads.bool(), len(shape) - (state_ndim or 0), axis)
     if is_empty := shape[axis] == 0:
         # One element stands in, so that the message has the same form.
         padded = _map(lambda x: x.new_zeros(with_size(x.shape, axis, 1)), xs)

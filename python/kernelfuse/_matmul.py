@@ -1,0 +1,34 @@
+"""Products of small matrices."""
+
+import numpy as np
+
+import kernelfuse as kf
+
+from ._arithmetic import multiply
+from ._array import Array, Operand
+from ._combiners import NeedsComponents
+from ._components import from_objects, to_objects
+from ._emitting import as_tensor
+from ._errors import TraceError
+from ._limits import MAX_COMPONENTS
+from ._trace import current
+
+
+def matmul(a: Operand, b: Operand) -> Array:
+    """For small matrices: in a combiner, or with at most 32 terms in each sum."""
+    if current().in_body:
+        if not all(isinstance(each, np.ndarray) for each in (a, b)):
+            raise NeedsComponents(2)
+        product: Array = from_objects(to_objects(a) @ to_objects(b))
+        return product
+    a, b = as_tensor(a), as_tensor(b)
+    inner = b.shape[-2:][:1]
+    if not a.ndim or a.shape[-1:] != inner or int(inner[0]) > MAX_COMPONENTS:
+        raise TraceError(
+            f"{a.shape} @ {b.shape} needs equal inner sizes of at most {MAX_COMPONENTS}; leave "
+            "larger products to the framework, outside this function"
+        )
+    terms = (
+        multiply(a, b) if b.ndim == 1 else a[..., None] * (b if a.ndim == 1 else b[..., None, :, :])
+    )
+    return kf.sum(terms, -1 if b.ndim == 1 else -2, terms.dtype)

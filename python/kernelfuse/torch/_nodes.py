@@ -1,0 +1,46 @@
+"""What the nodes of an FX graph say about their arguments and results."""
+
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from .._dtypes import DType, as_dtype
+from .._trees import flatten
+
+
+def get_tensors(node: Node) -> list[torch.Tensor]:
+    """What the node gives, as tensors with no data."""
+    return [each for each in flatten(node.meta.get("val"))[0] if isinstance(each, torch.Tensor)]
+
+
+def get_dtype(node: Node) -> DType:
+    return as_dtype(get_tensors(node)[0].dtype)
+
+
+def get_example(size: Any) -> int:
+    """Reading it adds no guard."""
+    return size if isinstance(size, int) else int(size.node.hint)
+
+
+def find_order(tensor: torch.Tensor) -> list[int] | None:
+    """Its dimensions from the outermost in memory, or None if it has gaps or overlaps."""
+    sizes, strides = (list(map(get_example, each)) for each in (tensor.shape, tensor.stride()))
+    if 0 in sizes:
+        return list(range(tensor.ndim))
+    wide = sorted((at for at, size in enumerate(sizes) if size > 1), key=strides.__getitem__)
+    packed = 1
+    for at in wide:
+        if strides[at] != packed:
+            return None
+        packed *= sizes[at]
+    return [wide.pop() if size > 1 else at for at, size in enumerate(sizes)]
+
+
+def bind(node: Node) -> dict[str, Any]:
+    """The op's arguments by name, in the order of its schema, with defaults."""
+    given = iter(node.args)
+    return {
+        each.name: next(given, node.kwargs.get(each.name, each.default_value))
+        for each in node.target._schema.arguments  # type: ignore[union-attr]
+    }
