@@ -1,10 +1,13 @@
 """Fused scans, reductions and elementwise work on the GPU, from NumPy-style functions."""
 
+import types as _types
+
+from . import _arithmetic as _arithmetic
 from . import _indexing as _indexing
 from . import _native
 from . import _numpy as _numpy
 from . import _trees as _trees
-from ._addressing import compact, scatter, take, take_along_axis
+from ._addressing import compact, put_along_axis, scatter, take, take_along_axis
 from ._arithmetic import (
     add,
     astype,
@@ -24,6 +27,7 @@ from ._arithmetic import (
     greater_equal,
     imag,
     invert,
+    isin,
     left_shift,
     less,
     less_equal,
@@ -41,12 +45,25 @@ from ._arithmetic import (
     real,
     remainder,
     right_shift,
+    select,
     subtract,
     where,
 )
 from ._array import Array
 from ._combining import reduce, scan
-from ._creation import arange, asarray, full, full_like, ones, ones_like, zeros, zeros_like
+from ._creation import (
+    arange,
+    array,
+    asarray,
+    empty,
+    empty_like,
+    full,
+    full_like,
+    ones,
+    ones_like,
+    zeros,
+    zeros_like,
+)
 from ._cumulative import cummax, cummin, cumprod, cumsum, logcumsumexp
 from ._dtypes import (
     DType,
@@ -137,10 +154,12 @@ from ._statistics import (
     var,
 )
 from ._views import (
+    append,
     broadcast_arrays,
     broadcast_to,
     concatenate,
     expand_dims,
+    hstack,
     moveaxis,
     pad,
     ravel,
@@ -149,6 +168,7 @@ from ._views import (
     stack,
     swapaxes,
     transpose,
+    vstack,
 )
 
 __version__ = _native.VERSION
@@ -165,6 +185,7 @@ __all__ = [
     "all",
     "angle",
     "any",
+    "append",
     "arange",
     "arccos",
     "arccosh",
@@ -175,6 +196,7 @@ __all__ = [
     "arctanh",
     "argmax",
     "argmin",
+    "array",
     "asarray",
     "astype",
     "bfloat16",
@@ -204,6 +226,8 @@ __all__ = [
     "diff",
     "divide",
     "divmod",
+    "empty",
+    "empty_like",
     "equal",
     "erf",
     "erfc",
@@ -224,6 +248,7 @@ __all__ = [
     "full_like",
     "greater",
     "greater_equal",
+    "hstack",
     "hypot",
     "imag",
     "int8",
@@ -232,6 +257,7 @@ __all__ = [
     "int64",
     "invert",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
     "jit",
@@ -267,6 +293,7 @@ __all__ = [
     "positive",
     "power",
     "prod",
+    "put_along_axis",
     "ravel",
     "real",
     "reciprocal",
@@ -280,6 +307,7 @@ __all__ = [
     "rsqrt",
     "scan",
     "scatter",
+    "select",
     "sigmoid",
     "sign",
     "signbit",
@@ -307,7 +335,14 @@ __all__ = [
     "uint32",
     "uint64",
     "var",
+    "vstack",
     "where",
     "zeros",
     "zeros_like",
 ]  # fmt: skip
+
+
+# Many are made by other functions, and help() and errors would show the names that they had there.
+for _name in __all__:
+    if isinstance(_function := globals()[_name], _types.FunctionType):
+        _function.__name__ = _function.__qualname__ = _name

@@ -2,16 +2,20 @@
 
 from typing import Any
 
+import numpy as np
+
 from ._arithmetic import astype, where
-from ._array import Array, Operand, as_array
-from ._combiners import find_name, spell_name
+from ._array import Array, Operand, as_array, require_traced
+from ._combiners import find_combiner
+from ._components import as_components, look_up, to_objects
 from ._dtypes import bool_, int64
 from ._emitting import as_tensor, conform, emit_op, names, retype
-from ._errors import TraceError
+from ._errors import TraceError, checks_arguments
 from ._mapping import apply, broadcast_shapes
 from ._scalars import cast, split_complex
 from ._sizes import Dim, Shape
-from ._trees import flatten, unflatten
+from ._trace import current
+from ._trees import flatten, flatten_like, unflatten
 from ._views import as_axis, broadcast_to, expand_dims, ravel, reshape, with_size
 
 
@@ -38,8 +42,15 @@ def _conform_others(x: Array, shape: Shape, axis: int) -> Array:
     return conform(x, with_size(shape, axis, x.shape[axis]))
 
 
+@checks_arguments
 def take_along_axis(x: Operand, indices: Operand, axis: int = -1, *, fill: Operand = 0) -> Array:
     """The other dimensions broadcast. An index that is out of range gives `fill`."""
+    if current().in_body:
+        table = as_components(x)
+        places: list[Any] = list(np.indices(np.shape(table), sparse=True))
+        places[as_axis(axis, len(places))] = indices
+        looked_up: Array = look_up(table, places, fill)
+        return looked_up
     x = as_tensor(x)
     axis = as_axis(axis, x.ndim)
     at = _as_indices(indices, x.shape[axis])
@@ -58,8 +69,15 @@ def take_along_axis(x: Operand, indices: Operand, axis: int = -1, *, fill: Opera
     return Array(parts, x.dtype, shape)
 
 
+@checks_arguments
 def take(x: Operand, indices: Operand, axis: int | None = None, *, fill: Operand = 0) -> Array:
     """The dimensions of the indices replace the axis. One that is out of range gives `fill`."""
+    if current().in_body:
+        table = to_objects(as_components(x))
+        table = table.ravel() if axis is None else table
+        whole = (slice(None),) * as_axis(axis or 0, table.ndim)
+        looked_up: Array = look_up(table, (*whole, indices), fill)
+        return looked_up
     x, at = ravel(x) if axis is None else as_tensor(x), as_tensor(indices)
     axis = as_axis(axis or 0, x.ndim)
     before, after, lines = x.shape[:axis], x.shape[axis + 1 :], at.shape or (1,)
@@ -69,14 +87,9 @@ def take(x: Operand, indices: Operand, axis: int | None = None, *, fill: Operand
     return reshape(taken, before + at.shape + after).copy()
 
 
-def scatter(
-    base: Operand, indices: Operand, values: Operand, axis: int = 0, *, combine: Any = None
+def _scatter_one(
+    base: Operand, indices: Operand, values: Operand, axis: int, combine: Any
 ) -> Array:
-    """A copy of `base`, with `values` put at `indices` along the axis, or combined there.
-
-    The indices have one dimension, which lies along the axis, or as many as the base. One that is
-    out of range is dropped. With no combiner, which of two values at one index wins is unspecified.
-    """
     base = as_tensor(base)
     axis = as_axis(axis, base.ndim)
     at, new = _as_indices(indices, base.shape[axis]), as_tensor(astype(values, base.dtype))
@@ -91,19 +104,47 @@ def scatter(
     at, new = broadcast_to(at, shape), broadcast_to(new, shape)
     name = ""
     if combine is not None:
-        found = find_name(combine)
-        if not found or (base.dtype.rank >= 2 and found not in ("min", "max")):
+        named = find_combiner(combine)
+        if not named or named.depends_on_order(base.dtype):
+            by = named.name if named else "this combiner"
             raise TraceError(
-                f"a scatter of {base.dtype} by {found or 'this combiner'} would depend on the "
-                "order, so its bits would vary; use integers, min or max, or a scan with heads="
+                f"a scatter of {base.dtype} by {by} would depend on the order, so its bits would "
+                "vary; use integers, min or max, or a scan with heads="
             )
-        name = spell_name(found, base.dtype) + " "
+        name = named.spell(base.dtype) + " "
     parts: list[str] = []
     for part, value in zip(split_complex(base), split_complex(new), strict=True):
         head = f"{names([value])} into({names([part])}) at({names([at])}) axis = {axis}"
         result = [(part.dtype, base.shape)]
         parts += emit_op(f"kernel.scatter {name}{head}", [value, part, at], result)[0].parts
     return Array(parts, base.dtype, base.shape)
+
+
+@checks_arguments
+def scatter(base: Any, indices: Operand, values: Any, axis: int = 0, *, combine: Any = None) -> Any:
+    """A copy of `base`, with `values` put at `indices` along the axis, or combined there.
+
+    The indices have one dimension, which lies along the axis, or as many as the base. One that is
+    out of range is dropped. With no combiner, which of two values at one index wins is unspecified.
+    `base` may be a tuple, list or dict of arrays, with `values` in the same structure.
+    """
+    bases, structure = flatten(base)
+    if not any(getattr(each, "ndim", 0) for each in bases):
+        bases, structure = [base], None
+    pairs = zip(bases, flatten_like(structure, values, "values", whole="the base"), strict=True)
+    return unflatten(structure, (_scatter_one(x, indices, new, axis, combine) for x, new in pairs))
+
+
+@checks_arguments
+def put_along_axis(x: Array, indices: Operand, values: Operand, axis: int | None) -> None:
+    """A scatter in place. The indices have as many dimensions as `x`."""
+    target, at = require_traced(x), as_tensor(indices)
+    target = ravel(target) if axis is None else target
+    if at.ndim != target.ndim:
+        raise TraceError(
+            f"indices of shape {at.shape} do not suit {target.shape}; give as many dimensions"
+        )
+    target.assign(scatter(target, at, values, axis or 0))
 
 
 def compact(xs: Any, mask: Operand, *, fill: Operand | None = None) -> tuple[Any, Array]:

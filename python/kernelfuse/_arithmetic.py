@@ -1,10 +1,16 @@
 """The operators, as functions with NumPy's names."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, overload
+
+import numpy as np
 
 from ._array import Array, Operand, as_array
-from ._dtypes import DTYPES, as_dtype, bool_, float32, int64
-from ._errors import TraceError
+from ._components import MAX_TABLE_ELEMENTS
+from ._dtypes import DTYPES, DType, as_dtype, bool_, float32, int64
+from ._emitting import concrete
+from ._errors import TraceError, checks_arguments
 from ._mapping import apply, elementwise
 from ._scalars import (
     cast,
@@ -16,6 +22,9 @@ from ._scalars import (
     split_complex,
     unify,
 )
+from ._sizes import Size
+from ._trace import current
+from ._trees import flatten, flatten_like, unflatten
 
 
 def _by_kind(name: str, a: Array, b: Array, /, **ops: str) -> Array:
@@ -40,6 +49,28 @@ def astype(x: Operand, dtype: object, *, copy: bool = True) -> Array:
     if isinstance(x, Array) and x.dtype is target and not x.weak:
         return x.copy() if copy else x
     return apply(lambda element: cast(element, target), [x])
+
+
+def _bitcast(x: Array, dtype: DType) -> Array:
+    if x.dtype.mlir == dtype.mlir or bool_ in (x.dtype, dtype):
+        return cast(x, dtype)
+    name = current().emit(f"arith.bitcast {x.parts[0]} : {x.dtype.mlir} to {dtype.mlir}")
+    return Array([name], dtype)
+
+
+def reinterpret(x: Array, dtype: DType) -> Array:
+    """A view of the same bits as another type."""
+    x = concrete(x)
+    if (x.dtype.itemsize, x.dtype.part_count) != (dtype.itemsize, dtype.part_count):
+        raise TraceError(
+            f"{x.dtype} cannot be viewed as {dtype}; give a real type of the same size, and take "
+            "wider elements apart with shifts, or with .real and .imag"
+        )
+
+    def convert(whole: Array, target: DType) -> Array:
+        return apply(lambda element: _bitcast(element, target), [whole])
+
+    return x.make_view(lambda base: convert(base, dtype), lambda _, new: convert(new, x.dtype))
 
 
 @elementwise
@@ -198,11 +229,72 @@ def clip(x: Operand, min: Operand | None = None, max: Operand | None = None) -> 
 
 
 @elementwise
-def where(condition: Array, a: Array, b: Array) -> Array:
+def _choose(condition: Array, a: Array, b: Array) -> Array:
     if _is_complex(a, b):
         return _partwise(lambda p, q: where(condition, p, q), a, b)
     a, b = unify(a, b)
     return primitive("arith.select", cast(condition, bool_, weak=a.weak), a, b)
+
+
+_State = TypeVar("_State", tuple[Array, ...], dict[Any, Array])
+
+
+@overload
+def where(condition: Operand, a: _State, b: _State) -> _State: ...
+@overload
+def where(condition: Operand, a: Operand, b: Operand) -> Array: ...
+@checks_arguments
+def where(condition: Operand, a: Any, b: Any) -> Any:
+    """`a` where the condition holds, and else `b`. In a combiner, they may be whole states."""
+    are_trees = all(isinstance(each, tuple | list | dict) for each in (a, b))
+    if are_trees and current().in_body and isinstance(condition, Array):
+        leaves, structure = flatten(a)
+        pairs = zip(leaves, flatten_like(structure, b, "the other choice"), strict=True)
+        return unflatten(structure, (_choose(condition, *pair) for pair in pairs))
+    return _choose(condition, a, b)
+
+
+def select(
+    condlist: Sequence[Operand], choicelist: Sequence[Operand], default: Operand = 0
+) -> Array:
+    """The choice of the first condition that holds."""
+    if (count := len(condlist)) != len(choicelist):
+        raise TraceError(
+            f"there are {count} conditions and {len(choicelist)} choices; give one for each"
+        )
+
+    def choose(*elements: Array) -> Array:
+        *choices, chosen = unify(*elements[count:])
+        for at in reversed(range(count)):
+            chosen = where(elements[at], choices[at], chosen)
+        return chosen
+
+    return apply(choose, [*condlist, *choicelist, default])
+
+
+def isin(element: Operand, test_elements: Any, *, invert: bool = False) -> Array:
+    """Whether each element is among a few constants."""
+    if any(isinstance(each, Array | Size | str | bytes) for each in flatten(test_elements)[0]):
+        raise TraceError(
+            "isin takes a list or a NumPy array of constant numbers; give characters as "
+            "list(b'...'), or write (x[..., None] == values).any(-1)"
+        )
+    table = np.ravel(test_elements)
+    if table.size > MAX_TABLE_ELEMENTS:
+        raise TraceError(
+            f"isin compares with {table.size} numbers, and the limit is {MAX_TABLE_ELEMENTS}; "
+            "index a table of booleans instead"
+        )
+
+    def find(x: Array) -> Array:
+        values = list(table)
+        # Integers then compare in the element's own width.
+        if x.dtype.rank == as_dtype(table.dtype).rank == 1:
+            values = list(filter(x.dtype.holds, table.tolist()))
+        found = functools.reduce(bitwise_or, (x == each for each in values), as_array(False))
+        return ~found if invert else found
+
+    return apply(find, [element])
 
 
 def _comparison(relation: str) -> Callable[[Operand, Operand], Array]:

@@ -52,6 +52,12 @@ def _operators(name: str) -> tuple[Callable[[Array, Operand], Array], ...]:
     return plain, lambda self, other: plain(other, self), in_place
 
 
+def _to_assign() -> str:
+    if current().in_body:
+        return "to make a vector in a combiner, use kernelfuse.stack"
+    return "to assign into an array, make it with kernelfuse.zeros, not NumPy's"
+
+
 class Array:
     """Stands for a tensor, or for a single number, while a function is traced."""
 
@@ -76,6 +82,10 @@ class Array:
         self._trace, self._parts = current(), tuple(parts)
         self._view: _View | None = None
         self._root = self
+        #: The values of a constant, which a combiner may index until it is assigned to.
+        self.table: NDArray[Any] | None = None
+        #: A single number that follows from sizes and constants, so that `int()` could tell it.
+        self.is_from_sizes = False
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -115,7 +125,7 @@ class Array:
             raise TraceError("a single number cannot be assigned to; make a new one")
         value = kf.broadcast_to(kf.astype(value, self.dtype), self.shape)
         if not self._view:
-            self._parts = value.parts
+            self._parts, self.table = value.parts, None
             self.version += 1
         elif self._view.embed:
             self._view.base.assign(self._view.embed(self._view.base.copy(), value.copy()))
@@ -154,6 +164,10 @@ class Array:
 
     def flatten(self) -> Array:
         return kf.ravel(self).copy()
+
+    def view(self, dtype: object) -> Array:
+        """The same bits, as another type of the same size."""
+        return kf._arithmetic.reinterpret(self, as_dtype(dtype))
 
     astype, conj, conjugate, clip, round = map(_method, ["astype", "conj", "conj", "clip", "round"])
     ravel, squeeze, swapaxes, take = map(_method, ["ravel", "squeeze", "swapaxes", "take"])
@@ -200,14 +214,51 @@ class Array:
     def __repr__(self) -> str:
         return f"Array({self.dtype}, shape={self.shape})"
 
-    def _refuse_value(self, *_: object, **__: object) -> NoReturn:
-        remedy = "use kernelfuse.where for a choice, and kernelfuse's functions for arithmetic"
-        if self.weak:
-            remedy += ", or name the argument in jit(static=...)"
-        raise TraceError(f"a value is not known while its function is traced; {remedy}")
+    def _refuse(self, asked: str, *remedies: str) -> NoReturn:
+        if self.is_from_sizes:
+            asked = "a Python number"
+            remedies = (
+                "use kernelfuse.arange for numpy.arange",
+                "keep to + - * // and % on sizes, or make the size a constant first with int()",
+            )
+        elif self.weak and not current().in_body:
+            remedies += ("to make an argument a constant, name it in jit(static=...)",)
+        cause = f"a value is not known while its function is traced, so it cannot be {asked}"
+        raise TraceError("; ".join((cause, *remedies)))
 
-    __bool__ = __int__ = __index__ = __float__ = __complex__ = __array__ = _refuse_value
-    item = tolist = _refuse_value
+    def __bool__(self) -> NoReturn:
+        self._refuse(
+            "true or false",
+            "use kernelfuse.where for if, & | ~ for and, or and not, and kernelfuse.maximum or "
+            "minimum for max and min",
+        )
+
+    def __index__(self) -> NoReturn:
+        if self.dtype.rank > 1:
+            self._refuse_number()
+        self._refuse(
+            "a Python integer",
+            "to index a list, a tuple or a NumPy array, write kernelfuse.asarray(table)[index]",
+            "a size, an axis or a slice's bound must come from sizes and integer arguments",
+        )
+
+    def _refuse_number(self, *_: object) -> NoReturn:
+        self._refuse(
+            "a Python number",
+            "use .astype for int() and float(), and kernelfuse's functions for those of math",
+            _to_assign(),
+        )
+
+    __int__ = __float__ = __complex__ = __round__ = item = tolist = _refuse_number
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        # NumPy names a type for a cast and for an assignment, and mostly not for an index.
+        remedies = ["use kernelfuse.asarray for numpy.array and numpy.asarray"]
+        if dtype is not None:
+            remedies = ["to cast, use .astype", _to_assign(), *remedies]
+        if self.dtype.rank == 1:
+            remedies.insert(0, "to index a NumPy array, write kernelfuse.asarray(table)[index]")
+        self._refuse("part of a NumPy array", *remedies)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return kf._numpy.call_ufunc(ufunc, method, inputs, options)
@@ -219,7 +270,7 @@ class Array:
 Operand: TypeAlias = Array | Size | complex | np.generic | NDArray[Any] | Sequence[Any]
 
 
-def _split(value: complex, dtype: DType) -> tuple[float, ...]:
+def _list_parts(value: complex, dtype: DType) -> tuple[float, ...]:
     return (value.real, value.imag) if dtype.kind == "c" else (value.real,)
 
 
@@ -227,7 +278,7 @@ def emit_constant(value: complex, dtype: DType, *, weak: bool = False) -> Array:
     if dtype.rank == 1 and not math.isfinite(value.real):
         raise TraceError(f"{dtype} cannot hold {value}; use a floating type")
     suffix = "" if dtype is bool_ else f" : {dtype.mlir}"
-    numbers = (value != 0,) if dtype is bool_ else _split(value, dtype)
+    numbers = (value != 0,) if dtype is bool_ else _list_parts(value, dtype)
     emit = current().emit
     parts = [emit(f"arith.constant {literal(each, dtype)}{suffix}") for each in numbers]
     return Array(parts, dtype, weak=weak)
@@ -259,7 +310,9 @@ def as_array(value: object) -> Array:
     if isinstance(value, Size):
         trace = current()
         name = trace.emit(f"arith.index_cast {trace.index(value)} : index to i64", outside=True)
-        return Array([name], int64, weak=True)
+        size = Array([name], int64, weak=True)
+        size.is_from_sizes = True
+        return size
     if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim == 0):
         return Array((), as_dtype(value.dtype), constant=value.item())
     if isinstance(value, int) and not int64.holds(value):
@@ -274,5 +327,19 @@ def as_array(value: object) -> Array:
             return kf.stack(value)
         dense = np.asarray(value)
         return kf.astype(_emit_dense(dense), current().rules.default(as_dtype(dense.dtype)))
+    if isinstance(value, np.ndarray) and current().in_body:
+        raise TraceError(
+            "this function does not take a combiner's vectors and matrices; index them, and join "
+            "the numbers with kernelfuse.stack"
+        )
     remedy = "pass it as an argument" if hasattr(value, "shape") else "give an array or a number"
+    if isinstance(value, str | bytes | bytearray):
+        remedy = "give a character as ord(c), and text as numpy.frombuffer(data, numpy.uint8)"
     raise TraceError(f"a {type(value).__name__} cannot be used as an operand here; {remedy}")
+
+
+def require_traced(target: Any) -> Array:
+    """For what is about to be changed in place."""
+    if not isinstance(target, Array):
+        raise TraceError(f"an array that is not traced cannot take traced values; {_to_assign()}")
+    return target

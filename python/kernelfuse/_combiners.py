@@ -1,7 +1,8 @@
-"""Combiners by name, and those that users write, whose states are unrolled into numbers."""
+"""The combiners that have names in the kernel dialect."""
 
+import builtins
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,114 +10,71 @@ import numpy as np
 
 import kernelfuse as kf
 
-from ._array import Array, as_array
-from ._components import from_objects, to_objects
 from ._dtypes import DType
-from ._emitting import trace_body
 from ._errors import TraceError
-from ._limits import MAX_STATE_WIDTH
-from ._scalars import cast, result_type
-from ._trees import Structure, flatten_like, unflatten
 
-#: For each named combiner, the function that does the same, in this package and in NumPy.
-FUNCTIONS = {
-    "add": "add",
-    "mul": "multiply",
-    "min": "minimum",
-    "max": "maximum",
-    "and": "bitwise_and",
-    "or": "bitwise_or",
-    "xor": "bitwise_xor",
-    "logaddexp": "logaddexp",
+
+@dataclass(frozen=True)
+class Combiner:
+    name: str
+    #: The function that does the same, in this package and in NumPy.
+    function: str
+    #: The kinds of types that it takes, besides booleans.
+    kinds: str
+    #: The combiner that it is on booleans, if it takes them.
+    on_booleans: str | None = None
+    operator: Callable[[Any, Any], Any] | None = None
+    #: Whether it gives one of its operands. It then minds their sign, and never rounds.
+    selects: bool = False
+
+    def spell(self, dtype: DType) -> str:
+        """Its name in the kernel dialect, for this type."""
+        if dtype.kind == "b" and self.on_booleans:
+            return self.on_booleans
+        if dtype.kind not in self.kinds:
+            raise TraceError(
+                f"the combiner {self.name} does not take {dtype}; cast the array first"
+            )
+        return "u" + self.name if self.selects and dtype.kind == "u" else self.name
+
+    def depends_on_order(self, dtype: DType) -> bool:
+        return dtype.rank >= 2 and not self.selects
+
+    def __call__(self, a: Any, b: Any) -> Any:
+        return getattr(kf, self.function)(a, b)
+
+
+COMBINERS = {
+    each.name: each
+    for each in (
+        Combiner("add", "add", "iufc", "or", operator.add),
+        Combiner("mul", "multiply", "iuf", "and", operator.mul),
+        Combiner("min", "minimum", "iuf", "and", selects=True),
+        Combiner("max", "maximum", "iuf", "or", selects=True),
+        Combiner("and", "bitwise_and", "iu", "and", operator.and_),
+        Combiner("or", "bitwise_or", "iu", "or", operator.or_),
+        Combiner("xor", "bitwise_xor", "iu", "xor", operator.xor),
+        Combiner("logaddexp", "logaddexp", "f"),
+    )
 }
-_OPERATORS = {
-    operator.add: "add",
-    operator.mul: "mul",
-    operator.and_: "and",
-    operator.or_: "or",
-    operator.xor: "xor",
-}
+
+#: Reductions that are easily taken for combiners, and the names that are meant.
+_MISTAKEN = {"max": "max", "min": "min", "sum": "add", "prod": "mul", "any": "or", "all": "and"}
 
 
-def find_name(combine: Any) -> str | None:
-    for name, function in FUNCTIONS.items():
-        if combine is getattr(kf, function) or combine is getattr(np, function) or combine == name:
-            return name
+def find_combiner(combine: Any) -> Combiner | None:
+    """None for a function that must be traced."""
+    if isinstance(combine, str) and combine in COMBINERS:
+        return COMBINERS[combine]
     if not callable(combine):
         raise TraceError(
-            f"there is no combiner {combine!r}; give a function, or one of {', '.join(FUNCTIONS)}"
+            f"there is no combiner {combine!r}; give a function, or one of {', '.join(COMBINERS)}"
         )
-    return next((name for function, name in _OPERATORS.items() if combine is function), None)
-
-
-def spell_name(name: str, dtype: DType) -> str:
-    """The combiner of the kernel dialect."""
-    if dtype.kind == "b":
-        name = {"add": "or", "max": "or", "mul": "and", "min": "and"}.get(name, name)
-    kinds = {"and": "biu", "or": "biu", "xor": "biu", "logaddexp": "f", "add": "iufc"}
-    if dtype.kind not in kinds.get(name, "iuf"):
-        raise TraceError(f"the combiner {name} does not take {dtype}; cast the array first")
-    return "u" + name if dtype.kind == "u" and name in ("min", "max") else name
-
-
-class NeedsComponents(TraceError):
-    """A combiner took a number for a vector or a matrix, so its state has more dimensions."""
-
-    def __init__(self, ndim: int) -> None:
-        super().__init__(
-            "the combiner indexes or multiplies a single number; give its arrays more dimensions "
-            "after the axis, or set state_ndim"
-        )
-        self.ndim = ndim
-
-
-@dataclass
-class State:
-    """What a combiner carries: a tree, in which each leaf is a number, a vector or a matrix."""
-
-    structure: Structure
-    shapes: list[tuple[int, ...]]
-    dtypes: list[DType]
-
-    def spread(self) -> list[DType]:
-        """The type of each component."""
-        return [d for d, s in zip(self.dtypes, self.shapes, strict=True) for _ in np.ndindex(s)]
-
-    def _assemble(self, components: Sequence[Array]) -> Any:
-        remaining, leaves = iter(components), []
-        for shape in self.shapes:
-            box = np.empty(shape, object)
-            for at in np.ndindex(shape):
-                box[at] = next(remaining)
-            leaves.append(from_objects(box))
-        return unflatten(self.structure, leaves)
-
-    def trace(self, combine: Callable[[Any, Any], Any]) -> str:
-        """The text of the body. A leaf's type widens to what the combiner gives for it."""
-        while True:
-            dtypes = self.spread()
-            if (count := sum(dtype.part_count for dtype in dtypes)) > MAX_STATE_WIDTH:
-                raise TraceError(
-                    f"the state has {count} numbers, and the limit is {MAX_STATE_WIDTH}; make it "
-                    "smaller, or set state_ndim"
-                )
-            body, _ = trace_body(dtypes * 2, lambda both: self._combine(combine, both))
-            if self.spread() == dtypes:
-                return body
-
-    def _combine(self, combine: Callable[[Any, Any], Any], both: list[Array]) -> list[Array]:
-        half = len(both) // 2
-        result = combine(self._assemble(both[:half]), self._assemble(both[half:]))
-        components = []
-        for at, leaf in enumerate(flatten_like(self.structure, result, "the combiner's result")):
-            if (box := to_objects(leaf)).shape != self.shapes[at]:
-                raise TraceError(
-                    f"the combiner gives the shape {box.shape} for a state of {self.shapes[at]}; "
-                    "give back what it takes"
-                )
-            values = [as_array(each) for each in box.flat]
-            if not all(each.is_scalar for each in values):
-                raise TraceError("the combiner gives a whole array; make it part of the state")
-            self.dtypes[at] = result_type(Array((), self.dtypes[at]), *values).wide
-            components += [cast(each, self.dtypes[at]) for each in values]
-        return components
+    for name, meant in _MISTAKEN.items():
+        if any(combine is getattr(module, name, None) for module in (builtins, np, kf)):
+            raise TraceError(f'the function {name} is no combiner; give the name "{meant}"')
+    for each in COMBINERS.values():
+        spellings = each.operator, getattr(kf, each.function), getattr(np, each.function)
+        if any(combine is spelling for spelling in spellings):
+            return each
+    return None

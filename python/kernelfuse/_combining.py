@@ -1,22 +1,24 @@
 """Scans and reductions with any combiner."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ._arithmetic import astype, multiply
-from ._array import Array, Operand, as_array
-from ._combiners import NeedsComponents, State, find_name, spell_name
+from ._array import Array, Operand
+from ._combiners import COMBINERS, find_combiner
 from ._dtypes import DType, bool_
-from ._emitting import as_tensor, emit_op, names
-from ._errors import TraceError
+from ._emitting import emit_op, names
+from ._errors import TraceError, checks_arguments
 from ._limits import MAX_COMPONENTS
 from ._mapping import broadcast_shapes
-from ._scalars import result_type
+from ._scalars import require_fit
 from ._sizes import Shape, Size, get_hint
+from ._states import Leaves
 from ._trace import current
-from ._trees import flatten, flatten_like, unflatten
+from ._trees import Structure, flatten, flatten_like, unflatten
 from ._views import Axes, as_axes, as_axis, broadcast_to, expand_dims, reshape, stack
 
 #: From the name or "", the operands, their initial values and the body or "", makes the op.
@@ -44,15 +46,6 @@ def align_heads(heads: Any, ndim: int, axis: int) -> Any:
     return heads[(None,) * before + (...,) + (None,) * (ndim - heads.ndim - before)]
 
 
-def _as_tensors(leaves: Sequence[Operand]) -> list[Array]:
-    """A Python float gets the precision of the arrays beside it."""
-    arrays = [as_array(each) for each in leaves]
-    floats = [Array((), x.dtype.part.wide) for x in arrays if not x.weak and x.dtype.rank >= 2]
-    is_adaptable = (x.weak and x.dtype.rank >= 2 and floats for x in arrays)
-    pairs = zip(arrays, is_adaptable, strict=True)
-    return [as_tensor(astype(x, result_type(x, *floats)) if adapts else x) for x, adapts in pairs]
-
-
 def _unroll(x: Array, components: tuple[int, ...]) -> list[Array]:
     return [x if x.is_scalar or not at else x[(..., *at)] for at in np.ndindex(components)]
 
@@ -63,64 +56,45 @@ def _roll_up(parts: list[Array], components: tuple[int, ...]) -> Array:
     return parts[0]
 
 
-def _combine(
-    combine: Any, xs: Any, axes: list[int], init: Any, state_ndim: int | None, emit: _Emit
-) -> Any:
-    leaves, structure = flatten(xs)
-    arrays = _as_tensors(leaves)
-    inits = [] if init is None else flatten_like(structure, init, "init")
-    ndim = max(each.ndim for each in arrays)
-    name, rank = find_name(combine), state_ndim or 0
-    if name == "mul" and any(each.dtype.kind == "c" for each in arrays):
-        name, combine = None, lambda a, b: unflatten(structure, _multiply(a, b))
+def _multiply(structure: Structure, a: Any, b: Any) -> Any:
+    return unflatten(structure, map(multiply, flatten(a)[0], flatten(b)[0]))
 
-    while True:
-        if not 0 <= rank < ndim - max(axes):
-            raise TraceError(f"state_ndim is {rank}; count only dimensions after the axis")
-        # With components, the leaves align from the left, so that a vector can go with a matrix.
-        components = [tuple(map(int, x.shape[ndim - rank :])) if rank else () for x in arrays]
-        state = State(structure, components, [x.dtype if name else x.dtype.wide for x in arrays])
-        try:
-            body = "" if name else state.trace(combine)
-            break
-        except (NeedsComponents, IndexError) as need:
-            wanted = min(max(getattr(need, "ndim", 0), rank + 1), ndim - max(axes) - 1)
-            if state_ndim is not None or wanted <= rank:
-                raise
-            rank = wanted
+
+def _combine(
+    combine: Any, leaves: Leaves, axes: list[int], init: Any, emit: _Emit, *, needs_identity: bool
+) -> Any:
+    arrays, structure, named = leaves.arrays, leaves.structure, find_combiner(combine)
+    inits = [] if init is None else flatten_like(structure, init, "init")
+    # The dialect's combiners take each part of a complex number alone, which suits only a sum.
+    if named is COMBINERS["mul"] and any(each.dtype.kind == "c" for each in arrays):
+        named, combine = None, functools.partial(_multiply, structure)
+        inits = inits or [1] * len(arrays) * needs_identity
+    state, body = leaves.find_state(None if named else combine, max(axes))
 
     lines = broadcast_shapes(
-        *(x.shape[: x.ndim - len(own)] for x, own in zip(arrays, components, strict=True))
+        *(x.shape[: x.ndim - len(own)] for x, own in zip(arrays, state.shapes, strict=True))
     )
     operands, firsts = [], []
-    for at, (x, own, dtype) in enumerate(zip(arrays, components, state.dtypes, strict=True)):
+    for at, (x, own, dtype) in enumerate(
+        zip(leaves.given, state.shapes, state.dtypes, strict=True)
+    ):
+        require_fit(x, dtype)
         operands.append([broadcast_to(part, lines) for part in _unroll(astype(x, dtype), own)])
         firsts.append(_unroll(_as_init(inits[at], dtype, lines + own, axes), own) if inits else [])
-    if name:
+    if named:
         groups = zip(operands, firsts, strict=True)
-        made = [
-            x for xs, first in groups for x in emit(spell_name(name, xs[0].dtype), xs, first, "")
-        ]
+        made = [x for xs, first in groups for x in emit(named.spell(xs[0].dtype), xs, first, "")]
     else:
         made = emit("", [x for xs in operands for x in xs], [x for xs in firsts for x in xs], body)
     remaining = iter(made)
     results = []
-    for x, own, parts, dtype in zip(arrays, components, operands, state.dtypes, strict=True):
+    for x, own, parts, dtype in zip(arrays, state.shapes, operands, state.dtypes, strict=True):
         whole = _roll_up([next(remaining) for _ in parts], own)
         results.append(astype(whole, x.dtype if dtype is x.dtype.wide else dtype))
     return unflatten(structure, results)
 
 
-def _multiply(a: Any, b: Any) -> list[Array]:
-    return list(map(multiply, flatten(a)[0], flatten(b)[0]))
-
-
-def _count_dimensions(xs: Any) -> int:
-    if not (leaves := flatten(xs)[0]):
-        raise TraceError("there is nothing to combine; give at least one array")
-    return max(as_array(each).ndim for each in leaves)
-
-
+@checks_arguments
 def scan(
     combine: Any,
     xs: Any,
@@ -130,7 +104,7 @@ def scan(
     exclusive: bool = False,
     init: Any = None,
     heads: Operand | None = None,
-    state_ndim: int | None = None,
+    state_ndim: Any = None,
 ) -> Any:
     """Combines each element with all that come before it along the axis.
 
@@ -139,9 +113,11 @@ def scan(
     `init` comes before the first element. `heads` flags each segment's lowest index.
 
     The last `state_ndim` dimensions belong to one element. By default, that is 2 if the combiner
-    uses `@`, and otherwise as many as it indexes.
+    uses `@`, and otherwise as many as it indexes. It may also be given for each array, in the
+    structure of `xs`. An array with no other dimensions is the same for all elements.
     """
-    axis = as_axis(axis, _count_dimensions(xs))
+    leaves = Leaves(xs, state_ndim)
+    axis = as_axis(axis, leaves.ndim)
 
     def emit(name: str, operands: list[Array], firsts: list[Array], body: str) -> list[Array]:
         shape = operands[0].shape
@@ -156,9 +132,10 @@ def scan(
         results = [(each.dtype, shape) for each in operands]
         return emit_op(head, operands + firsts + flags, results, body)
 
-    return _combine(combine, xs, [axis], init, state_ndim, emit)
+    return _combine(combine, leaves, [axis], init, emit, needs_identity=bool(exclusive))
 
 
+@checks_arguments
 def reduce(
     combine: Any,
     xs: Any,
@@ -166,14 +143,15 @@ def reduce(
     *,
     init: Any = None,
     keepdims: bool = False,
-    state_ndim: int | None = None,
+    state_ndim: Any = None,
 ) -> Any:
     """Combines all elements along the axes, as `scan` does. Over several, it must commute."""
-    ndim = _count_dimensions(xs)
-    axes = sorted(as_axes(range(ndim - (state_ndim or 0)) if axis is None else axis, ndim))
+    leaves = Leaves(xs, state_ndim)
+    axes = sorted(
+        as_axes(range(leaves.count_line_dimensions()) if axis is None else axis, leaves.ndim)
+    )
     if not axes:
-        leaves, structure = flatten(xs)
-        stacked = unflatten(structure, [expand_dims(each, 0) for each in leaves])
+        stacked = unflatten(leaves.structure, [expand_dims(each, 0) for each in leaves.arrays])
         return reduce(combine, stacked, 0, init=init, state_ndim=state_ndim)
 
     def emit(name: str, operands: list[Array], firsts: list[Array], body: str) -> list[Array]:
@@ -192,4 +170,4 @@ def reduce(
         made = emit_op(head, operands + firsts, results, body)
         return made if keepdims else [reshape(each, kept).copy() for each in made]
 
-    return _combine(combine, xs, axes, init, state_ndim, emit)
+    return _combine(combine, leaves, axes, init, emit, needs_identity=True)

@@ -2,14 +2,18 @@
 
 from typing import Any
 
+import numpy as np
+
 from ._arithmetic import astype
 from ._array import Array, Operand, as_array
+from ._components import Components, as_components
 from ._dtypes import as_dtype, bool_, int64
 from ._emitting import concrete, emit_op, names, undefined
 from ._errors import TraceError
-from ._sizes import Dim
+from ._sizes import Dim, Size
 from ._trace import current
-from ._views import as_dim, broadcast_to, reshape, with_size
+from ._trees import flatten
+from ._views import as_dim, as_sizes, broadcast_to, reshape, with_size
 
 
 def full(shape: Any, fill_value: Operand, dtype: object = None) -> Array:
@@ -23,6 +27,20 @@ def zeros(shape: Any, dtype: object = None) -> Array:
 
 def ones(shape: Any, dtype: object = None) -> Array:
     return full(shape, 1.0, dtype)
+
+
+def empty(shape: Any, dtype: object = None) -> Array:
+    """Its elements are unspecified, so a scatter into it need not fill it first."""
+    return undefined(
+        as_sizes(shape), as_dtype(current().rules.floating if dtype is None else dtype)
+    )
+
+
+def empty_like(x: Operand, dtype: object = None) -> Array:
+    x = concrete(x)
+    return (
+        zeros_like(x, dtype) if x.is_scalar else empty(x.shape, x.dtype if dtype is None else dtype)
+    )
 
 
 def full_like(x: Operand, fill_value: Operand, dtype: object = None) -> Array:
@@ -59,7 +77,20 @@ def arange(start: Dim, stop: Dim | None = None, step: Dim = 1, dtype: object = N
 
 
 def asarray(x: Operand, dtype: object = None) -> Array:
-    return concrete(x) if dtype is None else astype(x, dtype, copy=False)
+    """It takes nested lists of traced numbers too. In a combiner, it makes a vector or a matrix."""
+    has_elements = isinstance(x, np.ndarray | list | tuple)
+    if has_elements and current().in_body:
+        components: Array = as_components(x)
+        return components if dtype is None else astype(components, dtype)
+    result = concrete(x) if dtype is None else astype(x, dtype, copy=False)
+    if has_elements and not any(isinstance(each, Array | Size) for each in flatten(x)[0]):
+        result.table = np.array(x)
+    return result
+
+
+def array(x: Operand, dtype: object = None) -> Array:
+    """As `asarray`, but never a view of `x`."""
+    return asarray(x.copy() if isinstance(x, Array | Components) else x, dtype)
 
 
 def positions_along(x: Array, axis: int) -> Array:

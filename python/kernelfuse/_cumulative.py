@@ -1,14 +1,13 @@
 """The scans that have names of their own."""
 
-from typing import Any, Protocol
-
-import kernelfuse as kf
+from typing import Protocol
 
 from ._array import Array, Operand
 from ._combining import scan
 from ._dtypes import Rules
+from ._errors import checks_arguments
 from ._statistics import ResultType, cast_for, own_type
-from ._views import ravel
+from ._views import broadcast_to, ravel
 
 
 class _Scan(Protocol):
@@ -25,27 +24,33 @@ class _Scan(Protocol):
     ) -> Array: ...
 
 
-def _scan(name: str, result: ResultType) -> _Scan:
+def _scan(name: str, combiner: str, result: ResultType, what: str) -> _Scan:
     def function(
-        x: Operand, axis: int | None = None, dtype: object = None, **options: Any
+        x: Operand,
+        axis: int | None = None,
+        dtype: object = None,
+        *,
+        reverse: bool = False,
+        exclusive: bool = False,
+        init: Operand | None = None,
+        heads: Operand | None = None,
     ) -> Array:
-        """With no axis, it runs over all elements. The options are those of `scan`."""
         x = cast_for(result, x, dtype)
         if axis is None:
-            heads = options.get("heads")
-            options["heads"] = None if heads is None else ravel(kf.broadcast_to(heads, x.shape))
-        if name == "mul" and x.dtype.kind == "c" and options.get("init") is None:
-            options["init"] = 1
-        scanned: Array = scan(name, ravel(x) if axis is None else x, axis or 0, **options)
+            heads = None if heads is None else ravel(broadcast_to(heads, x.shape))
+            x, axis = ravel(x), 0
+        scanned: Array = scan(
+            combiner, x, axis, reverse=reverse, exclusive=exclusive, init=init, heads=heads
+        )
         return scanned
 
-    return function
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"The running {what}, along the axis or else over all elements. See `scan`."
+    return checks_arguments(function)
 
 
-cumsum, cumprod = _scan("add", Rules.running_total), _scan("mul", Rules.running_total)
-
-
-cummax, cummin = _scan("max", own_type), _scan("min", own_type)
-
-
-logcumsumexp = _scan("logaddexp", Rules.inexact)
+cumsum = _scan("cumsum", "add", Rules.running_total, "sum")
+cumprod = _scan("cumprod", "mul", Rules.running_total, "product")
+cummax = _scan("cummax", "max", own_type, "maximum")
+cummin = _scan("cummin", "min", own_type, "minimum")
+logcumsumexp = _scan("logcumsumexp", "logaddexp", Rules.inexact, "log(sum(exp(x)))")

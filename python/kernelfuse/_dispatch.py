@@ -21,6 +21,9 @@ MAX_PROGRAMS = 64
 #: How many kinds of arguments, and how many sets of shapes, one function remembers.
 _MAX_REMEMBERED = 1024
 
+_BUFFERS = (bytes, bytearray, memoryview)
+_WRAP_BUFFER = "pass bytes as numpy.frombuffer(data, numpy.uint8)"
+
 
 class Compiled:
     """A program for one place. It is compiled when it first runs."""
@@ -120,7 +123,7 @@ class Dispatcher:
             )
         try:
             return self._calls[key := tuple(parts)]
-        except (KeyError, TypeError):
+        except (KeyError, TypeError, ValueError):
             pass
         with self._lock:
             call = self._prepare(context, leaves)
@@ -143,7 +146,9 @@ class Dispatcher:
             key=lambda each: not leaves[each[0]].shape and each[1].get_ordinal(each[2]) == HOST
         )
         if not places and not self._default:
-            raise TraceError(f"{self._name} has no tensor argument to tell where it runs; pass one")
+            has_text = any(isinstance(leaf, _BUFFERS) for leaf in leaves)
+            remedy = _WRAP_BUFFER if has_text else "pass one"
+            raise TraceError(f"{self._name} has no tensor argument to tell where it runs; {remedy}")
         framework, device = self._default or places[0][1:]
         ordinal = framework.get_ordinal(device)
         for at, owner, own in places:
@@ -157,7 +162,9 @@ class Dispatcher:
     def _classify(self, context: Any, at: int, leaf: Any, place: Place) -> Kind:
         if owner := find_framework(leaf):
             if not (dtype := find_dtype(leaf.dtype)):
-                raise self._refuse(context, at, f"has the type {leaf.dtype}; cast it to another")
+                is_text = getattr(leaf.dtype, "kind", None) == "S"
+                remedy = "pass its .view(numpy.uint8)" if is_text else "cast it to another"
+                raise self._refuse(context, at, f"has the type {leaf.dtype}; {remedy}")
             is_scalar = owner.get_ordinal(owner.get_device(leaf)) != place.ordinal
             if is_scalar and dtype.kind == "c":
                 raise self._refuse(
@@ -168,9 +175,10 @@ class Dispatcher:
             return float if isinstance(leaf, float | np.floating) else int
         try:
             hash(leaf)
-        except TypeError:
-            cause = f"is a {type(leaf).__name__}; give tensors, numbers or hashable constants"
-            raise self._refuse(context, at, cause) from None
+        except (TypeError, ValueError):
+            is_buffer = isinstance(leaf, _BUFFERS)
+            remedy = _WRAP_BUFFER if is_buffer else "give tensors, numbers or hashable constants"
+            raise self._refuse(context, at, f"is a {type(leaf).__name__}; {remedy}") from None
         return Constant(type(leaf), leaf)
 
     def _select(
@@ -186,7 +194,8 @@ class Dispatcher:
         if len(known) >= MAX_PROGRAMS:
             raise TraceError(
                 f"{self._name} has been compiled for {MAX_PROGRAMS} sets of sizes, as it asks for "
-                "their values; use x.shape[0] for len(x), and no size in range(), int() or math"
+                "their values; use x.shape[0] for len(x), kernelfuse.zeros and its kin for "
+                "NumPy's, and no size in range(), int() or math"
             )
         function = functools.partial(self._function, context)
         program = trace_program(

@@ -45,6 +45,11 @@ class DType:
         return np.dtype(self.name)
 
     @property
+    def type(self) -> "DType":
+        """So that `x.dtype.type(y)` casts, as in NumPy."""
+        return self
+
+    @property
     def itemsize(self) -> int:
         return max(self.bits // 8, 1)
 

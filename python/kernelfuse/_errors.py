@@ -1,8 +1,12 @@
 """The exceptions, and the place in the user's code that they name."""
 
+import functools
+import inspect
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
+from typing import ParamSpec, TypeVar
 
 _PACKAGE = str(Path(__file__).parent) + "/"
 
@@ -32,3 +36,34 @@ def find_caller() -> tuple[str, int]:
             return file, frame.f_lineno
         frame = frame.f_back
     return "<unknown>", 0
+
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+#: PyTorch's names for options.
+_OTHER_SPELLINGS = {"dim": "axis", "dims": "axes", "keepdim": "keepdims"}
+
+
+def checks_arguments(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """A call that does not suit the parameters is told which there are."""
+
+    @functools.wraps(function)
+    def checked(*arguments: _P.args, **options: _P.kwargs) -> _R:
+        try:
+            return function(*arguments, **options)
+        except TypeError:
+            signature = inspect.signature(function)
+            try:
+                signature.bind(*arguments, **options)
+            except TypeError as mismatch:
+                own, cause = signature.parameters, f"cannot be called so ({mismatch})"
+                remedy = f"its parameters are {', '.join(own)}"
+                if unknown := next((key for key in options if key not in own), None):
+                    cause = f"takes no {unknown}="
+                    if (spelling := _OTHER_SPELLINGS.get(unknown)) in own:
+                        remedy = f"write {spelling}="
+                raise TraceError(f"{function.__name__} {cause}; {remedy}") from None
+            raise
+
+    return checked

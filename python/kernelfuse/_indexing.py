@@ -9,12 +9,14 @@ import numpy as np
 from ._addressing import scatter, take
 from ._arithmetic import astype, not_equal, subtract, where
 from ._array import Array, Operand, as_array
-from ._combiners import NeedsComponents
+from ._combiners import Combiner
+from ._components import as_components
 from ._creation import count_steps, positions_along
 from ._dtypes import bool_
 from ._emitting import as_tensor, on_parts, undefined
-from ._errors import TraceError
+from ._errors import TraceError, checks_arguments
 from ._sizes import Dim, Size, get_hint, same
+from ._states import NeedsComponents
 from ._trace import current
 from ._views import (
     Axes,
@@ -25,6 +27,7 @@ from ._views import (
     broadcast_to,
     concatenate,
     emit_reshape,
+    is_sequence,
     reshape,
     with_size,
 )
@@ -156,8 +159,11 @@ def _select(x: Array, key: Any) -> tuple[Array, Array | None, int]:
 
 
 def get_item(x: Array, key: Any) -> Array:
-    if x.is_scalar and current().in_body:
-        raise NeedsComponents(1)
+    if current().in_body:
+        if x.is_scalar:
+            raise NeedsComponents(1)
+        component: Array = as_components(x)[key]
+        return component
     view, indices, axis = _select(as_tensor(x), key)
     if indices is not None and indices.dtype is bool_:
         raise TraceError(
@@ -167,13 +173,14 @@ def get_item(x: Array, key: Any) -> Array:
     return view if indices is None else take(view, indices, axis)
 
 
-def set_item(x: Array, key: Any, value: Operand) -> None:
+def set_item(x: Array, key: Any, value: Operand, combiner: Combiner | None = None) -> None:
+    """With a combiner, as a ufunc's `at`."""
     if x.is_scalar:
         x.assign(value)
     view, indices, axis = _select(x, key)
     new = astype(value, x.dtype)
     if indices is None:
-        view.assign(new)
+        view.assign(combiner(view, new) if combiner else new)
     elif indices.dtype is bool_:
         covered = view.shape[axis : axis + indices.ndim]
         trailing = view.ndim - axis - indices.ndim
@@ -182,23 +189,27 @@ def set_item(x: Array, key: Any, value: Operand) -> None:
                 f"a mask of shape {indices.shape} must match {covered}, and put one value in each "
                 "place; use kernelfuse.where"
             )
+        new = combiner(view, new) if combiner else new
         view.assign(where(reshape(indices, covered + (1,) * trailing), new, view))
     else:
         new = broadcast_to(new, view.shape[:axis] + indices.shape + view.shape[axis + 1 :])
         flat = reshape(new, with_size(view.shape, axis, indices.size))
-        view.assign(scatter(view, reshape(indices, indices.size), flat, axis))
+        name = combiner.name if combiner else None
+        view.assign(scatter(view, reshape(indices, indices.size), flat, axis, combine=name))
 
 
 def slice_along(x: Array, axis: int, *bounds: Dim | None) -> Array:
     return x[(slice(None),) * as_axis(axis, x.ndim) + (slice(*bounds),)]
 
 
+@checks_arguments
 def flip(x: Operand, axis: Axes | None = None) -> Array:
     x = as_tensor(x)
     axes = as_axes(axis, x.ndim)
     return x[tuple(slice(None, None, -1 if at in axes else 1) for at in range(x.ndim))]
 
 
+@checks_arguments
 def roll(x: Operand, shift: Any, axis: Axes | None = None) -> Array:
     x = as_tensor(x)
     if axis is None:
@@ -217,6 +228,7 @@ def roll(x: Operand, shift: Any, axis: Axes | None = None) -> Array:
     return x.copy()
 
 
+@checks_arguments
 def diff(x: Operand, n: int = 1, axis: int = -1) -> Array:
     x = as_tensor(x)
     for _ in range(n):
@@ -225,11 +237,12 @@ def diff(x: Operand, n: int = 1, axis: int = -1) -> Array:
     return x.copy()
 
 
+@checks_arguments
 def split(x: Operand, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     x = as_tensor(x)
     size, cuts = x.shape[as_axis(axis, x.ndim)], indices_or_sections
-    if not isinstance(cuts, Sequence):
-        if (count := int(cuts)) < 1 or size % count != 0:
+    if not is_sequence(cuts):
+        if (count := int(as_dim(cuts))) < 1 or size % count != 0:
             raise TraceError(f"the size {size} has no {count} equal parts; list the places to cut")
         cuts = [size // count * at for at in range(1, count)]
     return [slice_along(x, axis, a, b) for a, b in zip([0, *cuts], [*cuts, None], strict=True)]

@@ -47,15 +47,22 @@ def _weaken_single_numbers(elements: list[Array], arrays: list[Array]) -> list[A
     ]
 
 
+def _has_components(x: object) -> bool:
+    if isinstance(x, np.ndarray):
+        return bool(x.dtype == object or (x.ndim and current().in_body))
+    return isinstance(x, list | tuple) and current().in_body
+
+
 def apply(function: Callable[..., Array], operands: Sequence[Any]) -> Array:
     """Calls the function on one element of each operand."""
-    tables = [each for each in operands if isinstance(each, np.ndarray)]
-    if any(each.dtype == object or (each.ndim and current().in_body) for each in tables):
+    if any(map(_has_components, operands)):
         components: Array = _apply_to_components(function, operands)
         return components
     arrays = [as_array(each) for each in operands]
     if all(each.is_scalar for each in arrays):
-        return function(*arrays).copy()
+        result = function(*arrays).copy()
+        result.is_from_sizes = all(x.is_from_sizes or x.constant is not None for x in arrays)
+        return result
     forbid_in_body()
     shape = broadcast_shapes(*(each.shape for each in arrays))
     tensors = [conform(each, shape) for each in arrays if not each.is_scalar]

@@ -6,11 +6,11 @@ import kernelfuse as kf
 
 from ._arithmetic import multiply
 from ._array import Array, Operand
-from ._combiners import NeedsComponents
 from ._components import from_objects, to_objects
 from ._emitting import as_tensor
 from ._errors import TraceError
 from ._limits import MAX_COMPONENTS
+from ._states import NeedsComponents
 from ._trace import current
 
 

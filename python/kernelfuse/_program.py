@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ._array import Array
 from ._dtypes import DType, Rules, float64, int64
 from ._emitting import as_tensor
+from ._errors import TraceError
 from ._scalars import join_complex, split_complex
 from ._sizes import Shape, Size, Sizes, Symbol, get_term, read_symbol
 from ._trace import ACTIVE, Trace, quote, tensor_type
@@ -139,6 +140,11 @@ def trace_program(
         token = ACTIVE.set(trace)
         try:
             program = _trace_once(function, name, kinds, leaves, trace, pinned)
+        except ValueError as error:
+            # NumPy hides our refusal to become one of its elements behind an error of its own.
+            if isinstance(error.__cause__, TraceError) and "array element" in str(error):
+                raise error.__cause__.with_traceback(error.__traceback__) from None
+            raise
         finally:
             ACTIVE.reset(token)
         if not trace.sizes.pinned:

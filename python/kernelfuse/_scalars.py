@@ -64,13 +64,17 @@ def fits(x: Array, dtype: DType) -> bool:
     return dtype.rank != 1 or not isinstance(x.constant, int) or dtype.holds(x.constant)
 
 
+def require_fit(x: Array, dtype: DType) -> None:
+    if not fits(x, dtype):
+        raise TraceError(f"{dtype} cannot hold {x.constant}; cast to a wider type first")
+
+
 def unify(*operands: Array, inexact: bool = False) -> list[Array]:
     dtype, weak = result_type(*operands), all(each.weak for each in operands)
     if inexact and dtype.rank < 2:
         dtype = as_array(0.0).dtype if weak else current().rules.floating
     for each in operands:
-        if not fits(each, dtype):
-            raise TraceError(f"{dtype} cannot hold {each.constant}; cast to a wider type first")
+        require_fit(each, dtype)
     return [cast(each, dtype, weak=weak) for each in operands]
 
 

@@ -1,28 +1,25 @@
 """The reductions that have names of their own."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, Protocol
-
-import numpy as np
 
 import kernelfuse as kf
 
 from ._arithmetic import astype, where
 from ._array import Array, Operand, as_array
-from ._combiners import FUNCTIONS, NeedsComponents
+from ._combiners import COMBINERS
 from ._combining import reduce
-from ._components import Components, from_objects, to_objects
+from ._components import Components, fold_components
 from ._creation import positions_along
 from ._dtypes import DType, Rules, bool_
 from ._emitting import as_tensor, concrete
-from ._errors import TraceError
+from ._errors import TraceError, checks_arguments
 from ._math import isnan, sqrt
 from ._scalars import split_complex
-from ._sizes import Dim
+from ._states import NeedsComponents
 from ._trace import current
-from ._views import Axes, as_axes, as_axis, ravel, reshape
+from ._views import Axes, as_axis, count_elements, ravel, reshape
 
 
 class _Reduction(Protocol):
@@ -55,7 +52,7 @@ def cast_for(result: ResultType, x: Operand, dtype: object) -> Array:
     return astype(x, result(current().rules, x.dtype) if dtype is None else dtype)
 
 
-def _reduction(name: str, result: ResultType) -> _Reduction:
+def _reduction(name: str, combiner: str, result: ResultType) -> _Reduction:
     def function(
         x: Operand,
         axis: Axes | None = None,
@@ -65,54 +62,59 @@ def _reduction(name: str, result: ResultType) -> _Reduction:
         initial: Operand | None = None,
     ) -> Array:
         if isinstance(x, Components):
-            pairwise = np.frompyfunc(getattr(kf, FUNCTIONS[name]), 2, 1)
-            first = {} if initial is None else {"initial": to_objects(initial)}
-            total: Array = from_objects(
-                pairwise.reduce(to_objects(x), axis, keepdims=keepdims, **first)
+            components = astype(x, bool_) if result is _truth else x
+            total: Array = fold_components(
+                COMBINERS[combiner],
+                "reduce",
+                components,
+                axis,
+                dtype,
+                keepdims=keepdims,
+                initial=initial,
             )
             return total
         if current().in_body:
             raise NeedsComponents(1)
         x = cast_for(result, x, dtype)
-        if name == "mul" and x.dtype.kind == "c" and initial is None:
-            initial = 1
-        reduced: Array = reduce(name, x, axis, init=initial, keepdims=keepdims)
+        reduced: Array = reduce(combiner, x, axis, init=initial, keepdims=keepdims)
         return reduced
 
-    return function
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f'Combines by "{combiner}", along the axes or else over all elements.'
+    return checks_arguments(function)
 
 
-sum, prod = _reduction("add", Rules.total), _reduction("mul", Rules.total)
-max, min = _reduction("max", own_type), _reduction("min", own_type)
-any, all = _reduction("or", _truth), _reduction("and", _truth)
-logsumexp = _reduction("logaddexp", Rules.inexact)
+sum, prod = _reduction("sum", "add", Rules.total), _reduction("prod", "mul", Rules.total)
+max, min = _reduction("max", "max", own_type), _reduction("min", "min", own_type)
+any, all = _reduction("any", "or", _truth), _reduction("all", "and", _truth)
+logsumexp = _reduction("logsumexp", "logaddexp", Rules.inexact)
 
 
-def _count(x: Array, axis: Axes | None) -> Dim:
-    return math.prod(x.shape[at] for at in as_axes(axis, x.ndim))
-
-
+@checks_arguments
 def count_nonzero(x: Operand, axis: Axes | None = None, *, keepdims: bool = False) -> Array:
     return sum(astype(x, bool_), axis, keepdims=keepdims)
 
 
+@checks_arguments
 def mean(
     x: Operand, axis: Axes | None = None, dtype: object = None, *, keepdims: bool = False
 ) -> Array:
     x = cast_for(Rules.inexact, x, dtype)
-    return astype(sum(x, axis, x.dtype.wide, keepdims=keepdims) / _count(x, axis), x.dtype)
+    return astype(sum(x, axis, x.dtype.wide, keepdims=keepdims) / count_elements(x, axis), x.dtype)
 
 
+@checks_arguments
 def var(x: Operand, axis: Axes | None = None, *, ddof: Any = 0, keepdims: bool = False) -> Array:
     x = cast_for(Rules.inexact, x, None)
     wide = astype(x, x.dtype.wide)
     squares = functools.reduce(
         kf.add, map(kf.square, split_complex(wide - mean(wide, axis, keepdims=True)))
     )
-    freedom = kf.maximum(as_array(_count(x, axis)) - ddof, 0)
+    freedom = kf.maximum(as_array(count_elements(x, axis)) - ddof, 0)
     return astype(sum(squares, axis, keepdims=keepdims) / freedom, x.dtype.part)
 
 
+@checks_arguments
 def std(x: Operand, axis: Axes | None = None, *, ddof: Any = 0, keepdims: bool = False) -> Array:
     x = cast_for(Rules.inexact, x, None)
     return astype(
@@ -144,9 +146,11 @@ def _find(beats: Callable[[Array, Array], Array], x: Array, axis: int | None, ke
     return reshape(found, (1,) * x.ndim).copy() if keep and axis is None else found
 
 
+@checks_arguments
 def argmax(x: Operand, axis: int | None = None, *, keepdims: bool = False) -> Array:
     return _find(kf.greater, as_tensor(x), axis, keepdims)
 
 
+@checks_arguments
 def argmin(x: Operand, axis: int | None = None, *, keepdims: bool = False) -> Array:
     return _find(kf.less, as_tensor(x), axis, keepdims)

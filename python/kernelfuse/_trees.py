@@ -37,7 +37,7 @@ def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
     return _unflatten(structure, iter(leaves))
 
 
-def flatten_like(structure: Structure, tree: Any, name: str) -> list[Any]:
+def flatten_like(structure: Structure, tree: Any, name: str, whole: str = "the state") -> list[Any]:
     """What `tree` has in the places of the structure's leaves. A list may stand for a tuple."""
     if structure is None:
         return [tree]
@@ -46,6 +46,6 @@ def flatten_like(structure: Structure, tree: Any, name: str) -> list[Any]:
         tree = [tree[key] for key in keys]
     elif kind is dict or not isinstance(tree, tuple | list) or len(tree) != len(children):
         wanted = f"the keys {list(keys)}" if kind is dict else f"{len(children)} values"
-        raise TraceError(f"{name} does not match the state; give {wanted}")
+        raise TraceError(f"{name} does not match {whole}; give {wanted}")
     pairs = zip(children, tree, strict=True)
-    return [leaf for child, value in pairs for leaf in flatten_like(child, value, name)]
+    return [leaf for child, value in pairs for leaf in flatten_like(child, value, name, whole)]

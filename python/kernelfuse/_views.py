@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._arithmetic import astype
 from ._array import Array, Operand, as_array
@@ -22,13 +23,13 @@ from ._emitting import (
     trace_body,
     undefined,
 )
-from ._errors import TraceError
+from ._errors import TraceError, checks_arguments
 from ._mapping import broadcast_shapes
 from ._scalars import cast, result_type
 from ._sizes import Dim, Shape, Size, get_hint, get_term, same, same_shape
 from ._trace import current, region, tensor_type
 
-Axes = int | Sequence[int]
+Axes = int | Sequence[int] | NDArray[np.integer[Any]]
 
 
 def as_dim(size: Any) -> Dim:
@@ -38,8 +39,19 @@ def as_dim(size: Any) -> Dim:
         raise TraceError(f"{size!r} stands for a size or an index; give an integer") from None
 
 
+def is_sequence(value: object) -> bool:
+    return isinstance(value, Sequence) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
 def as_shape(shape: Any) -> Shape:
-    return tuple(map(as_dim, shape if isinstance(shape, Sequence) else [shape]))
+    return tuple(map(as_dim, shape if is_sequence(shape) else [shape]))
+
+
+def as_sizes(shape: Any) -> Shape:
+    sizes = as_shape(shape)
+    if any(size < 0 for size in sizes):
+        raise TraceError(f"the shape {sizes} has a negative size; give sizes from 0")
+    return sizes
 
 
 def as_axis(axis: Any, ndim: int) -> int:
@@ -55,6 +67,10 @@ def as_axes(axes: Axes | None, ndim: int) -> list[int]:
     if len(set(found)) < len(found):
         raise TraceError(f"the axes {axes} repeat one; name each once")
     return found
+
+
+def count_elements(a: Array, axis: Axes | None = None) -> Dim:
+    return math.prod(a.shape[at] for at in as_axes(axis, a.ndim))
 
 
 _D = TypeVar("_D", bound=Dim)
@@ -148,6 +164,7 @@ def ravel(x: Operand) -> Array:
     return reshape(x, x.size)
 
 
+@checks_arguments
 def expand_dims(x: Operand, axis: Axes) -> Array:
     x = as_tensor(x)
     ndim = x.ndim + len(as_shape(axis))
@@ -155,6 +172,7 @@ def expand_dims(x: Operand, axis: Axes) -> Array:
     return reshape(x, [1 if at in axes else next(sizes) for at in range(ndim)])
 
 
+@checks_arguments
 def squeeze(x: Operand, axis: Axes | None = None) -> Array:
     x = as_tensor(x)
     axes = [at for at in as_axes(axis, x.ndim) if axis is not None or x.shape[at] == 1]
@@ -176,6 +194,7 @@ def _permute(x: Array, order: list[int]) -> Array:
     )
 
 
+@checks_arguments
 def transpose(x: Operand, axes: Sequence[int] | None = None) -> Array:
     x = as_tensor(x)
     order = as_axes(range(x.ndim)[::-1] if axes is None else axes, x.ndim)
@@ -210,15 +229,13 @@ def _broadcast(x: Array, shape: Shape) -> Array:
 
 
 def broadcast_to(x: Operand, shape: Any) -> Array:
-    x, sizes = as_tensor(x) if as_array(x).weak else as_array(x), as_shape(shape)
+    x, sizes = as_tensor(x) if as_array(x).weak else as_array(x), as_sizes(shape)
     aligned = zip(x.shape[::-1], sizes[::-1], strict=False)
     if x.ndim > len(sizes) or any(not same(a, 1) and a != b and a != 1 for a, b in aligned):
         raise TraceError(
             f"the shape {x.shape} does not broadcast to {sizes}; from the right, make each size "
             "equal to its target or 1"
         )
-    if any(size < 0 for size in sizes):
-        raise TraceError(f"the shape {sizes} has a negative size; give sizes from 0")
     return x.make_view(lambda base: _broadcast(base, sizes))
 
 
@@ -227,7 +244,11 @@ def broadcast_arrays(*arrays: Operand) -> list[Array]:
     return [broadcast_to(each, shape) for each in arrays]
 
 
-def concatenate(arrays: Sequence[Operand], axis: int = 0) -> Array:
+@checks_arguments
+def concatenate(arrays: Sequence[Operand], axis: int | None = 0) -> Array:
+    """With no axis, it joins all elements."""
+    if axis is None:
+        return concatenate(list(map(ravel, arrays)))
     if not len(arrays):
         raise TraceError("there is nothing to join; give at least one array")
     dtype = result_type(*map(as_tensor, arrays))
@@ -249,6 +270,7 @@ def concatenate(arrays: Sequence[Operand], axis: int = 0) -> Array:
     return Array(list(map(current().emit, ops)), dtype, shape)
 
 
+@checks_arguments
 def stack(arrays: Sequence[Operand], axis: int = 0) -> Array:
     """In a combiner, it makes a vector or a matrix."""
     if current().in_body:
@@ -262,8 +284,31 @@ def stack(arrays: Sequence[Operand], axis: int = 0) -> Array:
     return concatenate([expand_dims(each, axis) for each in pieces], axis)
 
 
-def pad(x: Operand, pad_width: Any, *, constant_values: Operand = 0) -> Array:
+def _with_rank(x: Operand, least: int) -> Array:
+    x = as_tensor(x)
+    return expand_dims(x, range(least - x.ndim))
+
+
+def hstack(arrays: Sequence[Operand]) -> Array:
+    pieces = [_with_rank(each, 1) for each in arrays]
+    return concatenate(pieces, int(any(each.ndim > 1 for each in pieces)))
+
+
+def vstack(arrays: Sequence[Operand]) -> Array:
+    return concatenate([_with_rank(each, 2) for each in arrays])
+
+
+@checks_arguments
+def append(arr: Operand, values: Operand, axis: int | None = None) -> Array:
+    return concatenate([arr, values], axis)
+
+
+def pad(
+    x: Operand, pad_width: Any, mode: str = "constant", *, constant_values: Operand = 0
+) -> Array:
     """`pad_width` is one number, one (before, after) pair, or such a pair for each dimension."""
+    if mode != "constant":
+        raise TraceError(f"pad has no mode {mode!r}; pad with a constant, or concatenate slices")
     x, value = as_tensor(x), as_array(constant_values)
     try:
         widths = np.broadcast_to(to_objects(pad_width), (x.ndim, 2))

@@ -110,7 +110,24 @@ def test_states_keep_their_structure(place, rng):
     assert_same(found["count"], np.arange(1, 41, dtype="i2"))
 
 
+def add_into_a_copy(a, b):
+    total = a.copy()
+    np.add(total, b, out=total)
+    return total
+
+
+def multiply_into_rows(a, b):
+    product = a.copy()
+    product[:] = a[0, 0]
+    for row in range(2):
+        np.add.reduce(a[row][:, None] * b, 0, out=product[row], initial=0)
+    return product
+
+
 MATRIX_COMBINERS = {
+    "out=": (add_into_a_copy, [(2,)]),
+    "a reduction's out=": (multiply_into_rows, [(2, 2)]),
+    "where": (lambda a, b: np.where(b[0] > a[0], b, a), [(2,)]),
     "product": (lambda a, b: b @ a, [(3, 3)]),
     "with a vector": (lambda a, b: (b[0] @ a[0], b[0] @ a[1] + b[1]), [(2, 2), (2,)]),
     "with a column": (lambda a, b: (b[0] @ a[0], b[0] @ a[1] + b[1]), [(2, 2), (2, 1)]),
@@ -124,7 +141,7 @@ def test_matrices_are_unrolled(place, rng, name):
     combine, shapes = MATRIX_COMBINERS[name]
     xs = [rng.integers(-2, 3, (30, *shape)) for shape in shapes]
     xs = tuple(xs) if len(xs) > 1 else xs[0]
-    jitted = kf.jit(lambda xs: kf.scan(combine, xs))
+    jitted = kf.jit(lambda xs: kf.scan(combine, xs, state_ndim=1 if name == "out=" else None))
     assert_same(place.run(jitted, xs), loop(combine, xs))
     assert jitted.launch_count <= 1
 
@@ -161,3 +178,133 @@ def test_half_precision_accumulates_in_single(place):
 def test_a_state_widens_to_what_its_combiner_gives(place):
     found = place.run(lambda *xs: kf.scan(affine, xs)[1], np.full(3, 0.5), np.array([4, 0, 1]))
     assert_same(found, np.array([4, 2, 2.0]))
+
+
+def test_a_complex_product_has_an_identity(place, rng):
+    z = np.exp(1j * rng.normal(size=(20, 2)))
+
+    def function(z):
+        return kf.scan("mul", z, exclusive=True), kf.reduce("mul", z[:0], 0), kf.reduce("mul", z)
+
+    wanted = np.vstack([np.ones(2), z[:-1].cumprod(0)]), z[:0].prod(0), z.prod()
+    assert_same(place.run(function, z), wanted)
+
+
+@pytest.mark.parametrize("name", ["logical_and", "logical_or", "logical_xor"])
+def test_logical_functions_fold(place, rng, name):
+    ufunc = getattr(np, name)
+    x = rng.integers(0, 3, (6, 4))
+    place.check(lambda x: (ufunc.accumulate(x), ufunc.reduce(x, 1), ufunc.reduce(x > 1, None)), x)
+
+
+def test_arrays_of_axes(place, rng):
+    x = rng.integers(9, size=(2, 3, 4))
+    assert_same(place.run(lambda x: x.sum(np.array([0, 2])), x), x.sum((0, 2)))
+
+
+def test_python_integers_in_a_state_are_weak(place, rng):
+    def halve(a, b):
+        return a[0] * b[0] / 1, a[1] * b[0] + b[1]
+
+    def count(a, b):
+        return a[0] + b[0], (a[0] * a[1] + b[0] * b[1]) / (a[0] + b[0])
+
+    def function(x, n):
+        scans = (affine, (1, x)), (affine, (n, x)), (halve, (n, x)), (count, (1, x))
+        return [kf.scan(combine, xs) for combine, xs in scans]
+
+    x = rng.normal(size=40).astype("f4")
+    signs, steps = (-1) ** np.arange(1, 41), np.arange(1, 41)
+    alternating = ((x * signs).cumsum() * signs).astype("f4")
+    wanted = [
+        (np.ones(40, int), x.cumsum()),
+        (signs, alternating),
+        (signs.astype("f4"), alternating),
+        (steps, (x.cumsum() / steps).astype("f4")),
+    ]
+    assert_same(place.run(function, x, -1), wanted)
+
+
+def compose_maps(earlier, later):
+    return later[0] @ earlier[0], later[0] @ earlier[1] + later[1]
+
+
+@pytest.mark.parametrize("state_ndim", [None, "each"])
+@pytest.mark.parametrize("state", [(2,), (2, 1)])
+@pytest.mark.parametrize("lines", [(3, 5), (2, 2), (5,), (2,)])
+def test_one_matrix_serves_all_elements(place, rng, lines, state, state_ndim):
+    matrix, v = np.array([[1, 2], [-1, 0]]), rng.integers(-3, 4, lines + state)
+    axis, ranks = len(lines) - 1, state_ndim and (2, len(state))
+
+    def function(given, v):
+        return [kf.scan(compose_maps, (m, v), axis, state_ndim=ranks)[1] for m in (matrix, given)]
+
+    wanted = v.reshape(-1, lines[-1], 2).copy()
+    for at in range(1, lines[-1]):
+        wanted[:, at] += wanted[:, at - 1] @ matrix.T
+    assert_same(place.run(function, matrix, v), [wanted.reshape(v.shape)] * 2)
+
+
+def test_a_shared_matrix_leaves_the_length_free(place):
+    jitted = kf.jit(
+        lambda v: kf.scan(lambda a, b: compose_maps(a[::-1], b[::-1])[::-1], (v, np.eye(2)))[0]
+    )
+    for n in (3, 9, 50):
+        assert_same(place.run(jitted, np.ones((n, 2))), np.ones((n, 2)).cumsum(0))
+    assert jitted.program_count == 1
+
+
+def test_where_chooses_whole_states(place, rng):
+    def combine(a, b):
+        return kf.where(b["best"][0] > a["best"][0], b, a)
+
+    x = rng.integers(0, 30, 60)
+    found = place.run(lambda x: kf.scan(combine, {"best": (x, kf.arange(x.size))}), x)
+    at = np.array([x[: n + 1].argmax() for n in range(60)])
+    assert_same(found, (x[at], at))
+
+
+COMPOSITIONS = {
+    "subscript": lambda f, g: g[f],
+    "take": lambda f, g: np.take(g, f),
+    "take_along_axis": lambda f, g: np.take_along_axis(g, f, -1),
+    "one at a time": lambda f, g: np.stack([g[f[at]] for at in range(3)]),
+    "from the end": lambda f, g: g[f.astype("i1") - 3],
+    "a later axis": lambda f, g: np.stack([g, g])[..., f][1],
+    "two indices": lambda f, g: np.stack([f, g])[1, f],
+}
+
+
+@pytest.mark.parametrize("name", COMPOSITIONS)
+def test_a_combiner_indexes_its_state(place, rng, name):
+    moves = np.argsort(rng.random((200, 3)), 1).astype("u1")
+    jitted = kf.jit(lambda moves: kf.scan(COMPOSITIONS[name], moves, state_ndim=1))
+    assert_same(place.run(jitted, moves), loop(lambda f, g: g[f], moves))
+
+
+def test_a_combiner_indexes_a_constant_table(place, rng):
+    table = (np.add.outer(np.arange(5), np.arange(5)) % 5).astype("i1")
+
+    def function(x):
+        outside = kf.asarray(table.tolist(), "i1")
+        combiners = (
+            lambda a, b: kf.asarray(table)[a, b],
+            lambda a, b: outside[a][b],
+            lambda a, b: kf.take(table, 5 * a + b),
+            lambda a, b: kf.take(table[0], a + b, fill=4),
+        )
+        return [kf.scan(combine, x) for combine in combiners]
+
+    x = np.append([1, 0, 2], rng.integers(0, 5, 99)).astype("i1")
+    wanted = [x.cumsum() % 5] * 3 + [np.minimum(x.cumsum(), 4)]
+    assert_same(place.run(function, x), [each.astype("i1") for each in wanted])
+
+
+def test_a_table_that_was_assigned_to_is_not_a_constant():
+    def function(x):
+        table = kf.asarray([0, 1])
+        table[:1] = x[0]
+        return kf.scan(lambda a, b: table[b], x)
+
+    with pytest.raises(kf.TraceError, match="cannot use whole arrays"):
+        kf.jit(function)(np.ones(3, int))

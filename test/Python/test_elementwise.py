@@ -111,3 +111,39 @@ def test_arrays_from_outside_are_constants(place):
     place.check(
         lambda x: (table * x, np.where(flags, x, 2), np.add(x, [1, 2])), np.array([2, 3], "f4")
     )
+
+
+def test_select_and_isin(place, rng):
+    def function(t, x):
+        return (
+            np.select([t < 50, t < 100], [1, -1]),
+            np.select([x > 1, t > 99], [x, 0.5], -2),
+            np.isin(t, [*b"([{", -1, 300]),
+            np.isin(t, np.array([[3], [200]]), invert=True),
+            np.isin(x, [0.5, 0.1]),
+            np.isin(t, []),
+        )
+
+    x = np.append([0.5, 0.1], rng.normal(size=254)).astype("f4")
+    place.check(function, np.arange(256, dtype="u1"), x)
+
+
+def test_numpy_takes_our_types(place):
+    def function(x, i):
+        assert np.issubdtype(x.dtype, np.floating)
+        assert not np.issubdtype(i.dtype, np.floating)
+        return (
+            x.dtype.type(i) + np.ones(3, x.dtype),
+            x * np.finfo(x.dtype).eps,
+            np.iinfo(i.dtype).max - i,
+        )
+
+    place.check(function, np.arange(3, dtype="f4"), np.arange(3, dtype="i2"))
+    assert_same(place.run(lambda x: kf.int32(x), np.array([1.5, -2.5])), np.array([1, -2], "i4"))
+
+
+def test_out_takes_each_result(place):
+    def function(x, quotient, rest):
+        np.divmod(x, 4, out=(quotient, rest))
+
+    place.check(function, np.arange(9), np.zeros(9, int), np.zeros(9, int))

@@ -8,6 +8,7 @@ import torch
 from torch.testing import assert_close
 
 import kernelfuse as kf
+from places import assert_same
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
@@ -214,3 +215,16 @@ def test_capture(gpu, is_warm):
         graph.replay()
         assert_close(y, eager(eager(x) % 5))
     assert other.shape == x[5:].shape
+
+
+def test_an_integer_in_a_state_follows_each_frameworks_rules():
+    import jax
+
+    def compose(a, b):
+        return a[0] * b[0], a[1] * b[0] + b[1]
+
+    jitted, x = kf.jit(lambda x: kf.scan(compose, (2, x))), np.ones(3, "f4")
+    for own, integer in (torch.tensor(x), "i8"), (jax.device_put(x, jax.devices("cpu")[0]), "i4"):
+        powers = 2 ** np.arange(1, 4)
+        wanted = powers.astype(integer), (powers - 1).astype("f4")
+        assert_same(tuple(map(np.asarray, jitted(own))), wanted)

@@ -36,7 +36,44 @@ FAULTS = {
     "the limit is 64": lambda x: kf.scan(lambda a, b: a, [x] * 65),
     "leave larger products": lambda x: kf.ones((2, 40)) @ kf.ones((40, 2)),
     "pass it as an argument": lambda x: x.sum() + np.zeros(1 << 17),
-}
+    r"true or false; .*& \| ~ for and, or": lambda x: (x > 0) or (x < 0),
+    r"NumPy array; to index .*asarray\(table\)": lambda x: np.eye(16)[x.astype(int)],
+    r"to index a NumPy array, write": lambda x: np.take(np.arange(9), x.astype(int)),
+    "to index a list, a tuple": lambda x: kf.scan(lambda a, b: (a, b)[a], x.astype(int)),
+    "use kernelfuse.arange for numpy.arange": lambda x: np.arange(x.shape[0]),
+    "make the size a constant first": lambda x: math.ceil(x.shape[0] / 4),
+    "array; use kernelfuse.asarray for numpy.array": lambda x: np.array([[-x[0, 0], 1], [1, 0]]),
+    "to cast, use .astype": lambda x: np.int32(x),
+    "make it with kernelfuse.zeros": lambda x: np.zeros((3, 3)).__setitem__(slice(1, None), x),
+    "a Python number; .*kernelfuse.zeros": lambda x: np.zeros(3).__setitem__(0, x[0, 0]),
+    "functions for those of math": lambda x: math.exp(x[0, 0]),
+    "in a combiner, use kernelfuse.stack": lambda x: kf.scan(lambda a, b: np.ones(2).fill(a), x),
+    "not traced cannot take traced values": lambda x: np.add(x, x, out=np.zeros((2, 3))),
+    "cannot take traced values; to assign": lambda x: np.add.at(np.zeros(3), [0], x[0, 0]),
+    'give the name "max"': lambda x: kf.scan(max, x),
+    'give the name "add"': lambda x: kf.reduce(np.sum, x),
+    "bincount cannot be traced; use kernelfuse.scatter": lambda x: np.bincount(x.astype(int)),
+    "sorting is out of scope": lambda x: np.argsort(x),
+    "condition alone cannot be traced; use kernelfuse.compact": lambda x: np.where(x > 0),
+    r"character as ord\(c\)": lambda x: x == '"',
+    "cumsum takes no dim=; write axis=": lambda x: kf.cumsum(x, dim=0),
+    "sum takes no keepdim=; write keepdims=": lambda x: x.sum(0, keepdim=True),
+    "takes no where=; its parameters are x, axis": lambda x: np.mean(x, where=x > 0),
+    r"add\(where=\) cannot be traced; choose": lambda x: np.add(x, x, where=x > 0),
+    r"reduce\(where=\)": lambda x: kf.scan(lambda a, b: a + b.sum(where=False), x, state_ndim=1),
+    "subtract.accumulate cannot be traced": lambda x: np.subtract.accumulate(x),
+    "by add would depend on the order": lambda x: np.add.at(x, [0, 0], 1),
+    "cannot put float64 into int64": lambda x: np.add.at(x.astype(int), [0], 0.5),
+    "state_ndim does not match the state": lambda x: kf.scan("add", (x, x), state_ndim=(1, 1, 1)),
+    "count trailing dimensions": lambda x: kf.scan("add", (x, x), state_ndim=(3, 1)),
+    "count only dimensions after the axis": lambda x: kf.scan("add", (x, x), state_ndim=(2, 2)),
+    "values does not match the base": lambda x: kf.scatter((x, x), [0], x),
+    "cannot be viewed as int32": lambda x: x.view("i4"),
+    "pad has no mode 'edge'": lambda x: np.pad(x, 1, "edge"),
+    "constant numbers": lambda x: np.isin(x, x),
+    "the limit is 1024": lambda x: kf.scan(lambda a, b: kf.take(np.arange(2000), a), x.astype(int)),
+    "uint8 cannot hold 300": lambda x: kf.scan(lambda a, b: (a[0], a[0] + b[1]), (kf.uint8(x), 300)),
+}  # fmt: skip
 
 
 @pytest.mark.parametrize("message", FAULTS)
@@ -64,6 +101,36 @@ def test_bad_arguments_are_named():
         kf.jit(step)(X[:, 1:], [X, X[:, :-1]])
     with pytest.raises(kf.Error, match=r"under @kernelfuse\.jit"):
         kf.cumsum(X)
+
+
+@pytest.mark.parametrize("data", [b"()", bytearray(b"()"), memoryview(bytearray(b"()"))], ids=type)
+def test_bytes_are_pointed_to_numpy(data):
+    with pytest.raises(kf.Error, match=r"numpy\.frombuffer"):
+        kf.jit(lambda text: text == 40)(data)
+
+
+def test_only_an_argument_is_pointed_to_static():
+    with pytest.raises(kf.Error, match="static="):
+        kf.jit(lambda x, rate: x if rate else -x)(X, 0.5)
+    with pytest.raises(kf.Error) as caught:
+        kf.jit(lambda x: np.arange(x.shape[0]))(X)
+    assert "static=" not in str(caught.value)
+
+
+def test_every_function_with_an_axis_points_to_it():
+    functions = {name: getattr(kf, name) for name in kf.__all__}
+    for name, function in functions.items():
+        if inspect.isfunction(function) and "axis" in inspect.signature(function).parameters:
+            assert function.__name__ == name
+            with pytest.raises(kf.Error, match=f" {name} takes no dim=; write axis="):
+                function(X, dim=0)
+
+
+def test_a_masked_array_is_refused_even_after_a_plain_one():
+    jitted = kf.jit(lambda x: x + 1)
+    jitted(X)
+    with pytest.raises(kf.Error, match="argument 'x' of <lambda> is masked"):
+        jitted(np.ma.masked_less(X, 2))
 
 
 def test_an_array_cannot_outlive_its_call():

@@ -31,6 +31,12 @@ def test_every_public_name_is_listed_once():
     assert sorted(kf.__all__) == sorted(name for name in names if not name.startswith("_"))
 
 
+def test_every_function_knows_its_name():
+    functions = {name: getattr(kf, name) for name in kf.__all__}
+    found = {name: f.__name__ for name, f in functions.items() if isinstance(f, types.FunctionType)}
+    assert found == {name: name for name in found}
+
+
 @pytest.mark.parametrize("dtype", [kf.float16, kf.bfloat16, kf.float32, kf.float64], ids=str)
 def test_floats_are_numpys(dtype):
     info = ml_dtypes.finfo(dtype.name)

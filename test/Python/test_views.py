@@ -16,6 +16,10 @@ VIEWS = {
     "joins": lambda x: (np.concatenate([x, x[:, 1:] * 2], 1), np.stack([x, -x], 2), np.split(x, 2, 1)),
     "shifts": lambda x: (np.roll(x, 2, 1), np.roll(x, -7), np.flip(x, (0, 2)), np.diff(x, 2, 1)),
     "pads": lambda x: (np.pad(x, 1), np.pad(x, ((0, 0), (2, 0), (0, 3)), constant_values=9)),
+    "sizes": lambda x: (x * 0 + np.size(x, 1), x * 0 + np.size(x, axis=-1), x * 0 + np.size(x)),
+    "arrays of integers": lambda x: (np.split(x, np.array([1, 3]), 1), np.transpose(x, np.array([2, 0, 1])), x.reshape(np.array([24, 5])), np.roll(x, np.array([1, 2]), np.array([0, 2])), np.flip(x, np.array([0, 1]))),
+    "stacks": lambda x: (np.hstack([x, x[:, :1]]), np.hstack([x[0, 0, 0], x[0, 0]]), np.vstack([x[0], x[1, 0]]), np.append(0, x), np.append(x, x[:1], 0), np.pad(x, 1, mode="constant")),
+    "like=": lambda x: (np.arange(x.shape[1], like=x), np.array([x[0, 0], x[1, 1]], like=x)),
     "likes": lambda x: (np.zeros_like(x), np.full_like(x, 3, "f4"), np.ones_like(x[0]) + x),
 }  # fmt: skip
 
@@ -178,3 +182,68 @@ def test_compact(place, rng):
     assert count == (x > 0).sum()
     rest = 300 - count
     assert_same(kept, (np.pad(x[x > 0], (0, rest)), np.pad(rows[x > 0], ((0, rest), (0, 0)))))
+
+
+def test_scatter_takes_trees(place, rng):
+    at, keys, values = rng.permutation(50), rng.integers(99, size=50), rng.random((50, 2))
+
+    def function(at, keys, values):
+        bases = {"keys": kf.empty_like(keys), "values": kf.empty(values.shape)}
+        return kf.scatter(bases, at, {"values": values, "keys": keys}), kf.scatter([7, 8], [1], 9)
+
+    order = np.argsort(at)
+    wanted = keys[order], values[order], np.array([7, 9])
+    assert_same(place.run(function, at, keys, values), wanted)
+
+
+def test_a_scatter_into_an_empty_array_is_one_launch(kernels, rng):
+    @kf.jit
+    def invert(order):
+        inverse = np.empty_like(order)
+        inverse[order] = kf.arange(order.size)
+        return inverse
+
+    order = rng.permutation(300)
+    assert_same(kernels.run(invert, order), np.argsort(order))
+    assert invert.launch_count == 1
+
+
+def test_ufuncs_combine_at_indices(place, rng):
+    def function(counts, peaks, seen, at, values):
+        np.add.at(counts, at, 1)
+        np.multiply.at(counts, slice(1, 3), 2)
+        np.bitwise_xor.at(counts, counts > 9, 5)
+        np.maximum.at(peaks, (slice(None), at), values)
+        np.logical_or.at(seen, at, values[0] > 1)
+
+    bases = np.zeros(6, "i4"), np.zeros((2, 6)), np.zeros(6, bool)
+    place.check(function, *bases, rng.integers(-6, 6, 50), rng.normal(size=(2, 50)))
+
+
+def test_put_along_axis(place, rng):
+    def function(x, order):
+        np.put_along_axis(x, order, x * 2, 1)
+        np.put_along_axis(x, order[:1, :1] % 3, -1, 0)
+        np.put_along_axis(x, order[0], 7, None)
+
+    place.check(function, rng.normal(size=(3, 5)), np.argsort(rng.random((3, 5)), 1))
+
+
+def test_views_as_other_types(place, rng):
+    def function(x, h, flags):
+        bits = x.view(np.uint32)
+        before = bits + 0, h.view("i2"), flags.view("i1"), bits.view("i4"), x[0].view("i4")
+        bits[1:] ^= 1 << 31
+        return before, (bits >> 1).view("f4")
+
+    x = rng.normal(size=9)
+    place.check(function, x.astype("f4"), x.astype("f2"), x > 0)
+
+
+def test_array_copies(place):
+    def function(x):
+        copy, same = kf.array(x), kf.asarray(x)
+        x += 1
+        return copy, same + 0
+
+    assert_same(place.run(function, np.arange(3)), (np.arange(3), np.arange(1, 4)))

@@ -115,6 +115,10 @@ def sharded_scan(
     `heads`. Shards may differ in length, and may be empty. With `heads`, a state with components
     needs `state_ndim`.
     """
+    if not isinstance(state_ndim, int | None):
+        raise kf.TraceError(
+            f"state_ndim is {state_ndim}; give sharded_scan one number for all arrays"
+        )
     shape = max((x.shape for x in flatten(xs)[0]), key=len)
     axis = as_axis(axis, len(shape))
     options = {"combine": combine, "reverse": reverse, "state_ndim": state_ndim}
