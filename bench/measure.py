@@ -2,7 +2,7 @@
 
 import functools
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -77,6 +77,11 @@ def time_copy(moved: int) -> float:
     on_stream = statistics.median(_time(_get_ballast().neg_, copies * 2) for _ in range(TIMINGS))
     fits_cache = sources.nbytes < _get_ballast().nbytes
     return min(microseconds_in_graph(copies), torch.inf if fits_cache else on_stream)
+
+
+def get_worst(errors: Iterable[float]) -> float:
+    """NaN if any is, which Python's `max` would hide."""
+    return float(torch.tensor(list(errors), dtype=torch.float64).max())
 
 
 def relative_error(found: Tensor, wanted: Tensor) -> float:

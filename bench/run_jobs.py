@@ -11,7 +11,7 @@ from torch import Tensor
 
 from bridge import ROOT, Binding, Program
 from jobs import JOBS, Job
-from measure import microseconds, relative_error
+from measure import get_worst, microseconds, relative_error
 
 # Long recurrences in f32 lose more. There, the error may be twice that of torch.compile.
 TOLERANCE = 1e-5
@@ -28,7 +28,7 @@ def find_error(results: Sequence[Tensor], wanted: Sequence[Tensor]) -> float:
             else float((found != want).any())
         )
 
-    return max(map(compare, results, wanted))
+    return get_worst(map(compare, results, wanted))
 
 
 def measure(job: Job, tunings: Sequence[str], with_peer: bool) -> bool:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from bridge import Binding, Program
-from measure import microseconds, relative_error
+from measure import get_worst, microseconds, relative_error
 from workloads import Workload
 
 REPEATS = 20
@@ -59,7 +59,7 @@ class Trial:
             relative_error(found, want[: len(found)] if want.dim() else want)
             for found, want in zip(self.workload.collect(results), self.wanted, strict=True)
         ]
-        return float(torch.tensor(errors, dtype=torch.float64).max())
+        return get_worst(errors)
 
     def _has_same_bits(self, binding: Binding, inputs: list[Tensor]) -> bool:
         def run() -> list[Tensor]:

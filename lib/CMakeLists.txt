@@ -5,9 +5,8 @@ kernelfuse_library(KernelfuseArtifact
   Artifact/Artifact.cpp
   Artifact/Soundness.cpp)
 kernelfuse_library(KernelfuseRuntime
-  Runtime/Arguments.cpp
   Runtime/Binding.cpp
-  Runtime/Bound.cpp
+  Runtime/BoundOperands.cpp
   Runtime/Cuda/Capture.cpp
   Runtime/Cuda/Context.cpp
   Runtime/Cuda/CudaDevice.cpp
@@ -18,7 +17,9 @@ kernelfuse_library(KernelfuseRuntime
   Runtime/Evaluate.cpp
   Runtime/Executable.cpp
   Runtime/HostDevice.cpp
+  Runtime/Operands.cpp
   Runtime/Overlap.cpp
+  Runtime/Parameters.cpp
   Runtime/Scratch.cpp
   Runtime/Selection.cpp
   Runtime/Tensor.cpp
@@ -38,7 +39,9 @@ kernelfuse_mlir_library(KernelfuseTarget
   Target/Architecture.cpp
   Target/Assembler.cpp
   Target/Backend.cpp
+  Target/Elements.cpp
   Target/FatalErrors.cpp
+  Target/InlinePtx.cpp
   Target/NarrowStores.cpp
   Target/PairHalves.cpp
   Target/ParameterLayout.cpp
@@ -57,17 +60,20 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/IR/Canonicalization.cpp
   Dialect/Kernel/IR/Combiners.cpp
   Dialect/Kernel/IR/KernelOps.cpp
+  Dialect/Kernel/IR/LinalgViews.cpp
   Dialect/Kernel/IR/ModuleTarget.cpp
   Dialect/Kernel/IR/Verifiers.cpp
-  Dialect/Kernel/IR/Views.cpp
   Dialect/Kernel/Transforms/Components.cpp
   Dialect/Kernel/Transforms/ExpandCombiners.cpp
   Dialect/Kernel/Transforms/FlattenWideOps.cpp
   Dialect/Kernel/Transforms/Language.cpp
   Dialect/Kernel/Transforms/NormalizeProgram.cpp
+  Dialect/Kernel/Transforms/Programs.cpp
   Dialect/Kernel/Transforms/ScaledSums.cpp
   Dialect/Kernel/Transforms/UnrollDimensions.cpp
   Dialect/Kernel/Transforms/WidenScatters.cpp
+  Dialect/Plan/IR/Accesses.cpp
+  Dialect/Plan/IR/Grid.cpp
   Dialect/Plan/IR/Holding.cpp
   Dialect/Plan/IR/Phases.cpp
   Dialect/Plan/IR/PlanOps.cpp
@@ -78,12 +84,12 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Plan/Transforms/Counts.cpp
   Dialect/Plan/Transforms/Demands.cpp
   Dialect/Plan/Transforms/Dependences.cpp
+  Dialect/Plan/Transforms/Guards.cpp
   Dialect/Plan/Transforms/Members.cpp
   Dialect/Plan/Transforms/Overrides.cpp
   Dialect/Plan/Transforms/Sweeps.cpp
   Dialect/Plan/Transforms/Tiles.cpp
   Dialect/Plan/Transforms/VerifyBudget.cpp
-  Dialect/Plan/Transforms/Views.cpp
   LINK KernelfuseEmit KernelfuseTarget)
 kernelfuse_mlir_library(KernelfuseConversion
   Conversion/BlockToNVVM/Accesses.cpp
@@ -104,6 +110,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/KernelToPlan/CombinerFunctions.cpp
   Conversion/KernelToPlan/Cuts.cpp
   Conversion/KernelToPlan/Dataflow.cpp
+  Conversion/KernelToPlan/Draft.cpp
   Conversion/KernelToPlan/FuseOps.cpp
   Conversion/KernelToPlan/Grouping.cpp
   Conversion/KernelToPlan/InPlace.cpp

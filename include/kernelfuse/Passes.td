@@ -1,4 +1,5 @@
-// Every pass, in the order of the pipeline.
+// Every pass, in the order in which its work is done. kernel-fuse-ops begins with that of the four
+// before it, so no pipeline lists those.
 
 include "mlir/Pass/PassBase.td"
 
@@ -63,7 +64,7 @@ def KernelFlattenWideOps : Pass<"kernel-flatten-wide-ops", "::mlir::ModuleOp"> {
 def KernelFuseOps : Pass<"kernel-fuse-ops", "::mlir::ModuleOp"> {
   let summary = "Fuse each program into as few regions as the parameter budget allows";
   let description = [{
-    Turns each public function into a `plan.program` of `plan.fused` regions. A map, a scan of it
+    Does the work of the four passes above, and turns each public function into a `plan.program` of `plan.fused` regions. A map, a scan of it
     and a map of the scan become one region, which loads once and stores once. A region that would exceed
     the budget is split, or marked `table` if it cannot be. Each decision is a remark in the category `fusion`.
   }];
@@ -109,8 +110,6 @@ def KernelChooseVariants : Pass<"kernel-choose-variants", "::mlir::ModuleOp"> {
     Option<"prefetchBytes", "prefetch-bytes", "int64_t", "-1", "How far ahead to prefetch; -1 lets rules choose">,
     Option<"busyThreads", "busy-threads", "int64_t", "0", "Threads that fill the chip; 0 lets rules choose">,
     Option<"bulk", "bulk", "int64_t", "1", "0 prefetches as on a target without bulk prefetch">,
-    Option<"streamLoads", "stream-loads", "int64_t", "-1", "Whether loads get a cache hint; -1 lets rules choose">,
-    Option<"streamStores", "stream-stores", "int64_t", "1", "0 gives stores no cache hint">,
     Option<"schedule", "schedule", "std::string", "", "pointwise, row, walk or look_back">,
     FieldOption<"threads">, FieldOption<"runLength", "run">, FieldOption<"lanes">,
     FieldOption<"stripes">, FieldOption<"warps">, FieldOption<"columns">,

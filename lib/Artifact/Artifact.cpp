@@ -51,6 +51,31 @@ static Status refuse(std::string_view name, const Parts &...cause) {
                    "; compile it again");
 }
 
+// FlatBuffers verifies that a vector's length is aligned, but not its elements of 8 bytes.
+
+template <typename Element>
+static bool isAligned(const flatbuffers::Vector<Element> *vector) {
+  return !vector || reinterpret_cast<uintptr_t>(vector->Data()) % alignof(int64_t) == 0 || vector->size() == 0;
+}
+
+static bool isAligned(const Operand *operand) { return isAligned(operand->shape()); }
+static bool isAligned(const Target *target);
+
+template <typename Table>
+static bool areAligned(const flatbuffers::Vector<flatbuffers::Offset<Table>> *tables) {
+  for (flatbuffers::uoffset_t i = 0; tables && i < tables->size(); ++i)
+    if (!isAligned(tables->Get(i)))
+      return false;
+  return true;
+}
+
+static bool isAligned(const Target *target) {
+  const Plan *plan = target->plan();
+  return !plan || (isAligned(plan->nodes()) && areAligned(plan->arguments()) && areAligned(plan->results()));
+}
+
+static bool isAligned(const Artifact *artifact) { return areAligned(artifact->targets()); }
+
 template <typename Object>
 static Result<std::unique_ptr<Object>> read(std::string_view bytes, std::string_view name) {
   Header header{};
@@ -74,7 +99,7 @@ static Result<std::unique_ptr<Object>> read(std::string_view bytes, std::string_
   std::vector<uint8_t> aligned(body.begin(), body.end());
   flatbuffers::Verifier verifier(aligned.data(), aligned.size(), /*_max_depth=*/64, aligned.size());
   using Table = typename Object::TableType;
-  if (!verifier.VerifyBuffer<Table>(nullptr))
+  if (!verifier.VerifyBuffer<Table>(nullptr) || !isAligned(flatbuffers::GetRoot<Table>(aligned.data())))
     return refuse(name, "is damaged: its tables are malformed");
   return std::unique_ptr<Object>(flatbuffers::GetRoot<Table>(aligned.data())->UnPack());
 }

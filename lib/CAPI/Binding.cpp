@@ -1,6 +1,7 @@
 // The C API of bindings.
 
 #include "Handles.h"
+#include "kernelfuse/Runtime/Operands.h"
 #include "kernelfuse/Runtime/DLPack.h"
 
 using namespace kernelfuse;

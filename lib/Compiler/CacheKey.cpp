@@ -2,7 +2,7 @@
 
 #include "CacheKey.h"
 
-#include "kernelfuse/Link/Linker.h"
+#include "kernelfuse/Link/LinkedModule.h"
 #include "kernelfuse/Target/Assembler.h"
 
 #include "llvm/ADT/StringExtras.h"

@@ -77,22 +77,17 @@ static std::string describeTraffic(plan::FusedOp fused) {
   plan::Operations ops(llvm::make_pointer_range(*fused.getBody()));
   if (fused.getSchedule()->getKind() == plan::ScheduleKind::Walk) {
     ops.clear();
-    DenseSet<Operation *> done;
-    for (int phase = 0; phase < phases.size(); ++phase) {
-      ops.append(phases.getSlice(phases.getGoals(phase), [&](Operation *op) {
-        return phases.isPerLine(op) && done.contains(op);
-      }));
-      done.insert_range(ops);
-    }
+    for (const plan::Operations &sweep : phases.getSweeps())
+      ops.append(sweep);
   }
   Traffic reads, writes;
   bool isExact = true;
   for (Operation *op : ops) {
     std::optional<plan::View> view = plan::getView(op);
-    if (!view && !isa<plan::GatherOp, plan::ScatterOp>(op))
+    if (!plan::isLoad(op) && !plan::isStore(op))
       continue;
     isExact &= view.has_value();
-    bool loads = op->getNumResults() > 0;
+    bool loads = plan::isLoad(op);
     (loads ? reads : writes)
         .add(fused, getByteSize((loads ? op->getResult(0) : op->getOperand(0)).getType()),
              [&](size_t d) {
@@ -149,10 +144,13 @@ std::string explainPlan(plan::ProgramOp program, const SymbolTable &symbols) {
           " members, which share the launches of a variant; bytes are for each member\n");
     if (auto reason = step->getAttrOfType<StringAttr>(plan::reasonAttrName))
       text += concatenate("  not fused with an earlier step: ", reason.str(), "\n");
-    for (plan::VariantOp variant : step.getOps<plan::VariantOp>())
+    for (plan::VariantOp variant : step.getOps<plan::VariantOp>()) {
+      if (variant.getBody()->empty())
+        text += "  variant with no launch, if the result is bound in place\n";
       for (plan::LaunchOp launch : variant.getOps<plan::LaunchOp>())
         text += concatenate(launch->getPrevNode() ? "     then " : "  variant ",
                             describeLaunch(launch, symbols), "\n");
+    }
   }
   return text;
 }

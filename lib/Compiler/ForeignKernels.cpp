@@ -23,16 +23,16 @@ bool holdsKernels(const File &source) {
 /// assembler knows. One too old for any assembler that we use is taken for our oldest.
 static Result<link::Destination> getDestination(StringRef stated, StringRef requested) {
   if (!requested.empty()) {
-    KERNELFUSE_LET(architecture, Architecture::find(requested.rtrim("af")));
+    KERNELFUSE_LET(architecture, Architecture::find(dropFeatureSuffix(requested)));
     return link::Destination{.architecture = architecture,
                              .assemblerTarget =
-                                 (stated.rtrim("af") == requested ? stated : requested).str()};
+                                 (StringRef(dropFeatureSuffix(stated)) == requested ? stated : requested).str()};
   }
   int capability = parseCapability(stated);
   const Architecture &oldest = Architecture::getOldest();
   if (capability < oldest.capability)
     return link::Destination{.architecture = &oldest};
-  return link::Destination{.architecture = *Architecture::findForGpu(capability),
+  return link::Destination{.architecture = &Architecture::getForGpu(capability),
                            .assemblerTarget = stated.str()};
 }
 

@@ -63,7 +63,7 @@ std::vector<std::string> getRepresentativeKernels(ModuleOp module) {
   });
   std::vector<std::string> kernels;
   for (Operation &op : module.getOps())
-    if (op.hasAttr(plan::kernelAttrName) || op.hasAttr("nvvm.kernel"))
+    if (plan::isKernelFunction(&op))
       if (StringRef name = SymbolTable::getSymbolName(&op); !isLast.contains(name) || isLast[name])
         kernels.push_back(name.str());
   return kernels;

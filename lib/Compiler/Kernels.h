@@ -2,7 +2,7 @@
 #pragma once
 
 #include "Session.h"
-#include "kernelfuse/Link/Linker.h"
+#include "kernelfuse/Link/LinkedModule.h"
 
 #include "mlir/IR/SymbolTable.h"
 

@@ -2,7 +2,7 @@
 
 #include "Options.h"
 
-#include "kernelfuse/Link/Linker.h"
+#include "kernelfuse/Link/LinkedModule.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -30,8 +30,6 @@ Result<KernelChooseVariantsOptions> parseTuning(const CompileOptions &options) {
                                                    {"prefetch-bytes", &tuning.prefetchBytes},
                                                    {"busy-threads", &tuning.busyThreads},
                                                    {"bulk", &tuning.bulk},
-                                                   {"stream-loads", &tuning.streamLoads},
-                                                   {"stream-stores", &tuning.streamStores},
                                                    {"threads", &tuning.threads},
                                                    {"run", &tuning.runLength},
                                                    {"lanes", &tuning.lanes},

@@ -140,8 +140,7 @@ Result<std::string> Program::emit(OutputKind kind) const {
 Result<std::string> getArchitectureName(const Device &device) {
   if (device.getCapability() == 0)
     return std::string();
-  KERNELFUSE_LET(architecture, Architecture::findForGpu(device.getCapability()));
-  return architecture->getName();
+  return Architecture::getForGpu(device.getCapability()).getName();
 }
 
 } // namespace kernelfuse

@@ -5,7 +5,7 @@
 #include "kernelfuse/Compiler/Pipeline.h"
 #include "kernelfuse/Conversion/Import.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
-#include "kernelfuse/Emit/Places.h"
+#include "kernelfuse/IR/Diagnostics.h"
 #include "kernelfuse/Support/Encoding.h"
 #include "kernelfuse/Support/Limits.h"
 
@@ -26,13 +26,15 @@ Session::Session() : context(MLIRContext::Threading::DISABLED) {
   context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
     if (diagnostic.getSeverity() != DiagnosticSeverity::Error)
       return;
+    if (errors.empty())
+      code = getStatusCode(diagnostic);
     errors.push_back({getPlace(diagnostic.getLocation()), diagnostic.str()});
     for (const Diagnostic &note : diagnostic.getNotes())
       errors.push_back({getPlace(note.getLocation()), note.str(), /*isNote=*/true});
   });
 }
 
-Status Session::takeErrors() { return {StatusCode::InvalidInput, std::exchange(errors, {})}; }
+Status Session::takeErrors() { return {code, std::exchange(errors, {})}; }
 
 /// MLIR's parser recurses for each bracket, so deep nesting is refused before it can overflow the
 /// stack.
@@ -87,7 +89,7 @@ static LogicalResult importIfForeign(ModuleOp module) {
 
 Result<OwningOpRef<ModuleOp>> Session::read(const File &source, const std::string &entry) {
   StringRef text = source.contents;
-  text.consume_front("\xEF\xBB\xBF");
+  text.consume_front(byteOrderMark);
   if (isUtf16(text))
     return invalidInputAt({source.name}, utf16Refusal);
   if (!isBytecode(llvm::MemoryBufferRef(text, source.name)))

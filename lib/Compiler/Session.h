@@ -21,6 +21,8 @@ public:
 
 private:
   std::vector<Message> errors;
+  /// That of the first error.
+  StatusCode code = StatusCode::InvalidInput;
 };
 
 } // namespace kernelfuse

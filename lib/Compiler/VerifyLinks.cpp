@@ -1,11 +1,12 @@
 // kernel-verify-links: refuses any kernel that needs a symbol which nothing defines.
 
 #include "Kernels.h"
+#include "kernelfuse/IR/Diagnostics.h"
+#include "kernelfuse/Files/Files.h"
 #include "kernelfuse/Compiler/Pipeline.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 
 #include "mlir/Pass/PassManager.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 using namespace mlir;
 
@@ -26,11 +27,10 @@ struct VerifyLinks : impl::KernelVerifyLinksBase<VerifyLinks> {
   LogicalResult verify(ModuleOp copy) {
     std::vector<File> files;
     for (const std::string &path : libraries) {
-      auto buffer = llvm::MemoryBuffer::getFile(path);
-      if (!buffer)
-        return emitError(copy.getLoc())
-               << "cannot read '" << path << "': " << buffer.getError().message();
-      files.push_back({path, (*buffer)->getBuffer().str()});
+      Result<File> file = readFile(path);
+      if (!file.ok())
+        return emitStatus(copy.getLoc(), file.getStatus());
+      files.push_back(std::move(*file));
     }
     PassManager passes(&getContext());
     passes.addPass(createKernelImportOps());

@@ -84,7 +84,7 @@ Int Emitter::constant(TypedAttr value) {
 }
 
 Int Emitter::constant(Type type, int64_t value) {
-  unsigned bits = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+  unsigned bits = getBitWidth(type);
   return constant(getIntegerAttr(type, APInt(64, value).trunc(bits)));
 }
 

@@ -13,11 +13,11 @@ struct Field {
   unsigned bits;
 };
 
-struct Packing {
-  explicit Packing(TypeRange state) {
+struct WordLayout {
+  explicit WordLayout(TypeRange state) {
     int shared = -1, used = 32;
     for (Type type : state) {
-      int bits = type.isIndex() ? 64 : static_cast<int>(type.getIntOrFloatBitWidth());
+      int bits = static_cast<int>(getBitWidth(type));
       if (bits >= 32) {
         fields.push_back({words, 0, static_cast<unsigned>(bits)});
         words += (bits + 31) / 32;
@@ -36,10 +36,10 @@ struct Packing {
 };
 } // namespace
 
-int countWords(TypeRange state) { return Packing(state).words; }
+int countWords(TypeRange state) { return WordLayout(state).words; }
 
 Values packWords(Emitter &e, ValueRange state) {
-  Packing packing(state.getTypes());
+  WordLayout packing(state.getTypes());
   Values words(packing.words, e.i32(0));
   for (auto [value, field] : llvm::zip_equal(state, packing.fields)) {
     Int bits = e.toBits(value);
@@ -51,7 +51,7 @@ Values packWords(Emitter &e, ValueRange state) {
 }
 
 Values unpackWords(Emitter &e, ValueRange words, TypeRange state) {
-  Packing packing(state);
+  WordLayout packing(state);
   Values values;
   for (auto [type, field] : llvm::zip_equal(state, packing.fields)) {
     Int bits = e(words[field.word]) >> field.shift;

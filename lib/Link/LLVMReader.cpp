@@ -150,7 +150,7 @@ LLVMCode readLLVM(const File &file, LLVMContext &context) {
     return LLVMCode{nullptr, {}, {{{{file.name, line, column}, text.str()}, {}}}};
   };
   StringRef contents = file.contents;
-  contents.consume_front("\xEF\xBB\xBF");
+  contents.consume_front(byteOrderMark);
   if (isUtf16(contents))
     return refuse(0, 0, utf16Refusal);
   constexpr StringLiteral archiveMagic = "!<arch>", fatbinMagic = "\x50\xED\x55\xBA";

@@ -2,7 +2,7 @@
 
 #include "Libdevice.h"
 
-#include "kernelfuse/Link/Linker.h"
+#include "kernelfuse/Link/LinkedModule.h"
 #include "kernelfuse/Target/Backend.h"
 #include "kernelfuse/Target/Toolkit.h"
 

@@ -2,7 +2,7 @@
 
 #include "Reconcile.h"
 #include "State.h"
-#include "kernelfuse/Emit/Places.h"
+#include "kernelfuse/IR/Diagnostics.h"
 #include "kernelfuse/Target/Assembler.h"
 #include "kernelfuse/Target/FatalErrors.h"
 #include "kernelfuse/Target/Reconverge.h"
@@ -41,6 +41,7 @@ void LinkedModule::State::report(ArrayRef<Problem> problems) {
   };
   for (const Problem &problem : problems) {
     InFlightDiagnostic error = emitError(locate(problem.error.place), problem.error.text);
+    setStatusCode(*error.getUnderlyingDiagnostic(), problem.code);
     for (const Message &note : problem.notes)
       error.attachNote(locate(note.place)) << note.text;
     hasFailed = true;

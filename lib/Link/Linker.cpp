@@ -54,14 +54,12 @@ bool State::readLibraries(ArrayRef<File> files) {
 void State::verifyTargets() {
   // Code with an architecture's own features, as `sm_90a` has, links with plain code for it.
   for (const NativeCode &native : natives)
-    if (StringRef(native.target).rtrim("af") == destination.assemblerTarget)
+    if (dropFeatureSuffix(native.target) == destination.assemblerTarget)
       destination.assemblerTarget = native.target;
   StringRef wanted = destination.assemblerTarget;
   int capability = parseCapability(wanted);
   for (const NativeCode &native : natives) {
-    // PTX serves every later GPU, and a cubin those of its generation.
-    if (native.capability > capability ||
-        (native.version == 0 && native.capability / 10 != capability / 10))
+    if (native.version == 0 ? !cubinRunsOn(native.capability, capability) : native.capability > capability)
       report(
           Problem{{{native.unit.name},
                    concatenate("this is for ", native.target, ", and cannot run on ", wanted.str(),

@@ -1,6 +1,7 @@
 // Splits PTX into tokens, and clears it of what NVIDIA's assemblers refuse in comments and strings.
 
 #include "PtxLexer.h"
+#include "kernelfuse/Support/Encoding.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -19,7 +20,7 @@ PtxLexer::PtxLexer(std::string &text) : text(text) {
   if (text.find('\n') == std::string::npos)
     std::ranges::replace(text, '\r', '\n');
   text += '\n';
-  if (StringRef mark = "\xEF\xBB\xBF"; StringRef(text).starts_with(mark)) {
+  if (StringRef mark = byteOrderMark; StringRef(text).starts_with(mark)) {
     text.replace(0, mark.size(), mark.size(), ' ');
     lineStart = mark.size();
     at = lineStart;

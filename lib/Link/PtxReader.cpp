@@ -1,6 +1,7 @@
 // Reads the symbols of PTX, and holds its declarations to the rules that ptxas has for one file.
 
 #include "PtxDeclarations.h"
+#include "kernelfuse/Support/Capability.h"
 #include "kernelfuse/Link/NativeCode.h"
 #include "kernelfuse/Support/Encoding.h"
 #include "kernelfuse/Support/Status.h"
@@ -365,7 +366,7 @@ void Reader::readHeader() {
   while (in.take(".target") || in.take(",")) {
     StringRef name = in.advance().text;
     if (uint16_t number = 0; (name.consume_front("sm_") || name.consume_front("compute_")) &&
-                             !name.rtrim("af").getAsInteger(10, number)) {
+                             !StringRef(dropFeatureSuffix(name)).getAsInteger(10, number)) {
       code.target = "sm_" + name.str();
       code.capability = number;
     }

@@ -2,6 +2,7 @@
 
 #include "Reconcile.h"
 
+#include "kernelfuse/Target/Architecture.h"
 #include "kernelfuse/Support/Status.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -81,7 +82,8 @@ static std::string defineLooseVariables(ArrayRef<const NativeCode *> codes, cons
           defined.insert(symbol.name).second)
         text += concatenate(".visible ", symbol.space, " .align 128 .b8 ", symbol.name, "[",
                             std::max<int64_t>(symbol.bytes, 1), "];\n");
-  return text.empty() ? text : ".version 6.3\n.target sm_75\n.address_size 64\n" + text;
+  const Architecture &oldest = Architecture::getOldest();
+  return text.empty() ? text : concatenate(".version ", oldest.ptxVersion / 10, ".", oldest.ptxVersion % 10, "\n.target ", oldest.getName(), "\n.address_size 64\n", text);
 }
 
 Reconciled reconcile(ArrayRef<const NativeCode *> codes, const Graph &graph) {

@@ -3,7 +3,7 @@
 
 #include "LLVMReader.h"
 #include "Undefined.h"
-#include "kernelfuse/Link/Linker.h"
+#include "kernelfuse/Link/LinkedModule.h"
 #include "kernelfuse/Link/NativeCode.h"
 #include "kernelfuse/Target/Backend.h"
 
@@ -16,7 +16,7 @@ struct LinkedModule::State {
 
   // LinkedModule.cpp
   void report(llvm::ArrayRef<Problem> problems);
-  void report(const Status &status) { report(Problem{{place, getErrorText(status)}, {}}); }
+  void report(const Status &status) { report(Problem{{place, getErrorText(status)}, {}, status.getCode()}); }
   /// Runs some of LLVM. If that gives up, the error is reported, and the module is lost.
   bool guard(llvm::function_ref<void()> work);
   /// The unit of the file that holds the kernels.

@@ -55,12 +55,14 @@ Problem UndefinedReporter::describe(const Graph &graph, const Graph::Edge &edge)
   std::string remedy =
       concatenate(search.places.empty() ? "" : "searched " + join(search.places, ", ") + "; ",
                   edge.use ? "" : "remove it, or ", "define it in a library passed with --link");
-  if (isLibdeviceName(symbol.name) && !search.missingLibdevice.empty())
+  if (isLibdeviceName(symbol.name) && !search.missingLibdevice.empty()) {
+    problem.code = StatusCode::Unavailable;
     remedy = "it belongs to libdevice, which was not found; install the CUDA toolkit and set "
              "CUDA_HOME. Searched " +
              join(search.missingLibdevice, ", ");
-  else if (isProvidedByDriver(symbol.name) && symbol.kind == Symbol::Kind::Function)
+  } else if (isProvidedByDriver(symbol.name) && symbol.kind == Symbol::Kind::Function) {
     remedy = "the driver supplies it only to direct calls; call it from a function of your own";
+  }
   problem.notes.push_back({{}, remedy});
   return problem;
 }

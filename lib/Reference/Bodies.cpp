@@ -4,9 +4,9 @@
 
 #include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 #include "kernelfuse/Emit/Emitter.h"
-#include "kernelfuse/Emit/Places.h"
-#include "kernelfuse/Emit/UsedValues.h"
-#include "kernelfuse/Link/Linker.h"
+#include "kernelfuse/IR/Diagnostics.h"
+#include "kernelfuse/IR/UsedValues.h"
+#include "kernelfuse/Link/LinkedModule.h"
 #include "kernelfuse/Passes.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

@@ -2,7 +2,7 @@
 
 #include "Frame.h"
 
-#include "kernelfuse/Conversion/PlanToArtifact.h"
+#include "kernelfuse/Target/Elements.h"
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"

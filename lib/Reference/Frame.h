@@ -2,7 +2,7 @@
 #pragma once
 
 #include "Bodies.h"
-#include "kernelfuse/Emit/Places.h"
+#include "kernelfuse/IR/Diagnostics.h"
 #include "kernelfuse/Runtime/Tensor.h"
 
 namespace kernelfuse::reference {
@@ -41,6 +41,10 @@ struct Frame {
   /// Room for a body's `arguments`, followed by its scalars from outside.
   std::vector<uint64_t> getSlots(const Body &body, size_t arguments) const;
 };
+
+inline void copy(const Tensor &from, const Tensor &to) {
+  forEachIndex(from.shape, [&](Index index) { write(to, index, read(from, index)); });
+}
 
 // Combining.cpp
 Status runScanOrReduce(Frame &frame, mlir::Operation *op);

@@ -3,7 +3,7 @@
 #include "kernelfuse/Reference/Interpreter.h"
 
 #include "Frame.h"
-#include "kernelfuse/Conversion/PlanToArtifact.h"
+#include "kernelfuse/Target/Elements.h"
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -115,10 +115,6 @@ Interpreter::Interpreter(func::FuncOp program, std::unique_ptr<Bodies> bodies)
     : program(program), bodies(std::move(bodies)) {}
 
 Interpreter::~Interpreter() = default;
-
-static void copy(const Tensor &from, const Tensor &to) {
-  forEachIndex(from.shape, [&](Index index) { write(to, index, read(from, index)); });
-}
 
 Status Interpreter::run(std::span<const Tensor> arguments, std::span<const Tensor> results) const {
   Block &block = func::FuncOp(program).front();

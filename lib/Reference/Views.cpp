@@ -1,6 +1,6 @@
 // The reference's views. Each is a copy.
 
-#include "kernelfuse/Dialect/Kernel/IR/Views.h"
+#include "kernelfuse/Dialect/Kernel/IR/LinalgViews.h"
 #include "Frame.h"
 #include "kernelfuse/Support/Limits.h"
 
@@ -14,7 +14,7 @@ namespace kernelfuse::reference {
 static Status copyInOrder(Frame &frame, Operation *op, const Tensor &source, const Shape &shape) {
   KERNELFUSE_LET(result, frame.create(op->getResult(0), shape));
   Tensor same{result.type, result.data, source.shape, getPackedStrides(source.shape)};
-  forEachIndex(source.shape, [&](Index index) { write(same, index, read(source, index)); });
+  copy(source, same);
   return {};
 }
 
@@ -32,10 +32,6 @@ static Tensor getWindow(Tensor whole, const Shape &offsets, const Shape &shape) 
     whole.data =
         static_cast<char *>(whole.data) + offsets[d] * whole.strides[d] * getByteSize(whole.type);
   return whole;
-}
-
-static void copy(const Tensor &from, const Tensor &to) {
-  forEachIndex(from.shape, [&](Index index) { write(to, index, read(from, index)); });
 }
 
 static Status runSlice(Frame &frame, tensor::ExtractSliceOp slice) {

@@ -2,14 +2,14 @@
 
 #include "kernelfuse/Runtime/Binding.h"
 
-#include "Arguments.h"
+#include "Parameters.h"
 #include "Workspace.h"
 
 namespace kernelfuse {
 
 struct Binding::State {
   std::shared_ptr<const Executable> executable;
-  Bound bound;
+  BoundOperands bound;
   Temporaries temporaries;
   /// Made on the first launch outside a capture. It ends after the workspace, and so is the last
   /// owner of scratch that may still be in use.
@@ -17,6 +17,8 @@ struct Binding::State {
   Workspace workspace;
   /// Whether the graph has yet to learn of the operands.
   bool isStale = true;
+  /// The launches since look-back state was last known to be cleared.
+  int64_t age = 0;
 
   Status refresh(Stream stream);
 };
@@ -26,6 +28,11 @@ Status Binding::State::refresh(Stream stream) {
   if (!graph) {
     KERNELFUSE_LET(created, device.createGraph());
     graph = std::move(created);
+  }
+  // Another shape may read a slot that this one never writes, whose epoch must not come round.
+  if (age >= int64_t{1} << 30) {
+    workspace.forgetContents();
+    age = 0;
   }
   Result<Run> run = workspace.prepare(device, executable->getPlan(), bound, temporaries);
   Status launched = run.ok() ? graph->launch(stream, &*run) : run.getStatus();
@@ -37,7 +44,7 @@ Status Binding::State::refresh(Stream stream) {
 
 Result<Binding> Binding::create(std::shared_ptr<const Executable> executable,
                                 std::vector<Tensor> arguments, std::vector<Tensor> results) {
-  KERNELFUSE_LET(bound, Bound::create(*executable, std::move(arguments), std::move(results)));
+  KERNELFUSE_LET(bound, BoundOperands::create(*executable, std::move(arguments), std::move(results)));
   return Binding(std::make_unique<State>(State{std::move(executable), std::move(bound)}));
 }
 
@@ -48,7 +55,7 @@ Binding::~Binding() = default;
 
 Status Binding::update(std::vector<Tensor> arguments, std::vector<Tensor> results) {
   KERNELFUSE_LET(bound,
-                 Bound::create(*state->executable, std::move(arguments), std::move(results)));
+                 BoundOperands::create(*state->executable, std::move(arguments), std::move(results)));
   state->bound = std::move(bound);
   state->isStale = true;
   return {};
@@ -77,6 +84,7 @@ Status Binding::launch(Stream stream) {
                    own.prepare(device, executable.getPlan(), state->bound, state->temporaries));
     return device.capture(stream, run);
   }
+  ++state->age;
   if (!state->isStale)
     return state->graph->launch(stream, nullptr);
   Status launched = state->refresh(stream);

@@ -1,70 +1,10 @@
-// Checks arguments against a plan, infers result shapes, and loads kernels on first use.
+// Chooses what of an artifact a device runs, and loads kernels on first use.
 
 #include "kernelfuse/Runtime/Executable.h"
 
-#include "Evaluate.h"
 #include "kernelfuse/Support/Capability.h"
 
-#include <algorithm>
-
 namespace kernelfuse {
-
-Status checkArgumentCount(const format::PlanT &plan, size_t count) {
-  if (count != plan.arguments.size())
-    return invalidInput("'", plan.name, "' takes ", plan.arguments.size(), " argument(s), but got ",
-                        count, "; give one value for each");
-  return {};
-}
-
-static Status checkArguments(const format::PlanT &plan, std::span<const Tensor> arguments) {
-  KERNELFUSE_TRY(checkArgumentCount(plan, arguments.size()));
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const format::OperandT &wanted = *plan.arguments[i];
-    const Tensor &given = arguments[i];
-    auto fits = [](int64_t want, int64_t size) { return size >= 0 && (want < 0 || want == size); };
-    if (given.type != wanted.type || !std::ranges::equal(wanted.shape, given.shape, fits))
-      return invalidInput("argument ", i, " of '", plan.name, "' is ",
-                          describe(given.type, given.shape), ", but the program takes ",
-                          describe(wanted.type, wanted.shape), "; pass a value of that type");
-    KERNELFUSE_TRY(countElements(given.shape).getStatus());
-    if (given.strides.size() != given.shape.size() || (wanted.scalar && !given.data))
-      return invalidInput("argument ", i, " of '", plan.name,
-                          "' is incomplete; give it data, and one stride for each dimension");
-  }
-  return {};
-}
-
-Status checkResultCount(const format::PlanT &plan, size_t count) {
-  if (count != plan.results.size())
-    return invalidInput("'", plan.name, "' has ", plan.results.size(), " result(s), but got ",
-                        count, "; give one tensor for each");
-  return {};
-}
-
-static Status explainFailure(const format::CheckT &check, std::span<const int64_t> values) {
-  std::string text = check.message;
-  for (uint32_t node : check.values)
-    if (size_t at = text.find("{}"); at != std::string::npos)
-      text.replace(at, 2, std::to_string(values[node]));
-  return invalidInputAt({check.file, check.line, check.column}, text);
-}
-
-Result<std::vector<Shape>> inferResultShapes(const format::PlanT &plan,
-                                             std::span<const Tensor> arguments) {
-  KERNELFUSE_TRY(checkArguments(plan, arguments));
-  std::vector<int64_t> values = evaluate(plan, arguments);
-  for (const auto &check : plan.checks)
-    if (values[check->condition] == 0)
-      return explainFailure(*check, values);
-  std::vector<Shape> shapes;
-  for (const auto &result : plan.results) {
-    Shape &shape = shapes.emplace_back();
-    for (uint32_t node : result->sizes)
-      shape.push_back(values[node]);
-    KERNELFUSE_TRY(countElements(shape).getStatus());
-  }
-  return shapes;
-}
 
 Result<size_t> chooseArchitecture(std::span<const std::string> architectures, const Device &device,
                                   const format::PlanT &plan) {
@@ -111,6 +51,8 @@ Result<std::shared_ptr<Kernel>> Executable::getKernel(uint32_t index) const {
   std::scoped_lock lock(loading);
   if (!kernels[index]) {
     KERNELFUSE_LET(image, images(index));
+    image.threads = plan->kernels[index]->threads;
+    image.clusterBlocks = plan->kernels[index]->cluster_blocks;
     KERNELFUSE_LET(kernel, device->load(image));
     std::scoped_lock adding(listing);
     kernels[index] = kernel;

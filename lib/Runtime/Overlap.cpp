@@ -1,5 +1,6 @@
 // Decides whether strided views share bytes, so that interleaved views are not refused.
 
+#include "kernelfuse/Runtime/Operands.h"
 #include "kernelfuse/Runtime/Overlap.h"
 
 #include <algorithm>
@@ -79,13 +80,6 @@ static bool isSameView(const Tensor &one, const Tensor &other) {
     if (one.shape[d] > 1 && one.strides[d] != other.strides[d])
       return false;
   return true;
-}
-
-std::string describeOperand(const format::PlanT &plan, size_t operand) {
-  bool isArgument = operand < plan.arguments.size();
-  return concatenate(isArgument ? "argument " : "result ",
-                     isArgument ? operand : operand - plan.arguments.size(), " of '", plan.name,
-                     "'");
 }
 
 static Status checkPair(const format::PlanT &plan, std::span<const Tensor> operands,

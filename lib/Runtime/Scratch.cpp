@@ -41,7 +41,7 @@ private:
   void addEdges(uint32_t node, std::span<const uint32_t> users);
 
   const Selection &selection;
-  std::vector<Node> &nodes;
+  std::vector<LaunchNode> &nodes;
   /// By size.
   std::multimap<int64_t, Free> free;
   int64_t end = 0;
@@ -63,7 +63,7 @@ bool Arena::follows(uint32_t node, std::span<const uint32_t> users) {
 
 /// The first node of a step takes what all its cohorts use, so each of them gets that node's edges.
 void Arena::addEdges(uint32_t node, std::span<const uint32_t> users) {
-  auto getStep = [&](uint32_t number) { return selection.cohorts[nodes[number].cohort].number; };
+  auto getStep = [&](uint32_t number) { return selection.cohorts[nodes[number].cohort].stepNumber; };
   bool startsStep = node == 0 || getStep(node - 1) != getStep(node);
   for (uint32_t next = node;
        next == node || (startsStep && next < nodes.size() && getStep(next) == getStep(node));
@@ -93,13 +93,13 @@ int64_t Arena::take(int64_t bytes, uint32_t node) {
 
 /// Every launch of a batch counts as a user of all that the members' values point into.
 template <typename Visit>
-static void forEachAllocation(const Selection &selection, const Node &node, Visit visit) {
+static void forEachAllocation(const Selection &selection, const LaunchNode &node, Visit visit) {
   std::ranges::for_each(selection.cohorts[node.cohort].step->allocations, visit);
   std::ranges::for_each(selection.getLaunch(node).allocations, visit);
 }
 
 Result<ScratchLayout> layOutScratch(const format::PlanT &plan, Selection &selection) {
-  std::vector<Node> &nodes = selection.nodes;
+  std::vector<LaunchNode> &nodes = selection.nodes;
   ScratchLayout layout{std::vector<int64_t>(plan.allocations.size(), -1)};
   std::vector<std::vector<uint32_t>> users(plan.allocations.size());
   for (uint32_t node = 0; node < nodes.size(); ++node)

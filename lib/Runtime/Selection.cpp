@@ -48,7 +48,7 @@ static void addNodes(const format::PlanT &plan, Selection &selection) {
     for (uint32_t earlier : plan.steps[step]->after)
       before.insert(before.end(), ends[earlier].begin(), ends[earlier].end());
     sortDistinct(before);
-    for (; next < selection.cohorts.size() && selection.cohorts[next].number == step; ++next) {
+    for (; next < selection.cohorts.size() && selection.cohorts[next].stepNumber == step; ++next) {
       auto first = static_cast<uint32_t>(selection.nodes.size()), count = first;
       for (uint32_t i = 0; i < selection.cohorts[next].grids.size(); ++i)
         if (selection.cohorts[next].grids[i] > 0) {
@@ -68,7 +68,10 @@ void sortDistinct(std::vector<uint32_t> &nodes) {
   nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
 }
 
-Result<Selection> selectVariants(const format::PlanT &plan, std::span<const Tensor> operands) {
+Result<Selection> selectVariants(const format::PlanT &plan, std::span<const Tensor> operands, uint32_t mostBlocks) {
+  auto fits = [&](const auto &launch) {
+    return plan.kernels[launch->kernel]->cluster_blocks <= mostBlocks;
+  };
   std::vector<int64_t> values = evaluate(plan, operands);
   Selection selection;
   for (const auto &allocation : plan.allocations)
@@ -80,7 +83,7 @@ Result<Selection> selectVariants(const format::PlanT &plan, std::span<const Tens
     for (uint32_t member = 0; member < step->members; ++member) {
       evaluateMember(plan, *step, member, {}, values);
       auto variant = std::ranges::find_if(
-          step->variants, [&](const auto &each) { return values[each->guard] != 0; });
+          step->variants, [&](const auto &each) { return values[each->guard] != 0 && std::ranges::all_of(each->launches, fits); });
       if (variant == step->variants.end())
         return invalidInput("the plan of '", plan.name,
                             "' has no variant that fits; compile it again");

@@ -14,8 +14,7 @@ int64_t alignScratch(int64_t bytes);
 
 /// The members of a step that take one variant. They share its launches.
 struct Cohort {
-  /// The step's number in the plan.
-  uint32_t number;
+  uint32_t stepNumber;
   const format::StepT *step;
   const format::VariantT *variant;
   std::vector<uint32_t> members;
@@ -24,9 +23,9 @@ struct Cohort {
 };
 
 /// One launch that is made.
-struct Node {
+struct LaunchNode {
   /// A cohort, and one of its variant's launches.
-  uint32_t cohort, number;
+  uint32_t cohort, launch;
   /// The earlier nodes that it must follow, in order.
   std::vector<uint32_t> after;
 };
@@ -34,19 +33,20 @@ struct Node {
 struct Selection {
   /// In the order of their steps.
   std::vector<Cohort> cohorts;
-  std::vector<Node> nodes;
+  std::vector<LaunchNode> nodes;
   /// The aligned size of each allocation.
   std::vector<int64_t> bytes;
   /// The exact size of each look-back state that is used, member by member.
   std::vector<int64_t> states;
 
-  const format::LaunchT &getLaunch(const Node &node) const {
-    return *cohorts[node.cohort].variant->launches[node.number];
+  const format::LaunchT &getLaunch(const LaunchNode &node) const {
+    return *cohorts[node.cohort].variant->launches[node.launch];
   }
 };
 
 void sortDistinct(std::vector<uint32_t> &nodes);
 
-Result<Selection> selectVariants(const format::PlanT &plan, std::span<const Tensor> operands);
+/// It passes over the variants with clusters of more than `mostBlocks`.
+Result<Selection> selectVariants(const format::PlanT &plan, std::span<const Tensor> operands, uint32_t mostBlocks);
 
 } // namespace kernelfuse

@@ -14,24 +14,16 @@ namespace {
 struct TypeFacts {
   std::string_view name;
   int bytes;
+  bool isFloat = false;
 };
 } // namespace
 
-static const TypeFacts &getFacts(ElementType type) {
-  static constexpr std::array<TypeFacts, 9> facts{{{"i1", 1},
-                                                   {"i8", 1},
-                                                   {"i16", 2},
-                                                   {"i32", 4},
-                                                   {"i64", 8},
-                                                   {"f16", 2},
-                                                   {"bf16", 2},
-                                                   {"f32", 4},
-                                                   {"f64", 8}}};
-  return facts[static_cast<size_t>(type)];
-}
+static constexpr auto facts = std::to_array<TypeFacts>({{"i1", 1}, {"i8", 1}, {"i16", 2}, {"i32", 4}, {"i64", 8}, {"f16", 2, true}, {"bf16", 2, true}, {"f32", 4, true}, {"f64", 8, true}});
+static_assert(facts.size() == static_cast<size_t>(ElementType::MAX) + 1, "each type needs a row");
 
+static const TypeFacts &getFacts(ElementType type) { return facts[static_cast<size_t>(type)]; }
 int getByteSize(ElementType type) { return getFacts(type).bytes; }
-bool isFloat(ElementType type) { return type >= ElementType::F16; }
+bool isFloat(ElementType type) { return getFacts(type).isFloat; }
 std::string_view getName(ElementType type) { return getFacts(type).name; }
 
 std::string describe(ElementType type, std::span<const int64_t> shape) {

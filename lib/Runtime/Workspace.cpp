@@ -2,9 +2,9 @@
 
 #include "Workspace.h"
 
-#include "Arguments.h"
+#include "Parameters.h"
 #include "kernelfuse/Runtime/Overlap.h"
-#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Support/Hardware.h"
 
 #include <bit>
 
@@ -29,7 +29,7 @@ static Allocator getAllocator(Device &device) {
 }
 
 Result<void *> Workspace::findTemporaries(Device &device, const format::PlanT &plan,
-                                          const Bound &bound, const Temporaries &source) {
+                                          const BoundOperands &bound, const Temporaries &source) {
   int64_t needed = bound.layout.temporaryBytes;
   void *memory = source.memory;
   if (!memory) {
@@ -53,7 +53,7 @@ Result<void *> Workspace::findTemporaries(Device &device, const format::PlanT &p
   return memory;
 }
 
-Result<Run> Workspace::prepare(Device &device, const format::PlanT &plan, const Bound &bound,
+Result<Run> Workspace::prepare(Device &device, const format::PlanT &plan, const BoundOperands &bound,
                                const Temporaries &source) {
   const ScratchLayout &layout = bound.layout;
   KERNELFUSE_LET(temporary, findTemporaries(device, plan, bound, source));
@@ -89,7 +89,7 @@ Result<Run> Workspace::prepare(Device &device, const format::PlanT &plan, const 
     lastingLayout = std::move(laidOut);
   }
 
-  std::vector<char> rows = passArguments(plan, bound.selection, bound.operands,
+  std::vector<char> rows = passParameters(plan, bound.selection, bound.operands,
                                          std::move(addresses), tables.memory.get(), run.launches);
   if (!rows.empty() && (areTablesNew || !tableContents || rows != *tableContents)) {
     tableContents = std::make_shared<std::vector<char>>(std::move(rows));

@@ -1,7 +1,7 @@
 // The scratch memory of a sequence of runs, which is kept and rewritten as their operands change.
 #pragma once
 
-#include "Bound.h"
+#include "BoundOperands.h"
 #include "kernelfuse/Runtime/Binding.h"
 
 namespace kernelfuse {
@@ -10,7 +10,7 @@ class Workspace {
 public:
   /// A run of the bound operands. Its writes are taken to be made before the next call. They are
   /// all that a run needs from the host, so a graph has no copy node however often it is replayed.
-  Result<Run> prepare(Device &device, const format::PlanT &plan, const Bound &bound,
+  Result<Run> prepare(Device &device, const format::PlanT &plan, const BoundOperands &bound,
                       const Temporaries &source);
 
   /// For when the writes were not made after all.
@@ -25,7 +25,7 @@ private:
     /// Gives whether the memory is new.
     Result<bool> reserve(int64_t needed, const Allocator &allocate);
   };
-  Result<void *> findTemporaries(Device &device, const format::PlanT &plan, const Bound &bound,
+  Result<void *> findTemporaries(Device &device, const format::PlanT &plan, const BoundOperands &bound,
                                  const Temporaries &source);
 
   Block temporaries, lasting, tables;

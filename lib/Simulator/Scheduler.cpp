@@ -3,7 +3,7 @@
 
 #include "Scheduler.h"
 
-#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Support/Hardware.h"
 
 #include <boost/context/detail/fcontext.hpp>
 

@@ -10,20 +10,20 @@
 
 namespace kernelfuse {
 
-static constexpr std::array<Architecture, 12> architectures{{
-    {75, 63, 72, 1024, false},
-    {80, 70, 108, 2048, false},
-    {86, 71, 84, 1536, false},
-    {87, 74, 16, 1536, false},
-    {88, 90, 12, 1536, false},
-    {89, 78, 142, 1536, false},
-    {90, 80, 132, 2048, true, true},
-    {100, 86, 148, 2048, true, true},
-    {103, 88, 160, 2048, true, true},
-    {110, 90, 20, 1536, true},
-    {120, 87, 170, 1536, true},
-    {121, 88, 48, 1536, true},
-}};
+static constexpr auto architectures = std::to_array<Architecture>({
+    {75, 63, 72, false},
+    {80, 70, 108, false},
+    {86, 71, 84, false},
+    {87, 74, 16, false},
+    {88, 90, 12, false},
+    {89, 78, 142, false},
+    {90, 80, 132, true, true},
+    {100, 86, 148, true, true},
+    {103, 88, 160, true, true},
+    {110, 90, 20, true},
+    {120, 87, 170, true},
+    {121, 88, 48, true},
+});
 
 static_assert(architectures.front().capability == oldestCapability);
 
@@ -50,13 +50,11 @@ Result<const Architecture *> Architecture::find(std::string_view name) {
   return invalidInput("unknown architecture '", name, "'; use one of ", known);
 }
 
-Result<const Architecture *> Architecture::findForGpu(int capability) {
+const Architecture &Architecture::getForGpu(int capability) {
   for (const Architecture &architecture : std::views::reverse(architectures))
     if (architecture.capability <= capability)
-      return &architecture;
-  return makeError(StatusCode::Unavailable, "the GPU is sm_", capability, ", and ",
-                   architectures.front().getName(),
-                   " is the oldest supported; use the device sim or cpu");
+      return architecture;
+  return getOldest();
 }
 
 Result<int64_t> resolveBudget(int64_t requested) {

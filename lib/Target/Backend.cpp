@@ -2,14 +2,13 @@
 
 #include "kernelfuse/Target/Backend.h"
 
+#include "InlinePtx.h"
 #include "NarrowStores.h"
 #include "PairHalves.h"
 #include "SinkLoads.h"
 #include "WidenIntegers.h"
 
 #include "llvm/ADT/StringSet.h"
-#include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -61,8 +60,21 @@ void markShufflesPure(Module &module) {
       }
 }
 
-/// Its producer may have used instructions that need this version. 0 if it does not say.
+/// Whether every version of PTX can express it.
+static bool isPlain(const Instruction &instruction) {
+  if (const auto *call = dyn_cast<CallBase>(&instruction)) {
+    const Function *callee = call->getCalledFunction();
+    return callee && !callee->isTargetIntrinsic();
+  }
+  const auto *slot = dyn_cast<AllocaInst>(&instruction);
+  return !instruction.isAtomic() && (!slot || slot->isStaticAlloca());
+}
+
+/// Clang states its toolkit's version on every function. A plain one is not held to that, as old
+/// drivers would refuse it for nothing. 0 if it needs none.
 static int getStatedPtxVersion(const Function &function) {
+  if (!isKernel(function) && all_of(instructions(function), isPlain))
+    return 0;
   int version = 0;
   StringRef digits =
       function.getFnAttribute("target-features").getValueAsString().split("+ptx").second;
@@ -171,60 +183,8 @@ void Backend::optimize(ArrayRef<std::string> exported) {
   }
 }
 
-/// The back end drops `nontemporal`, so such accesses become inline PTX with the .cs cache hint.
-static void hintStreaming(Instruction &access) {
-  auto *vector = dyn_cast<FixedVectorType>(getLoadStoreType(&access));
-  Value *pointer = getLoadStorePointerOperand(&access);
-  if (!vector || vector->getPrimitiveSizeInBits() != 128 ||
-      pointer->getType()->getPointerAddressSpace() != 1 || getLoadStoreAlignment(&access) < 16)
-    return;
-  IRBuilder<> b(&access);
-  auto *words = FixedVectorType::get(b.getInt32Ty(), 4);
-  SmallVector<Type *> types(4, b.getInt32Ty());
-  if (auto *store = dyn_cast<StoreInst>(&access)) {
-    SmallVector<Value *> operands{pointer};
-    Value *value = b.CreateBitCast(store->getValueOperand(), words);
-    for (uint64_t i = 0; i < 4; ++i)
-      operands.push_back(b.CreateExtractElement(value, i));
-    types.insert(types.begin(), pointer->getType());
-    b.CreateCall(InlineAsm::get(FunctionType::get(b.getVoidTy(), types, false),
-                                "st.global.cs.v4.b32 [$0], {$1, $2, $3, $4};",
-                                "l,r,r,r,r,~{memory}", true),
-                 operands);
-  } else {
-    Value *parts = b.CreateCall(
-        InlineAsm::get(
-            FunctionType::get(StructType::get(b.getContext(), types), pointer->getType(), false),
-            concatenate("ld.global.cs",
-                        access.hasMetadata(LLVMContext::MD_invariant_load) ? ".nc" : "",
-                        ".v4.b32 {$0, $1, $2, $3}, [$4];"),
-            "=r,=r,=r,=r,l", true),
-        pointer);
-    Value *value = PoisonValue::get(words);
-    for (unsigned i = 0; i < 4; ++i)
-      value = b.CreateInsertElement(value, b.CreateExtractValue(parts, i), i);
-    access.replaceAllUsesWith(b.CreateBitCast(value, vector));
-  }
-  access.eraseFromParent();
-}
-
-/// The back end selects this for sm_90 and later alone, though every GPU has it.
-static void prefetchAnywhere(CallInst &prefetch) {
-  IRBuilder<>(&prefetch).CreateCall(
-      InlineAsm::get(prefetch.getFunctionType(), "prefetch.global.L2 [$0];", "l", true),
-      prefetch.getArgOperand(0));
-  prefetch.eraseFromParent();
-}
-
 Result<std::string> Backend::emitPtx() {
-  for (Function &function : module)
-    for (Instruction &instruction : make_early_inc_range(instructions(function)))
-      if (isa<LoadInst, StoreInst>(instruction) &&
-          instruction.hasMetadata(LLVMContext::MD_nontemporal))
-        hintStreaming(instruction);
-      else if (auto *call = dyn_cast<CallInst>(&instruction);
-               call && call->getIntrinsicID() == Intrinsic::nvvm_prefetch_global_L2)
-        prefetchAnywhere(*call);
+  useInlinePtx(module);
   SmallString<0> ptx;
   raw_svector_ostream stream(ptx);
   static SkipStrengthReduction gate;

@@ -86,6 +86,68 @@ TEST(Driver, GetsTheNewestCubinThatRunsOrElsePtx) {
                         "with --arch sm_75"));
 }
 
+TEST(Driver, ClustersThatDoNotFitArePassedOver) {
+  const char *source = R"(
+func.func @rest(%x: tensor<200xi32>) -> tensor<200xi32> {
+  %total = kernel.reduce add %x axes = [0] : (tensor<200xi32>) -> tensor<1xi32>
+  %y = kernel.scan add %x axis = 0 init(%total) : (tensor<200xi32>, tensor<1xi32>) -> tensor<200xi32>
+  return %y : tensor<200xi32>
+})";
+  kf::Program program = kf::Program::load(compile(source, "tile-threads=32,tile-elements=1").emit());
+  for (auto [room, schedule] : {std::pair{8U, "row"}, {4U, "look-back"}}) {
+    standin::configure({.clusterBlocks = room});
+    kf::Device device(KfDeviceCuda);
+    Integers in(device, 200, 1), out(device, 200);
+    kf::Binding binding(kf::Executable(program, device), {in}, {out});
+    EXPECT_STREQ(binding.getLaunches().front().schedule, schedule);
+    binding.launch();
+    device.synchronize();
+    Values wanted(200);
+    std::iota(wanted.begin(), wanted.end(), 201);
+    EXPECT_EQ(out.get(), wanted);
+  }
+}
+
+TEST(Driver, ConstantsOutliveTheProgramUntilTheyAreCopied) {
+  const char *source = R"(
+!T = tensor<3xi32>
+func.func @add(%x: !T) -> !T {
+  %c = arith.constant dense<[1, 2, 3]> : !T
+  %y = arith.addi %x, %c : !T
+  return %y : !T
+})";
+  kf::Device device(KfDeviceCuda);
+  Integers in(device, 3, 10), out(device, 3);
+  kf::Binding(kf::Executable(kf::Program::load(compile(source).emit()), device), {in}, {out}).launch();
+  std::vector<Values> inItsPlace(1000, Values(3, -1));
+  device.synchronize();
+  EXPECT_EQ(out.get(), (Values{11, 12, 13}));
+}
+
+TEST(Driver, AnAllocatorMayOpenADeviceWhileTheLastOneCloses) {
+  static void *lent = nullptr;
+  auto temporaries = kf::defaults<KfTemporaries>();
+  temporaries.allocate = [](void *device, size_t bytes) {
+    kfDeviceAllocate(static_cast<KfDevice *>(device), bytes, &lent, nullptr);
+    return lent;
+  };
+  temporaries.release = [](void *, void *, size_t) {
+    kf::Device{KfDeviceCuda};
+    lent = nullptr;
+  };
+  {
+    kf::Device device(KfDeviceCuda);
+    Branches operands(device, 100);
+    kf::Binding binding =
+        operands.bind(kf::Executable(kf::Program::load(getArtifact()), device), 100);
+    temporaries.user = device.get();
+    binding.setTemporaries(temporaries);
+    binding.launch();
+    EXPECT_NE(lent, nullptr);
+  }
+  EXPECT_EQ(lent, nullptr);
+}
+
 TEST(Driver, InstantiatesOnceWhileTheEdgesHold) {
   kf::Device device(KfDeviceCuda);
   kf::Executable executable(kf::Program::load(getArtifact()), device);
@@ -139,6 +201,18 @@ TEST(Driver, FirstCallInEachModeOfCaptureAddsBranchesThatOutliveEverything) {
       EXPECT_TRUE(operands.holds(2000, 2));
     }
   }
+}
+
+TEST(Driver, AChainIsCapturedWithNoEvents) {
+  kf::Device device(KfDeviceCuda);
+  Integers in(device, 50, 1), out(device, 50);
+  kf::Binding binding(kf::Executable(kf::Program::load(compile(sumProgram).emit()), device), {in}, {out});
+  std::shared_ptr<void> stream = createStream();
+  standin::beginCapture(stream.get(), standin::Mode::Global);
+  binding.launch(stream.get());
+  standin::endCapture(stream.get()).replay();
+  EXPECT_EQ(standin::countCalls("cuEventCreate"), 0);
+  EXPECT_EQ(out.get(), multiples(50));
 }
 
 TEST(Driver, FreesNothingWhileABlockingStreamIsCaptured) {

@@ -78,6 +78,48 @@ TEST(Handles, NullIsRefusedByNameOrIgnored) {
   kfDiagnosticsDestroy(nullptr);
 }
 
+TEST(Options, OutOfRangeAreRefusedByName) {
+  EXPECT_THAT(errorOf([] { kf::Device(KfDeviceCpu).allocate(~size_t{0}); }, KfOutOfMemory),
+              HasSubstr("no device has"));
+  auto options = kf::defaults<KfCompileOptions>();
+  options.cacheBytes = -1;
+  EXPECT_THAT(errorOf([&] { kf::Program::compile(sumProgram, options); }),
+              HasSubstr("the cache is bounded by -1 bytes"));
+  kf::Program program = compile(sumProgram);
+  EXPECT_THAT(errorOf([&] { program.emit(static_cast<KfOutputKind>(KfOutputTimes + 1)); }),
+              HasSubstr("there is no kind of output"));
+  EXPECT_THAT(errorOf([&] { kf::Program::compile(program.emit(), kf::defaults<KfCompileOptions>()); }),
+              HasSubstr("give it to kfProgramLoad"));
+  EXPECT_EQ(kfDeviceGetCapability(kf::Device(KfDeviceSim).get()), 0);
+
+  kf::Tensor given{.dtype = i32, .shape = {2}};
+  DLTensor argument = given, noRoom{};
+  EXPECT_THAT(errorOf([&] { kf::call(kfProgramInferResults, program.get(), &argument, 1, &noRoom, 1); }),
+              HasSubstr("point its shape to room for so many sizes"));
+}
+
+TEST(Programs, AGridPastTheLimitIsRefused) {
+  auto at = [](uintptr_t address) {
+    return kf::Tensor{reinterpret_cast<void *>(address), {kDLCPU, 0}, i32, {int64_t{1} << 47}};
+  };
+  kf::Executable executable(compile(sumProgram), kf::Device(KfDeviceSim));
+  EXPECT_THAT(errorOf([&] { kf::Binding(executable, {at(1ULL << 50)}, {at(1ULL << 51)}); }),
+              HasSubstr("blocks, and a grid holds 2^31 - 1"));
+}
+
+TEST(Programs, AMissingToolkitIsNoFaultOfTheirs) {
+  const char *source = R"(func.func @f(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %y = math.exp %x : tensor<4xf32>
+  return %y : tensor<4xf32>
+})";
+  const char *old = std::getenv("KERNELFUSE_CUDA_ROOT");
+  std::string kept = old ? old : "";
+  setenv("KERNELFUSE_CUDA_ROOT", "/nowhere", 1);
+  EXPECT_THAT(errorOf([&] { compile(source).emit(KfOutputPtx); }, KfUnavailable),
+              HasSubstr("libdevice, which was not found"));
+  old ? setenv("KERNELFUSE_CUDA_ROOT", kept.c_str(), 1) : unsetenv("KERNELFUSE_CUDA_ROOT");
+}
+
 TEST(Programs, TellTheirSignatureAndInferShapesWithNoData) {
   kf::Program program = compile(R"(
 func.func @grow(%x: tensor<?x3xbf16> {kernel.alias = 1}, %n: index) -> (tensor<?x2xi1>, tensor<?x3xbf16>) {

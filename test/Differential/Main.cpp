@@ -121,6 +121,7 @@ kf::Program Trial::compile(const std::string &source, const kf::Device &device) 
                          ",prefetch-bytes=", random.among({0, 2048}),
                          ",busy-threads=", random.among({0, 0, 1, 64}));
   // Schedules and tiles that the rules choose only for far larger shapes.
+  std::string plain = tuning;
   if (!tuning.empty() && random.oneIn(3))
     tuning +=
         concatenate(",schedule=", std::array{"row", "row", "walk", "look_back"}[random.below(4)],
@@ -135,6 +136,15 @@ kf::Program Trial::compile(const std::string &source, const kf::Device &device) 
       " --tune=", tuning, "\n");
   if (show)
     std::cout << "// seed " << seed << "\n" << description << std::flush;
+  try {
+    return kf::Program::compile(source, options, "random.mlir");
+  } catch (const kf::Error &error) {
+    // A tile that was drawn may not fit a wide state. One that the rules choose must.
+    if (tuning == plain || !std::strstr(error.what(), "the tile is too large"))
+      throw;
+  }
+  options.tuning = plain.c_str();
+  description += "// That tile is too large, so the options from `schedule` on are left out.\n";
   return kf::Program::compile(source, options, "random.mlir");
 }
 

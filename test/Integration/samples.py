@@ -88,6 +88,41 @@ def selective_scan(u, delta, a, b, c):
     return [(c * recurrence(np.exp(delta * a), delta * u * b, 3)).sum(2, keepdims=True)]
 
 
+def filter_in_order(x, b0, b1, b2, a1, a2):
+    y = np.zeros(x.shape)
+    for row, out in zip(x.tolist(), y, strict=True):
+        x1 = x2 = y1 = y2 = 0.0
+        for n, value in enumerate(row):
+            out[n] = b0 * value + b1 * x1 + b2 * x2 - a1 * y1 - a2 * y2
+            x1, x2, y1, y2 = value, x1, out[n], y1
+    return y.astype(x.dtype)
+
+
+def count_depths(text):
+    depths, depth, quoted, escaped = [], 0, False, False
+    for c in text.tobytes().decode("latin1"):
+        if escaped:
+            escaped = False
+        elif c == '"':
+            quoted = not quoted
+        elif quoted:
+            escaped = c == "\\"
+        else:
+            depth += (c in "([{") - (c in ")]}")
+        depths.append(depth)
+    return np.array(depths, "i4")
+
+
+def running_max(x):
+    at = np.array([x[: end + 1].argmax() for end in range(len(x))], int)
+    return x[at], at
+
+
+def radix_pass(keys, values, shift):
+    order = np.argsort(keys >> shift & 15, kind="stable")
+    return keys[order], values[order]
+
+
 def make_samples():
     """From each example's name to its inputs, and to a function of them with floats widened."""
     rng = np.random.default_rng(11)
@@ -165,6 +200,20 @@ def make_samples():
             ],
             selective_scan,
         ),
+        "summed_area": (
+            [rng.integers(0, 256, (70, 301), np.uint8)],
+            lambda image: [image.cumsum(1).cumsum(0)],
+        ),
+        "biquad": (
+            [normal(3, 5000), *np.float32([0.2, 0.4, 0.2, -0.6, 0.3])],
+            lambda *inputs: [filter_in_order(*inputs)],
+        ),
+        "running_max": ([np.floor(normal(n) + np.arange(n, dtype="f4") / 999)], running_max),
+        "bracket_depth": (
+            [rng.choice(np.frombuffer(b'()[]{}""\\a\xe9', np.uint8), n)],
+            lambda text: [count_depths(text)],
+        ),
+        "radix_pass": ([rng.integers(0, 2**31, n, np.int32), normal(n), np.int32(8)], radix_pass),
         "line_numbers": ([rng.integers(0, 40, n, np.uint8)], lambda x: [np.cumsum(x == 10)]),
     }
 
@@ -177,4 +226,4 @@ def widen(array):
 
 SAMPLES = make_samples()
 # The examples that take more than one launch.
-LAUNCHES = {"rle_decode": 3, "packed_sequences": 4, "expert_routing": 5}
+LAUNCHES = {"rle_decode": 3, "packed_sequences": 4, "expert_routing": 5, "summed_area": 2, "radix_pass": 3}

@@ -122,11 +122,20 @@ def test_damaged_npy_is_refused_by_name(cpu, contents, message):
         (["2xi8=1.5"], "has '1.5' as value 0"),
         (["2xu8=1"], "has no known type"),
         (["99999999999x99999999999xi8=1"], "more than the limit of 2^48 elements"),
+        (["?xi8=1,2"], "write a number in place of '?'"),
+        (["7"], "'7' has no type; write it as i8=7"),
+        (["2xi8=@program.mlir"], "bytes, but 2xi8 takes 2"),
         (["missing.npy"], "cannot read 'missing.npy'"),
     ],
 )
 def test_wrong_arguments_are_refused_by_name(run, inputs, message):
     assert message in run.error(identity("tensor<2xi8>"), *inputs)
+
+
+def test_raw_bytes_make_a_vector_or_fill_a_shape(cpu):
+    (cpu.folder / "a=b.txt").write_bytes(b"a(\xff\n")
+    assert cpu.text(identity("tensor<?xi8>"), "i8=@a=b.txt") == ["4xi8=97,40,-1,10"]
+    assert cpu.text(identity("tensor<?x?xi16>"), "2x1xi16=@a=b.txt") == ["2x1xi16=10337,2815"]
 
 
 def test_no_output_is_left_if_a_later_one_cannot_be_written(cpu):

@@ -146,6 +146,38 @@ def test_scalars_of_every_width_are_passed_and_returned(run):
     assert run.text(function(types, types, body), *values) == values
 
 
+@pytest.mark.parametrize(
+    ("line", "size"),
+    [
+        ("arith.shli %a0, %a1 : i16", 36),
+        ("arith.shrui %a0, %a1 : i16", 2),
+        ("arith.ceildivui %a0, %a1 : i16", 5),
+        ("arith.select %a2, %a1, %a0 : i16", 2),
+        ("arith.shrsi %negative, %a1 : i16", -3),
+        ("arith.divsi %a0, %a3 : i16", -9),
+    ],
+)
+def test_the_host_computes_sizes_from_scalars(run, line, size):
+    body = f"""%negative = arith.muli %a0, %a3 : i16
+      %signed = {line}
+      %narrow = arith.muli %signed, %a4 : i16
+      %size = arith.index_cast %narrow : i16 to index
+      %r0 = tensor.splat %a2[%size] : tensor<?xi1>"""
+    program = function(["i16", "i16", "i1", "i16", "i16"], ["tensor<?xi1>"], body)
+    (found,) = run(program, "i16=9", "i16=2", "i1=true", "i16=-1", f"i16={np.sign(size)}")
+    assert found.shape == (abs(size),)
+
+
+@pytest.mark.parametrize("element", ["f32", "f64"])
+def test_clamps_and_powers_by_wide_integers(run, element):
+    t = f"tensor<3x{element}>"
+    body = f"""%r0 = math.fpowi %a0, %a1 : {t}, tensor<3xi64>
+      %r1 = math.clampf %a0 to [%a2, %a3] : {t}"""
+    inputs = "3xT=-2,0.5,-1", f"3xi64=3,-2,{2**32 + 1}", "3xT=-1.5", "3xT=0"
+    found = run.text(function([t, "tensor<3xi64>", t, t], [t, t], body), *(x.replace("T", element) for x in inputs))
+    assert found == [f"3x{element}=-8,4,-1", f"3x{element}=-1.5,0,-1"]
+
+
 def test_bodies_branch_and_call_functions_and_libraries(run, tmp_path):
     (tmp_path / "twice.ll").write_text(
         "define i32 @twice(i32 %x) {\n  %y = shl i32 %x, 1\n  ret i32 %y\n}\n"

@@ -9,8 +9,8 @@ from harness import BUILD, ROOT
 
 # A folder may include from those before it.
 LAYERS = [
-    "Support", "Artifact", "Runtime", "Files", "Emit", "Target", "Passes", "Dialect", "Conversion",
-    "Link", "Host", "Simulator", "Reference", "Compiler", "CAPI",
+    "Support", "Artifact", "Runtime", "Files", "IR", "Emit", "Layout", "Target", "Passes",
+    "Dialect", "Conversion", "Link", "Host", "Simulator", "Reference", "Compiler", "CAPI",
 ]  # fmt: skip
 WITHOUT_LLVM = LAYERS[: LAYERS.index("Runtime") + 1]
 
@@ -41,7 +41,7 @@ def test_includes_point_down(layer):
 
 def test_reference_shares_no_fusion_or_schedule():
     assert [
-        each for each in includes("Reference") if re.search("Dialect/(Plan|Block)", each[1])
+        each for each in includes("Reference") if re.search("Dialect/(Plan|Block)|Conversion", each[1])
     ] == []
 
 

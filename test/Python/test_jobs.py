@@ -8,6 +8,7 @@ from bracket_depth import bracket_depth
 from places import assert_same
 from radix_pass import radix_pass
 from running_max import running_max
+from samples import count_depths, filter_in_order
 from summed_area import summed_area
 
 
@@ -22,16 +23,6 @@ def test_summed_area(place, rng, dtype, total):
         wanted = np.tri(rows, dtype=int) @ image @ np.tri(columns, dtype=int).T
         assert_same(place.run(summed_area, image.astype(dtype)), wanted.astype(total))
     assert_launches(place, summed_area, 2)
-
-
-def filter_in_order(x, b0, b1, b2, a1, a2):
-    y = np.zeros(x.shape)
-    for row, out in zip(x.tolist(), y, strict=True):
-        x1 = x2 = y1 = y2 = 0.0
-        for n, value in enumerate(row):
-            out[n] = b0 * value + b1 * x1 + b2 * x2 - a1 * y1 - a2 * y2
-            x1, x2, y1, y2 = value, x1, out[n], y1
-    return y.astype(x.dtype)
 
 
 TAPS = {
@@ -58,26 +49,11 @@ def test_running_max(place, rng):
     assert_launches(place, running_max, 1)
 
 
-def count_depths(text):
-    depths, depth, quoted, escaped = [], 0, False, False
-    for c in text.tobytes().decode("latin1"):
-        if escaped:
-            escaped = False
-        elif c == '"':
-            quoted = not quoted
-        elif quoted:
-            escaped = c == "\\"
-        else:
-            depth += (c in "([{") - (c in ")]}")
-        depths.append(depth)
-    return np.array(depths, "i4")
-
-
 def test_bracket_depth(place, rng):
     for n in 0, 1, 20001:
         text = rng.choice(np.frombuffer(b'()[]{}""\\\\a\xe9', np.uint8), n)
         assert_same(place.run(bracket_depth, text), count_depths(text))
-    assert_launches(place, bracket_depth, 2)
+    assert_launches(place, bracket_depth, 1)
 
 
 def test_radix_pass(place, rng):

@@ -170,6 +170,13 @@ struct Functions {
         module, current(), *owner->getKernel(index), owner, owner->getPlan().kernels[index].get()});
     return give(function, module->function.get());
   }
+  static CUresult cuOccupancyMaxActiveClusters(int *clusters, CUfunction function,
+                                               const CUlaunchConfig *config) {
+    unsigned blocks = function->description->cluster_blocks;
+    if (config->gridDimX % blocks != 0 || config->blockDimX != function->description->threads)
+      return state().violate("the occupancy of another launch is asked for");
+    return give(clusters, static_cast<int>(state().setup.clusterBlocks / blocks));
+  }
   static CUresult cuLaunchKernel(CUfunction function, unsigned grid, unsigned, unsigned,
                                  unsigned threads, unsigned, unsigned, unsigned, CUstream stream,
                                  void **parameters, void **) {
@@ -305,7 +312,7 @@ bool hasAny(std::string_view name, std::initializer_list<std::string_view> parts
 }
 
 bool isFallible(std::string_view name) {
-  return !hasAny(name, {"Destroy", "Release", "Free", "Unload", "Pop", "GetError"});
+  return !hasAny(name, {"Destroy", "Release", "Free", "Unload", "Pop", "GetError", "Occupancy"});
 }
 
 /// The rules that hold for whole classes of functions. Gives what the call fails with, if it does.

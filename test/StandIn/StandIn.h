@@ -19,6 +19,8 @@ struct Setup {
   /// One for each GPU.
   std::vector<int> capabilities{90};
   int64_t memoryBytes = int64_t{1} << 32;
+  /// The largest cluster that there is room for.
+  unsigned clusterBlocks = 8;
   /// The number of the call that fails, counted from here.
   int64_t failingCall = -1;
 };
@@ -36,7 +38,8 @@ std::vector<std::string> getLoads();
 int64_t getUsedBytes();
 int64_t countCalls(const std::string &name);
 std::string getFailedCall();
-/// All functions but those that release or restore something, for which there is no second try.
+/// All functions but those that release or restore something, for which there is no second try,
+/// and the question of occupancy, whose failure is ignored.
 std::vector<std::string> getFallibleCalls();
 
 // What a caller would do with the driver.

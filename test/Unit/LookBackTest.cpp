@@ -20,8 +20,11 @@ public:
           return real->launch(stream, nullptr);
         Run run = *fresh;
         device.state = static_cast<char *>(run.writes.at(0).to);
-        for (const auto &[offset, word] : device.presets)
-          run.writes.push_back({device.state + offset, sizeof word, &word});
+        for (const auto &[offset, word] : device.presets) {
+          const auto *bytes = reinterpret_cast<const char *>(&word);
+          run.writes.push_back({device.state + offset, sizeof word,
+                                std::make_shared<std::vector<char>>(bytes, bytes + sizeof word)});
+        }
         run.launches.at(0).grid = std::min(run.launches.at(0).grid, device.maxGrid);
         return real->launch(stream, &run);
       }

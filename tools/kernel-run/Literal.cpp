@@ -2,6 +2,8 @@
 
 #include "Literal.h"
 
+#include "kernelfuse/Files/Files.h"
+
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Error.h"
@@ -48,6 +50,21 @@ bool looksLikeLiteral(std::string_view text) {
          head.find_first_of("/.") == StringRef::npos;
 }
 
+/// With no shape, the file makes a vector.
+static Result<OwnedTensor> readRaw(const std::string &path, ElementType type, Shape shape) {
+  KERNELFUSE_LET(file, readFile(path));
+  int64_t bytes = std::ssize(file.contents), size = getByteSize(type);
+  if (shape.empty())
+    shape = {(bytes + size - 1) / size};
+  KERNELFUSE_LET(count, countElements(shape));
+  if (bytes != count * size)
+    return invalidInput("'", file.name, "' has ", bytes, " bytes, but ", describe(type, shape),
+                        " takes ", count * size, "; give the type and shape that it holds");
+  KERNELFUSE_LET(tensor, allocateOnHost(type, shape));
+  std::ranges::copy(file.contents, static_cast<char *>(tensor.view.data));
+  return tensor;
+}
+
 Result<OwnedTensor> parseLiteral(std::string_view text) {
   auto [head, body] = StringRef(text).split('=');
   auto refuse = [head = head](const auto &...cause) {
@@ -62,8 +79,13 @@ Result<OwnedTensor> parseLiteral(std::string_view text) {
   const auto *type = llvm::find_if(types, [&](ElementType each) {
     return name == "index" ? each == ElementType::I64 : name == StringRef(getName(each));
   });
+  if (name.contains('?'))
+    return refuse("has a size that is not known; write a number in place of '?'");
   if (type == std::end(types))
     return refuse("has no known type; use i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64");
+
+  if (body.starts_with("@"))
+    return readRaw(body.drop_front().str(), *type, shape);
 
   llvm::SmallVector<StringRef> fields;
   if (!body.trim().empty())

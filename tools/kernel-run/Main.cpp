@@ -6,7 +6,9 @@
 #include "Runner.h"
 #include "kernelfuse/Runtime/DLPack.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/FileSystem.h"
 
 namespace cl = llvm::cl;
 using namespace kernelfuse;
@@ -16,6 +18,7 @@ static const char *const overview =
     R"(Runs a program of kernel ops, or an artifact from kernel-compile.
 
 A VALUE is a .npy file, or a literal: 11xi32=1, 2x2xf32=1,2,3,4 or f32=0.5.
+i8=@FILE takes the raw bytes of a file as a vector, and 2x3xf32=@FILE in that shape.
 Results without an --output are printed one a line, as literals.
 
   kernel-run examples/cumsum_i32.mlir --input 11xi32=1
@@ -44,6 +47,8 @@ static cl::opt<uint64_t> seed("seed", cl::cat(getMainCategory()),
 static Result<OwnedTensor> readValue(const std::string &value, ElementType wanted) {
   if (looksLikeLiteral(value))
     return parseLiteral(value);
+  if (double number = 0; !value.empty() && llvm::to_float(value, number) && !llvm::sys::fs::exists(value))
+    return invalidInput("'", value, "' has no type; write it as ", getName(wanted), "=", value);
   KERNELFUSE_LET(file, readFile(value));
   return readNpy(file, wanted);
 }

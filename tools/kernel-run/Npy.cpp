@@ -118,7 +118,7 @@ Result<OwnedTensor> readNpy(const File &file, ElementType wanted) {
   auto refuse = [&](const auto &...cause) { return invalidInput("'", file.name, "' ", cause...); };
   StringRef bytes = file.contents;
   if (!bytes.consume_front(magic))
-    return refuse("is not a .npy file; write it with numpy.save");
+    return refuse("is not a .npy file; write it with numpy.save, or take its raw bytes with ", getName(wanted), "=@", file.name);
   if (bytes.size() >= 2 && (bytes[0] < 1 || bytes[0] > 3 || bytes[1] != 0))
     return refuse("has .npy version ", static_cast<int>(bytes[0]), ".", static_cast<int>(bytes[1]),
                   "; save it as version 1.0, 2.0 or 3.0");

@@ -9,9 +9,4 @@ namespace kernelfuse {
 /// The program's variants must have been chosen. Null on failure.
 std::unique_ptr<format::PlanT> translatePlan(plan::ProgramOp program);
 
-format::ElementType translateType(mlir::Type element);
-
-/// A dense constant's elements, as they lie in memory.
-std::vector<uint8_t> getElementBytes(mlir::DenseElementsAttr values);
-
 } // namespace kernelfuse

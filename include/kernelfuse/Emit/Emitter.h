@@ -6,6 +6,10 @@
 
 namespace kernelfuse {
 
+inline unsigned getBitWidth(mlir::Type scalar) {
+  return scalar.isIndex() ? 64 : scalar.getIntOrFloatBitWidth();
+}
+
 class Emitter;
 using Values = llvm::SmallVector<mlir::Value>;
 

@@ -1,7 +1,7 @@
 // What the verifier knows of a module, whether that is LLVM IR, PTX or a cubin.
 #pragma once
 
-#include "kernelfuse/Support/Message.h"
+#include "kernelfuse/Support/Status.h"
 
 #include "llvm/ADT/StringRef.h"
 
@@ -14,6 +14,7 @@ namespace kernelfuse::link {
 struct Problem {
   Message error;
   std::vector<Message> notes;
+  StatusCode code = StatusCode::InvalidInput;
 };
 
 /// A result or a parameter, as PTX passes it.

@@ -20,12 +20,16 @@ struct KernelImage {
   std::vector<uint8_t> cubin;
   /// For the simulator.
   std::string bitcode;
+  /// The threads of a block, and the blocks of a cluster.
+  uint32_t threads = 1, clusterBlocks = 1;
 };
 
 /// A kernel that a device has loaded.
 class Kernel {
 public:
   virtual ~Kernel() = default;
+  /// Part of a GPU, as under MIG, may have too few multiprocessors for its clusters.
+  bool fitsDevice = true;
 };
 
 struct Launch {

@@ -8,13 +8,6 @@
 
 namespace kernelfuse {
 
-/// Checks the arguments, and gives the shape of each result. It reads the data of scalars alone.
-Result<std::vector<Shape>> inferResultShapes(const format::PlanT &plan,
-                                             std::span<const Tensor> arguments);
-
-Status checkArgumentCount(const format::PlanT &plan, size_t count);
-Status checkResultCount(const format::PlanT &plan, size_t count);
-
 /// Of architectures in rising order, the newest whose kernels run on the device.
 Result<size_t> chooseArchitecture(std::span<const std::string> architectures, const Device &device,
                                   const format::PlanT &plan);

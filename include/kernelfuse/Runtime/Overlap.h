@@ -13,7 +13,4 @@ Status checkOverlaps(const format::PlanT &plan, std::span<const Tensor> operands
 Status checkTemporaries(const format::PlanT &plan, std::span<const Tensor> operands,
                         const Tensor &temporaries);
 
-/// As in `argument 0 of 'main'`.
-std::string describeOperand(const format::PlanT &plan, size_t operand);
-
 } // namespace kernelfuse

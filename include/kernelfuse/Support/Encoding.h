@@ -1,9 +1,11 @@
-// The one encoding of text that users' editors make and that no reader takes.
+// The marks with which users' editors start a file.
 #pragma once
 
 #include <string_view>
 
 namespace kernelfuse {
+
+constexpr std::string_view byteOrderMark = "\xEF\xBB\xBF";
 
 inline bool isUtf16(std::string_view text) {
   return text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF");

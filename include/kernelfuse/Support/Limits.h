@@ -5,14 +5,6 @@
 
 namespace kernelfuse {
 
-constexpr int warpLanes = 32;
-/// The widest access of one thread, in bytes.
-constexpr int vectorBytes = 16;
-/// The unit in which memory moves. A write to part of one is slow.
-constexpr int sectorBytes = 32;
-/// The largest cluster that every GPU with clusters can run.
-constexpr int maxClusterBlocks = 8;
-
 constexpr int64_t maxRank = 8;
 /// The operands of one scan or reduction, and the outside scalars that its body uses.
 constexpr int64_t maxStateWidth = 64;

@@ -13,8 +13,8 @@ struct Architecture {
   int capability;
   /// The first PTX version that has it and all that we use on it, as in 78 for 7.8.
   int ptxVersion;
-  /// The multiprocessors of a large GPU of this kind, and the threads that each holds.
-  int multiprocessors, residentThreads;
+  /// Those of a large GPU of this kind.
+  int multiprocessors;
   /// Whether one instruction can prefetch a whole tile.
   bool hasBulkPrefetch;
   /// Whether blocks can form clusters, and every such GPU has room for the largest.
@@ -26,8 +26,8 @@ struct Architecture {
 
   static const Architecture &getOldest();
   static Result<const Architecture *> find(std::string_view name);
-  /// The newest architecture whose kernels run on a GPU of this capability.
-  static Result<const Architecture *> findForGpu(int capability);
+  /// The newest architecture whose kernels run on a GPU of this capability, or else the oldest.
+  static const Architecture &getForGpu(int capability);
 };
 
 constexpr std::string_view defaultArchitecture = "sm_90";

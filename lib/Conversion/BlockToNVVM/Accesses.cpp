@@ -2,6 +2,7 @@
 // be.
 
 #include "Lowerings.h"
+#include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -143,22 +144,31 @@ void lowerStore(Machine &machine, block::StoreOp store) {
   Neighbours(machine, store).store(store.getValues());
 }
 
+static std::optional<LLVM::AtomicBinOp> findAtomic(kernel::Combiner combiner) {
+  using enum kernel::Combiner;
+  using Atomic = LLVM::AtomicBinOp;
+  for (auto [named, atomic] :
+       {std::pair{Add, Atomic::add}, {Min, Atomic::min}, {Max, Atomic::max}, {UMin, Atomic::umin},
+        {UMax, Atomic::umax}, {And, Atomic::_and}, {Or, Atomic::_or}, {Xor, Atomic::_xor}})
+    if (named == combiner)
+      return atomic;
+  return std::nullopt;
+}
+
 void lowerUpdate(Machine &machine, block::UpdateOp update) {
   Emitter &e = machine.e;
   Int address = e(update.getAddress()), value = e(update.getValue());
-  // LLVM's atomics have the same names, but no product.
-  StringRef name = update.getCombiner();
-  if (name != "mul") {
-    machine.fetchAndCombine(*LLVM::symbolizeAtomicBinOp(
-                                LLVM::symbolizeAtomicBinOp(name) ? name.str() : "_" + name.str()),
-                            address, value);
+  kernel::Combiner combiner = *kernel::symbolizeCombiner(update.getCombiner());
+  if (std::optional<LLVM::AtomicBinOp> atomic = findAtomic(combiner)) {
+    machine.fetchAndCombine(*atomic, address, value);
     return;
   }
   auto attempt = [&](Int expected) -> Values {
-    return {expected, machine.compareAndSwap(address, expected, expected * value)};
+    Int combined = e(kernel::buildNamedCombiner(e, e.getLoc(), combiner, expected, value));
+    return {expected, machine.compareAndSwap(address, expected, combined)};
   };
   e.retry(
-      attempt(e.constant(update.getValue().getType(), 1)),
+      attempt(e(e.constant(kernel::getIdentity(combiner, update.getValue().getType())))),
       [&](ValueRange last) { return !e(last[0]).equals(e(last[1])); },
       [&](ValueRange last) { return attempt(e(last[1])); });
 }

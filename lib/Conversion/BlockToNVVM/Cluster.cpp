@@ -4,6 +4,7 @@
 // its own. That needs no fence, and a block that has seen every total may end.
 
 #include "Lowerings.h"
+#include "kernelfuse/Layout/LookBackState.h"
 
 using namespace mlir;
 
@@ -29,11 +30,11 @@ Values scanCluster(Machine &machine, block::ScanOp scan, Int rank, ValueRange to
   int blocks = static_cast<int>(scan.getBlocks());
   int64_t words = countWords(total.getTypes());
   Value posted = allocateCleared(machine, scan, 2 * words * blocks);
-  Int lane = machine.getLane(), tag = e.i64(int64_t{1} << 32);
+  Int lane = machine.getLane(), tag = e.i64(1);
   e.ifThen(lane < blocks, [&] {
     for (auto [i, word] : llvm::enumerate(packWords(e, total)))
       machine.postShared(lane, posted, (rank * words + static_cast<int64_t>(i)) * 2,
-                         tag | e(word).toWidth(64));
+                         tagWord(e, tag, word));
   });
   auto look = [&](ValueRange) {
     return llvm::map_to_vector(llvm::seq(words), [&](int64_t i) -> Value {
@@ -41,15 +42,13 @@ Values scanCluster(Machine &machine, block::ScanOp scan, Int rank, ValueRange to
     });
   };
   auto mustWait = [&](ValueRange seen) {
-    Int tags = tag;
+    Int tags = tag << 32;
     for (Value word : seen)
       tags = e(word) & tags;
-    return !machine.ballot(tags.equals(0)).equals(0);
+    return machine.any(tags.equals(0));
   };
   Values tagged = e.retry(look({}), mustWait, look);
-  for (Value &word : tagged)
-    word = e(word).toWidth(32);
-  return machine.scanLanes(scan.getCombinerAttr(), unpackWords(e, tagged, total.getTypes()), blocks,
+  return machine.scanLanes(scan.getCombinerAttr(), unpackTagged(e, tagged, total.getTypes()), blocks,
                            /*stride=*/1);
 }
 

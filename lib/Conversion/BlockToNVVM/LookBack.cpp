@@ -6,7 +6,7 @@
 // starts from. So timing decides how much is combined, but never in what order.
 
 #include "Lowerings.h"
-#include "kernelfuse/Emit/LookBackState.h"
+#include "kernelfuse/Layout/LookBackState.h"
 
 using namespace mlir;
 
@@ -77,7 +77,7 @@ private:
 
   void post(Int slots, Int slot, Int tag, ValueRange state) {
     for (auto [i, word] : llvm::enumerate(packWords(e, state)))
-      machine.storeRelaxed(getAddress(slots, slot, i), tag.toWidth(64) << 32 | e(word).toWidth(64));
+      machine.storeRelaxed(getAddress(slots, slot, i), tagWord(e, tag.toWidth(64), word));
   }
 
   /// A slot's tagged words, or zeros where it is not `wanted`.
@@ -100,12 +100,6 @@ private:
     return all;
   }
 
-  Values getState(ValueRange tagged) {
-    return unpackWords(
-        e, llvm::map_to_vector(tagged, [&](Value word) -> Value { return e(word).toWidth(32); }),
-        types);
-  }
-
   Values fromRank(ValueRange state, Int other) {
     return machine.shuffle(state, other * stride + machine.getLane() % stride);
   }
@@ -119,10 +113,10 @@ private:
     Values tagged = e.retry(
         look(),
         [&](ValueRange seen) {
-          return !machine.ballot(wanted & !hasTag(seen, totalTag)).equals(0);
+          return machine.any(wanted & !hasTag(seen, totalTag));
         },
         [&](ValueRange) { return look(); });
-    return e.selectEach(wanted, getState(tagged), total);
+    return e.selectEach(wanted, unpackTagged(e, tagged, types), total);
   }
 
   /// One bit for each lane of this line, in which the condition holds.
@@ -142,11 +136,11 @@ private:
       Int nearest = getNearest(seen),
           gap = machine.countTrailingZeros(ballotInLine(!hasTag(seen, totalTag)));
       Int waits = nearest.equals(warpLanes) | (gap < nearest);
-      return stride == 1 ? waits : !machine.ballot(waits).equals(0);
+      return stride == 1 ? waits : machine.any(waits);
     };
     Values tagged = e.retry(firstLook, mustWait,
                             [&](ValueRange) { return peek(groupSlots, older, older >= 0); });
-    Values states = getState(tagged);
+    Values states = unpackTagged(e, tagged, types);
     Int nearest = getNearest(tagged) / stride;
     // Every lane must take part in each shuffle, so with several lines all take the longest loop.
     Int steps = nearest;

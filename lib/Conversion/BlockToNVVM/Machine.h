@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernelfuse/Emit/Words.h"
-#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Support/Hardware.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/SymbolTable.h"
@@ -23,6 +23,8 @@ public:
   void warpBarrier();
   /// One bit for each lane.
   Int ballot(Int condition);
+  /// Whether it holds in any lane.
+  Int any(Int condition) { return !ballot(condition).equals(0); }
   Int countTrailingZeros(Int bits);
   Values shuffle(mlir::ValueRange state, Int lane);
   /// See `block.warp_scan`.

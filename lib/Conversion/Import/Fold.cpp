@@ -3,7 +3,7 @@
 #include "Fold.h"
 
 #include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
-#include "kernelfuse/Emit/UsedValues.h"
+#include "kernelfuse/IR/UsedValues.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"

@@ -3,7 +3,7 @@
 #include "Fold.h"
 #include "Import.h"
 #include "Loops.h"
-#include "kernelfuse/Emit/UsedValues.h"
+#include "kernelfuse/IR/UsedValues.h"
 #include "kernelfuse/Support/Limits.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

@@ -2,7 +2,8 @@
 
 #include "CombinerFunctions.h"
 
-#include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
+#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Emit/Combining.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -11,40 +12,28 @@ using namespace mlir;
 
 namespace kernelfuse::fusion {
 
-static func::FuncOp outline(Region &body, Location loc, bool isAttached) {
+static func::FuncOp outline(Region &body, Location loc) {
   Operation &yield = body.front().back();
-  OpBuilder builder(loc.getContext());
-  auto function = func::FuncOp::create(
-      loc, "combiner", builder.getFunctionType(body.getArgumentTypes(), yield.getOperandTypes()));
-  function.setPrivate();
-  builder.setInsertionPointToStart(function.addEntryBlock());
-  IRMapping mapping;
-  mapping.map(body.getArguments(), function.getArguments());
-  SetVector<Value> constants;
-  if (isAttached)
+  auto copy = [&](Emitter &e, ValueRange earlier, ValueRange later) -> Values {
+    IRMapping mapping;
+    mapping.map(body.getArguments(), llvm::concat<Value>(earlier, later));
+    SetVector<Value> constants;
     getUsedValuesDefinedAbove(body, constants);
-  for (Value constant : constants)
-    builder.clone(*constant.getDefiningOp(), mapping);
-  for (Operation &op : body.front().without_terminator())
-    builder.clone(op, mapping);
-  func::ReturnOp::create(builder, loc, llvm::map_to_vector(yield.getOperands(), [&](Value value) {
-                           return mapping.lookup(value);
-                         }));
-  return function;
+    for (Value constant : constants)
+      e.clone(*constant.getDefiningOp(), mapping);
+    for (Operation &op : body.front().without_terminator())
+      e.clone(op, mapping);
+    return llvm::map_to_vector(yield.getOperands(),
+                               [&](Value value) { return mapping.lookup(value); });
+  };
+  return createCombiner(loc, yield.getOperandTypes(), copy);
 }
 
 FlatSymbolRefAttr CombinerFunctions::get(Operation *collective) {
   Location loc = collective->getLoc();
-  Region sum;
-  if (isa<kernel::CompactOp>(collective)) {
-    OpBuilder builder(loc.getContext());
-    kernel::buildBody(builder, loc, sum, {builder.getI64Type(), builder.getI64Type()},
-                      [&](ValueRange both) -> SmallVector<Value> {
-                        return {kernel::buildNamedCombiner(builder, loc, kernel::Combiner::Add,
-                                                           both[0], both[1])};
-                      });
-  }
-  return functions.insert(outline(sum.empty() ? collective->getRegion(0) : sum, loc, sum.empty()),
+  return functions.insert(isa<kernel::CompactOp>(collective)
+                              ? createSum(loc, IntegerType::get(loc.getContext(), 64))
+                              : outline(collective->getRegion(0), loc),
                           "combiner_");
 }
 

@@ -1,7 +1,7 @@
 // Turns the bodies of scans and reductions into functions, one for each distinct body.
 #pragma once
 
-#include "kernelfuse/Emit/DistinctFunctions.h"
+#include "kernelfuse/IR/DistinctFunctions.h"
 #include "mlir/IR/SymbolTable.h"
 
 namespace kernelfuse::fusion {

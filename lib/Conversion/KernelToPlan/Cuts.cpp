@@ -13,7 +13,7 @@ namespace kernelfuse::fusion {
 /// Reading this many tensors twice moves more bytes than storing one and reading it back.
 static constexpr size_t dearReads = 4;
 /// This also bounds the copies that chains of stencils make of a shared value.
-static constexpr int64_t dearOps = 256;
+static constexpr int64_t dearToRepeat = 256;
 
 /// Index expressions grow with each view that they pass, and reshapes can double them.
 static constexpr int64_t maxViewDepth = 24;
@@ -30,13 +30,18 @@ static int64_t getViewDepth(Operation *op) {
 }
 
 static bool isWorthStoring(Dataflow &flow, tensor::ExtractSliceOp slice, int sourceUses) {
-  bool dropsDimension = false;
+  bool dropsDimension = false, takesAll = true;
   for (auto [size, count, stride] : llvm::zip(flow.getSizes(slice.getSource()),
-                                              slice.getStaticSizes(), slice.getStaticStrides())) {
+                                              slice.getMixedSizes(), slice.getStaticStrides())) {
     if (stride <= 0)
       return false;
-    dropsDimension |= count == 1 && !isUnit(size);
+    AffineExpr taken = flow.shapes.getExpr(count);
+    dropsDimension |= isUnit(taken) && !isUnit(size);
+    takesAll &= taken == size && stride == 1;
   }
+  // Unrolling leaves such a slice where a component was picked.
+  if (takesAll && llvm::all_of(slice.getMixedOffsets(), isZeroInteger))
+    return false;
   return dropsDimension || sourceUses == 1;
 }
 
@@ -79,7 +84,7 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
     for (Value input : getInputValues(value)) {
       afterCollective |= cuts.afterCollective.contains(input);
       const Cost &before = costs[input];
-      cost.ops = std::min(cost.ops + before.ops, dearOps);
+      cost.ops = std::min(cost.ops + before.ops, dearToRepeat);
       cost.viewDepth = std::max(cost.viewDepth, before.viewDepth);
       for (Value read : before.reads)
         if (cost.reads.size() < dearReads)
@@ -90,10 +95,10 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
       cuts.afterCollective.insert(value);
     auto slice = dyn_cast_if_present<tensor::ExtractSliceOp>(op);
     bool isDear =
-        isTensor && uses[value] > 1 && (cost.ops >= dearOps || cost.reads.size() >= dearReads);
+        isTensor && uses[value] > 1 && (cost.ops >= dearToRepeat || cost.reads.size() >= dearReads);
     isDear |= uses[value] > 1 && preludes.contains(value);
     if (isCollective(op) || isDear || cost.viewDepth >= maxViewDepth ||
-        (slice && afterCollective &&
+        (slice && afterCollective && 
          isWorthStoring(flow, slice, uses[flow.resolve(slice.getSource())])))
       cuts.kept.insert(value);
     if (isGivenInMemory(value) || cuts.kept.contains(value)) {

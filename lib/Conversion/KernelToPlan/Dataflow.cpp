@@ -3,8 +3,8 @@
 #include "Dataflow.h"
 
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
-#include "kernelfuse/Dialect/Kernel/IR/Views.h"
-#include "kernelfuse/Emit/UsedValues.h"
+#include "kernelfuse/Dialect/Kernel/IR/LinalgViews.h"
+#include "kernelfuse/IR/UsedValues.h"
 #include "kernelfuse/Support/Limits.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

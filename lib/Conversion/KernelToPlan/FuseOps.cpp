@@ -5,7 +5,7 @@
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
-#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+#include "kernelfuse/Dialect/Plan/IR/Accesses.h"
 #include "kernelfuse/Passes.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -27,7 +27,7 @@ static void dropUnreadStores(Grouping &grouping) {
   for (Region &region : llvm::reverse(grouping.regions)) {
     DenseMap<Operation *, const Buffer *> loads;
     for (const Access &access : std::exchange(region.accesses, {})) {
-      if (access.op->getNumResults() > 0)
+      if (plan::isLoad(access.op))
         loads[access.op] = access.buffer;
       else if (access.buffer->address.getDefiningOp<plan::TemporaryOp>() &&
                !read.contains(access.buffer))

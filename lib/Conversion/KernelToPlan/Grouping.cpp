@@ -230,7 +230,8 @@ bool Grouping::backUp(const Refusal &refusal) {
 /// The views of the root's shape that the budget has room for, each an address and strides.
 int64_t Grouping::countAffordableViews(const Root &root) const {
   int64_t rank = llvm::count_if(root.sizes, std::not_fn(isUnit));
-  return (budget - 8 * rank) / (8 * (1 + rank));
+  auto getBytes = [](int64_t words) { return ParameterLayout::getBytes({0, 0, 0, words}); };
+  return (budget - getBytes(rank)) / getBytes(1 + rank);
 }
 
 /// Keeps and places some of what a root needs, so that the rest is smaller.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "CombinerFunctions.h"
+#include "Draft.h"
 #include "Splits.h"
 
 #include <deque>

@@ -2,7 +2,7 @@
 
 #include "InPlace.h"
 
-#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+#include "kernelfuse/Dialect/Plan/IR/Accesses.h"
 
 using namespace mlir;
 
@@ -53,7 +53,7 @@ SmallVector<unsigned> orderInPlaceAccesses(Grouping &grouping, ArrayRef<int64_t>
   DenseMap<const Buffer *, SmallVector<Placed, 1>> loads, stores;
   for (auto [number, region] : llvm::enumerate(grouping.regions))
     for (const Access &access : region.accesses)
-      (access.op->getNumResults() > 0 ? loads : stores)[access.buffer].push_back({number, &access});
+      (plan::isLoad(access.op) ? loads : stores)[access.buffer].push_back({number, &access});
 
   SmallVector<unsigned> unsafe;
   for (auto [argument, result] : llvm::enumerate(aliases)) {

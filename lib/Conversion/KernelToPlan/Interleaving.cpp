@@ -2,8 +2,9 @@
 
 #include "Interleaving.h"
 
-#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
-#include "kernelfuse/Emit/UsedValues.h"
+#include "kernelfuse/Dialect/Plan/IR/Accesses.h"
+#include "kernelfuse/IR/UsedValues.h"
+#include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Support/Limits.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
@@ -35,7 +36,7 @@ void markInterleavedAccesses(Region &region) {
       count *= size.getValue();
     }
     if (count > 1 && !indices.empty() && index >= 0 && index < count)
-      groups[{access.buffer, indices, count, access.op->getNumResults() > 0}].push_back(
+      groups[{access.buffer, indices, count, plan::isLoad(access.op)}].push_back(
           {access.op, static_cast<int>(index)});
   }
   for (auto [number, group] : llvm::enumerate(groups)) {
@@ -49,7 +50,7 @@ void markInterleavedAccesses(Region &region) {
 
 void orderByUse(Block &body) {
   auto stores = llvm::filter_to_vector(llvm::make_pointer_range(body),
-                                       [](Operation *op) { return op->getNumResults() == 0; });
+                                       plan::isStore);
   DenseSet<Operation *> seen;
   // Each entry says whether its operands are placed. There is no recursion, as chains are long.
   SmallVector<std::pair<Operation *, bool>> stack;

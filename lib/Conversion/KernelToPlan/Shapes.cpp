@@ -3,7 +3,7 @@
 #include "Shapes.h"
 
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
-#include "kernelfuse/Dialect/Kernel/IR/Views.h"
+#include "kernelfuse/Dialect/Kernel/IR/LinalgViews.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 #include "kernelfuse/Support/Limits.h"
@@ -263,6 +263,7 @@ Exprs Shapes::inferView(Operation *op) {
                    "a size of {} meets {} in dimension " + Twine(d) +
                        " of outs; they must be equal");
   } else {
+    assert((isa<tensor::CastOp, kernel::IotaOp, kernel::CompactOp>(op)) && "the op needs a rule for its shape");
     result = source;
   }
   return result;

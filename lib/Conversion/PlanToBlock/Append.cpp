@@ -3,7 +3,7 @@
 
 #include "Transfers.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
-#include "kernelfuse/Emit/StagingLayout.h"
+#include "kernelfuse/Layout/StagingLayout.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 using namespace mlir;
@@ -21,7 +21,7 @@ bool Transfers::canAppend(plan::ScatterOp scatter) const {
 }
 
 void Transfers::append(plan::ScatterOp scatter, ValueRange values, ValueRange offsets,
-                       ValueRange conditions, bool once) {
+                       ValueRange conditions) {
   int64_t size = getByteSize(scatter.getValue().getType());
   auto getOffset = [&](int row) { return e(offsets[row]).toWidth(32); };
   auto isKept = [&](int row) { return (e(conditions[row]) & cursor.isValid(row)).toWidth(32); };
@@ -44,7 +44,7 @@ void Transfers::append(plan::ScatterOp scatter, ValueRange values, ValueRange of
     block::CopyOp::create(e, address & -sectorBytes, appendBuffer, from.toWidth(32),
                           end * size + origin.toWidth(32),
                           getBufferBytes(size * (last + 1 - first) * warpLanes), size, /*out=*/true,
-                          /*constant=*/false, once);
+                          /*constant=*/false, /*once=*/true);
     block::SyncWarpOp::create(e);
   }
 }

@@ -3,27 +3,22 @@
 #include "Collectives.h"
 
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
-#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Support/Hardware.h"
 
 using namespace mlir;
 
 namespace kernelfuse::schedule {
 
 Collective::Collective(Cursor &cursor, FlatSymbolRefAttr combiner, bool backward,
-                       std::optional<LookBack> lookBack, Int rankInCluster)
+                       std::optional<LookBackLink> lookBack, Int rankInCluster)
     : cursor(cursor), e(cursor.e), tile(cursor.tile), combiner(combiner), backward(backward),
       lookBack(lookBack), rankInCluster(rankInCluster),
       rank(backward ? cursor.lane ^ (tile.getLanes() - 1) : cursor.lane) {}
 
 Maybe Collective::combine(const Maybe &earlier, const Maybe &later) {
-  if (earlier.exists.getConstant() == 0)
-    return later;
-  if (later.exists.getConstant() == 0)
-    return earlier;
-  Values both = e.combine(combiner, earlier.state, later.state);
-  return {
-      e.selectEach(later.exists, e.selectEach(earlier.exists, both, later.state), earlier.state),
-      earlier.exists | later.exists};
+  return combineMaybes(e, earlier, later, [&](ValueRange one, ValueRange other) {
+    return e.combine(combiner, one, other);
+  });
 }
 
 int Collective::getElement(int stripe, int inRun, int column) const {
@@ -78,7 +73,7 @@ Collective::BlockScan Collective::scanInBlock(const States &warpTotals) {
     flat.append(total);
   SmallVector<Type> types(ValueRange(flat).getTypes());
   llvm::append_range(types, ValueRange(flat).getTypes());
-  LookBack link = lookBack.value_or(LookBack());
+  LookBackLink link = lookBack.value_or(LookBackLink());
   ValueRange results =
       block::ScanOp::create(e, types, combiner.getValue(), flat, columns, tile.getWarps(),
                             tile.getColumnLanes(), backward, link.slots, link.tile, link.tiles,

@@ -2,20 +2,16 @@
 #pragma once
 
 #include "Cursor.h"
-#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Emit/Combining.h"
+#include "kernelfuse/Support/Hardware.h"
 
 namespace kernelfuse::schedule {
 
-/// A state, which may not exist: combiners need no identity, so nothing can stand for "nothing".
-struct Maybe {
-  Values state;
-  Int exists;
-};
 /// One state for each of a thread's columns, or for each of its elements.
 using States = llvm::SmallVector<Values, 4>;
 
 /// What a tile needs in order to look back.
-struct LookBack {
+struct LookBackLink {
   Int slots, tile, tiles, epoch;
   int group = warpLanes;
 };
@@ -24,7 +20,7 @@ class Collective {
 public:
   /// With `backward`, the tile is taken against the direction of its sweep.
   Collective(Cursor &cursor, mlir::FlatSymbolRefAttr combiner, bool backward,
-             std::optional<LookBack> lookBack, Int rankInCluster);
+             std::optional<LookBackLink> lookBack, Int rankInCluster);
 
   /// Gives the scan of `elements`. `carries` come before them, and are advanced past them.
   /// `afterWait` gives the elements again, once the other threads' totals have come.
@@ -68,7 +64,7 @@ private:
   plan::TileAttr tile;
   mlir::FlatSymbolRefAttr combiner;
   bool backward;
-  std::optional<LookBack> lookBack;
+  std::optional<LookBackLink> lookBack;
   Int rankInCluster, rank;
 };
 

@@ -3,7 +3,7 @@
 #include "Cursor.h"
 
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
-#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 #include <bit>

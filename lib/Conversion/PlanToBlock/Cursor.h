@@ -2,7 +2,7 @@
 // addresses.
 #pragma once
 
-#include "kernelfuse/Dialect/Plan/IR/Phases.h"
+#include "kernelfuse/Dialect/Plan/IR/Grid.h"
 #include "kernelfuse/Emit/Emitter.h"
 
 namespace kernelfuse::schedule {

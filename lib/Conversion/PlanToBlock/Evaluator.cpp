@@ -16,7 +16,7 @@ static constexpr size_t divisionsAtOnce = 4;
 
 Evaluator::Evaluator(Cursor &cursor, const plan::Phases &phases, plan::ScheduleAttr schedule)
     : storesLines(cursor.isLeader()), cursor(cursor), transfers(cursor), e(cursor.e),
-      phases(phases), schedule(schedule), kind(schedule.getKind()) {}
+      phases(phases), schedule(schedule), walks(schedule.getKind() == plan::ScheduleKind::Walk) {}
 
 int Evaluator::count(Operation *op) const {
   return phases.isPerLine(op) ? cursor.tile.getColumns() : cursor.tile.getElements();
@@ -51,15 +51,14 @@ States Evaluator::getMaskedStates(plan::ReduceOp reduce) {
   return states;
 }
 
-Collective Evaluator::getCollective(Operation *op, FlatSymbolRefAttr combiner, bool backward) {
+Collective Evaluator::getCollective(plan::CollectiveOpInterface op, bool backward) {
   auto found = lookBacks.find(op);
-  return {cursor, combiner, backward,
+  return {cursor, op.getCombinerAttr(), backward,
           found == lookBacks.end() ? std::nullopt : std::optional(found->second), rankInCluster};
 }
 
 SmallVector<Maybe> Evaluator::getFirstCarries(Operation *collective) {
-  auto scan = dyn_cast<plan::ScanOp>(collective);
-  ValueRange first = scan ? scan.getInit() : cast<plan::ReduceOp>(collective).getIdentity();
+  ValueRange first = cast<plan::CollectiveOpInterface>(collective).getFirst();
   SmallVector<Maybe> firsts;
   for (Values &state : getStates(first, cursor.tile.getColumns()))
     firsts.push_back(
@@ -80,7 +79,6 @@ static plan::ReduceOp findTwin(plan::ScanOp scan, ArrayRef<Operation *> later) {
 
 void Evaluator::runScan(plan::ScanOp scan, ArrayRef<Operation *> earlier,
                         ArrayRef<Operation *> later) {
-  bool walks = kind == plan::ScheduleKind::Walk;
   plan::ReduceOp twin = walks ? nullptr : findTwin(scan, later);
   if (twin && !llvm::all_of(twin.getIdentity(), [&](Value value) {
         return values.contains(value) || value.getParentBlock() != scan->getBlock();
@@ -95,7 +93,7 @@ void Evaluator::runScan(plan::ScanOp scan, ArrayRef<Operation *> earlier,
   };
   SmallVector<Maybe> carried = walks ? carries[scan] : getFirstCarries(scan);
   States states =
-      getCollective(scan, scan.getCombinerAttr(), scan.getReverse() != phases.isReverse())
+      getCollective(scan, scan.getReverse() != phases.isReverse())
           .scan(twin && !scan.getCounts() ? getMaskedStates(twin) : getElements(), carried,
                 scan.getExclusive(), [&] { return redo(earlier, scan), getElements(); });
   setStates(scan.getOutputs(), states);
@@ -108,11 +106,11 @@ void Evaluator::runScan(plan::ScanOp scan, ArrayRef<Operation *> earlier,
 void Evaluator::runReduce(plan::ReduceOp reduce) {
   if (has(reduce))
     return;
-  Collective collective = getCollective(reduce, reduce.getCombinerAttr());
+  Collective collective = getCollective(reduce);
   States states = getMaskedStates(reduce);
   States totals =
       reduce.getCommutes() ? collective.reduceInThread(states) : collective.reduceInOrder(states);
-  if (kind != plan::ScheduleKind::Walk)
+  if (!walks)
     return setStates(reduce.getOutputs(),
                      reduce.getCommutes() ? collective.reduceAcrossThreads(totals) : totals);
   // Where the order is free, threads keep their own totals and meet only after the walk.
@@ -124,7 +122,7 @@ void Evaluator::finishWalk(plan::ReduceOp reduce) {
   States totals =
       llvm::map_to_vector<4>(carries[reduce], [](const Maybe &carry) { return carry.state; });
   if (reduce.getCommutes())
-    totals = getCollective(reduce, reduce.getCombinerAttr()).reduceAcrossThreads(totals);
+    totals = getCollective(reduce).reduceAcrossThreads(totals);
   setStates(reduce.getOutputs(), totals);
 }
 
@@ -134,7 +132,7 @@ void Evaluator::settle(ArrayRef<Operation *> earlier, Operation *collective) {
     return collective->isBeforeInBlock(collective->getBlock()->findAncestorOpInBlock(*user));
   };
   for (Operation *op : llvm::reverse(earlier)) {
-    if (isa<plan::ScanOp, plan::ReduceOp>(op))
+    if (isa<plan::CollectiveOpInterface>(op))
       break;
     for (Value result : op->getResults())
       if (!isa<plan::LoadOp, plan::IndexOp>(op) && !phases.isPerLine(op) &&
@@ -211,7 +209,7 @@ void Evaluator::runOne(Operation *op, ArrayRef<Operation *> earlier, ArrayRef<Op
     runScan(scan, earlier, later);
   } else if (auto reduce = dyn_cast<plan::ReduceOp>(op)) {
     // A twin is known already, and a walk's threads meet only at its end.
-    bool waits = !has(reduce) && (kind != plan::ScheduleKind::Walk || !reduce.getCommutes());
+    bool waits = !has(reduce) && (!walks || !reduce.getCommutes());
     runReduce(reduce);
     if (waits)
       redo(earlier, reduce);
@@ -226,7 +224,7 @@ void Evaluator::runOne(Operation *op, ArrayRef<Operation *> earlier, ArrayRef<Op
 
 void Evaluator::run(ArrayRef<Operation *> ops) {
   for (auto [position, op] : llvm::enumerate(ops)) {
-    if (isa<plan::ScanOp, plan::ReduceOp>(op) &&
+    if (isa<plan::CollectiveOpInterface>(op) &&
         cast<plan::FusedOp>(op->getParentOp()).getUnrolled())
       settle(ops.take_front(position), op);
     if (!isa<plan::LoadOp>(op)) {

@@ -27,7 +27,7 @@ public:
   /// A walk sets the carries before each tile, and reads them after it. Other schedules have none.
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<Maybe>> carries;
   /// Set by the look-back schedule.
-  llvm::DenseMap<mlir::Operation *, LookBack> lookBacks;
+  llvm::DenseMap<mlir::Operation *, LookBackLink> lookBacks;
   /// Set by the row schedule.
   Int rankInCluster;
   /// Whether this thread makes the stores per line.
@@ -42,7 +42,7 @@ private:
   States getStates(mlir::ValueRange operands, int count) const;
   void setStates(mlir::ValueRange results, const States &states);
   States getMaskedStates(plan::ReduceOp reduce);
-  Collective getCollective(mlir::Operation *op, mlir::FlatSymbolRefAttr combiner,
+  Collective getCollective(plan::CollectiveOpInterface op,
                            bool backward = false);
   void runOne(mlir::Operation *op, llvm::ArrayRef<mlir::Operation *> earlier,
               llvm::ArrayRef<mlir::Operation *> later);
@@ -65,7 +65,8 @@ private:
   Emitter &e;
   const plan::Phases &phases;
   plan::ScheduleAttr schedule;
-  plan::ScheduleKind kind;
+  /// Whether states are carried from tile to tile.
+  bool walks;
   /// One for each element, or for each column if the value is the same along a line.
   llvm::DenseMap<mlir::Value, Values> values;
   llvm::DenseSet<mlir::Operation *> started;

@@ -20,9 +20,7 @@ static LogicalResult verifySchedule(plan::FusedOp fused, const plan::Phases &pha
   if (!fused.getSchedule())
     return fused.emitOpError("has no schedule; run kernel-choose-variants");
   plan::ScheduleKind kind = fused.getSchedule()->getKind();
-  if ((kind == plan::ScheduleKind::Pointwise && !phases.getCollectives().empty()) ||
-      (kind == plan::ScheduleKind::Walk && phases.mixesDirections()) ||
-      (kind == plan::ScheduleKind::LookBack && phases.size() > 1))
+  if (!phases.allows(kind))
     return fused.emitOpError() << "has collectives that the " << stringifyScheduleKind(kind)
                                << " schedule cannot run";
   return success();

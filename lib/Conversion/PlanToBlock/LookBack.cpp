@@ -3,7 +3,6 @@
 
 #include "Schedules.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
-#include "kernelfuse/Emit/LookBackState.h"
 
 using namespace mlir;
 
@@ -11,26 +10,24 @@ namespace kernelfuse::schedule {
 
 void emitLookBack(Kernel &kernel) {
   Emitter &e = kernel.e;
-  plan::TileAttr shape = kernel.schedule.getTile();
-  int group = kernel.schedule.getGroup();
-  Cursor cursor(e, kernel.fused, kernel.phases, shape);
+  plan::TileAttr tile = kernel.schedule.getTile();
+  Cursor cursor(e, kernel.fused, kernel.phases, tile);
   Int state = e(kernel.fused.getState()), blocks = (cursor.chains * cursor.tiles).toWidth(32);
 
   auto claim = block::ClaimOp::create(e, state, blocks);
-  auto [chain, tile] = locateTile(cursor, e(claim.getTicket()));
+  auto [chain, number] = locateTile(cursor, e(claim.getTicket()));
   cursor.moveToChain(chain);
-  cursor.moveToTile(tile);
+  cursor.moveToTile(number);
 
   Evaluator evaluator(cursor, kernel.phases, kernel.schedule);
-  Int tiles = cursor.tiles.toWidth(32), slots = state + ticketBytes;
-  for (Operation *op : kernel.phases.getCollectives()) {
-    Int chainBytes = getChainBytes(op->getResultTypes(), shape.getLines(), group, cursor.tiles);
-    evaluator.lookBacks[op] = {slots + chain.toWidth(64) * chainBytes, tile, tiles,
-                               e(claim.getEpoch()), group};
-    slots = slots + cursor.chains * chainBytes;
-  }
+  Int tiles = cursor.tiles.toWidth(32);
+  plan::layOutLookBack(kernel.phases, kernel.schedule, cursor.chains, cursor.tiles, state,
+                       [&](Operation *op, Int slots, Int chainBytes) {
+                         evaluator.lookBacks[op] = {slots + chain.toWidth(64) * chainBytes, number, tiles,
+                                                    e(claim.getEpoch()), kernel.schedule.getGroup()};
+                       });
   // Only a line's last tile knows the totals of its reductions.
-  evaluator.storesLines = evaluator.storesLines & tile.equals(tiles - 1);
+  evaluator.storesLines = evaluator.storesLines & number.equals(tiles - 1);
   auto run = [&](Evaluator copy) {
     copy.startLoads(kernel.ops);
     // Memory keeps streaming into L2 while blocks wait for their predecessors. In a short grid that
@@ -46,9 +43,9 @@ void emitLookBack(Kernel &kernel) {
       llvm::any_of(kernel.fused.getOps<plan::ScanOp>(), std::mem_fn(&plan::ScanOp::getCounts));
   bool tests = counts && !cursor.isValid(1).getConstant() && cursor.getRows() > 1;
   e.ifElse(
-      tests ? cursor.length - cursor.first >= shape.getLength() : e.boolean(false),
-      [&] { return cursor.moveToTile(tile, /*whole=*/true), run(evaluator); },
-      [&] { return cursor.moveToTile(tile), run(evaluator); });
+      tests ? cursor.length - cursor.first >= tile.getLength() : e.boolean(false),
+      [&] { return cursor.moveToTile(number, /*whole=*/true), run(evaluator); },
+      [&] { return cursor.moveToTile(number), run(evaluator); });
 }
 
 } // namespace kernelfuse::schedule

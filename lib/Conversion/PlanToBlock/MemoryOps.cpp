@@ -17,7 +17,7 @@ void Evaluator::runIndexed(Operation *op) {
   auto scatter = dyn_cast<plan::ScatterOp>(op);
   if (scatter && transfers.canAppend(scatter))
     return transfers.append(scatter, getAll(scatter.getValue(), op), getAll(access.offset, op),
-                            getAll(access.condition, op), schedule.getStreamsStores());
+                            getAll(access.condition, op));
   bool perLine = phases.isPerLine(op);
   Int takesPart = scatter && perLine ? storesLines : e.boolean(true);
   SmallVector<Cursor::Piece> pieces;
@@ -84,7 +84,7 @@ void Evaluator::runStore(plan::StoreOp store, ArrayRef<Operation *> later) {
     if (phases.isPerLine(op.getOperation()))
       return transfers.store(op, components, /*perLine=*/true, /*once=*/false, storesLines);
     transfers.store(op, components, /*perLine=*/false,
-                    schedule.getStreamsStores() && isTouchedOnce(op), e.boolean(true));
+                    isTouchedOnce(op), e.boolean(true));
   };
   size_t chunk = cursor.getChunk(*plan::getView(store));
   if (chunk == 1)
@@ -106,10 +106,10 @@ void Evaluator::runStore(plan::StoreOp store, ArrayRef<Operation *> later) {
 
 /// Whether no other thread, and no later sweep, touches what the view does.
 bool Evaluator::isTouchedOnce(Operation *op) const {
-  bool sweepsAgain = kind == plan::ScheduleKind::Walk && phases.size() > 1 && isa<plan::LoadOp>(op);
+  bool sweepsAgain = walks && phases.size() > 1 && isa<plan::LoadOp>(op);
   plan::View view = *plan::getView(op);
   return !sweepsAgain && cursor.getChunk(view) == view.getPitch() &&
-         llvm::none_of(view.strides.getAsOperandRange(), plan::isConstantZero);
+         !view.isBroadcast();
 }
 
 void Evaluator::startLoads(ArrayRef<Operation *> ops) {
@@ -129,7 +129,7 @@ void Evaluator::loadTogether(ArrayRef<Operation *> ops, Int shift, bool isLastLo
                             : SmallVector<plan::LoadOp>{load});
       started.insert_range(sharers.back());
     }
-    if (loads.size() == loadsAtOnce || isa<plan::ScanOp, plan::ReduceOp>(op))
+    if (loads.size() == loadsAtOnce || isa<plan::CollectiveOpInterface>(op))
       break;
   }
   // A buffer still has what is loaded again.

@@ -29,9 +29,7 @@ void emitPointwise(Kernel &kernel) {
       isWhole = e.boolean(*length >= tile.getLength());
   auto runRest = [&] {
     Cursor single(e, kernel.fused, kernel.phases,
-                  plan::TileAttr::get(e.getContext(), tile.getThreads(), 1, tile.getLanes(), 1,
-                                      tile.getWarps(), 1, 1, /*across=*/false, /*vector=*/false,
-                                      /*staged=*/false, 1, 1));
+                  tile.withSingleElements());
     single.moveToChain(chain);
     e.loop(cursor.thread, left.min(tile.getLength()).toWidth(32), tile.getThreads(), {},
            [&](Int i, mlir::ValueRange) {

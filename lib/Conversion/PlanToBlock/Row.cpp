@@ -10,22 +10,22 @@ namespace kernelfuse::schedule {
 
 void emitRow(Kernel &kernel) {
   Emitter &e = kernel.e;
-  plan::TileAttr shape = kernel.schedule.getTile();
-  int blocks = shape.getBlocks(), repeats = shape.getRepeats();
+  plan::TileAttr tile = kernel.schedule.getTile();
+  int blocks = tile.getBlocks(), repeats = tile.getRepeats();
   auto locate = [&](Int number) { return std::pair(number / blocks, number % blocks); };
 
   // All the block's tiles are loaded before any is used.
   std::deque<Cursor> cursors;
   std::deque<Evaluator> evaluators;
   for (int repeat = 0; repeat < repeats; ++repeat) {
-    Cursor &cursor = cursors.emplace_back(e, kernel.fused, kernel.phases, shape);
+    Cursor &cursor = cursors.emplace_back(e, kernel.fused, kernel.phases, tile);
     Int number = kernel.block.toWidth(64) * repeats + repeat;
-    auto [chain, tile] = locate(number);
+    auto [chain, rank] = locate(number);
     cursor.moveToChain(chain);
-    cursor.moveToTile(tile);
+    cursor.moveToTile(rank);
     Evaluator &evaluator = evaluators.emplace_back(cursor, kernel.phases, kernel.schedule);
-    evaluator.rankInCluster = tile.toWidth(32);
-    evaluator.storesLines = evaluator.storesLines & tile.equals(0);
+    evaluator.rankInCluster = rank.toWidth(32);
+    evaluator.storesLines = evaluator.storesLines & rank.equals(0);
     evaluator.startLoads(kernel.ops);
     prefetchAhead(kernel, cursor, number, cursor.chains * blocks, locate);
   }

@@ -3,7 +3,7 @@
 
 #include "Transfers.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
-#include "kernelfuse/Emit/StagingLayout.h"
+#include "kernelfuse/Layout/StagingLayout.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 using namespace mlir;
@@ -16,17 +16,15 @@ static int64_t getCapacity(plan::TileAttr tile, const plan::View &view) {
   return getBufferBytes(getByteSize(view.element) * tile.getElements() * warpLanes);
 }
 
-Transfers::Transfers(Cursor &cursor) : cursor(cursor), e(cursor.e), tile(cursor.tile) {
-  auto create = [&](int64_t bytes) {
-    return e(block::BufferOp::create(e, bytes, tile.getThreads() / warpLanes));
-  };
+Int Transfers::createBuffer(int64_t bytes) {
+  return e(block::BufferOp::create(e, bytes, tile.getThreads() / warpLanes));
+}
+
+void Transfers::createStagingBuffers() {
   for (Operation &op : *cursor.fused.getBody())
     if (std::optional<plan::View> view = plan::getView(&op);
-        view && tile.getStaged() && plan::isStaged(cursor.fused, *view))
-      buffers[&op] = create(getCapacity(tile, *view));
-  if (tile.getLines() == 1 && llvm::any_of(cursor.fused.getOps<plan::ScatterOp>(),
-                                           std::mem_fn(&plan::ScatterOp::getAppends)))
-    appendBuffer = create(getBufferBytes(appendedBytes));
+        view && plan::isStaged(cursor.fused, *view))
+      buffers[&op] = createBuffer(getCapacity(tile, *view));
 }
 
 Int Transfers::getStretchStart(const plan::View &view) {
@@ -80,7 +78,7 @@ void Transfers::stageIn(ArrayRef<plan::LoadOp> loads, bool once) {
     return;
   block::SyncWarpOp::create(e);
   for (plan::LoadOp load : staged)
-    copy(load, !load.getAliased(), once && llvm::none_of(load.getStrides(), plan::isConstantZero));
+    copy(load, !load.getAliased(), once && !plan::getView(load)->isBroadcast());
   block::SyncWarpOp::create(e);
 }
 

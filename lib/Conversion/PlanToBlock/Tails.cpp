@@ -4,7 +4,6 @@
 #include "Transfers.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
 #include "kernelfuse/Emit/Words.h"
-#include "kernelfuse/Support/Limits.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 using namespace mlir;

@@ -2,11 +2,20 @@
 
 #include "Transfers.h"
 
+#include "kernelfuse/Layout/StagingLayout.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
 
 using namespace mlir;
 
 namespace kernelfuse::schedule {
+
+Transfers::Transfers(Cursor &cursor) : cursor(cursor), e(cursor.e), tile(cursor.tile) {
+  if (tile.getStaged())
+    createStagingBuffers();
+  if (tile.getLines() == 1 && llvm::any_of(cursor.fused.getOps<plan::ScatterOp>(),
+                                           std::mem_fn(&plan::ScatterOp::getAppends)))
+    appendBuffer = createBuffer(getBufferBytes(appendedBytes));
+}
 
 Transfers::Pieces Transfers::getPieces(Operation *access, bool perLine, int chunk, Int shift) {
   return buffers.contains(access) ? getStagedPieces(access, shift)

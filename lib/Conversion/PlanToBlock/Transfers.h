@@ -25,7 +25,7 @@ public:
   bool canAppend(plan::ScatterOp scatter) const;
   /// Takes the scatter's operands for each of the thread's elements.
   void append(plan::ScatterOp scatter, mlir::ValueRange values, mlir::ValueRange offsets,
-              mlir::ValueRange conditions, bool once);
+              mlir::ValueRange conditions);
 
 private:
   using Piece = Cursor::Piece;
@@ -41,6 +41,9 @@ private:
   void storeWithTail(const Pieces &pieces, llvm::ArrayRef<Values> values, bool once);
 
   // Staging.cpp
+  /// One for each warp.
+  Int createBuffer(int64_t bytes);
+  void createStagingBuffers();
   /// The address that the warp's part of the view would start at, if the tile were whole.
   Int getStretchStart(const plan::View &view);
   Pieces getStagedPieces(mlir::Operation *access, Int shift);

@@ -10,7 +10,7 @@ namespace kernelfuse::schedule {
 /// Runs `ops` on each tile in turn, and leaves the last carries in the evaluator.
 static void sweep(Kernel &kernel, Cursor &cursor, Evaluator &evaluator, ArrayRef<Operation *> ops) {
   Emitter &e = cursor.e;
-  auto collectives = llvm::filter_to_vector(ops, llvm::IsaPred<plan::ScanOp, plan::ReduceOp>);
+  auto collectives = llvm::filter_to_vector(ops, llvm::IsaPred<plan::CollectiveOpInterface>);
   auto save = [&] {
     Values carried;
     for (Operation *op : collectives)
@@ -44,15 +44,14 @@ void emitWalk(Kernel &kernel) {
   Cursor cursor(kernel.e, kernel.fused, phases, kernel.schedule.getTile());
   cursor.moveToChain(kernel.block);
   Evaluator evaluator(cursor, phases, kernel.schedule);
-  for (int phase = 0; phase < phases.size(); ++phase) {
-    // What is per line is made once, outside the loops. The rest is made again in each.
+  for (auto [phase, ops] : llvm::enumerate(phases.getSweeps())) {
+    // What is per line is made outside the loop.
     plan::Operations before, during, after;
-    auto isKnown = [&](Operation *op) { return phases.isPerLine(op) && evaluator.has(op); };
-    for (Operation *op : phases.getSlice(phases.getGoals(phase), isKnown)) {
+    for (Operation *op : ops) {
       if (!phases.isPerLine(op) || isa<plan::ReduceOp>(op))
         during.push_back(op);
       else
-        (phases.getPhase(op) > phase ? after : before).push_back(op);
+        (std::cmp_greater(phases.getPhase(op), phase) ? after : before).push_back(op);
     }
     evaluator.run(before);
     sweep(kernel, cursor, evaluator, during);

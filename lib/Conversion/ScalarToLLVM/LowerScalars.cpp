@@ -25,8 +25,6 @@ namespace kernelfuse {
 #define GEN_PASS_DEF_KERNELLOWERSCALARS
 #include "kernelfuse/Passes.h.inc"
 
-static unsigned getWidth(Type type) { return type.isIndex() ? 64 : type.getIntOrFloatBitWidth(); }
-
 /// LLVM leaves these undefined, and hosts trap. Here a divisor that would is taken as 1.
 static void guardDivision(Emitter &e, Operation *op, bool isSigned) {
   Int dividend = e(op->getOperand(0)), divisor = e(op->getOperand(1));
@@ -35,14 +33,14 @@ static void guardDivision(Emitter &e, Operation *op, bool isSigned) {
   if (isSigned)
     undefined =
         undefined | (divisor.equals(-1) &
-                     dividend.equals(APInt::getSignedMinValue(getWidth(type)).getSExtValue()));
+                     dividend.equals(APInt::getSignedMinValue(getBitWidth(type)).getSExtValue()));
   op->setOperand(1, e.select(undefined, e.constant(type, 1), divisor));
 }
 
 /// By squaring. A negative exponent gives 0, unless the base is 1 or -1.
 static Value expandPower(Emitter &e, Int base, Int exponent) {
   Type type = Value(base).getType();
-  Values state = e.loop(e.i32(0), e.i32(getWidth(type)), 1, {e.constant(type, 1), base, exponent},
+  Values state = e.loop(e.i32(0), e.i32(getBitWidth(type)), 1, {e.constant(type, 1), base, exponent},
                         [&](Int, ValueRange last) -> Values {
                           Int power = e(last[0]), square = e(last[1]), bits = e(last[2]);
                           return {e.select((bits & 1).equals(0), power, power * square),
@@ -60,7 +58,7 @@ static Value prepare(Emitter &e, Operation *op) {
   if (isa<arith::DivSIOp, arith::RemSIOp, arith::CeilDivSIOp, arith::FloorDivSIOp>(op))
     guardDivision(e, op, /*isSigned=*/true);
   if (isa<arith::ShLIOp, arith::ShRUIOp, arith::ShRSIOp>(op))
-    op->setOperand(1, e(op->getOperand(1)) % getWidth(op->getResult(0).getType()));
+    op->setOperand(1, e(op->getOperand(1)) % getBitWidth(op->getResult(0).getType()));
   if (isa<arith::FPToSIOp, arith::FPToUIOp>(op))
     return LLVM::FreezeOp::create(e, e.clone(*op)->getResult(0));
   if (auto power = dyn_cast<math::IPowIOp>(op))

@@ -2,7 +2,7 @@
 
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
-#include "kernelfuse/Emit/UsedValues.h"
+#include "kernelfuse/IR/UsedValues.h"
 #include "kernelfuse/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -3,6 +3,7 @@
 #include "kernelfuse/Runtime/Cuda/CudaDevice.h"
 
 #include "Launches.h"
+#include "kernelfuse/Support/Capability.h"
 
 namespace kernelfuse {
 namespace {
@@ -48,6 +49,7 @@ public:
       KERNELFUSE_TRY(
           driver.check(driver.cuModuleGetFunction(&kernel->function, module, image.name.c_str()),
                        "find a kernel"));
+      kernel->fitsDevice = image.clusterBlocks == 1 || hasRoomForCluster(kernel->function, image);
       return std::shared_ptr<Kernel>(kernel);
     });
   }
@@ -95,10 +97,19 @@ private:
     });
   }
 
+  /// Any other failure of the question is left for the launch to report.
+  bool hasRoomForCluster(CUfunction function, const KernelImage &image) const {
+    CUlaunchConfig config{image.clusterBlocks, 1, 1, image.threads, 1, 1};
+    config.hStream = context->privateStream;
+    int clusters = 0;
+    CUresult result = driver.cuOccupancyMaxActiveClusters(&clusters, function, &config);
+    return result == CUDA_SUCCESS ? clusters > 0 : result != CUDA_ERROR_INVALID_CLUSTER_SIZE;
+  }
+
   /// A cubin runs within its own generation, on a driver as new as its toolkit. Otherwise the
   /// driver assembles the PTX.
   Result<CUmodule> loadModule(const KernelImage &image) {
-    bool isNative = !image.cubin.empty() && image.capability / 10 == context->capability / 10;
+    bool isNative = !image.cubin.empty() && cubinRunsOn(image.capability, context->capability);
     if (!isNative && image.ptx.empty())
       return makeError(StatusCode::BadArtifact, "kernel '", image.name,
                        "' is linked with PTX or a cubin for sm_", image.capability,

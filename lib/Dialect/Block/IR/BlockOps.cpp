@@ -1,8 +1,9 @@
 // The block dialect's registration and verifiers.
 
+#include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
 
-#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Support/Hardware.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
@@ -20,6 +21,13 @@ void BlockDialect::initialize() {
 #define GET_OP_LIST
 #include "kernelfuse/Dialect/Block/IR/BlockOps.cpp.inc"
       >();
+}
+
+LogicalResult UpdateOp::verify() {
+  std::optional<kernel::Combiner> named = kernel::symbolizeCombiner(getCombiner());
+  if (!named || !kernel::suits(*named, getValue().getType()))
+    return emitOpError("needs the name of a combiner for integers");
+  return success();
 }
 
 static LogicalResult verifyNeighbours(Operation *op, TypeRange types) {

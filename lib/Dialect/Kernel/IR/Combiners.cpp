@@ -2,9 +2,11 @@
 
 #include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 
+#include "kernelfuse/Emit/Emitter.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "llvm/ADT/TypeSwitch.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -22,29 +24,6 @@ Value convertAccumulator(OpBuilder &builder, Location loc, Value value, Type typ
   return arith::TruncFOp::create(builder, loc, type, value);
 }
 
-TypedAttr getIdentity(Combiner combiner, Type type) {
-  if (isa<FloatType>(type)) {
-    double infinity = std::numeric_limits<double>::infinity();
-    if (combiner == Combiner::Add || combiner == Combiner::Mul)
-      return FloatAttr::get(type, combiner == Combiner::Mul ? 1.0 : 0.0);
-    return FloatAttr::get(type, combiner == Combiner::Min ? infinity : -infinity);
-  }
-  unsigned bits = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
-  switch (combiner) {
-  case Combiner::Mul:
-    return IntegerAttr::get(type, APInt(bits, 1));
-  case Combiner::Min:
-    return IntegerAttr::get(type, APInt::getSignedMaxValue(bits));
-  case Combiner::Max:
-    return IntegerAttr::get(type, APInt::getSignedMinValue(bits));
-  case Combiner::UMin:
-  case Combiner::And:
-    return IntegerAttr::get(type, APInt::getAllOnes(bits));
-  default:
-    return IntegerAttr::get(type, APInt::getZero(bits));
-  }
-}
-
 /// max + log1p(exp(-|a - b|)). Equal infinities have no difference, so equal values skip it.
 static Value buildLogAddExp(ImplicitLocOpBuilder &b, Value earlier, Value later) {
   Value equal = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, earlier, later);
@@ -55,59 +34,91 @@ static Value buildLogAddExp(ImplicitLocOpBuilder &b, Value earlier, Value later)
   return arith::AddFOp::create(b, arith::MaximumFOp::create(b, earlier, later), excess);
 }
 
-template <typename OnIntegers, typename OnFloats = OnIntegers>
-static Value buildEither(ImplicitLocOpBuilder &b, Value earlier, Value later) {
-  if (isa<FloatType>(earlier.getType()))
-    return OnFloats::create(b, earlier, later);
-  return OnIntegers::create(b, earlier, later);
+namespace {
+/// How two values of one kind are combined. `op` is empty unless one op does it.
+struct Step {
+  Value (*build)(ImplicitLocOpBuilder &, Value, Value) = nullptr;
+  StringRef op;
+};
+template <typename Op>
+constexpr Step by{[](ImplicitLocOpBuilder &b, Value earlier, Value later) -> Value {
+                    return Op::create(b, earlier, later);
+                  },
+                  Op::getOperationName()};
+
+struct Meaning {
+  Combiner combiner;
+  /// A kind with no step is refused.
+  Step onIntegers;
+  APInt (*integerIdentity)(unsigned bits) = nullptr;
+  Step onFloats;
+  double floatIdentity = 0;
+  enum { None, TakesConditions, NeverRounds } property = None;
+};
+} // namespace
+
+static constexpr double infinity = std::numeric_limits<double>::infinity();
+static APInt getOne(unsigned bits) { return {bits, 1}; }
+
+// clang-format off
+static constexpr auto meanings = std::to_array<Meaning>({
+  {Combiner::Add, by<arith::AddIOp>, APInt::getZero, by<arith::AddFOp>, 0},
+  {Combiner::Mul, by<arith::MulIOp>, getOne, by<arith::MulFOp>, 1},
+  {Combiner::Min, by<arith::MinSIOp>, APInt::getSignedMaxValue, by<arith::MinimumFOp>, infinity, Meaning::NeverRounds},
+  {Combiner::Max, by<arith::MaxSIOp>, APInt::getSignedMinValue, by<arith::MaximumFOp>, -infinity, Meaning::NeverRounds},
+  {Combiner::UMin, by<arith::MinUIOp>, APInt::getAllOnes},
+  {Combiner::UMax, by<arith::MaxUIOp>, APInt::getZero},
+  {Combiner::And, by<arith::AndIOp>, APInt::getAllOnes, {}, 0, Meaning::TakesConditions},
+  {Combiner::Or, by<arith::OrIOp>, APInt::getZero, {}, 0, Meaning::TakesConditions},
+  {Combiner::Xor, by<arith::XOrIOp>, APInt::getZero, {}, 0, Meaning::TakesConditions},
+  {Combiner::LogAddExp, {}, nullptr, {buildLogAddExp}, -infinity},
+});
+// clang-format on
+static_assert(meanings.size() == getMaxEnumValForCombiner() + 1, "each combiner needs a row");
+
+static const Meaning &getMeaning(Combiner combiner) {
+  return *std::ranges::find(meanings, combiner, &Meaning::combiner);
+}
+
+static const Step &getStep(Combiner combiner, Type type) {
+  return isa<FloatType>(type) ? getMeaning(combiner).onFloats : getMeaning(combiner).onIntegers;
+}
+
+bool suits(Combiner combiner, Type type) {
+  return type.isInteger(1) ? getMeaning(combiner).property == Meaning::TakesConditions
+                           : getStep(combiner, type).build != nullptr;
+}
+
+bool isIndependentOfOrder(Combiner combiner, Type type) {
+  return !isa<FloatType>(type) || getMeaning(combiner).property == Meaning::NeverRounds;
+}
+
+std::string listCombiners() {
+  auto names = llvm::map_to_vector(
+      meanings, [](const Meaning &meaning) { return stringifyCombiner(meaning.combiner); });
+  return llvm::join(llvm::drop_end(names), ", ") + " or " + names.back().str();
+}
+
+TypedAttr getIdentity(Combiner combiner, Type type) {
+  const Meaning &meaning = getMeaning(combiner);
+  if (isa<FloatType>(type))
+    return FloatAttr::get(type, meaning.floatIdentity);
+  return IntegerAttr::get(type, meaning.integerIdentity(getBitWidth(type)));
 }
 
 Value buildNamedCombiner(OpBuilder &builder, Location loc, Combiner combiner, Value earlier,
                          Value later) {
   ImplicitLocOpBuilder b(loc, builder);
-  switch (combiner) {
-  case Combiner::Add:
-    return buildEither<arith::AddIOp, arith::AddFOp>(b, earlier, later);
-  case Combiner::Mul:
-    return buildEither<arith::MulIOp, arith::MulFOp>(b, earlier, later);
-  case Combiner::Min:
-    return buildEither<arith::MinSIOp, arith::MinimumFOp>(b, earlier, later);
-  case Combiner::Max:
-    return buildEither<arith::MaxSIOp, arith::MaximumFOp>(b, earlier, later);
-  case Combiner::UMin:
-    return buildEither<arith::MinUIOp>(b, earlier, later);
-  case Combiner::UMax:
-    return buildEither<arith::MaxUIOp>(b, earlier, later);
-  case Combiner::And:
-    return buildEither<arith::AndIOp>(b, earlier, later);
-  case Combiner::Or:
-    return buildEither<arith::OrIOp>(b, earlier, later);
-  case Combiner::Xor:
-    return buildEither<arith::XOrIOp>(b, earlier, later);
-  case Combiner::LogAddExp:
-    return buildLogAddExp(b, earlier, later);
-  }
-  llvm_unreachable("every combiner is handled");
+  return getStep(combiner, earlier.getType()).build(b, earlier, later);
 }
 
 std::optional<Combiner> findNamedCombiner(Operation *op) {
-  if (op->getNumResults() != 1)
-    return std::nullopt;
-  auto named = llvm::TypeSwitch<Operation *, std::optional<Combiner>>(op)
-                   .Case<arith::AddIOp, arith::AddFOp>([](auto) { return Combiner::Add; })
-                   .Case<arith::MulIOp, arith::MulFOp>([](auto) { return Combiner::Mul; })
-                   .Case<arith::MinSIOp, arith::MinimumFOp>([](auto) { return Combiner::Min; })
-                   .Case<arith::MaxSIOp, arith::MaximumFOp>([](auto) { return Combiner::Max; })
-                   .Case([](arith::MinUIOp) { return Combiner::UMin; })
-                   .Case([](arith::MaxUIOp) { return Combiner::UMax; })
-                   .Case([](arith::AndIOp) { return Combiner::And; })
-                   .Case([](arith::OrIOp) { return Combiner::Or; })
-                   .Case([](arith::XOrIOp) { return Combiner::Xor; })
-                   .Default(std::nullopt);
-  if (op->getResult(0).getType().isInteger(1) &&
-      !isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op))
-    return std::nullopt;
-  return named;
+  for (const Meaning &meaning : meanings)
+    if (llvm::is_contained({meaning.onIntegers.op, meaning.onFloats.op},
+                           op->getName().getStringRef()) &&
+        suits(meaning.combiner, getElementTypeOrSelf(op->getResult(0))))
+      return meaning.combiner;
+  return std::nullopt;
 }
 
 } // namespace kernelfuse::kernel

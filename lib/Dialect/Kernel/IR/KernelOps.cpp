@@ -1,5 +1,6 @@
 // The kernel dialect's registration, syntax and builders.
 
+#include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 
 #include "mlir/Bytecode/BytecodeImplementation.h"
@@ -17,8 +18,7 @@ static ParseResult parseNamedCombiner(OpAsmParser &parser, CombinerAttr &combine
   std::optional<Combiner> named = symbolizeCombiner(name);
   if (!named)
     return parser.emitError(loc) << "has no combiner named '" << name
-                                 << "'; use add, mul, min, max, umin, umax, and, or, xor or "
-                                    "logaddexp, or write a body";
+                                 << "'; use " << listCombiners() << ", or write a body";
   combiner = CombinerAttr::get(parser.getContext(), *named);
   return success();
 }
@@ -45,6 +45,18 @@ static void printAxisAndFill(OpAsmPrinter &printer, Operation *, IntegerAttr axi
   if (fill)
     printer << " fill(" << fill << ")";
 }
+
+/// It only says why an option that is left over cannot stand there.
+static ParseResult parseEndOfOptions(OpAsmParser &parser, IntegerAttr) {
+  SMLoc loc = parser.getCurrentLocation();
+  StringRef word;
+  if (failed(parser.parseOptionalKeyword(&word)))
+    return success();
+  return parser.emitError(loc) << "cannot have '" << word << "' here; the options are exclusive, "
+                               << "reverse, init(...) and heads(...), in that order";
+}
+
+static void printEndOfOptions(OpAsmPrinter &, Operation *, IntegerAttr) {}
 
 #include "kernelfuse/Dialect/Kernel/IR/KernelDialect.cpp.inc"
 #include "kernelfuse/Dialect/Kernel/IR/KernelEnums.cpp.inc"

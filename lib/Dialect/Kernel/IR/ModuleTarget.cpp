@@ -2,7 +2,7 @@
 
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 
-#include "kernelfuse/Emit/Places.h"
+#include "kernelfuse/IR/Diagnostics.h"
 
 #include "mlir/IR/Builders.h"
 

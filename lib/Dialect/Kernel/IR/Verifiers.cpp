@@ -1,6 +1,6 @@
 // The constraints of the kernel ops, as KernelOps.td lists them.
 
-#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 #include "kernelfuse/Support/Limits.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -44,23 +44,31 @@ static LogicalResult verifyResultShapes(Operation *op, ValueRange results,
   return success();
 }
 
-static LogicalResult verifyTypes(Operation *op, StringRef what, TypeRange given, TypeRange wanted) {
+static LogicalResult verifyTypes(Operation *op, StringRef what, TypeRange given, TypeRange wanted, StringRef remedy = "") {
   if (given == wanted)
     return success();
   if (given.size() != wanted.size())
-    return op->emitOpError() << "needs " << wanted.size() << " " << what << ", but has "
-                             << given.size();
+    return op->emitOpError() << "needs " << wanted.size() << " " << what << ", but has " << given.size() << remedy;
   size_t at = llvm::mismatch(given, wanted).first - given.begin();
   return op->emitOpError() << "needs " << wanted[at] << " at position " << at << " of its " << what
-                           << ", but has " << given[at];
+                           << ", but has " << given[at] << remedy;
+}
+
+/// This comes before MLIR's own check of the block, which would not name the op that is missing.
+static LogicalResult verifyEndOfBody(Operation *op) {
+  for (Block &body : op->getRegion(0))
+    if (body.empty() || !isa<YieldOp>(body.back()))
+      return op->emitOpError("needs a body that ends with kernel.yield");
+  return success();
 }
 
 static LogicalResult verifyBody(Operation *op, TypeRange takes, TypeRange yields) {
   Block &body = op->getRegion(0).front();
-  if (body.empty() || !isa<YieldOp>(body.back()))
-    return op->emitOpError("needs a body that ends with kernel.yield");
-  if (failed(verifyTypes(op, "body arguments", body.getArgumentTypes(), takes)) ||
-      failed(verifyTypes(op, "yielded values", body.back().getOperandTypes(), yields)))
+  if (failed(verifyTypes(op, "body arguments", body.getArgumentTypes(), takes,
+                         isa<MapOp>(op) ? "; take one element of each operand"
+                                        : "; take all of the earlier state, and then the later")) ||
+      failed(verifyTypes(op, "yielded values", body.back().getOperandTypes(), yields,
+                         "; yield one element of each result")))
     return failure();
   return success(
       llvm::all_of(body, [](Operation &inner) { return succeeded(verifyScalarOp(&inner)); }));
@@ -75,8 +83,8 @@ LogicalResult verifyScalarOp(Operation *root) {
       root->walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
         if (!isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
             !isa<scf::IfOp, scf::YieldOp, func::CallOp, YieldOp>(op))
-          return op->emitOpError(
-              "is not supported in a body; use arith, math, scf.if and func.call");
+          return op->emitOpError("is not supported in a body; use arith, math, scf.if and "
+                                 "func.call, and kernel.gather to read a tensor at an index");
         for (TypeRange types : {TypeRange(op->getOperands()), TypeRange(op->getResults())})
           if (auto other = llvm::find_if_not(types, isScalar); other != types.end())
             return op->emitOpError()
@@ -94,15 +102,6 @@ static LogicalResult verifyAxis(Operation *op, int64_t axis, size_t rank) {
                            << "; an axis is at least 0 and below the rank";
 }
 
-static bool suits(Combiner combiner, Type type) {
-  bool isBitwise = llvm::is_contained({Combiner::And, Combiner::Or, Combiner::Xor}, combiner);
-  if (type.isInteger(1))
-    return isBitwise;
-  if (isa<FloatType>(type))
-    return !isBitwise && combiner != Combiner::UMin && combiner != Combiner::UMax;
-  return combiner != Combiner::LogAddExp;
-}
-
 /// What scans and reductions have in common. `shape` is that of the elements.
 template <typename Op>
 static LogicalResult verifyCombining(Op op, ArrayRef<int64_t> shape, ArrayRef<int64_t> axes) {
@@ -110,8 +109,12 @@ static LogicalResult verifyCombining(Op op, ArrayRef<int64_t> shape, ArrayRef<in
   if (state.empty())
     return op.emitOpError("needs at least one operand");
   if (op.getCombiner().has_value() != op.getBody().empty())
-    return op.emitOpError("needs either a named combiner or a body, and not both");
-  if (failed(verifyTypes(op, "result elements", getElementTypes(op.getOutputs()), state)))
+    return op.emitOpError() << "needs either a named combiner or a body"
+                            << (op.getCombiner() ? ", and not both"
+                                                 : "; the names are " + listCombiners());
+  if (failed(verifyEndOfBody(op)) ||
+      failed(verifyTypes(op, "result elements", getElementTypes(op.getOutputs()), state,
+                         "; to accumulate in another type, convert the operand first")))
     return failure();
   for (Type type : state)
     if (op.getCombiner() && !suits(*op.getCombiner(), type))
@@ -148,6 +151,8 @@ static LogicalResult verifyCombinerBody(Op op) {
 LogicalResult MapOp::verify() {
   if (getOutputs().empty())
     return emitOpError("needs at least one result");
+  if (failed(verifyEndOfBody(*this)))
+    return failure();
   FailureOr<SmallVector<int64_t>> shape = verifyBroadcast(*this, getInputs());
   return failed(shape) ? failure() : verifyResultShapes(*this, getOutputs(), *shape);
 }
@@ -253,11 +258,10 @@ LogicalResult ScatterOp::verify() {
     if (!suits(*named, element))
       return emitOpError() << "cannot combine " << element << " with '" << stringifyCombiner(*named)
                            << "'; convert the operands";
-    if (isa<FloatType>(element) && named != Combiner::Min && named != Combiner::Max)
+    if (!isIndependentOfOrder(*named, element))
       return emitOpError() << "cannot combine floats with '" << stringifyCombiner(*named)
                            << "', as the bits would vary from run to run; bring equal indices "
-                              "together, and use a "
-                              "segmented scan: kernel.scan with heads(...)";
+                              "together, and use a segmented scan: kernel.scan with heads(...)";
   }
   FailureOr<SmallVector<int64_t>> shape =
       verifyBroadcast(*this, getOperands(),

@@ -2,7 +2,7 @@
 
 #include "Components.h"
 
-#include "kernelfuse/Dialect/Kernel/IR/Views.h"
+#include "kernelfuse/Dialect/Kernel/IR/LinalgViews.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -1,11 +1,11 @@
 // kernel-expand-combiners: rewrites every scan and reduction in terms of maps and the plainest
-// form, so that later stages know nothing of named combiners, heads or captured scalars.
+// form, so that later stages meet no heads or captured scalars, and names only on scatters.
 
 #include "ScaledSums.h"
 #include "WidenScatters.h"
 #include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
-#include "kernelfuse/Emit/Validity.h"
+#include "kernelfuse/Emit/Combining.h"
 #include "kernelfuse/Passes.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -217,7 +217,7 @@ Values Expansion::expand(ScanOp scan) {
 Values Expansion::expand(ReduceOp reduce) {
   auto plain = [&](ValueRange earlier, ValueRange later) { return combine(earlier, later); };
   auto flagged = [&](ValueRange earlier, ValueRange later) {
-    return combineIfValid(e, earlier, later, plain);
+    return combineFlagged(e, earlier, later, plain);
   };
   Values operands = named ? inputs : join(inputs, Value(e.boolean(true)));
   Values identity = named ? getIdentities() : e.zeros(getElementTypes(operands));
@@ -259,6 +259,12 @@ static void replace(Emitter &e, Op op) {
   op.erase();
 }
 
+/// The mark alone is not enough, as canonicalization may have named the combiner again.
+static bool isExpanded(ReduceOp reduce) {
+  return reduce->hasAttrOfType<BoolAttr>(commutesAttrName) && !reduce.getCombiner() &&
+         !reduce.getInit().empty();
+}
+
 void expandCombiners(func::FuncOp program) {
   Emitter e(program.getLoc(), &program.front());
   for (CompactOp compact : llvm::to_vector(program.getOps<CompactOp>())) {
@@ -272,7 +278,7 @@ void expandCombiners(func::FuncOp program) {
   for (ScanOp scan : llvm::to_vector(program.getOps<ScanOp>()))
     replace(e, scan);
   for (ReduceOp reduce : llvm::to_vector(program.getOps<ReduceOp>()))
-    if (!reduce->hasAttr(commutesAttrName))
+    if (!isExpanded(reduce))
       replace(e, reduce);
 }
 

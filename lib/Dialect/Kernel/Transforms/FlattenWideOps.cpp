@@ -3,7 +3,7 @@
 
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Emit/Emitter.h"
-#include "kernelfuse/Emit/UsedValues.h"
+#include "kernelfuse/IR/UsedValues.h"
 #include "kernelfuse/Passes.h"
 
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"

@@ -23,8 +23,7 @@ static LogicalResult verifyTensorTypes(Operation *op, TypeRange types) {
   for (Type type : llvm::make_filter_range(types, isTensor)) {
     auto tensor = dyn_cast<RankedTensorType>(type);
     if (!tensor || tensor.getEncoding() || !isElementType(tensor.getElementType()))
-      return emitError(op->getLoc()) << type << " is not supported; use a ranked tensor of i1, i8, "
-                                     << "i16, i32, i64, index, f16, bf16, f32 or f64";
+      return emitError(op->getLoc()) << type << " is not supported; use a ranked tensor of " << elementTypeNames;
     if (tensor.getRank() > maxRank)
       return emitError(op->getLoc())
              << type << " has rank " << tensor.getRank() << ", and the limit is " << maxRank
@@ -38,8 +37,7 @@ static LogicalResult verifySignature(func::FuncOp program) {
     for (Type type : types)
       if (!isTensor(type) && !isElementType(type))
         return emitError(program.getLoc()) << "a program cannot take or return " << type
-                                           << "; use tensors and scalars of i1, i8, i16, i32, i64, "
-                                              "index, f16, bf16, f32 or f64";
+                                           << "; use tensors and scalars of " << elementTypeNames;
   DenseSet<int64_t> aliased;
   for (auto [number, type] : llvm::enumerate(program.getArgumentTypes())) {
     Attribute alias = program.getArgAttr(number, aliasAttrName);
@@ -125,21 +123,21 @@ private:
   LogicalResult verifyCall(func::CallOp call, int64_t depth);
 
   /// What a function comes to when its calls are inlined. `operations` is -1 until it is known.
-  struct Extent {
+  struct Size {
     int64_t operations = -1, depth = 0;
   };
   SymbolTable symbols;
-  DenseMap<Operation *, Extent> extents;
+  DenseMap<Operation *, Size> sizes;
 };
 } // namespace
 
 LogicalResult CallGraphVerifier::verifyCall(func::CallOp call, int64_t depth) {
   auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
-  auto known = extents.find(callee);
-  if (known != extents.end() && known->second.operations < 0)
+  auto known = sizes.find(callee);
+  if (known != sizes.end() && known->second.operations < 0)
     return emitError(call.getLoc())
            << "'" << call.getCallee() << "' calls itself, and recursion is not supported";
-  if (depth + (known == extents.end() ? 1 : known->second.depth + 1) > maxNesting)
+  if (depth + (known == sizes.end() ? 1 : known->second.depth + 1) > maxNesting)
     return emitError(call.getLoc())
            << "calls nest deeper than the limit of " << maxNesting << "; inline some of them";
   if (failed(verify(callee, depth + 1)))
@@ -151,10 +149,10 @@ LogicalResult CallGraphVerifier::verifyCall(func::CallOp call, int64_t depth) {
 }
 
 LogicalResult CallGraphVerifier::verify(func::FuncOp function, int64_t depth) {
-  if (!extents.try_emplace(function).second)
+  if (!sizes.try_emplace(function).second)
     return success();
   if (function.isExternal()) {
-    extents[function] = {0, 0};
+    sizes[function] = {0, 0};
     if (llvm::all_of(function.getArgumentTypes(), isElementType) && function.getNumResults() <= 1 &&
         llvm::all_of(function.getResultTypes(), isElementType))
       return success();
@@ -165,20 +163,20 @@ LogicalResult CallGraphVerifier::verify(func::FuncOp function, int64_t depth) {
     return emitError(function.getLoc(),
                      "a function must be one block; use scf.if in a body to branch");
 
-  Extent extent{0, 0};
+  Size size{0, 0};
   bool usesTensors = llvm::any_of(function.getArgumentTypes(), isTensor);
   WalkResult walked = function.getBody().walk([&](Operation *op) -> WalkResult {
-    ++extent.operations;
+    ++size.operations;
     usesTensors |= llvm::any_of(op->getResultTypes(), isTensor) || isa<cf::AssertOp>(op);
     if (auto call = dyn_cast<func::CallOp>(op)) {
       if (failed(verifyCall(call, depth)))
         return WalkResult::interrupt();
       Operation *callee = symbols.lookup(call.getCallee());
       usesTensors |= onTensors.contains(callee);
-      extent.operations += extents[callee].operations;
-      extent.depth = std::max(extent.depth, extents[callee].depth + 1);
+      size.operations += sizes[callee].operations;
+      size.depth = std::max(size.depth, sizes[callee].depth + 1);
     }
-    if (extent.operations > maxOperations)
+    if (size.operations > maxOperations)
       return emitError(function.getLoc())
              << "'" << function.getName() << "' has more than the limit of " << maxOperations
              << " operations once calls are inlined; split it";
@@ -186,7 +184,7 @@ LogicalResult CallGraphVerifier::verify(func::FuncOp function, int64_t depth) {
   });
   if (walked.wasInterrupted())
     return failure();
-  extents[function] = extent;
+  sizes[function] = size;
   if (usesTensors)
     onTensors.insert(function);
   return success(succeeded(verifyTensorTypes(function, function.getArgumentTypes())) &&

@@ -7,7 +7,6 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 
@@ -17,37 +16,6 @@ namespace kernelfuse {
 } // namespace kernelfuse
 
 namespace kernelfuse::kernel {
-
-SmallVector<func::FuncOp> getPrograms(ModuleOp module) {
-  DenseSet<StringRef> calledByBodies;
-  module.walk([&](func::CallOp call) {
-    if (!isa<func::FuncOp>(call->getParentOp()))
-      calledByBodies.insert(call.getCallee());
-  });
-  return llvm::filter_to_vector(module.getOps<func::FuncOp>(), [&](func::FuncOp function) {
-    return function.isPublic() && !function.isExternal() && !function->hasAttr("plan.kernel") &&
-           !calledByBodies.contains(function.getName());
-  });
-}
-
-void inlineCalls(SmallVector<func::CallOp> calls, const SymbolTable &symbols,
-                 function_ref<bool(func::CallOp, func::FuncOp)> isWanted) {
-  while (!calls.empty()) {
-    func::CallOp call = calls.pop_back_val();
-    auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
-    if (!isWanted(call, callee))
-      continue;
-    OpBuilder builder(call);
-    IRMapping mapping;
-    mapping.map(callee.getArguments(), call.getOperands());
-    for (Operation &op : callee.front().without_terminator())
-      builder.clone(op, mapping)->walk([&](func::CallOp nested) { calls.push_back(nested); });
-    for (auto [result, returned] :
-         llvm::zip(call.getResults(), callee.front().back().getOperands()))
-      result.replaceAllUsesWith(mapping.lookup(returned));
-    call.erase();
-  }
-}
 
 static Operation *convertToMap(OpBuilder &builder, Operation *op) {
   auto compute = [&](ValueRange elements) {
@@ -111,21 +79,6 @@ static void returnTensors(func::FuncOp program) {
       operand.set(tensor::SplatOp::create(builder, value.getLoc(), value,
                                           RankedTensorType::get({}, value.getType())));
   program.setType(builder.getFunctionType(program.getArgumentTypes(), returns->getOperandTypes()));
-}
-
-void eraseUnreached(ModuleOp module, SymbolTable &symbols) {
-  SetVector<Operation *> reached;
-  for (Operation &op : module.getOps())
-    if (auto symbol = dyn_cast<SymbolOpInterface>(op); !symbol || symbol.isPublic())
-      reached.insert(&op);
-  for (size_t i = 0; i < reached.size(); ++i)
-    if (std::optional<SymbolTable::UseRange> uses = SymbolTable::getSymbolUses(reached[i]))
-      for (const SymbolTable::SymbolUse &use : *uses)
-        if (Operation *used = symbols.lookup(use.getSymbolRef().getRootReference()))
-          reached.insert(used);
-  for (Operation &op : llvm::make_early_inc_range(module.getOps()))
-    if (!reached.contains(&op))
-      symbols.erase(&op);
 }
 
 LogicalResult normalizePrograms(ModuleOp module) {

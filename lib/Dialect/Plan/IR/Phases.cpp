@@ -2,35 +2,9 @@
 
 #include "kernelfuse/Dialect/Plan/IR/Phases.h"
 
-#include "mlir/IR/Matchers.h"
-
 using namespace mlir;
 
 namespace kernelfuse::plan {
-
-Extent getExtent(FusedOp fused, const Phases &phases, Emitter &e) {
-  auto multiply = [&](ArrayRef<int64_t> dimensions) {
-    return e.product(
-        llvm::map_to_vector(dimensions, [&](int64_t d) { return fused.getSizes()[d]; }));
-  };
-  return {multiply(phases.lineDimensions), multiply(fused.getAxes())};
-}
-
-Int countChains(FusedOp fused, const Phases &phases, TileAttr tile, Emitter &e) {
-  if (!tile.getStaged() || !tile.getAcross())
-    return getExtent(fused, phases, e).lines.ceilDiv(tile.getLines());
-  // There are none without columns.
-  return e.product(fused.getSizes().drop_back(2)) * e(fused.getSizes().back()).min(1);
-}
-
-bool isStaged(FusedOp fused, const View &view) {
-  return llvm::none_of(view.strides.getAsOperandRange().drop_front(fused.getAxes().front()),
-                       isConstantZero);
-}
-
-bool isConstantZero(Value value) { return matchPattern(value, m_Zero()); }
-
-static bool isStore(Operation *op) { return isa<StoreOp, ScatterOp>(op); }
 
 /// Whether the op must sweep backwards, if its direction matters.
 static std::optional<bool> getDirection(Operation *op) {
@@ -46,7 +20,7 @@ bool Phases::isPerLine(Value value) const {
 }
 
 bool Phases::findPerLine(Operation *op, ArrayRef<int64_t> axisList) const {
-  if (isa<ScanOp, ReduceOp>(op))
+  if (isa<CollectiveOpInterface>(op))
     return isa<ReduceOp>(op);
   if (auto index = dyn_cast<IndexOp>(op))
     return !llvm::is_contained(axisList, index.getDimension());
@@ -62,7 +36,7 @@ Phases::Phases(FusedOp fused) : body(fused.getBody()), axes(fused.getAxes().size
     if (!llvm::is_contained(fused.getAxes(), d))
       lineDimensions.push_back(d);
   for (Operation &op : *body)
-    if (isa<ScanOp, ReduceOp>(op))
+    if (isa<CollectiveOpInterface>(op))
       collectives.push_back(&op);
 
   DenseMap<int, bool> directions;
@@ -92,6 +66,20 @@ bool Phases::storesPerLine() const {
   return llvm::any_of(*body, [&](Operation &op) { return isStore(&op) && isPerLine(&op); });
 }
 
+bool Phases::allows(ScheduleKind kind) const {
+  switch (kind) {
+  case ScheduleKind::Pointwise:
+    return collectives.empty();
+  case ScheduleKind::Row:
+    return true;
+  case ScheduleKind::Walk:
+    return !mixesDirections();
+  case ScheduleKind::LookBack:
+    return count == 1;
+  }
+  llvm_unreachable("every schedule is handled");
+}
+
 Operations Phases::getGoals(int phase) const {
   Operations goals;
   for (Operation &op : *body) {
@@ -116,6 +104,17 @@ Operations Phases::getSlice(ArrayRef<Operation *> goals,
   }
   std::ranges::reverse(slice);
   return slice;
+}
+
+SmallVector<Operations> Phases::getSweeps() const {
+  SmallVector<Operations> sweeps;
+  DenseSet<Operation *> done;
+  for (int phase = 0; phase < count; ++phase) {
+    sweeps.push_back(getSlice(getGoals(phase),
+                              [&](Operation *op) { return isPerLine(op) && done.contains(op); }));
+    done.insert_range(sweeps.back());
+  }
+  return sweeps;
 }
 
 } // namespace kernelfuse::plan

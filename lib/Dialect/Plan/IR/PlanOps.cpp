@@ -2,8 +2,8 @@
 
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 
-#include "kernelfuse/Emit/UsedValues.h"
-#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/IR/UsedValues.h"
+#include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -17,6 +17,7 @@ using namespace kernelfuse::plan;
 
 #include "kernelfuse/Dialect/Plan/IR/PlanDialect.cpp.inc"
 #include "kernelfuse/Dialect/Plan/IR/PlanEnums.cpp.inc"
+#include "kernelfuse/Dialect/Plan/IR/PlanInterfaces.cpp.inc"
 #define GET_ATTRDEF_CLASSES
 #include "kernelfuse/Dialect/Plan/IR/PlanAttributes.cpp.inc"
 #define GET_OP_CLASSES
@@ -61,26 +62,6 @@ int64_t getParameterBytes(FusedOp fused) {
   return ParameterLayout(TypeRange(ValueRange(getParameters(fused)))).getBytes();
 }
 
-std::optional<View> getView(Operation *op) {
-  if (auto load = dyn_cast<LoadOp>(op))
-    return View{&load.getAddressMutable(), load.getStridesMutable(), load.getType(),
-                load.getComponentAttr()};
-  if (auto store = dyn_cast<StoreOp>(op))
-    return View{&store.getAddressMutable(), store.getStridesMutable(), store.getValue().getType(),
-                store.getComponentAttr()};
-  return std::nullopt;
-}
-
-std::optional<Indexed> getIndexed(Operation *op) {
-  if (auto gather = dyn_cast<GatherOp>(op))
-    return Indexed{gather.getAddress(), gather.getOffset(), gather.getCondition(), gather.getRow(),
-                   gather.getType()};
-  if (auto scatter = dyn_cast<ScatterOp>(op))
-    return Indexed{scatter.getAddress(), scatter.getOffset(), scatter.getCondition(),
-                   scatter.getRow(), scatter.getValue().getType()};
-  return std::nullopt;
-}
-
 LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int threads, int run,
                                int lanes, int stripes, int warps, int columns, int columnLanes,
                                bool across, bool vector, bool staged, int blocks, int repeats) {
@@ -110,7 +91,7 @@ LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int
 }
 
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError, ScheduleKind kind,
-                                   TileAttr tile, int, int, int group, bool, bool, bool, bool) {
+                                   TileAttr tile, int, int, int group, bool, bool, bool) {
   if (kind != ScheduleKind::Row && tile.getBlocks() * tile.getRepeats() > 1)
     return emitError() << "only the row schedule has clusters and repeats";
   if (kind == ScheduleKind::LookBack &&

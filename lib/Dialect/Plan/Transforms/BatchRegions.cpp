@@ -2,6 +2,7 @@
 
 #include "Dependences.h"
 #include "Members.h"
+#include "kernelfuse/Dialect/Plan/IR/Accesses.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 #include "kernelfuse/Passes.h"
 
@@ -139,6 +140,20 @@ SmallVector<const Group *> Batcher::getOrder() const {
   return order;
 }
 
+/// Numbers the region's tensors of components from `first`, and gives the next free number.
+static int renumberComponents(FusedOp fused, int first) {
+  int next = first;
+  for (Operation &op : *fused.getBody())
+    if (std::optional<View> view = getView(&op); view && view->component) {
+      ComponentAttr own = view->component;
+      int tensor = first + own.getTensor();
+      op.setAttr("component", ComponentAttr::get(op.getContext(), tensor, own.getIndex(),
+                                                 own.getCount(), own.getChunk()));
+      next = std::max(next, tensor + 1);
+    }
+  return next;
+}
+
 void Batcher::rewrite() {
   Block *body = program.getBody();
   Emitter host(program.getLoc(), body, /*straightLine=*/true);
@@ -154,7 +169,9 @@ void Batcher::rewrite() {
       continue;
     }
     first->moveBefore(body, body->end());
+    int tensors = renumberComponents(first, 0);
     for (FusedOp other : llvm::drop_begin(members)) {
+      tensors = renumberComponents(other, tensors);
       first.getBody()->getOperations().splice(first.getBody()->end(),
                                               other.getBody()->getOperations());
       first->setLoc(host.getFusedLoc({first.getLoc(), other.getLoc()}));

@@ -1,7 +1,7 @@
-// Which schedule suits which sizes. docs/architecture.md gives the reasons.
+// Which schedule suits which sizes. docs/tuning.md gives the reasons.
 
-#include "Tiles.h"
-#include "kernelfuse/Support/Limits.h"
+#include "TileRules.h"
+#include "kernelfuse/Support/Hardware.h"
 
 using namespace mlir;
 
@@ -69,10 +69,10 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
   // In one sweep look-back is as good, until there are so many lines that the last wave is no loss.
   int64_t enough = needsOneSweep() ? 4 * busyThreads : busyThreads / 4;
   // The states of many components are too much to hand on, or to meet at barriers for.
-  if (fused.getUnrolled() && !phases.mixesDirections())
+  if (fused.getUnrolled() && phases.allows(ScheduleKind::Walk))
     choices.push_back({extent.lines >= busyThreads / 4 / warpLanes,
                        getSchedule(ScheduleKind::Walk, {threads, full.run, warpLanes, 1, 1})});
-  else if (!phases.mixesDirections())
+  else if (phases.allows(ScheduleKind::Walk))
     choices.push_back({extent.lines >= std::max<int64_t>(enough / full.threads, 1),
                        getSchedule(ScheduleKind::Walk, full)});
   choices.push_back(
@@ -224,12 +224,12 @@ Choices TileRules::chooseAcrossLines() const {
       earlier = earlier | suits;
     }
   }
-  if (!phases.mixesDirections())
+  if (phases.allows(ScheduleKind::Walk))
     choices.push_back({(extent.lines >= busyThreads / 2 * columns) | (extent.length <= 4 * rows) |
                            ((extent.lines >= busyThreads / 8 * columns) &
                             (extent.length <= shapes.front().second.getLength() / 2)),
                        getSchedule(ScheduleKind::Walk, alone)});
-  if (fused.getUnrolled() && !phases.mixesDirections()) {
+  if (fused.getUnrolled() && phases.allows(ScheduleKind::Walk)) {
     Shape sector{threads, std::min(rows, 4), 4, 1, 1, columns, warpLanes / 4, true};
     choices.push_back({extent.lines >= busyThreads / 4 / sector.lanes * columns,
                        getSchedule(ScheduleKind::Walk, sector)});

@@ -3,12 +3,11 @@
 #include "Counts.h"
 #include "Dependences.h"
 #include "Sweeps.h"
-#include "Tiles.h"
-#include "Views.h"
+#include "TileRules.h"
+#include "Guards.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
-#include "kernelfuse/Emit/DistinctFunctions.h"
-#include "kernelfuse/Emit/LookBackState.h"
-#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/IR/DistinctFunctions.h"
+#include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Support/TableLayout.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
@@ -51,8 +50,8 @@ private:
   TileRules getRules(FusedOp fused, const Phases &phases, Packing packing) {
     return {fused, phases, packing, batch != nullptr, *target.architecture, options, symbols, host};
   }
-  void addNarrowVariants(FusedOp fused);
-  void addAlignedVariants(FusedOp fused);
+  void addFewColumnVariants(FusedOp fused);
+  void addPackedVariants(FusedOp fused);
   void addUnalignedVariants(FusedOp fused);
   void addStridedVariants(FusedOp fused);
   /// Adds the choices as variants under `guard`.
@@ -87,17 +86,10 @@ Int VariantBuilder::applySchedule(FusedOp fused, ScheduleAttr schedule) {
       tiles = extent.length.ceilDiv(tile.getLength());
   if (phases.storesPerLine())
     tiles = tiles.max(1);
-  if (schedule.getKind() == ScheduleKind::Row || schedule.getKind() == ScheduleKind::Walk)
-    return chains.ceilDiv(tile.getRepeats()) * tile.getBlocks() * tiles.min(1);
-  if (schedule.getKind() == ScheduleKind::LookBack) {
-    Int bytes = host.i64(ticketBytes);
-    for (Operation *collective : phases.getCollectives())
-      bytes = chains * getChainBytes(collective->getResultTypes(), tile.getLines(),
-                                     schedule.getGroup(), tiles) +
-              bytes;
-    fused.getStateMutable().assign(StateOp::create(host, bytes));
-  }
-  return chains * tiles;
+  if (schedule.getKind() == ScheduleKind::LookBack)
+    fused.getStateMutable().assign(
+        StateOp::create(host, layOutLookBack(phases, schedule, chains, tiles, host.i64(0))));
+  return countBlocks(schedule, chains, tiles);
 }
 
 void VariantBuilder::outline(FusedOp fused, LaunchOp launch) {
@@ -146,12 +138,12 @@ void VariantBuilder::createLaunch(OpBuilder &builder, FusedOp fused, Value grid)
 void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule,
                                 Int guard) {
   SmallVector<OwningOpRef<FusedOp>> parts;
-  if (schedule.getKind() == ScheduleKind::LookBack && phases.size() > 1)
+  if (!phases.allows(schedule.getKind()))
     parts = splitPhases(fused, phases, host);
   else
     parts.emplace_back(fused.clone());
   if (schedule.getKind() == ScheduleKind::Row && phases.mixesDirections())
-    maskBackwardScans(*parts.front(), symbols);
+    flagBackwardScans(*parts.front(), combiners);
 
   Values grids;
   for (OwningOpRef<FusedOp> &part : parts) {
@@ -162,7 +154,7 @@ void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAtt
         *part, waits ? schedule
                      : ScheduleAttr::get(host.getContext(), ScheduleKind::Pointwise,
                                          schedule.getTile(), 0, 0, warpLanes, false, false,
-                                         schedule.getStreamsLoads(), schedule.getStreamsStores())));
+                                         schedule.getStreamsLoads())));
   }
   OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
   builder.setInsertionPointToEnd(
@@ -184,7 +176,8 @@ void VariantBuilder::addVariants(FusedOp fused, const Phases &phases, ArrayRef<C
           all;
     if (all.getConstant() != 0)
       addVariant(fused, phases, choice.schedule, all);
-    isCovered = all.getConstant() == 1;
+    // The runtime passes over a variant whose clusters the GPU has no room for.
+    isCovered = all.getConstant() == 1 && choice.schedule.getTile().getBlocks() == 1;
     if (choice.guard.getConstant() == 1)
       return;
   }
@@ -194,19 +187,19 @@ static bool isAlongLines(FusedOp fused) {
   return fused.getAxes().back() + 1 == std::ssize(fused.getSizes());
 }
 
-void VariantBuilder::addAlignedVariants(FusedOp fused) {
+void VariantBuilder::addPackedVariants(FusedOp fused) {
   OwningOpRef<FusedOp> packed = fused.clone();
   Int guard = assumeMerged(*packed, host);
   guard = assumeContiguous(*packed, host) & guard;
   guard = narrowCounts(*packed, symbols, combiners, host) & guard;
   Phases phases(*packed);
-  TileRules rules = getRules(*packed, phases, Packing::Aligned);
+  TileRules rules = getRules(*packed, phases, Packing::Packed);
   addVariants(*packed, phases,
               isAlongLines(*packed) ? rules.chooseAlongLines() : rules.chooseAcrossLines(), guard);
 }
 
 /// Rows of a few columns. These come first, as even aligned vectors would write parts of sectors.
-void VariantBuilder::addNarrowVariants(FusedOp fused) {
+void VariantBuilder::addFewColumnVariants(FusedOp fused) {
   OwningOpRef<FusedOp> packed = fused.clone();
   Int guard = assumeMerged(*packed, host);
   if (packed->getAxes().size() > 1 ||
@@ -253,7 +246,7 @@ LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> af
     VariantOp::create(builder, fused.getLoc(), isIdle).getRegion().emplaceBlock();
   }
   isCovered = false;
-  for (auto add : {&VariantBuilder::addNarrowVariants, &VariantBuilder::addAlignedVariants,
+  for (auto add : {&VariantBuilder::addFewColumnVariants, &VariantBuilder::addPackedVariants,
                    &VariantBuilder::addUnalignedVariants, &VariantBuilder::addStridedVariants})
     if (!isCovered && !hasFailed)
       (this->*add)(fused);
@@ -274,11 +267,7 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
                                  << "'; use pointwise, row, walk or look_back";
       return signalPassFailure();
     }
-    KernelChooseVariantsOptions options{
-        tileThreads, tileElements, tileBlocks, prefetchBytes, busyThreads, bulk,
-        streamLoads, streamStores, schedule,   threads,       runLength,   lanes,
-        stripes,     warps,        columns,    columnLanes,   blocks,      repeats,
-        staged,      reloads,      residents,  group};
+    KernelChooseVariantsOptions options{.tileThreads = tileThreads, .tileElements = tileElements, .tileBlocks = tileBlocks, .prefetchBytes = prefetchBytes, .busyThreads = busyThreads, .bulk = bulk, .schedule = schedule, .threads = threads, .runLength = runLength, .lanes = lanes, .stripes = stripes, .warps = warps, .columns = columns, .columnLanes = columnLanes, .blocks = blocks, .repeats = repeats, .staged = staged, .reloads = reloads, .residents = residents, .group = group};
     SymbolTable symbols(getOperation());
     DistinctFunctions combiners(symbols);
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {

@@ -2,6 +2,9 @@
 
 #include "Counts.h"
 
+#include "kernelfuse/Dialect/Plan/IR/Grid.h"
+#include "kernelfuse/Emit/Combining.h"
+
 using namespace mlir;
 
 namespace kernelfuse::plan {
@@ -10,16 +13,6 @@ static bool isSum(func::FuncOp combiner) {
   auto sum = dyn_cast<arith::AddIOp>(combiner.front().front());
   return sum && isa<func::ReturnOp>(sum->getNextNode()) &&
          sum->getNextNode()->getOperand(0) == sum && sum.getLhs() != sum.getRhs();
-}
-
-static func::FuncOp createNarrowSum(Location loc) {
-  Type word = IntegerType::get(loc.getContext(), 32);
-  auto sum =
-      func::FuncOp::create(loc, "count", FunctionType::get(loc.getContext(), {word, word}, word));
-  sum.setPrivate();
-  Emitter e(loc, sum.addEntryBlock());
-  func::ReturnOp::create(e, Value(e(sum.getArgument(0)) + e(sum.getArgument(1))));
-  return sum;
 }
 
 /// Marks the scatters that put each element that a scan counts at that count. Gives the condition
@@ -53,12 +46,13 @@ Int narrowCounts(FusedOp fused, const SymbolTable &symbols, DistinctFunctions &c
   DenseMap<Value, Value> words;
   Int guard = host.boolean(true);
   for (Operation *op : phases.getCollectives()) {
+    auto collective = cast<CollectiveOpInterface>(op);
     auto widened = op->getOperand(0).getDefiningOp<arith::ExtUIOp>();
     if (op->getNumResults() > 1 || !widened || !widened.getIn().getType().isInteger(1) ||
         !widened.getType().isInteger(64) || phases.isPerLine(widened.getOut()) ||
-        !llvm::all_of(op->getOperands().drop_front(), isConstantZero) ||
+        !llvm::all_of(collective.getFirst(), isConstantZero) ||
         !isSum(symbols.lookup<func::FuncOp>(
-            op->getAttrOfType<FlatSymbolRefAttr>("combiner").getAttr())))
+            collective.getCombinerAttr().getAttr())))
       continue;
     e.setInsertionPoint(op);
     Value &word = words[widened.getIn()];
@@ -67,7 +61,7 @@ Int narrowCounts(FusedOp fused, const SymbolTable &symbols, DistinctFunctions &c
     op->setOperand(0, word);
     if (op->getNumOperands() > 1)
       op->setOperand(1, e.i32(0));
-    op->setAttr("combiner", combiners.insert(createNarrowSum(op->getLoc()), "count_"));
+    collective.setCombinerAttr(combiners.insert(createSum(op->getLoc(), e.getI32Type()), "count_"));
     op->getResult(0).setType(e.getI32Type());
     e.setInsertionPointAfter(op);
     Value wide = e(op->getResult(0)).toWidth(64);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernelfuse/Dialect/Plan/IR/Phases.h"
-#include "kernelfuse/Emit/DistinctFunctions.h"
+#include "kernelfuse/IR/DistinctFunctions.h"
 
 namespace kernelfuse::plan {
 

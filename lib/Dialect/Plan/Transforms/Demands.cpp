@@ -4,7 +4,7 @@
 
 #include "kernelfuse/Dialect/Plan/IR/Holding.h"
 #include "kernelfuse/Emit/Words.h"
-#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 using namespace mlir;
@@ -22,7 +22,7 @@ static DenseSet<Operation *> findUniformOps(FusedOp fused) {
     auto load = dyn_cast<LoadOp>(op);
     if (index  ? index.getDimension() + 1 < fused.getSizes().size()
         : load ? isConstantZero(load.getStrides().back()) && !load.getComponent()
-               : op.getNumResults() > 0 && !isa<ScanOp, ReduceOp>(op) &&
+               : op.getNumResults() > 0 && !isa<CollectiveOpInterface>(op) &&
                      llvm::all_of(getUsedValues(&op), isUniform))
       uniform.insert(&op);
   }
@@ -88,7 +88,7 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolT
     allStateWords += words;
     ops += words;
     int64_t own = -1;
-    symbols.lookup(collective->getAttrOfType<FlatSymbolRefAttr>("combiner").getAttr())
+    symbols.lookup(cast<CollectiveOpInterface>(collective).getCombinerAttr().getAttr())
         ->walk([&](Operation *op) { own += !isa<arith::ConstantOp>(op); });
     combinerOps = std::max(combinerOps, own / words);
   }

@@ -1,6 +1,7 @@
 // Which of a program's regions must run before which.
 
 #include "Dependences.h"
+#include "kernelfuse/Dialect/Plan/IR/Accesses.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -56,7 +57,7 @@ SmallVector<SmallVector<size_t>> findDependences(ProgramOp program, ArrayRef<Fus
         History &history = histories[getMemory(buffer)];
         if (history.writer)
           earlier.push_back(*history.writer);
-        if (op.getNumResults() > 0) {
+        if (isLoad(&op)) {
           history.readersSince.push_back(number);
         } else {
           earlier.append(history.readersSince);

@@ -109,7 +109,7 @@ static Value onHost(Value input, Emitter &host) {
   return constant ? host.constant(constant.getValue()) : input;
 }
 
-BatchOp createBatch(ArrayRef<FusedOp> members, Emitter &host) {
+void createBatch(ArrayRef<FusedOp> members, Emitter &host) {
   FusedOp model = *llvm::max_element(members, [](FusedOp one, FusedOp other) {
     return std::pair(one.getSizes().size(), !isSingle(one)) <
            std::pair(other.getSizes().size(), !isSingle(other));
@@ -149,7 +149,6 @@ BatchOp createBatch(ArrayRef<FusedOp> members, Emitter &host) {
       member.erase();
   model->moveBefore(batch.getBody(), batch.getBody()->end());
   eraseDeadOps(*model.getBody());
-  return batch;
 }
 
 } // namespace kernelfuse::plan

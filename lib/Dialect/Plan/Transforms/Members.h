@@ -19,6 +19,6 @@ struct Signature {
 };
 
 /// Replaces the regions by a batch, where `host` inserts.
-BatchOp createBatch(llvm::ArrayRef<FusedOp> members, Emitter &host);
+void createBatch(llvm::ArrayRef<FusedOp> members, Emitter &host);
 
 } // namespace kernelfuse::plan

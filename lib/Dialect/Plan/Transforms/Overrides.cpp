@@ -1,8 +1,8 @@
 // The schedule that options ask for, in place of the one that the rules would choose.
 
-#include "Tiles.h"
+#include "TileRules.h"
 
-#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Support/Hardware.h"
 
 using namespace mlir;
 
@@ -11,7 +11,7 @@ namespace kernelfuse::plan {
 Choices TileRules::chooseByOptions(Shape shape) const {
   std::optional<ScheduleKind> kind = symbolizeScheduleKind(options.schedule);
   if (!kind || (kind == ScheduleKind::Pointwise) != phases.getCollectives().empty() ||
-      (kind == ScheduleKind::Walk && phases.mixesDirections()) ||
+      (kind != ScheduleKind::LookBack && !phases.allows(*kind)) ||
       (shape.staged && kind != ScheduleKind::Row && !needsOneSweep()))
     return {};
   auto choose = [](int64_t asked, int own) {
@@ -37,24 +37,14 @@ Choices TileRules::chooseByOptions(Shape shape) const {
   if (isRow && shape.warps == 1 && shape.blocks == 1 && !shape.staged)
     shape.repeats = choose(options.repeats, 1);
   shape.reloads = choose(options.reloads, shape.reloads) != 0;
+  shape.residents = choose(options.residents, shape.residents);
+  shape.group = choose(options.group, 0);
 
-  auto refuse = [&] { return fused.emitError("the tuning cannot be met: "); };
-  auto tile = TileAttr::getChecked(refuse, host.getContext(), shape.threads, shape.run, shape.lanes,
-                                   shape.stripes, shape.warps, shape.columns, shape.columnLanes,
-                                   shape.across, vector, shape.staged, shape.blocks, shape.repeats);
-  if (tile && (!fitsSharedMemory(shape) || shape.getElements() > 1024 / shape.repeats)) {
-    refuse() << "the tile is too large; ask for fewer columns or elements";
-    tile = nullptr;
-  }
-  ScheduleAttr schedule;
-  if (tile) {
-    int prefetch = getPrefetch(*kind, shape);
-    schedule = ScheduleAttr::getChecked(
-        refuse, host.getContext(), *kind, tile, prefetch,
-        choose(options.residents, getResidents(*kind, shape)),
-        std::max(choose(options.group, getGroup(shape, 1)), warpLanes / shape.getLines()),
-        target.hasBulkPrefetch && options.bulk != 0, shape.reloads, streamsLoads(*kind, shape),
-        options.streamStores != 0);
+  ScheduleAttr schedule = getSchedule(*kind, shape);
+  if (schedule && (!fitsSharedMemory(shape) || shape.getElements() > 1024 / shape.repeats)) {
+    fused.emitError(
+        "the tuning cannot be met: the tile is too large; ask for fewer columns or elements");
+    schedule = nullptr;
   }
   return {{schedule && isRow ? extent.length <= int64_t{shape.getLength()} * shape.blocks
                              : host.boolean(true),

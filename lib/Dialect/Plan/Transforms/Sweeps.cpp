@@ -2,7 +2,7 @@
 
 #include "Sweeps.h"
 
-#include "kernelfuse/Emit/Validity.h"
+#include "kernelfuse/Emit/Combining.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -71,24 +71,15 @@ SmallVector<OwningOpRef<FusedOp>> splitPhases(FusedOp fused, const Phases &phase
   return parts;
 }
 
-static FlatSymbolRefAttr getMaskedCombiner(ScanOp scan, SymbolTable &symbols) {
-  SmallVector<Type> state(scan.getResultTypes());
-  state.push_back(IntegerType::get(scan.getContext(), 1));
-  SmallVector<Type> pair = llvm::to_vector(llvm::concat<Type>(state, state));
-  auto function = func::FuncOp::create(scan.getLoc(), (scan.getCombiner() + "_masked").str(),
-                                       FunctionType::get(scan.getContext(), pair, state));
-  function.setPrivate();
-  Emitter e(scan.getLoc(), function.addEntryBlock());
-  ValueRange both = function.getArguments();
-  func::ReturnOp::create(
-      e, combineIfValid(e, both.take_front(state.size()), both.drop_front(state.size()),
-                        [&](ValueRange earlier, ValueRange later) {
-                          return e.combine(scan.getCombinerAttr(), earlier, later);
-                        }));
-  return FlatSymbolRefAttr::get(symbols.insert(function));
+static func::FuncOp createFlaggedCombiner(ScanOp scan, TypeRange state) {
+  return createCombiner(scan.getLoc(), state, [&](Emitter &e, ValueRange one, ValueRange other) {
+    return combineFlagged(e, one, other, [&](ValueRange earlier, ValueRange later) {
+      return e.combine(scan.getCombinerAttr(), earlier, later);
+    });
+  });
 }
 
-void maskBackwardScans(FusedOp fused, SymbolTable &symbols) {
+void flagBackwardScans(FusedOp fused, DistinctFunctions &combiners) {
   Emitter e(fused.getLoc(), fused.getBody());
   int64_t axis = fused.getAxes().front();
   for (ScanOp scan : llvm::to_vector(fused.getOps<ScanOp>())) {
@@ -99,10 +90,11 @@ void maskBackwardScans(FusedOp fused, SymbolTable &symbols) {
     inputs.push_back(e(IndexOp::create(e, axis)) < e(fused.getSizes()[axis]));
     if (!init.empty())
       init.push_back(e.boolean(true));
-    auto masked = ScanOp::create(e, scan.getLoc(), ValueRange(inputs).getTypes(),
-                                 getMaskedCombiner(scan, symbols).getValue(), inputs, init,
-                                 scan.getExclusive(), /*reverse=*/true);
-    scan.replaceAllUsesWith(masked.getOutputs().drop_back());
+    SmallVector<Type> state(ValueRange(inputs).getTypes());
+    FlatSymbolRefAttr combiner = combiners.insert(createFlaggedCombiner(scan, state), "flagged_");
+    auto flagged = ScanOp::create(e, scan.getLoc(), state, combiner.getValue(), inputs, init,
+                                  scan.getExclusive(), /*reverse=*/true);
+    scan.replaceAllUsesWith(flagged.getOutputs().drop_back());
     scan.erase();
   }
 }

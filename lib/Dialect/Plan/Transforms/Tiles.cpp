@@ -1,8 +1,8 @@
-// The size of a tile, and what follows from it. docs/architecture.md gives the reasons.
+// The size of a tile, and what follows from it. docs/tuning.md gives the reasons.
 
-#include "Tiles.h"
+#include "TileRules.h"
 
-#include "kernelfuse/Emit/StagingLayout.h"
+#include "kernelfuse/Layout/StagingLayout.h"
 
 using namespace mlir;
 
@@ -22,7 +22,7 @@ static constexpr int64_t defaultPrefetchBytes = 5 << 20;
 TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool isBatched,
                      const Architecture &target, const KernelChooseVariantsOptions &options,
                      const SymbolTable &symbols, Emitter &host)
-    : fused(fused), phases(phases), packing(packing), vector(packing == Packing::Aligned),
+    : fused(fused), phases(phases), packing(packing), vector(packing == Packing::Packed),
       isBatched(isBatched), target(target), options(options), host(host),
       extent(getExtent(fused, phases, host)), demands(fused, phases, vector, symbols) {
   width = static_cast<int>(vectorBytes / demands.widestBytes);
@@ -64,6 +64,7 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
                                         : int64_t{target.multiprocessors} * 2 * blockThreads;
 }
 
+/// It must cover the arrays of BlockScan.cpp and Cluster.cpp, and the warps' buffers.
 bool TileRules::fitsSharedMemory(const Shape &shape) const {
   // A backward scan may gain a word, and each slot is padded. A walk may scan in each phase, and a
   // compaction has two copies of its code.
@@ -268,24 +269,21 @@ int TileRules::getGroup(const Shape &shape, int64_t chains) const {
   return group;
 }
 
-/// The hint leaves room in L2 for what is prefetched, and for what is written back in place.
-bool TileRules::streamsLoads(ScheduleKind kind, const Shape &shape) const {
-  return options.streamLoads >= 0
-             ? options.streamLoads > 0
-             : !shape.staged && (kind != ScheduleKind::Row || shape.blocks > 1 || shape.reloads);
-}
-
 ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const {
-  auto tile = TileAttr::get(host.getContext(), shape.threads, shape.run, shape.lanes, shape.stripes,
-                            shape.warps, shape.columns, shape.columnLanes, shape.across, vector,
-                            shape.staged, shape.blocks, shape.repeats);
-  int prefetch = getPrefetch(kind, shape);
-  return ScheduleAttr::get(host.getContext(), kind, tile, prefetch, getResidents(kind, shape),
-                           kind != ScheduleKind::LookBack ? warpLanes
-                           : shape.group > 0              ? shape.group
-                                                          : getGroup(shape, 1),
-                           prefetch > 0 && target.hasBulkPrefetch && options.bulk != 0,
-                           shape.reloads, streamsLoads(kind, shape), options.streamStores != 0);
+  auto refuse = [&] { return fused.emitError("the tuning cannot be met: "); };
+  auto tile = TileAttr::getChecked(refuse, host.getContext(), shape.threads, shape.run, shape.lanes,
+                                   shape.stripes, shape.warps, shape.columns, shape.columnLanes,
+                                   shape.across, vector, shape.staged, shape.blocks, shape.repeats);
+  if (!tile)
+    return nullptr;
+  int prefetch = getPrefetch(kind, shape), group = warpLanes;
+  if (kind == ScheduleKind::LookBack)
+    group = shape.group > 0 ? std::max(shape.group, warpLanes / shape.getLines()) : getGroup(shape, 1);
+  // The hint leaves room in L2 for what is prefetched, and for what is written back in place.
+  bool streams = !shape.staged && (kind != ScheduleKind::Row || shape.blocks > 1 || shape.reloads);
+  return ScheduleAttr::getChecked(
+      refuse, host.getContext(), kind, tile, prefetch, getResidents(kind, shape), group,
+      prefetch > 0 && target.hasBulkPrefetch && options.bulk != 0, shape.reloads, streams);
 }
 
 } // namespace kernelfuse::plan

@@ -72,7 +72,7 @@ struct VerifyBudget : impl::KernelVerifyBudgetBase<VerifyBudget> {
         note(op, hasTable ? table::addressBytes : plan::getParameterBytes(fused), "this region");
       }
       auto kernel = dyn_cast<FunctionOpInterface>(op);
-      if (kernel && (op->hasAttr(plan::kernelAttrName) || op->hasAttr("nvvm.kernel")))
+      if (kernel && plan::isKernelFunction(op))
         note(op, getLayout(kernel).getBytes(), ("kernel '" + kernel.getName() + "'").str());
     });
     for (const auto &[loc, found] : largest) {

@@ -166,3 +166,30 @@ func.func @body_takes_one_state(%x: tensor<4xf32>) {
   }
   return
 }
+
+// -----
+
+func.func @order_of_options(%x: tensor<4xf32>) {
+  // expected-error @+1 {{cannot have 'exclusive' here; the options are exclusive, reverse,}}
+  %y = kernel.scan add %x axis = 0 reverse exclusive : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @no_yield(%x: tensor<4xf32>) {
+  // expected-error @+1 {{needs a body that ends with kernel.yield}}
+  %y = kernel.scan %x axis = 0 : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%a: f32, %b: f32):
+    %0 = arith.addf %a, %b : f32
+  }
+  return
+}
+
+// -----
+
+func.func @unsigned(%x: tensor<4xui8>) {
+  // expected-error @+1 {{so write ui8 as i8}}
+  %y = kernel.scan add %x axis = 0 : (tensor<4xui8>) -> tensor<4xui8>
+  return
+}

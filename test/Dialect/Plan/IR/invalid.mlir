@@ -72,7 +72,7 @@ func.func @no_such_combiner(%n: i64) {
 
 func.func @odd_tile() {
   // expected-error @+1 {{must be powers of two up to 1024, but one is 3}}
-  %0 = arith.constant {tile = #plan.tile<threads = 32, run = 3, lanes = 32, stripes = 1, warps = 1, columns = 1, columnLanes = 1, across = false, vector = false>} 0 : i8
+  %0 = arith.constant {tile = #plan.tile<threads = 32, run = 4, lanes = 3, stripes = 1, warps = 1, columns = 1, columnLanes = 1, across = false, vector = false>} 0 : i8
   return
 }
 
@@ -140,4 +140,36 @@ plan.program @batch_does_nothing : () -> () aliases [] {
   plan.batch 2(%one, %one) : i64, i64 {
   ^bb0(%size: i64):
   }
+}
+
+// -----
+
+func.func @no_stripes() {
+  // expected-error @+1 {{run and stripes must be from 1 to 1024}}
+  %0 = arith.constant {given = #plan.tile<threads = 64, run = 4, lanes = 32, stripes = 0, warps = 2, columns = 1, columnLanes = 1, across = false, vector = false>} 0 : i8
+  return
+}
+
+// -----
+
+func.func @staged_vectors() {
+  // expected-error @+1 {{a staged tile has full warps, and no vectors}}
+  %0 = arith.constant {given = #plan.tile<threads = 64, run = 4, lanes = 32, stripes = 1, warps = 2, columns = 1, columnLanes = 1, across = false, vector = true, staged = true>} 0 : i8
+  return
+}
+
+// -----
+
+func.func @repeats_with_barriers() {
+  // expected-error @+1 {{only a tile whose warps never meet can repeat}}
+  %0 = arith.constant {given = #plan.tile<threads = 64, run = 4, lanes = 32, stripes = 1, warps = 2, columns = 1, columnLanes = 1, across = false, vector = false, repeats = 2>} 0 : i8
+  return
+}
+
+// -----
+
+func.func @walking_cluster() {
+  // expected-error @+1 {{only the row schedule has clusters}}
+  %0 = arith.constant {given = #plan.schedule<walk, <threads = 64, run = 4, lanes = 32, stripes = 1, warps = 2, columns = 1, columnLanes = 1, across = false, vector = false, blocks = 2>, prefetch = 0, residents = 0>} 0 : i8
+  return
 }

@@ -91,6 +91,7 @@ def Block_UpdateOp : Block_Op<"update", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Atomically combines an integer in memory with a value, by a named combiner";
   let arguments = (ins StrAttr:$combiner, AnyTypeOf<[I32, I64]>:$value, I64:$address);
   let assemblyFormat = "$combiner $value `,` $address attr-dict `:` type($value)";
+  let hasVerifier = 1;
 }
 
 def Block_PrefetchOp : Block_Op<"prefetch"> {

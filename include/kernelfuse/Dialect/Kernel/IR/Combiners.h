@@ -12,6 +12,12 @@ mlir::Type getAccumulatorType(mlir::Type element);
 mlir::Value convertAccumulator(mlir::OpBuilder &builder, mlir::Location loc, mlir::Value value,
                                mlir::Type type);
 
+bool suits(Combiner combiner, mlir::Type type);
+/// Whether every order of combination gives the same bits.
+bool isIndependentOfOrder(Combiner combiner, mlir::Type type);
+/// The names, for a message.
+std::string listCombiners();
+
 mlir::TypedAttr getIdentity(Combiner combiner, mlir::Type type);
 
 mlir::Value buildNamedCombiner(mlir::OpBuilder &builder, mlir::Location loc, Combiner combiner,

@@ -18,6 +18,21 @@ namespace kernelfuse::kernel {
 /// On an argument: the number of the result that may share its memory.
 constexpr llvm::StringLiteral aliasAttrName = "kernel.alias";
 
+// These are internal.
+
+/// On an expanded reduction, whose `init` is then an identity: whether its combiner commutes.
+constexpr llvm::StringLiteral commutesAttrName = "kernel.commutes";
+/// On an expanded reduction: it has no result unless there are elements.
+constexpr llvm::StringLiteral nonEmptyAttrName = "kernel.non_empty";
+
+/// On a splat that stands for `tensor.empty`: its elements may be anything.
+constexpr llvm::StringLiteral unspecifiedAttrName = "kernel.unspecified";
+/// On a scan or reduction that is one component of an unrolled one.
+constexpr llvm::StringLiteral componentAttrName = "kernel.component";
+
+/// For messages.
+constexpr llvm::StringLiteral elementTypeNames = "i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64";
+
 /// Whether tensors may hold elements of this type.
 bool isElementType(mlir::Type type);
 

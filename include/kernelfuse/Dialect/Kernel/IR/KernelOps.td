@@ -27,8 +27,11 @@ def Kernel_Combiner : I32EnumAttr<"Combiner", "named combiner", [
 
 def Kernel_Element : AnyTypeOf<[I1, I8, I16, I32, I64, Index, F16, BF16, F32, F64],
                                "i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64">;
-def Kernel_Tensor : RankedTensorOf<[Kernel_Element]>;
-def Kernel_Operand : AnyTypeOf<[Kernel_Tensor, Kernel_Element]>;
+defvar Signless = !strconcat(Kernel_Element.summary, " (integers are signless, so write ui8 as i8)");
+def Kernel_Tensor : RankedTensorOf<[Kernel_Element]> {
+  let summary = !strconcat("ranked tensor of ", Signless);
+}
+def Kernel_Operand : AnyTypeOf<[Kernel_Tensor, Kernel_Element], !strconcat("tensor or scalar of ", Signless)>;
 
 class Kernel_Op<string mnemonic, list<Trait> traits = []>
     : Op<Kernel_Dialect, mnemonic, traits # [Pure]>;
@@ -94,8 +97,8 @@ def Kernel_ScanOp : Kernel_Op<"scan", [AttrSizedOperandSegments]> {
   let regions = (region MaxSizedRegion<1>:$body);
   let assemblyFormat = [{
     `` custom<NamedCombiner>($combiner) $inputs `axis` `=` $axis (`exclusive` $exclusive^)?
-    (`reverse` $reverse^)? (`init` `(` $init^ `)`)? (`heads` `(` $heads^ `)`)? attr-dict
-    `:` functional-type(operands, results) ($body^)?
+    (`reverse` $reverse^)? (`init` `(` $init^ `)`)? (`heads` `(` $heads^ `)`)?
+    `` custom<EndOfOptions>(ref($axis)) attr-dict `:` functional-type(operands, results) ($body^)?
   }];
   let hasVerifier = 1;
   let hasRegionVerifier = 1;

@@ -6,16 +6,6 @@
 
 namespace kernelfuse::kernel {
 
-/// On an expanded reduction, whose `init` is then an identity: whether its combiner commutes.
-constexpr llvm::StringLiteral commutesAttrName = "kernel.commutes";
-/// On an expanded reduction: it has no result unless there are elements.
-constexpr llvm::StringLiteral nonEmptyAttrName = "kernel.non_empty";
-
-/// On a splat that stands for `tensor.empty`: its elements may be anything.
-constexpr llvm::StringLiteral unspecifiedAttrName = "kernel.unspecified";
-/// On a scan or reduction that is one component of an unrolled one.
-constexpr llvm::StringLiteral componentAttrName = "kernel.component";
-
 /// The entry points: public functions with a body, apart from kernels and what bodies call.
 llvm::SmallVector<mlir::func::FuncOp> getPrograms(mlir::ModuleOp module);
 

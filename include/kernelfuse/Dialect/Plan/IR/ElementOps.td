@@ -96,7 +96,7 @@ def Plan_ScatterOp : Plan_ElementOp<"scatter", [MemoryEffects<[MemWrite]>]> {
 }
 
 class Plan_CollectiveOp<string mnemonic, list<Trait> traits>
-    : Plan_ElementOp<mnemonic, traits # [NoMemoryEffect,
+    : Plan_ElementOp<mnemonic, traits # [NoMemoryEffect, Plan_Collective,
                                          DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let results = (outs Variadic<AnyType>:$outputs);
   let hasVerifier = 1;

@@ -1,9 +1,9 @@
 // What in a fused region is the same along a line, and in how many sweeps a line can be done.
 #pragma once
 
-#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+#include "kernelfuse/Dialect/Plan/IR/Accesses.h"
 #include "kernelfuse/Emit/Emitter.h"
-#include "kernelfuse/Emit/UsedValues.h"
+#include "kernelfuse/IR/UsedValues.h"
 
 namespace kernelfuse::plan {
 
@@ -28,12 +28,17 @@ public:
   /// Whether some collectives must go forwards and some backwards.
   bool mixesDirections() const { return backwards && forwards; }
   bool storesPerLine() const;
+  /// Whether the schedule can run the region in one launch.
+  bool allows(ScheduleKind kind) const;
 
   /// What a phase must leave behind: its reductions and stores.
   Operations getGoals(int phase) const;
   /// The ops that `goals` need, in order, less those for which `isKnown`.
   Operations getSlice(llvm::ArrayRef<mlir::Operation *> goals,
                       llvm::function_ref<bool(mlir::Operation *)> isKnown) const;
+
+  /// For each phase, the ops that a walk runs. What is per line is made once, and the rest again.
+  llvm::SmallVector<Operations> getSweeps() const;
 
   /// The dimensions that are not axes.
   llvm::SmallVector<int64_t> lineDimensions;
@@ -51,18 +56,5 @@ private:
   llvm::DenseMap<mlir::Operation *, int> phases;
   llvm::DenseSet<mlir::Operation *> perLine;
 };
-
-/// The number of a region's lines, and their length.
-struct Extent {
-  Int lines, length;
-};
-Extent getExtent(FusedOp fused, const Phases &phases, Emitter &e);
-/// The sets of lines that one tile covers.
-Int countChains(FusedOp fused, const Phases &phases, TileAttr tile, Emitter &e);
-
-/// Whether a staged tile copies the view. It leaves alone what is broadcast within a warp.
-bool isStaged(FusedOp fused, const View &view);
-
-bool isConstantZero(mlir::Value value);
 
 } // namespace kernelfuse::plan

@@ -13,6 +13,7 @@
 
 #include "kernelfuse/Dialect/Plan/IR/PlanDialect.h.inc"
 #include "kernelfuse/Dialect/Plan/IR/PlanEnums.h.inc"
+#include "kernelfuse/Dialect/Plan/IR/PlanInterfaces.h.inc"
 #define GET_ATTRDEF_CLASSES
 #include "kernelfuse/Dialect/Plan/IR/PlanAttributes.h.inc"
 #define GET_OP_CLASSES
@@ -22,6 +23,11 @@ namespace kernelfuse::plan {
 
 /// Marks a function as a kernel.
 constexpr llvm::StringLiteral kernelAttrName = "plan.kernel";
+
+/// Whether it is one of ours, or is marked as a kernel for NVVM.
+inline bool isKernelFunction(mlir::Operation *op) {
+  return op->hasAttr(kernelAttrName) || op->hasAttr("nvvm.kernel");
+}
 
 /// On a fused region and its step: why fusion could not add it to an earlier one.
 constexpr llvm::StringLiteral reasonAttrName = "reason";
@@ -37,26 +43,5 @@ llvm::SmallVector<mlir::Value> getParameters(FusedOp fused);
 
 /// The bytes of those parameters.
 int64_t getParameterBytes(FusedOp fused);
-
-/// A direct access, as `plan.load` and `plan.store` make them.
-struct View {
-  mlir::OpOperand *address;
-  mlir::MutableOperandRange strides;
-  mlir::Type element;
-  /// Null for a view whose packed elements are neighbours.
-  ComponentAttr component;
-
-  /// The elements from one to the next, where it is packed.
-  int getPitch() const { return component ? component.getCount() : 1; }
-};
-std::optional<View> getView(mlir::Operation *op);
-
-/// An access at a computed offset, as `plan.gather` and `plan.scatter` make them.
-struct Indexed {
-  mlir::Value address, offset, condition;
-  mlir::ValueRange row;
-  mlir::Type element;
-};
-std::optional<Indexed> getIndexed(mlir::Operation *op);
 
 } // namespace kernelfuse::plan

@@ -53,6 +53,11 @@ def Plan_TileAttr : AttrDef<Plan_Dialect, "Tile"> {
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
+    /// The same threads along a line, with one element each.
+    TileAttr withSingleElements() const {
+      return get(getContext(), getThreads(), 1, getLanes(), 1, getWarps(), 1, 1, /*across=*/false,
+                 /*vector=*/false, /*staged=*/false, 1, 1);
+    }
     /// The elements of one line that a tile covers.
     int getLength() const { return getRun() * getLanes() * getStripes() * getWarps(); }
     /// The lines that a tile covers.
@@ -67,13 +72,13 @@ def Plan_ComponentAttr : AttrDef<Plan_Dialect, "Component"> {
   let summary = "Says that an access is of one of the components that lie together at each element";
   let description = [{
     A packed tensor has `count` of them, and this is the one at `index`. The region's accesses of the
-    others have the same `group`. They move together in chunks of `chunk`, which is 16 bytes at most.
+    others have the same `tensor`. They move together in chunks of `chunk`, which is 16 bytes at most.
   }];
-  let parameters = (ins "int":$group, "int":$index, "int":$count, "int":$chunk);
+  let parameters = (ins "int":$tensor, "int":$index, "int":$count, "int":$chunk);
   let assemblyFormat = "`<` struct(params) `>`";
   let extraClassDeclaration = [{
     bool sharesChunk(ComponentAttr other) const {
-      return other && other.getGroup() == getGroup() &&
+      return other && other.getTensor() == getTensor() &&
              other.getIndex() / getChunk() == getIndex() / getChunk();
     }
   }];
@@ -86,20 +91,30 @@ def Plan_ScheduleAttr : AttrDef<Plan_Dialect, "Schedule"> {
     `prefetch` is how many tiles ahead a block prefetches into L2, or 0. `residents` is the number
     of blocks that should fit one multiprocessor, which bounds the registers, or 0. In a look-back,
     `group` tiles form a group. With `bulk`, one instruction prefetches a whole tile. With `reloads`,
-    what is cheap is loaded and computed again after each collective. The last two say which accesses
-    carry the streaming hint.
+    what is cheap is loaded and computed again after each collective. With `streamsLoads`,
+    loads carry the streaming hint, as stores always do.
   }];
   let parameters = (ins EnumParameter<Plan_ScheduleKind>:$kind, "TileAttr":$tile,
                         "int":$prefetch, "int":$residents, DefaultValuedParameter<"int", "32">:$group,
                         DefaultValuedParameter<"bool", "false">:$bulk,
                         DefaultValuedParameter<"bool", "false">:$reloads,
-                        DefaultValuedParameter<"bool", "true">:$streamsLoads,
-                        DefaultValuedParameter<"bool", "true">:$streamsStores);
+                        DefaultValuedParameter<"bool", "true">:$streamsLoads);
   let assemblyFormat = [{
     `<` $kind `,` $tile `,`
-    struct($prefetch, $residents, $group, $bulk, $reloads, $streamsLoads, $streamsStores) `>`
+    struct($prefetch, $residents, $group, $bulk, $reloads, $streamsLoads) `>`
   }];
   let genVerifyDecl = 1;
+}
+
+def Plan_Collective : OpInterface<"CollectiveOpInterface"> {
+  let description = "A scan or reduction: an op at which the threads of a line meet.";
+  let cppNamespace = Plan_Dialect.cppNamespace;
+  let methods = [
+    InterfaceMethod<"", "::mlir::FlatSymbolRefAttr", "getCombinerAttr">,
+    InterfaceMethod<"", "void", "setCombinerAttr", (ins "::mlir::FlatSymbolRefAttr":$combiner)>,
+    InterfaceMethod<"What comes before a line's first element, if anything does.",
+                    "::mlir::ValueRange", "getFirst", (ins),
+                    "return $_op->getOperands().drop_front($_op.getInputs().size());">];
 }
 
 class Plan_Op<string mnemonic, list<Trait> traits = []> : Op<Plan_Dialect, mnemonic, traits>;

@@ -6,10 +6,11 @@
 
 namespace kernelfuse {
 
-struct Bound {
+struct BoundOperands {
   /// Loads the kernels that are chosen.
-  static Result<Bound> create(const Executable &executable, std::vector<Tensor> arguments,
+  static Result<BoundOperands> create(const Executable &executable, std::vector<Tensor> arguments,
                               std::vector<Tensor> results);
+  Status chooseLaunches(const Executable &executable, uint32_t mostBlocks);
 
   /// The arguments, then the results. Scalars point into `scalars`.
   std::vector<Tensor> operands;

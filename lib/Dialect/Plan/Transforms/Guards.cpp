@@ -1,8 +1,8 @@
 // What a region's strided views allow: merged dimensions and vector accesses, under which guards.
 
-#include "Views.h"
+#include "Guards.h"
 
-#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 using namespace mlir;
@@ -63,7 +63,7 @@ Int assumeContiguous(FusedOp fused, Emitter &host) {
     if (ComponentAttr component = view.component) {
       int64_t offset = component.getIndex() * getByteSize(view.element);
       Int start = host(view.address->get()) - offset;
-      guard = start.equals(starts.try_emplace(component.getGroup(), start).first->second) & guard;
+      guard = start.equals(starts.try_emplace(component.getTensor(), start).first->second) & guard;
     }
     OpOperand &last = view.strides[view.strides.size() - 1];
     if (isConstantZero(last.get()))

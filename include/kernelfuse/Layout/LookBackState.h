@@ -7,12 +7,20 @@
 #pragma once
 
 #include "kernelfuse/Emit/Words.h"
-#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Support/Hardware.h"
 
 namespace kernelfuse {
 
 /// Slots start on sectors of their own, so that polling one does not disturb the next.
 constexpr int64_t ticketBytes = sectorBytes, taggedWordBytes = 8;
+
+/// `tag` has 64 bits. The blocks of a cluster post their totals in the same way.
+inline Int tagWord(Emitter &e, Int tag, mlir::Value word) { return tag << 32 | e(word).toWidth(64); }
+
+inline Values unpackTagged(Emitter &e, mlir::ValueRange tagged, mlir::TypeRange state) {
+  auto untag = [&](mlir::Value word) -> mlir::Value { return e(word).toWidth(32); };
+  return unpackWords(e, llvm::map_to_vector(tagged, untag), state);
+}
 
 inline int64_t getSlotBytes(mlir::TypeRange state, int64_t lines) {
   return static_cast<int64_t>(

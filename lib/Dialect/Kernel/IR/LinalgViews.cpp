@@ -1,6 +1,6 @@
 // The two linalg views that programs may hold.
 
-#include "kernelfuse/Dialect/Kernel/IR/Views.h"
+#include "kernelfuse/Dialect/Kernel/IR/LinalgViews.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"

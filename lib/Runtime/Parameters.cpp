@@ -1,6 +1,6 @@
 // The values that launches pass to their kernels, as parameters or in tables on the device.
 
-#include "Arguments.h"
+#include "Parameters.h"
 
 #include "Evaluate.h"
 #include "kernelfuse/Support/TableLayout.h"
@@ -10,7 +10,7 @@
 namespace kernelfuse {
 
 static int64_t getTableBytes(const format::PlanT &plan, const Selection &selection,
-                             const Node &node) {
+                             const LaunchNode &node) {
   const format::LaunchT &launch = selection.getLaunch(node);
   uint32_t members = plan.kernels[launch.kernel]->table_members;
   if (members == 0)
@@ -21,7 +21,7 @@ static int64_t getTableBytes(const format::PlanT &plan, const Selection &selecti
 
 int64_t getTableBytes(const format::PlanT &plan, const Selection &selection) {
   int64_t bytes = 0;
-  for (const Node &node : selection.nodes)
+  for (const LaunchNode &node : selection.nodes)
     bytes += getTableBytes(plan, selection, node);
   return bytes;
 }
@@ -59,14 +59,14 @@ static void fillTable(const format::PlanT &plan, const Cohort &cohort,
   write(std::span(rows), start + table::getRowsOffset(cohort.step->members));
 }
 
-std::vector<char> passArguments(const format::PlanT &plan, const Selection &selection,
+std::vector<char> passParameters(const format::PlanT &plan, const Selection &selection,
                                 std::span<const Tensor> operands, std::vector<int64_t> addresses,
                                 void *tables, std::span<Launch> launches) {
   std::vector<char> contents(getTableBytes(plan, selection));
   std::vector<int64_t> values = evaluate(plan, operands, addresses);
   int64_t offset = 0;
   for (size_t i = 0; i < launches.size(); ++i) {
-    const Node &node = selection.nodes[i];
+    const LaunchNode &node = selection.nodes[i];
     const format::LaunchT &launch = selection.getLaunch(node);
     launches[i].values.reserve(launch.values.size() + 1);
     if (int64_t bytes = getTableBytes(plan, selection, node); bytes > 0) {

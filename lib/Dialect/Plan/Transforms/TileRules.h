@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Demands.h"
+#include "kernelfuse/Dialect/Plan/IR/Grid.h"
 #include "kernelfuse/Passes.h"
 #include "kernelfuse/Target/Architecture.h"
 
@@ -25,8 +26,8 @@ inline int floorToPowerOfTwo(int64_t value) {
 /// What a variant knows of its views.
 enum class Packing {
   /// Neighbours move as aligned vectors.
-  Aligned,
-  /// They are adjacent, but move one by one.
+  Packed,
+  /// They are adjacent, at any address. They are staged, or move one by one.
   Unaligned,
   Strided
 };
@@ -95,7 +96,7 @@ private:
   /// passes the square of its group.
   int64_t getTilesAtOnce(const Shape &shape) const;
   int getGroup(const Shape &shape, int64_t chains) const;
-  bool streamsLoads(ScheduleKind kind, const Shape &shape) const;
+  /// Null after an error, which only overrides can cause.
   ScheduleAttr getSchedule(ScheduleKind kind, const Shape &shape) const;
 
   // Overrides.cpp

@@ -2,7 +2,7 @@
 // agree.
 #pragma once
 
-#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Support/Hardware.h"
 
 namespace kernelfuse {
 

@@ -1,0 +1,39 @@
+// How the ops of a fused region touch memory.
+#pragma once
+
+#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+
+namespace kernelfuse::plan {
+
+inline bool isLoad(mlir::Operation *op) { return llvm::isa<LoadOp, GatherOp>(op); }
+inline bool isStore(mlir::Operation *op) { return llvm::isa<StoreOp, ScatterOp>(op); }
+
+bool isConstantZero(mlir::Value value);
+
+/// A direct access, as `plan.load` and `plan.store` make them.
+struct View {
+  mlir::OpOperand *address;
+  mlir::MutableOperandRange strides;
+  mlir::Type element;
+  /// Null for a view whose packed elements are neighbours.
+  ComponentAttr component;
+
+  /// The elements from one to the next, where it is packed.
+  int getPitch() const { return component ? component.getCount() : 1; }
+  /// Whether several elements of the region are one of the view.
+  bool isBroadcast() const { return llvm::any_of(strides.getAsOperandRange(), isConstantZero); }
+};
+std::optional<View> getView(mlir::Operation *op);
+
+/// An access at a computed offset, as `plan.gather` and `plan.scatter` make them.
+struct Indexed {
+  mlir::Value address, offset, condition;
+  mlir::ValueRange row;
+  mlir::Type element;
+};
+std::optional<Indexed> getIndexed(mlir::Operation *op);
+
+/// Whether a staged tile copies the view. It leaves alone what is broadcast within a warp.
+bool isStaged(FusedOp fused, const View &view);
+
+} // namespace kernelfuse::plan

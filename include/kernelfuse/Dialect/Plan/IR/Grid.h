@@ -1,0 +1,24 @@
+// How a region's lines are cut into tiles and blocks. The host and the kernel must agree on it.
+#pragma once
+
+#include "kernelfuse/Dialect/Plan/IR/Phases.h"
+
+namespace kernelfuse::plan {
+
+/// The number of a region's lines, and their length.
+struct Extent {
+  Int lines, length;
+};
+Extent getExtent(FusedOp fused, const Phases &phases, Emitter &e);
+/// The sets of lines that one tile covers.
+Int countChains(FusedOp fused, const Phases &phases, TileAttr tile, Emitter &e);
+
+/// The blocks of a launch, for chains of so many tiles.
+Int countBlocks(ScheduleAttr schedule, Int chains, Int tiles);
+
+/// Lays out the look-back state that is at `start`, and gives its end. `place` is told where each
+/// collective's slots begin, and the bytes of one chain's.
+Int layOutLookBack(const Phases &phases, ScheduleAttr schedule, Int chains, Int tiles, Int start,
+                   llvm::function_ref<void(mlir::Operation *, Int, Int)> place = nullptr);
+
+} // namespace kernelfuse::plan

@@ -1,0 +1,14 @@
+// What holds on every GPU. Target/Architecture.h has what differs.
+#pragma once
+
+namespace kernelfuse {
+
+constexpr int warpLanes = 32;
+/// The widest access of one thread, in bytes.
+constexpr int vectorBytes = 16;
+/// The unit in which memory moves. A write to part of one is slow.
+constexpr int sectorBytes = 32;
+/// The largest cluster that every GPU with clusters can run.
+constexpr int maxClusterBlocks = 8;
+
+} // namespace kernelfuse

@@ -1,0 +1,307 @@
+// Emits the scalar program of a fused region, element by element.
+
+#include "Draft.h"
+
+#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
+#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+#include "kernelfuse/IR/UsedValues.h"
+#include "kernelfuse/Support/Limits.h"
+#include "kernelfuse/Target/ParameterLayout.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+
+namespace kernelfuse::fusion {
+
+Draft::Draft(Region &region, Dataflow &flow, Emitter &host, Location loc)
+    : region(region), flow(flow), host(host), e(loc, added.body.get(), /*straightLine=*/true) {}
+
+Draft::~Draft() { added.body->dropAllReferences(); }
+
+Value Draft::find(const Element &element) const {
+  Value known = region.elements.lookup(element.getKey());
+  return known ? known : added.elements.lookup(element.getKey());
+}
+
+void Draft::define(const Element &element, Value value) {
+  added.elements[element.getKey()] = value;
+  added.firstIndices.try_emplace(element.value, element.indices);
+}
+
+Int Draft::emitIndex(AffineExpr expr) {
+  return expand(expr, [&](AffineExpr leaf) {
+    auto dimension = dyn_cast<AffineDimExpr>(leaf);
+    if (!dimension)
+      return e(flow.shapes.onHost(leaf));
+    if (std::optional<Element> data = flow.findData(leaf))
+      return e.toBits(find(*data)).toSigned64();
+    Value &index = indexValues[leaf];
+    if (!index)
+      index = plan::IndexOp::create(e, dimension.getPosition());
+    return e(index);
+  });
+}
+
+bool Draft::isOwnDimension(AffineExpr index, AffineExpr size) const {
+  return isa<AffineDimExpr>(index) && !flow.findData(index) &&
+         region.sizes[cast<AffineDimExpr>(index).getPosition()] == size;
+}
+
+Int Draft::isInRange(ArrayRef<AffineExpr> indices, ArrayRef<AffineExpr> sizes) {
+  Int inside = e.boolean(true);
+  for (auto [index, size] : llvm::zip_equal(indices, sizes))
+    if (!isOwnDimension(index, size))
+      inside = emitIndex(index).isBelow(emitIndex(size)) & inside;
+  return inside;
+}
+
+Value Draft::computeView(Operation *op, const Element &element, ValueRange inputs) {
+  ArrayRef<AffineExpr> indices = element.indices.getResults();
+  if (auto concat = dyn_cast<tensor::ConcatOp>(op)) {
+    Value chosen = inputs.front();
+    AffineExpr start = e.getAffineConstantExpr(0);
+    for (auto [before, input] : llvm::zip(concat.getInputs(), inputs.drop_front())) {
+      start = start + flow.getSizes(before)[concat.getDim()];
+      chosen = e.select(emitIndex(indices[concat.getDim()]) < emitIndex(start), chosen, input);
+    }
+    return chosen;
+  }
+  if (auto gather = dyn_cast<kernel::GatherOp>(op)) {
+    Int size = emitIndex(flow.getSizes(gather.getSource())[gather.getAxis()]);
+    return e.select(e.toBits(inputs[0]).toSigned64().isBelow(size), inputs[1],
+                    gather.getFill() ? inputs[2] : e.zeros(inputs[1].getType()).front());
+  }
+  auto pad = dyn_cast<tensor::PadOp>(op);
+  if (!pad)
+    return inputs.front();
+  IRMapping mapping;
+  SetVector<Value> scalars;
+  getUsedValuesDefinedAbove(pad.getRegion(), scalars);
+  mapping.map(scalars, inputs.drop_front());
+  Exprs inSource;
+  for (auto [argument, index, low] :
+       llvm::zip(pad.getBody()->getArguments(), indices, pad.getMixedLowPad())) {
+    inSource.push_back(index - flow.shapes.getExpr(low));
+    if (!argument.use_empty())
+      mapping.map(argument, e.fromBits(emitIndex(index), argument.getType()));
+  }
+  for (Operation &inner : pad.getBody()->without_terminator())
+    e.clone(inner, mapping);
+  Value padding = mapping.lookup(pad.getBody()->back().getOperand(0));
+  return e.select(isInRange(inSource, flow.getSizes(pad.getSource())), inputs.front(), padding);
+}
+
+void Draft::compute(const Element &element) {
+  Value value = element.value;
+  Operation *op = value.getDefiningOp();
+  e.setLoc(value.getLoc());
+  Values inputs;
+  for (const Element &input : flow.getInputs(element))
+    inputs.push_back(find(input));
+
+  Value result;
+  if (Value onHost = flow.shapes.getScalar(value)) {
+    result = onHost;
+  } else if (!op) {
+    result = inputs.front();
+  } else if (auto iota = dyn_cast<kernel::IotaOp>(op)) {
+    result = e.fromBits(emitIndex(element.indices.getResult(iota.getAxis())),
+                        iota.getType().getElementType());
+  } else if (isa<TensorType>(value.getType())) {
+    result = computeView(op, element, inputs);
+  } else {
+    IRMapping mapping;
+    mapping.map(getUsedValues(op), inputs);
+    for (auto [original, copy] : llvm::zip(op->getResults(), e.clone(*op, mapping)->getResults()))
+      added.elements[{original, element.indices, element.unchecked}] = copy;
+    return;
+  }
+  added.elements[element.getKey()] = result;
+}
+
+/// Adds `factor * expr` to the coefficients of the dimensions, and to the constant after them.
+static bool addLinear(AffineExpr expr, AffineExpr factor, MutableArrayRef<AffineExpr> terms) {
+  if (expr.isSymbolicOrConstant()) {
+    terms.back() = terms.back() + expr * factor;
+    return true;
+  }
+  if (auto dimension = dyn_cast<AffineDimExpr>(expr)) {
+    if (dimension.getPosition() >= maxRank)
+      return false;
+    terms[dimension.getPosition()] = terms[dimension.getPosition()] + factor;
+    return true;
+  }
+  auto binary = cast<AffineBinaryOpExpr>(expr);
+  AffineExpr left = binary.getLHS(), right = binary.getRHS();
+  if (expr.getKind() == AffineExprKind::Add)
+    return addLinear(left, factor, terms) && addLinear(right, factor, terms);
+  if (left.isSymbolicOrConstant())
+    std::swap(left, right);
+  return expr.getKind() == AffineExprKind::Mul && addLinear(left, factor * right, terms);
+}
+
+std::optional<std::pair<Int, Values>> Draft::getStridedView(const Buffer &buffer,
+                                                            ArrayRef<AffineExpr> indices) {
+  Values sums(region.sizes.size() + 1, host.i64(0));
+  for (auto [index, stride] : llvm::zip_equal(indices, buffer.strides)) {
+    Exprs terms(sums.size(), e.getAffineConstantExpr(0));
+    if (!addLinear(index, e.getAffineConstantExpr(1), terms))
+      return std::nullopt;
+    for (auto [sum, term] : llvm::zip(sums, terms))
+      if (term != 0)
+        sum = host(stride) * flow.shapes.onHost(term) + host(sum);
+  }
+  Int offset = host(sums.pop_back_val());
+  return std::pair(host(buffer.address) + offset * getByteSize(buffer.element), sums);
+}
+
+Int Draft::getOffset(const Buffer &buffer, ArrayRef<AffineExpr> indices) {
+  Int offset = e.i64(0);
+  for (auto [index, stride] : llvm::zip_equal(indices, buffer.strides))
+    if (index != 0)
+      offset = emitIndex(index) * e(stride) + offset;
+  return offset;
+}
+
+Values Draft::getRow(const Buffer &buffer, ArrayRef<AffineExpr> indices, bool unchecked) {
+  unsigned last = region.sizes.size() - 1;
+  Value step;
+  Int others = host.i64(0);
+  for (auto [index, size, stride] : llvm::zip_equal(indices, buffer.sizes, buffer.strides)) {
+    if (!flow.dependsOn(index, last))
+      others = index == 0 ? others : host(stride) | others;
+    else if (!step && index == e.getAffineDimExpr(last) &&
+             (!unchecked || isOwnDimension(index, size)))
+      step = stride;
+    else
+      return {};
+  }
+  return step ? Values{step, others} : Values();
+}
+
+void Draft::load(const Element &element, const Buffer &buffer) {
+  ArrayRef<AffineExpr> indices = element.indices.getResults();
+  Int inside = element.unchecked ? isInRange(indices, buffer.sizes) : e.boolean(true);
+  Operation *op = nullptr;
+  if (auto view = inside.getConstant() == 1 ? getStridedView(buffer, indices) : std::nullopt)
+    op = plan::LoadOp::create(e, buffer.element, view->first, view->second, /*aliased=*/false,
+                              plan::ComponentAttr());
+  else
+    op = plan::GatherOp::create(e, buffer.element, buffer.address, getOffset(buffer, indices),
+                                inside, getRow(buffer, indices, element.unchecked));
+  added.accesses.push_back({&buffer, op, Exprs(indices)});
+  define(element, op->getResult(0));
+}
+
+void Draft::store(Value value, const Buffer &buffer, const Destination &destination) {
+  Int wanted =
+      destination.unchecked ? isInRange(destination.indices, buffer.sizes) : e.boolean(true);
+  for (AffineExpr zero : destination.zeros)
+    wanted = emitIndex(zero).equals(0) & wanted;
+  // This always holds, but it keeps the store from being taken for one per line.
+  if (destination.along)
+    wanted = (emitIndex(destination.along) >= 0) & wanted;
+  auto variesInRow = [&](AffineExpr zero) { return flow.dependsOn(zero, region.sizes.size() - 1); };
+  bool hasRows = !destination.combiner && llvm::none_of(destination.zeros, variesInRow);
+  Operation *op = nullptr;
+  if (auto view =
+          wanted.getConstant() == 1 ? getStridedView(buffer, destination.indices) : std::nullopt)
+    op = plan::StoreOp::create(e, value, view->first, view->second, /*aliased=*/false,
+                               plan::ComponentAttr());
+  else
+    op = plan::ScatterOp::create(
+        e, value, buffer.address, getOffset(buffer, destination.indices), wanted,
+        hasRows ? getRow(buffer, destination.indices, destination.unchecked) : Values(),
+        destination.combiner ? e.getStringAttr(stringifyCombiner(*destination.combiner)) : nullptr);
+  added.accesses.push_back({&buffer, op, destination.indices});
+}
+
+Values Draft::combine(Operation *op, FlatSymbolRefAttr combiner, ValueRange operands) {
+  e.setLoc(op->getLoc());
+  ValueRange inputs = operands.take_front(op->getNumResults()),
+             first = operands.drop_front(inputs.size());
+  if (auto scan = dyn_cast<kernel::ScanOp>(op))
+    return plan::ScanOp::create(e, inputs.getTypes(), combiner.getValue(), inputs, first,
+                                scan.getExclusive(), scan.getReverse())
+        .getOutputs();
+  bool commutes = op->getAttrOfType<BoolAttr>(kernel::commutesAttrName).getValue();
+  return plan::ReduceOp::create(e, inputs.getTypes(), combiner.getValue(), inputs, first, commutes)
+      .getOutputs();
+}
+
+void Draft::compact(ValueRange operands, FlatSymbolRefAttr add, const Buffer &buffer,
+                    ArrayRef<AffineExpr> indices) {
+  Int keep = e(operands[1]);
+  Value before = region.positions.lookup(keep);
+  if (!before)
+    before = added.positions.lookup(keep);
+  if (!before)
+    before = added.positions[keep] = plan::ScanOp::create(e, e.getI64Type(), add.getValue(),
+                                                          Value(keep.toWidth(64)), Value(e.i64(0)),
+                                                          /*exclusive=*/true, /*reverse=*/false)
+                                         .getResult(0);
+  Int position = e(before), wanted = keep;
+  Value value = operands[0];
+  if (operands.size() > 2) {
+    // Dropped elements fill the result from its end, so the count need not be known.
+    Int dropped = emitIndex(indices[0]) - position;
+    position = e.select(keep, position, emitIndex(buffer.sizes[0]) - 1 - dropped);
+    value = e.select(keep, value, operands[2]);
+    wanted = e.boolean(true);
+  }
+  Exprs inSlice(indices);
+  inSlice[0] = e.getAffineConstantExpr(0);
+  Int offset = position * e(buffer.strides[0]) + getOffset(buffer, inSlice);
+  Values row = flow.dependsOn(indices[0], region.sizes.size() - 1)
+                   ? Values()
+                   : getRow(buffer, inSlice, /*unchecked=*/false);
+  if (!row.empty())
+    row.back() = host(row.back()) | host(buffer.strides[0]);
+  added.accesses.push_back(
+      {&buffer,
+       plan::ScatterOp::create(e, value, buffer.address, offset, wanted, row, nullptr),
+       {}});
+}
+
+Footprint Draft::measure(bool isComponent) {
+  Footprint all = region.footprint;
+  all.views += std::ssize(added.accesses);
+  auto use = [&](Value value) {
+    if (value.getParentBlock() == host.getInsertionBlock() && !matchPattern(value, m_Constant()) &&
+        !region.parameters.contains(value) && added.parameters.insert(value))
+      ++all.widths[llvm::Log2_64(getByteSize(value.getType()))];
+  };
+  llvm::for_each(flow.shapes.onHost(region.sizes), use);
+  added.body->walk([&](Operation *op) {
+    llvm::for_each(op->getOperands(), use);
+    all.ops += !isa<arith::ConstantOp>(op);
+    if (!isa<plan::CollectiveOpInterface>(op))
+      return;
+    ++(isComponent ? all.components : all.collectives);
+    all.stateValues += op->getNumResults();
+    all.reduces |= isa<plan::ReduceOp>(op);
+    for (Type type : op->getResultTypes())
+      all.stateBytes += getByteSize(type);
+  });
+  return all;
+}
+
+void Draft::commit(const Footprint &measured) {
+  region.footprint = measured;
+  region.parameters.insert_range(added.parameters);
+  region.body->getOperations().splice(region.body->end(), added.body->getOperations());
+  auto extend = [](auto &map, const auto &entries) {
+    for (const auto &entry : entries)
+      map.insert(entry);
+  };
+  extend(region.elements, added.elements);
+  extend(region.firstIndices, added.firstIndices);
+  extend(region.positions, added.positions);
+  region.accesses.append(added.accesses);
+}
+
+} // namespace kernelfuse::fusion

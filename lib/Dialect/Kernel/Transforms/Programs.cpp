@@ -1,0 +1,58 @@
+// The programs of a module, and the functions that they call.
+
+#include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
+#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace kernelfuse::kernel {
+
+SmallVector<func::FuncOp> getPrograms(ModuleOp module) {
+  DenseSet<StringRef> calledByBodies;
+  module.walk([&](func::CallOp call) {
+    if (!isa<func::FuncOp>(call->getParentOp()))
+      calledByBodies.insert(call.getCallee());
+  });
+  return llvm::filter_to_vector(module.getOps<func::FuncOp>(), [&](func::FuncOp function) {
+    return function.isPublic() && !function.isExternal() && !function->hasAttr(plan::kernelAttrName) &&
+           !calledByBodies.contains(function.getName());
+  });
+}
+
+void inlineCalls(SmallVector<func::CallOp> calls, const SymbolTable &symbols,
+                 function_ref<bool(func::CallOp, func::FuncOp)> isWanted) {
+  while (!calls.empty()) {
+    func::CallOp call = calls.pop_back_val();
+    auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+    if (!isWanted(call, callee))
+      continue;
+    OpBuilder builder(call);
+    IRMapping mapping;
+    mapping.map(callee.getArguments(), call.getOperands());
+    for (Operation &op : callee.front().without_terminator())
+      builder.clone(op, mapping)->walk([&](func::CallOp nested) { calls.push_back(nested); });
+    for (auto [result, returned] :
+         llvm::zip(call.getResults(), callee.front().back().getOperands()))
+      result.replaceAllUsesWith(mapping.lookup(returned));
+    call.erase();
+  }
+}
+
+void eraseUnreached(ModuleOp module, SymbolTable &symbols) {
+  SetVector<Operation *> reached;
+  for (Operation &op : module.getOps())
+    if (auto symbol = dyn_cast<SymbolOpInterface>(op); !symbol || symbol.isPublic())
+      reached.insert(&op);
+  for (size_t i = 0; i < reached.size(); ++i)
+    if (std::optional<SymbolTable::UseRange> uses = SymbolTable::getSymbolUses(reached[i]))
+      for (const SymbolTable::SymbolUse &use : *uses)
+        if (Operation *used = symbols.lookup(use.getSymbolRef().getRootReference()))
+          reached.insert(used);
+  for (Operation &op : llvm::make_early_inc_range(module.getOps()))
+    if (!reached.contains(&op))
+      symbols.erase(&op);
+}
+
+} // namespace kernelfuse::kernel

@@ -1,0 +1,52 @@
+// How a region's lines are cut into tiles and blocks.
+
+#include "kernelfuse/Dialect/Plan/IR/Grid.h"
+
+#include "kernelfuse/Layout/LookBackState.h"
+
+using namespace mlir;
+
+namespace kernelfuse::plan {
+
+Extent getExtent(FusedOp fused, const Phases &phases, Emitter &e) {
+  auto multiply = [&](ArrayRef<int64_t> dimensions) {
+    return e.product(
+        llvm::map_to_vector(dimensions, [&](int64_t d) { return fused.getSizes()[d]; }));
+  };
+  return {multiply(phases.lineDimensions), multiply(fused.getAxes())};
+}
+
+Int countChains(FusedOp fused, const Phases &phases, TileAttr tile, Emitter &e) {
+  if (!tile.getStaged() || !tile.getAcross())
+    return getExtent(fused, phases, e).lines.ceilDiv(tile.getLines());
+  // There are none without columns.
+  return e.product(fused.getSizes().drop_back(2)) * e(fused.getSizes().back()).min(1);
+}
+
+Int countBlocks(ScheduleAttr schedule, Int chains, Int tiles) {
+  TileAttr tile = schedule.getTile();
+  switch (schedule.getKind()) {
+  case ScheduleKind::Pointwise:
+  case ScheduleKind::LookBack:
+    return chains * tiles;
+  case ScheduleKind::Row:
+  case ScheduleKind::Walk:
+    return chains.ceilDiv(tile.getRepeats()) * tile.getBlocks() * tiles.min(1);
+  }
+  llvm_unreachable("every schedule is handled");
+}
+
+Int layOutLookBack(const Phases &phases, ScheduleAttr schedule, Int chains, Int tiles, Int start,
+                   function_ref<void(Operation *, Int, Int)> place) {
+  Int slots = start + ticketBytes;
+  for (Operation *collective : phases.getCollectives()) {
+    Int chainBytes = getChainBytes(collective->getResultTypes(), schedule.getTile().getLines(),
+                                   schedule.getGroup(), tiles);
+    if (place)
+      place(collective, slots, chainBytes);
+    slots = slots + chains * chainBytes;
+  }
+  return slots;
+}
+
+} // namespace kernelfuse::plan
