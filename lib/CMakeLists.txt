@@ -141,6 +141,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/ScalarToLLVM/SinkScalars.cpp
   LINK KernelfuseDialects)
 kernelfuse_mlir_library(KernelfuseLink
+  Link/Assemble.cpp
   Link/CubinReader.cpp
   Link/Graph.cpp
   Link/Libdevice.cpp

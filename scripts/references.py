@@ -31,13 +31,17 @@ def _get_entries(generator: str, source: str) -> list[str]:
         text = re.sub(pattern, "", text)
     entries = re.split(r"(?m)^### ", text.replace("#### ", "").replace("### `-", "### `--"))[1:]
     definitions = (ROOT / source).read_text()
-    return sorted(entries, key=lambda entry: definitions.index(entry.split("_\n")[0].split("\n_")[1]))
+    return sorted(
+        entries, key=lambda entry: definitions.index(entry.split("_\n")[0].split("\n_")[1])
+    )
 
 
 def _write_page(title: str, opening: str, generator: str, source: str) -> str:
     origin = f"`scripts/references.py` makes this page from [{Path(source).name}](../{source})."
     entries = "".join(f"## {entry}\n" for entry in _get_entries(generator, source))
-    return re.sub(r"\n{3,}", "\n\n", f"# {title}\n\n{opening}\n{origin}\n\n{entries}").strip() + "\n"
+    return (
+        re.sub(r"\n{3,}", "\n\n", f"# {title}\n\n{opening}\n{origin}\n\n{entries}").strip() + "\n"
+    )
 
 
 def main() -> int:
@@ -50,7 +54,7 @@ def main() -> int:
         ),
         "docs/passes.md": _write_page(
             "Pass reference",
-            "These are the passes of [kernel-opt](tools.md#kernel-opt), in the order in which they run.",
+            "These are the passes of [kernel-opt](tools.md#kernel-opt), in their order.",
             "-gen-pass-doc",
             PASSES,
         ),

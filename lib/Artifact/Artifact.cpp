@@ -55,7 +55,8 @@ static Status refuse(std::string_view name, const Parts &...cause) {
 
 template <typename Element>
 static bool isAligned(const flatbuffers::Vector<Element> *vector) {
-  return !vector || reinterpret_cast<uintptr_t>(vector->Data()) % alignof(int64_t) == 0 || vector->size() == 0;
+  return !vector || reinterpret_cast<uintptr_t>(vector->Data()) % alignof(int64_t) == 0 ||
+         vector->size() == 0;
 }
 
 static bool isAligned(const Operand *operand) { return isAligned(operand->shape()); }
@@ -71,7 +72,8 @@ static bool areAligned(const flatbuffers::Vector<flatbuffers::Offset<Table>> *ta
 
 static bool isAligned(const Target *target) {
   const Plan *plan = target->plan();
-  return !plan || (isAligned(plan->nodes()) && areAligned(plan->arguments()) && areAligned(plan->results()));
+  return !plan ||
+         (isAligned(plan->nodes()) && areAligned(plan->arguments()) && areAligned(plan->results()));
 }
 
 static bool isAligned(const Artifact *artifact) { return areAligned(artifact->targets()); }
@@ -99,7 +101,8 @@ static Result<std::unique_ptr<Object>> read(std::string_view bytes, std::string_
   std::vector<uint8_t> aligned(body.begin(), body.end());
   flatbuffers::Verifier verifier(aligned.data(), aligned.size(), /*_max_depth=*/64, aligned.size());
   using Table = typename Object::TableType;
-  if (!verifier.VerifyBuffer<Table>(nullptr) || !isAligned(flatbuffers::GetRoot<Table>(aligned.data())))
+  if (!verifier.VerifyBuffer<Table>(nullptr) ||
+      !isAligned(flatbuffers::GetRoot<Table>(aligned.data())))
     return refuse(name, "is damaged: its tables are malformed");
   return std::unique_ptr<Object>(flatbuffers::GetRoot<Table>(aligned.data())->UnPack());
 }

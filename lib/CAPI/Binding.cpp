@@ -1,8 +1,8 @@
 // The C API of bindings.
 
 #include "Handles.h"
-#include "kernelfuse/Runtime/Operands.h"
 #include "kernelfuse/Runtime/DLPack.h"
+#include "kernelfuse/Runtime/Operands.h"
 
 using namespace kernelfuse;
 using namespace kernelfuse::capi;

@@ -1,9 +1,9 @@
 // The C API of programs and executables, as far as it needs no compiler.
 
 #include "Handles.h"
-#include "kernelfuse/Runtime/Operands.h"
 #include "kernelfuse/Artifact/Artifact.h"
 #include "kernelfuse/Runtime/DLPack.h"
+#include "kernelfuse/Runtime/Operands.h"
 
 #include <cstdio>
 #include <system_error>

@@ -24,9 +24,10 @@ bool holdsKernels(const File &source) {
 static Result<link::Destination> getDestination(StringRef stated, StringRef requested) {
   if (!requested.empty()) {
     KERNELFUSE_LET(architecture, Architecture::find(dropFeatureSuffix(requested)));
-    return link::Destination{.architecture = architecture,
-                             .assemblerTarget =
-                                 (StringRef(dropFeatureSuffix(stated)) == requested ? stated : requested).str()};
+    return link::Destination{
+        .architecture = architecture,
+        .assemblerTarget =
+            (StringRef(dropFeatureSuffix(stated)) == requested ? stated : requested).str()};
   }
   int capability = parseCapability(stated);
   const Architecture &oldest = Architecture::getOldest();

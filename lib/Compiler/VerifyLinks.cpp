@@ -1,10 +1,10 @@
 // kernel-verify-links: refuses any kernel that needs a symbol which nothing defines.
 
 #include "Kernels.h"
-#include "kernelfuse/IR/Diagnostics.h"
-#include "kernelfuse/Files/Files.h"
 #include "kernelfuse/Compiler/Pipeline.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
+#include "kernelfuse/Files/Files.h"
+#include "kernelfuse/IR/Diagnostics.h"
 
 #include "mlir/Pass/PassManager.h"
 

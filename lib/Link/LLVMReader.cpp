@@ -12,13 +12,12 @@
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/IRReader/IRReader.h"
+#include "llvm/Support/NVPTXAddrSpace.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace llvm;
 
 namespace kernelfuse::link {
-
-static constexpr unsigned sharedSpace = 3;
 
 static int64_t getBytes(Type *type, const Module &module) {
   return type->isSized() ? static_cast<int64_t>(
@@ -74,7 +73,7 @@ Symbol readSymbol(const GlobalValue &value, Place place) {
   if (!function) {
     symbol.kind = Symbol::Kind::Variable;
     symbol.bytes = getBytes(value.getValueType(), *value.getParent());
-    symbol.isOptional = value.getAddressSpace() == sharedSpace;
+    symbol.isOptional = value.getAddressSpace() == NVPTXAS::ADDRESS_SPACE_SHARED;
   } else if (function == &value && function->getCallingConv() == CallingConv::PTX_Kernel) {
     symbol.kind = Symbol::Kind::Kernel;
     symbol.bytes = getParameterLayout(*function).getBytes();

@@ -59,7 +59,8 @@ void State::verifyTargets() {
   StringRef wanted = destination.assemblerTarget;
   int capability = parseCapability(wanted);
   for (const NativeCode &native : natives) {
-    if (native.version == 0 ? !cubinRunsOn(native.capability, capability) : native.capability > capability)
+    if (native.version == 0 ? !cubinRunsOn(native.capability, capability)
+                            : native.capability > capability)
       report(
           Problem{{{native.unit.name},
                    concatenate("this is for ", native.target, ", and cannot run on ", wanted.str(),

@@ -1,8 +1,8 @@
 // Reads the symbols of PTX, and holds its declarations to the rules that ptxas has for one file.
 
 #include "PtxDeclarations.h"
-#include "kernelfuse/Support/Capability.h"
 #include "kernelfuse/Link/NativeCode.h"
+#include "kernelfuse/Support/Capability.h"
 #include "kernelfuse/Support/Encoding.h"
 #include "kernelfuse/Support/Status.h"
 #include "kernelfuse/Target/ParameterLayout.h"

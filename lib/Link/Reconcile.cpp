@@ -2,8 +2,8 @@
 
 #include "Reconcile.h"
 
-#include "kernelfuse/Target/Architecture.h"
 #include "kernelfuse/Support/Status.h"
+#include "kernelfuse/Target/Architecture.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -83,7 +83,10 @@ static std::string defineLooseVariables(ArrayRef<const NativeCode *> codes, cons
         text += concatenate(".visible ", symbol.space, " .align 128 .b8 ", symbol.name, "[",
                             std::max<int64_t>(symbol.bytes, 1), "];\n");
   const Architecture &oldest = Architecture::getOldest();
-  return text.empty() ? text : concatenate(".version ", oldest.ptxVersion / 10, ".", oldest.ptxVersion % 10, "\n.target ", oldest.getName(), "\n.address_size 64\n", text);
+  return text.empty()
+             ? text
+             : concatenate(".version ", oldest.ptxVersion / 10, ".", oldest.ptxVersion % 10,
+                           "\n.target ", oldest.getName(), "\n.address_size 64\n", text);
 }
 
 Reconciled reconcile(ArrayRef<const NativeCode *> codes, const Graph &graph) {

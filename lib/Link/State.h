@@ -16,7 +16,9 @@ struct LinkedModule::State {
 
   // LinkedModule.cpp
   void report(llvm::ArrayRef<Problem> problems);
-  void report(const Status &status) { report(Problem{{place, getErrorText(status)}, {}, status.getCode()}); }
+  void report(const Status &status) {
+    report(Problem{{place, getErrorText(status)}, {}, status.getCode()});
+  }
   /// Runs some of LLVM. If that gives up, the error is reported, and the module is lost.
   bool guard(llvm::function_ref<void()> work);
   /// The unit of the file that holds the kernels.

@@ -2,8 +2,8 @@
 
 #include "Frame.h"
 
-#include "kernelfuse/Target/Elements.h"
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Target/Elements.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"

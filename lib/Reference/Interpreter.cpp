@@ -3,8 +3,8 @@
 #include "kernelfuse/Reference/Interpreter.h"
 
 #include "Frame.h"
-#include "kernelfuse/Target/Elements.h"
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Target/Elements.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

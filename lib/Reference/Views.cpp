@@ -1,7 +1,7 @@
 // The reference's views. Each is a copy.
 
-#include "kernelfuse/Dialect/Kernel/IR/LinalgViews.h"
 #include "Frame.h"
+#include "kernelfuse/Dialect/Kernel/IR/LinalgViews.h"
 #include "kernelfuse/Support/Limits.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

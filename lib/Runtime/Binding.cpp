@@ -44,7 +44,8 @@ Status Binding::State::refresh(Stream stream) {
 
 Result<Binding> Binding::create(std::shared_ptr<const Executable> executable,
                                 std::vector<Tensor> arguments, std::vector<Tensor> results) {
-  KERNELFUSE_LET(bound, BoundOperands::create(*executable, std::move(arguments), std::move(results)));
+  KERNELFUSE_LET(bound,
+                 BoundOperands::create(*executable, std::move(arguments), std::move(results)));
   return Binding(std::make_unique<State>(State{std::move(executable), std::move(bound)}));
 }
 
@@ -54,8 +55,8 @@ Binding &Binding::operator=(Binding &&) noexcept = default;
 Binding::~Binding() = default;
 
 Status Binding::update(std::vector<Tensor> arguments, std::vector<Tensor> results) {
-  KERNELFUSE_LET(bound,
-                 BoundOperands::create(*state->executable, std::move(arguments), std::move(results)));
+  KERNELFUSE_LET(
+      bound, BoundOperands::create(*state->executable, std::move(arguments), std::move(results)));
   state->bound = std::move(bound);
   state->isStale = true;
   return {};

@@ -2,21 +2,23 @@
 
 #include "BoundOperands.h"
 
-#include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Runtime/Operands.h"
 #include "kernelfuse/Runtime/Overlap.h"
+#include "kernelfuse/Support/Hardware.h"
 
 #include <cstring>
 
 namespace kernelfuse {
 
-Result<BoundOperands> BoundOperands::create(const Executable &executable, std::vector<Tensor> arguments,
-                            std::vector<Tensor> results) {
+Result<BoundOperands> BoundOperands::create(const Executable &executable,
+                                            std::vector<Tensor> arguments,
+                                            std::vector<Tensor> results) {
   const format::PlanT &plan = executable.getPlan();
   KERNELFUSE_LET(shapes, inferResultShapes(plan, arguments));
   KERNELFUSE_TRY(checkResults(plan, results, shapes));
 
-  BoundOperands bound{std::move(arguments), std::make_unique<std::vector<int64_t>>(plan.arguments.size())};
+  BoundOperands bound{std::move(arguments),
+                      std::make_unique<std::vector<int64_t>>(plan.arguments.size())};
   std::ranges::move(results, std::back_inserter(bound.operands));
   for (size_t i = 0; i < bound.operands.size(); ++i) {
     Tensor &operand = bound.operands[i];

@@ -9,7 +9,7 @@ namespace kernelfuse {
 struct BoundOperands {
   /// Loads the kernels that are chosen.
   static Result<BoundOperands> create(const Executable &executable, std::vector<Tensor> arguments,
-                              std::vector<Tensor> results);
+                                      std::vector<Tensor> results);
   Status chooseLaunches(const Executable &executable, uint32_t mostBlocks);
 
   /// The arguments, then the results. Scalars point into `scalars`.

@@ -34,9 +34,9 @@ static Status checkArguments(const format::PlanT &plan, std::span<const Tensor> 
     const Tensor &given = arguments[i];
     auto fits = [](int64_t want, int64_t size) { return size >= 0 && (want < 0 || want == size); };
     if (given.type != wanted.type || !std::ranges::equal(wanted.shape, given.shape, fits))
-      return invalidInput(describeOperand(plan, i), " is ",
-                          describe(given.type, given.shape), ", but the program takes ",
-                          describe(wanted.type, wanted.shape), "; pass a value of that type");
+      return invalidInput(describeOperand(plan, i), " is ", describe(given.type, given.shape),
+                          ", but the program takes ", describe(wanted.type, wanted.shape),
+                          "; pass a value of that type");
     KERNELFUSE_TRY(countElements(given.shape).getStatus());
     if (given.strides.size() != given.shape.size() || (wanted.scalar && !given.data))
       return refuseIncomplete(plan, i);
@@ -77,15 +77,15 @@ Result<std::vector<Shape>> inferResultShapes(const format::PlanT &plan,
 }
 
 Status checkResults(const format::PlanT &plan, std::span<const Tensor> results,
-                           std::span<const Shape> shapes) {
+                    std::span<const Shape> shapes) {
   KERNELFUSE_TRY(checkResultCount(plan, results.size()));
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor &given = results[i];
     ElementType type = plan.results[i]->type;
     if (given.type != type || given.shape != shapes[i])
-      return invalidInput(describeOperand(plan, plan.arguments.size() + i), " is ", describe(type, shapes[i]),
-                          ", but got ", describe(given.type, given.shape),
-                          "; pass a tensor of that type");
+      return invalidInput(describeOperand(plan, plan.arguments.size() + i), " is ",
+                          describe(type, shapes[i]), ", but got ",
+                          describe(given.type, given.shape), "; pass a tensor of that type");
   }
   return {};
 }

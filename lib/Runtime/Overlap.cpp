@@ -1,7 +1,7 @@
 // Decides whether strided views share bytes, so that interleaved views are not refused.
 
-#include "kernelfuse/Runtime/Operands.h"
 #include "kernelfuse/Runtime/Overlap.h"
+#include "kernelfuse/Runtime/Operands.h"
 
 #include <algorithm>
 #include <map>

@@ -60,8 +60,8 @@ static void fillTable(const format::PlanT &plan, const Cohort &cohort,
 }
 
 std::vector<char> passParameters(const format::PlanT &plan, const Selection &selection,
-                                std::span<const Tensor> operands, std::vector<int64_t> addresses,
-                                void *tables, std::span<Launch> launches) {
+                                 std::span<const Tensor> operands, std::vector<int64_t> addresses,
+                                 void *tables, std::span<Launch> launches) {
   std::vector<char> contents(getTableBytes(plan, selection));
   std::vector<int64_t> values = evaluate(plan, operands, addresses);
   int64_t offset = 0;

@@ -12,7 +12,7 @@ int64_t getTableBytes(const format::PlanT &plan, const Selection &selection);
 /// Gives each node's launch its values. The result is the bytes that belong at `tables`.
 /// `addresses` has one for each allocation.
 std::vector<char> passParameters(const format::PlanT &plan, const Selection &selection,
-                                std::span<const Tensor> operands, std::vector<int64_t> addresses,
-                                void *tables, std::span<Launch> launches);
+                                 std::span<const Tensor> operands, std::vector<int64_t> addresses,
+                                 void *tables, std::span<Launch> launches);
 
 } // namespace kernelfuse

@@ -63,7 +63,9 @@ bool Arena::follows(uint32_t node, std::span<const uint32_t> users) {
 
 /// The first node of a step takes what all its cohorts use, so each of them gets that node's edges.
 void Arena::addEdges(uint32_t node, std::span<const uint32_t> users) {
-  auto getStep = [&](uint32_t number) { return selection.cohorts[nodes[number].cohort].stepNumber; };
+  auto getStep = [&](uint32_t number) {
+    return selection.cohorts[nodes[number].cohort].stepNumber;
+  };
   bool startsStep = node == 0 || getStep(node - 1) != getStep(node);
   for (uint32_t next = node;
        next == node || (startsStep && next < nodes.size() && getStep(next) == getStep(node));

@@ -68,7 +68,8 @@ void sortDistinct(std::vector<uint32_t> &nodes) {
   nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
 }
 
-Result<Selection> selectVariants(const format::PlanT &plan, std::span<const Tensor> operands, uint32_t mostBlocks) {
+Result<Selection> selectVariants(const format::PlanT &plan, std::span<const Tensor> operands,
+                                 uint32_t mostBlocks) {
   auto fits = [&](const auto &launch) {
     return plan.kernels[launch->kernel]->cluster_blocks <= mostBlocks;
   };
@@ -82,8 +83,9 @@ Result<Selection> selectVariants(const format::PlanT &plan, std::span<const Tens
     std::vector<Cohort> cohorts(step->variants.size());
     for (uint32_t member = 0; member < step->members; ++member) {
       evaluateMember(plan, *step, member, {}, values);
-      auto variant = std::ranges::find_if(
-          step->variants, [&](const auto &each) { return values[each->guard] != 0 && std::ranges::all_of(each->launches, fits); });
+      auto variant = std::ranges::find_if(step->variants, [&](const auto &each) {
+        return values[each->guard] != 0 && std::ranges::all_of(each->launches, fits);
+      });
       if (variant == step->variants.end())
         return invalidInput("the plan of '", plan.name,
                             "' has no variant that fits; compile it again");

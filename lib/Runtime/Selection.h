@@ -47,6 +47,7 @@ struct Selection {
 void sortDistinct(std::vector<uint32_t> &nodes);
 
 /// It passes over the variants with clusters of more than `mostBlocks`.
-Result<Selection> selectVariants(const format::PlanT &plan, std::span<const Tensor> operands, uint32_t mostBlocks);
+Result<Selection> selectVariants(const format::PlanT &plan, std::span<const Tensor> operands,
+                                 uint32_t mostBlocks);
 
 } // namespace kernelfuse

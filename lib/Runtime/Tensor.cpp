@@ -18,7 +18,15 @@ struct TypeFacts {
 };
 } // namespace
 
-static constexpr auto facts = std::to_array<TypeFacts>({{"i1", 1}, {"i8", 1}, {"i16", 2}, {"i32", 4}, {"i64", 8}, {"f16", 2, true}, {"bf16", 2, true}, {"f32", 4, true}, {"f64", 8, true}});
+static constexpr auto facts = std::to_array<TypeFacts>({{"i1", 1},
+                                                        {"i8", 1},
+                                                        {"i16", 2},
+                                                        {"i32", 4},
+                                                        {"i64", 8},
+                                                        {"f16", 2, true},
+                                                        {"bf16", 2, true},
+                                                        {"f32", 4, true},
+                                                        {"f64", 8, true}});
 static_assert(facts.size() == static_cast<size_t>(ElementType::MAX) + 1, "each type needs a row");
 
 static const TypeFacts &getFacts(ElementType type) { return facts[static_cast<size_t>(type)]; }

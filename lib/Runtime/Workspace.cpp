@@ -53,8 +53,8 @@ Result<void *> Workspace::findTemporaries(Device &device, const format::PlanT &p
   return memory;
 }
 
-Result<Run> Workspace::prepare(Device &device, const format::PlanT &plan, const BoundOperands &bound,
-                               const Temporaries &source) {
+Result<Run> Workspace::prepare(Device &device, const format::PlanT &plan,
+                               const BoundOperands &bound, const Temporaries &source) {
   const ScratchLayout &layout = bound.layout;
   KERNELFUSE_LET(temporary, findTemporaries(device, plan, bound, source));
   KERNELFUSE_LET(isLastingNew, lasting.reserve(layout.lastingBytes, getAllocator(device)));
@@ -90,7 +90,7 @@ Result<Run> Workspace::prepare(Device &device, const format::PlanT &plan, const 
   }
 
   std::vector<char> rows = passParameters(plan, bound.selection, bound.operands,
-                                         std::move(addresses), tables.memory.get(), run.launches);
+                                          std::move(addresses), tables.memory.get(), run.launches);
   if (!rows.empty() && (areTablesNew || !tableContents || rows != *tableContents)) {
     tableContents = std::make_shared<std::vector<char>>(std::move(rows));
     run.writes.push_back({tables.memory.get(), tableContents->size(), tableContents});

@@ -25,8 +25,8 @@ private:
     /// Gives whether the memory is new.
     Result<bool> reserve(int64_t needed, const Allocator &allocate);
   };
-  Result<void *> findTemporaries(Device &device, const format::PlanT &plan, const BoundOperands &bound,
-                                 const Temporaries &source);
+  Result<void *> findTemporaries(Device &device, const format::PlanT &plan,
+                                 const BoundOperands &bound, const Temporaries &source);
 
   Block temporaries, lasting, tables;
   /// What the blocks hold: numbers that tell how `lasting` is laid out, and the bytes of `tables`.

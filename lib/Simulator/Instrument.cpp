@@ -10,13 +10,13 @@
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/ReplaceConstant.h"
 #include "llvm/IRReader/IRReader.h"
+#include "llvm/Support/NVPTXAddrSpace.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace llvm;
 
 namespace kernelfuse::simulator {
 
-static constexpr unsigned globalSpace = 1, sharedSpace = 3;
 static constexpr StringLiteral entryName = "simulator.entry";
 
 /// As the hardware's reciprocal does, it takes what is subnormal for 0.
@@ -68,7 +68,7 @@ private:
 size_t Instrumenter::placeSharedVariables() {
   size_t bytes = 0;
   for (GlobalVariable &variable : make_early_inc_range(module.globals())) {
-    if (variable.getAddressSpace() != sharedSpace)
+    if (variable.getAddressSpace() != NVPTXAS::ADDRESS_SPACE_SHARED)
       continue;
     size_t offset = alignTo(bytes, vectorBytes);
     bytes = offset + module.getDataLayout().getTypeAllocSize(variable.getValueType());
@@ -92,12 +92,12 @@ size_t Instrumenter::placeSharedVariables() {
 Value *Instrumenter::touch(Value *pointer, Value *bytes, Align alignment, Touch kind) {
   unsigned space = pointer->getType()->getPointerAddressSpace();
   // A thread's own variables and a library's tables are the host's business.
-  if ((space != globalSpace && space != sharedSpace) ||
+  if ((space != NVPTXAS::ADDRESS_SPACE_GLOBAL && space != NVPTXAS::ADDRESS_SPACE_SHARED) ||
       isa<GlobalVariable>(getUnderlyingObject(pointer)))
     return nullptr;
   return call("touch", hooks::touch, b.getVoidTy(),
               {b.CreatePtrToInt(pointer, b.getInt64Ty()), bytes, getInt(alignment.value()),
-               getInt(kind), getInt(space == sharedSpace)});
+               getInt(kind), getInt(space == NVPTXAS::ADDRESS_SPACE_SHARED)});
 }
 
 Value *Instrumenter::replaceIntrinsic(CallInst &intrinsic) {

@@ -19,7 +19,8 @@ static void hintStreaming(Instruction &access) {
   auto *vector = dyn_cast<FixedVectorType>(getLoadStoreType(&access));
   Value *pointer = getLoadStorePointerOperand(&access);
   if (!vector || vector->getPrimitiveSizeInBits() != 128 ||
-      pointer->getType()->getPointerAddressSpace() != NVPTXAS::ADDRESS_SPACE_GLOBAL || getLoadStoreAlignment(&access) < 16)
+      pointer->getType()->getPointerAddressSpace() != NVPTXAS::ADDRESS_SPACE_GLOBAL ||
+      getLoadStoreAlignment(&access) < 16)
     return;
   IRBuilder<> b(&access);
   auto *words = FixedVectorType::get(b.getInt32Ty(), 4);

@@ -29,7 +29,8 @@ Operands::Operands(const nb::list &values, const std::vector<bool> &scalars) {
     else if (PyLong_Check(value.ptr()))
       addNumber(kDLInt, nb::cast<int64_t>(value));
     else
-      addTensor(nb::cast<Memory>(value, /*convert=*/false), tensors.size() < scalars.size() && scalars[tensors.size()]);
+      addTensor(nb::cast<Memory>(value, /*convert=*/false),
+                tensors.size() < scalars.size() && scalars[tensors.size()]);
   }
 }
 

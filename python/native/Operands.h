@@ -15,7 +15,8 @@ using Memory = nanobind::ndarray<nanobind::ro>;
 class Operands {
 public:
   /// Each is a float, an integer, a DLPack capsule or a buffer. A complex tensor becomes a real one
-  /// with a last dimension of 2. `scalars` tells which of the first ones the program takes by value.
+  /// with a last dimension of 2. `scalars` tells which of the first ones the program takes by
+  /// value.
   Operands(const nanobind::list &values, const std::vector<bool> &scalars);
 
   const std::vector<DLTensor> &getTensors() const { return tensors; }

@@ -12,8 +12,7 @@ static constexpr size_t maxSlots = 16;
 /// A binding that holds more is not multiplied. Its run takes far longer than an update.
 static constexpr size_t maxSpareBytes = 64 << 10;
 
-Runner::Runner(const kf::Program &program, const kf::Device &device)
-    : executable(program, device) {
+Runner::Runner(const kf::Program &program, const kf::Device &device) : executable(program, device) {
   while (const KfOperand *argument = kfProgramGetArgument(program.get(), scalars.size()))
     scalars.push_back(argument->isScalar != 0);
 }

@@ -75,7 +75,7 @@ TEST(Driver, GetsTheNewestCubinThatRunsOrElsePtx) {
         {{.capabilities = {90}}, "cubin sm_90"},
         {{.capabilities = {120}}, "ptx sm_90"},
         {{.version = 12010}, "ptx sm_90"},
-{{.version = 12080}, "ptx sm_90"}}) {
+        {{.version = 12080}, "ptx sm_90"}}) {
     standin::configure(setup);
     bind();
     EXPECT_THAT(standin::getLoads(), ElementsAre(loaded));
@@ -93,7 +93,8 @@ func.func @rest(%x: tensor<200xi32>) -> tensor<200xi32> {
   %y = kernel.scan add %x axis = 0 init(%total) : (tensor<200xi32>, tensor<1xi32>) -> tensor<200xi32>
   return %y : tensor<200xi32>
 })";
-  kf::Program program = kf::Program::load(compile(source, "tile-threads=32,tile-elements=1").emit());
+  kf::Program program =
+      kf::Program::load(compile(source, "tile-threads=32,tile-elements=1").emit());
   for (auto [room, schedule] : {std::pair{8U, "row"}, {4U, "look-back"}}) {
     standin::configure({.clusterBlocks = room});
     kf::Device device(KfDeviceCuda);
@@ -118,7 +119,8 @@ func.func @add(%x: !T) -> !T {
 })";
   kf::Device device(KfDeviceCuda);
   Integers in(device, 3, 10), out(device, 3);
-  kf::Binding(kf::Executable(kf::Program::load(compile(source).emit()), device), {in}, {out}).launch();
+  kf::Binding(kf::Executable(kf::Program::load(compile(source).emit()), device), {in}, {out})
+      .launch();
   std::vector<Values> inItsPlace(1000, Values(3, -1));
   device.synchronize();
   EXPECT_EQ(out.get(), (Values{11, 12, 13}));
@@ -206,7 +208,8 @@ TEST(Driver, FirstCallInEachModeOfCaptureAddsBranchesThatOutliveEverything) {
 TEST(Driver, AChainIsCapturedWithNoEvents) {
   kf::Device device(KfDeviceCuda);
   Integers in(device, 50, 1), out(device, 50);
-  kf::Binding binding(kf::Executable(kf::Program::load(compile(sumProgram).emit()), device), {in}, {out});
+  kf::Binding binding(kf::Executable(kf::Program::load(compile(sumProgram).emit()), device), {in},
+                      {out});
   std::shared_ptr<void> stream = createStream();
   standin::beginCapture(stream.get(), standin::Mode::Global);
   binding.launch(stream.get());

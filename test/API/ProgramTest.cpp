@@ -88,14 +88,16 @@ TEST(Options, OutOfRangeAreRefusedByName) {
   kf::Program program = compile(sumProgram);
   EXPECT_THAT(errorOf([&] { program.emit(static_cast<KfOutputKind>(KfOutputTimes + 1)); }),
               HasSubstr("there is no kind of output"));
-  EXPECT_THAT(errorOf([&] { kf::Program::compile(program.emit(), kf::defaults<KfCompileOptions>()); }),
-              HasSubstr("give it to kfProgramLoad"));
+  EXPECT_THAT(
+      errorOf([&] { kf::Program::compile(program.emit(), kf::defaults<KfCompileOptions>()); }),
+      HasSubstr("give it to kfProgramLoad"));
   EXPECT_EQ(kfDeviceGetCapability(kf::Device(KfDeviceSim).get()), 0);
 
   kf::Tensor given{.dtype = i32, .shape = {2}};
   DLTensor argument = given, noRoom{};
-  EXPECT_THAT(errorOf([&] { kf::call(kfProgramInferResults, program.get(), &argument, 1, &noRoom, 1); }),
-              HasSubstr("point its shape to room for so many sizes"));
+  EXPECT_THAT(
+      errorOf([&] { kf::call(kfProgramInferResults, program.get(), &argument, 1, &noRoom, 1); }),
+      HasSubstr("point its shape to room for so many sizes"));
 }
 
 TEST(Programs, AGridPastTheLimitIsRefused) {

@@ -1,7 +1,7 @@
 // A libFuzzer target for the reader of artifacts, and for the runtime that follows what it accepts.
 
-#include "kernelfuse/Runtime/Operands.h"
 #include "kernelfuse/Artifact/Artifact.h"
+#include "kernelfuse/Runtime/Operands.h"
 
 #include "kernelfuse/Runtime/Binding.h"
 #include "kernelfuse/Runtime/HostDevice.h"

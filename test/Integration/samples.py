@@ -226,4 +226,10 @@ def widen(array):
 
 SAMPLES = make_samples()
 # The examples that take more than one launch.
-LAUNCHES = {"rle_decode": 3, "packed_sequences": 4, "expert_routing": 5, "summed_area": 2, "radix_pass": 3}
+LAUNCHES = {
+    "rle_decode": 3,
+    "packed_sequences": 4,
+    "expert_routing": 5,
+    "summed_area": 2,
+    "radix_pass": 3,
+}

@@ -68,14 +68,20 @@ def test_a_descriptor_is_whatever_numpy_takes(cpu, descriptor):
 @pytest.mark.parametrize(
     "contents",
     [
-        with_header("{u'shape': (0x2, +1), # sizes\n 'descr': '<' \"i1\", 'fortran_order': True,}\n", b"\5\6"),
+        with_header(
+            "{u'shape': (0x2, +1), # sizes\n 'descr': '<' \"i1\", 'fortran_order': True,}\n",
+            b"\5\6",
+        ),
         npy(np.int8([[5], [6]])) + npy(np.ones(4)),
     ],
     ids=["literal", "two arrays"],
 )
 def test_what_numpy_loads_is_read_alike(cpu, contents):
     (cpu.folder / "x.npy").write_bytes(contents)
-    assert cpu(identity("tensor<?x?xi8>"), "x.npy")[0].tolist() == np.load(cpu.folder / "x.npy").tolist()
+    assert (
+        cpu(identity("tensor<?x?xi8>"), "x.npy")[0].tolist()
+        == np.load(cpu.folder / "x.npy").tolist()
+    )
 
 
 GOOD = npy(np.zeros(3, np.int32))

@@ -174,7 +174,10 @@ def test_clamps_and_powers_by_wide_integers(run, element):
     body = f"""%r0 = math.fpowi %a0, %a1 : {t}, tensor<3xi64>
       %r1 = math.clampf %a0 to [%a2, %a3] : {t}"""
     inputs = "3xT=-2,0.5,-1", f"3xi64=3,-2,{2**32 + 1}", "3xT=-1.5", "3xT=0"
-    found = run.text(function([t, "tensor<3xi64>", t, t], [t, t], body), *(x.replace("T", element) for x in inputs))
+    found = run.text(
+        function([t, "tensor<3xi64>", t, t], [t, t], body),
+        *(x.replace("T", element) for x in inputs),
+    )
     assert found == [f"3x{element}=-8,4,-1", f"3x{element}=-1.5,0,-1"]
 
 

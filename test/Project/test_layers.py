@@ -41,7 +41,9 @@ def test_includes_point_down(layer):
 
 def test_reference_shares_no_fusion_or_schedule():
     assert [
-        each for each in includes("Reference") if re.search("Dialect/(Plan|Block)|Conversion", each[1])
+        each
+        for each in includes("Reference")
+        if re.search("Dialect/(Plan|Block)|Conversion", each[1])
     ] == []
 
 

@@ -47,7 +47,8 @@ static cl::opt<uint64_t> seed("seed", cl::cat(getMainCategory()),
 static Result<OwnedTensor> readValue(const std::string &value, ElementType wanted) {
   if (looksLikeLiteral(value))
     return parseLiteral(value);
-  if (double number = 0; !value.empty() && llvm::to_float(value, number) && !llvm::sys::fs::exists(value))
+  if (double number = 0;
+      !value.empty() && llvm::to_float(value, number) && !llvm::sys::fs::exists(value))
     return invalidInput("'", value, "' has no type; write it as ", getName(wanted), "=", value);
   KERNELFUSE_LET(file, readFile(value));
   return readNpy(file, wanted);

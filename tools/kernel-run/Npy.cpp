@@ -38,7 +38,8 @@ public:
                       return *(header.fortranOrder = take("True")) || take("False");
                     return key == "shape" && take("(") && parseSizes(header.shape.emplace());
                   });
-    return parsed && take("") && text.empty() && header.descriptor && header.fortranOrder && header.shape
+    return parsed && take("") && text.empty() && header.descriptor && header.fortranOrder &&
+                   header.shape
                ? std::optional(header)
                : std::nullopt;
   }
@@ -94,7 +95,8 @@ static StringRef getCode(StringRef descriptor) {
       .Cases({"h", "H", "int16", "uint16", "short", "ushort"}, "i2")
       .Cases({"i", "I", "int32", "uint32", "intc", "uintc"}, "i4")
       .Cases({"l", "L", "q", "Q", "n", "N", "p", "P", "int64", "uint64"}, "i8")
-      .Cases({"int", "int_", "uint", "intp", "uintp", "long", "ulong", "longlong", "ulonglong"}, "i8")
+      .Cases({"int", "int_", "uint", "intp", "uintp", "long", "ulong", "longlong", "ulonglong"},
+             "i8")
       .Cases({"e", "float16", "half"}, "f2")
       .Cases({"f", "float32", "single"}, "f4")
       .Cases({"d", "float64", "double", "float"}, "f8")
@@ -118,7 +120,8 @@ Result<OwnedTensor> readNpy(const File &file, ElementType wanted) {
   auto refuse = [&](const auto &...cause) { return invalidInput("'", file.name, "' ", cause...); };
   StringRef bytes = file.contents;
   if (!bytes.consume_front(magic))
-    return refuse("is not a .npy file; write it with numpy.save, or take its raw bytes with ", getName(wanted), "=@", file.name);
+    return refuse("is not a .npy file; write it with numpy.save, or take its raw bytes with ",
+                  getName(wanted), "=@", file.name);
   if (bytes.size() >= 2 && (bytes[0] < 1 || bytes[0] > 3 || bytes[1] != 0))
     return refuse("has .npy version ", static_cast<int>(bytes[0]), ".", static_cast<int>(bytes[1]),
                   "; save it as version 1.0, 2.0 or 3.0");

@@ -44,8 +44,8 @@ createCombiner(mlir::Location loc, mlir::TypeRange state,
                llvm::function_ref<Values(Emitter &, mlir::ValueRange, mlir::ValueRange)> combine) {
   llvm::SmallVector<mlir::Type> pair(state);
   llvm::append_range(pair, state);
-  auto function = mlir::func::FuncOp::create(loc, "combiner",
-                                             mlir::FunctionType::get(loc.getContext(), pair, state));
+  auto function = mlir::func::FuncOp::create(
+      loc, "combiner", mlir::FunctionType::get(loc.getContext(), pair, state));
   function.setPrivate();
   Emitter e(loc, function.addEntryBlock());
   mlir::ValueRange both = function.getArguments();
@@ -55,9 +55,10 @@ createCombiner(mlir::Location loc, mlir::TypeRange state,
 }
 
 inline mlir::func::FuncOp createSum(mlir::Location loc, mlir::Type integer) {
-  return createCombiner(loc, integer, [](Emitter &e, mlir::ValueRange earlier, mlir::ValueRange later) {
-    return Values{e(earlier[0]) + e(later[0])};
-  });
+  return createCombiner(loc, integer,
+                        [](Emitter &e, mlir::ValueRange earlier, mlir::ValueRange later) {
+                          return Values{e(earlier[0]) + e(later[0])};
+                        });
 }
 
 } // namespace kernelfuse

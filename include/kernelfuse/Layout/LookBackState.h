@@ -15,7 +15,9 @@ namespace kernelfuse {
 constexpr int64_t ticketBytes = sectorBytes, taggedWordBytes = 8;
 
 /// `tag` has 64 bits. The blocks of a cluster post their totals in the same way.
-inline Int tagWord(Emitter &e, Int tag, mlir::Value word) { return tag << 32 | e(word).toWidth(64); }
+inline Int tagWord(Emitter &e, Int tag, mlir::Value word) {
+  return tag << 32 | e(word).toWidth(64);
+}
 
 inline Values unpackTagged(Emitter &e, mlir::ValueRange tagged, mlir::TypeRange state) {
   auto untag = [&](mlir::Value word) -> mlir::Value { return e(word).toWidth(32); };

@@ -147,9 +147,14 @@ void lowerStore(Machine &machine, block::StoreOp store) {
 static std::optional<LLVM::AtomicBinOp> findAtomic(kernel::Combiner combiner) {
   using enum kernel::Combiner;
   using Atomic = LLVM::AtomicBinOp;
-  for (auto [named, atomic] :
-       {std::pair{Add, Atomic::add}, {Min, Atomic::min}, {Max, Atomic::max}, {UMin, Atomic::umin},
-        {UMax, Atomic::umax}, {And, Atomic::_and}, {Or, Atomic::_or}, {Xor, Atomic::_xor}})
+  for (auto [named, atomic] : {std::pair{Add, Atomic::add},
+                               {Min, Atomic::min},
+                               {Max, Atomic::max},
+                               {UMin, Atomic::umin},
+                               {UMax, Atomic::umax},
+                               {And, Atomic::_and},
+                               {Or, Atomic::_or},
+                               {Xor, Atomic::_xor}})
     if (named == combiner)
       return atomic;
   return std::nullopt;

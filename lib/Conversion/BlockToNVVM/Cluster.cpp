@@ -48,7 +48,8 @@ Values scanCluster(Machine &machine, block::ScanOp scan, Int rank, ValueRange to
     return machine.any(tags.equals(0));
   };
   Values tagged = e.retry(look({}), mustWait, look);
-  return machine.scanLanes(scan.getCombinerAttr(), unpackTagged(e, tagged, total.getTypes()), blocks,
+  return machine.scanLanes(scan.getCombinerAttr(), unpackTagged(e, tagged, total.getTypes()),
+                           blocks,
                            /*stride=*/1);
 }
 

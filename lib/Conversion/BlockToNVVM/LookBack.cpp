@@ -111,10 +111,7 @@ private:
     Int wanted = rank < inGroup;
     auto look = [&] { return peek(tileSlots, tile - inGroup + rank, wanted); };
     Values tagged = e.retry(
-        look(),
-        [&](ValueRange seen) {
-          return machine.any(wanted & !hasTag(seen, totalTag));
-        },
+        look(), [&](ValueRange seen) { return machine.any(wanted & !hasTag(seen, totalTag)); },
         [&](ValueRange) { return look(); });
     return e.selectEach(wanted, unpackTagged(e, tagged, types), total);
   }

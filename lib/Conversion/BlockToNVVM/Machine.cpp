@@ -3,12 +3,12 @@
 #include "Machine.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "llvm/Support/NVPTXAddrSpace.h"
 
 using namespace mlir;
 
 namespace kernelfuse::nvvm {
 
-static constexpr unsigned globalSpace = 1, sharedSpace = 3, clusterSpace = 7;
 static constexpr int64_t allLanes = -1;
 static constexpr StringLiteral deviceScope = "device", clusterScope = "cluster";
 
@@ -65,7 +65,7 @@ Value Machine::allocateShared(int64_t words) {
   auto array =
       LLVM::GlobalOp::create(detached, e.getLoc(), LLVM::LLVMArrayType::get(e.getI32Type(), words),
                              /*isConstant=*/false, LLVM::Linkage::Internal, "shared", Attribute(),
-                             vectorBytes, sharedSpace);
+                             vectorBytes, llvm::NVPTXAS::ADDRESS_SPACE_SHARED);
   symbols.insert(array);
   return LLVM::AddressOfOp::create(e, array);
 }
@@ -96,14 +96,17 @@ Int Machine::pollShared(Value array, Int index) {
 }
 
 void Machine::postShared(Int rank, Value array, Int index, Int pair) {
-  Value remote = NVVM::MapaOp::create(e, LLVM::LLVMPointerType::get(e.getContext(), clusterSpace),
-                                      indexShared(array, index), Value(rank));
+  Value remote = NVVM::MapaOp::create(
+      e, LLVM::LLVMPointerType::get(e.getContext(), llvm::NVPTXAS::ADDRESS_SPACE_SHARED_CLUSTER),
+      indexShared(array, index), Value(rank));
   relax(LLVM::StoreOp::create(e, Value(pair), remote, /*alignment=*/8), clusterScope);
 }
 
 Value Machine::toPointer(Int address, bool isShared) {
   return LLVM::IntToPtrOp::create(
-      e, LLVM::LLVMPointerType::get(e.getContext(), isShared ? sharedSpace : globalSpace),
+      e,
+      LLVM::LLVMPointerType::get(e.getContext(), isShared ? llvm::NVPTXAS::ADDRESS_SPACE_SHARED
+                                                          : llvm::NVPTXAS::ADDRESS_SPACE_GLOBAL),
       Value(address));
 }
 

@@ -4,6 +4,7 @@
 
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 #include "kernelfuse/Emit/Combining.h"
+#include "kernelfuse/IR/CloneBody.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -16,15 +17,12 @@ static func::FuncOp outline(Region &body, Location loc) {
   Operation &yield = body.front().back();
   auto copy = [&](Emitter &e, ValueRange earlier, ValueRange later) -> Values {
     IRMapping mapping;
-    mapping.map(body.getArguments(), llvm::concat<Value>(earlier, later));
     SetVector<Value> constants;
     getUsedValuesDefinedAbove(body, constants);
     for (Value constant : constants)
       e.clone(*constant.getDefiningOp(), mapping);
-    for (Operation &op : body.front().without_terminator())
-      e.clone(op, mapping);
-    return llvm::map_to_vector(yield.getOperands(),
-                               [&](Value value) { return mapping.lookup(value); });
+    return cloneBody(e, body.front(), llvm::to_vector(llvm::concat<Value>(earlier, later)),
+                     mapping);
   };
   return createCombiner(loc, yield.getOperandTypes(), copy);
 }

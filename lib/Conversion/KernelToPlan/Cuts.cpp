@@ -98,7 +98,7 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
         isTensor && uses[value] > 1 && (cost.ops >= dearToRepeat || cost.reads.size() >= dearReads);
     isDear |= uses[value] > 1 && preludes.contains(value);
     if (isCollective(op) || isDear || cost.viewDepth >= maxViewDepth ||
-        (slice && afterCollective && 
+        (slice && afterCollective &&
          isWorthStoring(flow, slice, uses[flow.resolve(slice.getSource())])))
       cuts.kept.insert(value);
     if (isGivenInMemory(value) || cuts.kept.contains(value)) {

@@ -4,6 +4,7 @@
 
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 #include "kernelfuse/Dialect/Kernel/IR/LinalgViews.h"
+#include "kernelfuse/IR/PostOrder.h"
 #include "kernelfuse/IR/UsedValues.h"
 #include "kernelfuse/Support/Limits.h"
 
@@ -243,31 +244,21 @@ Elements Dataflow::getInputs(const Element &element) {
 Elements Dataflow::collect(ArrayRef<Element> wanted, function_ref<bool(const Element &)> stopsAt) {
   Elements ordered;
   DenseSet<Element::Key> seen;
-  // Each entry says whether its inputs are done. There is no recursion, as chains are long.
-  SmallVector<std::pair<Element, bool>> stack;
-  auto push = [&](ArrayRef<Element> elements) {
-    // Leaves are visited last, so that each is loaded just before its use.
-    for (bool leaves : {true, false})
-      for (const Element &element : llvm::reverse(elements))
-        if (stopsAt(element) == leaves)
-          stack.emplace_back(element, false);
+  // Leaves are visited last, so that each is loaded just before its use.
+  Elements roots;
+  appendInTurn(roots, wanted, stopsAt);
+  auto enter = [&](const Element &element, Elements &next) {
+    if (!seen.insert(element.getKey()).second)
+      return false;
+    Elements inputs = stopsAt(element) ? Elements() : getInputs(element);
+    // The elements of a gather's source cannot be found before its index is.
+    if (!inputs.empty() && element.value.getDefiningOp<kernel::GatherOp>())
+      next.push_back(inputs.front());
+    appendInTurn(next, inputs, stopsAt);
+    return true;
   };
-  push(wanted);
-  while (!stack.empty()) {
-    auto [element, done] = stack.pop_back_val();
-    if (done) {
-      ordered.push_back(element);
-    } else if (seen.insert(element.getKey()).second) {
-      stack.emplace_back(element, true);
-      if (stopsAt(element))
-        continue;
-      Elements inputs = getInputs(element);
-      push(inputs);
-      // The elements of a gather's source cannot be found before its index is.
-      if (element.value.getDefiningOp<kernel::GatherOp>())
-        stack.emplace_back(inputs.front(), false);
-    }
-  }
+  visitPostOrder<Element>(roots, enter,
+                          [&](const Element &element) { ordered.push_back(element); });
   return ordered;
 }
 

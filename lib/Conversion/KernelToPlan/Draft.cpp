@@ -5,6 +5,7 @@
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+#include "kernelfuse/IR/CloneBody.h"
 #include "kernelfuse/IR/UsedValues.h"
 #include "kernelfuse/Support/Limits.h"
 #include "kernelfuse/Target/ParameterLayout.h"
@@ -83,15 +84,14 @@ Value Draft::computeView(Operation *op, const Element &element, ValueRange input
   getUsedValuesDefinedAbove(pad.getRegion(), scalars);
   mapping.map(scalars, inputs.drop_front());
   Exprs inSource;
+  Values arguments;
   for (auto [argument, index, low] :
        llvm::zip(pad.getBody()->getArguments(), indices, pad.getMixedLowPad())) {
     inSource.push_back(index - flow.shapes.getExpr(low));
-    if (!argument.use_empty())
-      mapping.map(argument, e.fromBits(emitIndex(index), argument.getType()));
+    arguments.push_back(argument.use_empty() ? Value()
+                                             : e.fromBits(emitIndex(index), argument.getType()));
   }
-  for (Operation &inner : pad.getBody()->without_terminator())
-    e.clone(inner, mapping);
-  Value padding = mapping.lookup(pad.getBody()->back().getOperand(0));
+  Value padding = cloneBody(e, *pad.getBody(), arguments, mapping).front();
   return e.select(isInRange(inSource, flow.getSizes(pad.getSource())), inputs.front(), padding);
 }
 

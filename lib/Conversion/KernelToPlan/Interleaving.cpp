@@ -3,6 +3,7 @@
 #include "Interleaving.h"
 
 #include "kernelfuse/Dialect/Plan/IR/Accesses.h"
+#include "kernelfuse/IR/PostOrder.h"
 #include "kernelfuse/IR/UsedValues.h"
 #include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Support/Limits.h"
@@ -49,32 +50,21 @@ void markInterleavedAccesses(Region &region) {
 }
 
 void orderByUse(Block &body) {
-  auto stores = llvm::filter_to_vector(llvm::make_pointer_range(body),
-                                       plan::isStore);
+  auto stores = llvm::filter_to_vector(llvm::make_pointer_range(body), plan::isStore);
   DenseSet<Operation *> seen;
-  // Each entry says whether its operands are placed. There is no recursion, as chains are long.
-  SmallVector<std::pair<Operation *, bool>> stack;
-  auto pushOperands = [&](Operation *op) {
-    // Loads are visited last, as they should wait least.
+  auto enter = [&](Operation *op, SmallVectorImpl<Operation *> &next) {
+    if (!seen.insert(op).second)
+      return false;
     SmallVector<Operation *> sources;
     for (Value value : getUsedValues(op))
-      if (value.getParentBlock() == &body && !seen.contains(value.getDefiningOp()))
+      if (value.getParentBlock() == &body)
         sources.push_back(value.getDefiningOp());
-    for (bool loads : {true, false})
-      for (Operation *source : llvm::reverse(sources))
-        if (isa<plan::LoadOp>(source) == loads)
-          stack.emplace_back(source, false);
+    // Loads are visited last, as they should wait least.
+    appendInTurn(next, sources, llvm::IsaPred<plan::LoadOp>);
+    return true;
   };
-  for (Operation *store : stores)
-    for (pushOperands(store); !stack.empty();) {
-      auto [op, isReady] = stack.pop_back_val();
-      if (isReady) {
-        op->moveBefore(&body, body.end());
-      } else if (seen.insert(op).second) {
-        stack.emplace_back(op, true);
-        pushOperands(op);
-      }
-    }
+  visitPostOrder<Operation *>(stores, enter,
+                              [&](Operation *op) { op->moveBefore(&body, body.end()); });
   for (Operation *store : stores)
     store->moveBefore(&body, body.end());
 }

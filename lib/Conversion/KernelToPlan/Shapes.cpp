@@ -263,7 +263,8 @@ Exprs Shapes::inferView(Operation *op) {
                    "a size of {} meets {} in dimension " + Twine(d) +
                        " of outs; they must be equal");
   } else {
-    assert((isa<tensor::CastOp, kernel::IotaOp, kernel::CompactOp>(op)) && "the op needs a rule for its shape");
+    assert((isa<tensor::CastOp, kernel::IotaOp, kernel::CompactOp>(op)) &&
+           "the op needs a rule for its shape");
     result = source;
   }
   return result;

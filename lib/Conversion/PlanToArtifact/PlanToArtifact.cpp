@@ -1,7 +1,7 @@
 // Translates a `plan.program` into the tables that the runtime follows.
 
-#include "kernelfuse/Target/Elements.h"
 #include "kernelfuse/Conversion/PlanToArtifact.h"
+#include "kernelfuse/Target/Elements.h"
 
 #include "HostArithmetic.h"
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"

@@ -42,8 +42,7 @@ private:
   States getStates(mlir::ValueRange operands, int count) const;
   void setStates(mlir::ValueRange results, const States &states);
   States getMaskedStates(plan::ReduceOp reduce);
-  Collective getCollective(plan::CollectiveOpInterface op,
-                           bool backward = false);
+  Collective getCollective(plan::CollectiveOpInterface op, bool backward = false);
   void runOne(mlir::Operation *op, llvm::ArrayRef<mlir::Operation *> earlier,
               llvm::ArrayRef<mlir::Operation *> later);
   void loadTogether(llvm::ArrayRef<mlir::Operation *> ops, Int shift, bool isLastLook);

@@ -83,8 +83,7 @@ void Evaluator::runStore(plan::StoreOp store, ArrayRef<Operation *> later) {
   auto emit = [&](plan::StoreOp op, ArrayRef<Values> components) {
     if (phases.isPerLine(op.getOperation()))
       return transfers.store(op, components, /*perLine=*/true, /*once=*/false, storesLines);
-    transfers.store(op, components, /*perLine=*/false,
-                    isTouchedOnce(op), e.boolean(true));
+    transfers.store(op, components, /*perLine=*/false, isTouchedOnce(op), e.boolean(true));
   };
   size_t chunk = cursor.getChunk(*plan::getView(store));
   if (chunk == 1)
@@ -108,8 +107,7 @@ void Evaluator::runStore(plan::StoreOp store, ArrayRef<Operation *> later) {
 bool Evaluator::isTouchedOnce(Operation *op) const {
   bool sweepsAgain = walks && phases.size() > 1 && isa<plan::LoadOp>(op);
   plan::View view = *plan::getView(op);
-  return !sweepsAgain && cursor.getChunk(view) == view.getPitch() &&
-         !view.isBroadcast();
+  return !sweepsAgain && cursor.getChunk(view) == view.getPitch() && !view.isBroadcast();
 }
 
 void Evaluator::startLoads(ArrayRef<Operation *> ops) {

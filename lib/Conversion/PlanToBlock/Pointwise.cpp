@@ -28,8 +28,7 @@ void emitPointwise(Kernel &kernel) {
     if (*length % tile.getLength() == 0 || *length < tile.getLength())
       isWhole = e.boolean(*length >= tile.getLength());
   auto runRest = [&] {
-    Cursor single(e, kernel.fused, kernel.phases,
-                  tile.withSingleElements());
+    Cursor single(e, kernel.fused, kernel.phases, tile.withSingleElements());
     single.moveToChain(chain);
     e.loop(cursor.thread, left.min(tile.getLength()).toWidth(32), tile.getThreads(), {},
            [&](Int i, mlir::ValueRange) {

@@ -2,8 +2,8 @@
 
 #include "Transfers.h"
 
-#include "kernelfuse/Layout/StagingLayout.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
+#include "kernelfuse/Layout/StagingLayout.h"
 
 using namespace mlir;
 

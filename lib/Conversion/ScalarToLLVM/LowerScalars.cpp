@@ -40,8 +40,8 @@ static void guardDivision(Emitter &e, Operation *op, bool isSigned) {
 /// By squaring. A negative exponent gives 0, unless the base is 1 or -1.
 static Value expandPower(Emitter &e, Int base, Int exponent) {
   Type type = Value(base).getType();
-  Values state = e.loop(e.i32(0), e.i32(getBitWidth(type)), 1, {e.constant(type, 1), base, exponent},
-                        [&](Int, ValueRange last) -> Values {
+  Values state = e.loop(e.i32(0), e.i32(getBitWidth(type)), 1,
+                        {e.constant(type, 1), base, exponent}, [&](Int, ValueRange last) -> Values {
                           Int power = e(last[0]), square = e(last[1]), bits = e(last[2]);
                           return {e.select((bits & 1).equals(0), power, power * square),
                                   square * square, bits >> 1};

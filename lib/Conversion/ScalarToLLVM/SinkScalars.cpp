@@ -2,6 +2,7 @@
 
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+#include "kernelfuse/IR/PostOrder.h"
 #include "kernelfuse/IR/UsedValues.h"
 #include "kernelfuse/Passes.h"
 
@@ -40,22 +41,15 @@ static void sink(ArrayRef<Operation *> ops, Operation *end) {
   };
   auto roots =
       llvm::filter_to_vector(ops, [&](Operation *op) { return !isScalar(op) || !isUsedHere(op); });
-  // Each op comes twice: to ask for its operands, and then to be placed.
-  SmallVector<std::pair<Operation *, bool>> stack;
-  for (Operation *root : llvm::reverse(roots))
-    stack.emplace_back(root, false);
-  while (!stack.empty()) {
-    auto [op, hasOperands] = stack.pop_back_val();
-    if (hasOperands) {
-      op->moveBefore(end);
-    } else if (unplaced.erase(op)) {
-      stack.emplace_back(op, true);
-      SetVector<Value> used = getUsedValues(op);
-      for (Value value : llvm::reverse(used))
-        if (unplaced.contains(value.getDefiningOp()))
-          stack.emplace_back(value.getDefiningOp(), false);
-    }
-  }
+  auto enter = [&](Operation *op, SmallVectorImpl<Operation *> &sources) {
+    if (!unplaced.erase(op))
+      return false;
+    for (Value value : getUsedValues(op))
+      if (unplaced.contains(value.getDefiningOp()))
+        sources.push_back(value.getDefiningOp());
+    return true;
+  };
+  visitPostOrder<Operation *>(roots, enter, [&](Operation *op) { op->moveBefore(end); });
 }
 
 static void sinkBetweenBarriers(Block *block) {

@@ -134,8 +134,7 @@ Status CudaGraph::adopt(const Run &run, CUstream stream) {
   if (isMoving) {
     KERNELFUSE_LET(event, driver.createEvent());
     if (fence)
-      context->releases->retire(std::move(fence),
-                                takeTogether(memories, writes));
+      context->releases->retire(std::move(fence), takeTogether(memories, writes));
     fence = std::move(event);
     memories = run.memories;
     writes = run.writes;

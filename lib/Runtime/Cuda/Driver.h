@@ -32,7 +32,7 @@
   X(cuModuleLoadData, 2000)                                                                        \
   X(cuModuleUnload, 2000)                                                                          \
   X(cuModuleGetFunction, 2000)                                                                     \
-  X(cuOccupancyMaxActiveClusters, 11070) \
+  X(cuOccupancyMaxActiveClusters, 11070)                                                           \
   X(cuLaunchKernel, 4000)                                                                          \
   X(cuStreamCreate, 2000)                                                                          \
   X(cuStreamDestroy, 4000)                                                                         \

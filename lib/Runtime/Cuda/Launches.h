@@ -40,8 +40,9 @@ private:
 inline Status enqueueWrites(const Driver &driver, const Run &run, CUstream stream) {
   for (const Write &write : run.writes)
     KERNELFUSE_TRY(driver.check(
-        write.from ? driver.cuMemcpyHtoDAsync(toAddress(write.to), write.from->data(), write.bytes, stream)
-                   : driver.cuMemsetD8Async(toAddress(write.to), 0, write.bytes, stream),
+        write.from
+            ? driver.cuMemcpyHtoDAsync(toAddress(write.to), write.from->data(), write.bytes, stream)
+            : driver.cuMemsetD8Async(toAddress(write.to), 0, write.bytes, stream),
         "prepare scratch memory"));
   return {};
 }

@@ -1,7 +1,7 @@
 // The block dialect's registration and verifiers.
 
-#include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
+#include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 
 #include "kernelfuse/Support/Hardware.h"
 

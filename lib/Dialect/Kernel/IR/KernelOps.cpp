@@ -1,7 +1,7 @@
 // The kernel dialect's registration, syntax and builders.
 
-#include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 
 #include "mlir/Bytecode/BytecodeImplementation.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -17,8 +17,8 @@ static ParseResult parseNamedCombiner(OpAsmParser &parser, CombinerAttr &combine
     return success();
   std::optional<Combiner> named = symbolizeCombiner(name);
   if (!named)
-    return parser.emitError(loc) << "has no combiner named '" << name
-                                 << "'; use " << listCombiners() << ", or write a body";
+    return parser.emitError(loc) << "has no combiner named '" << name << "'; use "
+                                 << listCombiners() << ", or write a body";
   combiner = CombinerAttr::get(parser.getContext(), *named);
   return success();
 }

@@ -44,11 +44,13 @@ static LogicalResult verifyResultShapes(Operation *op, ValueRange results,
   return success();
 }
 
-static LogicalResult verifyTypes(Operation *op, StringRef what, TypeRange given, TypeRange wanted, StringRef remedy = "") {
+static LogicalResult verifyTypes(Operation *op, StringRef what, TypeRange given, TypeRange wanted,
+                                 StringRef remedy = "") {
   if (given == wanted)
     return success();
   if (given.size() != wanted.size())
-    return op->emitOpError() << "needs " << wanted.size() << " " << what << ", but has " << given.size() << remedy;
+    return op->emitOpError() << "needs " << wanted.size() << " " << what << ", but has "
+                             << given.size() << remedy;
   size_t at = llvm::mismatch(given, wanted).first - given.begin();
   return op->emitOpError() << "needs " << wanted[at] << " at position " << at << " of its " << what
                            << ", but has " << given[at] << remedy;

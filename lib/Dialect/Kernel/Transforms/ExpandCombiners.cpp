@@ -6,6 +6,7 @@
 #include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Emit/Combining.h"
+#include "kernelfuse/IR/CloneBody.h"
 #include "kernelfuse/Passes.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -108,14 +109,9 @@ Values Expansion::combine(ValueRange earlier, ValueRange later) {
   Block &body = op->getRegion(0).front();
   ValueRange scalars = later.take_back(captured.size());
   IRMapping mapping;
-  mapping.map(body.getArguments(),
-              join(earlier.drop_back(captured.size()), later.drop_back(captured.size())));
   mapping.map(captured, scalars);
-  for (Operation &inner : body.without_terminator())
-    e.clone(inner, mapping);
-  for (Value yielded : body.back().getOperands())
-    state.push_back(mapping.lookupOrDefault(yielded));
-  return join(state, scalars);
+  Values both = join(earlier.drop_back(captured.size()), later.drop_back(captured.size()));
+  return join(cloneBody(e, body, both, mapping), scalars);
 }
 
 void Expansion::fillBody(Region &body, ValueRange operands, CombinerBuilder combiner) {

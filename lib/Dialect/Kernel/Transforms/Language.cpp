@@ -23,7 +23,8 @@ static LogicalResult verifyTensorTypes(Operation *op, TypeRange types) {
   for (Type type : llvm::make_filter_range(types, isTensor)) {
     auto tensor = dyn_cast<RankedTensorType>(type);
     if (!tensor || tensor.getEncoding() || !isElementType(tensor.getElementType()))
-      return emitError(op->getLoc()) << type << " is not supported; use a ranked tensor of " << elementTypeNames;
+      return emitError(op->getLoc())
+             << type << " is not supported; use a ranked tensor of " << elementTypeNames;
     if (tensor.getRank() > maxRank)
       return emitError(op->getLoc())
              << type << " has rank " << tensor.getRank() << ", and the limit is " << maxRank

@@ -16,8 +16,8 @@ SmallVector<func::FuncOp> getPrograms(ModuleOp module) {
       calledByBodies.insert(call.getCallee());
   });
   return llvm::filter_to_vector(module.getOps<func::FuncOp>(), [&](func::FuncOp function) {
-    return function.isPublic() && !function.isExternal() && !function->hasAttr(plan::kernelAttrName) &&
-           !calledByBodies.contains(function.getName());
+    return function.isPublic() && !function.isExternal() &&
+           !function->hasAttr(plan::kernelAttrName) && !calledByBodies.contains(function.getName());
   });
 }
 

@@ -3,12 +3,12 @@
 
 #include "Components.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
+#include "kernelfuse/IR/CloneBody.h"
 #include "kernelfuse/Passes.h"
 #include "kernelfuse/Support/Limits.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 
@@ -88,13 +88,8 @@ static void unroll(ReduceOp reduce, Components &components) {
     size_t width = reduce.getNumResults();
     Values state(elements.take_front(width));
     for (size_t next = width; next < elements.size(); next += width) {
-      IRMapping mapping;
       llvm::append_range(state, elements.slice(next, width));
-      mapping.map(body.getArguments(), state);
-      for (Operation &op : body.without_terminator())
-        builder.clone(op, mapping);
-      state = llvm::map_to_vector(body.back().getOperands(),
-                                  [&](Value value) { return mapping.lookupOrDefault(value); });
+      state = cloneBody(builder, body, state);
     }
     return state;
   };

@@ -2,8 +2,8 @@
 
 #include "Dependences.h"
 #include "Members.h"
-#include "kernelfuse/Dialect/Plan/IR/Accesses.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
+#include "kernelfuse/Dialect/Plan/IR/Accesses.h"
 #include "kernelfuse/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

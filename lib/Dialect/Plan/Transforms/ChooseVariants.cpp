@@ -2,9 +2,9 @@
 
 #include "Counts.h"
 #include "Dependences.h"
+#include "Guards.h"
 #include "Sweeps.h"
 #include "TileRules.h"
-#include "Guards.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 #include "kernelfuse/IR/DistinctFunctions.h"
 #include "kernelfuse/Support/Hardware.h"
@@ -150,11 +150,11 @@ void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAtt
     // A last phase that only applies totals has nothing to look back for.
     bool waits =
         schedule.getKind() != ScheduleKind::LookBack || !Phases(*part).getCollectives().empty();
-    grids.push_back(applySchedule(
-        *part, waits ? schedule
-                     : ScheduleAttr::get(host.getContext(), ScheduleKind::Pointwise,
-                                         schedule.getTile(), 0, 0, warpLanes, false, false,
-                                         schedule.getStreamsLoads())));
+    grids.push_back(
+        applySchedule(*part, waits ? schedule
+                                   : ScheduleAttr::get(host.getContext(), ScheduleKind::Pointwise,
+                                                       schedule.getTile(), 0, 0, warpLanes, false,
+                                                       false, schedule.getStreamsLoads())));
   }
   OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
   builder.setInsertionPointToEnd(
@@ -267,7 +267,26 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
                                  << "'; use pointwise, row, walk or look_back";
       return signalPassFailure();
     }
-    KernelChooseVariantsOptions options{.tileThreads = tileThreads, .tileElements = tileElements, .tileBlocks = tileBlocks, .prefetchBytes = prefetchBytes, .busyThreads = busyThreads, .bulk = bulk, .schedule = schedule, .threads = threads, .runLength = runLength, .lanes = lanes, .stripes = stripes, .warps = warps, .columns = columns, .columnLanes = columnLanes, .blocks = blocks, .repeats = repeats, .staged = staged, .reloads = reloads, .residents = residents, .group = group};
+    KernelChooseVariantsOptions options{.tileThreads = tileThreads,
+                                        .tileElements = tileElements,
+                                        .tileBlocks = tileBlocks,
+                                        .prefetchBytes = prefetchBytes,
+                                        .busyThreads = busyThreads,
+                                        .bulk = bulk,
+                                        .schedule = schedule,
+                                        .threads = threads,
+                                        .runLength = runLength,
+                                        .lanes = lanes,
+                                        .stripes = stripes,
+                                        .warps = warps,
+                                        .columns = columns,
+                                        .columnLanes = columnLanes,
+                                        .blocks = blocks,
+                                        .repeats = repeats,
+                                        .staged = staged,
+                                        .reloads = reloads,
+                                        .residents = residents,
+                                        .group = group};
     SymbolTable symbols(getOperation());
     DistinctFunctions combiners(symbols);
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {

@@ -51,8 +51,7 @@ Int narrowCounts(FusedOp fused, const SymbolTable &symbols, DistinctFunctions &c
     if (op->getNumResults() > 1 || !widened || !widened.getIn().getType().isInteger(1) ||
         !widened.getType().isInteger(64) || phases.isPerLine(widened.getOut()) ||
         !llvm::all_of(collective.getFirst(), isConstantZero) ||
-        !isSum(symbols.lookup<func::FuncOp>(
-            collective.getCombinerAttr().getAttr())))
+        !isSum(symbols.lookup<func::FuncOp>(collective.getCombinerAttr().getAttr())))
       continue;
     e.setInsertionPoint(op);
     Value &word = words[widened.getIn()];

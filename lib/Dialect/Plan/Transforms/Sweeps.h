@@ -1,9 +1,9 @@
 // Rewrites a region that needs several sweeps of its lines into what a schedule can run.
 #pragma once
 
-#include "kernelfuse/IR/DistinctFunctions.h"
 #include "kernelfuse/Dialect/Plan/IR/Phases.h"
 #include "kernelfuse/Emit/Emitter.h"
+#include "kernelfuse/IR/DistinctFunctions.h"
 
 namespace kernelfuse::plan {
 

@@ -278,7 +278,8 @@ ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const
     return nullptr;
   int prefetch = getPrefetch(kind, shape), group = warpLanes;
   if (kind == ScheduleKind::LookBack)
-    group = shape.group > 0 ? std::max(shape.group, warpLanes / shape.getLines()) : getGroup(shape, 1);
+    group =
+        shape.group > 0 ? std::max(shape.group, warpLanes / shape.getLines()) : getGroup(shape, 1);
   // The hint leaves room in L2 for what is prefetched, and for what is written back in place.
   bool streams = !shape.staged && (kind != ScheduleKind::Row || shape.blocks > 1 || shape.reloads);
   return ScheduleAttr::getChecked(

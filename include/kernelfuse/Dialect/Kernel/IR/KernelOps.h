@@ -31,7 +31,8 @@ constexpr llvm::StringLiteral unspecifiedAttrName = "kernel.unspecified";
 constexpr llvm::StringLiteral componentAttrName = "kernel.component";
 
 /// For messages.
-constexpr llvm::StringLiteral elementTypeNames = "i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64";
+constexpr llvm::StringLiteral elementTypeNames =
+    "i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64";
 
 /// Whether tensors may hold elements of this type.
 bool isElementType(mlir::Type type);

@@ -1,0 +1,36 @@
+// Visits a graph from its leaves up, without recursion, as chains of ops can be very long.
+#pragma once
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallVector.h"
+
+namespace kernelfuse {
+
+/// Appends the nodes in order, but those that are `late` after all the others.
+template <typename Nodes, typename Node, typename Late>
+void appendInTurn(llvm::SmallVectorImpl<Node> &list, const Nodes &nodes, Late late) {
+  llvm::copy_if(nodes, std::back_inserter(list), std::not_fn(late));
+  llvm::copy_if(nodes, std::back_inserter(list), late);
+}
+
+/// `enter` gives false for a node that it has met before. For any other, it adds the node's inputs
+/// to a list, in the order in which to visit them. `leave` gets the node after all of those.
+template <typename Node, typename Enter, typename Leave>
+void visitPostOrder(llvm::ArrayRef<Node> roots, Enter enter, Leave leave) {
+  llvm::SmallVector<std::pair<Node, bool>> stack;
+  auto push = [&](llvm::ArrayRef<Node> nodes) {
+    for (const Node &node : llvm::reverse(nodes))
+      stack.emplace_back(node, false);
+  };
+  for (push(roots); !stack.empty();) {
+    auto [node, isReady] = stack.pop_back_val();
+    if (isReady) {
+      leave(node);
+    } else if (llvm::SmallVector<Node, 4> inputs; enter(node, inputs)) {
+      stack.emplace_back(node, true);
+      push(inputs);
+    }
+  }
+}
+
+} // namespace kernelfuse
