@@ -133,6 +133,19 @@ def test_options_override_the_rules(launch, rng, tuning, wanted):
     assert describe(launch, [f"--tune={tuning}"]).startswith(wanted)
 
 
+def test_the_last_variant_needs_no_cluster():
+    source = """
+func.func @sums(%x: tensor<100xi32>) -> tensor<100xi32> {
+  %y = kernel.scan add %x axis = 0 : (tensor<100xi32>) -> tensor<100xi32>
+  return %y : tensor<100xi32>
+}"""
+    done = tool("kernel-compile", "-", "--explain", "--tune=schedule=row,blocks=2", input=source)
+    first, *_, last = (line for line in done.stdout.splitlines() if line.startswith("  variant"))
+    assert "clusters of 2" in first
+    assert "any strides" in last
+    assert "clusters" not in last
+
+
 @pytest.mark.parametrize(
     ("tuning", "message"),
     [

@@ -55,8 +55,7 @@ void TileRules::addRowChoices(Choices &choices, int run, int longest, int mostTh
 }
 
 void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
-  if (!needsOneSweep() && target.hasClusters && packing != Packing::Strided && !isBatched &&
-      !fused.getUnrolled()) {
+  if (!needsOneSweep() && allowsClusters() && !isBatched && !fused.getUnrolled()) {
     int64_t most = options.tileBlocks > 0 ? std::min<int64_t>(options.tileBlocks, maxClusterBlocks)
                                           : maxClusterBlocks;
     for (int blocks = maxClusterBlocks / 2; blocks <= most; blocks *= 2) {

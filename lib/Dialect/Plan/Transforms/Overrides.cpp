@@ -32,7 +32,7 @@ Choices TileRules::chooseByOptions(Shape shape) const {
   shape.warps = choose(
       options.warps, shape.lanes * shape.columnLanes == warpLanes ? shape.threads / warpLanes : 1);
   bool isRow = kind == ScheduleKind::Row;
-  if (isRow && target.hasClusters && !shape.across && shape.threads == shape.warps * shape.lanes)
+  if (isRow && allowsClusters() && !shape.across && shape.threads == shape.warps * shape.lanes)
     shape.blocks = choose(options.blocks, 1);
   if (isRow && shape.warps == 1 && shape.blocks == 1 && !shape.staged)
     shape.repeats = choose(options.repeats, 1);

@@ -74,6 +74,8 @@ private:
   void addLookBackChoices(Choices &choices, Int guard, Shape shape, bool mayHaveManyChains) const;
   bool addStagedChoices(Choices &choices, int run) const;
   bool needsOneSweep() const { return phases.size() == 1; }
+  /// A GPU may have no room for a cluster, so the variants that suit everything have none.
+  bool allowsClusters() const { return target.hasClusters && packing != Packing::Strided; }
 
   // Tiles.cpp: the size of a tile, and what follows from it.
   Shape getPointwiseShape() const;
