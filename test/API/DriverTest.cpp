@@ -134,7 +134,7 @@ TEST(Driver, AnAllocatorMayOpenADeviceWhileTheLastOneCloses) {
     return lent;
   };
   temporaries.release = [](void *, void *, size_t) {
-    kf::Device{KfDeviceCuda};
+    kf::Device another(KfDeviceCuda);
     lent = nullptr;
   };
   {

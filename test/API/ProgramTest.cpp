@@ -94,7 +94,9 @@ TEST(Options, OutOfRangeAreRefusedByName) {
   EXPECT_EQ(kfDeviceGetCapability(kf::Device(KfDeviceSim).get()), 0);
 
   kf::Tensor given{.dtype = i32, .shape = {2}};
-  DLTensor argument = given, noRoom{};
+  DLTensor argument = given, noRoom = given;
+  noRoom.ndim = 0;
+  noRoom.shape = nullptr;
   EXPECT_THAT(
       errorOf([&] { kf::call(kfProgramInferResults, program.get(), &argument, 1, &noRoom, 1); }),
       HasSubstr("point its shape to room for so many sizes"));
