@@ -48,7 +48,7 @@ endfunction()
 kernelfuse_fuzzer(kernel-fuzz-native-code Fuzz/NativeCode.cpp KernelfuseLink
   "Link/CubinReader;Link/Graph;Link/PtxDeclarations;Link/PtxLexer;Link/PtxReader")
 kernelfuse_fuzzer(kernel-fuzz-artifact Fuzz/Artifact.cpp KernelfuseRuntime
-  "Artifact/Artifact;Artifact/Soundness;Runtime/Arguments;Runtime/Evaluate;Runtime/Scratch;Runtime/Selection")
+  "Artifact/Artifact;Artifact/Soundness;Runtime/Evaluate;Runtime/Operands;Runtime/Scratch;Runtime/Selection")
 add_executable(kernel-shrink-artifact Fuzz/Shrink.cpp)
 target_link_libraries(kernel-shrink-artifact PRIVATE KernelfuseArtifact)
 
