@@ -48,6 +48,17 @@ use_wheel() {
   export PYTHONPATH=$3${PYTHONPATH:+:$PYTHONPATH}
 }
 
+# Runs a GoogleTest command, which writes the report $1. A crash, a timeout or a sanitizer's finding
+# is in no test's record, so it gets a report of its own.
+run_gtest() {
+  local code=0
+  "${@:2}" --gtest_brief=1 --gtest_output="xml:$1" || code=$?
+  ((code == 0)) && return 0
+  echo "error: ${*:2} exited with status $code" >&2
+  grep -qs '<failure' "$1" || echo '<testcase><failure/></testcase>' >"${1%.xml}-exit.xml"
+  return 1
+}
+
 # Prints the root of a CUDA toolkit, after fetching NVIDIA's wheels if the machine has none.
 cuda_root() {
   local candidate

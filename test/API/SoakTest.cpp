@@ -35,7 +35,7 @@ protected:
     device->trim();
     auto [hostAfter, gpuAfter] = measure();
     EXPECT_LE(hostAfter - hostBefore, 1 << 20);
-    EXPECT_LE(gpuAfter - gpuBefore, 0);
+    EXPECT_LE(gpuAfter - gpuBefore, 0) << "a GPU counts the memory of other processes too";
   }
 };
 

@@ -1,6 +1,7 @@
 """The scripts that a newcomer runs."""
 
 import subprocess
+import sys
 
 import pytest
 
@@ -15,6 +16,25 @@ def run(*command, **options):
 
 def test_quickstart_ends_with_the_sum_of_eleven_ones():
     assert run(ROOT / "scripts" / "quickstart").endswith("11xi32=1,2,3,4,5,6,7,8,9,10,11\n")
+
+
+@pytest.mark.parametrize(
+    ("case", "code", "count"),
+    [
+        ("<testcase/>", 0, "1 passed, 0 failed"),
+        ("<testcase/>", 66, "1 passed, 1 failed"),
+        ("<testcase><failure/></testcase>", 1, "0 passed, 1 failed"),
+    ],
+)
+def test_the_count_holds_a_program_that_fails_outside_its_tests(tmp_path, case, code, count):
+    report = tmp_path / "report.xml"
+    report.write_text(case)
+    script = 'source scripts/environment.sh; run_gtest "$0" sh -c "exit $1"'
+    ran = subprocess.run(["bash", "-c", script, report, str(code)], cwd=ROOT, check=False)
+    assert ran.returncode == min(code, 1)
+    command = [sys.executable, ROOT / "scripts" / "count_tests.py", *tmp_path.iterdir()]
+    counted = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (counted.stdout, counted.returncode) == (count + "\n", min(code, 1))
 
 
 @pytest.mark.full
