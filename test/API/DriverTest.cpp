@@ -126,6 +126,24 @@ func.func @add(%x: !T) -> !T {
   EXPECT_EQ(out.get(), (Values{11, 12, 13}));
 }
 
+TEST(Driver, AFailedUploadHasLetGoOfItsSource) {
+  kf::Device device(KfDeviceCuda);
+  Integers buffer(device, 3, 1);
+  std::set<std::string> failed;
+  for (int64_t call = 0; !failed.contains(""); ++call) {
+    Values source(3, 1);
+    standin::configure({.failingCall = call});
+    KfStatus status =
+        kfDeviceUpload(device.get(), buffer.view.data, source.data(), 3 * sizeof(int32_t), nullptr);
+    EXPECT_EQ(status == KfOk, standin::getFailedCall().empty());
+    failed.insert(standin::getFailedCall());
+    standin::configure({});
+    std::ranges::fill(source, -1);
+    EXPECT_EQ(buffer.get(), Values(3, 1));
+  }
+  EXPECT_THAT(failed, ::testing::Contains("cuStreamSynchronize"));
+}
+
 TEST(Driver, AnAllocatorMayOpenADeviceWhileTheLastOneCloses) {
   static void *lent = nullptr;
   auto temporaries = kf::defaults<KfTemporaries>();

@@ -108,11 +108,9 @@ Status addToCapture(Context &context, CUstream stream, const Run &run) {
   KERNELFUSE_TRY(tieToGraph(
       driver, graph,
       context.releases->lend(std::make_shared<decltype(resources)>(std::move(resources)))));
-  if (!run.writes.empty()) {
-    KERNELFUSE_TRY(enqueueWrites(driver, run, context.privateStream));
-    KERNELFUSE_TRY(
-        driver.check(driver.cuStreamSynchronize(context.privateStream), "prepare scratch memory"));
-  }
+  if (!run.writes.empty())
+    KERNELFUSE_TRY(context.finishCopies(enqueueWrites(driver, run, context.privateStream),
+                                        "prepare scratch memory"));
 
   if (isChain(run.launches)) {
     for (const Launch &launch : run.launches)

@@ -135,6 +135,14 @@ bool Context::seesCapture() const {
          CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
 }
 
+Status Context::finishCopies(const Status &enqueued, const char *action) const {
+  CUresult result = driver.cuStreamSynchronize(privateStream);
+  // A failed wait may leave a copy pending.
+  if (result != CUDA_SUCCESS)
+    driver.cuStreamSynchronize(privateStream);
+  return enqueued.ok() ? driver.check(result, action) : enqueued;
+}
+
 void Context::reclaim() {
   releases->poll();
   if (releases->isDue() && !seesCapture())

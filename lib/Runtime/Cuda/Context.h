@@ -25,6 +25,10 @@ public:
     return work();
   }
 
+  /// Waits for the private stream, even if `enqueued` is a failure: the caller is about to reuse
+  /// the memory that earlier copies read. Gives the first failure. It needs the context entered.
+  Status finishCopies(const Status &enqueued, const char *action) const;
+
   /// Frees what has been dropped, once there is enough of it, unless a capture is in sight. It
   /// needs the context entered.
   void reclaim();

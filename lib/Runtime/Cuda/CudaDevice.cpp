@@ -91,9 +91,8 @@ private:
   Status transfer(size_t bytes, const char *action, Start start) {
     if (bytes == 0)
       return {};
-    return context->enter([&]() -> Status {
-      KERNELFUSE_TRY(driver.check(start(context->privateStream), action));
-      return driver.check(driver.cuStreamSynchronize(context->privateStream), action);
+    return context->enter([&] {
+      return context->finishCopies(driver.check(start(context->privateStream), action), action);
     });
   }
 
