@@ -122,14 +122,15 @@ def make_graph(info, sample, convert=lambda value: value):
 
 
 class Recorder(TorchDispatchMode):
-    """Notes the ops that eager PyTorch runs."""
+    """Notes the ops that eager PyTorch runs. One in place counts as the op that a backend is given."""
 
     def __init__(self, names):
         super().__init__()
         self.names = names
 
     def __torch_dispatch__(self, op, types, arguments=(), options=None):
-        self.names.add(str(op).split(".")[1])
+        name = str(op).split(".")[1]
+        self.names.add(name if name.endswith("__") else name.removesuffix("_"))
         return op(*arguments, **(options or {}))
 
 

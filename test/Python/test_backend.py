@@ -176,6 +176,21 @@ def test_claimed_ops_that_have_no_opinfo(place, name):
     assert not backend.left
 
 
+def test_the_fused_rms_norm_that_pytorch_takes_only_on_a_gpu(place):
+    def function(x, weight, gradient):
+        y, scale = aten._fused_rms_norm(x, [4], weight, 1e-5)
+        return y, aten._fused_rms_norm_backward(gradient, x, [4], scale, weight, [True, True])
+
+    compiled, backend = compile_(function)
+    x, gradient = torch.randn(2, 3, 4, device=place.device)
+    weight = torch.randn(4, device=place.device)
+    wanted = torch.autograd.functional.vjp(
+        lambda x, weight: F.rms_norm(x, [4], weight, 1e-5), (x, weight), gradient
+    )
+    assert_close(compiled(x, weight, gradient), wanted)
+    assert not backend.left
+
+
 def test_what_cannot_be_fused_still_runs(place):
     def function(x):
         z = torch.complex(x, x + 1) * 2
