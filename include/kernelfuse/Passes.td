@@ -115,7 +115,7 @@ def KernelChooseVariants : Pass<"kernel-choose-variants", "::mlir::ModuleOp"> {
     FieldOption<"stripes">, FieldOption<"warps">, FieldOption<"columns">,
     FieldOption<"columnLanes", "column-lanes">, FieldOption<"blocks">, FieldOption<"repeats">,
     Option<"staged", "staged", "int64_t", "0", "1 means the variants that are staged, and 0 the others">,
-    FieldOption<"reloads">, FieldOption<"residents">, FieldOption<"group">];
+    FieldOption<"reloads">, FieldOption<"residents">, FieldOption<"group">, FieldOption<"levels">];
   let dependentDialects = [Arith, "::mlir::func::FuncDialect"];
 }
 

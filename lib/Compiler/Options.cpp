@@ -42,7 +42,8 @@ Result<KernelChooseVariantsOptions> parseTuning(const CompileOptions &options) {
                                                    {"staged", &tuning.staged},
                                                    {"reloads", &tuning.reloads},
                                                    {"residents", &tuning.residents},
-                                                   {"group", &tuning.group}};
+                                                   {"group", &tuning.group},
+                                                   {"levels", &tuning.levels}};
   for (llvm::StringRef setting : llvm::split(options.tuning, ',')) {
     auto [name, value] = setting.split('=');
     auto knob = knobs.find(name);

@@ -56,7 +56,7 @@ struct Trial {
 
 private:
   Buffer layOut(ElementType type, const Shape &shape, bool mayRepeat);
-  kf::Program compile(const std::string &source, const kf::Device &device);
+  kf::Program compile(const GeneratedProgram &generated, const kf::Device &device);
   bool isPacked = true;
 };
 } // namespace
@@ -110,7 +110,7 @@ static void spread(const char *&packed, char *to, const Tensor &view, size_t d =
     spread(packed, to + i * view.strides[d] * size, view, d + 1);
 }
 
-kf::Program Trial::compile(const std::string &source, const kf::Device &device) {
+kf::Program Trial::compile(const GeneratedProgram &generated, const kf::Device &device) {
   KfCompileOptions options{.size = sizeof options,
                            .device = device.get(),
                            .parameterBudget = random.among({0, 0, 0, 0, 8, 40, 96, 160, 320})};
@@ -120,15 +120,22 @@ kf::Program Trial::compile(const std::string &source, const kf::Device &device) 
                          ",tile-elements=", random.among({1, 2, 4, 4, 8, 16}),
                          ",prefetch-bytes=", random.among({0, 2048}),
                          ",busy-threads=", random.among({0, 0, 1, 64}));
+  // The simulator takes minutes over a cluster for each of very many short lines.
+  bool allowsClusters =
+      deviceName == "cuda" || llvm::all_of(generated.arguments, [](const auto &argument) {
+        return llvm::product_of(argument.shape) <= 8192;
+      });
   // Schedules and tiles that the rules choose only for far larger shapes.
   std::string plain = tuning;
   if (!tuning.empty() && random.oneIn(3))
     tuning +=
         concatenate(",schedule=", std::array{"row", "row", "walk", "look_back"}[random.below(4)],
                     ",run=", random.among({1, 2, 4, 8}), ",stripes=", random.among({1, 2, 3}),
-                    ",column-lanes=", random.among({1, 2, 8}), ",blocks=", random.among({1, 2, 8}),
+                    ",column-lanes=", random.among({1, 2, 8}),
+                    ",blocks=", std::min(random.among({1, 2, 8}), allowsClusters ? 8 : 1),
                     ",group=", random.among({1, 4, 32}), ",staged=", random.below(2),
-                    ",reloads=", random.below(2), ",bulk=", random.below(2));
+                    ",reloads=", random.below(2), ",bulk=", random.below(2),
+                    ",levels=", random.among({1, 2, 3}));
   options.tuning = tuning.c_str();
   description += concatenate(
       "// ",
@@ -137,7 +144,7 @@ kf::Program Trial::compile(const std::string &source, const kf::Device &device) 
   if (show)
     std::cout << "// seed " << seed << "\n" << description << std::flush;
   try {
-    return kf::Program::compile(source, options, "random.mlir");
+    return kf::Program::compile(generated.text, options, "random.mlir");
   } catch (const kf::Error &error) {
     // A tile that was drawn may not fit a wide state. One that the rules choose must.
     if (tuning == plain || !std::strstr(error.what(), "the tile is too large"))
@@ -145,7 +152,7 @@ kf::Program Trial::compile(const std::string &source, const kf::Device &device) 
   }
   options.tuning = plain.c_str();
   description += "// That tile is too large, so the options from `schedule` on are left out.\n";
-  return kf::Program::compile(source, options, "random.mlir");
+  return kf::Program::compile(generated.text, options, "random.mlir");
 }
 
 Status Trial::run() {
@@ -154,7 +161,7 @@ Status Trial::run() {
   kf::Device device(KfDeviceOptions{.size = sizeof(KfDeviceOptions),
                                     .kind = deviceName == "cuda" ? KfDeviceCuda : KfDeviceSim,
                                     .seed = seed});
-  kf::Program program = compile(generated.text, device);
+  kf::Program program = compile(generated, device);
   isPacked = random.oneIn(2);
   std::deque<Buffer> buffers;
   kf::Tensors arguments, results;

@@ -40,6 +40,68 @@ def test_odd_rows_and_few_columns_are_staged(launch, rng, element, shape, axis, 
     assert "staged" in describe(launch)
 
 
+@pytest.mark.parametrize("options", ["", "reverse"])
+@pytest.mark.parametrize("static", [False, True], ids=["dynamic", "static"])
+@pytest.mark.parametrize("columns", [33, 36, 47, 50, 63])
+def test_a_staged_thread_may_hold_several_columns(launch, rng, columns, static, options):
+    """With a view of each kind: for each element, each row and each column."""
+    rows = 60000 // columns | 1
+    sizes = (rows, columns) if static else ("?", "?")
+    shapes = sizes, sizes[:1], sizes[1:], (1, sizes[1])
+    t, by_row, by_column, total = (f"tensor<{'x'.join(map(str, shape))}xi16>" for shape in shapes)
+    body = f"""%b = linalg.broadcast ins(%a1 : {by_row}) outs(%a0 : {t}) dimensions = [1]
+      %c = linalg.broadcast ins(%a2 : {by_column}) outs(%a0 : {t}) dimensions = [0]
+      %p = arith.muli %a0, %b : {t}
+      %q = arith.addi %p, %c : {t}
+      %r0 = kernel.scan add %q axis = 0 {options} : ({t}) -> {t}
+      %r1 = kernel.reduce add %q axes = [0] : ({t}) -> {total}"""
+    x, b, c = (rng.integers(-9, 9, n, np.int16) for n in ((rows, columns), rows, columns))
+    program = function([t, by_row, by_column], [t, total], body)
+    sums, totals = launch(program, x, b, c, results=2)
+    q, order = x * b[:, None] + c, slice(None, None, -1 if options else 1)
+    np.testing.assert_array_equal(sums, q[order].cumsum(0, q.dtype)[order])
+    np.testing.assert_array_equal(totals, q.sum(0, q.dtype, keepdims=True))
+    assert "staged" in describe(launch)
+
+
+@pytest.mark.parametrize("options", ["", "exclusive reverse"])
+@pytest.mark.parametrize("schedule", ["row", "walk", "look_back"])
+@pytest.mark.parametrize(("columns", "lanes"), [(3, 1), (7, 2), (45, 4)])
+def test_any_schedule_takes_a_staged_row_in_turns(launch, rng, columns, lanes, schedule, options):
+    x = rng.integers(-3, 4, (2, 50 if schedule == "row" else 2001, columns), np.int8)
+    t = f"tensor<?x?x{columns}xi8>"
+    program = function([t], [t], f"%r0 = kernel.scan add %a0 axis = 1 {options} : ({t}) -> {t}")
+    flags = [f"--tune=schedule={schedule},staged=1,threads=64,column-lanes={lanes},run=5"]
+    (found,) = launch(program, x, flags=flags)
+    wanted = x[:, ::-1].cumsum(1, x.dtype)[:, ::-1] - x if options else x.cumsum(1, x.dtype)
+    np.testing.assert_array_equal(found, wanted)
+    lines = -(-columns // lanes) * lanes
+    assert re.match(rf"{schedule[:3]}.* staged, tiles of {lines} x", describe(launch, flags))
+
+
+@pytest.mark.parametrize("levels", [1, 2, 3, 4])
+@pytest.mark.parametrize("group", [2, 4])
+def test_groups_of_groups_keep_their_order(launch, rng, group, levels):
+    t = "tensor<?x?xi32>"
+    body = f"""%p, %r0 = kernel.scan %a0, %a1 axis = 0 : ({t}, {t}) -> ({t}, {t}) {{
+      ^bb0(%f0: i32, %t0: i32, %f1: i32, %t1: i32):
+        %f = arith.muli %f0, %f1 : i32
+        %carried = arith.muli %t0, %f1 : i32
+        %t = arith.addi %carried, %t1 : i32
+        kernel.yield %f, %t : i32, i32
+      }}"""
+    # Odd factors never forget, and there are tiles for several groups at the top.
+    factors, wanted = rng.integers(0, 2**31, (2, 2 * 777 + 1, 16), np.int32)
+    factors |= 1
+    tuning = f"threads=32,columns=1,column-lanes=16,run=1,stripes=1,group={group},levels={levels}"
+    flags = [f"--tune=schedule=look_back,{tuning}"]
+    (found,) = launch(function([t, t], [t], body), factors, wanted.copy(), flags=flags)
+    assert launch.report["launches"][0]["grid"] == 778
+    for row in range(1, len(wanted)):
+        wanted[row] += wanted[row - 1] * factors[row]
+    np.testing.assert_array_equal(found, wanted)
+
+
 @pytest.mark.parametrize("element", ["i8", "i16", "f32", "f64"])
 @pytest.mark.parametrize("length", [70001, 65536 + 15, 65536 + 513])
 def test_a_partial_vector_may_lie_in_any_stripe(launch, rng, element, length):
@@ -154,6 +216,7 @@ func.func @sums(%x: tensor<100xi32>) -> tensor<100xi32> {
         ("schedule=row,threads=0,warps=0,lanes=0", "powers of two"),
         ("schedule=row,blocks=16", "a cluster has up to 8 blocks"),
         ("schedule=look_back,group=24", "a group with which"),
+        ("schedule=look_back,levels=5", "from 1 to 4 levels"),
         ("schedule=walk,stripes=900", "the tile is too large"),
     ],
 )

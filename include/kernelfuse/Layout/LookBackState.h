@@ -1,13 +1,15 @@
 // The layout of look-back state, on which the host that sizes it and the kernel must agree.
 //
 // The ticket comes first. Then each collective has, for each chain of tiles along the axis, a slot
-// per tile and a slot per group of tiles. A slot holds one state per line of the tile, word by
-// word, so that lanes poll neighbours. Each 32-bit word is stored with a tag in 8 bytes, so that
-// relaxed accesses need no fence.
+// per tile, and then level by level a slot per group. A slot holds one state per line of the tile,
+// word by word, so that lanes poll neighbours. Each 32-bit word is stored with a tag in 8 bytes, so
+// that relaxed accesses need no fence.
 #pragma once
 
 #include "kernelfuse/Emit/Words.h"
 #include "kernelfuse/Support/Hardware.h"
+
+#include <numeric>
 
 namespace kernelfuse {
 
@@ -24,13 +26,23 @@ inline Values unpackTagged(Emitter &e, mlir::ValueRange tagged, mlir::TypeRange 
   return unpackWords(e, llvm::map_to_vector(tagged, untag), state);
 }
 
+/// A warp looks back for several lines at once, and there must be no line left over.
+constexpr int getLeastGroup(int lines) { return warpLanes / std::gcd(lines, warpLanes); }
+constexpr int maxLevels = 4;
+
 inline int64_t getSlotBytes(mlir::TypeRange state, int64_t lines) {
   return static_cast<int64_t>(
       llvm::alignTo(lines * countWords(state) * taggedWordBytes, sectorBytes));
 }
 
-inline Int getChainBytes(mlir::TypeRange state, int64_t lines, int64_t group, Int tiles) {
-  return (tiles + tiles.ceilDiv(group)) * getSlotBytes(state, lines);
+inline Int getChainBytes(mlir::TypeRange state, int64_t lines, int64_t group, int levels,
+                         Int tiles) {
+  Int slots = tiles, inLevel = tiles;
+  for (int level = 0; level < levels; ++level) {
+    inLevel = inLevel.ceilDiv(group);
+    slots = slots + inLevel;
+  }
+  return slots * getSlotBytes(state, lines);
 }
 
 } // namespace kernelfuse

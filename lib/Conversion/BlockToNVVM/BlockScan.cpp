@@ -3,6 +3,8 @@
 
 #include "Lowerings.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace kernelfuse::nvvm {
@@ -107,7 +109,7 @@ Values lowerBlockScan(Machine &machine, block::ScanOp scan) {
   machine.barrier();
   // The lines are dealt to the warps in parts.
   int stride = scan.getSlots() ? warpLanes / static_cast<int>(scan.getGroup())
-                               : std::clamp(lines / warps, 1, warpLanes);
+                               : std::gcd(std::gcd(lines, warpLanes), std::max(lines / warps, 1));
   int parts = lines / stride;
   if (parts <= warps)
     e.ifThen(warp < parts,

@@ -77,7 +77,7 @@ Collective::BlockScan Collective::scanInBlock(const States &warpTotals) {
   ValueRange results =
       block::ScanOp::create(e, types, combiner.getValue(), flat, columns, tile.getWarps(),
                             tile.getColumnLanes(), backward, link.slots, link.tile, link.tiles,
-                            link.epoch, link.group, tile.getBlocks())
+                            link.epoch, link.group, link.levels, tile.getBlocks())
           .getResult();
   Int exists = backward ? cursor.warp < tile.getWarps() - 1 : cursor.warp > 0;
   if (lookBack)

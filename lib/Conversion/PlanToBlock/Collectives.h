@@ -13,7 +13,7 @@ using States = llvm::SmallVector<Values, 4>;
 /// What a tile needs in order to look back.
 struct LookBackLink {
   Int slots, tile, tiles, epoch;
-  int group = warpLanes;
+  int group = warpLanes, levels = 1;
 };
 
 class Collective {

@@ -45,14 +45,14 @@ Values Cursor::split(Int flat, ArrayRef<int64_t> dimensions) {
 void Cursor::moveToChain(Int chain) {
   int sharing = tile.getColumnLanes() * tile.getLanes() * tile.getWarps();
   Int group = sharing == tile.getThreads() ? e.i32(0) : thread / sharing;
-  Int inTile = (group * tile.getColumnLanes() + thread % tile.getColumnLanes()) * tile.getColumns();
+  Int inTile = group * tile.getColumnLanes() + thread % tile.getColumnLanes();
   if (tile.getStaged() && tile.getAcross()) {
     hasLine = inTile.toWidth(64) < e(fused.getSizes().back());
     lineIndices = split(chain.toWidth(64), ArrayRef(phases.lineDimensions).drop_back());
     lineIndices.push_back(inTile.toWidth(64));
     return;
   }
-  Int line = chain.toWidth(64) * tile.getLines() + inTile.toWidth(64);
+  Int line = chain.toWidth(64) * tile.getLines() + (inTile * tile.getColumns()).toWidth(64);
   int inBlock = tile.getLines() * tile.getRepeats();
   hasLine =
       isMultiple(lines, inBlock) || inBlock == tile.getColumns() ? e.boolean(true) : line < lines;
@@ -87,6 +87,15 @@ Int Cursor::isValid(int row) const {
   return remaining > getDistance(isWholeRun ? row - row % tile.getRun() : row);
 }
 
+Int Cursor::hasColumn(int column) const {
+  Int columns = e(plan::FusedOp(fused).getSizes().back());
+  if (column == 0)
+    return hasLine;
+  if (columns.getConstant() >= (column + 1) * tile.getColumnLanes())
+    return e.boolean(true);
+  return e(lineIndices.back()) + getColumnDistance(column) < columns;
+}
+
 int Cursor::getPieceLength(int row) const {
   constexpr unsigned fromBuffer = 8;
   unsigned left = tile.getRun() - row % tile.getRun();
@@ -119,7 +128,7 @@ Value Cursor::getIndex(int64_t dimension, int row, int column) {
     return getAxisIndices(row)[axis - fused.getAxes().begin()];
   Int index =
       e(lineIndices[llvm::find(phases.lineDimensions, dimension) - phases.lineDimensions.begin()]);
-  return dimension == phases.lineDimensions.back() ? index + column : index;
+  return dimension == phases.lineDimensions.back() ? index + getColumnDistance(column) : index;
 }
 
 Int Cursor::getLineOffset(const plan::View &view) {
@@ -188,6 +197,21 @@ SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLin
     piece.broadcast = broadcast;
     piece.vector &= !view.component;
   }
+  bool areSingle = tile.getStaged() && tile.getColumns() > 1 && !broadcast;
+  return areSingle ? splitIntoColumns(pieces, getByteSize(view.element)) : pieces;
+}
+
+SmallVector<Cursor::Piece> Cursor::splitIntoColumns(ArrayRef<Piece> rows,
+                                                    int64_t elementBytes) const {
+  SmallVector<Piece> pieces;
+  for (const Piece &row : rows)
+    for (int column = 0; column < tile.getColumns(); ++column)
+      pieces.push_back({{row.elements[column]},
+                        e.select(hasColumn(column), row.count, e.i32(0)),
+                        /*vector=*/false,
+                        /*whole=*/true,
+                        row.address + row.stride * (getColumnDistance(column) * elementBytes),
+                        row.stride});
   return pieces;
 }
 

@@ -23,6 +23,8 @@ public:
   int getRows() const { return tile.getRun() * tile.getStripes(); }
   /// Whether the row is inside a line that exists.
   Int isValid(int row) const;
+  /// Whether the line exists. Only in a staged tile may some of a thread's lines, and not all.
+  Int hasColumn(int column) const;
   /// Whether this thread makes the stores for its lines.
   Int isLeader() const { return hasLine & lane.equals(0) & warp.equals(0); }
 
@@ -57,6 +59,10 @@ public:
   int getPieceLength(int row) const;
   /// How far along the line a row is from the thread's first.
   int getDistance(int row) const;
+  /// The same across lines. Lanes take a staged row's columns in turn, and so use different banks.
+  int getColumnDistance(int column) const {
+    return tile.getStaged() ? column * tile.getColumnLanes() : column;
+  }
 
   Emitter &e;
   plan::FusedOp fused;
@@ -73,6 +79,7 @@ public:
 private:
   using Value = mlir::Value;
   llvm::SmallVector<Piece> getPieces(const plan::View &view, bool perLine, Int shift);
+  llvm::SmallVector<Piece> splitIntoColumns(llvm::ArrayRef<Piece> rows, int64_t elementBytes) const;
   Int getLineOffset(const plan::View &view);
   Int getAddress(const plan::View &view, Int offset);
   Int getRowAddress(const plan::View &view, Int lineOffset, int row, llvm::ArrayRef<Piece> earlier,

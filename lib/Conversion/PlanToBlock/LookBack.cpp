@@ -23,9 +23,12 @@ void emitLookBack(Kernel &kernel) {
   Int tiles = cursor.tiles.toWidth(32);
   plan::layOutLookBack(kernel.phases, kernel.schedule, cursor.chains, cursor.tiles, state,
                        [&](Operation *op, Int slots, Int chainBytes) {
-                         evaluator.lookBacks[op] = {slots + chain.toWidth(64) * chainBytes, number,
-                                                    tiles, e(claim.getEpoch()),
-                                                    kernel.schedule.getGroup()};
+                         evaluator.lookBacks[op] = {slots + chain.toWidth(64) * chainBytes,
+                                                    number,
+                                                    tiles,
+                                                    e(claim.getEpoch()),
+                                                    kernel.schedule.getGroup(),
+                                                    kernel.schedule.getLevels()};
                        });
   // Only a line's last tile knows the totals of its reductions.
   evaluator.storesLines = evaluator.storesLines & number.equals(tiles - 1);

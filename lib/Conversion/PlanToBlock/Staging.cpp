@@ -38,19 +38,27 @@ Transfers::Pieces Transfers::getStagedPieces(Operation *access, Int shift) {
   plan::View view = *plan::getView(access);
   int64_t size = getByteSize(view.element), direction = cursor.phases.isReverse() ? -1 : 1;
   Int inWarp = (cursor.lane * tile.getRun()).toWidth(64), rowBytes = cursor.getRowBytes(view);
-  Int column = (cursor.laneInWarp % tile.getColumnLanes()).toWidth(64);
+  int columns = tile.getColumns();
+  Int first = (cursor.laneInWarp % tile.getColumnLanes()).toWidth(64);
   Int address =
-      buffers[access] + shift + (getStretchStart(view) & (sectorBytes - 1)) + column * size +
+      buffers[access] + shift + (getStretchStart(view) & (sectorBytes - 1)) + first * size +
       (inWarp * direction + (cursor.phases.isReverse() ? getWarpLength(tile) - 1 : 0)) * rowBytes;
-  // A column that is not there would write over the next row.
-  Int isThere = tile.getAcross() && isa<plan::StoreOp>(access) ? cursor.hasLine : e.boolean(true);
   Int stride = e(view.strides[cursor.fused.getAxes().front()].get()) * direction;
   SmallVector<Piece> pieces;
   for (int row = 0; row < cursor.getRows(); row += cursor.getPieceLength(row))
-    pieces.push_back(
-        {llvm::to_vector(llvm::seq(row, row + cursor.getPieceLength(row))),
-         e.select(isThere, e.i32(cursor.getPieceLength(row)), e.i32(0)), /*vector=*/false,
-         /*whole=*/true, address + rowBytes * (cursor.getDistance(row) * direction), stride});
+    for (int column = 0; column < columns; ++column) {
+      // A column that is not there would write over the next row.
+      Int isThere = tile.getAcross() && isa<plan::StoreOp>(access) ? cursor.hasColumn(column)
+                                                                   : e.boolean(true);
+      int length = cursor.getPieceLength(row);
+      pieces.push_back({llvm::map_to_vector(llvm::seq(row, row + length),
+                                            [&](int each) { return each * columns + column; }),
+                        e.select(isThere, e.i32(length), e.i32(0)), /*vector=*/false,
+                        /*whole=*/true,
+                        address + rowBytes * (cursor.getDistance(row) * direction) +
+                            cursor.getColumnDistance(column) * size,
+                        stride});
+    }
   return pieces;
 }
 

@@ -3,6 +3,7 @@
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
 #include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 
+#include "kernelfuse/Layout/LookBackState.h"
 #include "kernelfuse/Support/Hardware.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -70,6 +71,8 @@ LogicalResult WarpScanOp::verifySymbolUses(SymbolTableCollection &symbols) {
 }
 
 LogicalResult ScanOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  if (getLevels() < 1 || getLevels() > maxLevels)
+    return emitOpError() << "needs from 1 to " << maxLevels << " levels";
   return success(succeeded(verifyLanes(*this, 1, getStride())) &&
                  succeeded(verifyLanes(*this, getWarps(), 1)) &&
                  succeeded(verifyLanes(*this, getGroup(), 1)) &&

@@ -41,7 +41,7 @@ Int layOutLookBack(const Phases &phases, ScheduleAttr schedule, Int chains, Int 
   Int slots = start + ticketBytes;
   for (Operation *collective : phases.getCollectives()) {
     Int chainBytes = getChainBytes(collective->getResultTypes(), schedule.getTile().getLines(),
-                                   schedule.getGroup(), tiles);
+                                   schedule.getGroup(), schedule.getLevels(), tiles);
     if (place)
       place(collective, slots, chainBytes);
     slots = slots + chains * chainBytes;

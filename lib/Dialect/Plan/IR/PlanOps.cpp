@@ -3,6 +3,7 @@
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 
 #include "kernelfuse/IR/UsedValues.h"
+#include "kernelfuse/Layout/LookBackState.h"
 #include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
@@ -65,16 +66,16 @@ int64_t getParameterBytes(FusedOp fused) {
 LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int threads, int run,
                                int lanes, int stripes, int warps, int columns, int columnLanes,
                                bool across, bool vector, bool staged, int blocks, int repeats) {
-  for (int count :
-       {threads, vector && !across ? run : 1, lanes, warps, columns, columnLanes, blocks, repeats})
+  for (int count : {threads, vector && !across ? run : 1, lanes, warps, staged ? 1 : columns,
+                    columnLanes, blocks, repeats})
     if (count <= 0 || count > 1024 || !llvm::isPowerOf2_32(count))
       return emitError() << "a tile's counts must be powers of two up to 1024, but one is "
                          << count;
-  if (std::min(run, stripes) <= 0 || std::max(run, stripes) > 1024)
-    return emitError() << "a tile's run and stripes must be from 1 to 1024";
-  if (staged && (vector || columns * repeats > 1 || lanes * columnLanes != warpLanes ||
+  if (std::min({run, stripes, columns}) <= 0 || std::max({run, stripes, columns}) > 1024)
+    return emitError() << "a tile's run, stripes and columns must be from 1 to 1024";
+  if (staged && (vector || repeats > 1 || lanes * columnLanes != warpLanes ||
                  (across && threads != warps * warpLanes)))
-    return emitError() << "a staged tile has full warps, and no vectors, columns or repeats";
+    return emitError() << "a staged tile has full warps, and no vectors or repeats";
   if (blocks > 1 && (blocks > maxClusterBlocks || across || threads != warps * lanes))
     return emitError() << "a cluster has up to " << maxClusterBlocks
                        << " blocks, whose tiles are along one line";
@@ -91,14 +92,17 @@ LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int
 }
 
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError, ScheduleKind kind,
-                                   TileAttr tile, int, int, int group, bool, bool, bool) {
+                                   TileAttr tile, int, int, int group, int levels, bool, bool,
+                                   bool) {
   if (kind != ScheduleKind::Row && tile.getBlocks() * tile.getRepeats() > 1)
     return emitError() << "only the row schedule has clusters and repeats";
   if (kind == ScheduleKind::LookBack &&
       (tile.getLanes() * tile.getColumnLanes() * tile.getWarps() != tile.getThreads() ||
-       !llvm::isPowerOf2_32(group) || group > warpLanes || group * tile.getLines() < warpLanes))
+       !llvm::isPowerOf2_32(group) || group > warpLanes || group < getLeastGroup(tile.getLines())))
     return emitError() << "a look-back needs all threads to share the tile's lines, and a group "
                           "with which those lines fill whole warps";
+  if (levels < 1 || levels > maxLevels)
+    return emitError() << "a look-back has from 1 to " << maxLevels << " levels of groups";
   return success();
 }
 

@@ -80,7 +80,7 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
 
 /// Gives whether they suit every length.
 bool TileRules::addStagedChoices(Choices &choices, int run) const {
-  std::optional<Shape> full = getStagedShape(1, /*across=*/false);
+  std::optional<Shape> full = getStagedShape(1, 1, /*across=*/false);
   if (!full)
     return false;
   choices = chooseByOptions(*full);
@@ -145,19 +145,32 @@ Choices TileRules::chooseAlongLines() const {
   return choices;
 }
 
+/// For more than half of `most` columns. Past a lane for each, threads take several.
+std::optional<TileRules::Shape> TileRules::getFewColumnShape(int most) const {
+  if (most <= warpLanes)
+    return getStagedShape(1, most, /*across=*/true);
+  int64_t columns = host(fused.getSizes().back()).getConstant().value_or(most);
+  // More lanes across need fewer shuffles, if they leave no more idle.
+  int columnLanes = llvm::alignTo(columns, 8) % 16 == 0 ? 16 : 8;
+  return getStagedShape(static_cast<int>(llvm::divideCeil(columns, columnLanes)), columnLanes,
+                        /*across=*/true);
+}
+
 Choices TileRules::chooseForFewColumns() const {
   Choices choices;
   Int columns = host(fused.getSizes().back());
   // Wider rows than this do as well as vectors, if they are whole vectors.
   Int isNarrow = (columns * demands.widestBytes < int64_t{2} * sectorBytes) |
                  !(columns * demands.widestBytes % vectorBytes).equals(0);
-  for (int columnLanes = 2; columnLanes <= warpLanes && needsOneSweep(); columnLanes *= 2) {
-    std::optional<Shape> shape = getStagedShape(columnLanes, /*across=*/true);
-    if (!shape)
-      break;
-    Int suits = (columns > columnLanes / 2) & (columns <= columnLanes) & isNarrow;
+  // In longer rows of wider elements, a tile's part is some sectors long without staging.
+  int widest = demands.widestBytes < 4 ? 2 * warpLanes : warpLanes;
+  for (int most = 2; most <= widest && needsOneSweep(); most *= 2) {
+    Int suits = (columns > most / 2) & (columns <= most) & isNarrow;
     if (suits.getConstant() == 0)
       continue;
+    std::optional<Shape> shape = getFewColumnShape(most);
+    if (!shape)
+      break;
     for (Choice choice : chooseByOptions(*shape))
       choices.push_back({choice.guard & suits, choice.schedule});
     // A shorter line would leave most of the tile empty.
@@ -172,8 +185,8 @@ void TileRules::addLookBackChoices(Choices &choices, Int guard, Shape shape,
                                    bool mayHaveManyChains) const {
   bool varies = extent.lines.getConstant() || (mayHaveManyChains && needsOneSweep() && !isBatched);
   for (int64_t chains = varies ? 64 : 1; chains >= 1; chains /= 4) {
-    shape.group = getGroup(shape, chains);
-    if (chains == 1 || shape.group != getGroup(shape, chains / 4))
+    shape.groups = getGroups(shape, chains);
+    if (chains == 1 || shape.groups != getGroups(shape, chains / 4))
       choices.push_back({chains == 1 ? guard : guard & (extent.lines >= chains * shape.getLines()),
                          getSchedule(ScheduleKind::LookBack, shape)});
   }
@@ -202,14 +215,18 @@ Choices TileRules::chooseAcrossLines() const {
   int widest = std::min<int>(
       vector ? floorToPowerOfTwo(cacheLineBytes / (columns * demands.widestBytes)) : warpLanes,
       warpLanes);
-  for (int columnLanes = widest; columnLanes > 1; columnLanes /= 2)
-    shapes.emplace_back(inner.ceilDiv(columnLanes) * (int64_t{2} * columnLanes) <= inner * 3,
-                        getColumnShape(columns, columnLanes));
+  for (int columnLanes = widest; columnLanes > 1; columnLanes /= 2) {
+    Int suits = inner.ceilDiv(columnLanes) * (int64_t{2} * columnLanes) <= inner * 3;
+    // Single elements make small tiles, so several chains count for more than a row past a sector.
+    if (!vector && columnLanes > 8 && columnLanes * demands.widestBytes > sectorBytes)
+      suits = suits & (extent.lines >= int64_t{4} * columnLanes);
+    shapes.emplace_back(suits, getColumnShape(columns, columnLanes));
+  }
   shapes.emplace_back(host.boolean(true), getColumnShape(columns, 1));
   // A tile of many lines has small groups, and so needs several chains.
   auto &[suitsWidest, widestShape] = shapes.front();
-  int group = getGroup(widestShape, 1);
-  int64_t chains = std::min<int64_t>(getTilesAtOnce(widestShape) / group / group, 8);
+  int64_t chains =
+      std::min<int64_t>(getTilesAtOnce(widestShape) / getGroups(widestShape, 1).getReach(), 8);
   if (vector && shapes.size() > 1 && chains > 1)
     suitsWidest = suitsWidest & (extent.lines >= chains * widestShape.getLines());
 

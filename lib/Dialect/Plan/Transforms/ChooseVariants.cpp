@@ -153,8 +153,8 @@ void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAtt
     grids.push_back(
         applySchedule(*part, waits ? schedule
                                    : ScheduleAttr::get(host.getContext(), ScheduleKind::Pointwise,
-                                                       schedule.getTile(), 0, 0, warpLanes, false,
-                                                       false, schedule.getStreamsLoads())));
+                                                       schedule.getTile(), 0, 0, warpLanes, 1,
+                                                       false, false, schedule.getStreamsLoads())));
   }
   OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
   builder.setInsertionPointToEnd(
@@ -286,7 +286,8 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
                                         .staged = staged,
                                         .reloads = reloads,
                                         .residents = residents,
-                                        .group = group};
+                                        .group = group,
+                                        .levels = levels};
     SymbolTable symbols(getOperation());
     DistinctFunctions combiners(symbols);
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {

@@ -27,6 +27,14 @@ Choices TileRules::chooseByOptions(Shape shape) const {
   if (shape.across && !shape.staged) {
     shape.columns = vector ? choose(options.columns, shape.columns) : 1;
     shape.columnLanes = choose(options.columnLanes, shape.columnLanes);
+  } else if (shape.across && options.columnLanes > 0) {
+    // A staged tile must still take all the columns.
+    int64_t all = host(fused.getSizes().back()).getConstant().value_or(shape.getLines());
+    shape.columnLanes = choose(options.columnLanes, shape.columnLanes);
+    shape.columns = static_cast<int>(llvm::divideCeil(all, shape.columnLanes));
+    if (std::optional<Shape> own =
+            getStagedShape(shape.columns, shape.columnLanes, /*across=*/true))
+      shape.run = choose(options.runLength, own->run);
   }
   shape.lanes = choose(options.lanes, warpLanes / std::max(shape.columnLanes, 1));
   shape.warps = choose(
@@ -38,7 +46,7 @@ Choices TileRules::chooseByOptions(Shape shape) const {
     shape.repeats = choose(options.repeats, 1);
   shape.reloads = choose(options.reloads, shape.reloads) != 0;
   shape.residents = choose(options.residents, shape.residents);
-  shape.group = choose(options.group, 0);
+  shape.groups = {choose(options.group, 0), choose(options.levels, 0)};
 
   ScheduleAttr schedule = getSchedule(*kind, shape);
   if (schedule && (!fitsSharedMemory(shape) || shape.getElements() > 1024 / shape.repeats)) {

@@ -55,13 +55,22 @@ public:
   Choices chooseForFewColumns() const;
 
 private:
+  /// How a look-back's tiles form groups, as in a ScheduleAttr.
+  struct Groups {
+    int size, levels;
+    /// The tiles that one chain passes at a time.
+    int64_t getReach() const { return int64_t{1} << llvm::Log2_32(size) * (levels + 1); }
+    bool operator==(const Groups &) const = default;
+  };
+
   /// The fields of a TileAttr, and whether the tile is too large to hold.
   struct Shape {
     int threads, run, lanes, stripes, warps, columns = 1, columnLanes = 1;
     bool across = false, staged = false, reloads = false;
     int blocks = 1, repeats = 1;
     /// As in a ScheduleAttr. 0 leaves them to the rules.
-    int residents = 0, group = 0;
+    int residents = 0;
+    Groups groups = {0, 0};
     int getLength() const { return run * lanes * stripes * warps; }
     int getElements() const { return run * stripes * columns; }
     int getLines() const { return threads / (lanes * warps) * columns; }
@@ -72,6 +81,7 @@ private:
   void addRowChoices(Choices &choices, int run, int longest, int mostThreads) const;
   void addLongLineChoices(Choices &choices, const Shape &full) const;
   void addLookBackChoices(Choices &choices, Int guard, Shape shape, bool mayHaveManyChains) const;
+  std::optional<Shape> getFewColumnShape(int most) const;
   bool addStagedChoices(Choices &choices, int run) const;
   bool needsOneSweep() const { return phases.size() == 1; }
   /// A GPU may have no room for a cluster, so the variants that suit everything have none.
@@ -86,7 +96,7 @@ private:
   /// For a look-back whose latency counts for more than its bandwidth.
   Shape getSmallShape(int run) const;
   /// With as long a run as fits, or nothing.
-  std::optional<Shape> getStagedShape(int columnLanes, bool across) const;
+  std::optional<Shape> getStagedShape(int columns, int columnLanes, bool across) const;
   /// The longest run up to `most` with which the lanes of a warp go to different banks.
   int getStagedRun(int64_t most) const;
   Shape finish(Shape shape) const;
@@ -94,10 +104,9 @@ private:
   bool fitsSharedMemory(const Shape &shape) const;
   int getPrefetch(ScheduleKind kind, const Shape &shape) const;
   int getResidents(ScheduleKind kind, const Shape &shape) const;
-  /// Look-backs keep up with memory if together they pass so many tiles at a time. Each chain's
-  /// passes the square of its group.
+  /// Look-backs keep up with memory if together they pass so many tiles at a time.
   int64_t getTilesAtOnce(const Shape &shape) const;
-  int getGroup(const Shape &shape, int64_t chains) const;
+  Groups getGroups(const Shape &shape, int64_t chains) const;
   /// Null after an error, which only overrides can cause.
   ScheduleAttr getSchedule(ScheduleKind kind, const Shape &shape) const;
 

@@ -2,6 +2,7 @@
 
 #include "TileRules.h"
 
+#include "kernelfuse/Layout/LookBackState.h"
 #include "kernelfuse/Layout/StagingLayout.h"
 
 using namespace mlir;
@@ -203,19 +204,22 @@ int TileRules::getStagedRun(int64_t most) const {
   return static_cast<int>(most < perWord ? most : ((most / perWord - 1) | 1) * perWord);
 }
 
-std::optional<TileRules::Shape> TileRules::getStagedShape(int columnLanes, bool across) const {
+std::optional<TileRules::Shape> TileRules::getStagedShape(int columns, int columnLanes,
+                                                          bool across) const {
   if (demands.stagedBytes == 0 || phases.getCollectives().empty())
     return std::nullopt;
   int count = std::min(threads, stagedThreads);
-  Shape shape{count,           1,      warpLanes / columnLanes, 1, count / warpLanes, 1,
+  Shape shape{count,           1,      warpLanes / columnLanes, 1, count / warpLanes, columns,
               columnLanes,     across,
               /*staged=*/true,
               /*reloads=*/true};
   int64_t most = std::min<int64_t>(
       elementLimit, heldBytesPerThread / std::max(demands.leastHeldBytes, demands.widestBytes));
+  most /= columns;
   // A run that the buffers cut very short would be no gain.
-  for (int64_t least = std::min<int64_t>(most, 4); most >= std::max<int64_t>(least, 1); --most) {
-    shape.run = getStagedRun(most);
+  for (int64_t least = std::min<int64_t>(most, columns > 1 ? 3 : 4);
+       most >= std::max<int64_t>(least, 1); --most) {
+    shape.run = columns > 1 ? static_cast<int>(most) : getStagedRun(most);
     if (shape.run <= most && fitsSharedMemory(shape))
       return shape;
   }
@@ -255,18 +259,25 @@ int64_t TileRules::getTilesAtOnce(const Shape &shape) const {
 }
 
 /// Each line of a tile looks back with its share of the block's threads. Many chains together are
-/// fast enough with small groups, which poll less.
-int TileRules::getGroup(const Shape &shape, int64_t chains) const {
+/// fast enough with small groups, which poll less. Few chains get groups of groups.
+TileRules::Groups TileRules::getGroups(const Shape &shape, int64_t chains) const {
   // Past this, the polling of several lines costs more than it gains.
-  constexpr int most = 8;
-  int group =
-      std::max(std::clamp(shape.threads / shape.getLines(), 1, most), warpLanes / shape.getLines());
+  constexpr int most = 4;
+  int fillsWarps = getLeastGroup(shape.getLines());
+  Groups groups{
+      std::max(std::min(floorToPowerOfTwo(shape.threads / shape.getLines()), most), fillsWarps), 1};
   // A lane that scanned the totals of many warps would spill them.
   int least = shape.threads < blockThreads ? 2 : shape.warps * demands.stateWords / 4;
-  while (group > least && group * shape.getLines() > warpLanes &&
-         chains * group * group / 4 >= getTilesAtOnce(shape))
-    group /= 2;
-  return group;
+  while (groups.size > std::max(least, fillsWarps) &&
+         chains * groups.getReach() / 4 >= getTilesAtOnce(shape))
+    groups.size /= 2;
+  // Larger groups reach far enough, unless a wide state makes their fold slow.
+  bool isSmall = groups.size > 1 && groups.size <= (demands.stateWords > 1 ? 2 * most : most);
+  // Each level is one more wait, so a third needs more cause.
+  while (isSmall && groups.levels < maxLevels &&
+         chains * groups.getReach() * (groups.levels > 1 ? 4 : 1) < getTilesAtOnce(shape))
+    ++groups.levels;
+  return groups;
 }
 
 ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const {
@@ -276,15 +287,21 @@ ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const
                                    shape.across, vector, shape.staged, shape.blocks, shape.repeats);
   if (!tile)
     return nullptr;
-  int prefetch = getPrefetch(kind, shape), group = warpLanes;
-  if (kind == ScheduleKind::LookBack)
-    group =
-        shape.group > 0 ? std::max(shape.group, warpLanes / shape.getLines()) : getGroup(shape, 1);
+  int prefetch = getPrefetch(kind, shape);
+  Groups groups{warpLanes, 1};
+  if (kind == ScheduleKind::LookBack) {
+    groups = getGroups(shape, 1);
+    if (shape.groups.size > 0)
+      groups.size = std::max(shape.groups.size, getLeastGroup(shape.getLines()));
+    if (shape.groups.levels > 0)
+      groups.levels = shape.groups.levels;
+  }
   // The hint leaves room in L2 for what is prefetched, and for what is written back in place.
   bool streams = !shape.staged && (kind != ScheduleKind::Row || shape.blocks > 1 || shape.reloads);
-  return ScheduleAttr::getChecked(
-      refuse, host.getContext(), kind, tile, prefetch, getResidents(kind, shape), group,
-      prefetch > 0 && target.hasBulkPrefetch && options.bulk != 0, shape.reloads, streams);
+  return ScheduleAttr::getChecked(refuse, host.getContext(), kind, tile, prefetch,
+                                  getResidents(kind, shape), groups.size, groups.levels,
+                                  prefetch > 0 && target.hasBulkPrefetch && options.bulk != 0,
+                                  shape.reloads, streams);
 }
 
 } // namespace kernelfuse::plan

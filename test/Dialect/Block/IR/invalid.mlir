@@ -32,6 +32,14 @@ func.func @no_such_combiner(%n: i32) {
 
 // -----
 
+func.func @no_levels(%n: i32) {
+  // expected-error @+1 {{needs from 1 to 4 levels}}
+  %s:2 = block.scan @add(%n) columns 1 warps 2 stride 1 {levels = 0 : i32} : (i32) -> (i32, i32)
+  return
+}
+
+// -----
+
 func.func @update_by_a_float_combiner(%v: i32, %a: i64) {
   // expected-error @+1 {{needs the name of a combiner for integers}}
   block.update "logaddexp" %v, %a : i32

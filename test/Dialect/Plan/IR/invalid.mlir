@@ -145,7 +145,7 @@ plan.program @batch_does_nothing : () -> () aliases [] {
 // -----
 
 func.func @no_stripes() {
-  // expected-error @+1 {{run and stripes must be from 1 to 1024}}
+  // expected-error @+1 {{run, stripes and columns must be from 1 to 1024}}
   %0 = arith.constant {given = #plan.tile<threads = 64, run = 4, lanes = 32, stripes = 0, warps = 2, columns = 1, columnLanes = 1, across = false, vector = false>} 0 : i8
   return
 }

@@ -160,8 +160,8 @@ def Block_ScanOp : Block_Op<"scan", [AttrSizedOperandSegments,
     part, from the highest with `reverse`.
 
     With `look_back`, both include the earlier tiles of the line. `slots` is the address of the
-    slots of this line's `tiles` tiles, of which `group` form a group. The order of combination
-    depends on `tile` alone.
+    slots of this line's `tiles` tiles, of which `group` form a group, and so on for `levels` levels.
+    The order of combination depends on `tile` alone.
 
     With several `blocks`, the first includes the earlier blocks of the cluster, and the second all of
     them. It then comes after a `block.join`, and in no loop.
@@ -170,6 +170,7 @@ def Block_ScanOp : Block_Op<"scan", [AttrSizedOperandSegments,
                        I32Attr:$warps, I32Attr:$stride, UnitAttr:$reverse, Optional<I64>:$slots,
                        Optional<I32>:$tile, Optional<I32>:$tiles, Optional<I32>:$epoch,
                        DefaultValuedAttr<I32Attr, "32">:$group,
+                       DefaultValuedAttr<I32Attr, "1">:$levels,
                        DefaultValuedAttr<I32Attr, "1">:$blocks);
   let results = (outs Variadic<AnyType>:$result);
   let assemblyFormat = [{

@@ -41,7 +41,8 @@ def Plan_TileAttr : AttrDef<Plan_Dialect, "Tile"> {
     elements are adjacent and aligned in memory.
 
     With `staged`, each warp's part of a view is one stretch of memory, which it copies through shared
-    memory. Such a tile takes all the columns of the region's last dimension, if it is across lines.
+    memory. Such a tile takes all the columns of the region's last dimension, if it is across lines,
+    and its `columnLanes` lanes take them in turn, any number of times.
 
     In the row schedule, a cluster of `blocks` blocks takes a line, or one block takes `repeats` tiles.
   }];
@@ -90,18 +91,20 @@ def Plan_ScheduleAttr : AttrDef<Plan_Dialect, "Schedule"> {
   let description = [{
     `prefetch` is how many tiles ahead a block prefetches into L2, or 0. `residents` is the number
     of blocks that should fit one multiprocessor, which bounds the registers, or 0. In a look-back,
-    `group` tiles form a group. With `bulk`, one instruction prefetches a whole tile. With `reloads`,
+    `group` tiles form a group, and groups form groups in the same way, to `levels` levels.
+    With `bulk`, one instruction prefetches a whole tile. With `reloads`,
     what is cheap is loaded and computed again after each collective. With `streamsLoads`,
     loads carry the streaming hint, as stores always do.
   }];
   let parameters = (ins EnumParameter<Plan_ScheduleKind>:$kind, "TileAttr":$tile,
                         "int":$prefetch, "int":$residents, DefaultValuedParameter<"int", "32">:$group,
+                        DefaultValuedParameter<"int", "1">:$levels,
                         DefaultValuedParameter<"bool", "false">:$bulk,
                         DefaultValuedParameter<"bool", "false">:$reloads,
                         DefaultValuedParameter<"bool", "true">:$streamsLoads);
   let assemblyFormat = [{
     `<` $kind `,` $tile `,`
-    struct($prefetch, $residents, $group, $bulk, $reloads, $streamsLoads) `>`
+    struct($prefetch, $residents, $group, $levels, $bulk, $reloads, $streamsLoads) `>`
   }];
   let genVerifyDecl = 1;
 }
