@@ -183,6 +183,13 @@ void Backend::optimize(ArrayRef<std::string> exported) {
   }
 }
 
+/// Where unrolling makes a constant `c` of a 64-bit counter, ptxas may assemble `max(c - x, y)` as
+/// `max(x - c, y)`, and so for `min`.
+static std::string forbidUnrolling(std::string ptx) {
+  ptx.insert(ptx.find('\n', ptx.find("\n.address_size") + 1), "\n.pragma \"nounroll\";");
+  return ptx;
+}
+
 Result<std::string> Backend::emitPtx() {
   useInlinePtx(module);
   SmallString<0> ptx;
@@ -194,7 +201,7 @@ Result<std::string> Backend::emitPtx() {
     return makeError(StatusCode::Unavailable,
                      "this LLVM cannot emit PTX; build against one with the NVPTX target");
   passes.run(module);
-  return truncateBeforeStores(ptx);
+  return forbidUnrolling(truncateBeforeStores(ptx));
 }
 
 } // namespace kernelfuse

@@ -115,6 +115,19 @@ def test_a_long_sum_is_loaded_again_after_its_look_back(launch, rng, element):
     assert launch.report["launches"][0]["grid"] < 150
 
 
+@pytest.mark.parametrize("length", [17, 261, 701])
+def test_a_walk_of_a_few_known_steps_stops_at_the_end(launch, rng, length):
+    """ptxas would unroll it, and get the sign of the length that is left wrong."""
+    t, x = f"tensor<5x{length}xi8>", rng.integers(-3, 4, (5, length), np.int8)
+    program = function([t], [t], f"%r0 = kernel.scan add %a0 axis = 1 : ({t}) -> {t}")
+    flags = ["--tune=schedule=walk,staged=1,threads=64,run=4"]
+    (found,) = launch(program, x, flags=flags)
+    np.testing.assert_array_equal(found, x.cumsum(1, x.dtype))
+    assert re.match("walk .* staged", describe(launch, flags))
+    ptx = tool("kernel-compile", "-", "--emit=ptx", *flags, input=program).stdout
+    assert '.address_size 64\n.pragma "nounroll";' in ptx
+
+
 @pytest.mark.parametrize("length", [2, 4, 8])
 def test_rows_shorter_than_a_vector_move_whole(launch, rng, length):
     check_sum(launch, rng, "i8", [5001, length], 1)
