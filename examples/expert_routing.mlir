@@ -31,7 +31,7 @@ func.func @expert_routing(%expert: !Tokens, %rows: !Rows, %outputs: !Rows, %expe
   %places = arith.muli %experts, %capacity : index
   %vacant = tensor.splat %nowhere[%places] : !Tokens
   %token = kernel.iota %expert axis = 0 : (!Tokens) -> !Tokens
-  %holder = kernel.scatter %token into(%vacant) at(%place) axis = 0 : (!Tokens, !Tokens, !Tokens) -> !Tokens
+  %holder = kernel.scatter %token into(%vacant) at(%place) axis = 0 unique : (!Tokens, !Tokens, !Tokens) -> !Tokens
   %there = kernel.gather %rows at(%holder) axis = 0 : (!Rows, !Tokens) -> !Rows
   %back = kernel.gather %outputs at(%place) axis = 0 : (!Rows, !Tokens) -> !Rows
   return %slot, %there, %back : !Tokens, !Rows, !Rows

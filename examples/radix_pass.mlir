@@ -27,7 +27,7 @@ func.func @radix_pass(%keys: !T, %values: !V, %shift: i32) -> (!T, !V) {
   %place = tensor.collapse_shape %sum [[0, 1]] : !Column into !T
   %noKeys = tensor.empty(%n) : !T
   %noValues = tensor.empty(%n) : !V
-  %k = kernel.scatter %keys into(%noKeys) at(%place) axis = 0 : (!T, !T, !T) -> !T
-  %v = kernel.scatter %values into(%noValues) at(%place) axis = 0 : (!V, !V, !T) -> !V
+  %k = kernel.scatter %keys into(%noKeys) at(%place) axis = 0 unique : (!T, !T, !T) -> !T
+  %v = kernel.scatter %values into(%noValues) at(%place) axis = 0 unique : (!V, !V, !T) -> !V
   return %k, %v : !T, !V
 }

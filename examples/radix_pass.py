@@ -12,5 +12,5 @@ def radix_pass(keys: kf.Array, values: kf.Array, shift: int) -> tuple[kf.Array, 
     starts = kf.cumsum(is_digit.sum(0), dtype=kf.int32, exclusive=True)
     places = kf.cumsum(is_digit, 0, kf.int32, exclusive=True, init=starts)
     bases = kf.empty_like(keys), kf.empty_like(values)
-    keys, values = kf.scatter(bases, (places * is_digit).sum(1), (keys, values))
+    keys, values = kf.scatter(bases, (places * is_digit).sum(1), (keys, values), unique=True)
     return keys, values

@@ -13,6 +13,7 @@ kernelfuse_library(KernelfuseRuntime
   Runtime/Cuda/CudaGraph.cpp
   Runtime/Cuda/Driver.cpp
   Runtime/Cuda/Releases.cpp
+  Runtime/Cuda/Staging.cpp
   Runtime/DLPack.cpp
   Runtime/Evaluate.cpp
   Runtime/Executable.cpp
@@ -64,13 +65,18 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/IR/ModuleTarget.cpp
   Dialect/Kernel/IR/Verifiers.cpp
   Dialect/Kernel/Transforms/Components.cpp
+  Dialect/Kernel/Transforms/ContractArithmetic.cpp
+  Dialect/Kernel/Transforms/Evaluation.cpp
   Dialect/Kernel/Transforms/ExpandCombiners.cpp
   Dialect/Kernel/Transforms/FlattenWideOps.cpp
   Dialect/Kernel/Transforms/Language.cpp
   Dialect/Kernel/Transforms/NormalizeProgram.cpp
+  Dialect/Kernel/Transforms/OrderScatters.cpp
   Dialect/Kernel/Transforms/Programs.cpp
   Dialect/Kernel/Transforms/ScaledSums.cpp
   Dialect/Kernel/Transforms/UnrollDimensions.cpp
+  Dialect/Kernel/Transforms/Variation.cpp
+  Dialect/Kernel/Transforms/VerifyCombiners.cpp
   Dialect/Kernel/Transforms/WidenScatters.cpp
   Dialect/Plan/IR/Accesses.cpp
   Dialect/Plan/IR/Grid.cpp
@@ -80,7 +86,6 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Plan/Transforms/BatchRegions.cpp
   Dialect/Plan/Transforms/Choices.cpp
   Dialect/Plan/Transforms/ChooseVariants.cpp
-  Dialect/Plan/Transforms/ContractArithmetic.cpp
   Dialect/Plan/Transforms/Counts.cpp
   Dialect/Plan/Transforms/Demands.cpp
   Dialect/Plan/Transforms/Dependences.cpp

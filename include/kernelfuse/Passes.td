@@ -1,4 +1,4 @@
-// Every pass, in the order in which its work is done. kernel-fuse-ops begins with that of the four
+// Every pass, in the order in which its work is done. kernel-fuse-ops begins with that of the six
 // before it, so no pipeline lists those.
 
 include "mlir/Pass/PassBase.td"
@@ -23,6 +23,16 @@ def KernelImportOps : Pass<"kernel-import-ops", "::mlir::ModuleOp"> {
                            "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
 }
 
+def KernelVerifyCombiners : Pass<"kernel-verify-combiners", "::mlir::ModuleOp"> {
+  let summary = "Refuse a combiner that is not associative, with a counterexample";
+  let description = [{
+    Evaluates each body of a scan or reduction on several families of samples: signed, positive,
+    between 0 and 1, rising, falling, 0 or 1, and with all parts equal. A body that fails in every
+    family is refused, as `0.9 * a + 0.1 * b` is. A reduction over several axes must also commute.
+    Ops marked `associative` are skipped, as are bodies that call an extern or use a float's bits.
+  }];
+}
+
 def KernelNormalizeProgram : Pass<"kernel-normalize-program", "::mlir::ModuleOp"> {
   let summary = "Check that programs are in the language, and inline their calls (internal)";
   let description = [{
@@ -31,6 +41,26 @@ def KernelNormalizeProgram : Pass<"kernel-normalize-program", "::mlir::ModuleOp"
     a map whose body is `arith.addf` on f32.
   }];
   let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::mlir::tensor::TensorDialect"];
+}
+
+def KernelContractArithmetic : Pass<"kernel-contract-arithmetic", "::mlir::ModuleOp"> {
+  let summary = "Contract multiplications and additions once, into explicit fma (internal)";
+  let description = [{
+    Within one body, `a * b + c` on f32 or f64 becomes `math.fma`. `a * d - b * c` does not, so
+    that equal products cancel. The flags that would let a later stage contract or reassociate are
+    dropped. Fusion and schedules copy bodies, and all copies must round alike.
+  }];
+  let dependentDialects = ["::mlir::math::MathDialect"];
+}
+
+def KernelOrderScatters : Pass<"kernel-order-scatters", "::mlir::ModuleOp"> {
+  let summary = "Make the later of two values at one index win (internal)";
+  let description = [{
+    A `kernel.scatter max` of positions finds the last position that names each index, and the
+    others are dropped. That is left out for a scatter that is `unique`, whose values are the same
+    along the axis, or whose indices are distinct constants or an iota, scaled and shifted.
+  }];
+  let dependentDialects = ["::mlir::tensor::TensorDialect"];
 }
 
 def KernelExpandCombiners : Pass<"kernel-expand-combiners", "::mlir::ModuleOp"> {
@@ -64,7 +94,7 @@ def KernelFlattenWideOps : Pass<"kernel-flatten-wide-ops", "::mlir::ModuleOp"> {
 def KernelFuseOps : Pass<"kernel-fuse-ops", "::mlir::ModuleOp"> {
   let summary = "Fuse each program into as few regions as the parameter budget allows";
   let description = [{
-    Does the work of the four passes above, and turns each public function into a `plan.program` of `plan.fused` regions. A map, a scan of it
+    Does the work of the six passes above, and turns each public function into a `plan.program` of `plan.fused` regions. A map, a scan of it
     and a map of the scan become one region, which loads once and stores once. A region that would exceed
     the budget is split, or marked `table` if it cannot be. Each decision is a remark in the category `fusion`.
   }];
@@ -81,16 +111,6 @@ def KernelBatchRegions : Pass<"kernel-batch-regions", "::mlir::ModuleOp"> {
     of one shape that remain become one region.
   }];
   let dependentDialects = [Arith];
-}
-
-def KernelContractArithmetic : Pass<"kernel-contract-arithmetic", "::mlir::ModuleOp"> {
-  let summary = "Contract multiplications and additions once, into explicit fma (internal)";
-  let description = [{
-    `a * b + c` on f32 or f64 becomes `math.fma`, and the flags that would let a later stage
-    contract or reassociate are dropped. Timing picks which copy of a combiner a look-back uses, so
-    all copies must round alike.
-  }];
-  let dependentDialects = ["::mlir::math::MathDialect"];
 }
 
 def KernelChooseVariants : Pass<"kernel-choose-variants", "::mlir::ModuleOp"> {

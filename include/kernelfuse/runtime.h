@@ -107,6 +107,10 @@ int32_t kfDeviceGetCapability(const KfDevice *device);
 /// handle is destroyed. Copies have finished when they return, and wait for no stream.
 KfStatus kfDeviceAllocate(KfDevice *device, size_t bytes, void **memory,
                           KfDiagnostics **diagnostics);
+/// Memory that both kernels and the host can use, as for a flag that the host reads with no wait.
+/// On a GPU it is pinned, and its tensors are on `kDLCUDAHost`.
+KfStatus kfDeviceAllocateHost(KfDevice *device, size_t bytes, void **memory,
+                              KfDiagnostics **diagnostics);
 void kfDeviceFree(KfDevice *device, void *memory);
 KfStatus kfDeviceUpload(KfDevice *device, void *to, const void *from, size_t bytes,
                         KfDiagnostics **diagnostics);

@@ -56,24 +56,34 @@ int32_t kfDeviceGetCapability(const KfDevice *device) {
   return device ? device->device->getCapability() : 0;
 }
 
-KfStatus kfDeviceAllocate(KfDevice *device, size_t bytes, void **memory,
-                          KfDiagnostics **diagnostics) {
-  return guard(__func__, diagnostics, [&](const char *function) -> Status {
+static KfStatus allocate(const char *function, decltype(&Device::allocate) make, KfDevice *device,
+                         size_t bytes, void **memory, KfDiagnostics **diagnostics) {
+  return guard(function, diagnostics, [&](const char *) -> Status {
     KERNELFUSE_REQUIRE(memory);
     *memory = nullptr;
     KERNELFUSE_REQUIRE(device);
     if (bytes > size_t{1} << 56)
       return makeError(StatusCode::OutOfMemory, "no device has ", bytes,
                        " bytes; use smaller sizes");
-    Result<Memory> made = device->device->allocate(bytes);
+    Result<Memory> made = (*device->device.*make)(bytes);
     if (made.getStatus().getCode() == StatusCode::OutOfMemory && device->device->trim().ok())
-      made = device->device->allocate(bytes);
+      made = (*device->device.*make)(bytes);
     KERNELFUSE_TRY(made.getStatus());
     std::scoped_lock lock(device->allocations->changing);
     device->allocations->memories[made->get()] = *made;
     *memory = made->get();
     return {};
   });
+}
+
+KfStatus kfDeviceAllocate(KfDevice *device, size_t bytes, void **memory,
+                          KfDiagnostics **diagnostics) {
+  return allocate(__func__, &Device::allocate, device, bytes, memory, diagnostics);
+}
+
+KfStatus kfDeviceAllocateHost(KfDevice *device, size_t bytes, void **memory,
+                              KfDiagnostics **diagnostics) {
+  return allocate(__func__, &Device::allocateHost, device, bytes, memory, diagnostics);
 }
 
 void kfDeviceFree(KfDevice *device, void *memory) {

@@ -9,6 +9,7 @@
 #include "kernelfuse/Artifact/Artifact.h"
 #include "kernelfuse/Compiler/Pipeline.h"
 #include "kernelfuse/Conversion/PlanToArtifact.h"
+#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 #include "kernelfuse/Host/HostJit.h"
 #include "kernelfuse/Support/Capability.h"
@@ -50,6 +51,10 @@ Result<Compilation::Planned *> Compilation::getPlanned() {
   auto fresh = std::make_unique<Planned>();
   KERNELFUSE_LET(module, fresh->session.read(source, options.entry));
   fresh->module = std::move(module);
+  if (!options.verifiesCombiners) {
+    fresh->module->walk([](kernel::ScanOp scan) { scan.setAssociative(true); });
+    fresh->module->walk([](kernel::ReduceOp reduce) { reduce.setAssociative(true); });
+  }
   times.finish(Stage::Read);
   PassManager passes(&fresh->session.context);
   passes.enableVerifier(verifiesEachPass());

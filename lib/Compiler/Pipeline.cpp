@@ -51,10 +51,10 @@ bool verifiesEachPass() { return std::getenv("KERNELFUSE_VERIFY_EACH") != nullpt
 
 void addPlanningPasses(OpPassManager &passes, const KernelFuseOpsOptions &target,
                        const KernelChooseVariantsOptions &tiles) {
+  passes.addPass(createKernelVerifyCombiners());
   passes.addPass(createKernelFuseOps(target));
   passes.addPass(createKernelBatchRegions());
   passes.addPass(createCSEPass());
-  passes.addPass(createKernelContractArithmetic());
   passes.addPass(createKernelChooseVariants(tiles));
   passes.addPass(createKernelVerifyBudget());
 }

@@ -39,7 +39,8 @@ Result<Program> Program::restore(const format::ArtifactT &artifact, bool verifie
                          .arch = target.architecture,
                          .parameterBudget = target.parameter_budget,
                          .tuning = artifact.tuning,
-                         .verifiesLinks = verifiesLinks};
+                         .verifiesLinks = verifiesLinks,
+ .verifiesCombiners = false};
   for (const auto &library : artifact.libraries)
     options.libraries.push_back(unpack(*library));
   return compile(unpack(*artifact.source), std::move(options));

@@ -286,6 +286,23 @@ TEST(Driver, OutgrownScratchMakesRoomForTheNew) {
   EXPECT_TRUE(operands.holds(2000));
 }
 
+// The stand-in objects to a copy from pageable memory behind other work.
+TEST(Driver, TablesAreUploadedFromPinnedMemoryThatIsUsedAgain) {
+  kf::Device device(KfDeviceCuda);
+  kf::Program program = compile(twoSumsProgram, tinyTiles);
+  announce(twoSumsProgram, tinyTiles);
+  Integers ones(device, 100, 1), one(device, 100), other(device, 100);
+  kf::Binding binding({program, device}, {ones, ones}, {one, other});
+  for (int size = 60; size <= 100; ++size) {
+    binding.update({ones.first(size), ones}, {one.first(size), other});
+    binding.launch();
+    if (size % 2 == 0)
+      device.synchronize();
+  }
+  EXPECT_EQ(one.get(), multiples(100));
+  EXPECT_THAT(standin::countCalls("cuMemHostAlloc"), ::testing::AllOf(::testing::Gt(0), ::testing::Le(4)));
+}
+
 TEST(Driver, AFaultingKernelIsAStatus) {
   kf::Device device(KfDeviceCuda);
   Branches operands(device, 100);
@@ -330,6 +347,9 @@ void exercise(const kf::Program &program, void *context, std::vector<kf::Error> 
     EXPECT_TRUE(attempt([&] { return operands.holds(60, 4); }));
     attempt([&] { binding.launch(other.get()); });
   }
+  void *flag = nullptr;
+  attempt([&] { kf::call(kfDeviceAllocateHost, device.get(), 8, &flag); });
+  kfDeviceFree(device.get(), flag);
   attempt([&] { device.trim(); });
 }
 

@@ -58,11 +58,8 @@ void Builder::addScatter(const Value &x) {
   std::string combiner =
       random.among({"", "", "add", "add", "mul", "min", "max", "umin", "umax", "and", "or", "xor"});
   Value values = x, indices;
-  if (combiner.empty() && random.oneIn(2)) {
-    // Where indices repeat, the values must be equal.
-    values = addScalar(x.element);
-    indices = toIndices(x, base.shape[axis]);
-  } else if (combiner.empty()) {
+  bool isUnique = combiner.empty() && random.oneIn(3);
+  if (isUnique) {
     // Rising places, as a compaction has.
     Value steps = x;
     for (size_t d = 0; d < x.shape.size(); ++d)
@@ -80,7 +77,7 @@ void Builder::addScatter(const Value &x) {
   }
   Value y = fresh(base);
   line(y.name, " = kernel.scatter ", combiner, " ", values.name, " into(", base.name, ") at(",
-       indices.name, ") axis = ", axis, " : (", types({values, base, indices}), ") -> ",
+       indices.name, ") axis = ", axis, isUnique ? " unique" : "", " : (", types({values, base, indices}), ") -> ",
        y.getType());
   keep({y});
 }

@@ -33,12 +33,21 @@ def test_frozen_files_still_run(run, rng, name):
     assert (count, total) == ((x > 0).sum(), (y * np.resize([1, 2, 3], 3001)).sum())
 
 
+@pytest.mark.parametrize("name", ["v2.mlir", "v2.mlirbc"])
+def test_frozen_promises_are_kept(run, name):
+    assert run.text(FROZEN / name, "4xi32=5,0,7,0", "4xi32=3,1,0,2") == [
+        "4xi32=5,5,12,12", "1xi32=12", "4xi32=7,0,0,5",
+    ]  # fmt: skip
+    printed = tool("kernel-opt", FROZEN / name) if (BIN / "kernel-opt").exists() else None
+    assert not printed or (printed.stdout.count(" associative "), printed.stdout.count(" unique ")) == (2, 1)
+
+
 def test_bytecode_of_a_later_dialect_is_refused(cpu):
     frozen = (FROZEN / "v1.mlirbc").read_bytes()
     # The dialect's version section: its id, a length of 1, and the version, the last two as varints.
     at = frozen.index(b"\x07\x03\x03")
-    (cpu.folder / "later.mlirbc").write_bytes(frozen[: at + 2] + b"\x05" + frozen[at + 3 :])
-    assert "has version 2 of the kernel dialect" in cpu.error(cpu.folder / "later.mlirbc")
+    (cpu.folder / "later.mlirbc").write_bytes(frozen[: at + 2] + b"\x07" + frozen[at + 3 :])
+    assert "has version 3 of the kernel dialect" in cpu.error(cpu.folder / "later.mlirbc")
 
 
 @pytest.mark.parametrize("program", [SUM, FROZEN / "v1.mlir"], ids=["sum", "many"])
@@ -135,6 +144,27 @@ def test_damaged_entries_are_made_again(cache):
         contents = path.read_bytes()
         path.write_bytes(contents[:50] if number % 2 else contents[:-1] + bytes([contents[-1] ^ 1]))
     assert cache.compile() == right
+
+
+def test_an_entry_under_anothers_name_is_a_miss(cache):
+    right = cache.compile()
+    ours = sorted(cache.folder.iterdir())
+    cache.compile(source=SMALL.format("log"))
+    for own, other in zip(ours, sorted(set(cache.folder.iterdir()) - set(ours)), strict=True):
+        own.write_bytes(other.read_bytes())
+    assert cache.compile() == right
+
+
+def test_a_small_write_to_a_large_cache_seldom_lists_it(cache):
+    # Only a listing could find this entry, which alone is over the bound.
+    cache.folder.mkdir()
+    stale = cache.folder / "kernelfuse-entry-stale"
+    stale.touch()
+    os.truncate(stale, 1 << 40)
+    cache.compile(f"--cache-bytes={1 << 39}")
+    assert stale.exists()
+    cache.compile("--cache-bytes=100000", source=SMALL.format("log"))
+    assert not stale.exists()
 
 
 def test_cache_is_bounded_drops_the_oldest_and_leaves_other_files(cache):

@@ -2,6 +2,8 @@
 
 import itertools
 
+import re
+
 import numpy as np
 import pytest
 
@@ -306,3 +308,25 @@ def test_temporaries_share_scratch_by_lifetime(launch):
     np.testing.assert_array_equal(launch(function([t], [t], body), x)[0], wanted)
     # Seven temporaries, of which two are alive at once.
     assert 2 * x.nbytes <= launch.report["scratch_bytes"] < 3 * x.nbytes
+
+
+def test_a_combiner_that_is_not_associative_is_refused_with_values_that_show_it(run):
+    t = "tensor<?xf32>"
+    body = f"""%r0 = kernel.scan %a0 axis = 0 {{}}: ({t}) -> {t} {{{{
+    ^bb0(%a: f32, %b: f32):
+      %old = arith.constant 0.9 : f32
+      %new = arith.constant 0.1 : f32
+      %0 = arith.mulf %a, %old : f32
+      %1 = arith.mulf %b, %new : f32
+      %2 = arith.addf %0, %1 : f32
+      kernel.yield %2 : f32
+    }}}}"""
+    message = run.error(function([t], [t], body.format("")), "5xf32=1,-2,3,1,-4")
+    assert message.startswith("program.mlir:2:7: error: this combiner is not associative")
+    a, b, c, left, right = map(float, re.findall(r"= (-?[\d.]+)", message))
+    assert left == pytest.approx(0.81 * a + 0.09 * b + 0.1 * c, abs=1e-5)
+    assert right == pytest.approx(0.9 * a + 0.09 * b + 0.01 * c, abs=1e-5)
+    assert abs(left - right) > 0.01
+    # It is associative on equal values.
+    (promised,) = run(function([t], [t], body.format("associative ")), "5xf32=2")
+    np.testing.assert_allclose(promised, 2, rtol=1e-6)

@@ -84,13 +84,33 @@ def test_floats_combine_with_nan_and_infinities(run, rng, name, combiner):
 def test_scan_and_scatter_by_its_result_are_one_kernel(launch, rng):
     t = "tensor<?xi32>"
     body = f"""%at = kernel.scan add %a0 axis = 0 : ({t}) -> {t}
-      %r0 = kernel.scatter %a0 into(%a1) at(%at) axis = 0 : ({t}, {t}, {t}) -> {t}"""
+      %r0 = kernel.scatter %a0 into(%a1) at(%at) axis = 0 unique : ({t}, {t}, {t}) -> {t}"""
     steps, base = rng.integers(1, 4, 5000, np.int32), np.full(16000, -1, np.int32)
     (found,) = launch(function([t, t], [t], body), steps, base, flags=TINY_TILES)
     base[steps.cumsum()] = steps
     assert np.array_equal(found, base)
     # The first copies the base.
     launch.assert_launches("pointwise", "look-back")
+
+
+def test_the_last_of_many_rows_at_one_index_wins(run):
+    t, i = "tensor<?x?xi32>", "tensor<?x1xi32>"
+    rows = np.repeat(np.arange(3000, dtype=np.int32)[:, None], 3, 1)
+    (found,) = run(scatter(t, t, i), rows, "2x3xi32=-1", "3000x1xi32=0")
+    assert found.tolist() == [[2999] * 3, [-1] * 3]
+
+
+@pytest.mark.parametrize("shape", [(700, 5), (700, 1), (1, 5), (1, 1)])
+@pytest.mark.parametrize("alias", ["", " {kernel.alias = 0}"])
+def test_the_later_value_wins_however_indices_broadcast(run, rng, shape, alias):
+    t, i = "tensor<?x?xf32>", f"tensor<{'x'.join('?' if n > 1 else '1' for n in shape)}xi8>"
+    values, base = rng.random((700, 5), np.float32), np.zeros((9, 5), np.float32)
+    at = rng.integers(-1, 10, shape, np.int8) if shape[0] > 1 else np.full(shape, 3, np.int8)
+    (found,) = run(scatter(t, t, i, alias=alias), values, base, at, flags=TINY_TILES)
+    for (row, column), to in np.ndenumerate(np.broadcast_to(at, values.shape)):
+        if 0 <= to < 9:
+            base[to, column] = values[row, column]
+    assert np.array_equal(found, base)
 
 
 def test_scatter_in_place_may_read_its_own_base(run, rng):

@@ -206,3 +206,42 @@ def test_bodies_branch_and_call_functions_and_libraries(run, tmp_path):
         return %y : tensor<?xi32>
       }"""
     assert run.text(program, "3xi32=1,2,3", "i32=9", flags=["--link=twice.ll"]) == ["3xi32=2,9,6"]
+
+
+def test_equal_products_cancel(run):
+    t = "tensor<?xf32>"
+    body = f"""%r0 = kernel.map %a0, %a1, %a2, %a3 : ({t}, {t}, {t}, {t}) -> {t} {{
+    ^bb0(%a: f32, %b: f32, %c: f32, %d: f32):
+      %ad = arith.mulf %a, %d : f32
+      %bc = arith.mulf %b, %c : f32
+      %0 = arith.subf %ad, %bc : f32
+      kernel.yield %0 : f32
+    }}"""
+    inputs = ["1xf32=2396747"] * 2 + ["1xf32=7"] * 2
+    assert run.text(function([t] * 4, [t], body), *inputs) == ["1xf32=0"]
+
+
+@pytest.mark.parametrize("is_one_body", [False, True])
+def test_a_recomputed_value_has_the_same_bits(run, rng, is_one_body):
+    """The sum is computed in one kernel beside another user of its product, and in one alone."""
+    t, column = "tensor<?x?xf32>", "tensor<1x?xf32>"
+    parts = f"%p = arith.mulf %a0, %a1 : {t}\n%s = arith.addf %p, %a2 : {t}"
+    if is_one_body:
+        parts = f"""%p, %s = kernel.map %a0, %a1, %a2 : ({t}, {t}, {t}) -> ({t}, {t}) {{
+        ^bb0(%x: f32, %w: f32, %b: f32):
+          %0 = arith.mulf %x, %w : f32
+          %1 = arith.addf %0, %b : f32
+          kernel.yield %0, %1 : f32, f32
+        }}"""
+    body = f"""{parts}
+      %top = kernel.reduce max %s axes = [0] : ({t}) -> {column}
+      %r1 = kernel.reduce add %p axes = [0] : ({t}) -> {column}
+      %hits = kernel.map %s, %top : ({t}, {column}) -> tensor<?x?xi1> {{
+      ^bb0(%v: f32, %m: f32):
+        %0 = arith.cmpf oeq, %v, %m : f32
+        kernel.yield %0 : i1
+      }}
+      %r0 = kernel.scan or %hits axis = 1 : (tensor<?x?xi1>) -> tensor<?x?xi1>"""
+    x, w, b = np.repeat(rng.normal(size=(3, 50, 1)), 40, 2).astype(np.float32)
+    found, _ = run(function([t] * 3, ["tensor<?x?xi1>", column], body), x, w, b, results=2)
+    assert np.array_equal(found[:, 0], np.arange(50) == np.argmax((x * w + b)[:, 0]))

@@ -125,6 +125,10 @@ struct Functions {
   static CUresult cuMemFree(CUdeviceptr address) {
     return state().remove(reinterpret_cast<void *>(address));
   }
+  static CUresult cuMemHostAlloc(void **address, size_t bytes, unsigned) {
+    return give(address, state().add("pinned memory", *state().simulator->allocate(bytes)));
+  }
+  static CUresult cuMemFreeHost(void *address) { return state().remove(address); }
   static CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes,
                                   CUstream stream) {
     return enqueueTransfer(stream, to,
@@ -132,6 +136,13 @@ struct Functions {
   }
   static CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes,
                                     CUstream stream) {
+    // A copy from pageable memory may wait for the stream's earlier work.
+    auto after = state().handles.upper_bound(from);
+    bool isPinned = after != state().handles.begin() &&
+                    std::string_view(std::prev(after)->second.kind) == "pinned memory";
+    if (!isPinned && resolve(stream)->last && !resolve(stream)->last->after.empty() &&
+        resolve(stream)->isBlocking)
+      return state().violate("pageable memory is copied behind other work");
     // Nothing promises that even pageable memory is read before the call returns.
     return enqueueTransfer(stream, to,
                            [=] { std::memcpy(reinterpret_cast<void *>(to), from, bytes); });

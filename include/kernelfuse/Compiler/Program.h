@@ -22,6 +22,8 @@ struct CompileOptions {
   int64_t cacheBytes = int64_t{256} << 20;
   /// Off for a program that only the reference will run, which needs no libdevice.
   bool verifiesLinks = true;
+  /// Off for an artifact's program, which must open as it did when it was made.
+  bool verifiesCombiners = true;
 };
 
 enum class OutputKind { Artifact, StrippedArtifact, Ptx, Cubin, LLVM, Explanation, Times };

@@ -17,9 +17,9 @@ public:
   Cache(std::string folder, int64_t maxBytes) : folder(std::move(folder)), maxBytes(maxBytes) {}
 
   bool isOn() const { return !folder.empty(); }
-  /// A key is part of a file's name.
+  /// A key is part of a file's name. The file ends with it too, so one that is renamed is a miss.
   std::optional<std::string> get(const std::string &key) const;
-  /// Drops the entries that were used longest ago, until the rest fit.
+  /// Now and then, it drops the entries that were used longest ago.
   void put(const std::string &key, std::string_view contents) const;
 
 private:

@@ -46,7 +46,7 @@ struct Launch {
 struct Write {
   void *to = nullptr;
   size_t bytes = 0;
-  /// Null for zeros. An asynchronous copy may read it late, so it is kept until the run has ended.
+  /// Null for zeros.
   std::shared_ptr<const std::vector<char>> from;
 };
 
@@ -80,8 +80,10 @@ public:
   virtual int getCapability() const = 0;
   virtual int getOrdinal() const { return 0; }
 
-  // These four have finished when they return, and may be called while a stream is capturing.
+  // These five have finished when they return, and may be called while a stream is capturing.
   virtual Result<Memory> allocate(size_t bytes) = 0;
+  /// Memory that both kernels and the host can use.
+  virtual Result<Memory> allocateHost(size_t bytes) { return allocate(bytes); }
   virtual Status upload(void *to, const void *from, size_t bytes) = 0;
   virtual Status download(void *to, const void *from, size_t bytes) = 0;
   virtual Result<std::shared_ptr<Kernel>> load(const KernelImage &image) = 0;

@@ -228,7 +228,7 @@ Values Converter::reduce(const Fold &fold) {
   std::optional<kernel::Combiner> named = fold.getName();
   auto total = kernel::ReduceOp::create(
       b, types, named ? kernel::CombinerAttr::get(b.getContext(), *named) : nullptr, state, axes,
-      init);
+      init, /*associative=*/!named);
   size_t width = init.size();
   if (!named)
     kernel::buildBody(b, b.getLoc(), total.getBody(),

@@ -109,9 +109,11 @@ struct FuseOps : impl::KernelFuseOpsBase<FuseOps> {
     if (failed(target) || failed(kernel::normalizePrograms(module)))
       return signalPassFailure();
     target->attach(module);
+    kernel::contractArithmetic(module);
     SymbolTable symbols(module);
     CombinerFunctions combiners(symbols);
     for (func::FuncOp function : kernel::getPrograms(module)) {
+      kernel::orderScatters(function);
       kernel::expandCombiners(function);
       kernel::unrollDimensions(function);
       kernel::flattenWideOps(function, symbols);

@@ -114,7 +114,7 @@ bool Context::settle() {
     if (releases->hasLoans() || seesCapture())
       return false;
     // After a fault nothing is in flight either.
-    std::ignore = releases->drain();
+    std::ignore = drain();
     return true;
   });
   return isSettled.ok() && *isSettled;
@@ -141,6 +141,13 @@ Status Context::finishCopies(const Status &enqueued, const char *action) const {
   if (result != CUDA_SUCCESS)
     driver.cuStreamSynchronize(privateStream);
   return enqueued.ok() ? driver.check(result, action) : enqueued;
+}
+
+Status Context::drain() {
+  Status waited = releases->drain();
+  staging->clear();
+  releases->free();
+  return waited;
 }
 
 void Context::reclaim() {

@@ -3,6 +3,7 @@
 
 #include "Driver.h"
 #include "Releases.h"
+#include "Staging.h"
 
 namespace kernelfuse {
 
@@ -32,6 +33,8 @@ public:
   /// Frees what has been dropped, once there is enough of it, unless a capture is in sight. It
   /// needs the context entered.
   void reclaim();
+  /// Waits for the runs of graphs that are gone, and frees all that is no longer used.
+  Status drain();
   bool seesCapture() const;
 
   const Driver driver;
@@ -39,6 +42,7 @@ public:
   CUstream privateStream = nullptr;
   int ordinal = 0, capability = 0;
   std::shared_ptr<Releases> releases;
+  std::shared_ptr<Staging> staging = std::make_shared<Staging>();
 
   Context(const Driver &driver, CUcontext handle)
       : driver(driver), releases(std::make_shared<Releases>(driver)), handle(handle) {}

@@ -29,6 +29,12 @@ public:
     });
   }
 
+  Result<Memory> allocateHost(size_t bytes) override {
+    if (bytes == 0)
+      return Memory();
+    return context->enter([&] { return allocatePinned(driver, *context->releases, bytes); });
+  }
+
   Status upload(void *to, const void *from, size_t bytes) override {
     return transfer(bytes, "copy to the GPU", [&](CUstream stream) {
       return driver.cuMemcpyHtoDAsync(toAddress(to), from, bytes, stream);
@@ -67,7 +73,7 @@ public:
 
   Status trim() override {
     return context->enter(
-        [&] { return context->seesCapture() ? Status() : context->releases->drain(); });
+        [&] { return context->seesCapture() ? Status() : context->drain(); });
   }
 
   Result<std::unique_ptr<Graph>> createGraph() override { return createCudaGraph(context); }

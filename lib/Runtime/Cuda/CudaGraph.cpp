@@ -51,7 +51,7 @@ private:
   /// All that has been launched, and the scratch of the last run with what was written to it.
   std::set<std::shared_ptr<Kernel>> kernels;
   std::vector<Memory> memories;
-  std::vector<Write> writes;
+  Memory staged;
   /// Passes when all that was enqueued has finished.
   Driver::Event fence{nullptr, nullptr};
   /// Whether something was enqueued that the instance's next launch would not wait for by itself.
@@ -66,7 +66,7 @@ static std::shared_ptr<void> takeTogether(Parts &...parts) {
 }
 
 CudaGraph::~CudaGraph() {
-  context->releases->retire(std::move(fence), takeTogether(instance, kernels, memories, writes));
+  context->releases->retire(std::move(fence), takeTogether(instance, kernels, memories, staged));
   std::ignore = context->enter([&] {
     context->releases->poll();
     return Status();
@@ -126,20 +126,25 @@ Status CudaGraph::adopt(const Run &run, CUstream stream) {
   if (!std::ranges::equal(run.launches, instance.launches, isAlike) || !update(run).ok())
     KERNELFUSE_TRY(instantiate(run));
 
-  bool isMoving = !fence || run.memories != memories ||
-                  std::ranges::any_of(run.writes, [](const Write &write) { return !!write.from; });
+  size_t uploadBytes = 0;
+  for (const Write &write : run.writes)
+    uploadBytes += write.from ? write.bytes : 0;
+  KERNELFUSE_LET(staging, uploadBytes > 0
+                              ? context->staging->take(driver, *context->releases, uploadBytes)
+                              : Memory());
+  bool isMoving = !fence || run.memories != memories || staging;
   if (fence && (mustWait || isMoving || !run.writes.empty()))
     KERNELFUSE_TRY(
         driver.check(driver.cuStreamWaitEvent(stream, fence.get(), 0), "wait for the last run"));
   if (isMoving) {
     KERNELFUSE_LET(event, driver.createEvent());
     if (fence)
-      context->releases->retire(std::move(fence), takeTogether(memories, writes));
+      context->releases->retire(std::move(fence), takeTogether(memories, staged));
     fence = std::move(event);
     memories = run.memories;
-    writes = run.writes;
+    staged = staging;
   }
-  return enqueueWrites(driver, run, stream);
+  return enqueueWrites(driver, run, stream, staging.get());
 }
 
 Status CudaGraph::enqueue(CUstream stream, const Run *fresh) {

@@ -4,6 +4,9 @@
 #include "Context.h"
 #include "kernelfuse/Runtime/Device.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace kernelfuse {
 
 inline CUdeviceptr toAddress(const void *pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
@@ -37,13 +40,19 @@ private:
   std::vector<void *> parameters;
 };
 
-inline Status enqueueWrites(const Driver &driver, const Run &run, CUstream stream) {
-  for (const Write &write : run.writes)
+/// If there is a `staging` buffer, the copies pass through it. It must hold them all.
+inline Status enqueueWrites(const Driver &driver, const Run &run, CUstream stream,
+                            void *staging = nullptr) {
+  char *next = static_cast<char *>(staging);
+  for (const Write &write : run.writes) {
+    const char *from = write.from ? write.from->data() : nullptr;
+    if (from && next)
+      from = std::exchange(next, std::copy_n(from, write.bytes, next));
     KERNELFUSE_TRY(driver.check(
-        write.from
-            ? driver.cuMemcpyHtoDAsync(toAddress(write.to), write.from->data(), write.bytes, stream)
-            : driver.cuMemsetD8Async(toAddress(write.to), 0, write.bytes, stream),
+        from ? driver.cuMemcpyHtoDAsync(toAddress(write.to), from, write.bytes, stream)
+             : driver.cuMemsetD8Async(toAddress(write.to), 0, write.bytes, stream),
         "prepare scratch memory"));
+  }
   return {};
 }
 

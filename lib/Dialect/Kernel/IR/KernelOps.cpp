@@ -53,10 +53,25 @@ static ParseResult parseEndOfOptions(OpAsmParser &parser, IntegerAttr) {
   if (failed(parser.parseOptionalKeyword(&word)))
     return success();
   return parser.emitError(loc) << "cannot have '" << word << "' here; the options are exclusive, "
-                               << "reverse, init(...) and heads(...), in that order";
+                               << "reverse, init(...) and heads(...), in that order, and then associative";
 }
 
 static void printEndOfOptions(OpAsmPrinter &, Operation *, IntegerAttr) {}
+
+namespace {
+struct Version : DialectVersion {
+  explicit Version(uint64_t number) : number(number) {}
+  uint64_t number;
+};
+} // namespace
+
+static LogicalResult readPromise(DialectBytecodeReader &reader, bool &promise) {
+  FailureOr<const DialectVersion *> version = reader.getDialectVersion<KernelDialect>();
+  promise = false;
+  if (succeeded(version) && static_cast<const Version *>(*version)->number < 2)
+    return success();
+  return reader.readBool(promise);
+}
 
 #include "kernelfuse/Dialect/Kernel/IR/KernelDialect.cpp.inc"
 #include "kernelfuse/Dialect/Kernel/IR/KernelEnums.cpp.inc"
@@ -67,7 +82,7 @@ namespace {
 /// Bytecode states the dialect's version, so that a change of an op can be migrated.
 struct Versioning : BytecodeDialectInterface {
   explicit Versioning(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
-  static constexpr uint64_t current = 1;
+  static constexpr uint64_t current = 2;
 
   void writeVersion(DialectBytecodeWriter &writer) const override { writer.writeVarInt(current); }
   std::unique_ptr<DialectVersion> readVersion(DialectBytecodeReader &reader) const override {
@@ -75,7 +90,7 @@ struct Versioning : BytecodeDialectInterface {
     if (failed(reader.readVarInt(version)))
       return nullptr;
     if (version <= current)
-      return std::make_unique<DialectVersion>();
+      return std::make_unique<Version>(version);
     reader.emitError() << "this bytecode has version " << version
                        << " of the kernel dialect, and this compiler reads up to version "
                        << current << "; use a newer Kernelfuse";

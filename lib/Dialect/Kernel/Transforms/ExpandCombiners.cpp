@@ -130,7 +130,8 @@ Values Expansion::createScan(ScanOp like, ValueRange operands, ValueRange first,
                              CombinerBuilder combiner) {
   auto scan =
       ScanOp::create(e, getTensorTypes(operands, *getBroadcastShape(operands)), CombinerAttr(),
-                     operands, like.getAxis(), exclusive, like.getReverse(), first, Value());
+                     operands, like.getAxis(), exclusive, like.getReverse(), first, Value(),
+ /*associative=*/true);
   fillBody(scan.getBody(), operands, combiner);
   return scan.getOutputs();
 }
@@ -221,7 +222,7 @@ Values Expansion::expand(ReduceOp reduce) {
   for (int64_t axis : reduce.getAxes())
     shape[axis] = 1;
   auto total = ReduceOp::create(e, getTensorTypes(operands, shape), CombinerAttr(), operands,
-                                reduce.getAxes(), identity);
+                                reduce.getAxes(), identity, /*associative=*/true);
   fillBody(total.getBody(), operands, named ? CombinerBuilder(plain) : CombinerBuilder(flagged));
   total->setAttr(commutesAttrName, e.getBoolAttr(named || reduce.getAxes().size() > 1));
   if (init.empty()) {

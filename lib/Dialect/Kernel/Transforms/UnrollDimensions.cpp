@@ -50,6 +50,29 @@ static Value castTo(OpBuilder &builder, Type type, Value tensor) {
                                   : tensor::CastOp::create(builder, tensor.getLoc(), type, tensor);
 }
 
+/// If the reduction is a sum of products in f32 or f64, their two factors. Otherwise nothing.
+static Values findFactors(ReduceOp reduce) {
+  Block &body = reduce.getBody().front();
+  auto sum = body.back().getOperand(0).getDefiningOp<arith::AddFOp>();
+  if (!sum || !isa<Float32Type, Float64Type>(sum.getType()) ||
+      !llvm::equal(sum->getOperands(), body.getArguments()))
+    return {};
+  auto terms = dyn_cast<OpResult>(reduce.getInputs()[0]);
+  auto map = terms ? dyn_cast<MapOp>(terms.getOwner()) : MapOp();
+  if (!map)
+    return {};
+  Block &source = map.getBody().front();
+  auto product = source.back().getOperand(terms.getResultNumber()).getDefiningOp<arith::MulFOp>();
+  Values factors;
+  for (Value factor : product ? ValueRange(product->getOperands()) : ValueRange())
+    if (auto argument = dyn_cast<BlockArgument>(factor); argument && argument.getOwner() == &source)
+      factors.push_back(map.getInputs()[argument.getArgNumber()]);
+  // The map's other operands may add to its shape.
+  return factors.size() == 2 && map.getInputs().size() <= (factors[0] == factors[1] ? 1U : 2U)
+             ? factors
+             : Values();
+}
+
 /// An expanded reduction, as a map that folds the components in order.
 static void unroll(ReduceOp reduce, Components &components) {
   SmallVector<int64_t> shape = *getBroadcastShape(reduce.getInputs().getTypes());
@@ -71,9 +94,9 @@ static void unroll(ReduceOp reduce, Components &components) {
   if (!isSmall(count) || !fits(cone, count) || (!cone.hasCollective && !feedsScan(reduce)))
     return;
 
-  Values operands(reduce.getInit());
+  Values operands(reduce.getInit()), factors = findFactors(reduce);
   for (int64_t number = 0; number < count; ++number)
-    for (Value input : reduce.getInputs()) {
+    for (Value input : factors.empty() ? ValueRange(reduce.getInputs()) : ValueRange(factors)) {
       int64_t rest = number;
       for (int64_t axis : llvm::reverse(reduce.getAxes())) {
         if (std::optional<Dimension> own = alignDimension(input, axis, rank))
@@ -87,6 +110,12 @@ static void unroll(ReduceOp reduce, Components &components) {
   auto fold = [&](ValueRange elements) {
     size_t width = reduce.getNumResults();
     Values state(elements.take_front(width));
+    if (!factors.empty()) {
+      for (size_t next = 1; next < elements.size(); next += 2)
+        state[0] = math::FmaOp::create(builder, reduce.getLoc(), elements[next], elements[next + 1],
+                                       state[0]);
+      return state;
+    }
     for (size_t next = width; next < elements.size(); next += width) {
       llvm::append_range(state, elements.slice(next, width));
       state = cloneBody(builder, body, state);

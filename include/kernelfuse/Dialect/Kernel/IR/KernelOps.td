@@ -33,6 +33,14 @@ def Kernel_Tensor : RankedTensorOf<[Kernel_Element]> {
 }
 def Kernel_Operand : AnyTypeOf<[Kernel_Tensor, Kernel_Element], !strconcat("tensor or scalar of ", Signless)>;
 
+// A keyword by which the user vouches for a fact. Version 1 of the bytecode has none.
+def Kernel_Promise : DefaultValuedProp<UnitProp, "false"> {
+  let readFromMlirBytecode = [{
+    if (::mlir::failed(readPromise($_reader, $_storage)))
+      return ::mlir::failure();
+  }];
+}
+
 class Kernel_Op<string mnemonic, list<Trait> traits = []>
     : Op<Kernel_Dialect, mnemonic, traits # [Pure]>;
 
@@ -81,7 +89,8 @@ def Kernel_ScanOp : Kernel_Op<"scan", [AttrSizedOperandSegments]> {
 
     `exclusive` leaves each element out of its own result. `reverse` starts at the highest index.
     `init` comes before the first element. `heads` marks the lowest index of each segment, and
-    every segment starts afresh.
+    every segment starts afresh. `associative` promises that the body is so on the values that
+    occur, and skips `kernel-verify-combiners`.
 
     Constraints:
     - The operands and `heads` broadcast to one shape, and `axis` is one of its dimensions.
@@ -92,13 +101,15 @@ def Kernel_ScanOp : Kernel_Op<"scan", [AttrSizedOperandSegments]> {
   }];
   let arguments = (ins OptionalAttr<Kernel_Combiner>:$combiner, Variadic<Kernel_Operand>:$inputs,
                        I64Attr:$axis, UnitAttr:$exclusive, UnitAttr:$reverse,
-                       Variadic<Kernel_Operand>:$init, Optional<RankedTensorOf<[I1]>>:$heads);
+                       Variadic<Kernel_Operand>:$init, Optional<RankedTensorOf<[I1]>>:$heads,
+                       Kernel_Promise:$associative);
   let results = (outs Variadic<Kernel_Tensor>:$outputs);
   let regions = (region MaxSizedRegion<1>:$body);
   let assemblyFormat = [{
     `` custom<NamedCombiner>($combiner) $inputs `axis` `=` $axis (`exclusive` $exclusive^)?
     (`reverse` $reverse^)? (`init` `(` $init^ `)`)? (`heads` `(` $heads^ `)`)?
-    `` custom<EndOfOptions>(ref($axis)) attr-dict `:` functional-type(operands, results) ($body^)?
+    (`associative` $associative^)? `` custom<EndOfOptions>(ref($axis)) attr-dict
+    `:` functional-type(operands, results) ($body^)?
   }];
   let hasVerifier = 1;
   let hasRegionVerifier = 1;
@@ -115,8 +126,8 @@ def Kernel_ReduceOp : Kernel_Op<"reduce", [AttrSizedOperandSegments]> {
     }
     ```
 
-    Combiners and `init` are those of `kernel.scan`. Over one axis the order of the elements is
-    kept; over several, the combiner must commute. Every run gives the same bits.
+    Combiners, `init` and `associative` are those of `kernel.scan`. Over one axis the order of the
+    elements is kept; over several, the combiner must commute. Every run gives the same bits.
 
     Constraints:
     - The operands broadcast to one shape, and `axes` are distinct dimensions of it, at least one.
@@ -126,12 +137,13 @@ def Kernel_ReduceOp : Kernel_Op<"reduce", [AttrSizedOperandSegments]> {
     - A reduction of no elements with a body has `init`. This is checked when sizes are known.
   }];
   let arguments = (ins OptionalAttr<Kernel_Combiner>:$combiner, Variadic<Kernel_Operand>:$inputs,
-                       DenseI64ArrayAttr:$axes, Variadic<Kernel_Operand>:$init);
+                       DenseI64ArrayAttr:$axes, Variadic<Kernel_Operand>:$init,
+                       Kernel_Promise:$associative);
   let results = (outs Variadic<Kernel_Tensor>:$outputs);
   let regions = (region MaxSizedRegion<1>:$body);
   let assemblyFormat = [{
-    `` custom<NamedCombiner>($combiner) $inputs `axes` `=` $axes (`init` `(` $init^ `)`)? attr-dict
-    `:` functional-type(operands, results) ($body^)?
+    `` custom<NamedCombiner>($combiner) $inputs `axes` `=` $axes (`init` `(` $init^ `)`)?
+    (`associative` $associative^)? attr-dict `:` functional-type(operands, results) ($body^)?
   }];
   let hasVerifier = 1;
   let hasRegionVerifier = 1;
@@ -234,8 +246,11 @@ def Kernel_ScatterOp : Kernel_Op<"scatter"> {
     }
     ```
 
-    Indices are signed. One that is out of range, negative too, is dropped. With a combiner, every
-    run gives the same bits. With none, which of two values at one index wins is unspecified.
+    Indices are signed. One that is out of range, negative too, is dropped. With no combiner, the
+    later of two values at one index wins. Every run gives the same bits.
+
+    `unique` promises that no index in range comes twice along the axis, which saves the passes
+    that find the winners.
 
     Constraints:
     - `axis` is a dimension of the base. The values and the indices broadcast to each other on it,
@@ -245,11 +260,12 @@ def Kernel_ScatterOp : Kernel_Op<"scatter"> {
       `min` and `max`.
   }];
   let arguments = (ins OptionalAttr<Kernel_Combiner>:$combiner, Kernel_Operand:$values,
-                       Kernel_Tensor:$base, Kernel_Indices:$indices, I64Attr:$axis);
+                       Kernel_Tensor:$base, Kernel_Indices:$indices, I64Attr:$axis,
+                       Kernel_Promise:$unique);
   let results = (outs Kernel_Tensor:$output);
   let assemblyFormat = [{
     `` custom<NamedCombiner>($combiner) $values `into` `(` $base `)` `at` `(` $indices `)`
-    `axis` `=` $axis attr-dict `:` functional-type(operands, results)
+    `axis` `=` $axis (`unique` $unique^)? attr-dict `:` functional-type(operands, results)
   }];
   let hasVerifier = 1;
 }

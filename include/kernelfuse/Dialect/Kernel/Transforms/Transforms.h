@@ -19,6 +19,11 @@ void eraseUnreached(mlir::ModuleOp module, mlir::SymbolTable &symbols);
 /// See `kernel-normalize-program`.
 mlir::LogicalResult normalizePrograms(mlir::ModuleOp module);
 
+/// See `kernel-contract-arithmetic`.
+void contractArithmetic(mlir::ModuleOp module);
+
+/// See `kernel-order-scatters`.
+void orderScatters(mlir::func::FuncOp program);
 /// See `kernel-flatten-wide-ops`.
 void flattenWideOps(mlir::func::FuncOp program, const mlir::SymbolTable &symbols);
 /// See `kernel-expand-combiners`.
