@@ -3,9 +3,11 @@
 import types as _types
 
 from . import _arithmetic as _arithmetic
+from . import _faults as _faults
 from . import _indexing as _indexing
 from . import _native
 from . import _numpy as _numpy
+from . import _scalars as _scalars
 from . import _trees as _trees
 from ._addressing import compact, put_along_axis, scatter, take, take_along_axis
 from ._arithmetic import (

@@ -10,10 +10,11 @@ from ._combiners import find_combiner
 from ._components import as_components, look_up, to_objects
 from ._dtypes import bool_, int64
 from ._emitting import as_tensor, conform, emit_op, names, retype
-from ._errors import TraceError, checks_arguments
+from ._errors import IndexOutOfRange, TraceError, checks_arguments
+from ._faults import report
 from ._mapping import apply, broadcast_shapes
-from ._scalars import cast, split_complex
-from ._sizes import Dim, Shape
+from ._scalars import cast, require_fit, split_complex
+from ._sizes import Dim, Number, Shape
 from ._trace import current
 from ._trees import flatten, flatten_like, unflatten
 from ._views import as_axis, broadcast_to, expand_dims, ravel, reshape, with_size
@@ -30,6 +31,29 @@ def _as_indices(indices: Operand, size: Dim) -> Array:
         return where(wide < 0, wide + size, wide) if index.dtype.kind == "i" else wide
 
     return apply(wrap, [indices])
+
+
+def require_in_range(indices: Any, size: Dim) -> None:
+    """As a plain subscript does. The host checks those that it knows, and else a kernel does."""
+    text = "the index {} is out of range for its axis; give one within it, or use kernelfuse.take with fill="
+    if not any(isinstance(each, Array) for each in flatten(indices)[0]):
+        known = (
+            flatten(indices)[0] if isinstance(indices, list | tuple | Number) else np.ravel(indices)
+        )
+        if not any(isinstance(each, Number) for each in known):
+            known = [int(pick(known)) for pick in (np.min, np.max)] if len(known) else []
+        for index in known:
+            if not -size <= index < size:
+                raise IndexOutOfRange(text.format(index))
+        return
+    at = as_array(indices)
+    if at.dtype.rank != 1 or (at.dtype.bits < 32 and size > at.dtype.highest):
+        return
+
+    def is_wrong(index: Array) -> Array:
+        return (index >= size) | (index < (-size if at.dtype.kind == "i" else 0))
+
+    report(at, is_wrong, IndexOutOfRange, text)
 
 
 def _as_fill(fill: Operand, like: Array) -> Array:
@@ -84,11 +108,14 @@ def take(x: Operand, indices: Operand, axis: int | None = None, *, fill: Operand
     source = expand_dims(x, range(axis, axis + len(lines) - 1))
     places = reshape(at, (1,) * axis + lines + (1,) * len(after))
     taken = take_along_axis(source, places, axis + len(lines) - 1, fill=fill)
-    return reshape(taken, before + at.shape + after).copy()
+    current().has_reordered |= axis > 0
+    result = reshape(taken, before + at.shape + after).snapshot()
+    result.yields = x.yields
+    return result
 
 
 def _scatter_one(
-    base: Operand, indices: Operand, values: Operand, axis: int, combine: Any
+    base: Operand, indices: Operand, values: Operand, axis: int, combine: Any, unique: bool
 ) -> Array:
     base = as_tensor(base)
     axis = as_axis(axis, base.ndim)
@@ -115,36 +142,50 @@ def _scatter_one(
     parts: list[str] = []
     for part, value in zip(split_complex(base), split_complex(new), strict=True):
         head = f"{names([value])} into({names([part])}) at({names([at])}) axis = {axis}"
+        head += " unique" * bool(unique)
         result = [(part.dtype, base.shape)]
         parts += emit_op(f"kernel.scatter {name}{head}", [value, part, at], result)[0].parts
     return Array(parts, base.dtype, base.shape)
 
 
 @checks_arguments
-def scatter(base: Any, indices: Operand, values: Any, axis: int = 0, *, combine: Any = None) -> Any:
+def scatter(
+    base: Any,
+    indices: Operand,
+    values: Any,
+    axis: int = 0,
+    *,
+    combine: Any = None,
+    unique: bool = False,
+) -> Any:
     """A copy of `base`, with `values` put at `indices` along the axis, or combined there.
 
     The indices have one dimension, which lies along the axis, or as many as the base. One that is
-    out of range is dropped. With no combiner, which of two values at one index wins is unspecified.
+    out of range is dropped. With no combiner, the later of two values at one index wins.
+    `unique` promises that no index comes twice, which saves finding the winners.
     `base` may be a tuple, list or dict of arrays, with `values` in the same structure.
     """
     bases, structure = flatten(base)
     if not any(getattr(each, "ndim", 0) for each in bases):
         bases, structure = [base], None
     pairs = zip(bases, flatten_like(structure, values, "values", whole="the base"), strict=True)
-    return unflatten(structure, (_scatter_one(x, indices, new, axis, combine) for x, new in pairs))
+    return unflatten(
+        structure, (_scatter_one(x, indices, new, axis, combine, unique) for x, new in pairs)
+    )
 
 
 @checks_arguments
 def put_along_axis(x: Array, indices: Operand, values: Operand, axis: int | None) -> None:
     """A scatter in place. The indices have as many dimensions as `x`."""
     target, at = require_traced(x), as_tensor(indices)
-    target = ravel(target) if axis is None else target
-    if at.ndim != target.ndim:
+    lines = ravel(target) if axis is None else target
+    if at.ndim != lines.ndim:
         raise TraceError(
-            f"indices of shape {at.shape} do not suit {target.shape}; give as many dimensions"
+            f"indices of shape {at.shape} do not suit {lines.shape}; give as many dimensions"
         )
-    target.assign(scatter(target, at, values, axis or 0))
+    require_in_range(indices, lines.shape[as_axis(axis or 0, lines.ndim)])
+    require_fit(as_array(values), target.dtype)
+    target.assign(reshape(scatter(lines, at, values, axis or 0), target.shape))
 
 
 def compact(xs: Any, mask: Operand, *, fill: Operand | None = None) -> tuple[Any, Array]:
@@ -169,4 +210,5 @@ def compact(xs: Any, mask: Operand, *, fill: Operand | None = None) -> tuple[Any
     head += f" fill({names(fills)})" if fills else ""
     results = [(each.dtype, each.shape) for each in arrays]
     *kept, count = emit_op(head, [*arrays, keep, *fills], [*results, (int64, ())])
+    count.is_box = True
     return unflatten(structure, kept), count

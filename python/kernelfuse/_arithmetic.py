@@ -6,23 +6,28 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
+import kernelfuse as kf
+
 from ._array import Array, Operand, as_array
 from ._components import MAX_TABLE_ELEMENTS
-from ._dtypes import DTYPES, DType, as_dtype, bool_, float32, int64
+from ._dtypes import DTYPES, DType, as_dtype, bool_, float32, int64, uint64
 from ._emitting import concrete
 from ._errors import TraceError, checks_arguments
-from ._mapping import apply, elementwise
+from ._mapping import apply, elementwise, lift, own_types
+from ._rules import COMPARISONS, JaxRules, NumPyRules, Strength, TorchRules
 from ._scalars import (
     cast,
     compare,
     fits,
     join_complex,
     primitive,
+    promote,
+    require_fit,
     result_type,
     split_complex,
     unify,
 )
-from ._sizes import Size
+from ._sizes import Number, Shape
 from ._trace import current
 from ._trees import flatten, flatten_like, unflatten
 
@@ -45,10 +50,15 @@ def _partwise(function: Callable[..., Array], *operands: Array) -> Array:
 
 
 def astype(x: Operand, dtype: object, *, copy: bool = True) -> Array:
-    target = as_dtype(dtype)
-    if isinstance(x, Array) and x.dtype is target and not x.weak:
-        return x.copy() if copy else x
-    return apply(lambda element: cast(element, target), [x])
+    target = current().rules.canonical(as_dtype(dtype))
+    if not isinstance(x, Array):
+        return apply(lambda element: cast(element, target), [x])
+    is_same = x.dtype is target and not x.weak
+    if is_same and not (copy or x.yields):
+        return x
+    made = x.snapshot() if is_same else apply(lambda element: cast(element, target), [x])
+    made.yields, made.is_box, made.is_own = False, x.is_box, x.is_own
+    return made
 
 
 def _bitcast(x: Array, dtype: DType) -> Array:
@@ -82,11 +92,19 @@ def make_complex(real: Array, imaginary: Array) -> Array:
     return join_complex(*(cast(each, float32) if each.dtype.bits < 32 else each for each in parts))
 
 
+def _double(strides: Shape) -> Shape:
+    return tuple(2 * each for each in strides)
+
+
 def real(x: Operand) -> Array:
-    if not isinstance(x, Array) or x.dtype.kind != "c":
+    if not isinstance(x, Array):
         return apply(lambda z: split_complex(z)[0], [x])
+    if x.dtype.kind != "c":
+        return x
     return x.make_view(
-        lambda z: split_complex(z)[0], lambda z, new: join_complex(new, split_complex(z)[1])
+        lambda z: split_complex(z)[0],
+        lambda z, new: join_complex(new, split_complex(z)[1]),
+        _double,
     )
 
 
@@ -96,7 +114,9 @@ def imag(x: Operand) -> Array:
             lambda z: split_complex(z)[1] if _is_complex(z) else cast(as_array(0), z.dtype), [x]
         )
     return x.make_view(
-        lambda z: split_complex(z)[1], lambda z, new: join_complex(split_complex(z)[0], new)
+        lambda z: split_complex(z)[1],
+        lambda z, new: join_complex(split_complex(z)[0], new),
+        _double,
     )
 
 
@@ -157,22 +177,50 @@ def divide(a: Array, b: Array) -> Array:
     return join_complex((p * u + q * v) / norm, (q * u - p * v) / norm)
 
 
+def _unless_trivial(divisor: Array, usual: Array, special: Callable[[], Array]) -> Array:
+    """The hardware leaves a division by 0 open, and the lowest integer's by -1."""
+    if divisor.constant not in (None, 0, -1):
+        return usual
+    is_trivial = (divisor == 0) | (divisor == -1) if usual.dtype.kind == "i" else divisor == 0
+    return where(is_trivial, cast(special(), usual.dtype, weak=usual.weak), usual)
+
+
 @elementwise
 def fmod(a: Array, b: Array) -> Array:
     """The remainder with the sign of `a`."""
-    return _by_kind("fmod", a, b, f="remf", i="remsi", u="remui")
+    rest = _by_kind("fmod", a, b, f="remf", i="remsi", u="remui")
+    return rest if rest.dtype.kind == "f" else _unless_trivial(b, rest, lambda: as_array(0))
 
 
 def _needs_floor(rest: Array, divisor: Array) -> Array:
     return (rest != 0) & ((rest < 0) != (divisor < 0))
 
 
-@elementwise
-def remainder(a: Array, b: Array) -> Array:
-    """The remainder with the sign of `b`."""
-    a, b = unify(a, b)
+def _remainder(a: Array, b: Array) -> Array:
     rest = fmod(a, b)
-    return rest if a.dtype.kind == "u" else where(_needs_floor(rest, b), rest + b, rest)
+    if rest.dtype.kind == "u":
+        return rest
+    if rest.dtype.kind == "f" and isinstance(current().rules, NumPyRules):
+        rest = where(rest == 0, primitive("math.copysign", *unify(rest, b)), rest)
+    return where(_needs_floor(rest, b), rest + b, rest)
+
+
+def _divide_integers(function: Callable[..., Array], name: str, a: Operand, b: Operand) -> Array:
+    """PyTorch refuses to divide by 0, unless it runs on a GPU."""
+    result, trace = apply(function, [a, b], name), current()
+    is_checked = isinstance(trace.rules, TorchRules) and not trace.rules.on_gpu
+    if not is_checked or trace.is_lifting or trace.in_body or result.dtype.rank != 1:
+        return result
+    number, text = as_array(b).number, "an integer is divided by {}; give another divisor"
+    if number is None or number == 0 or not result.dtype.holds(number):
+        divisors = kf.broadcast_to(astype(b, result.dtype), result.shape)
+        kf._faults.report(divisors, lambda x: x == 0, TraceError, text)
+    return result
+
+
+def remainder(a: Operand, b: Operand) -> Array:
+    """The remainder with the sign of `b`."""
+    return _divide_integers(_remainder, "remainder", a, b)
 
 
 @elementwise
@@ -183,10 +231,19 @@ def truncate_divide(a: Array, b: Array) -> Array:
     return _by_kind("a division", a, b, i="divsi", u="divui")
 
 
-@elementwise
-def floor_divide(a: Array, b: Array) -> Array:
+def _divide_trivially(a: Array, b: Array) -> Array:
+    """By 0 or -1. By 0, NumPy gives 0, and XLA all ones before they are rounded down."""
+    a, b = unify(a, b)
+    if not isinstance(current().rules, JaxRules):
+        return a * b
+    ones = cast(as_array(-1), a.dtype)
+    return where(b == 0, ones - (a != 0) if a.dtype.kind == "i" else ones, a * b)
+
+
+def _floor_divide(a: Array, b: Array) -> Array:
     if result_type(a, b).kind != "f":
-        return _by_kind("floor_divide", a, b, i="floordivsi", u="divui")
+        quotient = _by_kind("floor_divide", a, b, i="floordivsi", u="divui")
+        return _unless_trivial(b, quotient, lambda: _divide_trivially(a, b))
     # As in Python, the quotient agrees with the exact remainder.
     a, b = unify(a, b)
     dtype = a.dtype
@@ -194,7 +251,12 @@ def floor_divide(a: Array, b: Array) -> Array:
     rest = fmod(a, b)
     quotient = primitive("math.roundeven", (a - rest) / b)
     quotient = where(b == 0, a / b, where(_needs_floor(rest, b), quotient - 1, quotient))
+    quotient = where(quotient == 0, primitive("math.copysign", quotient, a / b), quotient)
     return cast(quotient, dtype, weak=a.weak)
+
+
+def floor_divide(a: Operand, b: Operand) -> Array:
+    return _divide_integers(_floor_divide, "floor_divide", a, b)
 
 
 def divmod(a: Operand, b: Operand) -> tuple[Array, Array]:
@@ -223,17 +285,36 @@ def fmin(a: Array, b: Array) -> Array:
     return _by_kind("fmin", a, b, f="minnumf", i="minsi", u="minui", b="andi")
 
 
+def _clip(x: Array, *bounds: Array, has_min: bool, has_max: bool) -> Array:
+    rules, common = current().rules, promote(x, *bounds)
+    steps = [(maximum, -1)] * has_min + [(minimum, 1)] * has_max
+    result = cast(x, common.dtype, weak=common.strength is Strength.NUMBER)
+    for (limit, side), bound in zip(steps, bounds, strict=True):
+        # NumPy passes over a bound that no element can be beyond.
+        is_numpy = isinstance(rules, NumPyRules) and x.dtype.rank == 1
+        if is_numpy and not fits(bound, x.dtype) and bound.number * side > 0:
+            continue
+        require_fit(bound, rules.integer if isinstance(rules, JaxRules) else common.dtype)
+        result = limit(result, cast(bound, common.dtype, weak=result.weak))
+    result.yields = common.strength is Strength.YIELDING
+    return result
+
+
 def clip(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Array:
-    raised = positive(x) if min is None else maximum(x, min)
-    return raised if max is None else minimum(raised, max)
+    function = functools.partial(_clip, has_min=min is not None, has_max=max is not None)
+    return apply(function, [x, *(each for each in (min, max) if each is not None)])
 
 
 @elementwise
 def _choose(condition: Array, a: Array, b: Array) -> Array:
+    yields = promote(a, b).strength is Strength.YIELDING
     if _is_complex(a, b):
-        return _partwise(lambda p, q: where(condition, p, q), a, b)
-    a, b = unify(a, b)
-    return primitive("arith.select", cast(condition, bool_, weak=a.weak), a, b)
+        chosen = _partwise(lambda p, q: where(condition, p, q), a, b)
+    else:
+        a, b = unify(a, b)
+        chosen = primitive("arith.select", cast(condition, bool_, weak=a.weak), a, b)
+    chosen.yields = yields
+    return chosen
 
 
 _State = TypeVar("_State", tuple[Array, ...], dict[Any, Array])
@@ -251,7 +332,10 @@ def where(condition: Operand, a: Any, b: Any) -> Any:
         leaves, structure = flatten(a)
         pairs = zip(leaves, flatten_like(structure, b, "the other choice"), strict=True)
         return unflatten(structure, (_choose(condition, *pair) for pair in pairs))
-    return _choose(condition, a, b)
+    chosen = _choose(condition, a, b)
+    if isinstance(chosen, Array):
+        chosen.is_box = not current().in_body
+    return chosen
 
 
 def select(
@@ -274,7 +358,7 @@ def select(
 
 def isin(element: Operand, test_elements: Any, *, invert: bool = False) -> Array:
     """Whether each element is among a few constants."""
-    if any(isinstance(each, Array | Size | str | bytes) for each in flatten(test_elements)[0]):
+    if any(isinstance(each, Array | Number | str | bytes) for each in flatten(test_elements)[0]):
         raise TraceError(
             "isin takes a list or a NumPy array of constant numbers; give characters as "
             "list(b'...'), or write (x[..., None] == values).any(-1)"
@@ -297,13 +381,17 @@ def isin(element: Operand, test_elements: Any, *, invert: bool = False) -> Array
     return apply(find, [element])
 
 
-def _comparison(relation: str) -> Callable[[Operand, Operand], Array]:
+def _comparison(name: str, relation: str) -> Callable[[Operand, Operand], Array]:
     def function(a: Array, b: Array) -> Array:
         if _is_complex(a, b):
             if relation not in ("eq", "ne"):
                 raise TraceError("complex numbers have no order; compare their parts or their abs")
             first, second = map(function, *map(split_complex, unify(a, b)))
             return first & second if relation == "eq" else first | second
+        if {a.dtype, b.dtype} == {int64, uint64} and not (a.weak or b.weak):
+            is_negative = (a if a.dtype is int64 else b) < 0
+            by_sign = relation in (("ne", "lt", "le") if a.dtype is int64 else ("ne", "gt", "ge"))
+            return where(is_negative, by_sign, compare(relation, cast(a, uint64), cast(b, uint64)))
         dtype = result_type(a, b)
         if dtype.rank == 1 and any(
             x.weak and (x.constant is None or not fits(x, dtype)) for x in (a, b)
@@ -311,16 +399,16 @@ def _comparison(relation: str) -> Callable[[Operand, Operand], Array]:
             a, b = (cast(each, dtype if dtype.bits == 64 else int64) for each in (a, b))
         return compare(relation, *unify(a, b))
 
-    return elementwise(function)
+    return lift(function, name)
 
 
-equal, not_equal = _comparison("eq"), _comparison("ne")
-less, less_equal = _comparison("lt"), _comparison("le")
-greater, greater_equal = _comparison("gt"), _comparison("ge")
+equal, not_equal, less, less_equal, greater, greater_equal = map(
+    _comparison, COMPARISONS, ("eq", "ne", "lt", "le", "gt", "ge")
+)
 
 
 def _bitwise(op: str) -> Callable[[Operand, Operand], Array]:
-    return elementwise(lambda a, b: _by_kind(f"bitwise {op}", a, b, biu=op + "i"))
+    return lift(lambda a, b: _by_kind(f"bitwise {op}", a, b, biu=op + "i"), f"bitwise_{op}")
 
 
 def _logical(op: str) -> Callable[[Operand, Operand], Array]:
@@ -336,7 +424,7 @@ def invert(x: Array) -> Array:
     return _by_kind("invert", x, cast(as_array(-1), x.dtype, weak=x.weak), biu="xori")
 
 
-@elementwise
+@own_types
 def logical_not(x: Array) -> Array:
     return ~cast(x, bool_)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
@@ -13,9 +15,12 @@ from numpy.typing import NDArray
 import kernelfuse as kf
 
 from ._dtypes import DType, as_dtype, bool_, complex128, float64, int64, uint64
-from ._errors import TraceError
-from ._sizes import Dim, Shape, Size
-from ._trace import current, literal, tensor_type
+from ._errors import IntegerOutOfRange, TraceError, is_asked_by_us
+from ._frameworks import find_framework
+from ._rules import JaxRules, NumPyRules, Strength, TorchRules, Type
+from ._sizes import Dim, Number, Shape, get_hint
+from ._strides import Strides, pack
+from ._trace import ACTIVE, current, literal, tensor_type
 
 MAX_CONSTANT_ELEMENTS = 1 << 16
 
@@ -26,11 +31,49 @@ class _View:
     derive: Callable[[Array], Array]
     #: Gives the base with new elements in the view's place. A read-only view has none.
     embed: Callable[[Array, Array], Array] | None
+    #: The base's version that it shows.
     seen: int
+    #: Whether the library's own result would be a view, or None if that cannot be told. Finding out
+    #: adds guards, so it waits for a write.
+    is_shared: Callable[[], bool | None]
+
+
+_RESHAPE_IN_DOUBT = (
+    "an array and its reshape are both used after one was changed, and whether they share memory "
+    "depends on a layout that is not known; copy the array before or after the reshape"
+)
 
 
 def _method(name: str) -> Callable[..., Array]:
     return lambda self, *arguments, **options: getattr(kf, name)(self, *arguments, **options)
+
+
+def _spread(name: str) -> Callable[..., Array]:
+    def method(self: Array, *arguments: Any, **options: Any) -> Array:
+        if isinstance(current().rules, TorchRules) and "ddof" not in options:
+            raise TraceError(
+                f"{name}() divides by n - 1 in PyTorch, and by n in NumPy; write {name}(ddof=1) for "
+                f"PyTorch's, or {name}(ddof=0) for NumPy's"
+            )
+        return _method(name)(self, *arguments, **options)
+
+    return method
+
+
+def _reduction(name: str) -> Callable[..., Array]:
+    def method(self: Array, axis: Any = None, *arguments: Any, **options: Any) -> Array:
+        is_torch = isinstance(current().rules, TorchRules)
+        if is_torch and isinstance(axis, tuple | list) and not axis:
+            raise TraceError(
+                f"{name} of no axes takes all in PyTorch, and none in NumPy; write {name}() for "
+                f"PyTorch's, or kernelfuse.{name}(x, ()) for NumPy's"
+            )
+        result = _method(name)(self, axis, *arguments, **options)
+        if is_torch and name in ("max", "min") and not isinstance(axis, tuple | list | None):
+            result.is_pair = True
+        return result
+
+    return method
 
 
 def _operators(name: str) -> tuple[Callable[[Array, Operand], Array], ...]:
@@ -42,11 +85,10 @@ def _operators(name: str) -> tuple[Callable[[Array, Operand], Array], ...]:
 
     def in_place(self: Array, other: Operand) -> Array:
         result = plain(self, other)
-        if self.is_scalar:
+        is_value = self.is_element or (self.is_scalar and self.origin is None)
+        if is_value or not self.is_mutable:
             return result
-        if result.dtype.rank > self.dtype.rank:
-            raise TraceError(f"{self.dtype} cannot take {result.dtype} in place; cast it first")
-        self.assign(result)
+        kf._indexing.assign_result(self, result)
         return self
 
     return plain, lambda self, other: plain(other, self), in_place
@@ -55,7 +97,14 @@ def _operators(name: str) -> tuple[Callable[[Array, Operand], Array], ...]:
 def _to_assign() -> str:
     if current().in_body:
         return "to make a vector in a combiner, use kernelfuse.stack"
-    return "to assign into an array, make it with kernelfuse.zeros, not NumPy's"
+    return "to assign into an array, make it with kernelfuse.zeros, not the library's"
+
+
+def _guess_strides(shape: Shape, may_be_reordered: bool) -> Strides:
+    """Libraries lay a result out in the order of its operands."""
+    if len(shape) < 2 or (not may_be_reordered and current().are_arguments_in_order()):
+        return pack(shape)
+    return None
 
 
 class Array:
@@ -70,22 +119,78 @@ class Array:
         weak: bool = False,
         constant: complex | None = None,
     ) -> None:
-        self.dtype = dtype
+        self._dtype = dtype
         self.shape: Shape = shape or ()
         #: A number in a register, as in a combiner, rather than a tensor.
         self.is_scalar = shape is None
         #: Like a Python number, it takes the type of the array that it meets.
         self.weak = weak
+        #: So does a weakly typed array of JAX's, or a tensor of PyTorch's with no dimensions.
+        self.yields = False
         self.constant = constant
+        #: The number that it is, if the host knows that in each call.
+        self.number: Any = constant
+        #: The leaf that it stands for.
+        self.origin: int | None = None
+        #: In NumPy, it is an array and no scalar, even if it has no dimensions.
+        self.is_box = False
+        #: One of our functions has made it, so it can be changed even under JAX.
+        self.is_own = False
+        #: In PyTorch, it would be values and their indices.
+        self.is_pair = False
         #: Counts assignments, those through views too.
         self.version = 0
         self._trace, self._parts = current(), tuple(parts)
         self._view: _View | None = None
-        self._root = self
+        self._seen_writes, self._is_in_doubt = self._trace.writes, False
+        #: Those that the library would give it.
+        self.find_strides: Callable[[], Strides] = functools.partial(
+            _guess_strides, self.shape, self._trace.has_reordered
+        )
         #: The values of a constant, which a combiner may index until it is assigned to.
         self.table: NDArray[Any] | None = None
-        #: A single number that follows from sizes and constants, so that `int()` could tell it.
-        self.is_from_sizes = False
+
+    @property
+    def dtype(self) -> DType:
+        """PyTorch's own types are compared by identity, so its users get those."""
+        if type(self._trace.rules) is TorchRules and not is_asked_by_us():
+            own: DType = self._trace.framework.spell(self._dtype)
+            return own
+        return self._dtype
+
+    @property
+    def promotion(self) -> Type:
+        strength = Strength.YIELDING if self.yields else Strength.ARRAY
+        return Type(self._dtype, Strength.NUMBER if self.weak else strength)
+
+    @property
+    def is_element(self) -> bool:
+        """Whether it is a NumPy scalar, which is a value and cannot be changed."""
+        rules = self._trace.rules
+        return type(rules) is NumPyRules and not (rules.on_gpu or self.shape or self.is_box)
+
+    @property
+    def is_mutable(self) -> bool:
+        return self.is_own or type(self._trace.rules) is not JaxRules
+
+    def _refresh(self) -> None:
+        """Catches up with the writes to its bases."""
+        chain, x = [], self
+        while x._seen_writes != self._trace.writes:
+            chain.append(x)
+            x._seen_writes = self._trace.writes
+            x = x._view.base if x._view else x
+        for x in reversed(chain):
+            if not (view := x._view):
+                continue
+            x._is_in_doubt |= view.base._is_in_doubt
+            if view.seen == view.base.version or x._is_in_doubt:
+                continue
+            if is_shared := view.is_shared():
+                x._parts, view.seen = view.derive(view.base.snapshot()).parts, view.base.version
+                x.version += 1
+            else:
+                x._view, x._is_in_doubt = None, is_shared is None
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -93,44 +198,106 @@ class Array:
         if self._trace is not current():
             raise TraceError("this array is left over from another call; pass it as an argument")
         if self.constant is not None:
-            return emit_constant(self.constant, self.dtype).parts
-        if (view := self._view) and view.seen != self._root.version:
-            self._parts, view.seen = view.derive(view.base.copy()).parts, self._root.version
+            return emit_constant(self.constant, self._dtype).parts
+        self._refresh()
+        if self._is_in_doubt:
+            raise TraceError(_RESHAPE_IN_DOUBT)
         return self._parts
 
     @property
     def type(self) -> str:
         """Of each part."""
-        return self.dtype.mlir if self.is_scalar else tensor_type(self.shape, self.dtype)
+        return self._dtype.mlir if self.is_scalar else tensor_type(self.shape, self._dtype)
+
+    def snapshot(self) -> Array:
+        """The elements as they are now. Nothing is moved for it."""
+        parts = () if self.constant is not None else self.parts
+        shape = None if self.is_scalar else self.shape
+        made = Array(parts, self._dtype, shape, weak=self.weak, constant=self.constant)
+        made.yields, made.number = self.yields, self.number
+        return made
 
     def copy(self) -> Array:
-        """The elements as they are now. Nothing is moved for it."""
-        if self.constant is not None:
-            return self
-        return Array(self.parts, self.dtype, None if self.is_scalar else self.shape, weak=self.weak)
+        made = self.snapshot()
+        made.is_box, made.is_own = self.is_box, self.is_own
+        made.find_strides = functools.partial(pack, self.shape)
+        return made
+
+    def __copy__(self, *_: object) -> Array:
+        return self.copy()
+
+    __deepcopy__ = __copy__
 
     def make_view(
         self,
         derive: Callable[[Array], Array],
         embed: Callable[[Array, Array], Array] | None = None,
+        restride: Callable[[Shape], Strides] = lambda strides: strides,
+        is_shared: Callable[[], bool | None] = lambda: True,
     ) -> Array:
-        view = derive(self.copy()).copy()
-        if not self.is_scalar:
-            view._view, view._root = _View(self, derive, embed, self._root.version), self._root
+        """`restride` gives the view's strides from the base's."""
+
+        def find_strides() -> Strides:
+            if not (shares := is_shared()):
+                return None if shares is None else pack(view.shape)
+            strides = self.find_strides()
+            return None if strides is None else restride(strides)
+
+        view = derive(self.snapshot()).snapshot()
+        view.yields, view.is_own = self.yields, self.is_own
+        if not (self.is_scalar or self.is_element):
+            view._view = _View(self, derive, embed, self.version, is_shared)
+            view.is_box, view.find_strides = True, find_strides
         return view
 
     def assign(self, value: Operand) -> None:
         """As `self[...] = value`."""
+        if self.is_scalar and self.origin is not None:
+            raise TraceError("a single number on the host is changed in place; move it to the GPU")
         if self.is_scalar:
             raise TraceError("a single number cannot be assigned to; make a new one")
-        value = kf.broadcast_to(kf.astype(value, self.dtype), self.shape)
-        if not self._view:
-            self._parts, self.table = value.parts, None
-            self.version += 1
-        elif self._view.embed:
-            self._view.base.assign(self._view.embed(self._view.base.copy(), value.copy()))
-        else:
-            raise TraceError("a broadcast view cannot be assigned to; copy it first")
+        value = kf.broadcast_to(kf.astype(value, self._dtype), self.shape).snapshot()
+        self._refresh()
+        view = self._view
+        if view and (is_shared := view.is_shared()):
+            if not view.embed:
+                raise TraceError("a broadcast view cannot be assigned to; copy it first")
+            view.base.assign(view.embed(view.base.snapshot(), value))
+            return
+        if view and is_shared is None:
+            root = view.base
+            while root._view:
+                root = root._view.base
+            if root.origin is not None:
+                raise TraceError(_RESHAPE_IN_DOUBT)
+            root._is_in_doubt = True
+        self._parts, self._view, self.table = value.parts, None, None
+        self.version += 1
+        self._trace.writes += 1
+
+    def require_one_meaning(self) -> None:
+        if self.is_pair:
+            raise TraceError(
+                "max and min along an axis give values and indices in PyTorch, and values in NumPy; "
+                "write kernelfuse.max(x, axis) for the values, and x.argmax(axis) for the indices"
+            )
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self._trace.rules.array_class, name):
+            if name in ("values", "indices"):
+                self.require_one_meaning()
+            raise AttributeError(f"'Array' object has no attribute '{name}'")
+        if name == "at":
+            return kf._indexing.Updates(self)
+        self.require_one_meaning()
+        remedy = (
+            f"write kernelfuse.{name}(x)" if name in kf.__all__ else "use kernelfuse's functions"
+        )
+        raise TraceError(f"a traced array has no {name}; {remedy}, or do that outside the function")
+
+    @property
+    def itemsize(self) -> int:
+        return self._dtype.itemsize
 
     @property
     def ndim(self) -> int:
@@ -160,22 +327,44 @@ class Array:
         return kf.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Array:
+        is_swap = len(axes) == 2 and (self.ndim != 2 or axes[0] % 2 <= axes[1] % 2)
+        if is_swap and isinstance(current().rules, TorchRules):
+            raise TraceError(
+                "transpose(a, b) swaps two axes in PyTorch, and lists all in NumPy; write "
+                "x.swapaxes(a, b) for PyTorch's, or kernelfuse.transpose(x, axes) for NumPy's"
+            )
         return kf.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def flatten(self) -> Array:
-        return kf.ravel(self).copy()
+        flat = kf.reshape(self, self.size)
+        return flat if isinstance(current().rules, TorchRules) else flat.copy()
+
+    def conj(self) -> Array:
+        if self._dtype.kind != "c":
+            return self
+        is_view = isinstance(current().rules, TorchRules)
+        return self.make_view(kf.conj, lambda _, new: kf.conj(new)) if is_view else kf.conj(self)
+
+    def __pos__(self) -> Array:
+        result = kf.positive(self)
+        return self if isinstance(current().rules, TorchRules) else result
+
+    def take(self, indices: Operand, axis: int | None = None, **options: Any) -> Array:
+        return kf._numpy.take(self, indices, axis, **options)
 
     def view(self, dtype: object) -> Array:
         """The same bits, as another type of the same size."""
         return kf._arithmetic.reinterpret(self, as_dtype(dtype))
 
-    astype, conj, conjugate, clip, round = map(_method, ["astype", "conj", "conj", "clip", "round"])
-    ravel, squeeze, swapaxes, take = map(_method, ["ravel", "squeeze", "swapaxes", "take"])
-    sum, prod, max, min, any, all = map(_method, ["sum", "prod", "max", "min", "any", "all"])
-    mean, var, std, argmax, argmin = map(_method, ["mean", "var", "std", "argmax", "argmin"])
+    conjugate = conj
+    astype, clip, round = map(_method, ["astype", "clip", "round"])
+    ravel, squeeze, swapaxes = map(_method, ["ravel", "squeeze", "swapaxes"])
+    sum, prod, max, min, mean = map(_reduction, ["sum", "prod", "max", "min", "mean"])
+    any, all, argmax, argmin = map(_method, ["any", "all", "argmax", "argmin"])
     cumsum, cumprod = map(_method, ["cumsum", "cumprod"])
+    var, std = map(_spread, ["var", "std"])
 
-    __neg__, __pos__, __abs__, __invert__ = map(_method, ["negative", "positive", "abs", "invert"])
+    __neg__, __abs__, __invert__ = map(_method, ["negative", "abs", "invert"])
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
     __mul__, __rmul__, __imul__ = _operators("multiply")
@@ -183,7 +372,7 @@ class Array:
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
     __mod__, __rmod__, __imod__ = _operators("remainder")
     __divmod__, __rdivmod__, _ = _operators("divmod")
-    __pow__, __rpow__, __ipow__ = _operators("power")
+    _, __rpow__, __ipow__ = _operators("power")
     __and__, __rand__, __iand__ = _operators("bitwise_and")
     __or__, __ror__, __ior__ = _operators("bitwise_or")
     __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
@@ -197,13 +386,21 @@ class Array:
     __hash__ = None  # type: ignore[assignment]
     del _
 
+    def __pow__(self, exponent: Operand) -> Array:
+        is_numpys = type(self._trace.rules) is NumPyRules and self._dtype is bool_ and self.ndim
+        if is_numpys and type(get_hint(exponent)) is int and exponent == 2:
+            return kf.square(self)
+        return kf.power(self, exponent)
+
     def __getitem__(self, key: Any) -> Array:
+        self.require_one_meaning()
         return kf._indexing.get_item(self, key)
 
     def __setitem__(self, key: Any, value: Operand) -> None:
         kf._indexing.set_item(self, key, value)
 
     def __len__(self) -> int:
+        self.require_one_meaning()
         if not self.shape:
             raise TypeError("an array with no dimensions has no length")
         return int(self.shape[0])
@@ -212,17 +409,16 @@ class Array:
         return (self[i] for i in range(len(self)))
 
     def __repr__(self) -> str:
-        return f"Array({self.dtype}, shape={self.shape})"
+        return f"Array({self._dtype}, shape={self.shape})"
+
+    def __format__(self, style: str = "") -> str:
+        if ACTIVE.get() and not is_asked_by_us():
+            self._refuse("made into text", "give it to print as it is, or return it")
+        return repr(self)
+
+    __str__ = __format__
 
     def _refuse(self, asked: str, *remedies: str) -> NoReturn:
-        if self.is_from_sizes:
-            asked = "a Python number"
-            remedies = (
-                "use kernelfuse.arange for numpy.arange",
-                "keep to + - * // and % on sizes, or make the size a constant first with int()",
-            )
-        elif self.weak and not current().in_body:
-            remedies += ("to make an argument a constant, name it in jit(static=...)",)
         cause = f"a value is not known while its function is traced, so it cannot be {asked}"
         raise TraceError("; ".join((cause, *remedies)))
 
@@ -263,11 +459,19 @@ class Array:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return kf._numpy.call_ufunc(ufunc, method, inputs, options)
 
+    @classmethod
+    def __torch_function__(cls, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """Python would take a failed `+=` for a `+`, which leaves the tensor as it was."""
+        name = function.__name__
+        if re.fullmatch(r"[a-z_]*[a-z]_|__(setitem|i(?!n)[a-z]+)__", name):
+            require_traced(args[0])
+        return NotImplemented
+
     def __array_function__(self, function: Any, _: object, arguments: Any, options: Any) -> Any:
         return kf._numpy.call_function(function, arguments, options)
 
 
-Operand: TypeAlias = Array | Size | complex | np.generic | NDArray[Any] | Sequence[Any]
+Operand: TypeAlias = Array | Number | complex | np.generic | NDArray[Any] | Sequence[Any]
 
 
 def _list_parts(value: complex, dtype: DType) -> tuple[float, ...]:
@@ -275,8 +479,8 @@ def _list_parts(value: complex, dtype: DType) -> tuple[float, ...]:
 
 
 def emit_constant(value: complex, dtype: DType, *, weak: bool = False) -> Array:
-    if dtype.rank == 1 and not math.isfinite(value.real):
-        raise TraceError(f"{dtype} cannot hold {value}; use a floating type")
+    if dtype.rank == 1 and not isinstance(value, int) and not math.isfinite(value.real):
+        raise IntegerOutOfRange(f"{dtype} cannot hold {value}; use a floating type")
     suffix = "" if dtype is bool_ else f" : {dtype.mlir}"
     numbers = (value != 0,) if dtype is bool_ else _list_parts(value, dtype)
     emit = current().emit
@@ -284,13 +488,12 @@ def emit_constant(value: complex, dtype: DType, *, weak: bool = False) -> Array:
     return Array(parts, dtype, weak=weak)
 
 
-def _emit_dense(values: NDArray[Any]) -> Array:
+def _emit_dense(values: NDArray[Any], dtype: DType) -> Array:
     if values.size > MAX_CONSTANT_ELEMENTS:
         raise TraceError(
             f"an array of {values.size} elements is not an argument, and a constant holds at most "
             f"{MAX_CONSTANT_ELEMENTS}; pass it as an argument"
         )
-    dtype = as_dtype(values.dtype)
 
     def spell(nested: Any) -> str:
         if isinstance(nested, list):
@@ -304,29 +507,55 @@ def _emit_dense(values: NDArray[Any]) -> Array:
     return Array(parts, dtype, values.shape)
 
 
+def _from_number(x: Number) -> Array:
+    trace, like = current(), as_array(x.hint)
+    if like.dtype.kind == "c":
+        parts = [as_array(each) for each in (x.real, x.imag)]
+        made = Array([each.parts[0] for each in parts], like.dtype, weak=like.weak)
+    elif like.dtype.rank == 1 and type(x.hint) is int and not int64.holds(x):
+        return as_array(x.fix())
+    else:
+        passed = Array([trace.number(x)], int64 if like.dtype.rank == 1 else float64)
+        own = as_dtype(x.dtype) if isinstance(x.hint, np.generic) else like.dtype
+        made = kf._scalars.cast(kf._scalars.cast(passed, own), like.dtype, weak=like.weak)
+    made.number = x
+    return made
+
+
+def _from_tensor(value: Any) -> Array:
+    """One that the function has made with its library, or has got as a constant."""
+    owner = find_framework(value)
+    assert owner
+    values = owner.to_numpy(value)
+    dtype = current().rules.canonical(as_dtype(value.dtype))
+    made = _emit_dense(values, dtype) if values.ndim else Array((), dtype, constant=values.item())
+    made.yields = owner.is_weak(value)
+    return made
+
+
 def as_array(value: object) -> Array:
     if isinstance(value, Array):
         return value
-    if isinstance(value, Size):
-        trace = current()
-        name = trace.emit(f"arith.index_cast {trace.index(value)} : index to i64", outside=True)
-        size = Array([name], int64, weak=True)
-        size.is_from_sizes = True
-        return size
-    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim == 0):
-        return Array((), as_dtype(value.dtype), constant=value.item())
+    if isinstance(value, Number):
+        return _from_number(value)
+    if isinstance(value, np.generic) and not isinstance(current().rules, TorchRules):
+        return Array((), current().rules.canonical(as_dtype(value.dtype)), constant=value.item())
+    if isinstance(value, np.number | np.bool_):
+        return as_array(value.item())
     if isinstance(value, int) and not int64.holds(value):
-        return Array((), uint64 if uint64.holds(value) else float64, weak=True, constant=value)
+        return Array((), uint64 if uint64.holds(value) else int64, weak=True, constant=value)
     for kind, dtype in ((bool, bool_), (int, int64), (float, float64), (complex, complex128)):
         if isinstance(value, kind):
             return Array((), dtype, weak=True, constant=value)
-    if isinstance(value, np.ndarray) and value.dtype != object:
-        return _emit_dense(value)
+    if find_framework(value) and getattr(value, "dtype", None) != np.dtype(object):
+        return _from_tensor(value)
     if isinstance(value, list | tuple):
-        if any(isinstance(leaf, Array | Size) for leaf in kf._trees.flatten(value)[0]):
+        if any(isinstance(leaf, Array | Number) for leaf in kf._trees.flatten(value)[0]):
             return kf.stack(value)
         dense = np.asarray(value)
-        return kf.astype(_emit_dense(dense), current().rules.default(as_dtype(dense.dtype)))
+        dtype, rules = as_dtype(dense.dtype), current().rules
+        is_plain = type(rules) is not NumPyRules and dtype in (int64, float64, complex128)
+        return _emit_dense(dense, rules.default(dtype) if is_plain else dtype)
     if isinstance(value, np.ndarray) and current().in_body:
         raise TraceError(
             "this function does not take a combiner's vectors and matrices; index them, and join "
@@ -342,4 +571,10 @@ def require_traced(target: Any) -> Array:
     """For what is about to be changed in place."""
     if not isinstance(target, Array):
         raise TraceError(f"an array that is not traced cannot take traced values; {_to_assign()}")
+    if not target.is_mutable:
+        raise TraceError(
+            "an array is changed in place, which JAX does not allow; write x = x.at[i].set(values)"
+        )
+    if target.is_element and not current().in_body:
+        raise TraceError("a NumPy scalar cannot be assigned to; make a new one")
     return target

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._arithmetic import astype, multiply
-from ._array import Array, Operand
+from ._array import Array, Operand, as_array
 from ._combiners import COMBINERS, find_combiner
 from ._dtypes import DType, bool_
 from ._emitting import emit_op, names
@@ -31,6 +31,7 @@ def _collapsed(shape: Shape, axes: Sequence[int]) -> Shape:
 
 def _as_init(init: Operand, dtype: DType, shape: Shape, axes: Sequence[int]) -> Array:
     """It may have size 1 on the axes, or lack them."""
+    require_fit(as_array(init), dtype)
     value = astype(init, dtype)
     if value.is_scalar:
         return value
@@ -105,12 +106,14 @@ def scan(
     init: Any = None,
     heads: Operand | None = None,
     state_ndim: Any = None,
+    associative: bool = False,
 ) -> Any:
     """Combines each element with all that come before it along the axis.
 
     `xs` is an array, or a tuple, list or dict of them. `combine(earlier, later)` takes one element
     of each, in that structure, and must be associative. It may also be a name, such as "add".
-    `init` comes before the first element. `heads` flags each segment's lowest index.
+    One that samples show not to be associative is refused, unless `associative` promises that it
+    is so on the values that occur. `init` comes before the first element. `heads` flags each segment's lowest index.
 
     The last `state_ndim` dimensions belong to one element. By default, that is 2 if the combiner
     uses `@`, and otherwise as many as it indexes. It may also be given for each array, in the
@@ -128,6 +131,7 @@ def scan(
         head = f"kernel.scan {name and name + ' '}{names(operands)} axis = {axis}"
         head += " exclusive" * bool(exclusive) + " reverse" * bool(reverse)
         head += f" init({names(firsts)})" * bool(firsts) + f" heads({names(flags)})" * bool(flags)
+        head += " associative" * bool(associative and body)
         current().scanned.add(get_hint(shape[axis]))
         results = [(each.dtype, shape) for each in operands]
         return emit_op(head, operands + firsts + flags, results, body)
@@ -144,6 +148,7 @@ def reduce(
     init: Any = None,
     keepdims: bool = False,
     state_ndim: Any = None,
+    associative: bool = False,
 ) -> Any:
     """Combines all elements along the axes, as `scan` does. Over several, it must commute."""
     leaves = Leaves(xs, state_ndim)
@@ -152,7 +157,9 @@ def reduce(
     )
     if not axes:
         stacked = unflatten(leaves.structure, [expand_dims(each, 0) for each in leaves.arrays])
-        return reduce(combine, stacked, 0, init=init, state_ndim=state_ndim)
+        return reduce(
+            combine, stacked, 0, init=init, state_ndim=state_ndim, associative=associative
+        )
 
     def emit(name: str, operands: list[Array], firsts: list[Array], body: str) -> list[Array]:
         shape = operands[0].shape
@@ -166,8 +173,9 @@ def reduce(
                     size.sizes.pin(size)
         head = f"kernel.reduce {name and name + ' '}{names(operands)} axes = {axes}"
         head += f" init({names(firsts)})" * bool(firsts)
+        head += " associative" * bool(associative and body)
         results = [(each.dtype, _collapsed(shape, axes)) for each in operands]
         made = emit_op(head, operands + firsts, results, body)
-        return made if keepdims else [reshape(each, kept).copy() for each in made]
+        return made if keepdims else [reshape(each, kept).snapshot() for each in made]
 
     return _combine(combine, leaves, axes, init, emit, needs_identity=True)

@@ -1,5 +1,6 @@
 """Arrays that are made from sizes alone."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -10,43 +11,60 @@ from ._components import Components, as_components
 from ._dtypes import as_dtype, bool_, int64
 from ._emitting import concrete, emit_op, names, undefined
 from ._errors import TraceError
-from ._sizes import Dim, Size
+from ._mapping import apply
+from ._scalars import cast, require_fit
+from ._sizes import Dim, Number
+from ._strides import pack
 from ._trace import current
 from ._trees import flatten
 from ._views import as_dim, as_sizes, broadcast_to, reshape, with_size
 
 
+def _own(x: Array) -> Array:
+    x.is_box = x.is_own = True
+    x.find_strides = functools.partial(pack, x.shape)
+    return x
+
+
 def full(shape: Any, fill_value: Operand, dtype: object = None) -> Array:
+    if dtype is not None:
+        require_fit(as_array(fill_value), as_dtype(dtype))
     value = concrete(fill_value) if dtype is None else astype(fill_value, dtype)
-    return broadcast_to(value, shape).copy()
+    return _own(broadcast_to(value, shape).snapshot())
 
 
 def zeros(shape: Any, dtype: object = None) -> Array:
-    return full(shape, 0.0, dtype)
+    return full(shape, 0.0, current().rules.floating if dtype is None else dtype)
 
 
 def ones(shape: Any, dtype: object = None) -> Array:
-    return full(shape, 1.0, dtype)
+    return full(shape, 1.0, current().rules.floating if dtype is None else dtype)
 
 
 def empty(shape: Any, dtype: object = None) -> Array:
     """Its elements are unspecified, so a scatter into it need not fill it first."""
-    return undefined(
-        as_sizes(shape), as_dtype(current().rules.floating if dtype is None else dtype)
-    )
+    rules = current().rules
+    dtype = rules.floating if dtype is None else rules.canonical(as_dtype(dtype))
+    return _own(undefined(as_sizes(shape), dtype))
+
+
+def _like(x: Array) -> Array:
+    """It is laid out as its model is."""
+    x.find_strides = x.snapshot().find_strides
+    return x
 
 
 def empty_like(x: Operand, dtype: object = None) -> Array:
     x = concrete(x)
-    return (
-        zeros_like(x, dtype) if x.is_scalar else empty(x.shape, x.dtype if dtype is None else dtype)
-    )
+    if x.is_scalar:
+        return zeros_like(x, dtype)
+    return _like(empty(x.shape, x.dtype if dtype is None else dtype))
 
 
 def full_like(x: Operand, fill_value: Operand, dtype: object = None) -> Array:
     x = as_array(x)
     dtype = concrete(x).dtype if dtype is None else dtype
-    return astype(fill_value, dtype) if x.is_scalar else full(x.shape, fill_value, dtype)
+    return astype(fill_value, dtype) if x.is_scalar else _like(full(x.shape, fill_value, dtype))
 
 
 def zeros_like(x: Operand, dtype: object = None) -> Array:
@@ -71,8 +89,12 @@ def arange(start: Dim, stop: Dim | None = None, step: Dim = 1, dtype: object = N
     start, stop, step = map(as_dim, (start, stop, step))
     like = [undefined((count_steps(start, stop, step),), bool_)]
     (steps,) = emit_op(f"kernel.iota {names(like)} axis = 0", like, [(int64, like[0].shape)])
-    return astype(
-        steps * step + start, as_dtype(current().rules.integer if dtype is None else dtype)
+    values = apply(lambda at, by, first: at * by + first, [steps, step, start])
+    return _own(
+        apply(
+            lambda at: cast(at, as_dtype(current().rules.integer if dtype is None else dtype)),
+            [values],
+        )
     )
 
 
@@ -82,15 +104,21 @@ def asarray(x: Operand, dtype: object = None) -> Array:
     if has_elements and current().in_body:
         components: Array = as_components(x)
         return components if dtype is None else astype(components, dtype)
+    if dtype is not None and not has_elements:
+        require_fit(as_array(x), as_dtype(dtype))
     result = concrete(x) if dtype is None else astype(x, dtype, copy=False)
-    if has_elements and not any(isinstance(each, Array | Size) for each in flatten(x)[0]):
+    if has_elements and not any(isinstance(each, Array | Number) for each in flatten(x)[0]):
         result.table = np.array(x)
-    return result
+    if isinstance(x, Array) and not x.is_element:
+        return result
+    return _own(result.snapshot() if isinstance(x, Array) else result)
 
 
 def array(x: Operand, dtype: object = None) -> Array:
     """As `asarray`, but never a view of `x`."""
-    return asarray(x.copy() if isinstance(x, Array | Components) else x, dtype)
+    if isinstance(x, Array):
+        return _like(_own(asarray(x.snapshot(), dtype)))
+    return asarray(x.copy() if isinstance(x, Components) else x, dtype)
 
 
 def positions_along(x: Array, axis: int) -> Array:

@@ -4,9 +4,9 @@ from typing import Protocol
 
 from ._array import Array, Operand
 from ._combining import scan
-from ._dtypes import Rules
 from ._errors import checks_arguments
-from ._statistics import ResultType, cast_for, own_type
+from ._rules import Rules
+from ._statistics import ResultType, ask, cast_for, own_type
 from ._views import broadcast_to, ravel
 
 
@@ -49,8 +49,8 @@ def _scan(name: str, combiner: str, result: ResultType, what: str) -> _Scan:
     return checks_arguments(function)
 
 
-cumsum = _scan("cumsum", "add", Rules.running_total, "sum")
-cumprod = _scan("cumprod", "mul", Rules.running_total, "product")
+cumsum = _scan("cumsum", "add", ask("cumsum"), "sum")
+cumprod = _scan("cumprod", "mul", ask("cumprod"), "product")
 cummax = _scan("cummax", "max", own_type, "maximum")
 cummin = _scan("cummin", "min", own_type, "minimum")
 logcumsumexp = _scan("logcumsumexp", "logaddexp", Rules.inexact, "log(sum(exp(x)))")

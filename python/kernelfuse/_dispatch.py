@@ -1,89 +1,130 @@
-"""Finds or makes the program for a call, and launches it."""
+"""Finds the program for a call among those that have been traced, and launches it."""
 
 import functools
+import os
 import threading
-from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any, NamedTuple
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from . import _native
-from ._dtypes import find_dtype, int64, uint8
+from ._dtypes import uint8
 from ._errors import TraceError
-from ._frameworks import FRAMEWORKS, HOST, Allocator, Framework, find_framework
+from ._faults import PAGES, place_flags, poll, raise_first
+from ._frameworks import FRAMEWORKS, HOST, Allocator, find_framework
+from ._inputs import choose_place, classify
+from ._outputs import Finished
+from ._overlap import Overlaps, make_base
 from ._places import SIMULATING, Place, compile_source
-from ._program import Constant, Given, Kind, Made, Tensor, TracedProgram, trace_program
-from ._sizes import Size, Symbol, Term, get_term
-from ._trees import unflatten
+from ._program import TracedProgram
+from ._sizes import Leaves, get_value
+from ._trace import Argument
 
 #: For one kind of arguments, past which a function is refused rather than compiled again.
 MAX_PROGRAMS = 64
 #: How many kinds of arguments, and how many sets of shapes, one function remembers.
 _MAX_REMEMBERED = 1024
 
-_BUFFERS = (bytes, bytearray, memoryview)
-_WRAP_BUFFER = "pass bytes as numpy.frombuffer(data, numpy.uint8)"
+
+class Lock:
+    """A child process gets a new one, as the thread that held it is not there to release it."""
+
+    def __init__(self) -> None:
+        self.current = threading.RLock()
+        _LOCKS.add(self)
+
+
+def _renew_locks() -> None:
+    for lock in _LOCKS:
+        lock.current = threading.RLock()
+
+
+_LOCKS: weakref.WeakSet[Lock] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_renew_locks)
+_PLACING_FLAGS = Lock()
 
 
 class Compiled:
     """A program for one place. It is compiled when it first runs."""
 
     def __init__(self, program: TracedProgram, place: Place) -> None:
-        self.program, self.place = program, place
-        framework = place.framework
-        self.export_result = framework.get_result_exporter()
-        self.get_stream = (
-            int if place.ordinal == HOST else framework.make_stream_getter(place.ordinal)
-        )
+        self.program, self.place, self.framework = program, place, place.framework
+        self.export_result = self.framework.get_result_exporter()
+        on_host = place.ordinal == HOST
+        self.get_stream = int if on_host else self.framework.make_stream_getter(place.ordinal)
+        #: Whether a run has ended when it returns, and can raise its own faults.
+        self.checks_flags = bool(program.faults) and (on_host or self.framework.waits)
+        self.runner: _native.Runner | None = None
+        self._flags, self._lock = np.zeros(len(program.faults), np.int64), Lock()
 
     def allocate_temporaries(self, count: int) -> object:
-        allocate = self.place.framework.make_allocator(self.place.device, uint8, (count,))
-        return self.export_result(allocate())
+        return self.export_result(
+            self.framework.make_allocator(self.place.device, uint8, (count,))()
+        )
 
-    @functools.cached_property
-    def runner(self) -> _native.Runner:
-        device = self.place.open()
-        return _native.Runner(compile_source(self.program.source, device), device)
+    def load(self) -> _native.Runner:
+        with self._lock.current:
+            if not self.runner:
+                device, faults = self.place.open(), self.program.faults
+                program = compile_source(self.program.source, device)
+                if faults and self.place.ordinal != HOST:
+                    with _PLACING_FLAGS.current:
+                        self._flags = place_flags(device, faults)
+                self.runner = _native.Runner(program, device, self._flags)
+        return self.runner
+
+    def run_and_check(self, operands: list[object]) -> None:
+        with self._lock.current:
+            self.load().run(operands, self.get_stream(), self.allocate_temporaries, True)
+            if self._flags.any():
+                raise_first(self._flags, self.program.faults)
 
 
-class Call(NamedTuple):
-    """All that follows from the arguments' types and shapes."""
+@dataclass(slots=True)
+class Call:
+    """All that follows from the leaves' types and shapes, and from the integers among them."""
 
     compiled: Compiled
-    #: For each argument of the program, its leaf and how to export that.
+    values: list[Any]
+    #: For each argument of the program: its place among the leaves and then the values, and how
+    #: to export that. Likewise for those that are written.
     exports: list[tuple[int, Callable[[Any], object]]]
+    written: list[tuple[int, Callable[[Any], object]]]
     allocators: list[Allocator]
-    returned: list[Any]
+    #: Whether any argument is not a leaf.
+    is_derived: bool
 
-    def run(self, leaves: Sequence[Any]) -> Any:
-        compiled, exports, allocators, returned = self
-        program, framework = compiled.program, compiled.place.framework
-        operands = [export(leaves[at]) for at, export in exports]
-        results = [allocate() for allocate in allocators]
+    def run(self, leaves: Leaves, values: list[Any], variables: Sequence[Any] = ()) -> Any:
+        compiled = self.compiled
+        program, framework = compiled.program, compiled.framework
+        framework.before_run()
+        if PAGES:
+            poll()
+        sources = [*leaves, *values, leaves] if self.is_derived else leaves
+        operands = [export(sources[at]) for at, export in self.exports]
+        results = [allocate() for allocate in self.allocators]
         operands += map(compiled.export_result, results)
-        if program.written:
-            written = [leaves[at] for at in program.written]
-            framework.note_written(written)
-            operands += map(framework.export, written)
-        if results or program.written:
-            compiled.runner.run(operands, compiled.get_stream(), compiled.allocate_temporaries)
-            if framework.waits:
-                compiled.place.open().synchronize()
-        if program.structure is None and results:
-            return results[0]
-        sources = {Made: results, Given: leaves}
-        values = (sources[type(x)][x.number] if type(x) in sources else x for x in returned)
-        return unflatten(program.structure, values)
-
-
-def _is_number(leaf: Any) -> bool:
-    return isinstance(leaf, int | float | np.integer | np.floating) and not isinstance(leaf, bool)
+        if self.written:
+            framework.note_written([leaves[at] for x in program.written for at in x.list_leaves()])
+            operands += [export(sources[at]) for at, export in self.written]
+        if compiled.checks_flags:
+            compiled.run_and_check(operands)
+        elif results or self.written or program.faults:
+            (compiled.runner or compiled.load()).run(
+                operands, compiled.get_stream(), compiled.allocate_temporaries, framework.waits
+            )
+        if program.finish:
+            return program.finish(Finished(results, leaves, values, variables))
+        return results[0]
 
 
 def _describe_other(leaf: Any) -> object:
     if framework := find_framework(leaf):
         return type(leaf), framework.describe(leaf)
-    return float if isinstance(leaf, float | np.floating) else (type(leaf), leaf)
+    return type(leaf) if isinstance(leaf, float | complex | np.inexact) else (type(leaf), leaf)
 
 
 def _remember(table: dict[Any, Any], key: object, value: Any) -> None:
@@ -92,134 +133,98 @@ def _remember(table: dict[Any, Any], key: object, value: Any) -> None:
     table[key] = value
 
 
-class Dispatcher:
-    """Calls a function of a flat list of leaves. A `context` tells it how they were nested."""
+def _export_integer(value: Any) -> int:
+    """Its low 64 bits."""
+    return (int(value) + (1 << 63)) % (1 << 64) - (1 << 63)
 
-    def __init__(
-        self,
-        function: Callable[[Any, list[Any]], Any],
-        name: str,
-        *,
-        name_leaf: Callable[[Any, int], str] = lambda _, at: f"argument {at}",
-        pinned: Collection[Symbol] = (),
-        default: tuple[Framework, Any] | None = None,
-        locates: bool = True,
-    ) -> None:
-        self._function, self._name, self._name_leaf = function, name, name_leaf
-        self._pinned, self._default, self._locates = pinned, default, locates
+
+class Dispatcher:
+    """The programs that take one flat list of leaves."""
+
+    def __init__(self, name: str, place: Place | None = None) -> None:
+        self._name, self._place = name, place
         self._calls: dict[Hashable, Call] = {}
-        self._programs: dict[object, list[Compiled]] = {}
-        self._lock = threading.RLock()
+        self._programs: dict[Hashable, list[Compiled]] = {}
+        self.lock = Lock()
 
     def count_programs(self) -> int:
         return sum(map(len, self._programs.values()))
 
-    def find(self, context: Hashable, leaves: Sequence[Any]) -> Call:
-        parts = [context, SIMULATING.get()]
+    def _make_key(self, leaves: Leaves, overlaps: Overlaps) -> Hashable:
+        parts: list[object] = [overlaps, SIMULATING.get()]
         for leaf in leaves:
             framework = FRAMEWORKS.get(type(leaf))
             parts.append(
                 (type(leaf), framework.describe(leaf)) if framework else _describe_other(leaf)
             )
-        try:
-            return self._calls[key := tuple(parts)]
-        except (KeyError, TypeError, ValueError):
-            pass
-        with self._lock:
-            call = self._prepare(context, leaves)
-            _remember(self._calls, key, call)
-        return call
+        return tuple(parts)
 
-    def _refuse(self, context: Any, at: int, cause: str) -> TraceError:
-        return TraceError(f"{self._name_leaf(context, at)} of {self._name} {cause}")
+    def find(self, leaves: Leaves, overlaps: Overlaps = ()) -> tuple[Call, list[Any]] | None:
+        """With the values of its nodes. None if the function must be traced."""
+        if call := self._calls.get(key := self._make_key(leaves, overlaps)):
+            if not (refresh := call.compiled.program.refresh):
+                return call, call.values
+            if (values := refresh(leaves, call.values)) is not None:
+                return call, values
+        with self.lock.current:
+            for compiled in self._programs.get((overlaps, *map(classify, leaves)), ()):
+                if (
+                    self._is_placed(compiled, leaves)
+                    and (values := compiled.program.evaluate(leaves)) is not None
+                ):
+                    _remember(self._calls, key, call := self._prepare(compiled, leaves, values))
+                    return call, values
+        return None
 
-    def _find_place(self, context: Any, leaves: Sequence[Any]) -> Place:
-        for at, leaf in enumerate(leaves):
-            if hasattr(type(leaf), "__dlpack__") and not find_framework(leaf):
-                cause = f"is a {type(leaf).__name__}, of a library that cannot allocate results"
-                remedy = "wrap it with from_dlpack of NumPy, PyTorch, CuPy or JAX"
-                raise self._refuse(context, at, f"{cause} here; {remedy}")
-        owners = ((at, find_framework(leaf), leaf) for at, leaf in enumerate(leaves))
-        places = [(at, owner, owner.get_device(leaf)) for at, owner, leaf in owners if owner]
-        # A single number in host memory goes with any device.
-        places.sort(
-            key=lambda each: not leaves[each[0]].shape and each[1].get_ordinal(each[2]) == HOST
-        )
-        if not places and not self._default:
-            has_text = any(isinstance(leaf, _BUFFERS) for leaf in leaves)
-            remedy = _WRAP_BUFFER if has_text else "pass one"
-            raise TraceError(f"{self._name} has no tensor argument to tell where it runs; {remedy}")
-        framework, device = self._default or places[0][1:]
-        ordinal = framework.get_ordinal(device)
-        for at, owner, own in places:
-            own_ordinal = owner.get_ordinal(own)
-            is_scalar = own_ordinal == HOST and not leaves[at].shape
-            if not is_scalar and (owner is not framework or own_ordinal != ordinal):
-                cause = f"is {owner.name}'s on {own}, and another is {framework.name}'s on {device}"
-                raise self._refuse(context, at, f"{cause}; give all from one library and device")
-        return Place(framework, device, SIMULATING.get() and ordinal == HOST)
+    def _is_placed(self, compiled: Compiled, leaves: Leaves) -> bool:
+        place = self._place.renew() if self._place else choose_place(leaves, compiled.program.about)
+        return (place or compiled.place.renew()) == compiled.place
 
-    def _classify(self, context: Any, at: int, leaf: Any, place: Place) -> Kind:
-        if owner := find_framework(leaf):
-            if not (dtype := find_dtype(leaf.dtype)):
-                is_text = getattr(leaf.dtype, "kind", None) == "S"
-                remedy = "pass its .view(numpy.uint8)" if is_text else "cast it to another"
-                raise self._refuse(context, at, f"has the type {leaf.dtype}; {remedy}")
-            is_scalar = owner.get_ordinal(owner.get_device(leaf)) != place.ordinal
-            if is_scalar and dtype.kind == "c":
-                raise self._refuse(
-                    context, at, f"is complex and on the host; move it to {place.device}"
+    def add(
+        self, program: TracedProgram, place: Place, leaves: Leaves, overlaps: Overlaps = ()
+    ) -> tuple[Call, list[Any]]:
+        """For a program that has just been traced on these leaves."""
+        with self.lock.current:
+            if (kinds := (overlaps, *map(classify, leaves))) not in self._programs:
+                _remember(self._programs, kinds, [])
+            if len(self._programs[kinds]) >= MAX_PROGRAMS:
+                raise TraceError(
+                    f"{self._name} has been compiled for {MAX_PROGRAMS} sets of sizes and numbers, "
+                    "as it asks for their values; use x.shape[0] for len(x), kernelfuse.zeros and "
+                    "its kin for NumPy's, and none of them in range(), int(), math or text"
                 )
-            return Tensor(dtype, tuple(min(size, 2) for size in leaf.shape), is_scalar)
-        if _is_number(leaf) and (isinstance(leaf, float | np.floating) or int64.holds(int(leaf))):
-            return float if isinstance(leaf, float | np.floating) else int
-        try:
-            hash(leaf)
-        except (TypeError, ValueError):
-            is_buffer = isinstance(leaf, _BUFFERS)
-            remedy = _WRAP_BUFFER if is_buffer else "give tensors, numbers or hashable constants"
-            raise self._refuse(context, at, f"is a {type(leaf).__name__}; {remedy}") from None
-        return Constant(type(leaf), leaf)
+            self._programs[kinds].append(compiled := Compiled(program, place))
+            values = program.evaluate(leaves)
+            assert values is not None
+            call = self._prepare(compiled, leaves, values)
+            _remember(self._calls, self._make_key(leaves, overlaps), call)
+        return call, values
 
-    def _select(
-        self, context: Hashable, leaves: Sequence[Any], kinds: tuple[Kind, ...], place: Place
-    ) -> tuple[Compiled, Callable[[Term], int]]:
-        rules = place.framework.get_rules()
-        if (key := (context, kinds, place, rules)) not in self._programs:
-            _remember(self._programs, key, [])
-        known = self._programs[key]
-        for compiled in known:
-            if evaluate := compiled.program.sizes.evaluate(leaves):
-                return compiled, evaluate
-        if len(known) >= MAX_PROGRAMS:
-            raise TraceError(
-                f"{self._name} has been compiled for {MAX_PROGRAMS} sets of sizes, as it asks for "
-                "their values; use x.shape[0] for len(x), kernelfuse.zeros and its kin for "
-                "NumPy's, and no size in range(), int() or math"
-            )
-        function = functools.partial(self._function, context)
-        program = trace_program(
-            function, self._name, kinds, leaves, rules, self._pinned, locates=self._locates
+    def _prepare(self, compiled: Compiled, leaves: Leaves, values: list[Any]) -> Call:
+        program, place = compiled.program, compiled.place
+        written = {at for each in program.written for at in each.list_leaves()}
+
+        def find_export(argument: Argument) -> tuple[int, Callable[[Any], object]]:
+            at = argument.leaf
+            if argument.node >= 0 or not (owner := find_framework(leaves[at])):
+                at = at if argument.node < 0 else len(leaves) + argument.node
+                return at, float if argument.type == "f64" else _export_integer
+            for each in argument.list_leaves():
+                if cause := owner.check(leaves[each], written=each in written):
+                    raise TraceError(f"{program.about[each].name} of {self._name} {cause}")
+            if group := argument.group:
+                return -1, lambda leaves: owner.export(make_base(group, leaves))
+            return at, owner.export
+
+        allocate = functools.partial(place.framework.make_allocator, place.device)
+        return Call(
+            compiled,
+            values,
+            list(map(find_export, program.arguments)),
+            list(map(find_export, program.written)),
+            [
+                allocate(dtype, tuple(get_value(n, values) for n in shape), is_weak=is_weak)
+                for dtype, shape, is_weak in program.results
+            ],
+            any(each.node >= 0 or each.group for each in program.arguments),
         )
-        known.append(Compiled(program, place))
-        return self._select(context, leaves, kinds, place)
-
-    def _prepare(self, context: Hashable, leaves: Sequence[Any]) -> Call:
-        place = self._find_place(context, leaves)
-        kinds = tuple(self._classify(context, at, leaf, place) for at, leaf in enumerate(leaves))
-        compiled, evaluate = self._select(context, leaves, kinds, place)
-        program, written = compiled.program, set(compiled.program.written)
-        exports: list[tuple[int, Callable[[Any], object]]] = []
-        for at in program.arguments:
-            owner = find_framework(leaves[at])
-            if owner and (cause := owner.check(leaves[at], written=at in written)):
-                raise self._refuse(context, at, cause)
-            exports.append((at, owner.export if owner else float if kinds[at] is float else int))
-        allocators = [
-            place.framework.make_allocator(
-                place.device, dtype, tuple(evaluate(get_term(size)) for size in shape)
-            )
-            for dtype, shape in program.results
-        ]
-        returned = [evaluate(x.term) if isinstance(x, Size) else x for x in program.returned]
-        return Call(compiled, exports, allocators, returned)

@@ -1,4 +1,4 @@
-"""Element types, and how each framework combines them."""
+"""Element types."""
 
 import math
 from dataclasses import dataclass
@@ -29,8 +29,16 @@ class DType:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_dtype, (self.name,)
+
     def __hash__(self) -> int:
-        return hash(self.name)
+        return hash(self.name) if self is bfloat16 else hash(np.dtype(self.name))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or self is bfloat16:
+            raise AttributeError(name)
+        return getattr(self.dtype, name)
 
     def __eq__(self, other: object) -> bool:
         return self is find_dtype(other)
@@ -64,6 +72,11 @@ class DType:
         return DTYPES[f"float{self.bits // 2}"] if self.kind == "c" else self
 
     @property
+    def complex(self) -> "DType":
+        """That of a float of 32 or 64 bits."""
+        return DTYPES[f"complex{2 * self.bits}"]
+
+    @property
     def part_count(self) -> int:
         return 2 if self.kind == "c" else 1
 
@@ -87,9 +100,17 @@ class DType:
             return "bf16"
         return f"{'f' if self.rank >= 2 else 'i'}{self.part.bits}"
 
-    def holds(self, value: int) -> bool:
-        lowest = -(1 << (self.bits - 1)) if self.kind == "i" else 0
-        return lowest <= value < lowest + (1 << self.bits)
+    @property
+    def lowest(self) -> int:
+        """Of an integer type, as is `highest`."""
+        return -(1 << (self.bits - 1)) if self.kind == "i" else 0
+
+    @property
+    def highest(self) -> int:
+        return self.lowest + (1 << self.bits) - 1
+
+    def holds(self, value: Any) -> bool:
+        return bool(self.lowest <= value <= self.highest)
 
 
 DTYPES: dict[str, DType] = {}
@@ -127,60 +148,3 @@ def as_dtype(name: object) -> DType:
     if found := find_dtype(name):
         return found
     raise TraceError(f"there is no element type {name}; use one of {', '.join(DTYPES)}")
-
-
-@dataclass(frozen=True)
-class Rules:
-    """What a framework gives where an expression does not say."""
-
-    integer: DType
-    #: What a sum of narrow unsigned integers gives.
-    unsigned: DType
-    floating: DType
-    #: Whether an integer makes a float wider, as int32 with float32 gives float64 in NumPy.
-    integers_widen: bool = False
-    #: Whether an array of no dimensions takes the width of the others, as in PyTorch.
-    single_numbers_yield: bool = False
-    #: Whether `cumsum` keeps a narrow integer, as in JAX.
-    scans_keep_width: bool = False
-
-    def default(self, dtype: DType) -> DType:
-        """The type of a Python number of that kind."""
-        if dtype.kind == "c":
-            return self.promote(self.floating, complex64)
-        return (bool_, self.integer, self.floating)[dtype.rank]
-
-    def promote(self, a: DType, b: DType) -> DType:
-        if a is b:
-            return a
-        if self.integers_widen and bfloat16 is not a and bfloat16 is not b:
-            return DTYPES[np.promote_types(a.name, b.name).name]
-        low, high = sorted((a, b), key=lambda dtype: (dtype.rank, dtype.bits, dtype.kind == "i"))
-        if low is float64 and high is complex64:
-            return complex128
-        if low.rank != high.rank:
-            return high
-        if low.kind == "f" and high.bits == 16:
-            return float32
-        if (high.kind == "u" and low.kind == "i") or (
-            low.kind != high.kind and low.bits == high.bits
-        ):
-            return DTYPES[f"int{min(2 * high.bits, 64)}"]
-        return high
-
-    def inexact(self, dtype: DType) -> DType:
-        """What a division or a square root gives."""
-        return dtype if dtype.rank >= 2 else self.floating
-
-    def total(self, dtype: DType) -> DType:
-        """What a sum or a product gives."""
-        if dtype.rank >= 2 or dtype.bits >= self.integer.bits:
-            return dtype
-        return self.unsigned if dtype.kind == "u" else self.integer
-
-    def running_total(self, dtype: DType) -> DType:
-        """What a cumulative sum or product gives."""
-        return dtype if self.scans_keep_width and dtype is not bool_ else self.total(dtype)
-
-
-NUMPY_RULES = Rules(int64, uint64, float64, integers_widen=True)

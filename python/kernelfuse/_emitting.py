@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from ._array import Array, Operand, as_array
 from ._dtypes import DType
 from ._errors import TraceError
-from ._scalars import cast
+from ._rules import JaxRules
+from ._scalars import cast, require_fit
 from ._sizes import Shape, same
 from ._trace import current, region, tensor_type
 
@@ -43,12 +44,22 @@ def conform(x: Array, shape: Shape) -> Array:
 def concrete(x: Operand) -> Array:
     """A Python number gets its framework's default type."""
     x = as_array(x)
-    return cast(x, current().rules.default(x.dtype)) if x.weak else x
+    if not x.weak:
+        return x
+    rules = current().rules
+    require_fit(x, rules.integer)
+    made = cast(x, rules.default(x.dtype))
+    made.yields = isinstance(rules, JaxRules) and x.dtype.rank > 0
+    return made
 
 
 def as_tensor(x: Operand) -> Array:
     x = concrete(x)
-    return splat(x, ()) if x.is_scalar else x
+    if not x.is_scalar:
+        return x
+    made = splat(x, ())
+    made.yields = x.yields
+    return made
 
 
 def splat(x: Array, shape: Shape) -> Array:

@@ -3,12 +3,15 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
 from typing import ParamSpec, TypeVar
 
 _PACKAGE = str(Path(__file__).parent) + "/"
+_LIBRARIES = frozenset({"numpy", "torch", "jax", "cupy", *sys.stdlib_module_names})
 
 
 class Error(RuntimeError):
@@ -18,24 +21,52 @@ class Error(RuntimeError):
 class TraceError(Error, ValueError):
     """A traced function asks for what cannot be done. The text starts with its file and line."""
 
-    def __init__(self, cause: str) -> None:
-        file, line = find_caller()
+    def __init__(self, cause: str, place: tuple[str, int] | None = None) -> None:
+        file, line = place or find_caller()
         super().__init__(f"{file}:{line}: {cause}")
+        if (refusals := REFUSALS.get()) is not None:
+            refusals.append(self)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return TraceError.__new__, (TraceError, *self.args)
+        return TraceError.__new__, (type(self), *self.args)
+
+
+class IndexOutOfRange(TraceError, IndexError):
+    pass
+
+
+class IntegerOutOfRange(TraceError, OverflowError):
+    pass
+
+
+#: Those of the current trace.
+REFUSALS: ContextVar[list[TraceError] | None] = ContextVar("kernelfuse.refusals", default=None)
+
+
+def is_ours(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_PACKAGE)
+
+
+def is_asked_by_us() -> bool:
+    """For a stand-in's method that shows the user's code what the plain value would."""
+    return is_ours(sys._getframe(2))
+
+
+def _list_users(frames: Iterable[tuple[FrameType, int]]) -> Iterator[tuple[str, int]]:
+    for frame, line in frames:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if not is_ours(frame) and package not in _LIBRARIES:
+            yield frame.f_code.co_filename, line
 
 
 def find_caller() -> tuple[str, int]:
-    """The innermost line that is neither ours nor NumPy's."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        file = frame.f_code.co_filename
-        module = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if not file.startswith(_PACKAGE) and module not in ("numpy", "contextlib"):
-            return file, frame.f_lineno
-        frame = frame.f_back
-    return "<unknown>", 0
+    """The innermost line that is neither ours nor a library's."""
+    return next(_list_users(traceback.walk_stack(sys._getframe(1))), ("<unknown>", 0))
+
+
+def list_lines(error: BaseException) -> list[tuple[str, int]]:
+    """The user's lines that it has passed through, from the outermost."""
+    return list(_list_users(traceback.walk_tb(error.__traceback__)))
 
 
 _P = ParamSpec("_P")

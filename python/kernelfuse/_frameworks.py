@@ -1,15 +1,19 @@
 """What differs between the libraries whose tensors are taken: memory, streams and types."""
 
 import functools
+import importlib
+import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ._dtypes import DTYPES, NUMPY_RULES, DType, Rules, as_dtype, int64
-from ._errors import Error
+from ._dtypes import DTYPES, DType, as_dtype, float64, int64
+from ._errors import Error, TraceError
+from ._rules import JaxRules, NumPyRules, Rules, TorchRules
 
 HOST = -1
 Shape = tuple[int, ...]
@@ -21,8 +25,8 @@ class Framework(ABC):
     #: Whether a run must have finished before its results are handed back.
     waits = False
 
-    def get_rules(self) -> Rules:
-        return NUMPY_RULES
+    def get_rules(self, *, on_gpu: bool) -> Rules:
+        return NumPyRules(int64, float64, on_gpu)
 
     @abstractmethod
     def describe(self, x: Any) -> Hashable:
@@ -36,7 +40,9 @@ class Framework(ABC):
         """The GPU, or HOST."""
 
     @abstractmethod
-    def make_allocator(self, device: Any, dtype: DType, shape: Shape) -> Allocator: ...
+    def make_allocator(
+        self, device: Any, dtype: DType, shape: Shape, *, is_weak: bool = False
+    ) -> Allocator: ...
 
     @abstractmethod
     def export(self, x: Any) -> object:
@@ -56,6 +62,42 @@ class Framework(ABC):
     def note_written(self, tensors: Sequence[Any]) -> None:
         return None
 
+    def before_run(self) -> None:
+        return None
+
+    def locate(self, x: Any) -> int:
+        return self.get_ordinal(self.get_device(x))
+
+    def is_weak(self, x: Any) -> bool:
+        return False
+
+    def spell(self, dtype: DType) -> Any:
+        """The library's own type."""
+        return np.dtype(dtype.name)
+
+    def to_numpy(self, x: Any) -> NDArray[Any]:
+        """Its elements, in a type that holds them exactly. It waits for them."""
+        return np.asarray(x)
+
+    def fingerprint(self, x: Any) -> Hashable:
+        return x.dtype, x.shape, self.to_numpy(x).tobytes()
+
+    def copy(self, x: Any) -> Any:
+        return x.copy("K")
+
+    def get_strides(self, x: Any) -> Sequence[int]:
+        """In elements."""
+        return [stride // x.itemsize for stride in x.strides]
+
+    def get_address(self, x: Any) -> int:
+        return int(x.__array_interface__["data"][0])
+
+    def span(self, x: Any, count: int) -> Any:
+        """A vector of that many elements, from the lowest one of `x` on."""
+        forwards = x[(..., *(slice(None, None, -1 if step < 0 else 1) for step in x.strides))]
+        tricks = sys.modules[self.name.lower()].lib.stride_tricks
+        return tricks.as_strided(forwards, (count,), (x.itemsize,))
+
 
 class NumPy(Framework):
     name = "NumPy"
@@ -69,7 +111,9 @@ class NumPy(Framework):
     def get_ordinal(self, device: Any) -> int:
         return HOST
 
-    def make_allocator(self, device: Any, dtype: DType, shape: Shape) -> Allocator:
+    def make_allocator(
+        self, device: Any, dtype: DType, shape: Shape, *, is_weak: bool = False
+    ) -> Allocator:
         return functools.partial(np.empty, shape, dtype.name)
 
     def _is_plain(self, x: Any) -> bool:
@@ -87,6 +131,8 @@ class NumPy(Framework):
             return f"has the type {x.dtype}, which NumPy cannot export; cast it to float32"
         if isinstance(x, np.ma.MaskedArray):
             return "is masked; pass its data and its mask apart"
+        if type(x) not in (np.ndarray, np.memmap):
+            return f"is a {type(x).__name__}, with operators of its own; pass numpy.asarray of it"
         return None
 
 
@@ -105,7 +151,9 @@ class CuPy(Framework):
     def get_ordinal(self, device: Any) -> int:
         return int(device)
 
-    def make_allocator(self, device: Any, dtype: DType, shape: Shape) -> Allocator:
+    def make_allocator(
+        self, device: Any, dtype: DType, shape: Shape, *, is_weak: bool = False
+    ) -> Allocator:
         def allocate() -> Any:
             with self._cupy.cuda.Device(device):
                 return self._cupy.empty(shape, dtype.name)
@@ -118,6 +166,12 @@ class CuPy(Framework):
     def make_stream_getter(self, ordinal: int) -> Callable[[], int]:
         return lambda: self._cupy.cuda.get_current_stream(ordinal).ptr
 
+    def to_numpy(self, x: Any) -> NDArray[Any]:
+        return np.asarray(x.get())
+
+    def get_address(self, x: Any) -> int:
+        return int(x.data.ptr)
+
 
 class Jax(Framework):
     """JAX does not show its streams. So it finishes first, and then waits for the run."""
@@ -128,13 +182,25 @@ class Jax(Framework):
     def __init__(self) -> None:
         self._jax = sys.modules["jax"]
 
-    def get_rules(self) -> Rules:
+    def get_rules(self, *, on_gpu: bool) -> Rules:
         bits = 64 if self._jax.config.jax_enable_x64 else 32
-        integer, unsigned, floating = (DTYPES[f"{kind}{bits}"] for kind in ("int", "uint", "float"))
-        return Rules(integer, unsigned, floating, scans_keep_width=True)
+        return JaxRules(DTYPES[f"int{bits}"], DTYPES[f"float{bits}"], on_gpu)
 
     def describe(self, x: Any) -> Hashable:
-        return x.dtype, x.shape, x.sharding, self._jax.config.jax_enable_x64
+        return x.dtype, x.shape, x.weak_type, x.sharding, self._jax.config.jax_enable_x64
+
+    def is_weak(self, x: Any) -> bool:
+        return bool(x.weak_type)
+
+    def copy(self, x: Any) -> Any:
+        return x
+
+    def fingerprint(self, x: Any) -> Hashable:
+        is_key = self._jax.dtypes.issubdtype(x.dtype, self._jax.dtypes.prng_key)
+        return x.weak_type, super().fingerprint(self._jax.random.key_data(x) if is_key else x)
+
+    def get_strides(self, x: Any) -> Sequence[int]:
+        return [math.prod(x.shape[at + 1 :]) for at in range(x.ndim)]
 
     def get_device(self, x: Any) -> Any:
         return next(iter(x.devices()))
@@ -142,13 +208,18 @@ class Jax(Framework):
     def get_ordinal(self, device: Any) -> int:
         return HOST if device.platform == "cpu" else int(device.local_hardware_id)
 
-    def make_allocator(self, device: Any, dtype: DType, shape: Shape) -> Allocator:
+    def make_allocator(
+        self, device: Any, dtype: DType, shape: Shape, *, is_weak: bool = False
+    ) -> Allocator:
         if self._jax.dtypes.canonicalize_dtype(dtype.name).name != dtype.name:
             raise Error(f"a result is of type {dtype}; cast it, or set jax_enable_x64")
 
         def allocate() -> Any:
             # Inside jax.jit, the arguments can only be constants, and so is the result.
             with self._jax.core.eval_context():
+                if is_weak:
+                    zero = self._jax.device_put((False, 0, 0.0, 0j)[dtype.rank], device)
+                    return self._jax.numpy.broadcast_to(zero, shape).copy()
                 return self._jax.numpy.zeros(shape, dtype.name, device=device)
 
         return allocate
@@ -159,9 +230,7 @@ class Jax(Framework):
     def check(self, x: Any, *, written: bool) -> str | None:
         if len(x.devices()) > 1:
             return "is sharded; pass one of its addressable_shards"
-        return (
-            "is changed in place, which JAX does not allow; return a new array" if written else None
-        )
+        return None
 
 
 class Torch(Framework):
@@ -172,9 +241,44 @@ class Torch(Framework):
         self._to_dlpack = torch.utils.dlpack.to_dlpack
         self._tracks, self._get_default = torch.is_grad_enabled, torch.get_default_dtype
         self._forward = torch.autograd.forward_ad
+        self._is_tracing = torch._C._is_tracing
+        self._count_modes = torch._C._len_torch_dispatch_stack
+        self._count_function_modes = torch._C._len_torch_function_stack
 
-    def get_rules(self) -> Rules:
-        return Rules(int64, int64, as_dtype(self._get_default()), single_numbers_yield=True)
+    def get_rules(self, *, on_gpu: bool) -> Rules:
+        return TorchRules(int64, as_dtype(self._get_default()), on_gpu)
+
+    def before_run(self) -> None:
+        if self._is_tracing() or self._count_modes() or self._count_function_modes():
+            proxies = importlib.import_module("torch.fx.experimental.proxy_tensor")
+            if self._is_tracing() or proxies.get_proxy_mode():
+                raise TraceError(
+                    "make_fx, torch.export and torch.jit.trace cannot record this call; call it "
+                    'outside them, or use torch.compile(backend="kernelfuse")'
+                )
+
+    def spell(self, dtype: DType) -> Any:
+        return getattr(self._torch, dtype.name)
+
+    def to_numpy(self, x: Any) -> NDArray[Any]:
+        if x.requires_grad and self._tracks():
+            raise TraceError(f"a tensor that the function uses {self.check(x, written=False)}")
+        return np.asarray((x.float() if x.dtype == self._torch.bfloat16 else x).numpy(force=True))
+
+    def fingerprint(self, x: Any) -> Hashable:
+        return x.requires_grad and self._tracks(), x.device, super().fingerprint(x.detach())
+
+    def copy(self, x: Any) -> Any:
+        return x.clone()
+
+    def get_strides(self, x: Any) -> Sequence[int]:
+        return list(x.stride())
+
+    def get_address(self, x: Any) -> int:
+        return int(x.data_ptr())
+
+    def span(self, x: Any, count: int) -> Any:
+        return x.as_strided((count,), (1,))
 
     def describe(self, x: Any) -> Hashable:
         return x.dtype, x.shape, x.device, x.requires_grad and self._tracks(), self._get_default()
@@ -187,11 +291,12 @@ class Torch(Framework):
             raise Error(f"a tensor is on {device}; move it to cpu or cuda")
         return HOST if device.type == "cpu" else int(device.index)
 
-    def make_allocator(self, device: Any, dtype: DType, shape: Shape) -> Allocator:
+    def make_allocator(
+        self, device: Any, dtype: DType, shape: Shape, *, is_weak: bool = False
+    ) -> Allocator:
         # torch.empty takes three times as long over a tuple as over separate sizes.
         sizes = shape or [shape]
-        own = getattr(self._torch, dtype.name)
-        return functools.partial(self._torch.empty, *sizes, dtype=own, device=device)
+        return functools.partial(self._torch.empty, *sizes, dtype=self.spell(dtype), device=device)
 
     def export(self, x: Any) -> object:
         if self._forward._current_level >= 0 and self._forward.unpack_dual(x).tangent is not None:
@@ -224,6 +329,12 @@ class Torch(Framework):
             )
         if type(x).__torch_dispatch__ is not self._torch.Tensor.__torch_dispatch__:
             return f"is a {type(x).__name__}, which wraps other tensors; pass a plain one"
+        if (
+            type(x) is not self._torch.Tensor
+            and self._torch.overrides.has_torch_function_unary(x)
+            and not self._count_function_modes()
+        ):
+            return f"is a {type(x).__name__}, with operators of its own; pass a plain tensor"
         if x.layout != self._torch.strided:
             return f"has the layout {x.layout}; pass a dense tensor"
         return None

@@ -1,20 +1,26 @@
 """Subscripts, to read and to assign, and the functions that are made of them."""
 
+import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ._addressing import scatter, take
+from ._addressing import require_in_range, scatter, take
 from ._arithmetic import astype, not_equal, subtract, where
-from ._array import Array, Operand, as_array
-from ._combiners import Combiner
+from ._array import Array, Operand, as_array, require_traced
+from ._combiners import COMBINERS, Combiner
 from ._components import as_components
 from ._creation import count_steps, positions_along
-from ._dtypes import bool_
+from ._dtypes import DType, bool_, uint8
 from ._emitting import as_tensor, on_parts, undefined
-from ._errors import TraceError, checks_arguments
+from ._errors import IndexOutOfRange, IntegerOutOfRange, TraceError, checks_arguments
+from ._faults import report
+from ._frameworks import find_framework
+from ._rules import JaxRules, NumPyRules, TorchRules
+from ._scalars import cast, require_fit, result_type
 from ._sizes import Dim, Size, get_hint, same
 from ._states import NeedsComponents
 from ._trace import current
@@ -27,7 +33,9 @@ from ._views import (
     broadcast_to,
     concatenate,
     emit_reshape,
+    expand_dims,
     is_sequence,
+    ravel,
     reshape,
     with_size,
 )
@@ -65,7 +73,9 @@ def _resolve_slice(key: slice, size: Dim) -> _Range:
 
 def _resolve_index(key: Any, size: Dim) -> _Range:
     if not -size <= (at := as_dim(key)) < size:
-        raise TraceError(f"the index {at} is out of range for the size {size}; give one within it")
+        raise IndexOutOfRange(
+            f"the index {at} is out of range for the size {size}; give one within it"
+        )
     return _Range(at + size if at < 0 else at, 1, 1)
 
 
@@ -107,17 +117,22 @@ def _replace(base: Array, ranges: Sequence[_Range], new: Array) -> Array:
 
 
 def _is_array(entry: Any) -> bool:
-    return isinstance(entry, Array | list) or (isinstance(entry, np.ndarray) and entry.ndim > 0)
+    return isinstance(entry, Array | list | tuple) or bool(find_framework(entry) and entry.ndim)
 
 
 def _select(x: Array, key: Any) -> tuple[Array, Array | None, int]:
     """The view that integers and slices give, then any array among the key, and its axis there."""
-    entries = [as_array(e) if _is_array(e) else e for e in (key if type(key) is tuple else [key])]
+    given = key if isinstance(key, tuple) else (key,)
+    entries = [as_array(e) if _is_array(e) else e for e in given]
     arrays = [entry for entry in entries if isinstance(entry, Array)]
     covered = sum(entry is not None and entry is not Ellipsis for entry in entries)
     covered += sum(entry.ndim - 1 for entry in arrays if entry.dtype is bool_)
     dots = [at for at, entry in enumerate(entries) if entry is Ellipsis]
-    if covered > x.ndim or len(dots) > 1 or any(isinstance(entry, bool) for entry in entries):
+    if (
+        covered > x.ndim
+        or len(dots) > 1
+        or any(isinstance(entry, bool | np.bool_) for entry in entries)
+    ):
         raise TraceError(
             f"this subscript does not suit the shape {x.shape}; give one entry an axis"
         )
@@ -132,18 +147,23 @@ def _select(x: Array, key: Any) -> tuple[Array, Array | None, int]:
 
     ranges: list[_Range] = []
     shape: list[Dim] = []
+    #: For each dimension of the view, the one that it comes from.
+    sources: list[int | None] = []
     axis = 0
     for entry in entries:
         if entry is None:
             shape.append(1)
+            sources.append(None)
         elif isinstance(entry, Array):
             axis = len(shape)
             sizes = x.shape[len(ranges) :][: entry.ndim if entry.dtype is bool_ else 1]
+            sources += range(len(ranges), len(ranges) + len(sizes))
             ranges += [_Range(0, size, 1) for size in sizes]
             shape += sizes
         elif isinstance(entry, slice):
             ranges.append(_resolve_slice(entry, x.shape[len(ranges)]))
             shape.append(ranges[-1].count)
+            sources.append(len(ranges) - 1)
         else:
             size = x.shape[len(ranges)]
             ranges.append(_resolve_index(entry, size))
@@ -154,7 +174,15 @@ def _select(x: Array, key: Any) -> tuple[Array, Array | None, int]:
     view = x.make_view(
         lambda base: emit_reshape(_slice(base, ranges), tuple(shape)),
         lambda base, new: _replace(base, ranges, emit_reshape(new, counts)),
+        lambda strides: tuple(0 if at is None else strides[at] * ranges[at].step for at in sources),
     )
+    if arrays and arrays[0].dtype is not bool_:
+        if arrays[0].dtype is uint8 and isinstance(current().rules, TorchRules) and not x.is_own:
+            raise TraceError(
+                "a subscript of uint8 is a mask in PyTorch, and indices in NumPy; write x[i != 0] "
+                "for PyTorch's, or kernelfuse.take(x, i, 0) for NumPy's"
+            )
+        require_in_range(next(filter(_is_array, given)), shape[axis])
     return view, arrays[0] if arrays else None, axis
 
 
@@ -170,15 +198,96 @@ def get_item(x: Array, key: Any) -> Array:
             "a mask would make the shape depend on the data; use kernelfuse.compact or "
             "kernelfuse.where"
         )
-    return view if indices is None else take(view, indices, axis)
+    if indices is not None:
+        result = take(view, indices, axis)
+        # PyTorch takes a tensor with no dimensions as an integer, and gives a view.
+        if indices.ndim or not isinstance(current().rules, TorchRules):
+            return result
+        indices = indices.snapshot()
+        return view.make_view(
+            lambda base: take(base, indices, axis),
+            lambda base, new: scatter(base, ravel(indices), expand_dims(new, axis), axis),
+            lambda strides: strides[:axis] + strides[axis + 1 :],
+        )
+    has_dots = any(entry is ... for entry in (key if isinstance(key, tuple) else (key,)))
+    view.is_box = view.is_box or has_dots
+    return view.snapshot() if not has_dots and view.snapshot().is_element else view
+
+
+def assign_result(target: Array, result: Array) -> None:
+    """As an operator in place, or a ufunc's `out`, does."""
+    if not current().rules.takes_in_place(result.dtype, target.dtype):
+        raise TraceError(f"{target.dtype} cannot take {result.dtype} in place; cast it first")
+    target.assign(result)
+
+
+def _convert(value: Operand, dtype: DType) -> Array:
+    """One of Python's numbers must fit an integer type, where an array's elements wrap."""
+    x = as_array(value)
+    rules = current().rules
+    if x.weak and x.number is not None and dtype.rank == 1 and not isinstance(rules, JaxRules):
+        if x.dtype.kind == "c":
+            raise TraceError(f"{dtype} cannot hold {x.number}; assign its .real")
+        x = as_array(math.trunc(x.number))
+        require_fit(x, dtype)
+    return astype(x, dtype)
+
+
+def _combine_at(x: Array, key: Any, value: Operand, combiner: Combiner) -> None:
+    """NumPy combines in the wider type, and narrows after each step."""
+    new = as_tensor(value)
+    wide = result_type(x, new) if isinstance(current().rules, NumPyRules) else x.dtype
+    view, indices, axis = _select(x, key)
+    if wide is x.dtype or not combiner.selects or x.dtype.rank > 1:
+        _put(view, indices, axis, astype(new, x.dtype), combiner)
+        return
+    # What wins and then does not fit makes the result depend on the order.
+    is_max = combiner.name == "max"
+    edge = x.dtype.lowest if is_max else x.dtype.highest
+    new = combiner(astype(new, wide), astype(edge, wide))
+    text = f"{{}} would be put into {x.dtype}, which cannot hold it; clip the values first"
+    report(new, lambda each: cast(cast(each, x.dtype), wide) != each, IntegerOutOfRange, text)
+    _put(view, indices, axis, astype(new, x.dtype), combiner)
 
 
 def set_item(x: Array, key: Any, value: Operand, combiner: Combiner | None = None) -> None:
     """With a combiner, as a ufunc's `at`."""
     if x.is_scalar:
         x.assign(value)
-    view, indices, axis = _select(x, key)
-    new = astype(value, x.dtype)
+    if combiner:
+        _combine_at(require_traced(x), key, value, combiner)
+    else:
+        _put(*_select(require_traced(x), key), _convert(value, x.dtype), None)
+
+
+class Updates:
+    """JAX's `x.at`."""
+
+    def __init__(self, x: Array, key: Any = ...) -> None:
+        self._x, self._key = x, key
+
+    def __getitem__(self, key: Any) -> "Updates":
+        return Updates(self._x, key)
+
+    def _update(self, values: Operand, combiner: str = "") -> Array:
+        changed = self._x.snapshot()
+        changed.is_own = True
+        set_item(changed, self._key, values, COMBINERS.get(combiner))
+        return changed.snapshot()
+
+    def get(self) -> Array:
+        return self._x[self._key]
+
+    set = functools.partialmethod(_update)
+    add = functools.partialmethod(_update, combiner="add")
+    multiply = functools.partialmethod(_update, combiner="mul")
+    min = functools.partialmethod(_update, combiner="min")
+    max = functools.partialmethod(_update, combiner="max")
+
+
+def _put(
+    view: Array, indices: Array | None, axis: int, new: Array, combiner: Combiner | None
+) -> None:
     if indices is None:
         view.assign(combiner(view, new) if combiner else new)
     elif indices.dtype is bool_:
@@ -192,8 +301,8 @@ def set_item(x: Array, key: Any, value: Operand, combiner: Combiner | None = Non
         new = combiner(view, new) if combiner else new
         view.assign(where(reshape(indices, covered + (1,) * trailing), new, view))
     else:
-        new = broadcast_to(new, view.shape[:axis] + indices.shape + view.shape[axis + 1 :])
-        flat = reshape(new, with_size(view.shape, axis, indices.size))
+        whole = broadcast_to(new, view.shape[:axis] + indices.shape + view.shape[axis + 1 :])
+        flat = reshape(whole, with_size(view.shape, axis, indices.size)) if new.ndim else new
         name = combiner.name if combiner else None
         view.assign(scatter(view, reshape(indices, indices.size), flat, axis, combine=name))
 
@@ -213,7 +322,7 @@ def flip(x: Operand, axis: Axes | None = None) -> Array:
 def roll(x: Operand, shift: Any, axis: Axes | None = None) -> Array:
     x = as_tensor(x)
     if axis is None:
-        return reshape(roll(x.ravel(), shift, 0), x.shape).copy()
+        return reshape(roll(x.ravel(), shift, 0), x.shape).snapshot()
     shifts, axes = as_shape(shift), as_shape(axis)
     if len(shifts) not in (1, len(axes)):
         raise TraceError(f"the shifts {shift} do not suit the axes {axis}; give one for each")
@@ -225,7 +334,7 @@ def roll(x: Operand, shift: Any, axis: Axes | None = None) -> Array:
                 [slice_along(x, along, cut, None), slice_along(x, along, cut)], along
             )
             x = emit_reshape(rolled, x.shape)
-    return x.copy()
+    return x.snapshot()
 
 
 @checks_arguments
@@ -234,7 +343,7 @@ def diff(x: Operand, n: int = 1, axis: int = -1) -> Array:
     for _ in range(n):
         minus = not_equal if x.dtype is bool_ else subtract
         x = minus(slice_along(x, axis, 1, None), slice_along(x, axis, -1))
-    return x.copy()
+    return x
 
 
 @checks_arguments

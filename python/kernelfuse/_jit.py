@@ -6,47 +6,64 @@ import inspect
 import sys
 import types
 from collections.abc import Callable, Collection, Hashable
-from typing import Any, overload
+from typing import Any, NamedTuple, TypeAlias, overload
 
 from . import _native
-from ._dispatch import Compiled, Dispatcher
+from ._dispatch import Call, Compiled, Dispatcher, Lock
 from ._errors import Error, TraceError
-from ._frameworks import FRAMEWORKS, HOST
+from ._frameworks import HOST
+from ._inputs import Choices, Inputs
+from ._libraries import get_package, refusing_draws
+from ._overlap import Overlaps, find_overlaps
 from ._places import compile_source, open_device
+from ._program import trace_program
+from ._shadows import Role, Shadows
+from ._sizes import Leaves
 from ._trace import ACTIVE
-from ._trees import flatten, unflatten
+
+#: How many structures and sets of constants one function remembers.
+_MAX_READERS = 256
+
+Arguments: TypeAlias = tuple[Any, ...]
+Options: TypeAlias = dict[str, Any]
 
 
-class _Static:
-    """Keeps a value from being taken apart or traced."""
+class _Reader(NamedTuple):
+    """The programs that take the same leaves from the same places, under the same guards."""
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    key: Hashable
+    #: From the arguments and the options, they give the leaves or all variables, or else None.
+    read: Callable[[Arguments, Options], Leaves | None]
+    read_variables: Callable[[Arguments, Options], Any]
+    dispatcher: Dispatcher
 
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, _Static)
-            and repr(self.value) == repr(other.value)
-            and self.value == other.value
-        )
 
-    def __hash__(self) -> int:
-        return hash(tuple(flatten(self.value)[0]))
+_Found: TypeAlias = tuple[_Reader, Leaves, tuple[Call, list[Any]]]
 
 
 class Function:
     """A function under `jit`. It takes tensors where the original takes traced arrays."""
 
     def __init__(self, function: Callable[..., Any], static: Collection[str] = ()) -> None:
-        functools.update_wrapper(self, function)
+        functools.update_wrapper(self, function, updated=())
         self._function, self._static = function, frozenset(static)
         self._name = getattr(function, "__name__", type(function).__name__)
         if static and (unknown := self._static - set(inspect.signature(function).parameters)):
             raise TraceError(
                 f"{self._name} has no parameter {min(unknown)!r}; name its own in static="
             )
-        self._dispatcher = Dispatcher(self._trace, self._name, name_leaf=self._name_leaf)
+        #: The latest first.
+        self._readers: list[_Reader] = []
+        self._history: dict[str, set[str]] = {}
         self._last: Compiled | None = None
+        self._lock = Lock()
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """As a plain function, it goes by its name if it has one. A copy compiles for itself."""
+        found: Any = sys.modules.get(self.__module__)
+        for part in (name := getattr(self, "__qualname__", "")).split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (Function, (self._function, self._static))
 
     def __get__(self, owner: object, kind: type | None = None) -> Any:
         return self if owner is None else types.MethodType(self, owner)
@@ -56,49 +73,100 @@ class Function:
             return torch.compiler.disable(self._run)(arguments, options)
         return self._run(arguments, options)
 
-    def _run(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        if ACTIVE.get():
-            return self._function(*arguments, **options)
-        structure, leaves = self._flatten(arguments, options)
-        call = self._dispatcher.find(structure, leaves)
-        self._last = call.compiled
-        return call.run(leaves)
+    def _run(self, arguments: Arguments, options: Options, overlaps: Overlaps = ()) -> Any:
+        if trace := ACTIVE.get():
+            return trace.adopt(self._function)(*arguments, **options)
+        reader, leaves, (call, values) = self._find(arguments, options, overlaps)
+        self._last = compiled = call.compiled
+        variables = (
+            reader.read_variables(arguments, options) if compiled.program.reads_variables else ()
+        )
+        try:
+            return call.run(leaves, values, variables)
+        except Error as error:
+            # The runtime looks for overlaps when it binds, so other calls pay nothing for them.
+            written = [each.leaf for each in compiled.program.written]
+            if overlaps or " overlaps " not in str(error):
+                raise
+            if not (overlaps := find_overlaps(leaves, written)):
+                raise
+        return self._run(arguments, options, overlaps)
 
-    def _flatten(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> tuple[Hashable, Any]:
-        """The structure is None if the arguments are the leaves."""
-        if self._static:
-            bound = inspect.signature(self._function).bind(*arguments, **options)
-            for name in self._static & bound.arguments.keys():
-                bound.arguments[name] = _Static(bound.arguments[name])
-            arguments, options = bound.args, bound.kwargs
-        if not options and all(map(FRAMEWORKS.__contains__, map(type, arguments))):
-            return None, arguments
-        leaves, structure = flatten((arguments, options))
-        is_flat = not options and not any(isinstance(x, tuple | list | dict) for x in arguments)
-        return None if is_flat else structure, leaves
+    def _find(self, arguments: Arguments, options: Options, overlaps: Overlaps = ()) -> _Found:
+        for reader in (readers := self._readers):
+            leaves = reader.read(arguments, options)
+            if leaves is not None and (found := reader.dispatcher.find(leaves, overlaps)):
+                if reader is not readers[0]:
+                    self._put_first(reader)
+                return reader, leaves, found
+        with self._lock.current:
+            if readers is not self._readers:
+                return self._find(arguments, options, overlaps)
+            return self._trace(arguments, options, overlaps)
 
-    def _trace(self, structure: Any, leaves: list[Any]) -> Any:
-        leaves = [leaf.value if isinstance(leaf, _Static) else leaf for leaf in leaves]
-        arguments, options = unflatten(structure, leaves) if structure else (leaves, {})
-        return self._function(*arguments, **options)
+    def _put_first(self, reader: _Reader) -> None:
+        others = (each for each in self._readers[: _MAX_READERS - 1] if each is not reader)
+        self._readers = [reader, *others]
 
-    def _name_leaf(self, structure: Any, at: int) -> str:
-        numbers = range(sys.maxsize)
-        arguments, options = unflatten(structure, numbers) if structure else (numbers[: at + 1], {})
+    def _name_parameters(self, arguments: Arguments, options: Options) -> dict[int | str, str]:
+        """For each position and keyword, the parameter that takes it."""
+        names: dict[int | str, str] = {}
         with contextlib.suppress(TypeError, ValueError):
-            bound = inspect.signature(self._function).bind_partial(*arguments, **options)
-            for name, value in bound.arguments.items():
-                if at in (leaves := flatten(value)[0]):
-                    return (
-                        f"argument '{name}'"
-                        if value == at
-                        else f"item {leaves.index(at)} in '{name}'"
-                    )
-        return f"argument {at}"
+            signature = inspect.signature(self._function)
+            bound = signature.bind(*range(len(arguments)), **{key: key for key in options})
+            for name, taken in bound.arguments.items():
+                names |= dict.fromkeys(taken if isinstance(taken, tuple | dict) else [taken], name)
+        return names
 
-    def _find(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Compiled:
+    def _call_traced(
+        self, arguments: Arguments, options: Options, inputs: Inputs
+    ) -> tuple[Any, Shadows]:
+        shadows = Shadows(
+            inputs, get_package(getattr(self._function, "__module__", "")), self._history
+        )
+        source, names = shadows.source, self._name_parameters(arguments, options)
+        source.require(f"len(arguments) == {len(arguments)}")
+        source.require(
+            f"tuple(options) == {source.name(tuple(options))}" if options else "not options"
+        )
+
+        def wrap(key: int | str, value: Any, expression: str) -> Any:
+            name = names.get(key, str(key))
+            role = Role.STATIC if name in self._static else Role.ARGUMENT
+            return shadows.wrap(value, expression, name, role, f"argument '{name}'")
+
+        given = [wrap(at, x, f"arguments[{at}]") for at, x in enumerate(arguments)]
+        named = {key: wrap(key, x, f"options[{source.name(key)}]") for key, x in options.items()}
+        inputs.require_placed()
+        with refusing_draws():
+            output = shadows.adopt(self._function)(*given, **named)
+        shadows.finish()
+        return output, shadows
+
+    def _trace(self, arguments: Arguments, options: Options, overlaps: Overlaps) -> _Found:
+        subject = functools.partial(self._call_traced, arguments, options)
+        choices = Choices(
+            overlaps=overlaps, known=self._find(arguments, options)[1] if overlaps else ()
+        )
+        program, leaves, place, shadows = trace_program(subject, self._name, choices)
+        assert shadows
+        for name, values in shadows.numbers.items():
+            self._history[name] = values if self._history.get(name, values) == values else set()
+        source, taken = shadows.source, f"[{', '.join(shadows.leaves)}]"
+        key = source.get_key(), taken
+        reader = next((each for each in self._readers if each.key == key), None) or _Reader(
+            key,
+            source.compile("arguments, options", taken),
+            source.compile("arguments, options", source.list_variables()),
+            Dispatcher(self._name),
+        )
+        found = reader.dispatcher.add(program, place, leaves, overlaps)
+        self._put_first(reader)
+        return reader, leaves, found
+
+    def _find_compiled(self, arguments: Arguments, options: Options) -> Compiled:
         if arguments or options:
-            return self._dispatcher.find(*self._flatten(arguments, options)).compiled
+            return self._find(arguments, options)[2][0].compiled
         if not self._last:
             raise Error(f"{self._name} has not been called; call it first, or pass arguments here")
         return self._last
@@ -110,31 +178,31 @@ class Function:
 
     def mlir(self, /, *arguments: Any, **options: Any) -> str:
         """The program for these arguments, or with none for the latest call. Nothing is run."""
-        return self._find(arguments, options).program.source
+        return self._find_compiled(arguments, options).program.source
 
     def ptx(self, /, *arguments: Any, **options: Any) -> str:
         """Its kernels, for the arguments' GPU or else for sm_90."""
-        text = self._emit(self._find(arguments, options), _native.OutputKind.PTX)
+        text = self._emit(self._find_compiled(arguments, options), _native.OutputKind.PTX)
         return text.decode(errors="replace")
 
     def cubin(self, /, *arguments: Any, **options: Any) -> bytes:
         """The same kernels, assembled. `nvdisasm` shows their instructions."""
-        return self._emit(self._find(arguments, options), _native.OutputKind.CUBIN)
+        return self._emit(self._find_compiled(arguments, options), _native.OutputKind.CUBIN)
 
     def explain(self, /, *arguments: Any, **options: Any) -> str:
         """What fused, what did not and why, and what each kernel moves."""
-        text = self._emit(self._find(arguments, options), _native.OutputKind.EXPLANATION)
+        text = self._emit(self._find_compiled(arguments, options), _native.OutputKind.EXPLANATION)
         return text.decode(errors="replace")
 
     @property
     def program_count(self) -> int:
         """How many programs it has been traced into."""
-        return self._dispatcher.count_programs()
+        return sum(each.dispatcher.count_programs() for each in self._readers)
 
     @property
     def launch_count(self) -> int:
         """How many kernels its latest call launched. That is 0 on the host, unless simulated."""
-        return self._find((), {}).runner.count_launches()
+        return self._find_compiled((), {}).load().count_launches()
 
 
 @overload
@@ -146,8 +214,9 @@ def jit(
 ) -> Function | Callable[[Callable[..., Any]], Function]:
     """Turns a NumPy-style function into one program.
 
-    Sizes, integers and floats may change between calls without compiling again. Parameters that
-    `static` names are constants instead, as are booleans, strings and None.
+    It gives what the function would, or raises an error. Sizes and numbers may change between calls
+    without compiling again. Parameters that `static` names are constants instead, as are booleans,
+    strings and None.
     """
     names = [static] if isinstance(static, str) else static
     return Function(function, names) if function else functools.partial(Function, static=names)

@@ -10,7 +10,8 @@ from ._array import Array, Operand, as_array
 from ._components import from_objects, to_objects
 from ._emitting import conform, emit_op, forbid_in_body, names, trace_body
 from ._errors import TraceError
-from ._scalars import cast
+from ._rules import JaxRules, TorchRules
+from ._scalars import call_as_library
 from ._sizes import Dim, Shape, Size, same
 from ._trace import current
 
@@ -36,15 +37,18 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return tuple(result)
 
 
-def _weaken_single_numbers(elements: list[Array], arrays: list[Array]) -> list[Array]:
-    """Beside an array with dimensions and of its kind, one with none acts as a Python number."""
-    ranks = [each.dtype.part.rank for each in arrays if each.ndim]
-    if not (current().rules.single_numbers_yield and ranks):
-        return elements
-    return [
-        x if whole.ndim or x.weak or x.dtype.part.rank > max(ranks) else cast(x, x.dtype, weak=True)
-        for x, whole in zip(elements, arrays, strict=True)
-    ]
+def _lift(
+    function: Callable[..., Array], elements: Sequence[Array], name: str, inexact: bool
+) -> Array:
+    """Only the outermost function asks the library. Those that it is made of follow suit."""
+    trace = current()
+    was_lifting, trace.is_lifting = trace.is_lifting, True
+    try:
+        if was_lifting or not name or all(each.weak for each in elements):
+            return function(*elements)
+        return call_as_library(name, function, elements, inexact=inexact)
+    finally:
+        trace.is_lifting = was_lifting
 
 
 def _has_components(x: object) -> bool:
@@ -53,35 +57,42 @@ def _has_components(x: object) -> bool:
     return isinstance(x, list | tuple) and current().in_body
 
 
-def apply(function: Callable[..., Array], operands: Sequence[Any]) -> Array:
-    """Calls the function on one element of each operand."""
+def apply(
+    function: Callable[..., Array],
+    operands: Sequence[Any],
+    name: str = "",
+    *,
+    inexact: bool = False,
+) -> Array:
+    """Calls the function on one element of each operand. `name` is NumPy's, if types follow it."""
     if any(map(_has_components, operands)):
-        components: Array = _apply_to_components(function, operands)
+        boxes = np.broadcast_arrays(*map(to_objects, operands))
+        box = np.empty(boxes[0].shape, object)
+        for at in np.ndindex(box.shape):
+            box[at] = apply(function, [each[at] for each in boxes], name, inexact=inexact)
+        components: Array = from_objects(box)
         return components
     arrays = [as_array(each) for each in operands]
     if all(each.is_scalar for each in arrays):
-        result = function(*arrays).copy()
-        result.is_from_sizes = all(x.is_from_sizes or x.constant is not None for x in arrays)
-        return result
+        return _lift(function, arrays, name, inexact).snapshot()
     forbid_in_body()
     shape = broadcast_shapes(*(each.shape for each in arrays))
     tensors = [conform(each, shape) for each in arrays if not each.is_scalar]
+    is_single = [isinstance(current().rules, TorchRules) and not x.ndim for x in arrays]
+    made: list[Array] = []
 
     def call(elements: list[Array]) -> list[Array]:
         remaining = iter(elements)
-        given = [each if each.is_scalar else next(remaining) for each in arrays]
-        return [function(*_weaken_single_numbers(given, arrays))]
+        given = [each.snapshot() if each.is_scalar else next(remaining) for each in arrays]
+        for element, whole, single in zip(given, arrays, is_single, strict=True):
+            element.yields = whole.yields or single
+        made.append(_lift(function, given, name, inexact))
+        return made
 
     body, (dtype,) = trace_body([each.dtype for each in tensors], call)
-    return emit_op(f"kernel.map {names(tensors)}", tensors, [(dtype, shape)], body)[0]
-
-
-def _apply_to_components(function: Callable[..., Array], operands: Sequence[Any]) -> Any:
-    boxes = np.broadcast_arrays(*map(to_objects, operands))
-    result = np.empty(boxes[0].shape, object)
-    for at in np.ndindex(result.shape):
-        result[at] = apply(function, [box[at] for box in boxes])
-    return from_objects(result)
+    result = emit_op(f"kernel.map {names(tensors)}", tensors, [(dtype, shape)], body)[0]
+    result.yields = isinstance(current().rules, JaxRules) and (made[0].yields or made[0].weak)
+    return result
 
 
 @overload
@@ -93,8 +104,21 @@ def elementwise(
 @overload
 def elementwise(function: Callable[..., Array]) -> Callable[..., Array]: ...
 def elementwise(function: Callable[..., Array]) -> Callable[..., Array]:
+    """It has the types of the library's function of the same name, if that is one of NumPy's."""
+    name = function.__name__
+    return lift(function, name if isinstance(getattr(np, name, None), np.ufunc) else "")
+
+
+def own_types(function: Callable[[Array], Array]) -> Callable[[Operand], Array]:
+    """For a function that takes any type as it is, and gives the same in every library."""
+    return lift(function, "")
+
+
+def lift(
+    function: Callable[..., Array], name: str, *, inexact: bool = False
+) -> Callable[..., Array]:
     @functools.wraps(function)
     def lifted(*operands: Operand) -> Array:
-        return apply(function, operands)
+        return apply(function, operands, name, inexact=inexact)
 
     return lifted

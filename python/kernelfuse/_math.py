@@ -8,11 +8,15 @@ from ._arithmetic import maximum, minimum, where
 from ._array import Array, Operand, as_array
 from ._dtypes import bool_, uint8
 from ._errors import TraceError
-from ._mapping import apply, elementwise
+from ._faults import report
+from ._mapping import apply, elementwise, lift, own_types
+from ._rules import NumPyRules, TorchRules
 from ._scalars import cast, join_complex, primitive, result_type, split_complex, unify
+from ._trace import current
 
 _Unary = Callable[[Operand], Array]
 _Binary = Callable[[Operand, Operand], Array]
+_IN_NUMPY = {"a" + name: "arc" + name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 
 
 def _inexact(
@@ -31,20 +35,43 @@ def _inexact(
         raise TraceError(f"{name} does not take complex numbers; write it in their .real and .imag")
 
     function.__name__ = function.__qualname__ = name
-    return elementwise(function)
+    return lift(function, _IN_NUMPY.get(name, name), inexact=True)
 
 
 def _op(name: str, of_complex: Callable[[Array], Array] | None = None) -> _Unary:
     return _inexact(name, lambda x: primitive("math." + name, x), of_complex)
 
 
-def _polar(length: Array, turn: Array) -> Array:
-    return join_complex(length * cos(turn), length * sin(turn))
+def _exp_complex(z: Array) -> Array:
+    # In two factors, as the length may overflow where its products do not.
+    is_large = z.real > math.log(z.dtype.part.largest) - 1
+    first, second = (
+        exp(where(is_large, z.real * 0.5, z.real)),
+        where(is_large, exp(z.real * 0.5), 1),
+    )
+    real, imaginary = (first * part(z.imag) * second for part in (cos, sin))
+    is_zero, is_lost = z.real == -math.inf, ~isfinite(z.imag)
+    real = where(is_lost & is_zero, 0, where(is_lost & (z.real == math.inf), math.inf, real))
+    return join_complex(real, where(z.imag == 0, z.imag, where(is_lost & is_zero, 0, imaginary)))
 
 
-exp: _Unary = _op("exp", lambda z: _polar(exp(z.real), z.imag))
+def _sqrt_complex(z: Array) -> Array:
+    """The larger part comes from a sum that cannot cancel, and the other by a division."""
+    x, y = abs(z.real), abs(z.imag)
+    scale = cast(where(maximum(x, y) > 1, 0.5, 2.0), x.dtype, weak=x.weak)
+    square = scale * scale
+    large = sqrt((x * square + hypot(x * square, y * square)) * 0.5) / scale
+    large = where(isinf(y), y, large)
+    small = where(isinf(y), y, where(large == 0, 0, y / large * 0.5))
+    is_left = z.real < 0
+    return join_complex(
+        where(is_left, small, large), copysign(where(is_left, large, small), z.imag)
+    )
+
+
+exp: _Unary = _op("exp", _exp_complex)
 log: _Unary = _op("log", lambda z: join_complex(log(builtins.abs(z)), angle(z)))
-sqrt: _Unary = _op("sqrt", lambda z: _polar(sqrt(builtins.abs(z)), angle(z) * 0.5))
+sqrt: _Unary = _op("sqrt", _sqrt_complex)
 exp2, expm1, log2, log10, log1p = map(_op, ("exp2", "expm1", "log2", "log10", "log1p"))
 rsqrt, cbrt, erf, erfc = map(_op, ("rsqrt", "cbrt", "erf", "erfc"))
 sin, cos, tan, sinh, cosh, tanh = map(_op, ("sin", "cos", "tan", "sinh", "cosh", "tanh"))
@@ -70,9 +97,19 @@ hypot: _Binary = _inexact("hypot", _hypot)
 logaddexp: _Binary = _inexact("logaddexp", _logaddexp)
 sigmoid: _Unary = _inexact("sigmoid", lambda x: 1 / (1 + exp(-x)))
 softplus: _Unary = _inexact("softplus", lambda x: _logaddexp(x, as_array(0.0)))
-reciprocal: _Unary = elementwise(lambda x: 1 / x)
-square: _Unary = elementwise(lambda x: x * x)
+square: _Unary = lift(lambda x: x * x, "square")
 angle: _Unary = elementwise(lambda z: arctan2(z.imag, z.real))
+
+
+def _reciprocal(x: Array) -> Array:
+    if x.dtype.rank > 1 or x.weak or not isinstance(current().rules, NumPyRules):
+        return 1 / x
+    # NumPy casts 1.0 / x, and x86 makes an infinity the lowest of its integers.
+    at_zero = x.dtype.lowest if x.dtype.bits >= 32 else 0
+    return where(x == 0, at_zero, where(abs(x) == 1, x, 0))
+
+
+reciprocal: _Unary = lift(_reciprocal, "reciprocal", inexact=True)
 
 
 @elementwise
@@ -86,12 +123,14 @@ def abs(x: Array) -> Array:
 def sign(x: Array) -> Array:
     if x.dtype.kind in "bu":
         return cast(x != 0, x.dtype)
-    return where(x > 0, 1, where(x < 0, -1, x))
+    if x.dtype.kind == "c":
+        return where(x == 0, 0, x / abs(x))
+    return where(x > 0, 1, where(x < 0, -1, where(x == 0, 0, x)))
 
 
 def _rounding(name: str) -> _Unary:
     rounded = _op(name)
-    return elementwise(lambda x: rounded(x) if x.dtype.rank >= 2 else x)
+    return lift(lambda x: rounded(x) if x.dtype.rank >= 2 else x, name.replace("roundeven", "rint"))
 
 
 floor, ceil, trunc, rint = map(_rounding, ("floor", "ceil", "trunc", "roundeven"))
@@ -107,22 +146,26 @@ def round(x: Operand, decimals: int = 0) -> Array:
         value = rint(element * scale) / scale if decimals >= 0 else rint(element / scale) * scale
         return cast(value, element.dtype, weak=element.weak)
 
-    return apply(scaled, [x]) if decimals else rint(x)
+    return (
+        apply(scaled, [x])
+        if decimals
+        else apply(rint, [x], "positive" if not isinstance(x, Array) or x.dtype.rank else "rint")
+    )
 
 
-@elementwise
+@own_types
 def isnan(x: Array) -> Array:
     return x != x
 
 
-@elementwise
+@own_types
 def isinf(x: Array) -> Array:
     if x.dtype.kind == "c":
         return isinf(x.real) | isinf(x.imag)
     return abs(x) == math.inf if x.dtype.kind == "f" else cast(as_array(False), bool_)
 
 
-@elementwise
+@own_types
 def isfinite(x: Array) -> Array:
     return ~(isinf(x) | isnan(x))
 
@@ -145,12 +188,12 @@ def nan_to_num(
     return elementwise(replace)(x)
 
 
-@elementwise
+@own_types
 def signbit(x: Array) -> Array:
     return (copysign(1, x) if x.dtype.kind == "f" else x) < 0
 
 
-@elementwise
+@own_types
 def bitwise_count(x: Array) -> Array:
     """The bits that are set in its absolute value."""
     if x.dtype.rank > 1:
@@ -172,8 +215,7 @@ _general_power = _inexact(
 )
 
 
-@elementwise
-def power(base: Array, exponent: Array) -> Array:
+def _power(base: Array, exponent: Array) -> Array:
     dtype, known = result_type(base, exponent), exponent.constant
     x, y = unify(base, exponent)
     # Each multiplication of floats rounds, so only a few are as accurate as the function.
@@ -191,3 +233,15 @@ def power(base: Array, exponent: Array) -> Array:
         x = x * x
         result = where(y & (1 << bit), result * x, result)
     return where((y < 0) & (abs(cast(base, dtype)) != 1), 0, result)
+
+
+def power(base: Operand, exponent: Operand) -> Array:
+    result, trace = apply(_power, [base, exponent], "power"), current()
+    if trace.is_lifting or trace.in_body or result.dtype.rank != 1:
+        return result
+    y, text = as_array(exponent), "an integer is raised to the power {}; cast it to a float first"
+    if y.number is not None and y.number < 0:
+        raise TraceError(text.format(y.number))
+    if y.number is None and y.dtype.kind == "i" and not isinstance(trace.rules, TorchRules):
+        report(y, lambda each: each < 0, TraceError, text)
+    return result

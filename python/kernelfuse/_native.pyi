@@ -1,6 +1,9 @@
 import enum
 from collections.abc import Callable
 
+import numpy as np
+from numpy.typing import NDArray
+
 VERSION: str
 
 class DeviceKind(enum.Enum):
@@ -15,7 +18,7 @@ class OutputKind(enum.Enum):
 
 class Device:
     def __init__(self, kind: DeviceKind, ordinal: int, /) -> None: ...
-    def synchronize(self) -> None: ...
+    def allocate_flags(self, count: int, /) -> NDArray[np.int64]: ...
 
 class Program:
     def emit(self, kind: OutputKind, /) -> bytes: ...
@@ -23,8 +26,8 @@ class Program:
 def compile(source: str, device: Device, cache_directory: bytes, /) -> Program: ...
 
 class Runner:
-    def __init__(self, program: Program, device: Device, /) -> None: ...
+    def __init__(self, program: Program, device: Device, flags: NDArray[np.int64], /) -> None: ...
     def run(
-        self, values: list[object], stream: int, allocate: Callable[[int], object], /
+        self, values: list[object], stream: int, allocate: Callable[[int], object], waits: bool, /
     ) -> None: ...
     def count_launches(self) -> int: ...

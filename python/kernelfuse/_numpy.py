@@ -7,17 +7,22 @@ import numpy as np
 
 import kernelfuse as kf
 
-from ._array import as_array, require_traced
+from ._addressing import require_in_range
+from ._array import Array, as_array, require_traced
 from ._combiners import COMBINERS, Combiner, find_combiner
 from ._components import Components, fold_components
 from ._dtypes import bool_
+from ._emitting import as_tensor
 from ._errors import TraceError, checks_arguments
-from ._indexing import set_item
-from ._views import count_elements
+from ._indexing import assign_result, set_item
+from ._mapping import lift
+from ._rules import NumPyRules
+from ._sizes import get_hint
+from ._trace import current
+from ._views import as_axis, count_elements
 
 _RENAMED = {
     "absolute": "abs",
-    "fabs": "abs",
     "conjugate": "conj",
     "amax": "max",
     "amin": "min",
@@ -45,7 +50,33 @@ _INSTEAD = {
 }
 
 
+def is_native() -> bool:
+    """Whether traced arrays stand for NumPy's, or for those of a library with its rules."""
+    return isinstance(current().rules, NumPyRules)
+
+
+def take(a: Any, indices: Any, axis: int | None = None, **options: Any) -> Any:
+    """With no fill, an index out of range is an error, as in NumPy."""
+    if not options and not current().in_body:
+        x = as_tensor(a)
+        require_in_range(indices, x.size if axis is None else x.shape[as_axis(axis, x.ndim)])
+    return kf.take(a, indices, axis, **options)
+
+
+def take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Any:
+    if not current().in_body:
+        x = as_tensor(arr)
+        require_in_range(indices, x.shape[as_axis(axis, x.ndim)])
+    return kf.take_along_axis(arr, indices, axis)
+
+
+#: These differ from ours of the same name, or have none.
+_OWN = {"take": take, "take_along_axis": take_along_axis, "fabs": lift(abs, "fabs", inexact=True)}
+
+
 def _find(name: str) -> Any:
+    if name in _OWN:
+        return _OWN[name]
     if (own := _RENAMED.get(name, name)) in kf.__all__:
         return getattr(kf, own)
     remedy = _INSTEAD.get(name, "write it with kernelfuse's functions")
@@ -57,7 +88,10 @@ def _assign(result: Any, out: Any) -> Any:
         return tuple(map(_assign, result, out)) if len(out) > 1 else _assign(result, out[0])
     if out is None:
         return result
-    (out if isinstance(out, Components) else require_traced(out))[...] = result
+    if isinstance(out, Components):
+        out[...] = result
+    else:
+        assign_result(require_traced(out), result)
     return out
 
 
@@ -83,6 +117,8 @@ def _fold(ufunc: np.ufunc, method: str, x: Any, options: dict[str, Any]) -> Any:
         return fold_components(_find(ufunc.__name__), method, x, dtype=dtype, **options)
     (combiner, is_logical), accumulates = _find_combiner(ufunc, method), method == "accumulate"
     combining: Any
+    if combiner.selects and not accumulates:
+        return (kf.max if combiner.name == "max" else kf.min)(x, dtype=dtype, **options)
     if combiner.name in ("add", "mul"):
         functions = (kf.cumsum, kf.cumprod) if accumulates else (kf.sum, kf.prod)
         combining = functions[combiner.name == "mul"]
@@ -134,8 +170,13 @@ _OF_ARRAYS: dict[object, Callable[..., Any]] = {
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
     np.size: count_elements,
+    np.result_type: lambda *xs: np.result_type(
+        *(x.dtype if isinstance(x, Array) else get_hint(x) for x in xs)
+    ),
+    np.iscomplexobj: lambda a: a.dtype.kind == "c",
+    np.isrealobj: lambda a: a.dtype.kind != "c",
     # The order of elements in memory is the compiler's to choose.
-    np.copy: lambda a, *_, **__: a.copy(),
+    np.copy: lambda a, *_, **__: kf.array(a),
 }
 
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from . import _native
-from ._frameworks import HOST, Framework
+from ._frameworks import HOST, Framework, find_framework
+from ._rules import Rules
 
 SIMULATING = ContextVar("kernelfuse.simulating", default=False)
 
@@ -35,6 +36,24 @@ class Place:
     framework: Framework
     device: Any
     simulated: bool
+    rules: Rules
+
+    @staticmethod
+    def on(framework: Framework, device: Any) -> "Place":
+        """Under the settings that hold now."""
+        on_host = framework.get_ordinal(device) == HOST
+        return Place(
+            framework, device, on_host and SIMULATING.get(), framework.get_rules(on_gpu=not on_host)
+        )
+
+    @staticmethod
+    def of(tensor: Any) -> "Place":
+        owner = find_framework(tensor)
+        assert owner
+        return Place.on(owner, owner.get_device(tensor))
+
+    def renew(self) -> "Place":
+        return Place.on(self.framework, self.device)
 
     @property
     def ordinal(self) -> int:

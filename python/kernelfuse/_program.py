@@ -1,156 +1,195 @@
 """Traces a function, for one kind of arguments, into the text of a program."""
 
-from collections.abc import Callable, Collection, Sequence
+import contextlib
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ._array import Array
-from ._dtypes import DType, Rules, float64, int64
-from ._emitting import as_tensor
-from ._errors import TraceError
-from ._scalars import join_complex, split_complex
-from ._sizes import Shape, Size, Sizes, Symbol, get_term, read_symbol
-from ._trace import ACTIVE, Trace, quote, tensor_type
-from ._trees import Structure, flatten
+from ._dtypes import DType
+from ._errors import REFUSALS, TraceError, is_ours, list_lines
+from ._inputs import WRAP_BUFFER, Choices, Inputs, Leaf, choose_place
+from ._outputs import Builder, Outputs
+from ._places import Place
+from ._scalars import split_complex
+from ._shadows import Shadows
+from ._sizes import Leaves, Shape
+from ._trace import ACTIVE, Argument, Fault, Trace, quote, tensor_type
 from ._views import stack
 
 
-class Tensor(NamedTuple):
-    """An argument, as far as all calls of one program agree on it."""
-
+class Result(NamedTuple):
     dtype: DType
-    #: Each 0 or 1 where it is that, and else 2.
-    sizes: tuple[int, ...]
-    #: A single number in host memory, beside tensors on a GPU.
-    is_scalar: bool
-
-
-class Constant(NamedTuple):
-    kind: type
-    value: Any
-
-
-#: What is known of each leaf among the arguments. Python's numbers are known by their type.
-Kind = Tensor | Constant | type[int] | type[float]
-
-
-class Made(NamedTuple):
-    """Among the leaves that a function returns: the program's result of this number."""
-
-    number: int
-
-
-class Given(NamedTuple):
-    """Or the argument's leaf of this number."""
-
-    number: int
+    shape: Shape
+    is_weak: bool
 
 
 @dataclass
 class TracedProgram:
     source: str
-    sizes: Sizes
-    #: The leaves that are its arguments, and those that are also its last results.
-    arguments: list[int]
-    written: list[int]
-    results: list[tuple[DType, Shape]]
-    structure: Structure
-    returned: list[Any]
+    about: list[Leaf]
+    #: Its arguments, and those that are also its last results. The flags of its faults follow.
+    arguments: list[Argument]
+    written: list[Argument]
+    results: list[Result]
+    faults: tuple[Fault, ...]
+    #: See `Sizes.compile_all` and `Sizes.compile_volatile`.
+    evaluate: Callable[[Leaves], list[Any] | None]
+    refresh: Callable[..., list[Any] | None] | None
+    #: None if the function gives the first result, and does nothing else.
+    finish: Builder | None
+    reads_variables: bool
 
 
-def _declare(
-    trace: Trace, number: int, kind: Kind, leaves: Sequence[Any], pinned: Collection[Symbol]
-) -> Any:
-    """What the function gets for one leaf."""
-    if isinstance(kind, Constant):
-        return leaves[number]
-    name = f"%arg{number}"
+class Traced(NamedTuple):
+    program: TracedProgram
+    leaves: Leaves
+    place: Place
+    shadows: Shadows | None
 
-    def size(dimension: int, known: bool = False) -> int | Size:
-        value = read_symbol(leaves, symbol := (number, dimension))
-        return value if known or symbol in pinned else trace.sizes.add_symbol(symbol, value)
 
-    if not isinstance(kind, Tensor):
-        trace.arguments[number] = name, (float64 if kind is float else int64).mlir
-        return Array([name], float64, weak=True) if kind is float else size(-1)
-    if kind.is_scalar:
-        trace.arguments[number] = name, kind.dtype.mlir
-        return Array([name], kind.dtype)
-    shape = tuple(size(at, known < 2) for at, known in enumerate(kind.sizes))
-    is_complex = kind.dtype.kind == "c"
-    stored = Array([name], kind.dtype.part, shape + (2,) * is_complex)
-    trace.arguments[number] = name, stored.type
-    return join_complex(stored[..., 0], stored[..., 1]) if is_complex else stored
+#: Calls the function, on what it declares. Gives the output, and the stand-ins if it has any.
+Subject = Callable[[Inputs], tuple[Any, Shadows | None]]
 
 
 def _store(x: Array) -> Array:
     return stack(split_complex(x), -1) if x.dtype.kind == "c" else x
 
 
-def _trace_once(
-    function: Callable[[list[Any]], Any],
-    name: str,
-    kinds: Sequence[Kind],
-    leaves: Sequence[Any],
-    trace: Trace,
-    pinned: Collection[Symbol],
-) -> TracedProgram:
-    inputs = [_declare(trace, at, kind, leaves, pinned) for at, kind in enumerate(kinds)]
-    outputs, structure = flatten(function(inputs))
-    tensors = {id(x): at for at, x in enumerate(inputs) if isinstance(x, Array) and not x.is_scalar}
-    written = [at for at in tensors.values() if inputs[at].version]
-    made: list[Array] = []
-    returned: list[Any] = []
-    for output in outputs:
-        if id(output) in tensors:
-            returned.append(Given(tensors[id(output)]))
-        elif isinstance(output, Array) or hasattr(output, "shape"):
-            returned.append(Made(len(made)))
-            made.append(as_tensor(output))
-        else:
-            returned.append(output)
-    stored = [_store(each) for each in made + [inputs[at] for at in written]]
-
-    aliases = {at: f" {{kernel.alias = {n}}}" for n, at in enumerate(written, len(made))}
-    declared = (f"{n}: {type_}{aliases.get(at, '')}" for at, (n, type_) in trace.arguments.items())
-    types = ", ".join(tensor_type(each.shape, each.dtype) for each in stored)
-    last = f"return {', '.join(each.parts[0] for each in stored)} : {types}" if stored else "return"
+def _write_function(
+    name: str, trace: Trace, stored: Sequence[Array], written: Sequence[str], unused: set[str]
+) -> str:
+    flags = [f"%flag{at}" for at in range(len(trace.faults))]
+    declared = {name: x.type for name, x in trace.arguments.items() if name not in unused}
+    declared |= dict.fromkeys(flags, "tensor<1xi64>")
+    values = [x.parts[0] for x in stored] + [fault.result for fault in trace.faults]
+    types = ", ".join(
+        [tensor_type(x.shape, x.dtype) for x in stored] + [declared[x] for x in flags]
+    )
+    for at, argument in enumerate([*written, *flags], len(stored) - len(written)):
+        declared[argument] += f" {{kernel.alias = {at}}}"
+    last = f"return {', '.join(values)} : {types}" if values else "return"
     body = "".join(f"  {line}\n" for line in (*trace.lines, last))
-    source = f"func.func @{quote(name)}({', '.join(declared)}) -> ({types}) {{\n{body}}}\n"
-    results = [(each.dtype, each.shape) for each in made]
+    parameters = ", ".join(map(": ".join, declared.items()))
+    return f"func.func @{quote(name)}({parameters}) -> ({types}) {{\n{body}}}\n"
+
+
+def _assemble(trace: Trace, inputs: Inputs, output: Any, shadows: Shadows | None) -> TracedProgram:
+    outputs = Outputs(inputs, shadows)
+    effects = shadows.effects if shadows else ()
+    finish = outputs.describe_call(output, effects)
+    given = {f"%arg{at}": x for at, x in enumerate(inputs.traced) if isinstance(x, Array)}
+    written = {
+        name: x
+        for name, x in (given | inputs.shared.bases).items()
+        if x.version and name in trace.arguments
+    }
+    stored = [_store(x) for x in (*outputs.made, *written.values())]
+    text = " ".join([*trace.lines, *(x.parts[0] for x in stored), *written])
+    hidden = {f"%arg{at}" for at, leaf in enumerate(inputs.about) if leaf.is_hidden}
+    unused = hidden - set(re.findall(r"%arg\d+", text)) if hidden else hidden
+    source = _write_function(inputs.function, trace, stored, list(written), unused)
+    arguments = [x for name, x in trace.arguments.items() if name not in unused]
+    is_plain = isinstance(output, Array) and outputs.made and not (effects or output.is_element)
     return TracedProgram(
-        source, trace.sizes, list(trace.arguments), written, results, structure, returned
+        source,
+        inputs.about,
+        arguments,
+        [trace.arguments[name] for name in written],
+        [Result(x.dtype, x.shape, x.yields) for x in outputs.made],
+        tuple(trace.faults),
+        trace.sizes.compile_all(),
+        trace.sizes.compile_volatile([*outputs.nodes, *(x.node for x in arguments if x.node >= 0)]),
+        None if is_plain else finish,
+        outputs.reads_variables,
     )
 
 
-def trace_program(
-    function: Callable[[list[Any]], Any],
-    name: str,
-    kinds: Sequence[Kind],
-    leaves: Sequence[Any],
-    rules: Rules,
-    pinned: Collection[Symbol] = (),
-    *,
-    locates: bool = True,
-) -> TracedProgram:
-    """Traces again while the function asks for the value of a size that is not yet constant."""
-    pinned = set(pinned)
+@contextlib.contextmanager
+def _tracing(trace: Trace) -> Iterator[None]:
+    refusals: list[TraceError] = []
+    tokens = ACTIVE.set(trace), REFUSALS.set(refusals)
+    try:
+        yield
+        # The plain function would not have taken the path that handles it.
+        for refusal in refusals:
+            if refusal.__traceback__ and not is_ours(refusal.__traceback__.tb_frame):
+                raise refusal
+    except ValueError as error:
+        # NumPy hides our refusal to become one of its elements behind an error of its own.
+        if isinstance(error.__cause__, TraceError) and "array element" in str(error):
+            raise error.__cause__.with_traceback(error.__traceback__) from None
+        raise
+    except TypeError as error:
+        if re.search(r"\bArray\b", str(error)):
+            cause = str(error).partition("\n")[0]
+            remedy = "use kernelfuse's function, or NumPy's, or do this outside the function"
+            raise TraceError(
+                f"this does not take a traced array ({cause}); {remedy}",
+                next(reversed(list_lines(error)), None),
+            ) from error
+        raise
+    finally:
+        ACTIVE.reset(tokens[0])
+        REFUSALS.reset(tokens[1])
+        refusals.clear()
+
+
+def _relax(inputs: Inputs, trace: Trace) -> bool:
+    """After a failure, makes constants of what was not one, as other code may need real values."""
+    choices, numbers = inputs.choices, trace.sizes.nodes
+    symbols = {(inputs.about[n.operands[0]].name, n.operands[1]) for n in numbers if not n.function}
+    for known, more in (
+        (choices.frozen, inputs.list_freezable()),
+        (choices.pinned, {each for each in symbols if each[1] < 0}),
+        (choices.pinned, symbols),
+    ):
+        if not more <= known:
+            known |= more  # type: ignore[operator]
+            return True
+    return False
+
+
+def _is_more_telling(error: Exception, earlier: Exception | None) -> bool:
+    """An attempt with more constants may fail because of them, and then it gets no further."""
+    if not isinstance(earlier, TraceError):
+        return True
+    return list_lines(error) > list_lines(earlier)
+
+
+def trace_program(subject: Subject, name: str, choices: Choices, *, locates: bool = True) -> Traced:
+    """Traces again while the function shows that it needs another place, or more constants."""
+    is_placed, met = choices.place is not None, []
+    furthest: Exception | None = None
     while True:
-        trace = Trace(rules, locates=locates)
-        token = ACTIVE.set(trace)
+        inputs = Inputs(name, choices)
+        trace = Trace(inputs.place, choices.known or inputs.leaves, locates=locates)
+        failure = traced = None
         try:
-            program = _trace_once(function, name, kinds, leaves, trace, pinned)
-        except ValueError as error:
-            # NumPy hides our refusal to become one of its elements behind an error of its own.
-            if isinstance(error.__cause__, TraceError) and "array element" in str(error):
-                raise error.__cause__.with_traceback(error.__traceback__) from None
-            raise
-        finally:
-            ACTIVE.reset(token)
-        if not trace.sizes.pinned:
-            break
-        pinned |= trace.sizes.pinned
-    for symbol in pinned:
-        value = read_symbol(leaves, symbol)
-        trace.sizes.require_equal(get_term(trace.sizes.add_symbol(symbol, value)), value)
-    return program
+            with _tracing(trace):
+                output, shadows = subject(inputs)
+                program = _assemble(trace, inputs, output, shadows)
+            traced = Traced(program, [*inputs.leaves], inputs.place, shadows)
+        except Exception as error:
+            failure = error
+            if _is_more_telling(error, furthest):
+                furthest = error
+        met += inputs.met
+        place = choices.place if is_placed else met and choose_place(*zip(*met, strict=True))
+        pinned = {(inputs.about[at].name, dimension) for at, dimension in trace.sizes.pinned}
+        is_settled = (not place or place == choices.place) and pinned <= choices.pinned
+        choices.place = place or None
+        choices.pinned |= pinned
+        goes_on = not is_settled or (failure and locates and _relax(inputs, trace))
+        inputs.release()
+        furthest = furthest if is_settled else None
+        if goes_on:
+            continue
+        if not place and not failure:
+            remedy = f"pass one, and {WRAP_BUFFER}"
+            raise TraceError(f"{name} has no tensor argument to tell where it runs; {remedy}")
+        if failure:
+            raise furthest or failure
+        assert traced
+        return traced

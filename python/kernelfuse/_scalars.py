@@ -1,11 +1,26 @@
 """Single numbers in registers: casts, type promotion, and the ops that functions are made of."""
 
-import functools
+from collections.abc import Callable, Sequence
 
 from ._array import Array, as_array, emit_constant
-from ._dtypes import DType, bool_, complex64, float32, int64
-from ._errors import TraceError
+from ._dtypes import DType, bool_, float32, int64
+from ._errors import IntegerOutOfRange
+from ._rules import COMPARISONS, JaxRules, Strength, Type
 from ._trace import current
+
+
+def _saturate(x: Array, target: DType) -> Array:
+    x = cast(x, x.dtype.wide)
+    op = "fptosi" if target.kind == "i" else "fptoui"
+    result = Array([current().emit(f"arith.{op} {x.parts[0]} : {x.type} to {target.mlir}")], target)
+    for relation, bound, value in (
+        ("ge", emit_constant(target.highest + 1, x.dtype), target.highest),
+        ("le", emit_constant(target.lowest, x.dtype), target.lowest),
+        ("ne", x, 0),
+    ):
+        is_beyond = compare(relation, x, bound)
+        result = primitive("arith.select", is_beyond, emit_constant(value, target), result)
+    return result
 
 
 def _convert(value: str, source: DType, target: DType) -> str:
@@ -25,6 +40,8 @@ def _convert(value: str, source: DType, target: DType) -> str:
         return emit("extf" if source.bits < target.bits else "truncf")
     if target.kind == "f":
         return emit("sitofp" if source.kind == "i" else "uitofp")
+    if source.kind == "f" and isinstance(current().rules, JaxRules):
+        return _saturate(Array([value], source), target).parts[0]
     if source.kind == "f":
         # So a value out of a narrow type's range wraps, as it does in NumPy and PyTorch.
         if target.bits < 32 or (target.kind == "u" and target.bits < 64):
@@ -47,35 +64,74 @@ def cast(x: Array, dtype: DType, *, weak: bool = False) -> Array:
     return Array(parts, dtype, weak=weak)
 
 
-def result_type(*operands: object) -> DType:
+def promote(*operands: Array) -> Type:
     """Python's numbers decide only the kind, and arrays the width. All Python's give 64 bits."""
-    rules, arrays = current().rules, [as_array(each) for each in operands]
-    strong = [each.dtype for each in arrays if not each.weak]
-    highest = max((each.dtype for each in arrays if each.weak), key=lambda d: d.rank, default=bool_)
-    if not strong:
-        return highest
-    dtype = functools.reduce(rules.promote, strong)
-    if highest.rank <= dtype.rank:
-        return dtype
-    return rules.promote(dtype, complex64) if dtype.kind == "f" else rules.default(highest)
+    types = {each.promotion for each in operands}
+    if len(types) == 1:
+        return types.pop()
+    if all(each.weak for each in operands):
+        return max((each.promotion for each in operands), key=lambda each: each.dtype.rank)
+    return current().rules.promote(*(each.promotion for each in operands))
+
+
+def result_type(*operands: object) -> DType:
+    return promote(*map(as_array, operands)).dtype
 
 
 def fits(x: Array, dtype: DType) -> bool:
-    return dtype.rank != 1 or not isinstance(x.constant, int) or dtype.holds(x.constant)
+    """Whether it is not one of Python's integers that the type cannot hold."""
+    is_checked = x.weak and x.dtype.rank == dtype.rank == 1 and x.number is not None
+    return not is_checked or dtype.holds(x.number)
 
 
 def require_fit(x: Array, dtype: DType) -> None:
     if not fits(x, dtype):
-        raise TraceError(f"{dtype} cannot hold {x.constant}; cast to a wider type first")
+        raise IntegerOutOfRange(f"{dtype} cannot hold {x.number}; cast to a wider type first")
 
 
 def unify(*operands: Array, inexact: bool = False) -> list[Array]:
     dtype, weak = result_type(*operands), all(each.weak for each in operands)
     if inexact and dtype.rank < 2:
-        dtype = as_array(0.0).dtype if weak else current().rules.floating
+        dtype = as_array(0.0).dtype if weak else current().rules.inexact(dtype)
     for each in operands:
         require_fit(each, dtype)
     return [cast(each, dtype, weak=weak) for each in operands]
+
+
+def _retype(x: Array, dtype: DType) -> Array:
+    """As `cast`, but a constant stays one where the type holds it."""
+    if (
+        x.constant is None
+        or dtype.kind in "bc"
+        or not (dtype.rank == 2 or (x.dtype.rank == 1 and dtype.holds(x.constant)))
+    ):
+        return cast(x, dtype)
+    return Array((), dtype, constant=x.constant)
+
+
+def call_as_library(
+    name: str, function: Callable[..., Array], operands: Sequence[Array], *, inexact: bool
+) -> Array:
+    """Casts the operands and the result as the library does for its function of this name."""
+    rules, types = current().rules, tuple(each.promotion for each in operands)
+    dtypes, result = rules.resolve(name, types, inexact=inexact)
+    if result.dtype.wide is not result.dtype and rules.keeps_wide(name, types):
+        dtypes = (result.dtype.wide,) * len(dtypes)
+    for at, (x, dtype) in enumerate(zip(operands, dtypes, strict=True)):
+        if rules.wraps_integers and name != "power":
+            require_fit(x, rules.integer)
+        elif name in COMPARISONS and not fits(x, dtype):
+            # The answer is the same for all elements.
+            order = [as_array(int(x.number > 0)), as_array(int(x.number < 0))]
+            return cast(function(*order[:: 1 - 2 * at]), bool_)
+        else:
+            require_fit(x, dtype)
+    # A combiner's state may hold Python's integers, whose values nobody knows.
+    if name in COMPARISONS and any(x.weak and x.number is None for x in operands):
+        return function(*operands)
+    made = cast(function(*map(_retype, operands, dtypes)), result.dtype)
+    made.yields = result.strength is Strength.YIELDING
+    return made
 
 
 def primitive(op: str, *operands: Array, result: DType | None = None) -> Array:
@@ -102,6 +158,6 @@ def split_complex(x: Array) -> list[Array]:
 
 def join_complex(real: Array, imaginary: Array) -> Array:
     """A complex array, of two parts with one shape and a type of 32 or 64 bits."""
-    dtype = current().rules.promote(real.dtype, complex64)
+    dtype = real.dtype.complex
     shape = None if real.is_scalar else real.shape
     return Array(real.parts + imaginary.parts, dtype, shape, weak=real.weak and imaginary.weak)

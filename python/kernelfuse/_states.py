@@ -1,7 +1,6 @@
 """The states of combiners that users write, unrolled into single numbers."""
 
 import contextlib
-import functools
 import itertools
 import math
 from collections.abc import Callable, Collection, Sequence
@@ -27,6 +26,8 @@ from ._views import as_dim
 _MISREAD = (ValueError, IndexError)
 #: The most leaves that are found to be the same for all elements. More need `state_ndim`.
 _MAX_SHARED = 2
+#: Each costs a trace of the combiner, and one that is at fault fails in all.
+_MAX_GUESSES = 36
 
 
 class NeedsComponents(TraceError):
@@ -38,6 +39,14 @@ class NeedsComponents(TraceError):
             "after the axis, or set state_ndim"
         )
         self.ndim = ndim
+
+
+def _require_room(count: int) -> None:
+    if count > MAX_STATE_WIDTH:
+        raise TraceError(
+            f"the state has {count} numbers, and the limit is {MAX_STATE_WIDTH}; make it smaller, "
+            "or set state_ndim"
+        )
 
 
 @dataclass
@@ -71,12 +80,7 @@ class State:
         while True:
             before = [*self.dtypes], [*self.weak]
             leaves = zip(self.dtypes, self.shapes, strict=True)
-            count = sum(dtype.part_count * math.prod(shape) for dtype, shape in leaves)
-            if count > MAX_STATE_WIDTH:
-                raise TraceError(
-                    f"the state has {count} numbers, and the limit is {MAX_STATE_WIDTH}; make it "
-                    "smaller, or set state_ndim"
-                )
+            _require_room(sum(dtype.part_count * math.prod(shape) for dtype, shape in leaves))
             body, _ = trace_body(self._spread() * 2, lambda both: self._combine(combine, both))
             if (self.dtypes, self.weak) == before:
                 return body
@@ -118,7 +122,7 @@ class Leaves:
         self.given = [as_array(each) for each in leaves]
         floats = [x.dtype.part.wide for x in self.given if not x.weak and x.dtype.rank >= 2]
         rules = current().rules
-        self._floating = functools.reduce(rules.promote, floats or [rules.floating])
+        self._floating = max(floats or [rules.floating], key=lambda dtype: dtype.bits)
         #: Python's floats have the precision of the arrays beside them.
         self.arrays = [
             astype(x, result_type(x, Array((), self._floating)))
@@ -184,6 +188,8 @@ class Leaves:
 
     def find_state(self, combine: Any, axis: int) -> tuple[State, str]:
         """The state after this axis, and the combiner's body. A named combiner is given as None."""
+        if combine:
+            _require_room(sum(x.dtype.part_count for x in self.arrays))
         if self._ranks is not None:
             if self.count_line_dimensions() <= axis:
                 raise TraceError(
@@ -199,8 +205,9 @@ class Leaves:
                 for at, x in enumerate(self.arrays)
                 if 0 < x.ndim <= 2 and math.prod(map(get_hint, x.shape)) < MAX_STATE_WIDTH
             ]
-            for count in range(1, min(_MAX_SHARED + 1, len(self.arrays))):
-                for shared in itertools.combinations(small, count):
-                    with contextlib.suppress(*_MISREAD):
-                        return self._infer(combine, axis, shared)
+            counts = range(1, min(_MAX_SHARED + 1, len(self.arrays)))
+            choices = (each for n in counts for each in itertools.combinations(small, n))
+            for shared in itertools.islice(choices, _MAX_GUESSES):
+                with contextlib.suppress(*_MISREAD):
+                    return self._infer(combine, axis, shared)
             raise

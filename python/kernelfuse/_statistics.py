@@ -1,5 +1,6 @@
 """The reductions that have names of their own."""
 
+import builtins
 import functools
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -7,19 +8,21 @@ from typing import Any, Protocol
 import kernelfuse as kf
 
 from ._arithmetic import astype, where
-from ._array import Array, Operand, as_array
+from ._array import Array, Operand
 from ._combiners import COMBINERS
 from ._combining import reduce
 from ._components import Components, fold_components
 from ._creation import positions_along
-from ._dtypes import DType, Rules, bool_
+from ._dtypes import DType, bool_, float64
 from ._emitting import as_tensor, concrete
 from ._errors import TraceError, checks_arguments
-from ._math import isnan, sqrt
-from ._scalars import split_complex
+from ._mapping import apply
+from ._math import isfinite, isnan, sqrt
+from ._rules import Rules, TorchRules
+from ._scalars import join_complex, split_complex
 from ._states import NeedsComponents
 from ._trace import current
-from ._views import Axes, as_axis, count_elements, ravel, reshape
+from ._views import Axes, as_axes, as_axis, count_elements, ravel, reshape, squeeze
 
 
 class _Reduction(Protocol):
@@ -42,14 +45,25 @@ def own_type(_: Rules, dtype: DType) -> DType:
     return dtype
 
 
-def _truth(*_: object) -> DType:
-    return bool_
+def ask(method: str) -> ResultType:
+    return lambda rules, dtype: rules.reduce(method, dtype)
+
+
+def _truth(rules: Rules, dtype: DType) -> DType:
+    return rules.reduce("any", dtype) if dtype.rank < 2 else bool_
 
 
 def cast_for(result: ResultType, x: Operand, dtype: object) -> Array:
     """A type that is given overrides the rule."""
     x = concrete(x)
     return astype(x, result(current().rules, x.dtype) if dtype is None else dtype)
+
+
+def _require_elements(name: str, x: Array, axis: Axes | None) -> None:
+    if count_elements(x, axis) == 0:
+        raise TraceError(
+            f"there is no {name} of no elements; give initial=, or an axis that is not empty"
+        )
 
 
 def _reduction(name: str, combiner: str, result: ResultType) -> _Reduction:
@@ -75,6 +89,12 @@ def _reduction(name: str, combiner: str, result: ResultType) -> _Reduction:
             return total
         if current().in_body:
             raise NeedsComponents(1)
+        x = concrete(x)
+        if result is _truth:
+            truth = reduce(combiner, astype(x, bool_), axis, init=initial, keepdims=keepdims)
+            return astype(truth, _truth(current().rules, x.dtype) if dtype is None else dtype)
+        if COMBINERS[combiner].selects and initial is None:
+            _require_elements(name, x, axis)
         x = cast_for(result, x, dtype)
         reduced: Array = reduce(combiner, x, axis, init=initial, keepdims=keepdims)
         return reduced
@@ -84,7 +104,7 @@ def _reduction(name: str, combiner: str, result: ResultType) -> _Reduction:
     return checks_arguments(function)
 
 
-sum, prod = _reduction("sum", "add", Rules.total), _reduction("prod", "mul", Rules.total)
+sum, prod = _reduction("sum", "add", ask("sum")), _reduction("prod", "mul", ask("prod"))
 max, min = _reduction("max", "max", own_type), _reduction("min", "min", own_type)
 any, all = _reduction("any", "or", _truth), _reduction("all", "and", _truth)
 logsumexp = _reduction("logsumexp", "logaddexp", Rules.inexact)
@@ -95,31 +115,59 @@ def count_nonzero(x: Operand, axis: Axes | None = None, *, keepdims: bool = Fals
     return sum(astype(x, bool_), axis, keepdims=keepdims)
 
 
+def _divide(total: Array, count: Any) -> Array:
+    """Any count will do, and any type, even one that the library lacks."""
+    return apply(kf.divide, [total, count])
+
+
 @checks_arguments
 def mean(
     x: Operand, axis: Axes | None = None, dtype: object = None, *, keepdims: bool = False
 ) -> Array:
     x = cast_for(Rules.inexact, x, dtype)
-    return astype(sum(x, axis, x.dtype.wide, keepdims=keepdims) / count_elements(x, axis), x.dtype)
+    return astype(
+        _divide(sum(x, axis, x.dtype.wide, keepdims=keepdims), count_elements(x, axis)), x.dtype
+    )
+
+
+def find_moments(
+    x: Array, axis: Axes | None, ddof: Any, keepdims: bool, *, in_double: bool
+) -> tuple[Array, Array]:
+    """The variance, unrounded, and the mean. The second pass also finds the error of the first."""
+    x, count = astype(x, x.dtype.wide), count_elements(x, axis)
+    rough = mean(x, axis, keepdims=True)
+    wide = float64 if in_double else x.dtype.part
+    spreads, errors = [], []
+    for part in split_complex(x - rough):
+        total = sum(part, axis, keepdims=True)
+        errors.append(where(isfinite(total), _divide(total, count), 0))
+        squares = sum(kf.square(astype(part, wide)), axis, keepdims=True)
+        excess = astype(errors[-1], wide) * astype(total, wide)
+        spreads.append(where(isfinite(excess), kf.maximum(squares - excess, 0), squares))
+    freedom = count - ddof
+    freedom = kf.maximum(freedom, 0) if isinstance(freedom, Array) else builtins.max(freedom, 0)
+    spread = _divide(functools.reduce(kf.add, spreads), freedom)
+    centre = rough + (join_complex(*errors) if len(errors) > 1 else errors[0])
+    axes = () if keepdims else as_axes(axis, x.ndim)
+    return squeeze(spread, axes).snapshot(), squeeze(centre, axes).snapshot()
+
+
+def _find_variance(x: Array, axis: Axes | None, ddof: Any, keepdims: bool) -> Array:
+    """PyTorch squares in 64 bits, so that nothing leaves the range before the root is taken."""
+    in_double = isinstance(current().rules, TorchRules)
+    return find_moments(x, axis, ddof, keepdims, in_double=in_double)[0]
 
 
 @checks_arguments
 def var(x: Operand, axis: Axes | None = None, *, ddof: Any = 0, keepdims: bool = False) -> Array:
     x = cast_for(Rules.inexact, x, None)
-    wide = astype(x, x.dtype.wide)
-    squares = functools.reduce(
-        kf.add, map(kf.square, split_complex(wide - mean(wide, axis, keepdims=True)))
-    )
-    freedom = kf.maximum(as_array(count_elements(x, axis)) - ddof, 0)
-    return astype(sum(squares, axis, keepdims=keepdims) / freedom, x.dtype.part)
+    return astype(_find_variance(x, axis, ddof, keepdims), x.dtype.part)
 
 
 @checks_arguments
 def std(x: Operand, axis: Axes | None = None, *, ddof: Any = 0, keepdims: bool = False) -> Array:
     x = cast_for(Rules.inexact, x, None)
-    return astype(
-        sqrt(var(astype(x, x.dtype.wide), axis, ddof=ddof, keepdims=keepdims)), x.dtype.part
-    )
+    return astype(sqrt(_find_variance(x, axis, ddof, keepdims)), x.dtype.part)
 
 
 def with_positions(x: Array, axis: int) -> tuple[Array, Array]:
@@ -142,8 +190,10 @@ def _find(beats: Callable[[Array, Array], Array], x: Array, axis: int | None, ke
     along = as_axis(axis or 0, line.ndim)
     if line.shape[along] == 0:
         raise TraceError("there is no best of no elements; give an axis that is not empty")
-    found: Array = reduce(keep_best(beats), with_positions(line, along), along, keepdims=keep)[1]
-    return reshape(found, (1,) * x.ndim).copy() if keep and axis is None else found
+    found: Array = reduce(
+        keep_best(beats), with_positions(line, along), along, keepdims=keep, associative=True
+    )[1]
+    return reshape(found, (1,) * x.ndim).snapshot() if keep and axis is None else found
 
 
 @checks_arguments

@@ -1,15 +1,22 @@
 """Writes the text of one program while its function runs."""
 
 import contextlib
+import functools
 import math
+import operator
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
+from typing import Any, NamedTuple
 
-from ._dtypes import DType, Rules
+import numpy as np
+
+from ._dtypes import DType, float64
 from ._errors import TraceError, find_caller
+from ._frameworks import find_framework
 from ._limits import MAX_RANK
-from ._sizes import Dim, Shape, Size, Sizes, Term
+from ._places import Place
+from ._sizes import INDEX_OPS, Dim, Leaves, Number, Shape, Size, Sizes, Term
 
 ACTIVE: ContextVar["Trace | None"] = ContextVar("kernelfuse.trace", default=None)
 
@@ -52,11 +59,70 @@ def literal(value: float, dtype: DType) -> str:
     return f"0x{infinity | (sign if value < 0 else 0):X}"
 
 
+class Argument(NamedTuple):
+    """One of the program's: a leaf, the value of a node, or the memory that some leaves share."""
+
+    type: str
+    leaf: int = -1
+    node: int = -1
+    group: tuple[int, ...] = ()
+
+    def list_leaves(self) -> tuple[int, ...]:
+        return self.group or (self.leaf,)
+
+
+class Fault(NamedTuple):
+    kind: type[TraceError]
+    text: str
+    place: tuple[str, int]
+    #: The flag, after the kernel that may set it.
+    result: str
+
+
+#: The program computes these on Python's floats, so that the compiler sees how its scalars relate.
+_FLOAT_OPS: dict[object, str] = {
+    operator.add: "addf",
+    operator.sub: "subf",
+    operator.mul: "mulf",
+    operator.truediv: "divf",
+    operator.neg: "negf",
+}
+_MAX_FLOAT_DEPTH = 16
+
+
+def _read_stride(at: int, dimension: int, leaves: Leaves) -> int:
+    owner = find_framework(leaves[at])
+    assert owner
+    return owner.get_strides(leaves[at])[dimension]
+
+
+def _are_in_order(count: int, leaves: Leaves) -> bool:
+    for x in leaves[:count]:
+        if owner := find_framework(x):
+            pairs = zip(x.shape, owner.get_strides(x), strict=True)
+            steps = [abs(step) for size, step in pairs if size > 1 and step]
+            if steps != sorted(steps, reverse=True):
+                return False
+    return True
+
+
 class Trace:
-    def __init__(self, rules: Rules, *, locates: bool) -> None:
-        self.rules, self.sizes = rules, Sizes()
-        #: For each leaf that the program takes, its name and its type.
-        self.arguments: dict[int, tuple[str, str]] = {}
+    def __init__(self, place: Place, leaves: Leaves, *, locates: bool) -> None:
+        self.rules, self.framework, self.sizes = place.rules, place.framework, Sizes()
+        #: By name.
+        self.arguments: dict[str, Argument] = {}
+        self.faults: list[Fault] = []
+        #: Gives the stand-in for a function that is called from outside all stand-ins.
+        self.adopt: Callable[[Any], Any] = lambda function: function
+        #: Counts assignments.
+        self.writes = 0
+        #: Whether the plain function could by now have an array that is not in row-major order,
+        #: other than an argument.
+        self.has_reordered = False
+        #: Whether one of our elementwise functions is at work, on types that it has settled.
+        self.is_lifting = False
+        self._leaves = leaves
+        self._floats: dict[int, str] = {}
         #: The lengths, in this call, of the axes that have been scanned.
         self.scanned: set[int] = set()
         self._locates = locates
@@ -99,6 +165,50 @@ class Trace:
         finally:
             self._blocks.pop()
 
+    def read(self, function: Callable[[Leaves], Any]) -> Any:
+        return self.sizes.read(function, self._leaves)
+
+    def read_strides(self, at: int) -> Shape:
+        dimensions = range(len(self._leaves[at].shape))
+        return tuple(self.read(functools.partial(_read_stride, at, d)) for d in dimensions)
+
+    def are_arguments_in_order(self) -> bool:
+        return bool(self.read(functools.partial(_are_in_order, len(self._leaves))))
+
+    def declare_number(self, name: str, kind: type, *, leaf: int = -1, node: int = -1) -> str:
+        type_ = "i64" if issubclass(kind, int | np.integer) else "f64"
+        self.arguments[name] = Argument(type_, leaf, node)
+        return name
+
+    def number(self, x: Number, depth: int = 0) -> str:
+        """Names a real one as an i64 or an f64, outside any body."""
+        at = x.term[0]
+        node = self.sizes.nodes[at]
+        if isinstance(x, Size):
+            return self.emit(f"arith.index_cast {self.index(x)} : index to i64", outside=True)
+        if not node.function:
+            return f"%arg{node.operands[0]}"
+        if at not in self._floats:
+            kinds = {type(x.hint if isinstance(x, Number) else x) for x in node.operands}
+            is_plain = float in kinds and kinds <= {float, int} and node.function in _FLOAT_OPS
+            if is_plain and depth < _MAX_FLOAT_DEPTH:
+                operands = ", ".join(self._float(each, depth + 1) for each in node.operands)
+                op = f"arith.{_FLOAT_OPS[node.function]} {operands} : f64"
+                self._floats[at] = self.emit(op, outside=True)
+            else:
+                self._floats[at] = self.declare_number(f"%node{at}", node.kind, node=at)
+        return self._floats[at]
+
+    def _float(self, x: Any, depth: int) -> str:
+        if not isinstance(x, Number):
+            return self.emit(f"arith.constant {literal(float(x), float64)} : f64", outside=True)
+        name = self.number(x, depth)
+        return (
+            self.emit(f"arith.sitofp {name} : i64 to f64", outside=True)
+            if isinstance(x, Size)
+            else name
+        )
+
     def index(self, size: Dim) -> str:
         """Names it as an `index`, outside any body."""
         return self._index(size.term if isinstance(size, Size) else (-1, size))
@@ -130,17 +240,21 @@ class Trace:
             number = pending.pop()
             if number >= 0 and number not in needed and (number, 0) not in self._indices:
                 needed.add(number)
-                kind, a, b = self.sizes.nodes[number]
-                pending += () if kind == "symbol" else (a[0], b[0])
+                node = self.sizes.nodes[number]
+                pending += node.list_inputs() if node.is_index_op else ()
         for number in sorted(needed):
-            kind, a, b = self.sizes.nodes[number]
-            if kind != "symbol":
-                op = f"arith.{kind} {self._index(a)}, {self._index(b)} : index"
-            elif a[1] < 0:
-                op = f"arith.index_cast {self.arguments[a[0]][0]} : i64 to index"
+            node = self.sizes.nodes[number]
+            if node.is_index_op:
+                operands = ", ".join(map(self.index, node.operands))
+                op = f"arith.{INDEX_OPS[node.function]} {operands} : index"
+            elif node.function or (name := f"%arg{node.operands[0]}") not in self.arguments:
+                name = self.declare_number(f"%node{number}", int, node=number)
+                op = f"arith.index_cast {name} : i64 to index"
+            elif (dimension := node.operands[1]) < 0:
+                op = f"arith.index_cast {name} : i64 to index"
             else:
-                name, type_ = self.arguments[a[0]]
-                op = f"tensor.dim {name}, {self._index((-1, a[1]))} : {type_}"
+                type_ = self.arguments[name].type
+                op = f"tensor.dim {name}, {self._index((-1, dimension))} : {type_}"
             self._indices[number, 0] = self.emit(op, outside=True)
         return self._indices[wanted, 0]
 

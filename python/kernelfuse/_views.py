@@ -25,8 +25,10 @@ from ._emitting import (
 )
 from ._errors import TraceError, checks_arguments
 from ._mapping import broadcast_shapes
-from ._scalars import cast, result_type
-from ._sizes import Dim, Shape, Size, get_hint, get_term, same, same_shape
+from ._rules import Strength
+from ._scalars import cast, promote, require_fit, result_type
+from ._sizes import Dim, Number, Shape, Size, get_hint, get_term, same, same_shape
+from ._strides import is_packed, merges_dimensions, reshape_strides
 from ._trace import current, region, tensor_type
 
 Axes = int | Sequence[int] | NDArray[np.integer[Any]]
@@ -34,7 +36,9 @@ Axes = int | Sequence[int] | NDArray[np.integer[Any]]
 
 def as_dim(size: Any) -> Dim:
     try:
-        return size if isinstance(size, Size) else operator.index(size)
+        if isinstance(size, Number):
+            return size if isinstance(size, Size) else size.sizes.compute(operator.index, size)
+        return operator.index(size)
     except TypeError:
         raise TraceError(f"{size!r} stands for a size or an index; give an integer") from None
 
@@ -154,14 +158,30 @@ def reshape(x: Operand, shape: Any) -> Array:
             sizes = with_size(wanted, free[0], _infer_size(x.shape, known))
     if any(size < 0 for size in sizes) or math.prod(sizes) != x.size:
         raise TraceError(f"{x.shape} cannot be reshaped to {wanted}; keep the number of elements")
+    return _reshape(x, sizes, needs_packed=False)
+
+
+def _reshape(x: Array, shape: Shape, *, needs_packed: bool) -> Array:
+    def is_shared() -> bool | None:
+        if not (needs_packed or merges_dimensions(x.shape, shape)):
+            return True
+        if (strides := x.find_strides()) is None:
+            return None
+        if needs_packed:
+            return is_packed(x.shape, strides)
+        return reshape_strides(x.shape, strides, shape) is not None
+
     return x.make_view(
-        lambda base: emit_reshape(base, sizes), lambda base, new: emit_reshape(new, base.shape)
+        lambda base: emit_reshape(base, shape),
+        lambda base, new: emit_reshape(new, base.shape),
+        lambda strides: reshape_strides(x.shape, strides, shape),
+        is_shared,
     )
 
 
 def ravel(x: Operand) -> Array:
     x = as_tensor(x)
-    return reshape(x, x.size)
+    return _reshape(x, (x.size,), needs_packed=True)
 
 
 @checks_arguments
@@ -201,7 +221,12 @@ def transpose(x: Operand, axes: Sequence[int] | None = None) -> Array:
     if len(order) != x.ndim:
         raise TraceError(f"the axes {axes} are not all of {x.shape}; name each once")
     back = np.argsort(order).tolist()
-    return x.make_view(lambda base: _permute(base, order), lambda _, new: _permute(new, back))
+    current().has_reordered |= order != sorted(order)
+    return x.make_view(
+        lambda base: _permute(base, order),
+        lambda _, new: _permute(new, back),
+        lambda strides: tuple(strides[axis] for axis in order),
+    )
 
 
 def moveaxis(x: Operand, source: Axes, destination: Axes) -> Array:
@@ -236,7 +261,14 @@ def broadcast_to(x: Operand, shape: Any) -> Array:
             f"the shape {x.shape} does not broadcast to {sizes}; from the right, make each size "
             "equal to its target or 1"
         )
-    return x.make_view(lambda base: _broadcast(base, sizes))
+
+    def restride(strides: Shape) -> Shape:
+        own = (0 if size == 1 else stride for size, stride in zip(x.shape, strides, strict=True))
+        return (0,) * (len(sizes) - x.ndim) + tuple(own)
+
+    view = x.make_view(lambda base: _broadcast(base, sizes), None, restride)
+    view.is_box = True
+    return view
 
 
 def broadcast_arrays(*arrays: Operand) -> list[Array]:
@@ -251,7 +283,7 @@ def concatenate(arrays: Sequence[Operand], axis: int | None = 0) -> Array:
         return concatenate(list(map(ravel, arrays)))
     if not len(arrays):
         raise TraceError("there is nothing to join; give at least one array")
-    dtype = result_type(*map(as_tensor, arrays))
+    dtype, strength = promote(*map(as_tensor, arrays))
     pieces = [as_tensor(astype(each, dtype)) for each in arrays]
     axis = as_axis(axis, pieces[0].ndim)
     others = with_size(pieces[0].shape, axis, 0)
@@ -267,7 +299,9 @@ def concatenate(arrays: Sequence[Operand], axis: int | None = 0) -> Array:
     signature = f"({', '.join(each.type for each in pieces)}) -> {tensor_type(shape, dtype)}"
     planes = zip(*(each.parts for each in pieces), strict=True)
     ops = [f"tensor.concat dim({axis}) {', '.join(plane)} : {signature}" for plane in planes]
-    return Array(list(map(current().emit, ops)), dtype, shape)
+    joined = Array(list(map(current().emit, ops)), dtype, shape)
+    joined.yields = strength is Strength.YIELDING
+    return joined
 
 
 @checks_arguments
@@ -280,6 +314,8 @@ def stack(arrays: Sequence[Operand], axis: int = 0) -> Array:
     # A number stands for an array of it, so that a matrix can be written out in full.
     shape = next((each.shape for each in operands if not each.is_scalar), ())
     dtype = result_type(*operands)
+    for each in operands:
+        require_fit(each, dtype)
     pieces = [splat(cast(x, dtype), shape) if x.is_scalar else x for x in operands]
     return concatenate([expand_dims(each, axis) for each in pieces], axis)
 
@@ -318,7 +354,7 @@ def pad(
     if any(width < 0 for width in low + high) or not value.is_scalar:
         raise TraceError("pad takes widths from 0, and a single number; use a slice or concatenate")
     if not x.ndim:
-        return x.copy()
+        return x.snapshot()
     trace, fills = current(), iter(cast(value, x.dtype).parts)
     head = f"low{trace.mixed(low)} high{trace.mixed(high)}"
 

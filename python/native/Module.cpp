@@ -1,5 +1,6 @@
 // kernelfuse._native: as much of the C API as the package needs, with one call for a launch.
 
+#include "Gate.h"
 #include "Runner.h"
 
 #include <nanobind/stl/string.h>
@@ -12,17 +13,28 @@ static kf::Program compile(const std::string &source, const kf::Device &device,
   auto options = kf::defaults<KfCompileOptions>();
   options.device = device.get();
   options.cacheDirectory = cacheDirectory.c_str();
-  nb::gil_scoped_release unlocked;
+  Work work;
   return kf::Program::compile(source, options, "<traced>");
 }
 
 static nb::bytes emit(const kf::Program &program, KfOutputKind kind) {
   std::string text;
   {
-    nb::gil_scoped_release unlocked;
+    Work work;
     text = program.emit(kind);
   }
   return nb::bytes(text.data(), text.size());
+}
+
+/// They last as long as the device.
+static Flags allocateFlags(const kf::Device &device, size_t count) {
+  void *memory = nullptr;
+  {
+    Work work;
+    kf::call(kfDeviceAllocateHost, device.get(), count * sizeof(int64_t), &memory);
+  }
+  std::fill_n(static_cast<int64_t *>(memory), count, 0);
+  return Flags(memory, {count});
 }
 
 static void translate(const std::exception_ptr &thrown, void *) {
@@ -41,6 +53,7 @@ NB_MODULE(_native, module) {
   // Programs live in caches until the process ends.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
+  installGate();
   module.attr("VERSION") = kfGetVersion();
 
   nb::enum_<KfDeviceKind>(module, "DeviceKind")
@@ -54,13 +67,11 @@ NB_MODULE(_native, module) {
 
   nb::class_<kf::Device>(module, "Device")
       .def(nb::init<KfDeviceKind, int32_t>())
-      .def(
-          "synchronize", [](const kf::Device &device) { device.synchronize(); },
-          nb::call_guard<nb::gil_scoped_release>());
+      .def("allocate_flags", allocateFlags, nb::rv_policy::reference);
   nb::class_<kf::Program>(module, "Program").def("emit", emit);
   module.def("compile", compile);
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<const kf::Program &, const kf::Device &>())
+      .def(nb::init<const kf::Program &, const kf::Device &, const Flags &>(), nb::keep_alive<1, 3>())
       .def("run", &Runner::run)
       .def("count_launches", &Runner::countLaunches);
 }

@@ -2,7 +2,10 @@
 
 #include "Runner.h"
 
+#include "Gate.h"
+
 #include <algorithm>
+#include <span>
 
 namespace nb = nanobind;
 
@@ -12,29 +15,38 @@ static constexpr size_t maxSlots = 16;
 /// A binding that holds more is not multiplied. Its run takes far longer than an update.
 static constexpr size_t maxSpareBytes = 64 << 10;
 
-Runner::Runner(const kf::Program &program, const kf::Device &device) : executable(program, device) {
-  while (const KfOperand *argument = kfProgramGetArgument(program.get(), scalars.size()))
-    scalars.push_back(argument->isScalar != 0);
+static kf::Executable load(const kf::Program &program, const kf::Device &device) {
+  Work work;
+  return {program, device};
 }
 
-void Runner::run(const nb::list &values, uintptr_t stream, const nb::callable &allocate) {
+Runner::Runner(const kf::Program &program, const kf::Device &device, const Flags &flags)
+    : device(device), executable(load(program, device)), flags(flags) {
+  while (const KfOperand *argument = kfProgramGetArgument(program.get(), scalars.size()))
+    scalars.push_back(argument->isScalar != 0);
+  scalars.resize(scalars.size() - flags.size());
+}
+
+void Runner::run(const nb::list &values, uintptr_t stream, const nb::callable &allocate,
+                 bool waits) {
   Operands operands(values, scalars);
   Memory temporaries;
-  nb::gil_scoped_release unlocked;
-  std::scoped_lock lock(running);
+  Work work;
+  std::unique_lock lock(running);
   Slot &slot = bind(operands);
   if (size_t bytes = slot.binding.getTemporaryBytes()) {
-    {
-      nb::gil_scoped_acquire locked;
-      temporaries = nb::cast<Memory>(allocate(bytes), /*convert=*/false);
-    }
+    work.call(allocate, bytes,
+              [&](nb::handle made) { temporaries = nb::cast<Memory>(made, /*convert=*/false); });
     slot.lend(const_cast<void *>(temporaries.data()), bytes);
   }
   slot.binding.launch(reinterpret_cast<KfStream>(stream));
+  lock.unlock();
+  if (waits)
+    device.synchronize(reinterpret_cast<KfStream>(stream));
 }
 
 size_t Runner::countLaunches() {
-  nb::gil_scoped_release unlocked;
+  Work work;
   std::scoped_lock lock(running);
   return slots.empty() ? 0 : kfBindingGetLaunchCount(slots.front().binding.get());
 }
@@ -47,17 +59,20 @@ Runner::Slot &Runner::bind(const Operands &operands) {
   auto slot = std::ranges::find(slots, operands.getFingerprint(), &Slot::fingerprint);
   if (slot == slots.end()) {
     const kf::Tensors &all = operands.getTensors();
-    size_t count = std::min(scalars.size(), all.size());
-    const DLTensor *results = all.data() + count;
+    auto firstResult = all.begin() + std::min(std::ssize(scalars), std::ssize(all));
+    kf::Tensors arguments(all.begin(), firstResult), results(firstResult, all.end());
+    int64_t one = 1;
+    DLDevice place{device.getKind() == KfDeviceCuda ? kDLCUDAHost : kDLCPU, 0};
+    for (int64_t &flag : std::span(flags.data(), flags.size()))
+      results.push_back(arguments.emplace_back(DLTensor{&flag, place, 1, {kDLInt, 64, 1}, &one}));
     slot = std::ranges::find_if(slots, isLarge, &Slot::binding);
     if (slot == slots.end() && slots.size() == maxSlots)
       --slot;
     if (slot == slots.end())
-      slot = slots.insert(slot, {{executable, kf::Tensors(all.data(), results),
-                                  kf::Tensors(results, all.data() + all.size())}});
+      slot = slots.insert(slot, {{executable, arguments, results}});
     else
-      kf::call(kfBindingUpdate, slot->binding.get(), all.data(), count, results,
-               all.size() - count);
+      kf::call(kfBindingUpdate, slot->binding.get(), arguments.data(), arguments.size(),
+               results.data(), results.size());
     slot->fingerprint = operands.getFingerprint();
   }
   slots.splice(slots.begin(), slots, slot);

@@ -9,15 +9,21 @@
 
 namespace kernelfuse::python {
 
+/// Words that kernels may set, in memory that the host can read.
+using Flags = nanobind::ndarray<nanobind::numpy, int64_t, nanobind::ndim<1>, nanobind::c_contig>;
+
 /// An allocator hands a loop the same few addresses in turn. So a binding is kept for each of the
 /// latest sets of operands, and a call that finds its own has no graph to update.
 class Runner {
 public:
-  Runner(const kf::Program &program, const kf::Device &device);
+  /// Each flag is one of the program's last arguments, and one of its last results.
+  Runner(const kf::Program &program, const kf::Device &device, const Flags &flags);
 
   /// `values` are the arguments and then the results. `allocate` gives that many bytes, which may
-  /// be reused in stream order once it is dropped.
-  void run(const nanobind::list &values, uintptr_t stream, const nanobind::callable &allocate);
+  /// be reused in stream order once it is dropped. If the caller `waits`, it is dropped only when
+  /// the kernels have ended.
+  void run(const nanobind::list &values, uintptr_t stream, const nanobind::callable &allocate,
+           bool waits);
   /// Of the latest run.
   size_t countLaunches();
 
@@ -32,8 +38,10 @@ private:
 
   Slot &bind(const Operands &operands);
 
+  const kf::Device &device;
   kf::Executable executable;
-  /// For each argument.
+  Flags flags;
+  /// For each argument but the flags.
   std::vector<bool> scalars;
   std::mutex running;
   /// The latest first.

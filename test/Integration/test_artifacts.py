@@ -39,7 +39,10 @@ def test_frozen_promises_are_kept(run, name):
         "4xi32=5,5,12,12", "1xi32=12", "4xi32=7,0,0,5",
     ]  # fmt: skip
     printed = tool("kernel-opt", FROZEN / name) if (BIN / "kernel-opt").exists() else None
-    assert not printed or (printed.stdout.count(" associative "), printed.stdout.count(" unique ")) == (2, 1)
+    assert not printed or (
+        printed.stdout.count(" associative "),
+        printed.stdout.count(" unique "),
+    ) == (2, 1)
 
 
 def test_bytecode_of_a_later_dialect_is_refused(cpu):

@@ -1,7 +1,6 @@
 """Scans, reductions and compaction, against known values and NumPy."""
 
 import itertools
-
 import re
 
 import numpy as np

@@ -1,6 +1,7 @@
 """Runs PyTorch's OpInfo samples through the backend. As a script, it runs all and gives the counts."""
 
 import collections
+import contextlib
 import functools
 import multiprocessing
 import os
@@ -216,12 +217,22 @@ def check_all(name, dtype, device, numbers=None):
     return outcomes, reached
 
 
+def check_on(name, dtype, device):
+    with kernelfuse.simulate() if device == "sim" else contextlib.nullcontext():
+        return check_all(name, dtype, "cpu" if device == "sim" else device)
+
+
 def main(device="cpu", *names):
+    """On the simulator, it runs f64 alone, which has the gradients."""
     os.environ |= {"KERNELFUSE_CACHE_DIR": "", "OMP_NUM_THREADS": "1"}
-    jobs = [(name, dtype, device) for name in names or INFOS for dtype in _registry.TYPES]
+    jobs = [
+        (name, dtype, device)
+        for name in names or INFOS
+        for dtype in ([torch.float64] if device == "sim" else _registry.TYPES)
+    ]
     outcomes, reached = collections.Counter(), set()
     with multiprocessing.get_context("spawn").Pool(len(os.sched_getaffinity(0))) as pool:
-        for counts, ops in pool.starmap(check_all, jobs, chunksize=10):
+        for counts, ops in pool.starmap(check_on, jobs, chunksize=2):
             outcomes += counts
             reached |= ops
     print(f"{len(names or INFOS)} OpInfos on {device}, with PyTorch {torch.__version__}")

@@ -1,6 +1,7 @@
 """torch.compile(backend="kernelfuse"), against eager PyTorch."""
 
 import copy
+import functools
 
 import pytest
 import torch
@@ -127,6 +128,14 @@ def affine(a0, b0, a1, b1):
     return [a0 * a1, torch.where(a1 > 0.1, b0 * a1 + b1, b1 + b0 * a1)]
 
 
+def loop(a, b, reverse):
+    """h = a h + b along axis 1."""
+    h, steps = 0, []
+    for at in range(b.shape[1])[:: -1 if reverse else 1]:
+        steps.append(h := a[:, at].double() * h + b[:, at])
+    return torch.stack(steps[:: -1 if reverse else 1], 1).to(b.dtype)
+
+
 def test_the_associative_scan_op_is_one_scan(place):
     def function(a, b):
         return associative_scan_op(affine, [a.sigmoid(), b], ())[1] * 2
@@ -150,11 +159,87 @@ def test_associative_scan(place, mode, reverse):
 
     a, b = (torch.rand(3, 9, device=place.device) for _ in "ab")
     compiled, backend = compile_(function)
-    wanted = kf.torch.linear_recurrence(a, b, 1, reverse=reverse)
-    assert_close(compiled(a, b), wanted)
+    assert_close(compiled(a, b), loop(a, b, reverse))
     assert not any("scan" in op for op in backend.left)
     assert backend.fused["associative_scan"] == (mode == "pointwise")
-    assert_close(with_gradients(compiled, a, b), with_gradients(function, a, b))
+    by_loop = functools.partial(loop, reverse=reverse)
+    assert_close(with_gradients(compiled, a, b), with_gradients(by_loop, a, b))
+
+
+def test_the_gradient_of_a_scan_of_pairs(place):
+    def function(a, b):
+        return associative_scan_op(affine, [a, b], ())[1]
+
+    a = torch.tensor([2.0, 3, 1, 2], device=place.device, requires_grad=True)
+    b = torch.tensor([1.0, -1, 4, 2], device=place.device)
+    assert torch.autograd.grad(compile_(function)[0](a, b).sum(), a)[0].tolist() == [0, 4, 6, 6]
+
+
+def test_a_maximum_is_found_again_by_its_gradient(place):
+    def function(x, w, b):
+        p = x * w
+        return (p + b).amax(1) + p.sum(1)
+
+    x = torch.zeros(8, 8, device=place.device)
+    x[:, 0] = 1.1
+    w, b = torch.full_like(x, 1.1), torch.full_like(x, -1)
+    (found,) = torch.autograd.grad(compile_(function)[0](x.requires_grad_(), w, b).sum(), x)
+    assert_close(found, found.new_tensor([2.2] + [1.1] * 7).expand(8, 8))
+
+
+def test_equal_products_cancel(place):
+    a, c = torch.tensor([[2396747.0], [7]], device=place.device)
+    assert compile_(lambda a, b, c, d: a * d - b * c)[0](a, a + 0, c, c + 0).item() == 0
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_constant_row_is_normalised_to_zero(place, dtype):
+    x = torch.full((2, 768), 12345.678, dtype=dtype, device=place.device)
+    assert not compile_(lambda x: F.layer_norm(x, (768,)))[0](x).any()
+
+
+@pytest.mark.parametrize("s", [1e30, 1e-30])
+def test_a_deviation_keeps_the_range_of_its_type(place, s):
+    x = torch.tensor([-s, 0, s], device=place.device)
+    for function in compile_(torch.std)[0], kf.jit(lambda x: x.std(ddof=1)):
+        assert function(x).item() == pytest.approx(s, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("bound", [0.7, 0.3])
+def test_bounds_in_16_bits_are_rounded_where_eager_rounds_them(place, dtype, bound):
+    def function(x):
+        steps = F.hardtanh(x, -bound, bound), F.threshold(x, bound, 5), x.clamp(-bound, bound)
+        return torch.stack([*steps, F.hardshrink(x, bound), F.softshrink(x, bound)])
+
+    def differentiate(function):
+        y = function(x)
+        return y, [torch.autograd.grad(row.sum(), x, retain_graph=True)[0] for row in y]
+
+    x = (torch.tensor([1, -1, 1.01, 0.99], device=place.device) * bound).to(dtype).requires_grad_()
+    with torch._functorch.config.patch(donated_buffer=False):
+        found = differentiate(compile_(function)[0])
+    assert_close(found, differentiate(function))
+    assert found[1][0][0] == (x[0].item() < bound)
+
+
+@pytest.mark.parametrize("loss", [F.huber_loss, F.mse_loss, F.binary_cross_entropy_with_logits])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_loss_of_two_types_has_eagers(place, loss, order):
+    x = torch.tensor([0.5, 0.25], device=place.device)
+    pair = (x.bfloat16(), 1 - x)[::order]
+    if loss is F.huber_loss and order < 0:
+        pair = x, (1 - x).double()
+    assert_close(compile_(lambda *pair: loss(*pair))[0](*pair), loss(*pair), rtol=2**-7, atol=0)
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_storage_offsets_survive_an_update(place, start):
+    def function(x):
+        (x[start:] if start else x).add_(1)
+        return x.as_strided((2,), (1,), 3) * 1
+
+    assert compile_(function)[0](torch.arange(12.0, device=place.device)[2:]).tolist() == [4, 5]
 
 
 WITHOUT_OPINFO = {

@@ -308,3 +308,66 @@ def test_a_table_that_was_assigned_to_is_not_a_constant():
 
     with pytest.raises(kf.TraceError, match="cannot use whole arrays"):
         kf.jit(function)(np.ones(3, int))
+
+
+def welford(a, b):
+    count, gap = a[0] + b[0], b[1] - a[1]
+    return count, a[1] + gap * b[0] / count, a[2] + b[2] + gap * gap * a[0] * b[0] / count
+
+
+def kalman(first, second):
+    """Filtering elements of two dimensions, which are associative only while C and J are symmetric."""
+    (a1, b1, c1, e1, j1), (a2, b2, c2, e2, j2) = first, second
+    m = np.eye(2) + c1 @ j2
+    inverse = kf.array([[m[1, 1], -m[0, 1]], [-m[1, 0], m[0, 0]]]) / (
+        m[0, 0] * m[1, 1] - m[0, 1] * m[1, 0]
+    )
+    ahead, back = a2 @ inverse, (inverse @ a1).T
+    return (
+        ahead @ a1,
+        ahead @ (b1 + c1 @ e2) + b2,
+        ahead @ c1 @ a2.T + c2,
+        back @ (e2 - j2 @ b1) + e1,
+        back @ j2 @ a1 + j1,
+    )
+
+
+def test_combiners_that_are_associative_where_they_are_used_pass(place):
+    x = np.array([1.0, -2, 3, 1, -4])
+    count, mean, spread = place.run(lambda x: kf.reduce(welford, (1.0, x, 0.0)), x)
+    assert_same((count, mean, spread), (5.0, x.mean(), 5 * x.var()))
+    matrices, vectors = np.tile(np.eye(2) / 2, (3, 1, 1)), np.ones((3, 2))
+    state = matrices, vectors, matrices, vectors, matrices
+    found = place.run(lambda state: kf.scan(kalman, state, state_ndim=(2, 1, 2, 1, 2)), state)
+    # In one dimension, A = a2 a1 / (1 + c1 j2).
+    assert_same(found[0][1], np.eye(2) / 5)
+    flagged = place.run(
+        lambda x, f: kf.scan(lambda a, b: (b[0] + (1 - b[1]) * a[0], kf.maximum(a[1], b[1])), (x, f))[0],
+        x, np.array([1.0, 0, 1, 0, 0]),
+    )  # fmt: skip
+    assert flagged.tolist() == [1, -1, 3, 4, 0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, k: kf.scan(lambda a, b: 0.9 * a + 0.1 * b, x),
+        lambda x, k: kf.scan(lambda a, b: k * a + (1 - k) * b, x),
+        lambda x, k: kf.scan(lambda a, b: kf.tanh(a + b), x),
+        lambda x, k: kf.scan(lambda a, b: (a[0] * b[0], a[1] * a[0] + b[1]), (x, x)),
+        lambda x, k: kf.reduce(lambda a, b: (a + b) // 2, x.astype("i4")),
+    ],
+)
+def test_a_combiner_that_is_not_associative_is_refused(place, function):
+    line = function.__code__.co_firstlineno
+    with pytest.raises(
+        kf.Error, match=f"{__file__}:{line}:.*not associative.* for a = .*associative=True"
+    ):
+        place.run(function, np.array([1.0, -2, 3, 1, -4]), 0.9)
+
+
+def test_a_promise_skips_the_check(place):
+    found = place.run(
+        lambda x: kf.scan(lambda a, b: (a + b) / 2, x, associative=True), np.full(9, 3.0)
+    )
+    assert found.tolist() == [3] * 9

@@ -152,7 +152,7 @@ def test_jax(place):
                 wanted.tolist(),
             )
     with pytest.raises(kf.Error, match="JAX does not allow"):
-        kf.jit(lambda x: x.__iadd__(1))(x)
+        kf.jit(lambda x: x.__setitem__(0, 1))(x)
     with pytest.raises(kf.Error, match=r"outside jax\.jit"):
         jax.jit(jitted)(x)
     assert jax.jit(lambda y: jitted(x)[2] + y)(1) == x.sum() + 1

@@ -1,6 +1,7 @@
 """Arguments, caching, errors and what a function shows of itself."""
 
 import concurrent.futures
+import functools
 import inspect
 import math
 import os
@@ -40,8 +41,6 @@ FAULTS = {
     r"NumPy array; to index .*asarray\(table\)": lambda x: np.eye(16)[x.astype(int)],
     r"to index a NumPy array, write": lambda x: np.take(np.arange(9), x.astype(int)),
     "to index a list, a tuple": lambda x: kf.scan(lambda a, b: (a, b)[a], x.astype(int)),
-    "use kernelfuse.arange for numpy.arange": lambda x: np.arange(x.shape[0]),
-    "make the size a constant first": lambda x: math.ceil(x.shape[0] / 4),
     "array; use kernelfuse.asarray for numpy.array": lambda x: np.array([[-x[0, 0], 1], [1, 0]]),
     "to cast, use .astype": lambda x: np.int32(x),
     "make it with kernelfuse.zeros": lambda x: np.zeros((3, 3)).__setitem__(slice(1, None), x),
@@ -93,12 +92,10 @@ def test_bad_arguments_are_named():
         kf.jit(step)(frozen, [X, X])
     with pytest.raises(kf.Error, match="item 1 in 'others' of step has the type <U1"):
         kf.jit(step)(X, [X, np.array(["a"])])
-    with pytest.raises(kf.Error, match="argument 'others' of step is a set"):
-        kf.jit(step)(X, {1})
     with pytest.raises(kf.Error, match="no tensor argument"):
         kf.jit(step)(1.0, [2, 3])
-    with pytest.raises(kf.Error, match="overlap"):
-        kf.jit(step)(X[:, 1:], [X, X[:, :-1]])
+    with pytest.raises(kf.Error, match="overlap with different types"):
+        kf.jit(step)(X, [X, X.view("i8")])
     with pytest.raises(kf.Error, match=r"under @kernelfuse\.jit"):
         kf.cumsum(X)
 
@@ -107,14 +104,6 @@ def test_bad_arguments_are_named():
 def test_bytes_are_pointed_to_numpy(data):
     with pytest.raises(kf.Error, match=r"numpy\.frombuffer"):
         kf.jit(lambda text: text == 40)(data)
-
-
-def test_only_an_argument_is_pointed_to_static():
-    with pytest.raises(kf.Error, match="static="):
-        kf.jit(lambda x, rate: x if rate else -x)(X, 0.5)
-    with pytest.raises(kf.Error) as caught:
-        kf.jit(lambda x: np.arange(x.shape[0]))(X)
-    assert "static=" not in str(caught.value)
 
 
 def test_every_function_with_an_axis_points_to_it():
@@ -135,7 +124,7 @@ def test_a_masked_array_is_refused_even_after_a_plain_one():
 
 def test_an_array_cannot_outlive_its_call():
     kept = []
-    kf.jit(kept.append)(X)
+    kf.jit(functools.lru_cache(0)(lambda x: kept.append(x)))(X)
     with pytest.raises(kf.TraceError, match="left over"):
         kf.jit(lambda x: x + kept[0])(X)
 

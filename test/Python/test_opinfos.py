@@ -10,16 +10,22 @@ import opinfos
 
 @pytest.mark.parametrize("name", opinfos.INFOS)
 def test_samples_compile_and_agree(place, name):
-    supported = opinfos.INFOS[name].supported_dtypes(place.device)
-    dtypes = [each for each in opinfos._registry.TYPES if each in supported]
+    info = opinfos.INFOS[name]
+    dtypes = [
+        each for each in opinfos._registry.TYPES if each in info.supported_dtypes(place.device)
+    ]
     picker = random.Random(name + place.name)
-    # Only f64 has its gradients checked.
-    dtype = (
-        torch.float64 if place.name == "cpu" and torch.float64 in dtypes else picker.choice(dtypes)
-    )
-    count = len(opinfos.draw_samples(name, dtype, place.device))
-    outcomes, _ = opinfos.check_all(
-        name, dtype, place.device, picker.sample(range(count), min(count, 2))
-    )
-    assert outcomes
-    assert [each for each in outcomes if each.startswith("FAILED")] == []
+    picker.shuffle(dtypes)
+    # Only f64 has its gradients checked, and only generated kernels show all faults in them.
+    if place.name != "cpu" and info.supports_autograd:
+        dtypes.sort(key=lambda each: each != torch.float64)
+    passed = 0
+    for dtype in dtypes:
+        count = len(opinfos.draw_samples(name, dtype, place.device))
+        for number in picker.sample(range(count), count):
+            outcomes, _ = opinfos.check_all(name, dtype, place.device, [number])
+            assert [each for each in outcomes if each.startswith("FAILED")] == []
+            passed += outcomes["passed"]
+            if passed == 2:
+                return
+    assert passed, "every sample is excluded"

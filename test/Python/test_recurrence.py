@@ -108,3 +108,30 @@ def test_bad_shapes_are_refused():
         linear_recurrence(x, x, initial=x)
     with pytest.raises(ValueError, match="give booleans along dim"):
         linear_recurrence(x, x, heads=torch.ones(4, dtype=torch.bool))
+
+
+def test_a_tangent_follows_the_recurrence(place):
+    b = torch.ones(3, device=place.device)
+    assert torch.func.jvp(lambda b: linear_recurrence(0.5, b), (b,), (b,))[1].tolist() == [
+        1,
+        1.5,
+        1.75,
+    ]
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_tangents_agree_with_finite_differences(place, reverse):
+    inputs = draw(place.device, torch.float64, (1, 7), (2, 7), (2,))
+    heads = torch.tensor(HEADS, device=place.device)
+    assert torch.autograd.gradcheck(
+        lambda a, b, h: linear_recurrence(a, b, initial=h, reverse=reverse, heads=heads),
+        inputs, check_forward_ad=True, check_backward_ad=False, check_undefined_grad=False, fast_mode=True,
+    )  # fmt: skip
+
+
+def test_a_tangent_that_would_be_dropped_is_refused():
+    def tangent(b):
+        return torch.func.jvp(lambda b: linear_recurrence(b, b), (b,), (b,))[1]
+
+    with pytest.raises(RuntimeError, match="no derivative of a derivative"):
+        torch.func.jvp(tangent, (torch.ones(3),), (torch.ones(3),))

@@ -199,13 +199,30 @@ def test_scatter_takes_trees(place, rng):
 def test_a_scatter_into_an_empty_array_is_one_launch(kernels, rng):
     @kf.jit
     def invert(order):
-        inverse = np.empty_like(order)
-        inverse[order] = kf.arange(order.size)
-        return inverse
+        return kf.scatter(np.empty_like(order), order, kf.arange(order.size), unique=True)
 
     order = rng.permutation(300)
     assert_same(kernels.run(invert, order), np.argsort(order))
     assert invert.launch_count == 1
+
+
+def test_indices_that_are_plainly_distinct_need_no_promise(kernels):
+    @kf.jit
+    def spread(x):
+        return kf.scatter(kf.empty(2 * x.size), kf.arange(x.size) * 2 + 1, x)
+
+    x = np.arange(300.0)
+    assert_same(kernels.run(spread, x)[1::2], x)
+    assert spread.launch_count == 1
+
+
+def test_the_last_row_at_an_index_wins(place):
+    def function(out, at, rows):
+        out[at] = rows
+
+    place.check(
+        function, np.zeros((2, 3)), np.zeros(3000, int), np.arange(3000.0)[:, None] * np.ones(3)
+    )
 
 
 def test_ufuncs_combine_at_indices(place, rng):

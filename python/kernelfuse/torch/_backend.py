@@ -11,6 +11,7 @@ from torch.fx import GraphModule
 
 # These fill the table of lowerings.
 from . import _collectives, _layouts, _pointwise, _recurrence  # noqa: F401
+from ._corrections import EarlyCorrections, restrides_after_update
 from ._decompositions import get_table
 from ._partition import Partition
 
@@ -26,13 +27,19 @@ class Backend:
         self.groups = 0
 
     def __call__(self, module: GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
+        if restrides_after_update(module):
+            self.left.update(
+                str(node.target) for node in module.graph.nodes if node.op.startswith("call")
+            )
+            return module.forward
         compiler = aot_autograd(
             fw_compiler=self._compile,
             decompositions=get_table(),
             partition_fn=min_cut_rematerialization_partition,
             keep_inference_input_mutations=True,
         )
-        compiled: Callable[..., Any] = compiler(module, examples)
+        with EarlyCorrections():
+            compiled: Callable[..., Any] = compiler(module, examples)
         return compiled
 
     def _compile(self, module: GraphModule, _: Sequence[Any]) -> Callable[[list[Any]], Any]:

@@ -10,7 +10,7 @@ from torch.fx import GraphModule, Node
 import kernelfuse as kf
 
 from .._array import Array
-from .._statistics import keep_best, with_positions
+from .._statistics import find_moments, keep_best, with_positions
 from ._nodes import bind, get_dtype, get_tensors
 from ._registry import LOWERINGS, Lowering, Role, evaluate, find_role, lowers
 
@@ -42,16 +42,19 @@ _define_reduction("argmax", kf.argmax, casts=False)
 _define_reduction("argmin", kf.argmin, casts=False)
 
 
-def _define_spread(names: str, function: Callable[..., Array]) -> None:
+def _define_spread(names: str, function: Callable[..., Array], *, in_double: bool) -> None:
     @lowers(names)
     def lower(node: Node, x: Array, dims: Any, correction: Any, keepdims: bool) -> Any:
-        axes, has_mean = _find_axes(x, dims), len(get_tensors(node)) == 2
-        spread = function(x, axes, ddof=1 if correction is None else correction, keepdims=keepdims)
-        return (spread, kf.mean(x, axes, keepdims=keepdims)) if has_mean else spread
+        axes, ddof = _find_axes(x, dims), 1 if correction is None else correction
+        variance, mean = find_moments(x, axes, ddof, keepdims, in_double=in_double)
+        spread = kf.astype(function(variance), x.dtype)
+        return (spread, kf.astype(mean, x.dtype)) if len(get_tensors(node)) == 2 else spread
 
 
-_define_spread("var.correction var_mean.correction", kf.var)
-_define_spread("std.correction std_mean.correction", kf.std)
+# Norms are made of var_mean, and PyTorch's own kernels for them work in 32 bits.
+_define_spread("var_mean.correction", kf.positive, in_double=False)
+_define_spread("var.correction", kf.positive, in_double=True)
+_define_spread("std.correction std_mean.correction", kf.sqrt, in_double=True)
 
 
 @lowers(
@@ -71,13 +74,21 @@ def _define_extremes(overall: str, running: str, beats: Callable[[Array, Array],
     def lower(_: Node, x: Array, dim: int, keepdims: bool) -> Any:
         if not x.ndim:
             return x, kf.zeros((), kf.int64)
-        return kf.reduce(keep_best(beats), with_positions(x, dim % x.ndim), dim, keepdims=keepdims)
+        return kf.reduce(
+            keep_best(beats),
+            with_positions(x, dim % x.ndim),
+            dim,
+            keepdims=keepdims,
+            associative=True,
+        )
 
     @lowers(running)
     def lower_running(_: Node, x: Array, dim: int) -> Any:
         if not x.ndim:
             return x, kf.zeros((), kf.int64)
-        return kf.scan(keep_best(beats, last=True), with_positions(x, dim % x.ndim), dim)
+        return kf.scan(
+            keep_best(beats, last=True), with_positions(x, dim % x.ndim), dim, associative=True
+        )
 
 
 _define_extremes("max.dim", "cummax.default", kf.greater)

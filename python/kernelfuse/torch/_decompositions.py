@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch._decomp import get_decompositions
 
+from ._corrections import CORRECTIONS
 from ._registry import find_overloads
 
 #: PyTorch's own rewriting of these needs nothing but ops that fuse.
@@ -77,6 +78,9 @@ def _for_each(name: str, *arguments: Any, **options: Any) -> Any:
 @functools.cache
 def get_table() -> dict[Any, Callable[..., Any]]:
     table: dict[Any, Callable[..., Any]] = get_decompositions(list(find_overloads(COMPOSITE)))
+    for name, correction in CORRECTIONS.items():
+        for op in find_overloads(name):
+            table[op] = functools.partial(correction, table[op])
     table[torch.ops.aten.pow.Tensor_Scalar] = _raise_bools
     for name in FOREACH.split():
         overloads = find_overloads("_foreach_" + name)

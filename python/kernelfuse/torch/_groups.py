@@ -11,9 +11,12 @@ from torch.fx import Node
 import kernelfuse as kf
 
 from .._array import Array
-from .._dispatch import Dispatcher
+from .._dispatch import Call, Dispatcher
 from .._emitting import as_tensor, retype
 from .._frameworks import Torch, get_framework
+from .._inputs import Choices, Inputs
+from .._places import Place
+from .._program import trace_program
 from .._sizes import Dim
 from ._nodes import find_order, get_tensors
 from ._registry import evaluate
@@ -48,9 +51,9 @@ class Group:
                     values[node] = math.prod(known[f] if f in known else int(f) for f in factors)
         return values
 
-    def _trace(self, _: object, leaves: list[Any]) -> list[Array]:
+    def _trace(self, leaves: list[Any]) -> list[Array]:
         # The leaves themselves are changed only at the end, as the graph's values never are.
-        values = self._take_inputs([x.copy() if isinstance(x, Array) else x for x in leaves])
+        values = self._take_inputs([x.snapshot() if isinstance(x, Array) else x for x in leaves])
         for node in self.nodes:
             if node.target is not COPY:
                 values[node] = evaluate(node, lambda each: values.get(each))
@@ -62,15 +65,27 @@ class Group:
 
     def compile(self, name: str) -> Callable[..., list[torch.Tensor]]:
         """Results have the strides that PyTorch expects: they are stored in that order."""
-        static = [
-            (at, dimension)
+        static = {
+            (f"argument {at}", dimension)
             for at, node in enumerate(self.inputs)
             for tensor in get_tensors(node)
             for dimension, size in enumerate(tensor.shape)
             if isinstance(size, int)
-        ]
-        place = get_framework(Torch), self.device
-        find = Dispatcher(self._trace, name, pinned=static, default=place, locates=False).find
+        }
+        place = Place.on(get_framework(Torch), self.device)
+        dispatcher = Dispatcher(name, place)
+
+        def trace(leaves: Sequence[Any]) -> tuple[Call, list[Any]]:
+            def subject(inputs: Inputs) -> tuple[Any, None]:
+                return self._trace(
+                    [inputs.add(x, f"argument {at}") for at, x in enumerate(leaves)]
+                ), None
+
+            traced = trace_program(
+                subject, name, Choices(place.renew(), set(static)), locates=False
+            )
+            return dispatcher.add(traced.program, traced.place, leaves)
+
         orders = [find_order(node.meta["val"]) or [] for node in self.outputs]
         permuted = [
             (at, sorted(range(len(order)), key=order.__getitem__))
@@ -79,7 +94,8 @@ class Group:
         ]
 
         def fused(*leaves: Any) -> list[torch.Tensor]:
-            results: list[torch.Tensor] = find(None, leaves).run(leaves)
+            call, values = dispatcher.find(leaves) or trace(leaves)
+            results: list[torch.Tensor] = call.run(leaves, values)
             for at, order in permuted:
                 # To autograd, a view would not be a result of its own.
                 results[at] = results[at].permute(order).detach()

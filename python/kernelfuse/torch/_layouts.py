@@ -116,14 +116,14 @@ def _pad(_: Node, x: Array, widths: Sequence[Dim], value: Any) -> Array:
 
 @lowers("slice_scatter")
 def _slice_scatter(node: Node, base: Array, new: Array, *bounds: Any) -> Array:
-    result = base.copy()
+    result = base.snapshot()
     _slice(node, result, *bounds).assign(new)
     return result
 
 
 @lowers("select_scatter")
 def _select_scatter(node: Node, base: Array, new: Array, dim: int, index: Dim) -> Array:
-    result = base.copy()
+    result = base.snapshot()
     _select(node, result, dim, index).assign(new)
     return result
 

@@ -18,6 +18,20 @@ def _get_storages(node: Node) -> set[StorageWeakRef]:
     return {StorageWeakRef(each.untyped_storage()) for each in strided}
 
 
+def _find_storage_users(graph: Graph) -> set[Node]:
+    """The ops that must pass their operand's whole storage on, as `as_strided` may look into it."""
+    seen: set[StorageWeakRef] = set()
+    found = set()
+    for node in reversed(graph.nodes):
+        name = getattr(getattr(node.target, "overloadpacket", None), "__name__", "")
+        passes_on = name.endswith("_scatter") or name == "copy"
+        if passes_on and seen & _get_storages(node):
+            found.add(node)
+        if name.startswith("as_strided") or node in found:
+            seen |= _get_storages(node.all_input_nodes[0])
+    return found
+
+
 class Partition:
     """Ops wait until one that is left to PyTorch needs a result, and then all run as a group.
 
@@ -30,6 +44,7 @@ class Partition:
         self.groups = 0
         self._graph = Graph()
         self._roles = {node: find_role(node) for node in module.graph.nodes}
+        self._roles |= dict.fromkeys(_find_storage_users(module.graph))
         self._waiting: dict[torch.device, dict[Node, None]] = defaultdict(dict)
         self._values: dict[Node, Node] = {}
 

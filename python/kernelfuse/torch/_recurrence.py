@@ -4,6 +4,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._functorch.pyfunctorch import JvpInterpreter, retrieve_all_functorch_interpreters
+from torch.autograd import forward_ad
 from torch.fx import Node
 
 import kernelfuse as kf
@@ -19,6 +21,10 @@ from ._registry import lowers
 
 _Affine = tuple[Array, Array]
 _HALVES = tuple(getattr(torch, name) for name, each in DTYPES.items() if each.wide is not each)
+_NO_SECOND_DERIVATIVE = (
+    "linear_recurrence has no derivative of a derivative, and takes jvp only as the innermost "
+    "transform; write the recurrence as a loop for that"
+)
 
 
 def _compose(earlier: _Affine, later: _Affine) -> _Affine:
@@ -156,6 +162,10 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 def _propagate(ctx: Any, dh: Tensor) -> tuple[Tensor | None, ...]:
     h, a, initial, heads = ctx.saved_tensors
+    if any(
+        x is not None and forward_ad.unpack_dual(x).tangent is not None for x in (dh, h, a, initial)
+    ):
+        raise kf.TraceError(_NO_SECOND_DERIVATIVE)
     wanted = list(ctx.needs_input_grad[:3])
     # Only the shape and the type of b matter, so it need not be kept.
     is_like = h.dtype == ctx.b_dtype and h.shape == ctx.b_shape
@@ -165,6 +175,38 @@ def _propagate(ctx: Any, dh: Tensor) -> tuple[Tensor | None, ...]:
 
 
 _forward.register_autograd(_propagate, setup_context=_save)
+
+
+def _solve_with_tangents(
+    a: Tensor,
+    b: Tensor,
+    initial: Tensor | None,
+    heads: Tensor | None,
+    dim: int,
+    reverse: bool,
+    dtype: torch.dtype,
+) -> Tensor:
+    """A custom op would drop them. The tangent obeys a recurrence with the same factors."""
+    if any(isinstance(each, JvpInterpreter) for each in retrieve_all_functorch_interpreters()[:-1]):
+        raise kf.TraceError(_NO_SECOND_DERIVATIVE)
+    (a, da), (b, db) = forward_ad.unpack_dual(a), forward_ad.unpack_dual(b)
+    initial, dinitial = (None, None) if initial is None else forward_ad.unpack_dual(initial)
+    h: Tensor = _forward(a, b, initial, heads, dim, reverse, dtype)
+    if da is None and db is None and dinitial is None:
+        return h
+    drive = torch.zeros_like(h) if db is None else db.expand(h.shape)
+    if da is not None:
+        length = h.shape[dim]
+        steps = torch.arange(length, device=h.device).view(with_size((1,) * h.ndim, dim, length))
+        starts = steps == (length - 1 if reverse else 0)
+        if heads is not None:
+            starts = starts | (heads.roll(-1, dim) if reverse else heads)
+        before = torch.where(
+            starts, 0 if initial is None else initial, h.roll(-1 if reverse else 1, dim)
+        )
+        drive = drive + da * before
+    dual: Tensor = forward_ad.make_dual(h, _forward(a, drive, dinitial, heads, dim, reverse, dtype))
+    return dual
 
 
 @lowers("kernelfuse::linear_recurrence")
@@ -208,7 +250,8 @@ def linear_recurrence(
 
     `a` and `b` broadcast, and are real or complex. `initial`, 0 by default, comes before the first
     step. It has size 1 on `dim`, or lacks that dimension. `heads` flags each segment's lowest
-    index, and every segment starts afresh from `initial`. Gradients reach `a`, `b` and `initial`.
+    index, and every segment starts afresh from `initial`. Gradients reach `a`, `b` and `initial`,
+    and their tangents reach the result.
     """
 
     def as_tensor(x: Tensor | complex) -> Tensor:
@@ -241,5 +284,6 @@ def linear_recurrence(
                 f"or that broadcast to {shape}"
             )
     a, b = (x[(None,) * (len(shape) - x.ndim)] if x.ndim < len(shape) else x for x in (a, b))
-    h: Tensor = _forward(a, b, initial, heads, dim, reverse, dtype)
+    solve = _solve_with_tangents if forward_ad._current_level >= 0 else _forward
+    h: Tensor = solve(a, b, initial, heads, dim, reverse, dtype)
     return h

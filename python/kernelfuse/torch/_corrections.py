@@ -1,0 +1,85 @@
+"""The places where PyTorch's tracing differs from its eager mode, or is wrong."""
+
+import importlib
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import GraphModule
+from torch.overrides import TorchFunctionMode
+
+_SCAN = importlib.import_module("torch._higher_order_ops.associative_scan")
+_UPDATES = {"setitem"} | {
+    name for name in vars(operator) if name[0] == "i" and name[1:] in vars(operator)
+}
+
+
+def _widen(x: Tensor) -> Tensor:
+    return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
+
+
+def _widen_on_cpu(x: Tensor) -> Tensor:
+    return _widen(x) if x.device.type == "cpu" else x
+
+
+def _logit_backward(own: Any, gradient: Tensor, x: Tensor, eps: float | None = None) -> Any:
+    if eps is None or (x.dtype, x.device.type) != (torch.float16, "cpu"):
+        return own(gradient, x, eps)
+    low = torch.scalar_tensor(eps, dtype=x.dtype)
+    slope = (_widen(gradient) / (_widen(x) * (1 - _widen(x)))).to(x.dtype)
+    return torch.where((x < low) | (x > 1 - low), 0, slope)
+
+
+#: Where PyTorch's rewriting differs from its kernels: in whether a bound is rounded to 16 bits
+#: before it is compared, and in the type of a loss on two types. Each takes that rewriting first.
+CORRECTIONS: dict[str, Callable[..., Any]] = {
+    "hardtanh_backward": lambda own, dy, x, *bounds: own(dy, _widen(x), *bounds),
+    "threshold": lambda _, x, bound, value: torch.where(_widen_on_cpu(x) <= bound, value, x).to(
+        x.dtype
+    ),
+    "threshold_backward": lambda own, dy, x, bound: own(dy, _widen_on_cpu(x), bound),
+    "logit_backward": _logit_backward,
+    "huber_loss": lambda own, x, *rest: own(x, *rest).to(x.dtype),
+    "binary_cross_entropy_with_logits": lambda own, x, y, *rest: own(x, y, *rest).to(y.dtype),
+}
+
+
+class EarlyCorrections(TorchFunctionMode):
+    """For what PyTorch rewrites before it asks a backend.
+
+    Its gradient of associative_scan treats each part of a state as if it depended on no other, which
+    is wrong for h = a h + b. So a scan that needs one becomes a tree of slices and of combiners.
+    """
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        options = kwargs or {}
+        if func is _SCAN.associative_scan_op and torch.is_grad_enabled():
+            combine, xs, outside = args
+            if any(getattr(each, "requires_grad", False) for each in (*xs, *outside)):
+                scanned = _SCAN.generic_associative_scan(combine, xs, additional_inputs=outside)
+                return tuple(each.clone() for each in scanned)
+        if (
+            func is torch.nn.functional.softshrink
+            and args
+            and _widen_on_cpu(args[0]) is not args[0]
+        ):
+            # Only its gradient rounds the bound.
+            narrow, wide = (func(x, *args[1:], **options) for x in (args[0], args[0].float()))
+            exact = wide.detach().to(narrow.dtype) + (narrow - narrow.detach())
+            return torch.where(narrow.isfinite(), exact, narrow)
+        return func(*args, **options)
+
+
+def restrides_after_update(module: GraphModule) -> bool:
+    """PyTorch turns an update in place into a new tensor, which has other offsets than the old."""
+    is_updated = False
+    for node in module.graph.nodes:
+        name = str(getattr(node.target, "__name__", node.target)).partition(".")[0]
+        if is_updated and name.startswith("as_strided") and node.op.startswith("call"):
+            return True
+        is_updated |= node.op.startswith("call") and (
+            name.endswith("_") or name in _UPDATES or not {"out", "inplace"}.isdisjoint(node.kwargs)
+        )
+    return False

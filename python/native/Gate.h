@@ -1,0 +1,38 @@
+// Work that is done without the GIL, and what it must not meet: a fork, or the end of the process.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace kernelfuse::python {
+
+/// Releases the GIL while it lives. Meanwhile the process neither forks through Python, which would
+/// leave the child with locks that nobody holds, nor runs the destructors of its static objects.
+class Work {
+public:
+  Work();
+  Work(const Work &) = delete;
+  Work &operator=(const Work &) = delete;
+  ~Work();
+
+  /// Gives `function(argument)` to `take`, with the GIL held.
+  template <typename Take>
+  void call(nanobind::handle function, size_t argument, Take take) {
+    lock();
+    struct Unlock {
+      Work &work;
+      ~Unlock() { work.thread = PyEval_SaveThread(); }
+    } unlock{*this};
+    take(callLocked(function, argument));
+  }
+
+private:
+  void lock();
+  static nanobind::object callLocked(nanobind::handle function, size_t argument);
+
+  PyThreadState *thread;
+};
+
+/// Tells Python to wait for all work before it forks or exits.
+void installGate();
+
+} // namespace kernelfuse::python
