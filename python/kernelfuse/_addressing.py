@@ -35,7 +35,7 @@ def _as_indices(indices: Operand, size: Dim) -> Array:
 
 def require_in_range(indices: Any, size: Dim) -> None:
     """As a plain subscript does. The host checks those that it knows, and else a kernel does."""
-    text = "the index {} is out of range for its axis; give one within it, or use kernelfuse.take with fill="
+    text = "the index {} is out of range; give one within the axis, or use kernelfuse.take(fill=)"
     if not any(isinstance(each, Array) for each in flatten(indices)[0]):
         known = (
             flatten(indices)[0] if isinstance(indices, list | tuple | Number) else np.ravel(indices)

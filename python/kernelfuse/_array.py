@@ -52,8 +52,8 @@ def _spread(name: str) -> Callable[..., Array]:
     def method(self: Array, *arguments: Any, **options: Any) -> Array:
         if isinstance(current().rules, TorchRules) and "ddof" not in options:
             raise TraceError(
-                f"{name}() divides by n - 1 in PyTorch, and by n in NumPy; write {name}(ddof=1) for "
-                f"PyTorch's, or {name}(ddof=0) for NumPy's"
+                f"{name}() divides by n - 1 in PyTorch, and by n in NumPy; write {name}(ddof=1) "
+                f"for PyTorch's, or {name}(ddof=0) for NumPy's"
             )
         return _method(name)(self, *arguments, **options)
 
@@ -278,8 +278,9 @@ class Array:
     def require_one_meaning(self) -> None:
         if self.is_pair:
             raise TraceError(
-                "max and min along an axis give values and indices in PyTorch, and values in NumPy; "
-                "write kernelfuse.max(x, axis) for the values, and x.argmax(axis) for the indices"
+                "max and min along an axis give values and indices in PyTorch, and values in "
+                "NumPy; write kernelfuse.max(x, axis) for the values, and x.argmax(axis) for the "
+                "indices"
             )
 
     def __getattr__(self, name: str) -> Any:
@@ -350,7 +351,8 @@ class Array:
         return self if isinstance(current().rules, TorchRules) else result
 
     def take(self, indices: Operand, axis: int | None = None, **options: Any) -> Array:
-        return kf._numpy.take(self, indices, axis, **options)
+        taken: Array = kf._numpy.take(self, indices, axis, **options)
+        return taken
 
     def view(self, dtype: object) -> Array:
         """The same bits, as another type of the same size."""

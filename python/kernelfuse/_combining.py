@@ -113,7 +113,8 @@ def scan(
     `xs` is an array, or a tuple, list or dict of them. `combine(earlier, later)` takes one element
     of each, in that structure, and must be associative. It may also be a name, such as "add".
     One that samples show not to be associative is refused, unless `associative` promises that it
-    is so on the values that occur. `init` comes before the first element. `heads` flags each segment's lowest index.
+    is so on the values that occur. `init` comes before the first element.
+    `heads` flags each segment's lowest index.
 
     The last `state_ndim` dimensions belong to one element. By default, that is 2 if the combiner
     uses `@`, and otherwise as many as it indexes. It may also be given for each array, in the

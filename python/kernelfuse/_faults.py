@@ -4,7 +4,6 @@ A kernel that finds one sets a flag in memory that the host can read. So nobody 
 on a GPU it is raised by the first call that finds the flag set.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -59,18 +58,20 @@ class _Page:
 
 #: They are never given back, as a graph that the caller has captured may set a flag at any time.
 PAGES: list[_Page] = []
+_PLACED: dict[object, NDArray[np.int64]] = {}
 
 
-@functools.cache
 def place_flags(device: _native.Device, faults: tuple[Fault, ...]) -> NDArray[np.int64]:
     """Flags for a program on a GPU, which `poll` watches from now on."""
+    if (device, faults) in _PLACED:
+        return _PLACED[device, faults]
     roomy = (p for p in PAGES if p.device is device and len(p.faults) + len(faults) <= p.flags.size)
     if not (page := next(roomy, None)):
         PAGES.append(page := _Page(device, len(faults)))
     page.faults += faults
     used = page.flags[: len(page.faults)]
     page.used, page.clear = used.data, bytes(used.nbytes)
-    return used[-len(faults) :]
+    return _PLACED.setdefault((device, faults), used[-len(faults) :])
 
 
 def poll() -> None:

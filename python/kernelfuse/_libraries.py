@@ -32,8 +32,20 @@ _IMPURE: dict[str, tuple[str, ...] | None] = {
 }
 #: Given a seed, they make a generator that starts alike in every call.
 _SEEDED = ("default_rng", "RandomState", "Random", "SeedSequence", "PCG64", "MT19937", "Philox")
-_TORCH_DRAWS = ("rand", "normal", "uniform", "bernoulli", "multinomial", "poisson", "dropout")
-_TORCH_DRAWS += ("exponential", "geometric", "cauchy", "log_normal", "_standard_gamma")
+_TORCH_DRAWS = (
+    "rand",
+    "normal",
+    "uniform",
+    "bernoulli",
+    "multinomial",
+    "poisson",
+    "dropout",
+    "exponential",
+    "geometric",
+    "cauchy",
+    "log_normal",
+    "_standard_gamma",
+)
 #: Their objects hold a state that only their own methods show.
 _STATEFUL = ("array", "_contextvars", "weakref", "_queue", "mmap", "_socket")
 _STATELESS = ("kernelfuse", "typing", "logging", "_thread", "torch._ops")
@@ -105,7 +117,7 @@ def guard_function(function: Any) -> Any:
 
 @functools.cache
 def _make_torch_mode() -> Callable[[], Any]:
-    class RefusingDraws(sys.modules["torch"].overrides.TorchFunctionMode):  # type: ignore[misc,name-defined]
+    class RefusingDraws(sys.modules["torch"].overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(
             self, function: Any, _: Any, args: Any = (), kwargs: Any = None
         ) -> Any:

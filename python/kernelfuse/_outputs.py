@@ -133,8 +133,8 @@ class Outputs:
             return _once(id(value), lambda _: copy.deepcopy(value))
         elif callable(value) or isinstance(value, Iterator) or not hasattr(value, "__dict__"):
             raise TraceError(
-                f"{self._inputs.function} gives out a {type(value).__name__}, which may hold traced "
-                "values; give arrays, numbers, and containers or plain objects of them"
+                f"{self._inputs.function} gives out a {type(value).__name__}, which may hold "
+                "traced values; give arrays, numbers, and containers or plain objects of them"
             )
         else:
             kind, members = type(value), vars(value)

@@ -273,7 +273,8 @@ def _make_proxy_class(kind: type) -> type:
 
 
 def make_proxy(attributes: Attributes) -> Any:
-    attributes.proxy = proxy = object.__new__(_make_proxy_class(attributes.kind))
+    proxy: object = object.__new__(_make_proxy_class(attributes.kind))
+    attributes.proxy = proxy
     object.__setattr__(proxy, "_attributes", attributes)
     attributes.written = object.__getattribute__(proxy, "__dict__")
     return proxy

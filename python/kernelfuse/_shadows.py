@@ -29,6 +29,7 @@ from ._proxies import (
     ClassProxy,
     ModuleProxy,
     Namespace,
+    find_in_class,
     is_proxy,
     make_proxy,
     unwrap_class,
@@ -54,9 +55,13 @@ def _is_same(a: object, b: object) -> bool:
     return type(a) is type(b) and repr(a) == repr(b) and (a == b or a != a)
 
 
+def _are_identical(items: Any, others: Any) -> bool:
+    return all(map(operator.is_, items, others))
+
+
 def _are_same(items: Any, others: Sequence[Any]) -> bool:
     return len(items) == len(others) and (
-        all(map(operator.is_, items, others)) or all(map(_is_same, items, others))
+        _are_identical(items, others) or all(map(_is_same, items, others))
     )
 
 
@@ -163,7 +168,9 @@ class Shadows:
         ):
             return shadow
         if self.is_constant(value):
-            self._require_same(value, expression, by_value=kind.__eq__ is not object.__eq__)
+            self._require_same(
+                value, expression, by_value=find_in_class(kind, "__eq__")[0] is not object
+            )
             return replace_function(value, self) if callable(value) else value
         attributes = Attributes(self, value, self._read(value, expression), path)
         self._recorders.append(attributes.record_changes)
@@ -239,7 +246,7 @@ class Shadows:
         variable = self._read(value, expression, is_mutable=not is_tuple)
         if is_tuple:
             values = self._wrap_items(value, variable, path, role)
-            if kind is type(value) and all(map(operator.is_, values, value)):
+            if kind is type(value) and _are_identical(values, value):
                 return value
             return make_tuple(kind, values)
         shadow = self._note(value, variable, make_empty(value, kind))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -78,7 +78,7 @@ class Sizes:
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
-        self._numbers: dict[Hashable, int] = {}
+        self._numbers: dict[object, int] = {}
         #: The values that some nodes must have.
         self._guards: dict[int, object] = {}
         #: Symbols whose value the function has asked for. It is traced again with them constant.
@@ -230,12 +230,18 @@ def _operators(function: Callable[[Any, Any], Any], name: str) -> tuple[Callable
     return lambda a, b: apply(a, b, a, b), lambda b, a: apply(b, a, a, b)
 
 
-def _computed(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda number, *rest: number.sizes.compute(function, number, *rest)
+def _computed(*functions: Any) -> list[Callable[..., Any]]:
+    def make(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda number, *rest: number.sizes.compute(function, number, *rest)
+
+    return list(map(make, functions))
 
 
-def _fixed(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda number, *rest, **options: function(number.fix(), *rest, **options)
+def _fixed(*functions: Any) -> list[Callable[..., Any]]:
+    def make(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda number, *rest, **options: function(number.fix(), *rest, **options)
+
+    return list(map(make, functions))
 
 
 def _call_fixed(function: Callable[..., Any], arguments: Any, options: dict[str, Any]) -> Any:
@@ -306,11 +312,11 @@ class Number:
     def __rdivmod__(self, other: Any) -> Any:
         return other // self, other % self
 
-    __bool__, __neg__, __pos__ = map(_computed, (bool, operator.neg, operator.pos))
-    __abs__, __invert__, __round__ = map(_computed, (abs, operator.invert, round))
-    __floor__, __ceil__, __trunc__ = map(_computed, (math.floor, math.ceil, math.trunc))
-    __int__, __float__, __complex__ = map(_fixed, (int, float, complex))
-    __index__, __hash__, __array__ = map(_fixed, (operator.index, hash, np.array))
+    __bool__, __neg__, __pos__ = _computed(bool, operator.neg, operator.pos)
+    __abs__, __invert__, __round__ = _computed(abs, operator.invert, round)
+    __floor__, __ceil__, __trunc__ = _computed(math.floor, math.ceil, math.trunc)
+    __int__, __float__, __complex__ = _fixed(int, float, complex)
+    __index__, __hash__, __array__ = _fixed(operator.index, hash, np.array)
     __add__, __radd__ = _operators(operator.add, "add")
     __sub__, __rsub__ = _operators(operator.sub, "subtract")
     __mul__, __rmul__ = _operators(operator.mul, "multiply")

@@ -1,5 +1,7 @@
 """What the workloads' speed rests on, as far as their code shows it."""
 
+import collections
+import functools
 import math
 import re
 import subprocess
@@ -12,12 +14,37 @@ from harness import tool
 from workloads import WORKLOADS
 
 SOURCES = {workload.name: workload.get_source for workload in WORKLOADS}
+VECTORS = ("packed", "staged")
+Kernel = collections.namedtuple("Kernel", "name ptx operands is_taken")
 
 
-def get_first_kernel(name):
-    """The name and the PTX of the kernel that aligned, packed operands take."""
-    ptx = tool("kernel-compile", "-", "--emit=ptx", input=SOURCES[name]()).stdout
-    return re.search(r"\.entry (\w+)(.*?)\n}", ptx, re.DOTALL).groups()
+@functools.cache
+def list_kernels(name):
+    """Each kernel's name and PTX, the operands that it is for, and whether the benchmark takes it."""
+    ptx, explained = (
+        tool("kernel-compile", "-", flag, input=SOURCES[name]()).stdout
+        for flag in ("--emit=ptx", "--explain")
+    )
+    bodies = dict(re.findall(r"\.entry (\w+)(.*?)\n}", ptx, re.DOTALL))
+    kernels = []
+    for step in re.split(r"(?m)^step ", explained)[1:]:
+        for number, variant in enumerate(step.split("  variant ")[1:]):
+            launches = re.findall(rf"({name}_\d+_\w+): .*?\], (\w+)", variant)
+            kernels += [
+                Kernel(own, bodies[own], operands, number == 0) for own, operands in launches
+            ]
+    assert {each.name for each in kernels} == set(bodies)
+    return kernels
+
+
+def get_taken(name):
+    (kernel,) = (each for each in list_kernels(name) if each.is_taken)
+    return kernel
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_it_is_one_launch_on_packed_operands(name):
+    assert get_taken(name).operands == "packed"
 
 
 @pytest.mark.parametrize("name", SOURCES)
@@ -26,24 +53,24 @@ def test_nothing_spills(tmp_path, name):
     tool("kernel-compile", "-", "--emit=cubin", "-o", tmp_path / "k.cubin", input=SOURCES[name]())
     cuobjdump = Path(triton.__file__).parent / "backends" / "nvidia" / "bin" / "cuobjdump"
     usage = subprocess.check_output([cuobjdump, "-res-usage", tmp_path / "k.cubin"], text=True)
-    assert re.search(rf"{get_first_kernel(name)[0]}:\s+REG:\d+ STACK:(\d+)", usage)[1] == "0"
+    for kernel in list_kernels(name):
+        spilled = int(re.search(rf"{kernel.name}:\s+REG:\d+ STACK:(\d+)", usage)[1])
+        # Kernels that move single elements hold an address for each, and may spill a few.
+        assert spilled <= (0 if kernel.operands in VECTORS else 48), kernel.name
 
 
 @pytest.mark.parametrize("kind", ["ld", "st"])
 @pytest.mark.parametrize("name", SOURCES)
 def test_data_moves_16_bytes_at_a_time(name, kind):
-    # Look-back's accesses are relaxed, and so do not match.
-    accesses = re.findall(
-        rf"{kind}\.global[.a-z]*?(?:\.v(\d))?\.[bfsu](\d+)\s", get_first_kernel(name)[1]
-    )
-    sizes = [int(count or 1) * int(bits) // 8 for count, bits in accesses]
-    # The rest are flags, which are a byte each, a table's words, and single elements at an end.
-    wide = sum(size for size in sizes if size == 16)
-    assert wide >= math.ceil(sum(sizes) * (0.3 if name == "adamw" else 0.75)) > 0
+    for kernel in (each for each in list_kernels(name) if each.operands in VECTORS):
+        # Look-back's accesses are relaxed, and so do not match.
+        accesses = re.findall(rf"{kind}\.global[.a-z]*?(?:\.v(\d))?\.[bfsu](\d+)\s", kernel.ptx)
+        sizes = [int(count or 1) * int(bits) // 8 for count, bits in accesses]
+        # The rest are flags, which are a byte each, a table's words, and single elements at an end.
+        wide = sum(size for size in sizes if size == 16)
+        assert wide >= math.ceil(sum(sizes) * (0.3 if name == "adamw" else 0.75)) > 0, kernel.name
 
 
 def test_a_constant_part_of_a_state_is_shuffled_once_for_all_stripes():
-    shuffles = {
-        name: get_first_kernel(name)[1].count("shfl.sync") for name in ("cumsum_f32", "ema")
-    }
+    shuffles = {name: get_taken(name).ptx.count("shfl.sync") for name in ("cumsum_f32", "ema")}
     assert shuffles["cumsum_f32"] < shuffles["ema"] < 1.25 * shuffles["cumsum_f32"]

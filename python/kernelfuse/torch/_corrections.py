@@ -49,8 +49,8 @@ CORRECTIONS: dict[str, Callable[..., Any]] = {
 class EarlyCorrections(TorchFunctionMode):
     """For what PyTorch rewrites before it asks a backend.
 
-    Its gradient of associative_scan treats each part of a state as if it depended on no other, which
-    is wrong for h = a h + b. So a scan that needs one becomes a tree of slices and of combiners.
+    Its gradient of associative_scan treats each part of a state as if it depended on no other,
+    which is wrong for h = a h + b. So a scan that needs one becomes a tree of slices and combiners.
     """
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
