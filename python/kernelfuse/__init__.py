@@ -9,6 +9,7 @@ from . import _native
 from . import _numpy as _numpy
 from . import _scalars as _scalars
 from . import _trees as _trees
+from . import _updates as _updates
 from ._addressing import compact, put_along_axis, scatter, take, take_along_axis
 from ._arithmetic import (
     add,

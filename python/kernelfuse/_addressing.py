@@ -108,7 +108,8 @@ def take(x: Operand, indices: Operand, axis: int | None = None, *, fill: Operand
     source = expand_dims(x, range(axis, axis + len(lines) - 1))
     places = reshape(at, (1,) * axis + lines + (1,) * len(after))
     taken = take_along_axis(source, places, axis + len(lines) - 1, fill=fill)
-    current().has_reordered |= axis > 0
+    if axis > 0:
+        current().reordered.update(taken.parts)
     result = reshape(taken, before + at.shape + after).snapshot()
     result.yields = x.yields
     return result

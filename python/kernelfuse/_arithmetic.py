@@ -80,7 +80,9 @@ def reinterpret(x: Array, dtype: DType) -> Array:
     def convert(whole: Array, target: DType) -> Array:
         return apply(lambda element: _bitcast(element, target), [whole])
 
-    return x.make_view(lambda base: convert(base, dtype), lambda _, new: convert(new, x.dtype))
+    view = x.make_view(lambda base: convert(base, dtype), lambda _, new: convert(new, x.dtype))
+    view.yields = False
+    return view
 
 
 @elementwise
@@ -170,11 +172,14 @@ def divide(a: Array, b: Array) -> Array:
     (p, q), (r, s) = map(split_complex, unify(a, b))
     if not _is_complex(b):
         return join_complex(p / r, q / r)
-    # Scaling keeps the squares in range.
-    scale = maximum(abs(r), abs(s))
-    u, v = r / scale, s / scale
-    norm = r * u + s * v
-    return join_complex((p * u + q * v) / norm, (q * u - p * v) / norm)
+    # Smith's method, which divides by the larger part so that no square leaves the range.
+    is_wide = abs(r) >= abs(s)
+    large, small = where(is_wide, r, s), where(is_wide, s, r)
+    ratio = where(large == 0, 0, small / large)
+    norm = where(large == 0, abs(large), large + small * ratio)
+    real = where(is_wide, p + q * ratio, p * ratio + q)
+    imaginary = where(is_wide, q - p * ratio, q * ratio - p)
+    return join_complex(where(large == 0, p, real) / norm, where(large == 0, q, imaginary) / norm)
 
 
 def _unless_trivial(divisor: Array, usual: Array, special: Callable[[], Array]) -> Array:

@@ -88,7 +88,7 @@ def _operators(name: str) -> tuple[Callable[[Array, Operand], Array], ...]:
         is_value = self.is_element or (self.is_scalar and self.origin is None)
         if is_value or not self.is_mutable:
             return result
-        kf._indexing.assign_result(self, result)
+        kf._updates.assign_result(self, result)
         return self
 
     return plain, lambda self, other: plain(other, self), in_place
@@ -100,15 +100,18 @@ def _to_assign() -> str:
     return "to assign into an array, make it with kernelfuse.zeros, not the library's"
 
 
-def _guess_strides(shape: Shape, may_be_reordered: bool) -> Strides:
+def _guess_strides(shape: Shape, parts: Sequence[str]) -> Strides:
     """Libraries lay a result out in the order of its operands."""
-    if len(shape) < 2 or (not may_be_reordered and current().are_arguments_in_order()):
+    trace = current()
+    if len(shape) < 2 or (trace.reordered.isdisjoint(parts) and trace.are_arguments_in_order()):
         return pack(shape)
     return None
 
 
 class Array:
     """Stands for a tensor, or for a single number, while a function is traced."""
+
+    _attributes: Any = None
 
     def __init__(
         self,
@@ -120,7 +123,7 @@ class Array:
         constant: complex | None = None,
     ) -> None:
         self._dtype = dtype
-        self.shape: Shape = shape or ()
+        self._shape: Shape = shape or ()
         #: A number in a register, as in a combiner, rather than a tensor.
         self.is_scalar = shape is None
         #: Like a Python number, it takes the type of the array that it meets.
@@ -132,6 +135,7 @@ class Array:
         self.number: Any = constant
         #: The leaf that it stands for.
         self.origin: int | None = None
+        self.plain_class: type | None = None
         #: In NumPy, it is an array and no scalar, even if it has no dimensions.
         self.is_box = False
         #: One of our functions has made it, so it can be changed even under JAX.
@@ -145,7 +149,7 @@ class Array:
         self._seen_writes, self._is_in_doubt = self._trace.writes, False
         #: Those that the library would give it.
         self.find_strides: Callable[[], Strides] = functools.partial(
-            _guess_strides, self.shape, self._trace.has_reordered
+            _guess_strides, self.shape, self._parts
         )
         #: The values of a constant, which a combiner may index until it is assigned to.
         self.table: NDArray[Any] | None = None
@@ -157,6 +161,29 @@ class Array:
             own: DType = self._trace.framework.spell(self._dtype)
             return own
         return self._dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def last_parts(self) -> tuple[str, ...]:
+        """As `parts` when that was last asked for."""
+        return self._parts
+
+    def follow_attributes(self, attributes: Any, is_followed: Callable[[str], bool]) -> None:
+        """From now on, these are read from the real tensor, and written to it."""
+        self._attributes, self._is_followed = attributes, is_followed
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if is_asked_by_us():
+            object.__setattr__(self, name, value)
+        elif name in ("real", "imag") or (name == "data" and value is self):
+            kf._updates.set_item(getattr(self, name), ..., value)
+        elif self._attributes and self._is_followed(name) and name != "device":
+            self._attributes.written[name] = value
+        else:
+            raise TraceError(f"the {name} of a traced array cannot be set; make a new array")
 
     @property
     def promotion(self) -> Type:
@@ -284,12 +311,17 @@ class Array:
             )
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(self._trace.rules.array_class, name):
-            if name in ("values", "indices"):
-                self.require_one_meaning()
+        rules, is_private = self._trace.rules, name.startswith("_")
+        if self._attributes and not is_private and self._is_followed(name):
+            return self._attributes.get(name)
+        if name == "weak_type" and type(rules) is JaxRules:
+            return self.yields
+        if is_private or not hasattr(rules.array_class, name):
             raise AttributeError(f"'Array' object has no attribute '{name}'")
         if name == "at":
-            return kf._indexing.Updates(self)
+            return kf._updates.Updates(self)
+        if name == "data" and type(rules) is TorchRules:
+            return self
         self.require_one_meaning()
         remedy = (
             f"write kernelfuse.{name}(x)" if name in kf.__all__ else "use kernelfuse's functions"
@@ -380,13 +412,24 @@ class Array:
     __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
     __lshift__, __rlshift__, __ilshift__ = _operators("left_shift")
     __rshift__, __rrshift__, __irshift__ = _operators("right_shift")
-    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __matmul__, __rmatmul__, _ = _operators("matmul")
     __lt__, __gt__, _ = _operators("less")
     __le__, __ge__, _ = _operators("less_equal")
     __eq__ = _method("equal")  # type: ignore[assignment]
     __ne__ = _method("not_equal")  # type: ignore[assignment]
-    __hash__ = None  # type: ignore[assignment]
     del _
+
+    def __hash__(self) -> int:
+        if type(self._trace.rules) is not TorchRules:
+            raise TypeError("unhashable type: 'Array'")
+        return id(self)
+
+    def __imatmul__(self, other: Operand) -> Array:
+        product = kf.matmul(self, other)
+        if type(self._trace.rules) is not NumPyRules:
+            return product
+        kf._updates.assign_result(self, product)
+        return self
 
     def __pow__(self, exponent: Operand) -> Array:
         is_numpys = type(self._trace.rules) is NumPyRules and self._dtype is bool_ and self.ndim
@@ -399,7 +442,7 @@ class Array:
         return kf._indexing.get_item(self, key)
 
     def __setitem__(self, key: Any, value: Operand) -> None:
-        kf._indexing.set_item(self, key, value)
+        kf._updates.set_item(self, key, value)
 
     def __len__(self) -> int:
         self.require_one_meaning()
@@ -511,6 +554,7 @@ def _emit_dense(values: NDArray[Any], dtype: DType) -> Array:
 
 def _from_number(x: Number) -> Array:
     trace, like = current(), as_array(x.hint)
+    trace.sizes.require_own(x)
     if like.dtype.kind == "c":
         parts = [as_array(each) for each in (x.real, x.imag)]
         made = Array([each.parts[0] for each in parts], like.dtype, weak=like.weak)
@@ -543,7 +587,7 @@ def as_array(value: object) -> Array:
     if isinstance(value, np.generic) and not isinstance(current().rules, TorchRules):
         return Array((), current().rules.canonical(as_dtype(value.dtype)), constant=value.item())
     if isinstance(value, np.number | np.bool_):
-        return as_array(value.item())
+        return as_array(float(value) if isinstance(value, np.bool_) else value.item())
     if isinstance(value, int) and not int64.holds(value):
         return Array((), uint64 if uint64.holds(value) else int64, weak=True, constant=value)
     for kind, dtype in ((bool, bool_), (int, int64), (float, float64), (complex, complex128)):
@@ -553,7 +597,7 @@ def as_array(value: object) -> Array:
         return _from_tensor(value)
     if isinstance(value, list | tuple):
         if any(isinstance(leaf, Array | Number) for leaf in kf._trees.flatten(value)[0]):
-            return kf.stack(value)
+            return kf._numpy.stack(value)
         dense = np.asarray(value)
         dtype, rules = as_dtype(dense.dtype), current().rules
         is_plain = type(rules) is not NumPyRules and dtype in (int64, float64, complex128)

@@ -17,7 +17,7 @@ from ._sizes import Dim, Number
 from ._strides import pack
 from ._trace import current
 from ._trees import flatten
-from ._views import as_dim, as_sizes, broadcast_to, reshape, with_size
+from ._views import as_dim, as_sizes, broadcast_to, reshape, stack, with_size
 
 
 def _own(x: Array) -> Array:
@@ -98,16 +98,25 @@ def arange(start: Dim, stop: Dim | None = None, step: Dim = 1, dtype: object = N
     )
 
 
+def _stack_nested(x: Any) -> Any:
+    """Python's numbers take the type of the arrays beside them."""
+    return stack(list(map(_stack_nested, x))) if isinstance(x, list | tuple) else x
+
+
 def asarray(x: Operand, dtype: object = None) -> Array:
     """It takes nested lists of traced numbers too. In a combiner, it makes a vector or a matrix."""
     has_elements = isinstance(x, np.ndarray | list | tuple)
     if has_elements and current().in_body:
         components: Array = as_components(x)
         return components if dtype is None else astype(components, dtype)
+    if isinstance(x, list | tuple) and any(
+        isinstance(each, Array | Number) for each in flatten(x)[0]
+    ):
+        x = _stack_nested(x)
     if dtype is not None and not has_elements:
         require_fit(as_array(x), as_dtype(dtype))
     result = concrete(x) if dtype is None else astype(x, dtype, copy=False)
-    if has_elements and not any(isinstance(each, Array | Number) for each in flatten(x)[0]):
+    if has_elements and not isinstance(x, Array):
         result.table = np.array(x)
     if isinstance(x, Array) and not x.is_element:
         return result

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from . import _native
+from ._capture._outputs import Finished
 from ._dtypes import uint8
 from ._errors import TraceError
 from ._faults import PAGES, place_flags, poll, raise_first
 from ._frameworks import FRAMEWORKS, HOST, Allocator, find_framework
 from ._inputs import choose_place, classify
-from ._outputs import Finished
 from ._overlap import Overlaps, make_base
 from ._places import SIMULATING, Place, compile_source
 from ._program import TracedProgram
@@ -210,7 +210,8 @@ class Dispatcher:
                 at = at if argument.node < 0 else len(leaves) + argument.node
                 return at, float if argument.type == "f64" else _export_integer
             for each in argument.list_leaves():
-                if cause := owner.check(leaves[each], written=each in written):
+                cause = owner.check_gradient(leaves[each]) if program.tracks_gradients else None
+                if cause := cause or owner.check(leaves[each], written=each in written):
                     raise TraceError(f"{program.about[each].name} of {self._name} {cause}")
             if group := argument.group:
                 return -1, lambda leaves: owner.export(make_base(group, leaves))

@@ -52,11 +52,13 @@ def is_asked_by_us() -> bool:
     return is_ours(sys._getframe(2))
 
 
+def is_users(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return not is_ours(frame) and package not in _LIBRARIES
+
+
 def _list_users(frames: Iterable[tuple[FrameType, int]]) -> Iterator[tuple[str, int]]:
-    for frame, line in frames:
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if not is_ours(frame) and package not in _LIBRARIES:
-            yield frame.f_code.co_filename, line
+    return ((frame.f_code.co_filename, line) for frame, line in frames if is_users(frame))
 
 
 def find_caller() -> tuple[str, int]:

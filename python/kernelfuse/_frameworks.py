@@ -24,6 +24,7 @@ class Framework(ABC):
     name: str
     #: Whether a run must have finished before its results are handed back.
     waits = False
+    is_mutable = True
 
     def get_rules(self, *, on_gpu: bool) -> Rules:
         return NumPyRules(int64, float64, on_gpu)
@@ -55,6 +56,9 @@ class Framework(ABC):
     def make_stream_getter(self, ordinal: int) -> Callable[[], int]:
         return int
 
+    def check_gradient(self, x: Any) -> str | None:
+        return None
+
     def check(self, x: Any, *, written: bool) -> str | None:
         """Why an argument cannot be taken."""
         return None
@@ -64,6 +68,14 @@ class Framework(ABC):
 
     def before_run(self) -> None:
         return None
+
+    def is_tracking(self) -> bool:
+        """Whether the library is recording gradients."""
+        return False
+
+    def can_copy(self, x: Any) -> bool:
+        """Whether `copy` keeps all that a function may learn from it."""
+        return True
 
     def locate(self, x: Any) -> int:
         return self.get_ordinal(self.get_device(x))
@@ -178,6 +190,7 @@ class Jax(Framework):
 
     name = "JAX"
     waits = True
+    is_mutable = False
 
     def __init__(self) -> None:
         self._jax = sys.modules["jax"]
@@ -262,14 +275,25 @@ class Torch(Framework):
 
     def to_numpy(self, x: Any) -> NDArray[Any]:
         if x.requires_grad and self._tracks():
-            raise TraceError(f"a tensor that the function uses {self.check(x, written=False)}")
+            raise TraceError(f"a tensor that the function uses {self.check_gradient(x)}")
         return np.asarray((x.float() if x.dtype == self._torch.bfloat16 else x).numpy(force=True))
 
     def fingerprint(self, x: Any) -> Hashable:
-        return x.requires_grad and self._tracks(), x.device, super().fingerprint(x.detach())
+        return x.requires_grad, self.can_copy(x), x.device, super().fingerprint(x.detach())
+
+    def is_tracking(self) -> bool:
+        return bool(self._tracks())
+
+    def can_copy(self, x: Any) -> bool:
+        return not vars(x) and (not x.is_leaf or x.grad is None)
 
     def copy(self, x: Any) -> Any:
-        return x.clone()
+        made = x.detach().clone().requires_grad_(x.requires_grad)
+        return (
+            self._torch.nn.Parameter(made, x.requires_grad)
+            if isinstance(x, self._torch.nn.Parameter)
+            else made
+        )
 
     def get_strides(self, x: Any) -> Sequence[int]:
         return list(x.stride())
@@ -321,12 +345,15 @@ class Torch(Framework):
     def make_stream_getter(self, ordinal: int) -> Callable[[], int]:
         return functools.partial(self._torch._C._cuda_getCurrentRawStream, ordinal)
 
-    def check(self, x: Any, *, written: bool) -> str | None:
+    def check_gradient(self, x: Any) -> str | None:
         if x.requires_grad and self._tracks():
             return (
                 "requires a gradient, which jit does not compute; detach it, call under "
                 'torch.no_grad(), or use torch.compile(backend="kernelfuse")'
             )
+        return None
+
+    def check(self, x: Any, *, written: bool) -> str | None:
         if type(x).__torch_dispatch__ is not self._torch.Tensor.__torch_dispatch__:
             return f"is a {type(x).__name__}, which wraps other tensors; pass a plain one"
         if (

@@ -1,7 +1,5 @@
-"""Subscripts, to read and to assign, and the functions that are made of them."""
+"""Subscripts, and the functions that are made of them."""
 
-import functools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,35 +7,31 @@ from typing import Any
 import numpy as np
 
 from ._addressing import require_in_range, scatter, take
-from ._arithmetic import astype, not_equal, subtract, where
-from ._array import Array, Operand, as_array, require_traced
-from ._combiners import COMBINERS, Combiner
+from ._arithmetic import not_equal, subtract, where
+from ._array import Array, Operand, as_array
 from ._components import as_components
 from ._creation import count_steps, positions_along
-from ._dtypes import DType, bool_, uint8
+from ._dtypes import bool_, uint8
 from ._emitting import as_tensor, on_parts, undefined
-from ._errors import IndexOutOfRange, IntegerOutOfRange, TraceError, checks_arguments
-from ._faults import report
+from ._errors import IndexOutOfRange, TraceError, checks_arguments
 from ._frameworks import find_framework
-from ._rules import JaxRules, NumPyRules, TorchRules
-from ._scalars import cast, require_fit, result_type
+from ._rules import TorchRules
 from ._sizes import Dim, Size, get_hint, same
 from ._states import NeedsComponents
 from ._trace import current
+from ._trees import flatten
 from ._views import (
     Axes,
     as_axes,
     as_axis,
     as_dim,
     as_shape,
-    broadcast_to,
     concatenate,
     emit_reshape,
     expand_dims,
     is_sequence,
     ravel,
     reshape,
-    with_size,
 )
 
 #: A last dimension of up to this size, once it is indexed, holds components that move as vectors.
@@ -117,13 +111,25 @@ def _replace(base: Array, ranges: Sequence[_Range], new: Array) -> Array:
 
 
 def _is_array(entry: Any) -> bool:
-    return isinstance(entry, Array | list | tuple) or bool(find_framework(entry) and entry.ndim)
+    return isinstance(entry, Array | list | tuple) or bool(find_framework(entry))
 
 
-def _select(x: Array, key: Any) -> tuple[Array, Array | None, int]:
+def _as_index(entry: Any) -> Array:
+    if isinstance(entry, list | tuple) and not entry:
+        return as_array(np.zeros(0, int))
+    return as_tensor(entry) if find_framework(entry) else as_array(entry)
+
+
+def select(x: Array, key: Any) -> tuple[Array, Array | None, int]:
     """The view that integers and slices give, then any array among the key, and its axis there."""
     given = key if isinstance(key, tuple) else (key,)
-    entries = [as_array(e) if _is_array(e) else e for e in given]
+    is_nested = isinstance(key, list) and any(isinstance(each, list | tuple) for each in key)
+    if is_nested and isinstance(current().rules, TorchRules):
+        raise TraceError(
+            "a list of lists has one for each axis in PyTorch, and is one array in NumPy; write a "
+            "tuple for PyTorch's, or kernelfuse.asarray of it for NumPy's"
+        )
+    entries = [_as_index(e) if _is_array(e) else e for e in given]
     arrays = [entry for entry in entries if isinstance(entry, Array)]
     covered = sum(entry is not None and entry is not Ellipsis for entry in entries)
     covered += sum(entry.ndim - 1 for entry in arrays if entry.dtype is bool_)
@@ -192,7 +198,7 @@ def get_item(x: Array, key: Any) -> Array:
             raise NeedsComponents(1)
         component: Array = as_components(x)[key]
         return component
-    view, indices, axis = _select(as_tensor(x), key)
+    view, indices, axis = select(as_tensor(x), key)
     if indices is not None and indices.dtype is bool_:
         raise TraceError(
             "a mask would make the shape depend on the data; use kernelfuse.compact or "
@@ -200,8 +206,10 @@ def get_item(x: Array, key: Any) -> Array:
         )
     if indices is not None:
         result = take(view, indices, axis)
-        # PyTorch takes a tensor with no dimensions as an integer, and gives a view.
-        if indices.ndim or not isinstance(current().rules, TorchRules):
+        # A NumPy scalar is an integer, as is a tensor of PyTorch's with no dimensions.
+        is_scalar = any(entry is indices for entry in flatten(key)[0]) and indices.is_element
+        is_integer = is_scalar or (isinstance(current().rules, TorchRules) and not indices.ndim)
+        if not is_integer or result.is_element:
             return result
         indices = indices.snapshot()
         return view.make_view(
@@ -212,99 +220,6 @@ def get_item(x: Array, key: Any) -> Array:
     has_dots = any(entry is ... for entry in (key if isinstance(key, tuple) else (key,)))
     view.is_box = view.is_box or has_dots
     return view.snapshot() if not has_dots and view.snapshot().is_element else view
-
-
-def assign_result(target: Array, result: Array) -> None:
-    """As an operator in place, or a ufunc's `out`, does."""
-    if not current().rules.takes_in_place(result.dtype, target.dtype):
-        raise TraceError(f"{target.dtype} cannot take {result.dtype} in place; cast it first")
-    target.assign(result)
-
-
-def _convert(value: Operand, dtype: DType) -> Array:
-    """One of Python's numbers must fit an integer type, where an array's elements wrap."""
-    x = as_array(value)
-    rules = current().rules
-    if x.weak and x.number is not None and dtype.rank == 1 and not isinstance(rules, JaxRules):
-        if x.dtype.kind == "c":
-            raise TraceError(f"{dtype} cannot hold {x.number}; assign its .real")
-        x = as_array(math.trunc(x.number))
-        require_fit(x, dtype)
-    return astype(x, dtype)
-
-
-def _combine_at(x: Array, key: Any, value: Operand, combiner: Combiner) -> None:
-    """NumPy combines in the wider type, and narrows after each step."""
-    new = as_tensor(value)
-    wide = result_type(x, new) if isinstance(current().rules, NumPyRules) else x.dtype
-    view, indices, axis = _select(x, key)
-    if wide is x.dtype or not combiner.selects or x.dtype.rank > 1:
-        _put(view, indices, axis, astype(new, x.dtype), combiner)
-        return
-    # What wins and then does not fit makes the result depend on the order.
-    is_max = combiner.name == "max"
-    edge = x.dtype.lowest if is_max else x.dtype.highest
-    new = combiner(astype(new, wide), astype(edge, wide))
-    text = f"{{}} would be put into {x.dtype}, which cannot hold it; clip the values first"
-    report(new, lambda each: cast(cast(each, x.dtype), wide) != each, IntegerOutOfRange, text)
-    _put(view, indices, axis, astype(new, x.dtype), combiner)
-
-
-def set_item(x: Array, key: Any, value: Operand, combiner: Combiner | None = None) -> None:
-    """With a combiner, as a ufunc's `at`."""
-    if x.is_scalar:
-        x.assign(value)
-    if combiner:
-        _combine_at(require_traced(x), key, value, combiner)
-    else:
-        _put(*_select(require_traced(x), key), _convert(value, x.dtype), None)
-
-
-class Updates:
-    """JAX's `x.at`."""
-
-    def __init__(self, x: Array, key: Any = ...) -> None:
-        self._x, self._key = x, key
-
-    def __getitem__(self, key: Any) -> "Updates":
-        return Updates(self._x, key)
-
-    def _update(self, values: Operand, combiner: str = "") -> Array:
-        changed = self._x.snapshot()
-        changed.is_own = True
-        set_item(changed, self._key, values, COMBINERS.get(combiner))
-        return changed.snapshot()
-
-    def get(self) -> Array:
-        return self._x[self._key]
-
-    set = functools.partialmethod(_update)
-    add = functools.partialmethod(_update, combiner="add")
-    multiply = functools.partialmethod(_update, combiner="mul")
-    min = functools.partialmethod(_update, combiner="min")
-    max = functools.partialmethod(_update, combiner="max")
-
-
-def _put(
-    view: Array, indices: Array | None, axis: int, new: Array, combiner: Combiner | None
-) -> None:
-    if indices is None:
-        view.assign(combiner(view, new) if combiner else new)
-    elif indices.dtype is bool_:
-        covered = view.shape[axis : axis + indices.ndim]
-        trailing = view.ndim - axis - indices.ndim
-        if indices.shape != covered or new.ndim > trailing:
-            raise TraceError(
-                f"a mask of shape {indices.shape} must match {covered}, and put one value in each "
-                "place; use kernelfuse.where"
-            )
-        new = combiner(view, new) if combiner else new
-        view.assign(where(reshape(indices, covered + (1,) * trailing), new, view))
-    else:
-        whole = broadcast_to(new, view.shape[:axis] + indices.shape + view.shape[axis + 1 :])
-        flat = reshape(whole, with_size(view.shape, axis, indices.size)) if new.ndim else new
-        name = combiner.name if combiner else None
-        view.assign(scatter(view, reshape(indices, indices.size), flat, axis, combine=name))
 
 
 def slice_along(x: Array, axis: int, *bounds: Dim | None) -> Array:
@@ -340,6 +255,8 @@ def roll(x: Operand, shift: Any, axis: Axes | None = None) -> Array:
 @checks_arguments
 def diff(x: Operand, n: int = 1, axis: int = -1) -> Array:
     x = as_tensor(x)
+    if n < 0:
+        raise TraceError(f"diff cannot be taken {n} times; give n from 0")
     for _ in range(n):
         minus = not_equal if x.dtype is bool_ else subtract
         x = minus(slice_along(x, axis, 1, None), slice_along(x, axis, -1))

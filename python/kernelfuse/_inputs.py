@@ -1,5 +1,6 @@
 """The tensors and numbers that a program takes, and what the traced function gets for each."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -68,6 +69,8 @@ class Choices:
     pinned: set[tuple[str, int]] = field(default_factory=set)
     #: The names of the captured tensors that are constants.
     frozen: set[str] = field(default_factory=set)
+    #: Whether captured containers may be guarded item by item.
+    allows_sparse: bool = True
     overlaps: Overlaps = ()
     #: With overlaps, all leaves, as an earlier trace has found them.
     known: Leaves = ()
@@ -90,6 +93,8 @@ class Inputs:
         self.shared = SharedMemory(choices.overlaps)
         #: Other things that hold the real tensors.
         self.tables: list[Any] = []
+        #: Whether any container has a sparse stand-in, and whether one has proved not to do.
+        self.has_sparse = self.is_given_up = False
 
     def refuse(self, name: str, cause: str) -> TraceError:
         return TraceError(f"{name} of {self.function} {cause}")
@@ -142,15 +147,17 @@ class Inputs:
         for each in (self.leaves, self.met, *self.tables):
             each.clear()
 
-    def list_freezable(self) -> set[str]:
-        pairs = zip(self.about, self.leaves, self.traced, strict=False)
+    def list_freezable(self, sources: set[str] | None) -> set[str]:
+        """The captured tensors that can be constants, among these values if any are given."""
         return {
-            about.name
-            for about, leaf, x in pairs
-            if about.is_hidden
-            and isinstance(x, Array)
+            self.about[at].name
+            for at, (leaf, x) in enumerate(zip(self.leaves, self.traced, strict=False))
+            if self.about[at].is_hidden
+            and (sources is None or f"%arg{at}" in sources)
+            and (owner := find_framework(leaf))
+            and owner.can_copy(leaf)
             and not x.version
-            and np.prod(leaf.shape) <= MAX_CONSTANT_ELEMENTS
+            and math.prod(leaf.shape) <= MAX_CONSTANT_ELEMENTS
         }
 
     def add(self, value: Any, name: str, *, is_hidden: bool = False) -> Any:

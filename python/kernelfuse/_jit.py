@@ -9,17 +9,18 @@ from collections.abc import Callable, Collection, Hashable
 from typing import Any, NamedTuple, TypeAlias, overload
 
 from . import _native
+from ._capture._guards import History, Role
+from ._capture._libraries import get_package, refusing_draws
+from ._capture._shadows import Shadows
 from ._dispatch import Call, Compiled, Dispatcher, Lock
 from ._errors import Error, TraceError
 from ._frameworks import HOST
 from ._inputs import Choices, Inputs
-from ._libraries import get_package, refusing_draws
 from ._overlap import Overlaps, find_overlaps
 from ._places import compile_source, open_device
 from ._program import trace_program
-from ._shadows import Role, Shadows
 from ._sizes import Leaves
-from ._trace import ACTIVE
+from ._trace import ACTIVE, current
 
 #: How many structures and sets of constants one function remembers.
 _MAX_READERS = 256
@@ -45,7 +46,9 @@ class Function:
     """A function under `jit`. It takes tensors where the original takes traced arrays."""
 
     def __init__(self, function: Callable[..., Any], static: Collection[str] = ()) -> None:
-        functools.update_wrapper(self, function, updated=())
+        functools.update_wrapper(
+            self, function, updated=["__dict__"] * inspect.isfunction(function)
+        )
         self._function, self._static = function, frozenset(static)
         self._name = getattr(function, "__name__", type(function).__name__)
         if static and (unknown := self._static - set(inspect.signature(function).parameters)):
@@ -54,7 +57,7 @@ class Function:
             )
         #: The latest first.
         self._readers: list[_Reader] = []
-        self._history: dict[str, set[str]] = {}
+        self._history = History()
         self._last: Compiled | None = None
         self._lock = Lock()
 
@@ -73,14 +76,27 @@ class Function:
             return torch.compiler.disable(self._run)(arguments, options)
         return self._run(arguments, options)
 
-    def _run(self, arguments: Arguments, options: Options, overlaps: Overlaps = ()) -> Any:
+    def _run(
+        self,
+        arguments: Arguments,
+        options: Options,
+        overlaps: Overlaps = (),
+        holds_locks: bool = False,
+    ) -> Any:
         if trace := ACTIVE.get():
             return trace.adopt(self._function)(*arguments, **options)
         reader, leaves, (call, values) = self._find(arguments, options, overlaps)
         self._last = compiled = call.compiled
-        variables = (
-            reader.read_variables(arguments, options) if compiled.program.reads_variables else ()
-        )
+        program, variables = compiled.program, ()
+        if program.reads_variables or program.locks:
+            # Another thread may have changed what the guards have just passed.
+            if (variables := reader.read_variables(arguments, options)) is None:
+                return self._run(arguments, options, overlaps, holds_locks)
+            if program.locks and not holds_locks:
+                with contextlib.ExitStack() as held:
+                    for at in program.locks:
+                        held.enter_context(variables[at])
+                    return self._run(arguments, options, overlaps, holds_locks=True)
         try:
             return call.run(leaves, values, variables)
         except Error as error:
@@ -90,7 +106,7 @@ class Function:
                 raise
             if not (overlaps := find_overlaps(leaves, written)):
                 raise
-        return self._run(arguments, options, overlaps)
+        return self._run(arguments, options, overlaps, holds_locks)
 
     def _find(self, arguments: Arguments, options: Options, overlaps: Overlaps = ()) -> _Found:
         for reader in (readers := self._readers):
@@ -138,6 +154,7 @@ class Function:
         given = [wrap(at, x, f"arguments[{at}]") for at, x in enumerate(arguments)]
         named = {key: wrap(key, x, f"options[{source.name(key)}]") for key, x in options.items()}
         inputs.require_placed()
+        current().tracking.clear()
         with refusing_draws():
             output = shadows.adopt(self._function)(*given, **named)
         shadows.finish()
@@ -150,8 +167,7 @@ class Function:
         )
         program, leaves, place, shadows = trace_program(subject, self._name, choices)
         assert shadows
-        for name, values in shadows.numbers.items():
-            self._history[name] = values if self._history.get(name, values) == values else set()
+        self._history.add(shadows.values)
         source, taken = shadows.source, f"[{', '.join(shadows.leaves)}]"
         key = source.get_key(), taken
         reader = next((each for each in self._readers if each.key == key), None) or _Reader(

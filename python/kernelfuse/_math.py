@@ -2,7 +2,10 @@
 
 import builtins
 import math
+import sys
 from collections.abc import Callable
+
+import numpy as np
 
 from ._arithmetic import maximum, minimum, where
 from ._array import Array, Operand, as_array
@@ -10,13 +13,14 @@ from ._dtypes import bool_, uint8
 from ._errors import TraceError
 from ._faults import report
 from ._mapping import apply, elementwise, lift, own_types
-from ._rules import NumPyRules, TorchRules
+from ._rules import JaxRules, NumPyRules, TorchRules
 from ._scalars import cast, join_complex, primitive, result_type, split_complex, unify
+from ._sizes import get_hint
 from ._trace import current
+from ._views import as_dim
 
 _Unary = Callable[[Operand], Array]
 _Binary = Callable[[Operand, Operand], Array]
-_IN_NUMPY = {"a" + name: "arc" + name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 
 
 def _inexact(
@@ -35,7 +39,7 @@ def _inexact(
         raise TraceError(f"{name} does not take complex numbers; write it in their .real and .imag")
 
     function.__name__ = function.__qualname__ = name
-    return lift(function, _IN_NUMPY.get(name, name), inexact=True)
+    return lift(function, f"kernelfuse.{name}", inexact=True)
 
 
 def _op(name: str, of_complex: Callable[[Array], Array] | None = None) -> _Unary:
@@ -101,15 +105,7 @@ square: _Unary = lift(lambda x: x * x, "square")
 angle: _Unary = elementwise(lambda z: arctan2(z.imag, z.real))
 
 
-def _reciprocal(x: Array) -> Array:
-    if x.dtype.rank > 1 or x.weak or not isinstance(current().rules, NumPyRules):
-        return 1 / x
-    # NumPy casts 1.0 / x, and x86 makes an infinity the lowest of its integers.
-    at_zero = x.dtype.lowest if x.dtype.bits >= 32 else 0
-    return where(x == 0, at_zero, where(abs(x) == 1, x, 0))
-
-
-reciprocal: _Unary = lift(_reciprocal, "reciprocal", inexact=True)
+reciprocal: _Unary = lift(lambda x: 1 / x, "kernelfuse.reciprocal", inexact=True)
 
 
 @elementwise
@@ -130,7 +126,7 @@ def sign(x: Array) -> Array:
 
 def _rounding(name: str) -> _Unary:
     rounded = _op(name)
-    return lift(lambda x: rounded(x) if x.dtype.rank >= 2 else x, name.replace("roundeven", "rint"))
+    return lift(lambda x: rounded(x) if x.dtype.rank >= 2 else x, f"kernelfuse.{name}")
 
 
 floor, ceil, trunc, rint = map(_rounding, ("floor", "ceil", "trunc", "roundeven"))
@@ -138,19 +134,20 @@ floor, ceil, trunc, rint = map(_rounding, ("floor", "ceil", "trunc", "roundeven"
 
 def round(x: Operand, decimals: int = 0) -> Array:
     """A tie goes to the even neighbour."""
+    if builtins.abs(int(decimals)) > sys.float_info.max_10_exp:
+        raise TraceError(f"no float has {decimals} decimals; give fewer")
     scale = 10.0 ** builtins.abs(int(decimals))
 
     def scaled(element: Array) -> Array:
         if element.dtype.rank < 2 and decimals >= 0:
             return element
-        value = rint(element * scale) / scale if decimals >= 0 else rint(element / scale) * scale
+        # Only NumPy scales 16-bit floats in 16 bits.
+        is_numpy = isinstance(current().rules, NumPyRules)
+        x = element if is_numpy else cast(element, element.dtype.wide, weak=element.weak)
+        value = rint(x * scale) / scale if decimals >= 0 else rint(x / scale) * scale
         return cast(value, element.dtype, weak=element.weak)
 
-    return (
-        apply(scaled, [x])
-        if decimals
-        else apply(rint, [x], "positive" if not isinstance(x, Array) or x.dtype.rank else "rint")
-    )
+    return apply(scaled, [x], "kernelfuse.round") if decimals else rint(x)
 
 
 @own_types
@@ -180,10 +177,10 @@ def nan_to_num(
             return join_complex(*map(replace, split_complex(x)))
         if x.dtype.kind != "f":
             return x
-        largest = x.dtype.largest
+        dtype, largest = x.dtype, x.dtype.largest
         x = where(x == math.inf, largest if posinf is None else posinf, x)
         x = where(x == -math.inf, -largest if neginf is None else neginf, x)
-        return where(isnan(x), nan, x)
+        return cast(where(isnan(x), nan, x), dtype)
 
     return elementwise(replace)(x)
 
@@ -211,7 +208,9 @@ def _multiply_out(x: Array, exponent: int) -> Array:
 _general_power = _inexact(
     "power",
     lambda a, b: primitive("math.powf", a, b),
-    lambda a, b: where(a == 0, cast(b == 0, a.dtype), exp(b * log(a))),
+    lambda a, b: where(
+        (a == 0) & ((b == 0) | (b.real > 0)), cast(b == 0, a.dtype), exp(b * log(a))
+    ),
 )
 
 
@@ -223,7 +222,12 @@ def _power(base: Array, exponent: Array) -> Array:
         wide = cast(x, dtype.wide, weak=x.weak)
         return cast(_multiply_out(wide, int(known.real)), dtype, weak=x.weak)
     if dtype.rank >= 2:
-        shortcuts: dict[complex | None, _Unary] = {0.5: sqrt, -1: reciprocal}
+        shortcuts: dict[complex | None, _Unary] = {-1: reciprocal}
+        # These differ at -inf and -0, and so each library's own shortcuts show.
+        if not isinstance(current().rules, JaxRules):
+            shortcuts[0.5] = sqrt
+        if isinstance(current().rules, TorchRules) and dtype.kind == "f":
+            shortcuts[-0.5] = rsqrt
         return shortcuts[known](x) if known in shortcuts else _general_power(x, y)
     if dtype is bool_:
         return x | ~y
@@ -236,6 +240,8 @@ def _power(base: Array, exponent: Array) -> Array:
 
 
 def power(base: Operand, exponent: Operand) -> Array:
+    if isinstance(current().rules, JaxRules) and isinstance(get_hint(exponent), np.integer):
+        exponent = as_dim(exponent)
     result, trace = apply(_power, [base, exponent], "power"), current()
     if trace.is_lifting or trace.in_body or result.dtype.rank != 1:
         return result

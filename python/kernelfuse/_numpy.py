@@ -1,5 +1,6 @@
 """Lets NumPy's own functions take traced arrays, by handing them to ours of the same name."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,14 +12,16 @@ from ._addressing import require_in_range
 from ._array import Array, as_array, require_traced
 from ._combiners import COMBINERS, Combiner, find_combiner
 from ._components import Components, fold_components
+from ._cumulative import cumprod, cumsum
 from ._dtypes import bool_
-from ._emitting import as_tensor
+from ._emitting import as_tensor, concrete
 from ._errors import TraceError, checks_arguments
-from ._indexing import assign_result, set_item
 from ._mapping import lift
 from ._rules import NumPyRules
-from ._sizes import get_hint
+from ._scalars import result_type
+from ._sizes import Number, get_hint
 from ._trace import current
+from ._updates import assign_result, set_item
 from ._views import as_axis, count_elements
 
 _RENAMED = {
@@ -27,8 +30,6 @@ _RENAMED = {
     "amax": "max",
     "amin": "min",
     "around": "round",
-    "cumulative_sum": "cumsum",
-    "cumulative_prod": "cumprod",
 }
 
 
@@ -70,15 +71,66 @@ def take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Any:
     return kf.take_along_axis(arr, indices, axis)
 
 
+def stack(arrays: Sequence[Any], axis: int = 0) -> Array:
+    """Each number is made an array first, and so has its own type."""
+    is_plain = is_native() and not current().in_body
+    return kf.stack([concrete(each) for each in arrays] if is_plain else arrays, axis)
+
+
+def clip(a: Any, *bounds: Any, **named: Any) -> Array:
+    is_number = isinstance(a, Number | int | float) and not current().in_body
+    named = {name.removeprefix("a_"): bound for name, bound in named.items()}
+    return kf.clip(concrete(a) if is_number else a, *bounds, **named)
+
+
+def _reciprocal(x: Array) -> Array:
+    if x.dtype.rank > 1 or not is_native():
+        return 1 / x
+    # NumPy casts 1.0 / x, and x86 makes an infinity the lowest of its integers.
+    at_zero = x.dtype.lowest if x.dtype.bits >= 32 else 0
+    return kf.where(x == 0, at_zero, kf.where(abs(x) == 1, x, 0))
+
+
+def _along_axis(function: Callable[..., Array]) -> Callable[..., Array]:
+    def cumulative(x: Array, *, axis: int | None = None, dtype: object = None) -> Array:
+        if axis is None and x.ndim > 1:
+            raise TraceError(f"an array of shape {x.shape} has several axes; give axis=")
+        return function(x, axis, dtype)
+
+    return cumulative
+
+
 #: These differ from ours of the same name, or have none.
-_OWN = {"take": take, "take_along_axis": take_along_axis, "fabs": lift(abs, "fabs", inexact=True)}
+_OWN: dict[str, Callable[..., Any]] = {
+    "take": take,
+    "take_along_axis": take_along_axis,
+    "stack": stack,
+    "clip": clip,
+    "fabs": lift(abs, "fabs", inexact=True),
+    "reciprocal": lift(_reciprocal, "reciprocal", inexact=True),
+    "angle": lambda z: np.arctan2(z.imag, z.real),
+    "cumulative_sum": _along_axis(cumsum),
+    "cumulative_prod": _along_axis(cumprod),
+}
+#: Ours make any integer a float of the default type, and NumPy's the narrowest that holds it.
+_INEXACT = """
+    exp exp2 expm1 log log2 log10 log1p sqrt cbrt rint sin cos tan sinh cosh tanh arcsin arccos
+    arctan arcsinh arccosh arctanh arctan2 copysign hypot logaddexp
+"""
+#: They give an array even if it has no dimensions.
+_OF_BOXES = ("roll", "isin", "select", "pad")
+_FOLDS = ("sum", "prod", "mean", "cumsum", "cumprod")
 
 
 def _find(name: str) -> Any:
     if name in _OWN:
         return _OWN[name]
     if (own := _RENAMED.get(name, name)) in kf.__all__:
-        return getattr(kf, own)
+        return (
+            lift(getattr(kf, own), own, inexact=True)
+            if own in _INEXACT.split()
+            else getattr(kf, own)
+        )
     remedy = _INSTEAD.get(name, "write it with kernelfuse's functions")
     raise TraceError(f"numpy.{name} cannot be traced; {remedy}")
 
@@ -92,6 +144,18 @@ def _assign(result: Any, out: Any) -> Any:
         out[...] = result
     else:
         assign_result(require_traced(out), result)
+    return out
+
+
+def _fold_into(fold: Callable[..., Any], x: Any, out: Any, options: dict[str, Any]) -> Any:
+    """With `out`, NumPy works in a type that holds that of `out` too, and then casts freely."""
+    if not isinstance(out, Array):
+        return _assign(fold(**options), out)
+    if options.get("dtype") is None:
+        options["dtype"] = result_type(x, out)
+    if (result := fold(**options)).shape != out.shape:
+        raise TraceError(f"out has the shape {out.shape}; give one of {result.shape}")
+    require_traced(out).assign(result)
     return out
 
 
@@ -158,7 +222,12 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
     if method == "__call__":
         return _assign(function(*inputs), out)
     if folds:
-        return _assign(_fold(ufunc, method, inputs[0], options), out)
+        return _fold_into(
+            lambda **named: _fold(ufunc, method, inputs[0], named),
+            inputs[0],
+            out and out[0],
+            options,
+        )
     if method == "at" and ufunc.nin == 2:
         return _combine_at(ufunc, *inputs)
     remedy = "use a scan with heads=" if method == "reduceat" else "index and broadcast instead"
@@ -187,4 +256,10 @@ def call_function(function: Any, arguments: Sequence[Any], options: dict[str, An
         raise TraceError(f"numpy.where of a condition alone cannot be traced; {_COMPACT}")
     out = options.pop("out", None)
     name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
-    return _assign(checks_arguments(_find(name))(*arguments, **options), out)
+    call = functools.partial(checks_arguments(_find(name)), *arguments)
+    if name in _FOLDS and 0 < len(arguments) < 3:
+        return _fold_into(call, arguments[0], out, options)
+    result = call(**options)
+    if name in _OF_BOXES and isinstance(result, Array) and not current().in_body:
+        result.is_box = True
+    return _assign(result, out)

@@ -1,6 +1,7 @@
 """Arguments that share memory, of which one is changed in place. They become views of one base."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -32,6 +33,13 @@ def _find_bounds(x: Any) -> tuple[int, int]:
     ]
     first = owner.get_address(x)
     return first + sum(min(n, 0) for n in spans), first + sum(max(n, 0) for n in spans) + x.itemsize
+
+
+def may_overlap(a: Any, b: Any) -> bool:
+    if not (_get_owner(a).is_mutable and math.prod(a.shape) and math.prod(b.shape)):
+        return False
+    (low, high), (other_low, other_high) = _find_bounds(a), _find_bounds(b)
+    return low < other_high and other_low < high
 
 
 def find_overlaps(leaves: Leaves, written: list[int]) -> Overlaps:

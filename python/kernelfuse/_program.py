@@ -2,18 +2,20 @@
 
 import contextlib
 import re
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ._array import Array
+from ._capture._outputs import Builder, Outputs
+from ._capture._shadows import Shadows
 from ._dtypes import DType
-from ._errors import REFUSALS, TraceError, is_ours, list_lines
+from ._errors import REFUSALS, TraceError, is_ours, is_users, list_lines
 from ._inputs import WRAP_BUFFER, Choices, Inputs, Leaf, choose_place
-from ._outputs import Builder, Outputs
 from ._places import Place
+from ._rules import TorchRules
 from ._scalars import split_complex
-from ._shadows import Shadows
 from ._sizes import Leaves, Shape
 from ._trace import ACTIVE, Argument, Fault, Trace, quote, tensor_type
 from ._views import stack
@@ -40,6 +42,10 @@ class TracedProgram:
     #: None if the function gives the first result, and does nothing else.
     finish: Builder | None
     reads_variables: bool
+    #: The variables that hold the locks which the function takes.
+    locks: list[int]
+    #: False if the function turns gradients off for all its ops.
+    tracks_gradients: bool
 
 
 class Traced(NamedTuple):
@@ -76,6 +82,7 @@ def _write_function(
 
 
 def _assemble(trace: Trace, inputs: Inputs, output: Any, shadows: Shadows | None) -> TracedProgram:
+    tracks_gradients = not (trace.was_tracking and trace.tracking == {False})
     outputs = Outputs(inputs, shadows)
     effects = shadows.effects if shadows else ()
     finish = outputs.describe_call(output, effects)
@@ -103,6 +110,8 @@ def _assemble(trace: Trace, inputs: Inputs, output: Any, shadows: Shadows | None
         trace.sizes.compile_volatile([*outputs.nodes, *(x.node for x in arguments if x.node >= 0)]),
         None if is_plain else finish,
         outputs.reads_variables,
+        list(shadows.locks) if shadows else [],
+        tracks_gradients,
     )
 
 
@@ -122,6 +131,11 @@ def _tracing(trace: Trace) -> Iterator[None]:
             raise error.__cause__.with_traceback(error.__traceback__) from None
         raise
     except TypeError as error:
+        if re.fullmatch("'(Size|int)' object is not callable", str(error)) and isinstance(
+            trace.rules, TorchRules
+        ):
+            cause = "a size is called, as in x.size(d); write x.shape[d]"
+            raise TraceError(cause, next(reversed(list_lines(error)), None)) from error
         if re.search(r"\bArray\b", str(error)):
             cause = str(error).partition("\n")[0]
             remedy = "use kernelfuse's function, or NumPy's, or do this outside the function"
@@ -136,12 +150,28 @@ def _tracing(trace: Trace) -> Iterator[None]:
         refusals.clear()
 
 
-def _relax(inputs: Inputs, trace: Trace) -> bool:
-    """After a failure, makes constants of what was not one, as other code may need real values."""
+def _find_culprits(failure: Exception, trace: Trace) -> set[str] | None:
+    """The values that went into the arrays which our code, or a library's, was given last."""
+    arrays: list[Array] = []
+    for frame, _ in traceback.walk_tb(failure.__traceback__):
+        if is_users(frame):
+            arrays = []
+        else:
+            pending = list(frame.f_locals.values())
+            pending += [x for each in pending if type(each) in (tuple, list) for x in each]
+            arrays += [each for each in pending if type(each) is Array]
+    return trace.find_sources(part for x in arrays for part in x.last_parts) if arrays else None
+
+
+def _relax(failure: Exception, inputs: Inputs, trace: Trace) -> bool:
+    """Makes constants of what was not one, as other code may need real values."""
     choices, numbers = inputs.choices, trace.sizes.nodes
+    if inputs.has_sparse:
+        choices.allows_sparse = False
+        return True
     symbols = {(inputs.about[n.operands[0]].name, n.operands[1]) for n in numbers if not n.function}
     for known, more in (
-        (choices.frozen, inputs.list_freezable()),
+        (choices.frozen, inputs.list_freezable(_find_culprits(failure, trace))),
         (choices.pinned, {each for each in symbols if each[1] < 0}),
         (choices.pinned, symbols),
     ):
@@ -179,11 +209,12 @@ def trace_program(subject: Subject, name: str, choices: Choices, *, locates: boo
         place = choices.place if is_placed else met and choose_place(*zip(*met, strict=True))
         pinned = {(inputs.about[at].name, dimension) for at, dimension in trace.sizes.pinned}
         is_settled = (not place or place == choices.place) and pinned <= choices.pinned
+        is_settled = is_settled and not inputs.is_given_up
         choices.place = place or None
         choices.pinned |= pinned
-        goes_on = not is_settled or (failure and locates and _relax(inputs, trace))
+        goes_on = not is_settled or (failure and locates and _relax(failure, inputs, trace))
         inputs.release()
-        furthest = furthest if is_settled else None
+        furthest = furthest if is_settled and not inputs.has_sparse else None
         if goes_on:
             continue
         if not place and not failure:

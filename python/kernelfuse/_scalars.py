@@ -53,7 +53,8 @@ def _convert(value: str, source: DType, target: DType) -> str:
 
 
 def cast(x: Array, dtype: DType, *, weak: bool = False) -> Array:
-    if x.constant is not None:
+    saturates = x.dtype.rank == 2 and dtype.rank == 1 and isinstance(current().rules, JaxRules)
+    if x.constant is not None and not saturates:
         return emit_constant(x.constant, dtype, weak=weak)
     keeps_both = dtype.kind == "c" or dtype is bool_
     parts = [_convert(part, x.dtype.part, dtype.part) for part in x.parts[: 1 + keeps_both]]
@@ -119,7 +120,8 @@ def call_as_library(
         dtypes = (result.dtype.wide,) * len(dtypes)
     for at, (x, dtype) in enumerate(zip(operands, dtypes, strict=True)):
         if rules.wraps_integers and name != "power":
-            require_fit(x, rules.integer)
+            if not fits(x, dtype):
+                require_fit(x, rules.integer)
         elif name in COMPARISONS and not fits(x, dtype):
             # The answer is the same for all elements.
             order = [as_array(int(x.number > 0)), as_array(int(x.number < 0))]

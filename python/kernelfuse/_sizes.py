@@ -11,7 +11,7 @@ import numpy as np
 
 import kernelfuse as kf
 
-from ._errors import is_asked_by_us
+from ._errors import TraceError, is_asked_by_us
 from ._source import Source
 
 #: An argument's position among the leaves, and one of its dimensions, or -1 for a number's value.
@@ -98,8 +98,14 @@ class Sizes:
         is_integer = isinstance(hint, int | np.integer)
         return self._add(Node(None, symbol, type(hint), not is_integer), hint)
 
+    def require_own(self, number: object) -> None:
+        if isinstance(number, Number) and number.sizes is not self:
+            raise TraceError("this number is left over from another call; pass it as an argument")
+
     def compute(self, function: Callable[..., Any], *operands: Any) -> Any:
         """A result that is no number, such as a comparison's, is given as it is, and guarded."""
+        for each in operands:
+            self.require_own(each)
         hint = function(*map(get_hint, operands))
         if type(hint) is int and abs(hint) >= _INDEX_LIMIT:
             self.pin(*operands)

@@ -2,8 +2,11 @@
 
 import builtins
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, Protocol
+
+import numpy as np
 
 import kernelfuse as kf
 
@@ -18,7 +21,7 @@ from ._emitting import as_tensor, concrete
 from ._errors import TraceError, checks_arguments
 from ._mapping import apply
 from ._math import isfinite, isnan, sqrt
-from ._rules import Rules, TorchRules
+from ._rules import JaxRules, Rules, TorchRules
 from ._scalars import join_complex, split_complex
 from ._states import NeedsComponents
 from ._trace import current
@@ -96,6 +99,7 @@ def _reduction(name: str, combiner: str, result: ResultType) -> _Reduction:
         if COMBINERS[combiner].selects and initial is None:
             _require_elements(name, x, axis)
         x = cast_for(result, x, dtype)
+        initial = None if initial is None else kf._updates.convert(initial, x.dtype)
         reduced: Array = reduce(combiner, x, axis, init=initial, keepdims=keepdims)
         return reduced
 
@@ -144,8 +148,10 @@ def find_moments(
         squares = sum(kf.square(astype(part, wide)), axis, keepdims=True)
         excess = astype(errors[-1], wide) * astype(total, wide)
         spreads.append(where(isfinite(excess), kf.maximum(squares - excess, 0), squares))
-    freedom = count - ddof
+    freedom = count - (ddof.item() if isinstance(ddof, np.generic) else ddof)
     freedom = kf.maximum(freedom, 0) if isinstance(freedom, Array) else builtins.max(freedom, 0)
+    if isinstance(current().rules, JaxRules) and not isinstance(freedom, Array) and freedom == 0:
+        freedom = math.nan
     spread = _divide(functools.reduce(kf.add, spreads), freedom)
     centre = rough + (join_complex(*errors) if len(errors) > 1 else errors[0])
     axes = () if keepdims else as_axes(axis, x.ndim)

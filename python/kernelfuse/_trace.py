@@ -5,7 +5,8 @@ import functools
 import math
 import operator
 import os
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -88,6 +89,7 @@ _FLOAT_OPS: dict[object, str] = {
     operator.neg: "negf",
 }
 _MAX_FLOAT_DEPTH = 16
+_NAMES = re.compile(r"%\w+")
 
 
 def _read_stride(at: int, dimension: int, leaves: Leaves) -> int:
@@ -116,9 +118,12 @@ class Trace:
         self.adopt: Callable[[Any], Any] = lambda function: function
         #: Counts assignments.
         self.writes = 0
-        #: Whether the plain function could by now have an array that is not in row-major order,
-        #: other than an argument.
-        self.has_reordered = False
+        #: The values that the plain function may not have in row-major order, though all its
+        #: arguments are.
+        self.reordered: set[str] = set()
+        #: Whether the library recorded gradients at the start, and at each of the ops since.
+        self.was_tracking = place.framework.is_tracking()
+        self.tracking: set[bool] = set()
         #: Whether one of our elementwise functions is at work, on types that it has settled.
         self.is_lifting = False
         self._leaves = leaves
@@ -151,6 +156,9 @@ class Trace:
     def emit_many(self, count: int, op: str, *, outside: bool = False) -> list[str]:
         names = [self.new_name() for _ in range(count)]
         self._blocks[0 if outside else -1] += f"{', '.join(names)} = {self.locate(op)}".split("\n")
+        self.tracking.add(self.framework.is_tracking())
+        if self.reordered and not self.reordered.isdisjoint(_NAMES.findall(op)):
+            self.reordered.update(names)
         return names
 
     def emit(self, op: str, *, outside: bool = False) -> str:
@@ -164,6 +172,17 @@ class Trace:
             yield self._blocks[-1]
         finally:
             self._blocks.pop()
+
+    def find_sources(self, names: Iterable[str]) -> set[str]:
+        """These values, and all that they are computed from."""
+        found, used = set(names), []
+        for line in reversed(self.lines):
+            used += _NAMES.findall(line)
+            if line.startswith("%"):
+                if not found.isdisjoint(_NAMES.findall(line.partition(" = ")[0])):
+                    found.update(used)
+                used = []
+        return found
 
     def read(self, function: Callable[[Leaves], Any]) -> Any:
         return self.sizes.read(function, self._leaves)

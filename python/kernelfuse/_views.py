@@ -207,11 +207,13 @@ def _permute(x: Array, order: list[int]) -> Array:
     shape = tuple(x.shape[axis] for axis in order)
     empty = undefined(shape, x.dtype).parts[0]
     tail = f"permutation = {order}"
-    return on_parts(
+    turned = on_parts(
         x,
         shape,
         lambda part, to: f"linalg.transpose ins({part} : {x.type}) outs({empty} : {to}) {tail}",
     )
+    current().reordered.update(turned.parts)
+    return turned
 
 
 @checks_arguments
@@ -221,7 +223,6 @@ def transpose(x: Operand, axes: Sequence[int] | None = None) -> Array:
     if len(order) != x.ndim:
         raise TraceError(f"the axes {axes} are not all of {x.shape}; name each once")
     back = np.argsort(order).tolist()
-    current().has_reordered |= order != sorted(order)
     return x.make_view(
         lambda base: _permute(base, order),
         lambda _, new: _permute(new, back),
@@ -271,16 +272,17 @@ def broadcast_to(x: Operand, shape: Any) -> Array:
     return view
 
 
-def broadcast_arrays(*arrays: Operand) -> list[Array]:
+def broadcast_arrays(*arrays: Operand) -> tuple[Array, ...]:
     shape = broadcast_shapes(*(as_array(each).shape for each in arrays))
-    return [broadcast_to(each, shape) for each in arrays]
+    return tuple(broadcast_to(each, shape) for each in arrays)
 
 
 @checks_arguments
 def concatenate(arrays: Sequence[Operand], axis: int | None = 0) -> Array:
     """With no axis, it joins all elements."""
     if axis is None:
-        return concatenate(list(map(ravel, arrays)))
+        dtype = result_type(*arrays)
+        return concatenate([ravel(astype(each, dtype)) for each in arrays])
     if not len(arrays):
         raise TraceError("there is nothing to join; give at least one array")
     dtype, strength = promote(*map(as_tensor, arrays))
@@ -336,7 +338,7 @@ def vstack(arrays: Sequence[Operand]) -> Array:
 
 @checks_arguments
 def append(arr: Operand, values: Operand, axis: int | None = None) -> Array:
-    return concatenate([arr, values], axis)
+    return concatenate([as_tensor(arr), as_tensor(values)], axis)
 
 
 def pad(

@@ -23,8 +23,8 @@ SCALARS = {
     **{kind: [0, 1, 3, 100] for kind in (np.uint8, np.int16, np.int64)},
     **{kind: [0.5, -2, 3] for kind in (np.float16, np.float32, np.float64)},
 }
-# PyTorch assigns these only after a cast or a copy. Under jit, they have NumPy's meaning.
-EXTENSIONS = "Index put requires the source and destination dtypes match|can't assign a numpy|refer to a single memory location"
+# PyTorch and JAX take these only after a cast or a copy. Under jit, they have NumPy's meaning.
+EXTENSIONS = "Index put requires the source and destination dtypes match|can't assign a numpy|refer to a single memory location|overflow was encountered while parsing|too large to convert to int32|out of bounds for int32"
 FILE = "<random function>"
 
 

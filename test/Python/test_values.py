@@ -183,7 +183,7 @@ def test_jax_has_weak_types(jax_array):
         (lambda x: x.sum(()), "takes all in PyTorch"),
         (lambda x: x[(x[0] > 0).astype("u1")], "a mask in PyTorch"),
         (lambda x: torch.exp(x), "does not take a traced array"),
-        (lambda x: hasattr(x, "device"), "has no device"),
+        (lambda x: hasattr(x, "numel"), "has no numel"),
     ],
 )
 def test_a_spelling_with_two_meanings_is_refused(place, function, remedy):

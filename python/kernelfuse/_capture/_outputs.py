@@ -8,16 +8,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ._array import Array
-from ._containers import find_base, make_empty, make_tuple, read_items, replace_items
-from ._dtypes import DType
-from ._emitting import as_tensor
-from ._errors import TraceError
-from ._frameworks import find_framework
-from ._inputs import Inputs
+from .._array import Array
+from .._dtypes import DType
+from .._emitting import as_tensor
+from .._errors import TraceError
+from .._frameworks import find_framework
+from .._inputs import Inputs
+from .._sizes import Leaves, Number
+from ._items import find_base, make_empty, make_tuple, read_items, replace_items
 from ._proxies import MISSING, get_attributes, is_proxy
 from ._shadows import Shadows
-from ._sizes import Leaves, Number
 
 
 @dataclass(slots=True)
@@ -98,6 +98,10 @@ class Outputs:
             return self._describe_container(value, kind)
         if kind is DType:
             value = self._inputs.place.framework.spell(value)
+        elif isinstance(value, np.ndarray) and value.dtype == object:
+            raise TraceError(
+                "an array of Python objects cannot be given out; make it with kernelfuse.array"
+            )
         elif owner := find_framework(value):
             return _once(id(value), lambda _: owner.copy(value))
         elif shadows and (

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, MappingView
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from ._errors import TraceError
+import kernelfuse as kf
+
+from .._errors import TraceError
+from ._guards import Role
+from ._items import find_base
 
 if TYPE_CHECKING:
     from ._shadows import Shadows
@@ -82,6 +87,8 @@ class Attributes:
     loaded: dict[str, Any] = field(default_factory=dict)
     #: It is the proxy's own `__dict__`. What has been deleted is MISSING.
     written: dict[str, Any] = field(default_factory=dict)
+    #: Whether that has been given out, and so holds all.
+    _is_whole: bool = False
 
     @property
     def kind(self) -> type:
@@ -98,12 +105,13 @@ class Attributes:
                 return function
             return self.shadows.wrap(function, expression, f"{owner.__name__}.{name}")
 
-        if isinstance(found, types.FunctionType) or self.shadows.is_jitted(found):
+        if isinstance(found, types.FunctionType) or issubclass(type(found), kf.Function):
             return clone(found) if instance is None else types.MethodType(clone(found), instance)
         if isinstance(found, staticmethod):
             return clone(found.__func__, ".__func__")
         if isinstance(found, classmethod):
-            kind = self.shadows.wrap_class(self.kind)
+            is_container = issubclass(self.kind, tuple) or find_base(self.kind)
+            kind = (self.shadows.subclass if is_container else self.shadows.wrap_class)(self.kind)
             return types.MethodType(clone(found.__func__, ".__func__"), kind)
         if instance is None:
             return MISSING
@@ -118,11 +126,20 @@ class Attributes:
         if isinstance(getattr(type(found), "__get__", None), types.FunctionType):
             return clone(found).__get__(instance, self.kind)
         if hasattr(found, "cache_info"):
-            # Its answers are as old in the plain function.
-            return found.__get__(_identify(instance))
+            return functools.partial(self.shadows.adopt(found), instance)
+        if self.variable and issubclass(self.kind, types.MappingProxyType | MappingView):
+            return getattr(self._copy_contents(), name) if callable(found) else MISSING
         if inspect.ismethoddescriptor(found) and callable(found):
             return functools.partial(self._refuse, name)
         return MISSING
+
+    def _copy_contents(self) -> Any:
+        """Of a view of a dict."""
+        if "" not in self.loaded:
+            kind = dict if self.kind is types.MappingProxyType else list
+            expression = f"{self.shadows.source.name(kind)}({self.variable})"
+            self.loaded[""] = self.shadows.wrap(kind(self.real), expression, self.path, Role.WHOLE)
+        return self.loaded[""]
 
     def _refuse(self, method: str, *_: object, **__: object) -> None:
         raise TraceError(
@@ -143,21 +160,64 @@ class Attributes:
         expression = f"getattr({owner}, {source.name(name)})"
         return self.shadows.wrap(value, expression, f"{self.path}.{name}")
 
-    def get(self, name: str) -> Any:
+    def _require_lookup(self, name: str, owner: type | None) -> None:
+        """Nothing may come to hide the class's attribute, or its lack of one."""
+        source, kind = self.shadows.source, self.shadows.source.name(self.kind)
+        if (
+            self.variable
+            and not isinstance(self.real, type)
+            and hasattr(self.real, "__dict__")
+            and not _is_special(name)
+        ):
+            source.require(f"{source.name(name)} not in {self.variable}.__dict__")
+        if not owner:
+            source.require(f"not hasattr({kind}, {source.name(name)})")
+        for base in self.kind.__mro__[: self.kind.__mro__.index(owner)] if owner else ():
+            if not self.shadows.is_library(base.__module__):
+                source.require(f"{source.name(name)} not in {source.name(vars(base))}")
+
+    def _find_written_in_class(self, name: str) -> Any:
+        for base in self.kind.__mro__:
+            proxy = self.shadows.find_class_proxy(base)
+            if type(proxy) is ClassProxy and name in (
+                written := _get_class_attributes(proxy).written
+            ):
+                return written[name]
+            if name in vars(base):
+                break
+        return MISSING
+
+    def _look_up(self, name: str) -> Any:
+        """In Python's order: a descriptor that can be set, the object's own, the class's."""
         owner, found = find_in_class(self.kind, name)
+        is_class = isinstance(self.real, type)
+        comes_first = not is_class and hasattr(type(found), "__set__")
+        if comes_first and (bound := self.bind(owner, name)) is not MISSING:
+            return bound
+        if name in self.written or (not is_class and name in getattr(self.real, "__dict__", ())):
+            return self._get_own(name)
+        if (value := self._find_written_in_class(name)) is not MISSING:
+            self._require_lookup(name, owner)
+            return value
+        if owner and (bound := self.bind(owner, name)) is not MISSING:
+            self._require_lookup(name, owner)
+            return bound
+        if not owner and self._has_own("__getattr__"):
+            self._require_lookup(name, owner)
+            return self.get("__getattr__")(name)
+        return self._get_own(name)
+
+    def _get_own(self, name: str) -> Any:
+        if name in self.written:
+            return self.written[name]
+        if name not in self.loaded:
+            self.loaded[name] = self._load(name)
+        return MISSING if self._is_whole and name in vars(self.real) else self.loaded[name]
+
+    def get(self, name: str) -> Any:
         if name == "__dict__" and not isinstance(self.real, type):
             return self.load_all()
-        value = self.written.get(name, self.loaded.get(name, MISSING))
-        if isinstance(found, property) or not (name in self.written or name in self.loaded):
-            is_own = not isinstance(self.real, type) and name in getattr(self.real, "__dict__", ())
-            if owner and (isinstance(found, property) or not is_own):
-                value = self.bind(owner, name)
-                if value is not MISSING or isinstance(found, property):
-                    return value
-            if not (owner or is_own) and self._has_own("__getattr__"):
-                return self.get("__getattr__")(name)
-            value = self.loaded[name] = self._load(name)
-        if value is MISSING:
+        if (value := self._look_up(name)) is MISSING:
             raise AttributeError(f"'{self.kind.__name__}' object has no attribute '{name}'")
         return value
 
@@ -167,34 +227,57 @@ class Attributes:
         return bool(owner) and not self.shadows.is_library(owner.__module__)
 
     def load_all(self) -> dict[str, Any]:
-        names, source = tuple(vars(self.real)), self.shadows.source
-        if self.variable:
-            source.require(f"tuple(vars({self.variable})) == {source.name(names)}")
-        values = {name: self.get(name) for name in names if self.written.get(name) is not MISSING}
-        values |= self.written
-        self.written.clear()
-        self.written.update(values)
+        if not self._is_whole and self.variable:
+            source, own = self.shadows.source, vars(self.real)
+            source.require(f"tuple(vars({self.variable})) == {source.name(tuple(own))}")
+            for name in [each for each in own if each not in self.loaded]:
+                expression = f"vars({self.variable})[{source.name(name)}]"
+                self.loaded[name] = self.shadows.wrap(own[name], expression, f"{self.path}.{name}")
+            values = {name: self.loaded[name] for name in own} | self.written
+            self.written.clear()
+            self.written.update({name: x for name, x in values.items() if x is not MISSING})
+            self._is_whole = True
         return self.written
 
     def set(self, name: str, value: Any) -> None:
         owner, found = find_in_class(type(self.real), name)
+        source = self.shadows.source
         if self._has_own("__setattr__") and not isinstance(self.real, type):
             self.get("__setattr__")(name, value)
         elif isinstance(found, property) and found.fset:
-            source = self.shadows.source
             expression = f"{source.name(vars(owner))}[{source.name(name)}].fset"
             self.shadows.wrap(found.fset, expression, name)(self.proxy, value)
+        elif isinstance(getattr(type(found), "__set__", None), types.FunctionType):
+            self.shadows.wrap(found, source.name(found), name).__set__(self.proxy, value)
         else:
             self.written[name] = value
 
     def record_changes(self) -> None:
-        # A method of the user's has run already.
-        assign = object.__setattr__ if self._has_own("__setattr__") else setattr
-        for name, value in self.written.items():
+        removed = vars(self.real).keys() - self.written.keys() if self._is_whole else ()
+        for name, value in (dict.fromkeys(removed, MISSING) | self.written).items():
             if value is MISSING:
-                self.shadows.effects.append((delattr, self.proxy, name))
+                self.shadows.effects.append((_remove, self.proxy, name))
             elif value is not self.loaded.get(name, MISSING):
-                self.shadows.effects.append((assign, self.proxy, name, value))
+                self.shadows.effects.append(
+                    (self._choose_assignment(name), self.proxy, name, value)
+                )
+
+    def _choose_assignment(self, name: str) -> Callable[..., None]:
+        """The user's own code for it has run already."""
+        if isinstance(self.real, type):
+            return setattr
+        found = find_in_class(self.kind, name)[1]
+        if isinstance(found, property) or isinstance(
+            getattr(type(found), "__set__", None), types.FunctionType
+        ):
+            return lambda real, name, value: real.__dict__.update({name: value})
+        return object.__setattr__ if self._has_own("__setattr__") else setattr
+
+
+def _remove(real: object, name: str) -> None:
+    """The function may have made the attribute too."""
+    with contextlib.suppress(AttributeError):
+        delattr(real, name)
 
 
 def get_attributes(proxy: object) -> Attributes:
@@ -215,7 +298,8 @@ class ObjectProxy:
     def __getattribute__(self, name: str) -> Any:
         own = get_attributes(self)
         if name == "__class__":
-            is_traced = isinstance(sys._getframe(1).f_globals, Namespace)
+            scope = sys._getframe(1).f_globals
+            is_traced = isinstance(scope, Namespace) or scope.get("__name__") == "dataclasses"
             return own.shadows.wrap_class(own.kind) if is_traced else own.kind
         if name == "__reduce_ex__":
             return lambda _: (_rebuild, (own.kind, dict(own.load_all())))

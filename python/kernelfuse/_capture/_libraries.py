@@ -8,13 +8,13 @@ import random
 import sys
 import threading
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MappingView
 from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 
-from ._errors import TraceError
+from .._errors import TraceError
 
 _PASS_IT_IN = "do that outside the function, and pass the result in as an argument"
 
@@ -48,6 +48,15 @@ _TORCH_DRAWS = (
 )
 #: Their objects hold a state that only their own methods show.
 _STATEFUL = ("array", "_contextvars", "weakref", "_queue", "mmap", "_socket")
+_VIEWS = (
+    Iterator,
+    MappingView,
+    io.IOBase,
+    memoryview,
+    bytearray,
+    types.MappingProxyType,
+    threading.local,
+)
 _STATELESS = ("kernelfuse", "typing", "logging", "_thread", "torch._ops")
 
 
@@ -77,13 +86,13 @@ def is_constant(value: object, own_package: str) -> bool:
         return True
     if not is_library(module, own_package):
         return False
-    if module.startswith(_STATELESS):
+    if module.startswith(_STATELESS) and not issubclass(kind, threading.local):
         return True
     if (
         module in _STATEFUL
         or "random" in module
         or kind.__name__ == "Generator"
-        or issubclass(kind, Iterator | io.IOBase | memoryview | bytearray | types.MappingProxyType)
+        or issubclass(kind, _VIEWS)
     ):
         return False
     compares_by_value = kind.__hash__ not in (None, object.__hash__)

@@ -1,0 +1,1 @@
+"""Follows what a traced function reads and changes besides its tensors and numbers."""
