@@ -8,9 +8,10 @@ import numpy as np
 
 import kernelfuse as kf
 
+from . import _replays
 from ._array import Array, Operand, as_array
 from ._components import MAX_TABLE_ELEMENTS
-from ._dtypes import DTYPES, DType, as_dtype, bool_, float32, int64, uint64
+from ._dtypes import DTYPES, DType, as_dtype, bfloat16, bool_, float32, int64, uint64
 from ._emitting import concrete
 from ._errors import TraceError, checks_arguments
 from ._mapping import apply, elementwise, lift, own_types
@@ -80,7 +81,13 @@ def reinterpret(x: Array, dtype: DType) -> Array:
     def convert(whole: Array, target: DType) -> Array:
         return apply(lambda element: _bitcast(element, target), [whole])
 
-    view = x.make_view(lambda base: convert(base, dtype), lambda _, new: convert(new, x.dtype))
+    view = x.make_view(
+        lambda base: convert(base, dtype),
+        lambda _, new: convert(new, x.dtype),
+        replay=_replays.method("view", current().framework.spell(dtype))
+        if dtype is not bfloat16
+        else None,
+    )
     view.yields = False
     return view
 
@@ -107,6 +114,7 @@ def real(x: Operand) -> Array:
         lambda z: split_complex(z)[0],
         lambda z, new: join_complex(new, split_complex(z)[1]),
         _double,
+        replay=_replays.attribute("real"),
     )
 
 
@@ -119,6 +127,7 @@ def imag(x: Operand) -> Array:
         lambda z: split_complex(z)[1],
         lambda z, new: join_complex(split_complex(z)[0], new),
         _double,
+        replay=_replays.attribute("imag"),
     )
 
 

@@ -17,6 +17,7 @@ import kernelfuse as kf
 from ._dtypes import DType, as_dtype, bool_, complex128, float64, int64, uint64
 from ._errors import IntegerOutOfRange, TraceError, is_asked_by_us
 from ._frameworks import find_framework
+from ._replays import Replay, method
 from ._rules import JaxRules, NumPyRules, Strength, TorchRules, Type
 from ._sizes import Dim, Number, Shape, get_hint
 from ._strides import Strides, pack
@@ -36,6 +37,7 @@ class _View:
     #: Whether the library's own result would be a view, or None if that cannot be told. Finding out
     #: adds guards, so it waits for a write.
     is_shared: Callable[[], bool | None]
+    replay: Replay | None
 
 
 _RESHAPE_IN_DOUBT = (
@@ -261,6 +263,7 @@ class Array:
         embed: Callable[[Array, Array], Array] | None = None,
         restride: Callable[[Shape], Strides] = lambda strides: strides,
         is_shared: Callable[[], bool | None] = lambda: True,
+        replay: Replay | None = None,
     ) -> Array:
         """`restride` gives the view's strides from the base's."""
 
@@ -273,7 +276,7 @@ class Array:
         view = derive(self.snapshot()).snapshot()
         view.yields, view.is_own = self.yields, self.is_own
         if not (self.is_scalar or self.is_element):
-            view._view = _View(self, derive, embed, self.version, is_shared)
+            view._view = _View(self, derive, embed, self.version, is_shared, replay)
             view.is_box, view.find_strides = True, find_strides
         return view
 
@@ -301,6 +304,21 @@ class Array:
         self._parts, self._view, self.table = value.parts, None, None
         self.version += 1
         self._trace.writes += 1
+
+    def find_base(self) -> tuple[Array, Replay] | None:
+        """If the library's own array would be a view, and can be made one."""
+        self._refresh()
+        view = self._view
+        if view and view.replay and self._trace.framework.is_mutable and view.is_shared():
+            return view.base, view.replay
+        return None
+
+    def has_base_among(self, is_wanted: Callable[[Array], bool]) -> bool:
+        """Unlike `find_base`, it adds no guard."""
+        x = self
+        while x._view and not is_wanted(x._view.base):
+            x = x._view.base
+        return bool(x._view)
 
     def require_one_meaning(self) -> None:
         if self.is_pair:
@@ -376,7 +394,11 @@ class Array:
         if self._dtype.kind != "c":
             return self
         is_view = isinstance(current().rules, TorchRules)
-        return self.make_view(kf.conj, lambda _, new: kf.conj(new)) if is_view else kf.conj(self)
+        return (
+            self.make_view(kf.conj, lambda _, new: kf.conj(new), replay=method("conj"))
+            if is_view
+            else kf.conj(self)
+        )
 
     def __pos__(self) -> Array:
         result = kf.positive(self)

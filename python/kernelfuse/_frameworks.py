@@ -95,7 +95,10 @@ class Framework(ABC):
         return x.dtype, x.shape, self.to_numpy(x).tobytes()
 
     def copy(self, x: Any) -> Any:
-        return x.copy("K")
+        made = x.copy("K")
+        if isinstance(x, np.ndarray):
+            made.flags.writeable = x.flags.writeable
+        return made
 
     def get_strides(self, x: Any) -> Sequence[int]:
         """In elements."""
@@ -127,6 +130,9 @@ class NumPy(Framework):
         self, device: Any, dtype: DType, shape: Shape, *, is_weak: bool = False
     ) -> Allocator:
         return functools.partial(np.empty, shape, dtype.name)
+
+    def fingerprint(self, x: Any) -> Hashable:
+        return x.flags.writeable, super().fingerprint(x)
 
     def _is_plain(self, x: Any) -> bool:
         steps = (stride for size, stride in zip(x.shape, x.strides, strict=True) if size > 1)

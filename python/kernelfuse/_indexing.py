@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _replays
 from ._addressing import require_in_range, scatter, take
 from ._arithmetic import not_equal, subtract, where
 from ._array import Array, Operand, as_array
@@ -15,7 +16,7 @@ from ._dtypes import bool_, uint8
 from ._emitting import as_tensor, on_parts, undefined
 from ._errors import IndexOutOfRange, TraceError, checks_arguments
 from ._frameworks import find_framework
-from ._rules import TorchRules
+from ._rules import NumPyRules, TorchRules
 from ._sizes import Dim, Size, get_hint, same
 from ._states import NeedsComponents
 from ._trace import current
@@ -177,10 +178,13 @@ def select(x: Array, key: Any) -> tuple[Array, Array | None, int]:
             if is_last and isinstance(size, Size) and get_hint(size) <= _MAX_INTERLEAVED:
                 size.sizes.pin(size)
     counts = tuple(each.count for each in ranges)
+    bounds = [(each.start, each.count, each.step) for each in ranges]
+    can_replay = isinstance(current().rules, NumPyRules) or all(each.step > 0 for each in ranges)
     view = x.make_view(
         lambda base: emit_reshape(_slice(base, ranges), tuple(shape)),
         lambda base, new: _replace(base, ranges, emit_reshape(new, counts)),
         lambda strides: tuple(0 if at is None else strides[at] * ranges[at].step for at in sources),
+        replay=_replays.select(bounds, tuple(shape)) if can_replay else None,
     )
     if arrays and arrays[0].dtype is not bool_:
         if arrays[0].dtype is uint8 and isinstance(current().rules, TorchRules) and not x.is_own:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _replays
 from ._arithmetic import astype
 from ._array import Array, Operand, as_array
 from ._components import from_objects, to_objects
@@ -176,6 +177,7 @@ def _reshape(x: Array, shape: Shape, *, needs_packed: bool) -> Array:
         lambda base, new: emit_reshape(new, base.shape),
         lambda strides: reshape_strides(x.shape, strides, shape),
         is_shared,
+        _replays.reshape(shape),
     )
 
 
@@ -227,6 +229,7 @@ def transpose(x: Operand, axes: Sequence[int] | None = None) -> Array:
         lambda base: _permute(base, order),
         lambda _, new: _permute(new, back),
         lambda strides: tuple(strides[axis] for axis in order),
+        replay=_replays.transpose(order),
     )
 
 
@@ -267,7 +270,9 @@ def broadcast_to(x: Operand, shape: Any) -> Array:
         own = (0 if size == 1 else stride for size, stride in zip(x.shape, strides, strict=True))
         return (0,) * (len(sizes) - x.ndim) + tuple(own)
 
-    view = x.make_view(lambda base: _broadcast(base, sizes), None, restride)
+    view = x.make_view(
+        lambda base: _broadcast(base, sizes), None, restride, replay=_replays.broadcast(sizes)
+    )
     view.is_box = True
     return view
 

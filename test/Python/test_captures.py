@@ -2,18 +2,24 @@
 
 import argparse
 import collections
+import concurrent.futures
 import copy
 import dataclasses
 import datetime
+import enum
 import functools
 import gc
+import logging
+import math
 import os
 import random
 import sys
+import threading
 import time
 import types
 import typing
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -235,6 +241,7 @@ EFFECTS = [
     lambda x: x + time.time(),
     lambda x: x + datetime.datetime.now().second,
     lambda x: x + next(NUMBERS),
+    lambda x: x + len(Path(__file__).read_text()),
     lambda x: x + len(open(__file__).read()),  # noqa: SIM115, PTH123
 ]
 
@@ -270,3 +277,94 @@ def test_nothing_of_a_call_is_kept():
     del x, holder
     gc.collect()
     assert [each() for each in references] == [None] * 3
+
+
+def test_a_cache_keeps_no_traced_number_and_is_read_in_every_call():
+    @functools.cache
+    def halve(value):
+        return {"half": value / 2}
+
+    jitted = kf.jit(lambda x, k: x * halve(k)["half"])
+    assert_same(jitted(X, 3.0), X * 1.5)
+    halve(3.0)["half"] = 7.0
+    assert_same(jitted(X, 3.0), X * 7)
+
+
+def test_a_step_over_a_modules_parameters(place):
+    model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)).to(place.device)
+    before, steps = [p.detach().clone() for p in model.parameters()], {}
+
+    @kf.jit
+    @torch.no_grad()
+    def step(rate):
+        for p in model.parameters():
+            if p.grad is not None:
+                steps[p] = steps.get(p, 0) + 1
+                p -= rate * p.grad / math.sqrt(steps[p] ** 2)
+                p.grad = None
+
+    for _ in range(4):
+        model[0].weight.grad = torch.ones(2, 2, device=place.device)
+        step(12.0)
+    before[0] -= 12 + 6 + 4 + 3
+    torch.testing.assert_close(list(model.parameters()), before)
+    assert (steps[model[0].weight], model[0].weight.grad) == (4, None)
+
+
+def test_only_the_items_that_are_read_are_guarded():
+    table, losses = {"rate": 2.0, **{str(n): n for n in range(20)}}, []
+    jitted = kf.jit(lambda x: losses.append((x * table["rate"]).sum()))
+    for n in range(30):
+        table["name"] = f"run {n}"
+        jitted(X)
+    assert (losses, jitted.program_count) == ([6] * 30, 2)
+
+
+def test_objects_that_are_keys_are_followed():
+    first, second = Base(), Base()
+    weights = {first: 1, second: 10}
+    jitted = kf.jit(lambda x: x * sum(each.gain * weight for each, weight in weights.items()))
+    for first.gain, second.gain in [(1, 2), (3, 4)]:
+        assert_same(jitted(X), X * (first.gain + 10 * second.gain))
+
+
+def test_a_method_that_is_overridden_later():
+    instance = Derived()
+    jitted = kf.jit(lambda x: instance.apply(x))
+    assert_same(jitted(X), X * RATE)
+    instance.apply = lambda x: -x
+    assert_same(jitted(X), -X)
+
+
+def test_an_enums_methods_read_current_values(monkeypatch):
+    class Mode(enum.Enum):
+        SCALED = 1
+
+        def apply(self, x):
+            return scale(x)
+
+    jitted = kf.jit(lambda x, mode: mode.apply(x) if mode is Mode.SCALED else x)
+    for rate in (2.0, 3.0):
+        monkeypatch.setattr(THIS, "RATE", rate)
+        assert_same(jitted(X, Mode.SCALED), X * rate)
+
+
+def test_the_functions_own_lock_is_held():
+    lock, state = threading.Lock(), {"count": 0}
+
+    @kf.jit
+    def count(x):
+        with lock:
+            state["count"] += 1
+        return x + 1
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(count, [X] * 400))
+    assert state["count"] == 400
+
+
+def test_it_logs_in_every_call(caplog):
+    jitted = kf.jit(lambda x: logging.getLogger("model").warning("sum %s", x.sum()))
+    jitted(X)
+    jitted(X * 2)
+    assert caplog.messages == ["sum 3.0", "sum 6.0"]

@@ -260,3 +260,45 @@ def test_one_argument_given_twice(place):
     jitted, x, y = kf.jit(function), *place.put((np.zeros(2), np.zeros(2)))
     found = [place.get(jitted(x, other)) for other in (y, x)]
     assert [(b.tolist(), is_same) for b, is_same in found] == [([0, 0], False), ([2, 2], True)]
+
+
+def test_a_view_that_is_given_out_is_one(place):
+    def function(x, state):
+        y = x * 2
+        state["kept"] = x.T[::-1, 1].reshape(1, -1)
+        return y[0], y, x.T.reshape(-1)
+
+    x, state = place.put(np.arange(6).reshape(2, 3)), {}
+    row, y, copy = kf.jit(function)(x, state)
+    x += 10
+    y += 1
+    assert place.get((row, state["kept"], copy))[0].tolist() == [1, 3, 5]
+    assert (state["kept"].tolist(), copy.tolist()) == ([[15, 14, 13]], [0, 3, 1, 4, 2, 5])
+
+
+def write_through_a_found_row(x):
+    row = x[x[:, 0].argmax()]
+    row /= 2
+    copy = x[np.array(0)]
+    copy += 1
+
+
+def reshape_beside_a_transpose(x):
+    turned, doubled = x.T, x * 2
+    doubled.reshape(-1)[0] = 9
+    return doubled, turned + 0
+
+
+RELATIVES = [
+    write_through_a_found_row,
+    reshape_beside_a_transpose,
+    lambda x: [np.nan_to_num((x + 1j) / y) for y in (0, np.inf, x * 0)],
+    lambda x: (x.astype("u1")[0] + [x.astype("u1")[0, 1], 1, 255], np.stack([x.astype("f4")[0, 0], 1.0])),
+    lambda x: np.sum((x * 1e4).astype("f2"), 0, out=x[0]),
+    lambda x: (np.sqrt(x.astype("u1")), np.angle(x.astype("i1")), np.clip(0.1, x.astype("f4"), 3)),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("function", RELATIVES)
+def test_more_of_numpys_meanings(host, function):
+    host.check(function, np.arange(6.0).reshape(2, 3))

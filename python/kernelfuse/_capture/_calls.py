@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import logging
 import math
@@ -10,6 +11,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable
+from pathlib import PosixPath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +21,7 @@ from .._errors import TraceError
 from .._sizes import Number, is_number
 from .._trace import current
 from .._trees import flatten
-from ._libraries import guard_function
+from ._libraries import UnreadPath, guard_function
 from ._proxies import get_attributes, is_proxy
 
 if TYPE_CHECKING:
@@ -152,6 +154,10 @@ def wrap_constant(shadows: Shadows, value: Any, expression: str, path: str) -> A
         variable = shadows.read(value, expression)
         return shadows.note(value, variable, _Lock(shadows, variable))
     shadows.require_same(value, expression)
+    if type(value) is PosixPath:
+        return UnreadPath(value)
+    if isinstance(value, enum.Enum):
+        shadows.require_unchanged(value)
     methods: dict[str, Any] = {}
     if isinstance(value, logging.Logger):
         methods = {name: replayed(getattr(value, name), shadows) for name in _LOGGING}

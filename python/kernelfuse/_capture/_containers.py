@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 import types
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from .._sizes import Number
 from ._guards import Role, are_identical, are_same
 from ._items import find_base, make_empty, make_tuple, read_items, replace_items
+from ._proxies import Namespace
 
 if TYPE_CHECKING:
     from ._shadows import Shadows
@@ -114,6 +116,13 @@ def make_subclass(shadows: Shadows, kind: type) -> type:
     def defer(function: Any) -> Callable[..., Any]:
         return lambda *arguments, **options: shadows.adopt(function)(*arguments, **options)
 
+    def get_class(self: object) -> Any:
+        return (
+            shadows.wrap_class(kind)
+            if isinstance(sys._getframe(1).f_globals, Namespace)
+            else type(self)
+        )
+
     members: dict[str, Any] = {}
     for owner in kind.__mro__[::-1]:
         for name, found in vars(owner).items():
@@ -127,7 +136,8 @@ def make_subclass(shadows: Shadows, kind: type) -> type:
                 or shadows.is_library(owner.__module__)
             ):
                 members[name] = _ClassAttribute(shadows, kind, name)
-    return type(kind)(kind.__name__, (kind,), members | {"__slots__": ()}) if members else kind
+    own = {"__slots__": (), "__class__": property(get_class)}
+    return type(kind)(kind.__name__, (kind,), members | own) if members else kind
 
 
 class _ClassAttribute:

@@ -9,7 +9,7 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Iterator, MappingView
-from pathlib import Path
+from pathlib import Path, PosixPath
 from typing import Any, NoReturn
 
 import numpy as np
@@ -104,8 +104,17 @@ def refuse_effect(what: str) -> NoReturn:
     raise TraceError(f"{what} would happen only once, when the function is traced; {_PASS_IT_IN}")
 
 
+class UnreadPath(PosixPath):
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        refuse_effect(f"the access to {self}")
+
+    open = stat = lstat = iterdir = glob = rglob = mkdir = touch = unlink = _refuse
+
+
 def guard_function(function: Any) -> Any:
     """A library's function or class, or one that refuses to be called in its place."""
+    if function is Path:
+        return UnreadPath
     name, owner = getattr(function, "__name__", None), getattr(function, "__self__", None)
     module = str(getattr(owner if isinstance(owner, type) else function, "__module__", ""))
     impure = _IMPURE.get(get_package(module), ())

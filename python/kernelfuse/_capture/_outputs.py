@@ -4,6 +4,7 @@ import copy
 import types
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ from .._frameworks import find_framework
 from .._inputs import Inputs
 from .._sizes import Leaves, Number
 from ._items import find_base, make_empty, make_tuple, read_items, replace_items
+from ._libraries import UnreadPath
 from ._proxies import MISSING, get_attributes, is_proxy
 from ._shadows import Shadows
 
@@ -61,6 +63,7 @@ class Outputs:
         self.nodes: list[int] = []
         self.reads_variables = False
         self._builders: dict[int, tuple[object, Builder]] = {}
+        self._views: list[tuple[Array, list[Builder]]] = []
 
     def describe(self, value: Any) -> Builder:
         if id(value) not in self._builders:
@@ -71,6 +74,24 @@ class Outputs:
         if (origin := x.origin) is not None:
             return lambda call: call.leaves[origin]
         x.require_one_meaning()
+        if self._shadows and x.has_base_among(lambda _: True):
+            # Whether it is a view of something that is given out too shows only at the end.
+            settled: list[Builder] = []
+            self._views.append((x, settled))
+            return _once(id(x), lambda call: settled[0](call))
+        return self._make(x)
+
+    def _describe_view(self, x: Array) -> Builder | None:
+        def is_real(each: Array) -> bool:
+            return each.origin is not None or id(each) in self._builders
+
+        if not x.has_base_among(is_real) or not (found := x.find_base()):
+            return None
+        base, replay = found
+        build = self.describe(base) if is_real(base) else self._describe_view(base)
+        return build and (lambda call: replay(build(call), call.values))
+
+    def _make(self, x: Array) -> Builder:
         at = len(self.made)
         self.made.append(as_tensor(x))
         if x.is_element:
@@ -96,7 +117,9 @@ class Outputs:
             return lambda call: make_tuple(kind, [part(call) for part in parts])
         if find_base(kind):
             return self._describe_container(value, kind)
-        if kind is DType:
+        if kind is UnreadPath:
+            value = Path(value)
+        elif kind is DType:
             value = self._inputs.place.framework.spell(value)
         elif isinstance(value, np.ndarray) and value.dtype == object:
             raise TraceError(
@@ -157,6 +180,8 @@ class Outputs:
         """It gives the output, after the effects."""
         result = self.describe(output)
         steps = [(function, self.describe(tuple(rest))) for function, *rest in effects]
+        for x, settled in self._views:
+            settled.append(self._describe_view(x) or self._make(x))
 
         def finish(call: Finished) -> Any:
             for function, arguments in steps:

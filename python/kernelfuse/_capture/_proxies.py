@@ -239,12 +239,20 @@ class Attributes:
             self._is_whole = True
         return self.written
 
+    def copy_state(self) -> dict[str, Any]:
+        members = (found for base in self.kind.__mro__ for found in vars(base).values())
+        slots = (each.__name__ for each in members if isinstance(each, types.MemberDescriptorType))
+        state = {name: value for name in slots if (value := self._get_own(name)) is not MISSING}
+        return state | (self.load_all() if hasattr(self.real, "__dict__") else {})
+
     def set(self, name: str, value: Any) -> None:
         owner, found = find_in_class(type(self.real), name)
         source = self.shadows.source
         if self._has_own("__setattr__") and not isinstance(self.real, type):
             self.get("__setattr__")(name, value)
-        elif isinstance(found, property) and found.fset:
+        elif isinstance(found, property):
+            if not found.fset:
+                raise AttributeError(f"property '{name}' of '{self.kind.__name__}' has no setter")
             expression = f"{source.name(vars(owner))}[{source.name(name)}].fset"
             self.shadows.wrap(found.fset, expression, name)(self.proxy, value)
         elif isinstance(getattr(type(found), "__set__", None), types.FunctionType):
@@ -302,7 +310,7 @@ class ObjectProxy:
             is_traced = isinstance(scope, Namespace) or scope.get("__name__") == "dataclasses"
             return own.shadows.wrap_class(own.kind) if is_traced else own.kind
         if name == "__reduce_ex__":
-            return lambda _: (_rebuild, (own.kind, dict(own.load_all())))
+            return lambda _: (_rebuild, (own.kind, own.copy_state()))
         return own.get(name)
 
     def __setattr__(self, name: str, value: Any) -> None:

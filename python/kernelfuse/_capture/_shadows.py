@@ -20,6 +20,7 @@ from .._source import Source
 from .._trace import current
 from ._builtins import make_builtins
 from ._calls import find_stand_in, recalled, wrap_constant
+from ._constants import require_unchanged
 from ._containers import SPARSE, make_subclass, wrap_container
 from ._functions import wrap_callable
 from ._guards import History, Role, is_same
@@ -61,6 +62,7 @@ class Shadows:
         self._mutable: dict[type, list[str]] = defaultdict(list)
         self._namespaces: dict[int, Namespace] = {}
         self._subclasses: dict[type, type] = {}
+        self._unchanged: set[int] = set()
         inputs.tables += self._by_real, self._by_shadow, self._namespaces
         inputs.tables += self.recorders, self.effects
         current().adopt = self.adopt
@@ -132,6 +134,16 @@ class Shadows:
         else:
             variable = source.assign(expression)
             source.require(f"{variable} is {own} or {source.name(is_same)}({variable}, {own})")
+
+    def require_unchanged(self, member: enum.Enum) -> None:
+        """A member must stay itself, for `is` and `match`, so its methods see the real values."""
+        is_plain = type(member.value) in (int, float, str) and not any(
+            hasattr(found, "__get__")
+            for name, found in vars(type(member)).items()
+            if not name.startswith("_") and name not in type(member).__members__
+        )
+        if not is_plain and not self.is_library(type(member).__module__):
+            require_unchanged(self, member, self.source.name(member), self._unchanged)
 
     def adopt(self, function: Any) -> Any:
         """The stand-in for a function that is known to be the same in every call."""
@@ -253,6 +265,9 @@ class Shadows:
         has_clock = kind.__module__ == "datetime" and hasattr(kind, "today")
         if self.is_library(kind.__module__) and not has_clock:
             return find_stand_in(kind, self)
+        if issubclass(kind, enum.Enum):
+            for member in kind:
+                self.require_unchanged(member)
         if issubclass(kind, BaseException | enum.Enum):
             return kind
         variable = self.source.assign(self.source.name(kind))
