@@ -7,6 +7,7 @@ from . import _faults as _faults
 from . import _indexing as _indexing
 from . import _native
 from . import _numpy as _numpy
+from . import _operands as _operands
 from . import _scalars as _scalars
 from . import _trees as _trees
 from . import _updates as _updates

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ._arithmetic import astype, where
-from ._array import Array, Operand, as_array, require_traced
+from ._array import Array, Operand
 from ._combiners import find_combiner
 from ._components import as_components, look_up, to_objects
 from ._dtypes import bool_, int64
@@ -13,6 +13,7 @@ from ._emitting import as_tensor, conform, emit_op, names, retype
 from ._errors import IndexOutOfRange, TraceError, checks_arguments
 from ._faults import report
 from ._mapping import apply, broadcast_shapes
+from ._operands import as_array, require_traced
 from ._scalars import cast, require_fit, split_complex
 from ._sizes import Dim, Number, Shape
 from ._trace import current

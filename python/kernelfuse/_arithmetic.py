@@ -9,12 +9,13 @@ import numpy as np
 import kernelfuse as kf
 
 from . import _replays
-from ._array import Array, Operand, as_array
+from ._array import Array, Operand
 from ._components import MAX_TABLE_ELEMENTS
 from ._dtypes import DTYPES, DType, as_dtype, bfloat16, bool_, float32, int64, uint64
 from ._emitting import concrete
 from ._errors import TraceError, checks_arguments
 from ._mapping import apply, elementwise, lift, own_types
+from ._operands import as_array
 from ._rules import COMPARISONS, JaxRules, NumPyRules, Strength, TorchRules
 from ._scalars import (
     cast,

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from ._arithmetic import astype, multiply
-from ._array import Array, Operand, as_array
+from ._array import Array, Operand
 from ._combiners import COMBINERS, find_combiner
 from ._dtypes import DType, bool_
 from ._emitting import emit_op, names
 from ._errors import TraceError, checks_arguments
 from ._limits import MAX_COMPONENTS
 from ._mapping import broadcast_shapes
+from ._operands import as_array
 from ._scalars import require_fit
 from ._sizes import Shape, Size, get_hint
 from ._states import Leaves

@@ -7,10 +7,11 @@ import numpy as np
 
 import kernelfuse as kf
 
-from ._array import Array, as_array
+from ._array import Array
 from ._dtypes import int32
 from ._emitting import forbid_in_body
 from ._errors import TraceError
+from ._operands import as_array
 from ._scalars import cast, result_type
 from ._trees import flatten
 

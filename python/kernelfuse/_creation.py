@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from ._arithmetic import astype
-from ._array import Array, Operand, as_array
+from ._array import Array, Operand
 from ._components import Components, as_components
 from ._dtypes import as_dtype, bool_, int64
 from ._emitting import concrete, emit_op, names, undefined
 from ._errors import TraceError
 from ._mapping import apply
+from ._operands import as_array
 from ._scalars import cast, require_fit
 from ._sizes import Dim, Number
 from ._strides import pack

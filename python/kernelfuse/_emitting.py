@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from ._array import Array, Operand, as_array
+from ._array import Array, Operand
 from ._dtypes import DType
 from ._errors import TraceError
+from ._operands import as_array
 from ._rules import JaxRules
 from ._scalars import cast, require_fit
 from ._sizes import Shape, same

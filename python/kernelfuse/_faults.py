@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 import kernelfuse as kf
 
 from . import _native
-from ._array import Array, emit_constant
+from ._array import Array
 from ._dtypes import int64
 from ._emitting import as_tensor, emit_op, names
 from ._errors import TraceError, find_caller
 from ._mapping import apply
+from ._operands import emit_constant
 from ._scalars import cast
 from ._trace import Fault, current
 

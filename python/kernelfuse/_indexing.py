@@ -9,13 +9,14 @@ import numpy as np
 from . import _replays
 from ._addressing import require_in_range, scatter, take
 from ._arithmetic import not_equal, subtract, where
-from ._array import Array, Operand, as_array
+from ._array import Array, Operand
 from ._components import as_components
 from ._creation import count_steps, positions_along
 from ._dtypes import bool_, uint8
 from ._emitting import as_tensor, on_parts, undefined
 from ._errors import IndexOutOfRange, TraceError, checks_arguments
 from ._frameworks import find_framework
+from ._operands import as_array
 from ._rules import NumPyRules, TorchRules
 from ._sizes import Dim, Size, get_hint, same
 from ._states import NeedsComponents

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._array import MAX_CONSTANT_ELEMENTS, Array
+from ._array import Array
 from ._dtypes import DType, find_dtype, int64
 from ._errors import TraceError
 from ._frameworks import HOST, NumPy, find_framework, get_framework
+from ._operands import MAX_CONSTANT_ELEMENTS
 from ._overlap import Overlaps, SharedMemory
 from ._places import Place
 from ._scalars import join_complex

@@ -6,10 +6,11 @@ from typing import Any, overload
 
 import numpy as np
 
-from ._array import Array, Operand, as_array
+from ._array import Array, Operand
 from ._components import from_objects, to_objects
 from ._emitting import conform, emit_op, forbid_in_body, names, trace_body
 from ._errors import TraceError
+from ._operands import as_array
 from ._rules import JaxRules, TorchRules
 from ._scalars import call_as_library
 from ._sizes import Dim, Shape, Size, same

@@ -8,11 +8,12 @@ from collections.abc import Callable
 import numpy as np
 
 from ._arithmetic import maximum, minimum, where
-from ._array import Array, Operand, as_array
+from ._array import Array, Operand
 from ._dtypes import bool_, uint8
 from ._errors import TraceError
 from ._faults import report
 from ._mapping import apply, elementwise, lift, own_types
+from ._operands import as_array
 from ._rules import JaxRules, NumPyRules, TorchRules
 from ._scalars import cast, join_complex, primitive, result_type, split_complex, unify
 from ._sizes import get_hint

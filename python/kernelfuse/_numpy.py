@@ -9,7 +9,7 @@ import numpy as np
 import kernelfuse as kf
 
 from ._addressing import require_in_range
-from ._array import Array, as_array, require_traced
+from ._array import Array
 from ._combiners import COMBINERS, Combiner, find_combiner
 from ._components import Components, fold_components
 from ._cumulative import cumprod, cumsum
@@ -17,6 +17,7 @@ from ._dtypes import bool_
 from ._emitting import as_tensor, concrete
 from ._errors import TraceError, checks_arguments
 from ._mapping import lift
+from ._operands import as_array, require_traced
 from ._rules import NumPyRules
 from ._scalars import result_type
 from ._sizes import Number, get_hint

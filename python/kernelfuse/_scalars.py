@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from ._array import Array, as_array, emit_constant
+from ._array import Array
 from ._dtypes import DType, bool_, float32, int64
 from ._errors import IntegerOutOfRange
+from ._operands import as_array, emit_constant
 from ._rules import COMPARISONS, JaxRules, Strength, Type
 from ._trace import current
 

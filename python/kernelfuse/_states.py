@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from ._arithmetic import astype
-from ._array import Array, as_array
+from ._array import Array
 from ._components import from_objects, to_objects
 from ._dtypes import DType
 from ._emitting import concrete, trace_body
 from ._errors import TraceError
 from ._limits import MAX_STATE_WIDTH
+from ._operands import as_array
 from ._scalars import cast, result_type
 from ._sizes import get_hint
 from ._trace import current

@@ -8,13 +8,14 @@ import numpy as np
 
 from ._addressing import scatter
 from ._arithmetic import astype, where
-from ._array import Array, Operand, as_array, require_traced
+from ._array import Array, Operand
 from ._combiners import COMBINERS, Combiner
 from ._dtypes import DType, bool_
 from ._emitting import as_tensor
 from ._errors import IntegerOutOfRange, TraceError, checks_arguments
 from ._faults import report
 from ._indexing import select
+from ._operands import as_array, require_traced
 from ._rules import JaxRules, NumPyRules, TorchRules
 from ._scalars import cast, require_fit, result_type
 from ._sizes import Number

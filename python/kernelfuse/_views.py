@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from . import _replays
 from ._arithmetic import astype
-from ._array import Array, Operand, as_array
+from ._array import Array, Operand
 from ._components import from_objects, to_objects
 from ._dtypes import bool_
 from ._emitting import (
@@ -26,6 +26,7 @@ from ._emitting import (
 )
 from ._errors import TraceError, checks_arguments
 from ._mapping import broadcast_shapes
+from ._operands import as_array
 from ._rules import Strength
 from ._scalars import cast, promote, require_fit, result_type
 from ._sizes import Dim, Number, Shape, Size, get_hint, get_term, same, same_shape

@@ -24,7 +24,7 @@ SCALARS = {
     **{kind: [0.5, -2, 3] for kind in (np.float16, np.float32, np.float64)},
 }
 # PyTorch and JAX take these only after a cast or a copy. Under jit, they have NumPy's meaning.
-EXTENSIONS = "Index put requires the source and destination dtypes match|can't assign a numpy|refer to a single memory location|overflow was encountered while parsing|too large to convert to int32|out of bounds for int32"
+EXTENSIONS = "Index put requires the source and destination dtypes match|can't assign a numpy|refer to a single memory location|overflow was encountered while parsing|too large to convert to int32|out of bounds for int32|without overflow"
 FILE = "<random function>"
 
 
@@ -106,7 +106,7 @@ class Writer:
 
     def statement(self):
         rank, kind = self.pick([0, 1, 2, 2]), self.chance()
-        target, value = self.view(max(rank, 1)), self.operand(rank, 1)
+        target, value = self.view(max(rank, 1)), f"own({self.operand(rank, 1)})"
         update, name = self.pick(["+=", "+=", "-=", "*="]), f"v{len(self.lines)}"
         if kind < 0.4:
             self.lines.append(f"{name} = {self.array(rank)}")
@@ -117,18 +117,18 @@ class Writer:
             self.lines.append(f"{name} = {self.view(1)}.at[{self.pick(['0', '1:', 'i'])}].set({self.operand(0, 1)})")  # fmt: skip
             self.names[1].append(name)
         elif kind < 0.7:
-            row, element = self.view(1), self.operand(0, 1)
+            row, element = self.view(1), f"own({self.operand(0, 1)})"
             forms = [f"{target}[...] = {value}", f"{target}[...] {update} {value}", f"{row}[1:] {update} {element}", f"{row}[0], {row}[1] = {row}[1], {row}[0]", f"{row}[i] = {element}", f"{row}[{self.index()}] {update} {element}"]  # fmt: skip
             if self.is_numpy:
                 forms += [f"{row}[i] = {self.view(1)}", f"{row}[1:] += {self.view(1)}[:-1]", f"np.add({target}, {value}, out={target})", f"np.minimum.at({row}, i, {self.number()})"]  # fmt: skip
             self.lines.append(self.pick(forms))
         else:
-            forms = [f"state['m'] = {self.array(2)}", f"state['new'] = {self.array(rank)}", "state['t'] += 1", f"state['t'] = {self.number()}", f"items.append({self.array(1)})", "items.reverse()", f"self.w = {self.array(2)}", "self.calls += 1", f"G {update} {self.operand(0, 1)}", f"c = {self.array(1)}", "RATE = RATE * 2"]  # fmt: skip
+            forms = [f"state['m'] = {self.array(2)}", f"state['new'] = {self.array(rank)}", "state['t'] += 1", f"state['t'] = {self.number()}", f"items.append({self.array(1)})", "items.reverse()", f"self.w = {self.array(2)}", "self.calls += 1", f"G {update} own({self.operand(0, 1)})", f"c = {self.array(1)}", "RATE = RATE * 2"]  # fmt: skip
             self.lines.append(self.pick(forms))
 
     def result(self):
         a, b = self.array(self.pick([0, 1, 2])), self.operand(1, 1)
-        forms = ["{a}", "{a}", "{a} / {b}", "{a} % {b}", "{a} // {b}", "{a} ** 2", "{a} & {b}", "{a}.sum()", "{m}.cumsum(0)", "{m}.sum(1) / x.shape[1]", "({m} * 1.0).mean()", "{m}.max()", "{m}.any()", "{n}", "str({n})", "[{a}, {{'key': {n}}}]"]  # fmt: skip
+        forms = ["{a}", "{a}", "({a} * 1) / {b}", "{a} % {b}", "{a} // {b}", "{a} ** 2", "{a} & {b}", "{a}.sum()", "{m}.cumsum(0)", "{m}.sum(1) / x.shape[1]", "({m} * 1.0).mean()", "{m}.max()", "{m}.any()", "{n}", "str({n})", "[{a}, {{'key': {n}}}]"]  # fmt: skip
         return self.pick(forms).format(a=a, b=b, m=self.view(2), n=self.number())
 
     def write(self):
@@ -150,11 +150,17 @@ class Writer:
         ])  # fmt: skip
 
 
+def clone(x):
+    return x.clone() if type(x).__module__ == "torch" else x
+
+
 class World:
     """One copy of a function and all that it can reach. Equal seeds give equal worlds."""
 
     def __init__(self, source, seed, library, wrap):
         self.seed, self.library, self.scope = seed, library, {"np": np, "__name__": "drawn"}
+        # PyTorch leaves an update undefined if its source overlaps its target.
+        self.scope["own"] = (lambda x: x) if wrap is kf.jit else clone
         exec(compile(source, FILE, "exec"), self.scope)
         plain, self.peek, self.poke = self.scope["make"](None, None)
         self.function, self.owner = wrap(plain), types.SimpleNamespace(calls=0)

@@ -18,7 +18,7 @@ from .._inputs import Inputs
 from .._sizes import Leaves, Number
 from ._items import find_base, make_empty, make_tuple, read_items, replace_items
 from ._libraries import UnreadPath
-from ._proxies import MISSING, get_attributes, is_proxy
+from ._proxies import MISSING, get_attributes, is_proxy, list_slots
 from ._shadows import Shadows
 
 
@@ -158,13 +158,19 @@ class Outputs:
             return lambda _: value
         elif isinstance(value, bytearray | np.random.Generator | np.random.RandomState):
             return _once(id(value), lambda _: copy.deepcopy(value))
-        elif callable(value) or isinstance(value, Iterator) or not hasattr(value, "__dict__"):
+        elif (
+            callable(value)
+            or isinstance(value, Iterator)
+            or not (hasattr(value, "__dict__") or hasattr(value, "__slots__"))
+        ):
             raise TraceError(
                 f"{self._inputs.function} gives out a {type(value).__name__}, which may hold "
                 "traced values; give arrays, numbers, and containers or plain objects of them"
             )
         else:
-            kind, members = type(value), vars(value)
+            slots = (name for name in list_slots(type(value)) if hasattr(value, name))
+            kind, members = type(value), {name: getattr(value, name) for name in slots}
+            members |= getattr(value, "__dict__", {})
         parts: dict[str, Builder] = {}
 
         def fill(made: Any, call: Finished) -> None:

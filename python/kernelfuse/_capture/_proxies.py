@@ -29,6 +29,11 @@ def find_in_class(kind: type, name: str, after: type | None = None) -> tuple[Any
     return next(((b, vars(b)[name]) for b in bases if name in vars(b)), (None, MISSING))
 
 
+def list_slots(kind: type) -> list[str]:
+    members = (found for base in kind.__mro__ for found in vars(base).values())
+    return [each.__name__ for each in members if isinstance(each, types.MemberDescriptorType)]
+
+
 def _is_special(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 
@@ -240,8 +245,7 @@ class Attributes:
         return self.written
 
     def copy_state(self) -> dict[str, Any]:
-        members = (found for base in self.kind.__mro__ for found in vars(base).values())
-        slots = (each.__name__ for each in members if isinstance(each, types.MemberDescriptorType))
+        slots = list_slots(self.kind)
         state = {name: value for name in slots if (value := self._get_own(name)) is not MISSING}
         return state | (self.load_all() if hasattr(self.real, "__dict__") else {})
 

@@ -1,0 +1,240 @@
+"""A traced array's values in the program, and how writes pass between it and its views."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar
+
+from numpy.typing import NDArray
+
+import kernelfuse as kf
+
+from ._dtypes import DType
+from ._errors import TraceError, is_asked_by_us
+from ._replays import Replay
+from ._rules import JaxRules, NumPyRules, Strength, TorchRules, Type
+from ._sizes import Shape
+from ._strides import Strides, pack
+from ._trace import current, tensor_type
+
+_S = TypeVar("_S", bound="Storage")
+
+
+@dataclass
+class _View(Generic[_S]):
+    base: _S
+    derive: Callable[[_S], _S]
+    #: Gives the base with new elements in the view's place. A read-only view has none.
+    embed: Callable[[_S, _S], _S] | None
+    #: The base's version that it shows.
+    seen: int
+    #: Whether the library's own result would be a view, or None if that cannot be told. Finding out
+    #: adds guards, so it waits for a write.
+    is_shared: Callable[[], bool | None]
+    replay: Replay | None
+
+
+_RESHAPE_IN_DOUBT = (
+    "an array and its reshape are both used after one was changed, and whether they share memory "
+    "depends on a layout that is not known; copy the array before or after the reshape"
+)
+
+
+def _guess_strides(shape: Shape, parts: Sequence[str]) -> Strides:
+    """Libraries lay a result out in the order of its operands."""
+    trace = current()
+    if len(shape) < 2 or (trace.reordered.isdisjoint(parts) and trace.are_arguments_in_order()):
+        return pack(shape)
+    return None
+
+
+class Storage:
+    def __init__(
+        self,
+        parts: Sequence[str],
+        dtype: DType,
+        shape: Shape | None = None,
+        *,
+        weak: bool = False,
+        constant: complex | None = None,
+    ) -> None:
+        self._dtype = dtype
+        self._shape: Shape = shape or ()
+        #: A number in a register, as in a combiner, rather than a tensor.
+        self.is_scalar = shape is None
+        #: Like a Python number, it takes the type of the array that it meets.
+        self.weak = weak
+        #: So does a weakly typed array of JAX's, or a tensor of PyTorch's with no dimensions.
+        self.yields = False
+        self.constant = constant
+        #: The number that it is, if the host knows that in each call.
+        self.number: Any = constant
+        #: The leaf that it stands for.
+        self.origin: int | None = None
+        #: In NumPy, it is an array and no scalar, even if it has no dimensions.
+        self.is_box = False
+        #: One of our functions has made it, so it can be changed even under JAX.
+        self.is_own = False
+        #: Counts assignments, those through views too.
+        self.version = 0
+        self._trace, self._parts = current(), tuple(parts)
+        self._view: _View[Self] | None = None
+        self._seen_writes, self._is_in_doubt = self._trace.writes, False
+        #: Those that the library would give it.
+        self.find_strides: Callable[[], Strides] = functools.partial(
+            _guess_strides, self.shape, self._parts
+        )
+        #: The values of a constant, which a combiner may index until it is assigned to.
+        self.table: NDArray[Any] | None = None
+
+    @property
+    def dtype(self) -> DType:
+        """PyTorch's own types are compared by identity, so its users get those."""
+        if type(self._trace.rules) is TorchRules and not is_asked_by_us():
+            own: DType = self._trace.framework.spell(self._dtype)
+            return own
+        return self._dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def last_parts(self) -> tuple[str, ...]:
+        """As `parts` when that was last asked for."""
+        return self._parts
+
+    @property
+    def promotion(self) -> Type:
+        strength = Strength.YIELDING if self.yields else Strength.ARRAY
+        return Type(self._dtype, Strength.NUMBER if self.weak else strength)
+
+    @property
+    def is_element(self) -> bool:
+        """Whether it is a NumPy scalar, which is a value and cannot be changed."""
+        rules = self._trace.rules
+        return type(rules) is NumPyRules and not (rules.on_gpu or self.shape or self.is_box)
+
+    @property
+    def is_mutable(self) -> bool:
+        return self.is_own or type(self._trace.rules) is not JaxRules
+
+    def _refresh(self) -> None:
+        """Catches up with the writes to its bases."""
+        chain, x = [], self
+        while x._seen_writes != self._trace.writes:
+            chain.append(x)
+            x._seen_writes = self._trace.writes
+            x = x._view.base if x._view else x
+        for x in reversed(chain):
+            if not (view := x._view):
+                continue
+            x._is_in_doubt |= view.base._is_in_doubt
+            if view.seen == view.base.version or x._is_in_doubt:
+                continue
+            if is_shared := view.is_shared():
+                x._parts, view.seen = view.derive(view.base.snapshot()).parts, view.base.version
+                x.version += 1
+            else:
+                x._view, x._is_in_doubt = None, is_shared is None
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The values in the program: one, or a real and an imaginary one."""
+        if self._trace is not current():
+            raise TraceError("this array is left over from another call; pass it as an argument")
+        if self.constant is not None:
+            return kf._operands.emit_constant(self.constant, self._dtype).parts
+        self._refresh()
+        if self._is_in_doubt:
+            raise TraceError(_RESHAPE_IN_DOUBT)
+        return self._parts
+
+    @property
+    def type(self) -> str:
+        """Of each part."""
+        return self._dtype.mlir if self.is_scalar else tensor_type(self.shape, self._dtype)
+
+    def snapshot(self) -> Self:
+        """The elements as they are now. Nothing is moved for it."""
+        parts = () if self.constant is not None else self.parts
+        shape = None if self.is_scalar else self.shape
+        made = type(self)(parts, self._dtype, shape, weak=self.weak, constant=self.constant)
+        made.yields, made.number = self.yields, self.number
+        return made
+
+    def copy(self) -> Self:
+        made = self.snapshot()
+        made.is_box, made.is_own = self.is_box, self.is_own
+        made.find_strides = functools.partial(pack, self.shape)
+        return made
+
+    def __copy__(self, *_: object) -> Self:
+        return self.copy()
+
+    __deepcopy__ = __copy__
+
+    def make_view(
+        self,
+        derive: Callable[[Self], Self],
+        embed: Callable[[Self, Self], Self] | None = None,
+        restride: Callable[[Shape], Strides] = lambda strides: strides,
+        is_shared: Callable[[], bool | None] = lambda: True,
+        replay: Replay | None = None,
+    ) -> Self:
+        """`restride` gives the view's strides from the base's."""
+
+        def find_strides() -> Strides:
+            if not (shares := is_shared()):
+                return None if shares is None else pack(view.shape)
+            strides = self.find_strides()
+            return None if strides is None else restride(strides)
+
+        view = derive(self.snapshot()).snapshot()
+        view.yields, view.is_own = self.yields, self.is_own
+        if not (self.is_scalar or self.is_element):
+            view._view = _View(self, derive, embed, self.version, is_shared, replay)
+            view.is_box, view.find_strides = True, find_strides
+        return view
+
+    def assign(self, value: Any) -> None:
+        """As `self[...] = value`."""
+        if self.is_scalar and self.origin is not None:
+            raise TraceError("a single number on the host is changed in place; move it to the GPU")
+        if self.is_scalar:
+            raise TraceError("a single number cannot be assigned to; make a new one")
+        value = kf.broadcast_to(kf.astype(value, self._dtype), self.shape).snapshot()
+        self._refresh()
+        view = self._view
+        if view and (is_shared := view.is_shared()):
+            if not view.embed:
+                raise TraceError("a broadcast view cannot be assigned to; copy it first")
+            view.base.assign(view.embed(view.base.snapshot(), value))
+            return
+        if view and is_shared is None:
+            root = view.base
+            while root._view:
+                root = root._view.base
+            if root.origin is not None:
+                raise TraceError(_RESHAPE_IN_DOUBT)
+            root._is_in_doubt = True
+        self._parts, self._view, self.table = value.parts, None, None
+        self.version += 1
+        self._trace.writes += 1
+
+    def find_base(self) -> tuple[Self, Replay] | None:
+        """If the library's own array would be a view, and can be made one."""
+        self._refresh()
+        view = self._view
+        if view and view.replay and self._trace.framework.is_mutable and view.is_shared():
+            return view.base, view.replay
+        return None
+
+    def has_base_among(self, is_wanted: Callable[[Self], bool]) -> bool:
+        """Unlike `find_base`, it adds no guard."""
+        x = self
+        while x._view and not is_wanted(x._view.base):
+            x = x._view.base
+        return bool(x._view)
