@@ -12,6 +12,10 @@ import kernelfuse
 CALLS = 200
 
 
+class Settings:
+    gain = 2
+
+
 def measure(function: Callable[..., object], inputs: list[torch.Tensor]) -> float:
     """The median over bursts that are too short to fill the launch queue, in microseconds."""
     times = []
@@ -38,6 +42,16 @@ def main() -> None:
         inputs = [torch.randn(size, device="cuda") for size in sizes]
         ours, theirs = (measure(each, inputs) for each in (jitted, lambda x: x.cumsum(0)))
         print(f"{name:26} {ours:7.1f} µs {theirs:7.1f} µs")
+
+    x, weights, settings = (
+        torch.randn(1000, device="cuda"),
+        torch.randn(1000, device="cuda"),
+        Settings(),
+    )
+    given = kernelfuse.jit(lambda x, w: (x * w * 2).cumsum(0))
+    captured = kernelfuse.jit(lambda x: (x * weights * settings.gain).cumsum(0))
+    print(f"{'two tensors, both given':26} {measure(lambda x: given(x, weights), [x]):7.1f} µs")
+    print(f"{'one and a gain captured':26} {measure(lambda x: captured(x), [x]):7.1f} µs")
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ Result<Program> Program::restore(const format::ArtifactT &artifact, bool verifie
                          .parameterBudget = target.parameter_budget,
                          .tuning = artifact.tuning,
                          .verifiesLinks = verifiesLinks,
- .verifiesCombiners = false};
+                         .verifiesCombiners = false};
   for (const auto &library : artifact.libraries)
     options.libraries.push_back(unpack(*library));
   return compile(unpack(*artifact.source), std::move(options));

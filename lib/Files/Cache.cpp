@@ -15,7 +15,8 @@ static constexpr std::string_view prefix = "kernelfuse-entry-";
 /// Pruning lists every entry. So it is done about this many times while the bound's worth of bytes
 /// is written, which makes its cost for each write independent of the number of entries.
 static constexpr int64_t prunings = 128;
-/// It leaves this fraction of the bound free, which the writes until the next one all but never fill.
+/// It leaves this fraction of the bound free, which the writes until the next one all but never
+/// fill.
 static constexpr int64_t headroom = 8;
 
 std::string Cache::getPath(const std::string &key) const {

@@ -135,9 +135,10 @@ floor, ceil, trunc, rint = map(_rounding, ("floor", "ceil", "trunc", "roundeven"
 
 def round(x: Operand, decimals: int = 0) -> Array:
     """A tie goes to the even neighbour."""
-    if builtins.abs(int(decimals)) > sys.float_info.max_10_exp:
+    decimals = int(as_dim(decimals))
+    if builtins.abs(decimals) > sys.float_info.max_10_exp:
         raise TraceError(f"no float has {decimals} decimals; give fewer")
-    scale = 10.0 ** builtins.abs(int(decimals))
+    scale = 10.0 ** builtins.abs(decimals)
 
     def scaled(element: Array) -> Array:
         if element.dtype.rank < 2 and decimals >= 0:

@@ -107,9 +107,10 @@ _OWN: dict[str, Callable[..., Any]] = {
     "take_along_axis": take_along_axis,
     "stack": stack,
     "clip": clip,
+    "round": lambda a, decimals=0: np.rint(a) if a.dtype is bool_ else kf.round(a, decimals),
     "fabs": lift(abs, "fabs", inexact=True),
     "reciprocal": lift(_reciprocal, "reciprocal", inexact=True),
-    "angle": lambda z: np.arctan2(z.imag, z.real),
+    "angle": lambda z: np.arctan2(z.imag if z.dtype.kind == "c" else 0, z.real),
     "cumulative_sum": _along_axis(cumsum),
     "cumulative_prod": _along_axis(cumprod),
 }

@@ -23,6 +23,7 @@ from ._mapping import apply
 from ._math import isfinite, isnan, sqrt
 from ._rules import JaxRules, Rules, TorchRules
 from ._scalars import join_complex, split_complex
+from ._sizes import get_hint
 from ._states import NeedsComponents
 from ._trace import current
 from ._views import Axes, as_axes, as_axis, count_elements, ravel, reshape, squeeze
@@ -148,7 +149,7 @@ def find_moments(
         squares = sum(kf.square(astype(part, wide)), axis, keepdims=True)
         excess = astype(errors[-1], wide) * astype(total, wide)
         spreads.append(where(isfinite(excess), kf.maximum(squares - excess, 0), squares))
-    freedom = count - (ddof.item() if isinstance(ddof, np.generic) else ddof)
+    freedom = count - (ddof.item() if isinstance(get_hint(ddof), np.generic) else ddof)
     freedom = kf.maximum(freedom, 0) if isinstance(freedom, Array) else builtins.max(freedom, 0)
     if isinstance(current().rules, JaxRules) and not isinstance(freedom, Array) and freedom == 0:
         freedom = math.nan

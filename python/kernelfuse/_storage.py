@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
@@ -15,7 +16,7 @@ from ._dtypes import DType
 from ._errors import TraceError, is_asked_by_us
 from ._replays import Replay
 from ._rules import JaxRules, NumPyRules, Strength, TorchRules, Type
-from ._sizes import Shape
+from ._sizes import Dim, Shape
 from ._strides import Strides, pack
 from ._trace import current, tensor_type
 
@@ -48,6 +49,13 @@ def _guess_strides(shape: Shape, parts: Sequence[str]) -> Strides:
     if len(shape) < 2 or (trace.reordered.isdisjoint(parts) and trace.are_arguments_in_order()):
         return pack(shape)
     return None
+
+
+class TorchShape(tuple[Dim, ...]):
+    """As `torch.Size`, which would make its sizes constants."""
+
+    def numel(self) -> Dim:
+        return math.prod(self)
 
 
 class Storage:
@@ -99,6 +107,8 @@ class Storage:
 
     @property
     def shape(self) -> Shape:
+        if type(self._trace.rules) is TorchRules and not is_asked_by_us():
+            return TorchShape(self._shape)
         return self._shape
 
     @property

@@ -71,7 +71,8 @@ NB_MODULE(_native, module) {
   nb::class_<kf::Program>(module, "Program").def("emit", emit);
   module.def("compile", compile);
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<const kf::Program &, const kf::Device &, const Flags &>(), nb::keep_alive<1, 3>())
+      .def(nb::init<const kf::Program &, const kf::Device &, const Flags &>(),
+           nb::keep_alive<1, 3>())
       .def("run", &Runner::run)
       .def("count_launches", &Runner::countLaunches);
 }

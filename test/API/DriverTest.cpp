@@ -300,7 +300,8 @@ TEST(Driver, TablesAreUploadedFromPinnedMemoryThatIsUsedAgain) {
       device.synchronize();
   }
   EXPECT_EQ(one.get(), multiples(100));
-  EXPECT_THAT(standin::countCalls("cuMemHostAlloc"), ::testing::AllOf(::testing::Gt(0), ::testing::Le(4)));
+  EXPECT_THAT(standin::countCalls("cuMemHostAlloc"),
+              ::testing::AllOf(::testing::Gt(0), ::testing::Le(4)));
 }
 
 TEST(Driver, AFaultingKernelIsAStatus) {

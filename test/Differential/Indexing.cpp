@@ -77,8 +77,8 @@ void Builder::addScatter(const Value &x) {
   }
   Value y = fresh(base);
   line(y.name, " = kernel.scatter ", combiner, " ", values.name, " into(", base.name, ") at(",
-       indices.name, ") axis = ", axis, isUnique ? " unique" : "", " : (", types({values, base, indices}), ") -> ",
-       y.getType());
+       indices.name, ") axis = ", axis, isUnique ? " unique" : "", " : (",
+       types({values, base, indices}), ") -> ", y.getType());
   keep({y});
 }
 

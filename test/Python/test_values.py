@@ -195,9 +195,16 @@ def test_a_spelling_with_two_meanings_is_refused(place, function, remedy):
 
 def test_tensors_show_their_own_class_and_type(place):
     def function(x):
-        return torch.is_tensor(x), isinstance(x, torch.Tensor), x.dtype is torch.float32, x.dtype
+        return (
+            torch.is_tensor(x),
+            isinstance(x, torch.Tensor),
+            x.dtype is torch.float32,
+            x.dtype,
+            x.shape,
+        )
 
-    assert kf.jit(function)(torch.ones(2, device=place.device)) == (True, True, True, torch.float32)
+    *found, shape = kf.jit(function)(torch.ones(2, device=place.device))
+    assert (found, shape.numel()) == ([True, True, True, torch.float32], 2)
 
 
 @pytest.mark.parametrize(

@@ -72,8 +72,7 @@ public:
   }
 
   Status trim() override {
-    return context->enter(
-        [&] { return context->seesCapture() ? Status() : context->drain(); });
+    return context->enter([&] { return context->seesCapture() ? Status() : context->drain(); });
   }
 
   Result<std::unique_ptr<Graph>> createGraph() override { return createCudaGraph(context); }

@@ -26,8 +26,8 @@
   X(cuCtxPopCurrent, 4000)                                                                         \
   X(cuMemAlloc, 3020)                                                                              \
   X(cuMemFree, 3020)                                                                               \
-  X(cuMemHostAlloc, 2020) \
-  X(cuMemFreeHost, 2000) \
+  X(cuMemHostAlloc, 2020)                                                                          \
+  X(cuMemFreeHost, 2000)                                                                           \
   X(cuMemsetD8Async, 3020)                                                                         \
   X(cuMemcpyHtoDAsync, 3020)                                                                       \
   X(cuMemcpyDtoHAsync, 3020)                                                                       \

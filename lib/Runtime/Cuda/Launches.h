@@ -48,10 +48,10 @@ inline Status enqueueWrites(const Driver &driver, const Run &run, CUstream strea
     const char *from = write.from ? write.from->data() : nullptr;
     if (from && next)
       from = std::exchange(next, std::copy_n(from, write.bytes, next));
-    KERNELFUSE_TRY(driver.check(
-        from ? driver.cuMemcpyHtoDAsync(toAddress(write.to), from, write.bytes, stream)
-             : driver.cuMemsetD8Async(toAddress(write.to), 0, write.bytes, stream),
-        "prepare scratch memory"));
+    KERNELFUSE_TRY(
+        driver.check(from ? driver.cuMemcpyHtoDAsync(toAddress(write.to), from, write.bytes, stream)
+                          : driver.cuMemsetD8Async(toAddress(write.to), 0, write.bytes, stream),
+                     "prepare scratch memory"));
   }
   return {};
 }

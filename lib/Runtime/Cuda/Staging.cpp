@@ -10,8 +10,8 @@ static constexpr size_t leastBytes = 4096, maxSpare = 64;
 
 Result<Memory> allocatePinned(const Driver &driver, Releases &releases, size_t bytes) {
   void *address = nullptr;
-  KERNELFUSE_TRY(
-      driver.check(driver.cuMemHostAlloc(&address, bytes, CU_MEMHOSTALLOC_DEVICEMAP), "pin memory"));
+  KERNELFUSE_TRY(driver.check(driver.cuMemHostAlloc(&address, bytes, CU_MEMHOSTALLOC_DEVICEMAP),
+                              "pin memory"));
   return releases.own(address, bytes, driver.cuMemFreeHost);
 }
 

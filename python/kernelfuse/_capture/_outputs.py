@@ -1,6 +1,7 @@
 """How each call rebuilds what the traced function returned, or left in a container or an object."""
 
 import copy
+import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from .._errors import TraceError
 from .._frameworks import find_framework
 from .._inputs import Inputs
 from .._sizes import Leaves, Number
+from .._storage import TorchShape
 from ._items import find_base, make_empty, make_tuple, read_items, replace_items
 from ._libraries import UnreadPath
 from ._proxies import MISSING, get_attributes, is_proxy, list_slots
@@ -111,6 +113,7 @@ class Outputs:
             return lambda call: call.variables[variable]
         kind = shadows.get_real_class(kind) if shadows else kind
         if issubclass(kind, tuple):
+            kind = sys.modules["torch"].Size if kind is TorchShape else kind
             parts = list(map(self.describe, value))
             if kind is tuple:
                 return lambda call: tuple([part(call) for part in parts])

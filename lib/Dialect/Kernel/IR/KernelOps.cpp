@@ -52,8 +52,9 @@ static ParseResult parseEndOfOptions(OpAsmParser &parser, IntegerAttr) {
   StringRef word;
   if (failed(parser.parseOptionalKeyword(&word)))
     return success();
-  return parser.emitError(loc) << "cannot have '" << word << "' here; the options are exclusive, "
-                               << "reverse, init(...) and heads(...), in that order, and then associative";
+  return parser.emitError(loc)
+         << "cannot have '" << word << "' here; the options are exclusive, "
+         << "reverse, init(...) and heads(...), in that order, and then associative";
 }
 
 static void printEndOfOptions(OpAsmPrinter &, Operation *, IntegerAttr) {}

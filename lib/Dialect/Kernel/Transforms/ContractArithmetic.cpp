@@ -66,8 +66,8 @@ static void contract(Operation *sum) {
     std::swap(taken, other);
   if (!taken.product)
     return;
-  // Equal products cancel only if both or neither are rounded. A sum of two may be a difference in disguise,
-  // but a combiner's rounding is changed by regrouping anyway.
+  // Equal products cancel only if both or neither are rounded. A sum of two may be a difference in
+  // disguise, but a combiner's rounding is changed by regrouping anyway.
   if (other.product && (taken.isProductSubtracted != other.isProductSubtracted ||
                         !(isExact(other.product) || isa<ScanOp, ReduceOp>(getBodyOwner(sum)))))
     return;

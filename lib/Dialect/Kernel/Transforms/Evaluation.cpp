@@ -55,23 +55,17 @@ static uint64_t divide(const Step &step, Number x, Number y) {
 static Evaluation::Rule findRule(StringRef name) {
   using enum APInt::Rounding;
   static const llvm::StringMap<Evaluation::Rule> rules{
-      KERNELFUSE_RULE("arith.select", i ? y : z),
-      KERNELFUSE_REAL("arith.addf", a + b),
-      KERNELFUSE_REAL("arith.subf", a - b),
-      KERNELFUSE_REAL("arith.mulf", (a * b)),
-      KERNELFUSE_REAL("arith.divf", a / b),
-      KERNELFUSE_REAL("arith.remf", std::fmod(a, b)),
+      KERNELFUSE_RULE("arith.select", i ? y : z), KERNELFUSE_REAL("arith.addf", a + b),
+      KERNELFUSE_REAL("arith.subf", a - b), KERNELFUSE_REAL("arith.mulf", (a * b)),
+      KERNELFUSE_REAL("arith.divf", a / b), KERNELFUSE_REAL("arith.remf", std::fmod(a, b)),
       KERNELFUSE_REAL("arith.negf", -a),
       KERNELFUSE_REAL("arith.maximumf", std::isunordered(a, b) ? a + b : std::max(a, b)),
       KERNELFUSE_REAL("arith.minimumf", std::isunordered(a, b) ? a + b : std::min(a, b)),
       KERNELFUSE_REAL("arith.maxnumf", std::fmax(a, b)),
-      KERNELFUSE_REAL("arith.minnumf", std::fmin(a, b)),
-      KERNELFUSE_REAL("arith.extf", a),
-      KERNELFUSE_REAL("arith.truncf", a),
-      KERNELFUSE_REAL("arith.sitofp", static_cast<double>(i)),
+      KERNELFUSE_REAL("arith.minnumf", std::fmin(a, b)), KERNELFUSE_REAL("arith.extf", a),
+      KERNELFUSE_REAL("arith.truncf", a), KERNELFUSE_REAL("arith.sitofp", static_cast<double>(i)),
       KERNELFUSE_REAL("arith.uitofp", static_cast<double>(u)),
-      KERNELFUSE_REAL("math.absf", std::abs(a)),
-      KERNELFUSE_REAL("math.atan2", std::atan2(a, b)),
+      KERNELFUSE_REAL("math.absf", std::abs(a)), KERNELFUSE_REAL("math.atan2", std::atan2(a, b)),
       KERNELFUSE_REAL("math.clampf", std::fmin(std::fmax(a, b), c)),
       KERNELFUSE_REAL("math.copysign", std::copysign(a, b)),
       KERNELFUSE_REAL("math.fma", (a * b) + c),
@@ -94,14 +88,10 @@ static Evaluation::Rule findRule(StringRef name) {
       KERNELFUSE_INTEGER("math.absi", i < 0 ? -u : u),
       KERNELFUSE_INTEGER("math.ctlz", toInteger(x, step.bits).countl_zero()),
       KERNELFUSE_INTEGER("math.cttz", toInteger(x, step.bits).countr_zero()),
-      KERNELFUSE_INTEGER("math.ctpop", llvm::popcount(u)),
-      KERNELFUSE_INTEGER("arith.addi", u + v),
-      KERNELFUSE_INTEGER("arith.subi", u - v),
-      KERNELFUSE_INTEGER("arith.muli", (u * v)),
-      KERNELFUSE_INTEGER("arith.andi", (u & v)),
-      KERNELFUSE_INTEGER("arith.ori", u | v),
-      KERNELFUSE_INTEGER("arith.xori", u ^ v),
-      KERNELFUSE_INTEGER("arith.maxsi", std::max(i, j)),
+      KERNELFUSE_INTEGER("math.ctpop", llvm::popcount(u)), KERNELFUSE_INTEGER("arith.addi", u + v),
+      KERNELFUSE_INTEGER("arith.subi", u - v), KERNELFUSE_INTEGER("arith.muli", (u * v)),
+      KERNELFUSE_INTEGER("arith.andi", (u & v)), KERNELFUSE_INTEGER("arith.ori", u | v),
+      KERNELFUSE_INTEGER("arith.xori", u ^ v), KERNELFUSE_INTEGER("arith.maxsi", std::max(i, j)),
       KERNELFUSE_INTEGER("arith.minsi", std::min(i, j)),
       KERNELFUSE_INTEGER("arith.maxui", std::max(u, v)),
       KERNELFUSE_INTEGER("arith.minui", std::min(u, v)),
@@ -114,12 +104,9 @@ static Evaluation::Rule findRule(StringRef name) {
       KERNELFUSE_INTEGER("arith.divui", (divide<DOWN, false>(step, x, y))),
       KERNELFUSE_INTEGER("arith.ceildivui", (divide<UP, false>(step, x, y))),
       KERNELFUSE_INTEGER("arith.remsi", j == 0 || j == -1 ? 0 : i % j),
-      KERNELFUSE_INTEGER("arith.remui", v == 0 ? 0 : u % v),
-      KERNELFUSE_INTEGER("arith.extsi", i),
-      KERNELFUSE_INTEGER("arith.extui", u),
-      KERNELFUSE_INTEGER("arith.trunci", i),
-      KERNELFUSE_INTEGER("arith.index_cast", i),
-      KERNELFUSE_INTEGER("arith.index_castui", u),
+      KERNELFUSE_INTEGER("arith.remui", v == 0 ? 0 : u % v), KERNELFUSE_INTEGER("arith.extsi", i),
+      KERNELFUSE_INTEGER("arith.extui", u), KERNELFUSE_INTEGER("arith.trunci", i),
+      KERNELFUSE_INTEGER("arith.index_cast", i), KERNELFUSE_INTEGER("arith.index_castui", u),
       KERNELFUSE_INTEGER("arith.fptosi", truncateToInteger(a)),
       KERNELFUSE_INTEGER("arith.fptoui", truncateToInteger(a)),
       KERNELFUSE_INTEGER("arith.cmpi",
@@ -151,8 +138,9 @@ uint32_t Evaluation::find(Value value, Places &places, int depth) {
   if (matchPattern(value, m_ConstantFloat(&real)))
     return places[value] = addValue({0, real.convertToDouble()});
   // Scalars from outside may be related, as k and 1 / k are.
-  if (Operation *op = value.getDefiningOp(); op && depth < maxDepth && findRule(op->getName().getStringRef()) &&
-      addOp(op, places, depth + 1))
+  if (Operation *op = value.getDefiningOp(); op && depth < maxDepth &&
+                                             findRule(op->getName().getStringRef()) &&
+                                             addOp(op, places, depth + 1))
     return places[value];
   outside.push_back(value);
   return places[value] = inputPlaces.emplace_back(addValue());
@@ -167,8 +155,8 @@ bool Evaluation::addOp(Operation *op, Places &places, int depth) {
   operations.push_back(op);
   if (isa<arith::ConstantOp>(op))
     return true;
-  auto operands =
-      llvm::map_to_vector(op->getOperands(), [&](Value value) { return find(value, places, depth); });
+  auto operands = llvm::map_to_vector(op->getOperands(),
+                                      [&](Value value) { return find(value, places, depth); });
   SmallVector<uint32_t> results;
   if (auto call = dyn_cast<func::CallOp>(op)) {
     auto callee = symbols->lookup<func::FuncOp>(call.getCallee());
@@ -209,8 +197,7 @@ bool Evaluation::addOp(Operation *op, Places &places, int depth) {
   return true;
 }
 
-bool Evaluation::addBlock(Block &block, Places &places, int depth,
-                          SmallVector<uint32_t> &yielded) {
+bool Evaluation::addBlock(Block &block, Places &places, int depth, SmallVector<uint32_t> &yielded) {
   for (Operation &op : block.without_terminator())
     if (!addOp(&op, places, depth))
       return false;

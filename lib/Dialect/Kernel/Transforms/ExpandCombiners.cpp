@@ -131,7 +131,7 @@ Values Expansion::createScan(ScanOp like, ValueRange operands, ValueRange first,
   auto scan =
       ScanOp::create(e, getTensorTypes(operands, *getBroadcastShape(operands)), CombinerAttr(),
                      operands, like.getAxis(), exclusive, like.getReverse(), first, Value(),
- /*associative=*/true);
+                     /*associative=*/true);
   fillBody(scan.getBody(), operands, combiner);
   return scan.getOutputs();
 }

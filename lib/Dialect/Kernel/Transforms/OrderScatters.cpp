@@ -19,7 +19,8 @@ namespace kernelfuse::kernel {
 
 static OpFoldResult getSize(Emitter &e, Value operand, int64_t fromEnd) {
   int64_t dimension = std::ssize(getShape(operand.getType())) - 1 - fromEnd;
-  return dimension < 0 ? e.getIndexAttr(1) : tensor::getMixedSize(e, e.getLoc(), operand, dimension);
+  return dimension < 0 ? e.getIndexAttr(1)
+                       : tensor::getMixedSize(e, e.getLoc(), operand, dimension);
 }
 
 static Value splat(Emitter &e, Value element, ArrayRef<OpFoldResult> sizes) {

@@ -169,8 +169,8 @@ Check::Outcome Check::sample(Family family, std::optional<std::string> &found) {
   State first = combine(a, b), left = combine(first, c), right = combine(a, combine(b, c));
   Outcome outcome = compare(left, right);
   if (outcome == Outcome::Different && !found)
-    found = "is not associative, so regrouping it would change the result: for a = " +
-            describe(a) + ", b = " + describe(b) + " and c = " + describe(c) +
+    found = "is not associative, so regrouping it would change the result: for a = " + describe(a) +
+            ", b = " + describe(b) + " and c = " + describe(c) +
             ", f(f(a, b), c) = " + describe(left) + " but f(a, f(b, c)) = " + describe(right) +
             "; combine whole steps, as the pair (p, q) does for h = p * h + q";
   if (outcome == Outcome::Different || !mustCommute)
