@@ -221,9 +221,9 @@ def _remainder(a: Array, b: Array) -> Array:
 
 
 def _divide_integers(function: Callable[..., Array], name: str, a: Operand, b: Operand) -> Array:
-    """PyTorch refuses to divide by 0, unless it runs on a GPU."""
+    """PyTorch refuses to divide by 0, and on a GPU leaves the result open."""
     result, trace = apply(function, [a, b], name), current()
-    is_checked = isinstance(trace.rules, TorchRules) and not trace.rules.on_gpu
+    is_checked = isinstance(trace.rules, TorchRules)
     if not is_checked or trace.is_lifting or trace.in_body or result.dtype.rank != 1:
         return result
     number, text = as_array(b).number, "an integer is divided by {}; give another divisor"

@@ -25,6 +25,7 @@ SCALARS = {
 }
 # PyTorch and JAX take these only after a cast or a copy. Under jit, they have NumPy's meaning.
 EXTENSIONS = "Index put requires the source and destination dtypes match|can't assign a numpy|refer to a single memory location|overflow was encountered while parsing|too large to convert to int32|out of bounds for int32|without overflow"
+NEGATE = kf.jit(lambda x: -x)
 FILE = "<random function>"
 
 
@@ -185,7 +186,8 @@ class World:
         whole, turned = array(n + 1, m), array(m, n).T
         x = values.choice([whole[1:], whole[1:], turned])
         y = values.choice([array(n, m), array(n, m), x, whole[:-1]])
-        beyond = values.random() < 0.05
+        # On a GPU, PyTorch's own check would end the process's use of it.
+        beyond = values.random() < 0.05 and self.library.device == "cpu"
         at = self.library.make(np.array([values.randint(-m, m - 1 + beyond) for _ in range(m)]), "int32")  # fmt: skip
         state, items = {"m": values.choice([array(n, m), array(n, m), y]), "t": scalar()}, [array(m), array(m)]  # fmt: skip
         self.owner.w, self.owner.rate = array(n, m), scalar()
@@ -195,6 +197,9 @@ class World:
         arguments = [x, y, at, scalar(), scalar(), state, items]
         held = [whole, *arguments, *items, state["m"], self.owner.w, self.scope["G"], self.peek()]
         result = self.function(self.owner, *arguments)
+        if self.library.device == "cuda":
+            # The next call after a kernel has run raises its errors.
+            NEGATE(whole[to_numpy(whole).size :] * 1)
         return result, held, vars(self.owner), self.scope["G"], self.scope["RATE"], self.peek()
 
 
