@@ -1,7 +1,7 @@
 """Element types."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +25,19 @@ class DType:
     bits: int
     #: The bits of a float's fraction, or of those of a complex number's parts.
     fraction_bits: int = 0
+    mlir: str = field(init=False)
+    #: That of NumPy's type, which it equals.
+    _hash: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        spelled = (
+            "bf16"
+            if self.name == "bfloat16"
+            else f"{'f' if self.rank >= 2 else 'i'}{self.bits // self.part_count}"
+        )
+        vars(self).update(
+            mlir=spelled, _hash=hash(self.name if spelled == "bf16" else np.dtype(self.name))
+        )
 
     def __repr__(self) -> str:
         return self.name
@@ -33,7 +46,7 @@ class DType:
         return as_dtype, (self.name,)
 
     def __hash__(self) -> int:
-        return hash(self.name) if self is bfloat16 else hash(np.dtype(self.name))
+        return self._hash
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or self is bfloat16:
@@ -93,12 +106,6 @@ class DType:
     def wide(self) -> "DType":
         """The type in which it accumulates."""
         return float32 if self.kind == "f" and self.bits == 16 else self
-
-    @property
-    def mlir(self) -> str:
-        if self is bfloat16:
-            return "bf16"
-        return f"{'f' if self.rank >= 2 else 'i'}{self.part.bits}"
 
     @property
     def lowest(self) -> int:

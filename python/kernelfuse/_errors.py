@@ -4,7 +4,7 @@ import functools
 import inspect
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
@@ -49,26 +49,27 @@ def is_ours(frame: FrameType) -> bool:
 
 def is_asked_by_us() -> bool:
     """For a stand-in's method that shows the user's code what the plain value would."""
-    return is_ours(sys._getframe(2))
+    return sys._getframe(2).f_code.co_filename.startswith(_PACKAGE)
 
 
 def is_users(frame: FrameType) -> bool:
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    return not is_ours(frame) and package not in _LIBRARIES
-
-
-def _list_users(frames: Iterable[tuple[FrameType, int]]) -> Iterator[tuple[str, int]]:
-    return ((frame.f_code.co_filename, line) for frame, line in frames if is_users(frame))
+    if is_ours(frame):
+        return False
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
 
 
 def find_caller() -> tuple[str, int]:
     """The innermost line that is neither ours nor a library's."""
-    return next(_list_users(traceback.walk_stack(sys._getframe(1))), ("<unknown>", 0))
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not is_users(frame):
+        frame = frame.f_back
+    return (frame.f_code.co_filename, frame.f_lineno) if frame else ("<unknown>", 0)
 
 
 def list_lines(error: BaseException) -> list[tuple[str, int]]:
     """The user's lines that it has passed through, from the outermost."""
-    return list(_list_users(traceback.walk_tb(error.__traceback__)))
+    frames = traceback.walk_tb(error.__traceback__)
+    return [(frame.f_code.co_filename, line) for frame, line in frames if is_users(frame)]
 
 
 _P = ParamSpec("_P")

@@ -33,9 +33,10 @@ class _Reader(NamedTuple):
     """The programs that take the same leaves from the same places, under the same guards."""
 
     key: Hashable
-    #: From the arguments and the options, they give the leaves or all variables, or else None.
+    #: From the arguments and the options, it gives the leaves, or None if a guard fails.
     read: Callable[[Arguments, Options], Leaves | None]
-    read_variables: Callable[[Arguments, Options], Any]
+    #: Gives one that does the same for all variables, which few programs need.
+    compile_variables: Callable[[], Callable[[Arguments, Options], Any]]
     dispatcher: Dispatcher
 
 
@@ -90,7 +91,7 @@ class Function:
         program, variables = compiled.program, ()
         if program.reads_variables or program.locks:
             # Another thread may have changed what the guards have just passed.
-            if (variables := reader.read_variables(arguments, options)) is None:
+            if (variables := reader.compile_variables()(arguments, options)) is None:
                 return self._run(arguments, options, overlaps, holds_locks)
             if program.locks and not holds_locks:
                 with contextlib.ExitStack() as held:
@@ -173,7 +174,7 @@ class Function:
         reader = next((each for each in self._readers if each.key == key), None) or _Reader(
             key,
             source.compile("arguments, options", taken),
-            source.compile("arguments, options", source.list_variables()),
+            functools.cache(lambda: source.compile("arguments, options", source.list_variables())),
             Dispatcher(self._name),
         )
         found = reader.dispatcher.add(program, place, leaves, overlaps)

@@ -57,6 +57,8 @@ def cast(x: Array, dtype: DType, *, weak: bool = False) -> Array:
     saturates = x.dtype.rank == 2 and dtype.rank == 1 and isinstance(current().rules, JaxRules)
     if x.constant is not None and not saturates:
         return emit_constant(x.constant, dtype, weak=weak)
+    if x.dtype is dtype:
+        return Array(x.parts, dtype, weak=weak)
     keeps_both = dtype.kind == "c" or dtype is bool_
     parts = [_convert(part, x.dtype.part, dtype.part) for part in x.parts[: 1 + keeps_both]]
     if dtype is bool_ and len(parts) == 2:

@@ -18,7 +18,7 @@ from ._replays import Replay
 from ._rules import JaxRules, NumPyRules, Strength, TorchRules, Type
 from ._sizes import Dim, Shape
 from ._strides import Strides, pack
-from ._trace import current, tensor_type
+from ._trace import Trace, current, tensor_type
 
 _S = TypeVar("_S", bound="Storage")
 
@@ -59,6 +59,36 @@ class TorchShape(tuple[Dim, ...]):
 
 
 class Storage:
+    #: A number in a register, as in a combiner, rather than a tensor.
+    is_scalar: bool
+    #: Like a Python number, it takes the type of the array that it meets.
+    weak: bool
+    #: So does a weakly typed array of JAX's, or a tensor of PyTorch's with no dimensions.
+    yields = False
+    constant: complex | None
+    #: The number that it is, if the host knows that in each call.
+    number: Any
+    #: The leaf that it stands for.
+    origin: int | None = None
+    #: In NumPy, it is an array and no scalar, even if it has no dimensions.
+    is_box = False
+    #: One of our functions has made it, so it can be changed even under JAX.
+    is_own = False
+    #: Counts assignments, those through views too.
+    version = 0
+    #: The values of a constant, which a combiner may index until it is assigned to.
+    table: NDArray[Any] | None = None
+    #: Gives those that the library would give it.
+    find_strides: Callable[[], Strides]
+
+    _dtype: DType
+    _shape: Shape
+    _parts: tuple[str, ...]
+    _trace: Trace
+    _view: _View[Self] | None = None
+    _seen_writes: int
+    _is_in_doubt = False
+
     def __init__(
         self,
         parts: Sequence[str],
@@ -68,34 +98,20 @@ class Storage:
         weak: bool = False,
         constant: complex | None = None,
     ) -> None:
-        self._dtype = dtype
-        self._shape: Shape = shape or ()
-        #: A number in a register, as in a combiner, rather than a tensor.
-        self.is_scalar = shape is None
-        #: Like a Python number, it takes the type of the array that it meets.
-        self.weak = weak
-        #: So does a weakly typed array of JAX's, or a tensor of PyTorch's with no dimensions.
-        self.yields = False
-        self.constant = constant
-        #: The number that it is, if the host knows that in each call.
-        self.number: Any = constant
-        #: The leaf that it stands for.
-        self.origin: int | None = None
-        #: In NumPy, it is an array and no scalar, even if it has no dimensions.
-        self.is_box = False
-        #: One of our functions has made it, so it can be changed even under JAX.
-        self.is_own = False
-        #: Counts assignments, those through views too.
-        self.version = 0
-        self._trace, self._parts = current(), tuple(parts)
-        self._view: _View[Self] | None = None
-        self._seen_writes, self._is_in_doubt = self._trace.writes, False
-        #: Those that the library would give it.
-        self.find_strides: Callable[[], Strides] = functools.partial(
-            _guess_strides, self.shape, self._parts
+        trace, parts = current(), tuple(parts)
+        # All at once, as an array watches assignments to its attributes, and a trace makes many.
+        vars(self).update(
+            is_scalar=shape is None,
+            weak=weak,
+            constant=constant,
+            number=constant,
+            find_strides=functools.partial(_guess_strides, shape or (), parts),
+            _dtype=dtype,
+            _shape=shape or (),
+            _parts=parts,
+            _trace=trace,
+            _seen_writes=trace.writes,
         )
-        #: The values of a constant, which a combiner may index until it is assigned to.
-        self.table: NDArray[Any] | None = None
 
     @property
     def dtype(self) -> DType:
@@ -172,7 +188,7 @@ class Storage:
         parts = () if self.constant is not None else self.parts
         shape = None if self.is_scalar else self.shape
         made = type(self)(parts, self._dtype, shape, weak=self.weak, constant=self.constant)
-        made.yields, made.number = self.yields, self.number
+        vars(made).update(yields=self.yields, number=self.number)
         return made
 
     def copy(self) -> Self:

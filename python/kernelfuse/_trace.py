@@ -28,6 +28,7 @@ def current() -> "Trace":
     raise TraceError("this works only while a function is traced; put it under @kernelfuse.jit")
 
 
+@functools.lru_cache(maxsize=64)
 def quote(text: str) -> str:
     plain = range(ord(" "), ord("~") + 1)
     escaped = (
