@@ -38,11 +38,12 @@ func.func @diagonal_ssm(%u: !Signal, %a: !Pairs, %b: !Pairs, %c: !Pairs) -> !Sig
 }
 
 func.func private @multiply(%ar: f32, %ai: f32, %br: f32, %bi: f32) -> (f32, f32) {
-  %0 = arith.mulf %ar, %br : f32
-  %1 = arith.mulf %ai, %bi : f32
+  // A difference of two products is contracted only where that is written out.
+  %0 = arith.mulf %ai, %bi : f32
+  %1 = arith.negf %0 : f32
   %2 = arith.mulf %ar, %bi : f32
   %3 = arith.mulf %ai, %br : f32
-  %re = arith.subf %0, %1 : f32
+  %re = math.fma %ar, %br, %1 : f32
   %im = arith.addf %2, %3 : f32
   return %re, %im : f32, f32
 }

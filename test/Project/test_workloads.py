@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import triton
 
-from harness import tool
+from harness import EXAMPLES, tool
 from workloads import WORKLOADS
 
 SOURCES = {workload.name: workload.get_source for workload in WORKLOADS}
@@ -74,3 +74,8 @@ def test_data_moves_16_bytes_at_a_time(name, kind):
 def test_a_constant_part_of_a_state_is_shuffled_once_for_all_stripes():
     shuffles = {name: get_taken(name).ptx.count("shfl.sync") for name in ("cumsum_f32", "ema")}
     assert shuffles["cumsum_f32"] < shuffles["ema"] < 1.25 * shuffles["cumsum_f32"]
+
+
+def test_a_sum_over_components_holds_few_terms_and_so_keeps_its_vectors():
+    ptx = tool("kernel-compile", EXAMPLES / "selective_scan.mlir", "--emit=ptx").stdout
+    assert ptx.count("ld.global.nc.v4") > 10 * ptx.count("ld.global.nc.v2")

@@ -11,6 +11,8 @@
 
 #include <numeric>
 
+#include "mlir/Dialect/Math/IR/Math.h"
+
 using namespace mlir;
 
 namespace kernelfuse::fusion {
@@ -59,6 +61,10 @@ void orderByUse(Block &body) {
     for (Value value : getUsedValues(op))
       if (value.getParentBlock() == &body)
         sources.push_back(value.getDefiningOp());
+    // In a sum over components, the earlier terms come before the factors of the next.
+    if (auto fma = dyn_cast<math::FmaOp>(op))
+      if (auto *addend = llvm::find(sources, fma.getC().getDefiningOp()); addend != sources.end())
+        std::rotate(sources.begin(), addend, addend + 1);
     // Loads are visited last, as they should wait least.
     appendInTurn(next, sources, llvm::IsaPred<plan::LoadOp>);
     return true;

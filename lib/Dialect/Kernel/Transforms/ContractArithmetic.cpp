@@ -56,7 +56,7 @@ static bool isExact(arith::MulFOp product) {
 }
 
 /// It does not ask who else uses a product, so one expression rounds alike wherever it stands.
-static void contract(Operation *sum) {
+static void contract(Operation *sum, bool isInCombiner) {
   // Narrow floats keep every rounding.
   Type type = sum->getResult(0).getType();
   if (!type.isF32() && !type.isF64())
@@ -69,7 +69,7 @@ static void contract(Operation *sum) {
   // Equal products cancel only if both or neither are rounded. A sum of two may be a difference in
   // disguise, but a combiner's rounding is changed by regrouping anyway.
   if (other.product && (taken.isProductSubtracted != other.isProductSubtracted ||
-                        !(isExact(other.product) || isa<ScanOp, ReduceOp>(getBodyOwner(sum)))))
+                        !(isExact(other.product) || isInCombiner)))
     return;
   ImplicitLocOpBuilder b(sum->getLoc(), sum);
   auto negateIf = [&](bool negates, Value value) -> Value {
@@ -85,9 +85,23 @@ static void contract(Operation *sum) {
   }
 }
 
+/// The scans and reductions, and the functions that their bodies reach.
+static SetVector<Operation *> findCombiners(ModuleOp module) {
+  SymbolTable symbols(module);
+  SetVector<Operation *> found;
+  module.walk([&](Operation *op) {
+    if (isa<ScanOp, ReduceOp>(op))
+      found.insert(op);
+  });
+  for (size_t i = 0; i < found.size(); ++i)
+    found[i]->walk([&](func::CallOp call) { found.insert(symbols.lookup(call.getCallee())); });
+  return found;
+}
+
 void contractArithmetic(ModuleOp module) {
   // A program's own scalar ops are separate expressions, as its ops on tensors are.
   DenseSet<Operation *> programs(llvm::from_range, getPrograms(module));
+  SetVector<Operation *> combiners = findCombiners(module);
   module.walk([&](Operation *op) {
     using Flags = arith::FastMathFlags;
     if (auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
@@ -99,7 +113,7 @@ void contractArithmetic(ModuleOp module) {
     }
     if (isa<arith::AddFOp, arith::SubFOp>(op))
       if (Operation *owner = getBodyOwner(op); owner && !programs.contains(owner))
-        contract(op);
+        contract(op, combiners.contains(owner));
   });
 }
 

@@ -38,3 +38,23 @@ func.func @nothing_is_contracted_across_ops(%x: tensor<?xf32>, %k: f32) -> (tens
   }
   return %y, %sum : tensor<?xf32>, f32
 }
+
+// CHECK-LABEL: func.func private @reached_from_a_combiner
+// CHECK: math.fma
+// CHECK-NEXT: arith.subf
+func.func private @reached_from_a_combiner(%a: f32, %b: f32) -> (f32, f32) {
+  %aa = arith.mulf %a, %a : f32
+  %bb = arith.mulf %b, %b : f32
+  %sum = arith.addf %aa, %bb : f32
+  %difference = arith.subf %aa, %bb : f32
+  return %sum, %difference : f32, f32
+}
+func.func @norms(%x: tensor<?xf32>) -> tensor<?xf32> {
+  %y = kernel.scan %x axis = 0 : (tensor<?xf32>) -> tensor<?xf32> {
+  ^bb0(%a: f32, %b: f32):
+    %0:2 = func.call @reached_from_a_combiner(%a, %b) : (f32, f32) -> (f32, f32)
+    %1 = math.sqrt %0#0 : f32
+    kernel.yield %1 : f32
+  }
+  return %y : tensor<?xf32>
+}
