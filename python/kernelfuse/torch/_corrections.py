@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.fx import GraphModule
+from torch.nn.functional import softshrink
 from torch.overrides import TorchFunctionMode
 
 _SCAN = importlib.import_module("torch._higher_order_ops.associative_scan")
@@ -22,6 +23,17 @@ def _widen(x: Tensor) -> Tensor:
 
 def _widen_on_cpu(x: Tensor) -> Tensor:
     return _widen(x) if x.device.type == "cpu" else x
+
+
+#: Whether this version's softshrink rounds its bound to 16 bits on the CPU, as its gradient does.
+_ROUNDS_SHRINK = not softshrink(torch.tensor(0.3, dtype=torch.bfloat16, device="cpu"), 0.3)
+
+
+def _shrink_narrow(x: Tensor, lambd: float = 0.5) -> Tensor:
+    bound = torch.scalar_tensor(lambd, dtype=x.dtype if _ROUNDS_SHRINK else torch.float32).float()
+    wide, narrow = x.detach().float(), softshrink(x, lambd)
+    exact = (wide - wide.clamp(-bound, bound)).to(x.dtype) + (narrow - narrow.detach())
+    return torch.where(narrow.isfinite(), exact, narrow)
 
 
 def _logit_backward(own: Any, gradient: Tensor, x: Tensor, eps: float | None = None) -> Any:
@@ -60,15 +72,8 @@ class EarlyCorrections(TorchFunctionMode):
             if any(getattr(each, "requires_grad", False) for each in (*xs, *outside)):
                 scanned = _SCAN.generic_associative_scan(combine, xs, additional_inputs=outside)
                 return tuple(each.clone() for each in scanned)
-        if (
-            func is torch.nn.functional.softshrink
-            and args
-            and _widen_on_cpu(args[0]) is not args[0]
-        ):
-            # Only its gradient rounds the bound.
-            narrow, wide = (func(x, *args[1:], **options) for x in (args[0], args[0].float()))
-            exact = wide.detach().to(narrow.dtype) + (narrow - narrow.detach())
-            return torch.where(narrow.isfinite(), exact, narrow)
+        if func is softshrink and args and _widen_on_cpu(args[0]) is not args[0]:
+            return _shrink_narrow(args[0], *args[1:], **options)
         return func(*args, **options)
 
 
