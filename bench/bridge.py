@@ -1,6 +1,7 @@
 """Runs programs on PyTorch's GPU tensors, through the C API."""
 
 import ctypes
+import enum
 import functools
 import json
 import os
@@ -49,7 +50,8 @@ def _library() -> ctypes.CDLL:
     prefix = Path(os.environ.get("KERNELFUSE_BUILD_DIR", ROOT / "build"))
     library = ctypes.CDLL(str(prefix / "lib" / "libkernelfuse.so"))
     library.kfDiagnosticsGetText.restype = c_char_p
-    library.kfBytesGetData.restype = c_char_p
+    library.kfBytesGetData.restype = c_void_p
+    library.kfBytesGetSize.restype = c_size_t
     library.kfBindingGetLaunch.restype = POINTER(_Launch)
     library.kfBindingGetScratchBytes.restype = c_size_t
     return library
@@ -61,7 +63,22 @@ def _call(name: str, *arguments: object) -> None:
         raise RuntimeError(_library().kfDiagnosticsGetText(diagnostics).decode())
 
 
-_OUTPUT_TIMES = 6
+class Output(enum.IntEnum):
+    PTX = 2
+    CUBIN = 3
+    TIMES = 6
+
+
+def _call_for_bytes(name: str, *arguments: object) -> bytes:
+    handle, library = c_void_p(), _library()
+    _call(name, *arguments, byref(handle))
+    data = ctypes.string_at(library.kfBytesGetData(handle), library.kfBytesGetSize(handle))
+    library.kfBytesDestroy(handle)
+    return data
+
+
+# Where a tensor with no memory is taken to lie.
+_NOWHERE = 2**40
 # DLPack's codes.
 _CODES = {torch.bool: 6, torch.bfloat16: 4, torch.float16: 2, torch.float32: 2, torch.float64: 2}
 _CODES |= dict.fromkeys((torch.int8, torch.int16, torch.int32, torch.int64), 0)
@@ -70,7 +87,8 @@ _CODES |= dict.fromkeys((torch.int8, torch.int16, torch.int32, torch.int64), 0)
 def _describe(tensors: Sequence[torch.Tensor]) -> tuple[object, c_size_t]:
     views = (_Tensor * len(tensors))()
     for view, t in zip(views, tensors, strict=True):
-        view.data, view.device, view.ndim = t.data_ptr(), (1 + t.is_cuda, 0), t.dim()
+        view.data = _NOWHERE + t.storage_offset() * t.itemsize if t.is_meta else t.data_ptr()
+        view.device, view.ndim = (1 + t.is_cuda, 0), t.dim()
         view.dtype = (_CODES[t.dtype], 8 * t.element_size(), 1, 0)
         view.shape, view.strides = ((c_int64 * t.dim())(*each) for each in (t.shape, t.stride()))
     return views, c_size_t(len(tensors))
@@ -79,18 +97,22 @@ def _describe(tensors: Sequence[torch.Tensor]) -> tuple[object, c_size_t]:
 class Program:
     """Compiled for the GPU. Threads may compile and bind several at once."""
 
-    def __init__(self, source: str, tuning: str = "") -> None:
+    def __init__(self, source: str, tuning: str = "", on_gpu: bool = True) -> None:
         device, self._handle, self.executable = (c_void_p() for _ in range(3))
-        _call("kfDeviceOpen", None, byref(device))
-        weakref.finalize(self, _library().kfDeviceDestroy, device)
+        if on_gpu:
+            _call("kfDeviceOpen", None, byref(device))
+            weakref.finalize(self, _library().kfDeviceDestroy, device)
         options = _Options(size=ctypes.sizeof(_Options), device=device, tuning=tuning.encode())
         file = _File(b"program.mlir", source.encode(), len(source.encode()))
         _call("kfCompile", byref(file), byref(options), byref(self._handle))
         weakref.finalize(self, _library().kfProgramDestroy, self._handle)
-        _call("kfExecutableCreate", self._handle, device, byref(self.executable))
-        weakref.finalize(self, _library().kfExecutableDestroy, self.executable)
+        if on_gpu:
+            _call("kfExecutableCreate", self._handle, device, byref(self.executable))
+            weakref.finalize(self, _library().kfExecutableDestroy, self.executable)
 
-    def make_results(self, arguments: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    def make_results(
+        self, arguments: Sequence[torch.Tensor], device: str = "cuda"
+    ) -> list[torch.Tensor]:
         views = (_Tensor * _library().kfProgramGetResultCount(self._handle))()
         for view in views:
             view.ndim, view.shape = 8, (c_int64 * 8)()
@@ -99,18 +121,22 @@ class Program:
         types = {(code, 8 * dtype.itemsize): dtype for dtype, code in _CODES.items()}
         return [
             torch.empty(
-                view.shape[: view.ndim], dtype=types[view.dtype[0], view.dtype[1]], device="cuda"
+                view.shape[: view.ndim], dtype=types[view.dtype[0], view.dtype[1]], device=device
             )
             for view in views
         ]
 
     def get_stage_times(self) -> dict[str, float]:
         """The milliseconds of each stage, for the plan and the kernels that have been bound."""
-        text = c_void_p()
-        _call("kfProgramEmit", self._handle, _OUTPUT_TIMES, byref(text))
-        times: dict[str, float] = json.loads(_library().kfBytesGetData(text))
-        _library().kfBytesDestroy(text)
+        text = _call_for_bytes("kfProgramEmit", self._handle, Output.TIMES)
+        times: dict[str, float] = json.loads(text)
         return times
+
+    def emit_chosen(
+        self, kind: Output, arguments: Sequence[torch.Tensor], results: Sequence[torch.Tensor]
+    ) -> bytes:
+        operands = (*_describe(arguments), *_describe(results))
+        return _call_for_bytes("kfProgramEmitChosen", self._handle, kind, *operands)
 
 
 class Binding:

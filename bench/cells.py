@@ -1,6 +1,7 @@
 """The cells of the sweep: a sum or a recurrence, of one type and shape, along one axis."""
 
 import functools
+import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -116,6 +117,15 @@ class Cell:
         source = "\n".join([*lines, "}"])
         return source if dynamic else fix_shapes(source, self.layout.shape)
 
+    def describe_operands(self) -> list[Tensor]:
+        """As one of the sets below, with no memory."""
+        offsets = [self.layout.input_offset] * (1 if self.program == "sum" else 2)
+        pool = torch.empty(2 * self.elements, dtype=TYPES[self.type], device="meta")
+        return [
+            pool[offset:][: self.elements].view(self.layout.shape)
+            for offset in (*offsets, self.layout.result_offset)
+        ]
+
     def get_operand_sets(self) -> Iterator[list[Tensor]]:
         """The inputs and then the result, for each set to rotate among. Cells share memory."""
         dtype, layout, spare = TYPES[self.type], self.layout, 2**20
@@ -140,3 +150,8 @@ class Cell:
         roundings = 2 if self.type == "bf16" else 32
         scale = torch.linalg.vector_norm(h, torch.inf).item()
         return bool(residual.abs_().max() <= roundings * torch.finfo(h.dtype).eps * scale)
+
+
+def get_cells() -> list[Cell]:
+    layouts = itertools.chain(*get_layouts().values())
+    return list(itertools.starmap(Cell, itertools.product(PROGRAMS, TYPES, layouts)))

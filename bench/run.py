@@ -17,6 +17,7 @@ import peers
 import report
 from bridge import Binding
 from measure import time_copy
+from patterns import PATTERNS
 from trial import Trial
 from workloads import WORKLOADS, Workload
 
@@ -54,9 +55,10 @@ def measure(workload: Workload, names: Sequence[str], dynamic: bool, tuning: str
 
 
 def main() -> int:
-    known = {workload.name: workload for workload in WORKLOADS}
+    known = {workload.name: workload for workload in (*WORKLOADS, *PATTERNS)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {', '.join(known)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(known)}")
+    parser.add_argument("--patterns", action="store_true", help="run those, with no peers")
     parser.add_argument("--peers", nargs="*", choices=peers.PEERS, default=list(peers.PEERS))
     parser.add_argument("--dynamic", action="store_true", help="compile for dynamic shapes")
     parser.add_argument("--tune", default="", metavar="NAME=N,...", help="override the tile rules")
@@ -67,7 +69,9 @@ def main() -> int:
     if not torch.cuda.is_available():
         parser.error("PyTorch finds no GPU; run this on a host that has one")
 
-    rows, names = [], options.names or list(known)
+    defaults = PATTERNS if options.patterns else WORKLOADS
+    rows, names = [], options.names or [workload.name for workload in defaults]
+    options.peers = [] if options.patterns else options.peers
     with tempfile.TemporaryDirectory() as cache_folder, ThreadPoolExecutor() as pool:
         building = pool.submit(cub.build if "cub" in options.peers else list)
         peers.prepare(options.peers, cache_folder)

@@ -15,7 +15,7 @@ import torch
 import charts
 import cub
 from bridge import Binding, Program
-from cells import PROGRAMS, TYPES, Cell, get_layouts
+from cells import TYPES, Cell, get_cells
 from measure import microseconds_in_graph, time_copy
 from report import Row
 
@@ -95,10 +95,9 @@ def main() -> int:
     parser.add_argument("--tune", default="", metavar="NAME=N,...", help="override the tile rules")
     parser.add_argument("--out", type=Path, default=Path(), help="where sweep.* are written")
     options = parser.parse_args()
-    layouts = itertools.chain(*get_layouts().values())
     cells = [
         cell
-        for cell in itertools.starmap(Cell, itertools.product(PROGRAMS, TYPES, layouts))
+        for cell in get_cells()
         if any(fnmatch.fnmatchcase(str(cell), pattern) for pattern in options.patterns or "*")
     ]
     if not cells:

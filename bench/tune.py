@@ -20,6 +20,7 @@ import sweep
 from bridge import Binding, Program
 from cells import Cell
 from measure import microseconds, time_copy
+from patterns import PATTERNS
 from trial import Trial
 from workloads import WORKLOADS, Workload
 
@@ -80,7 +81,7 @@ def main() -> int:
     parser.add_argument("plan", type=argparse.FileType(encoding="utf-8-sig"), help="a file, or -")
     parser.add_argument("--dynamic", action="store_true", help="compile for dynamic shapes")
     options = parser.parse_args()
-    known, cases = {workload.name: workload for workload in WORKLOADS}, []
+    known, cases = {workload.name: workload for workload in (*WORKLOADS, *PATTERNS)}, []
     for number, words in enumerate(map(str.split, options.plan), 1):
         tunings = ["", *(each for word in words if "=" in word for each in expand(word))]
         for name in (word for word in words if "=" not in word):

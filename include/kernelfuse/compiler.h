@@ -57,9 +57,14 @@ const char *kfBytesGetData(const KfBytes *bytes);
 size_t kfBytesGetSize(const KfBytes *bytes);
 void kfBytesDestroy(KfBytes *bytes);
 
-/// These two take a program from kfCompile.
+/// These three take a program from kfCompile.
 KfStatus kfProgramEmit(const KfProgram *program, KfOutputKind kind, KfBytes **bytes,
                        KfDiagnostics **diagnostics);
+/// The PTX, cubin or LLVM IR of only those kernels that a binding of these operands would launch.
+/// It needs no device, and reads the data of scalars alone.
+KfStatus kfProgramEmitChosen(const KfProgram *program, KfOutputKind kind, const DLTensor *arguments,
+                             size_t argumentCount, const DLTensor *results, size_t resultCount,
+                             KfBytes **bytes, KfDiagnostics **diagnostics);
 /// The file appears whole, or not at all.
 KfStatus kfProgramSave(const KfProgram *program, KfOutputKind kind, const char *path,
                        KfDiagnostics **diagnostics);

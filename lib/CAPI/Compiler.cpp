@@ -97,15 +97,20 @@ KfStatus kfCompile(const KfFile *source, const KfCompileOptions *options, KfProg
   });
 }
 
-static Result<KfBytes> emit(const char *function, const KfProgram *program,
-                            const KfOutputKind &kind) {
+static Result<const Program *> getCompiled(const char *function, const KfProgram *program) {
   KERNELFUSE_REQUIRE(program);
-  KERNELFUSE_LET(wanted, readKind(kind));
   if (!program->compiled)
     return invalidInput(
         "'", program->plan->name,
         "' was loaded from an artifact, so it cannot be emitted; compile its source");
-  KERNELFUSE_LET(output, program->compiled->emit(wanted));
+  return program->compiled.get();
+}
+
+static Result<KfBytes> emit(const char *function, const KfProgram *program,
+                            const KfOutputKind &kind) {
+  KERNELFUSE_LET(wanted, readKind(kind));
+  KERNELFUSE_LET(compiled, getCompiled(function, program));
+  KERNELFUSE_LET(output, compiled->emit(wanted));
   return KfBytes{std::move(output)};
 }
 
@@ -113,6 +118,21 @@ KfStatus kfProgramEmit(const KfProgram *program, KfOutputKind kind, KfBytes **by
                        KfDiagnostics **diagnostics) {
   return create(__func__, bytes, diagnostics,
                 [&](const char *function) { return emit(function, program, kind); });
+}
+
+KfStatus kfProgramEmitChosen(const KfProgram *program, KfOutputKind kind, const DLTensor *arguments,
+                             size_t argumentCount, const DLTensor *results, size_t resultCount,
+                             KfBytes **bytes, KfDiagnostics **diagnostics) {
+  return create(__func__, bytes, diagnostics, [&](const char *function) -> Result<KfBytes> {
+    KERNELFUSE_LET(wanted, readKind(kind));
+    KERNELFUSE_LET(compiled, getCompiled(function, program));
+    KERNELFUSE_LET(in, readOperands(function, *program->plan, nullptr, arguments, argumentCount,
+                                    /*areResults=*/false));
+    KERNELFUSE_LET(out, readOperands(function, *program->plan, nullptr, results, resultCount,
+                                     /*areResults=*/true));
+    KERNELFUSE_LET(output, compiled->emitChosen(wanted, in, out));
+    return KfBytes{std::move(output)};
+  });
 }
 
 KfStatus kfProgramSave(const KfProgram *program, KfOutputKind kind, const char *path,

@@ -163,14 +163,16 @@ StageTimes Compilation::getTimes() {
   return times;
 }
 
-Result<std::string> Compilation::emit(OutputKind kind) {
+Result<std::string> Compilation::emit(OutputKind kind,
+                                      std::optional<std::span<const uint32_t>> chosen) {
   std::scoped_lock lock(compiling);
   KERNELFUSE_LET(ir, getPlanned());
   if (kind == OutputKind::Explanation)
     return explainPlan(ir->getProgram(), *ir->symbols);
   std::vector<std::string> kernels;
-  for (const auto &kernel : target->plan->kernels)
-    kernels.push_back(kernel->name);
+  for (auto [number, kernel] : llvm::enumerate(target->plan->kernels))
+    if (!chosen || llvm::is_contained(*chosen, number))
+      kernels.push_back(kernel->name);
   return ir->emit(kernels, options.libraries, kind);
 }
 

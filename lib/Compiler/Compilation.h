@@ -22,8 +22,9 @@ public:
   /// Where there is no toolkit it has PTX alone, which the driver can assemble.
   Result<KernelImage> compileForGpu(uint32_t kernel, bool needsCubin);
   Result<KernelImage> compileForSimulator(uint32_t kernel);
-  /// Any kind but the artifacts and the times.
-  Result<std::string> emit(OutputKind kind);
+  /// Any kind but the artifacts and the times, with the `chosen` kernels or with all.
+  Result<std::string> emit(OutputKind kind,
+                           std::optional<std::span<const uint32_t>> chosen = std::nullopt);
   StageTimes getTimes();
 
   const File source;

@@ -8,6 +8,7 @@
 #include "kernelfuse/Artifact/Artifact.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Reference/Interpreter.h"
+#include "kernelfuse/Runtime/Operands.h"
 #include "kernelfuse/Target/Architecture.h"
 
 #include "mlir/Pass/PassManager.h"
@@ -136,6 +137,16 @@ Result<std::string> Program::emit(OutputKind kind) const {
         compilations.size() > 1 ? "For " + compilation->target->architecture + ": " + part : part;
   }
   return output;
+}
+
+Result<std::string> Program::emitChosen(OutputKind kind, std::span<const Tensor> arguments,
+                                        std::span<const Tensor> results) const {
+  if (!llvm::is_contained({OutputKind::Ptx, OutputKind::Cubin, OutputKind::LLVM}, kind) ||
+      compilations.size() > 1)
+    return invalidInput("chosen kernels are PTX, a cubin or LLVM IR, for one architecture; ask for "
+                        "one of those");
+  KERNELFUSE_LET(kernels, findChosenKernels(*getPlan(), arguments, results));
+  return compilations.front()->emit(kind, kernels);
 }
 
 Result<std::string> getArchitectureName(const Device &device) {

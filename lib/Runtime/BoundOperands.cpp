@@ -34,6 +34,22 @@ Result<BoundOperands> BoundOperands::create(const Executable &executable,
   return bound;
 }
 
+Result<std::vector<uint32_t>> findChosenKernels(const format::PlanT &plan,
+                                                std::span<const Tensor> arguments,
+                                                std::span<const Tensor> results) {
+  KERNELFUSE_LET(shapes, inferResultShapes(plan, arguments));
+  KERNELFUSE_TRY(checkResults(plan, results, shapes));
+  std::vector<Tensor> operands(arguments.begin(), arguments.end());
+  operands.insert(operands.end(), results.begin(), results.end());
+  KERNELFUSE_LET(chosen, selectVariants(plan, operands, maxClusterBlocks));
+  std::vector<uint32_t> kernels;
+  kernels.reserve(chosen.nodes.size());
+  for (const LaunchNode &node : chosen.nodes)
+    kernels.push_back(chosen.getLaunch(node).kernel);
+  sortDistinct(kernels);
+  return kernels;
+}
+
 Status BoundOperands::chooseLaunches(const Executable &executable, uint32_t mostBlocks) {
   const format::PlanT &plan = executable.getPlan();
   KERNELFUSE_LET(chosen, selectVariants(plan, operands, mostBlocks));

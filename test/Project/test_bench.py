@@ -114,7 +114,9 @@ def test_the_bridge_agrees_with_the_headers(tmp_path):
         "offsetof(KfCompileOptions, device)": bridge._Options.device.offset,
         "offsetof(KfCompileOptions, tuning)": bridge._Options.tuning.offset,
         "offsetof(KfLaunch, parameterBytes)": bridge._Launch.counts.offset,
-        "KfOutputTimes": bridge._OUTPUT_TIMES,
+        "KfOutputPtx": bridge.Output.PTX.value,
+        "KfOutputCubin": bridge.Output.CUBIN.value,
+        "KfOutputTimes": bridge.Output.TIMES.value,
     }
     lines = [f'_Static_assert({name} == {value}, "");' for name, value in facts.items()]
     (tmp_path / "facts.c").write_text("\n".join(["#include <kernelfuse/compiler.h>", *lines]))

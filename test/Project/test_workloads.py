@@ -2,14 +2,12 @@
 
 import collections
 import functools
-import math
 import re
-import subprocess
-from pathlib import Path
+import sys
 
 import pytest
-import triton
 
+import gate
 from harness import EXAMPLES, tool
 from workloads import WORKLOADS
 
@@ -49,12 +47,10 @@ def test_it_is_one_launch_on_packed_operands(name):
 
 @pytest.mark.parametrize("name", SOURCES)
 def test_nothing_spills(tmp_path, name):
-    # From our own cubin, as ptxas alone allocates otherwise than it does under nvJitLink.
     tool("kernel-compile", "-", "--emit=cubin", "-o", tmp_path / "k.cubin", input=SOURCES[name]())
-    cuobjdump = Path(triton.__file__).parent / "backends" / "nvidia" / "bin" / "cuobjdump"
-    usage = subprocess.check_output([cuobjdump, "-res-usage", tmp_path / "k.cubin"], text=True)
+    usage = gate.find_usage((tmp_path / "k.cubin").read_bytes())
     for kernel in list_kernels(name):
-        spilled = int(re.search(rf"{kernel.name}:\s+REG:\d+ STACK:(\d+)", usage)[1])
+        _, spilled = usage[kernel.name]
         # Kernels that move single elements hold an address for each, and may spill a few.
         assert spilled <= (0 if kernel.operands in VECTORS else 48), kernel.name
 
@@ -63,12 +59,28 @@ def test_nothing_spills(tmp_path, name):
 @pytest.mark.parametrize("name", SOURCES)
 def test_data_moves_16_bytes_at_a_time(name, kind):
     for kernel in (each for each in list_kernels(name) if each.operands in VECTORS):
-        # Look-back's accesses are relaxed, and so do not match.
-        accesses = re.findall(rf"{kind}\.global[.a-z]*?(?:\.v(\d))?\.[bfsu](\d+)\s", kernel.ptx)
-        sizes = [int(count or 1) * int(bits) // 8 for count, bits in accesses]
+        sizes = gate.count_accesses(kernel.ptx, kind)
         # The rest are flags, which are a byte each, a table's words, and single elements at an end.
-        wide = sum(size for size in sizes if size == 16)
-        assert wide >= math.ceil(sum(sizes) * (0.3 if name == "adamw" else 0.75)) > 0, kernel.name
+        total = sum(int(size) * count for size, count in sizes.items())
+        assert 16 * sizes["16"] >= total * (0.3 if name == "adamw" else 0.75), kernel.name
+
+
+def test_the_gate_shows_what_a_change_touches(tmp_path, monkeypatch, capsys):
+    def run(*flags):
+        names = "ema", "sum:f32:2^26+1+0"
+        monkeypatch.setattr(sys, "argv", ["gate.py", *names, *map(str, flags)])
+        return gate.main(), capsys.readouterr().out.splitlines()
+
+    status, (aligned, misaligned) = run("--save", tmp_path / "old.json")
+    assert not status
+    assert re.fullmatch(
+        r"ema +is  \w{10} +\d+ registers, 0 spilled; loads \d+x16; stores \d+x16", aligned
+    )
+    assert re.search(r"loads \d+x16 \d+x4", misaligned)
+    assert run("--against", tmp_path / "old.json") == (False, ["0 of 2 differ."])
+    status, lines = run("--against", tmp_path / "old.json", "--tune=schedule=walk,staged=1")
+    assert (status, lines[-1]) == (True, "1 of 2 differ.")
+    assert lines[0].startswith("sum:f32:2^26+1+0")
 
 
 def test_a_constant_part_of_a_state_is_shuffled_once_for_all_stripes():

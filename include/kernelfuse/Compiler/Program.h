@@ -46,6 +46,9 @@ public:
   Result<std::shared_ptr<Executable>> loadReference(std::shared_ptr<Device> host) const;
   /// With every kernel of every variant.
   Result<std::string> emit(OutputKind kind) const;
+  /// With the kernels that these operands take.
+  Result<std::string> emitChosen(OutputKind kind, std::span<const Tensor> arguments,
+                                 std::span<const Tensor> results) const;
 
 private:
   Result<std::string> emitArtifact(bool strips) const;

@@ -17,6 +17,11 @@ Status checkResults(const format::PlanT &plan, std::span<const Tensor> results,
 /// Operands are numbered with the arguments first.
 Status checkData(const format::PlanT &plan, size_t number, const Tensor &operand);
 
+/// The kernels that the operands take, on a GPU with room for any cluster.
+Result<std::vector<uint32_t>> findChosenKernels(const format::PlanT &plan,
+                                                std::span<const Tensor> arguments,
+                                                std::span<const Tensor> results);
+
 /// As in `argument 0 of 'main'`.
 std::string describeOperand(const format::PlanT &plan, size_t operand);
 
