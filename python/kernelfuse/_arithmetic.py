@@ -163,8 +163,7 @@ def subtract(a: Array, b: Array) -> Array:
     return _by_kind("subtract", a, b, f="subf", iu="subi")
 
 
-@elementwise
-def multiply(a: Array, b: Array) -> Array:
+def _multiply(a: Array, b: Array) -> Array:
     if not _is_complex(a, b):
         return _by_kind("multiply", a, b, f="mulf", iu="muli", b="andi")
     (p, q), (r, s) = map(split_complex, unify(a, b))
@@ -173,6 +172,19 @@ def multiply(a: Array, b: Array) -> Array:
     return (
         join_complex(p * r - q * s, p * s + q * r) if _is_complex(a) else join_complex(p * r, p * s)
     )
+
+
+def multiply(a: Operand, b: Operand) -> Array:
+    product = apply(_multiply, (a, b), "multiply")
+    if not isinstance(current().rules, JaxRules) or current().is_lifting:
+        return product
+    # XLA selects by a mask that is not broadcast, so an infinity or a NaN beside False gives 0.
+    for mask in a, b:
+        is_mask = isinstance(mask, Array) and mask.dtype is bool_ and not mask.weak
+        selects = is_mask and product.dtype.rank > 1 and product.dtype is not bfloat16
+        if selects and as_array(mask).shape == product.shape:
+            return where(mask, product, 0)
+    return product
 
 
 @elementwise

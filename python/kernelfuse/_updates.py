@@ -10,7 +10,7 @@ from ._addressing import scatter
 from ._arithmetic import astype, where
 from ._array import Array, Operand
 from ._combiners import COMBINERS, Combiner
-from ._dtypes import DType, bool_
+from ._dtypes import DType, bool_, float64
 from ._emitting import as_tensor
 from ._errors import IntegerOutOfRange, TraceError, checks_arguments
 from ._faults import report
@@ -64,14 +64,36 @@ def _combine_at(x: Array, key: Any, value: Operand, combiner: Combiner) -> None:
     _put(view, indices, axis, astype(new, x.dtype), combiner)
 
 
+def _require_scalar_fits(value: Operand, dtype: DType) -> None:
+    """NumPy assigns one of its scalars to a signed type as it does one of Python's numbers."""
+    if dtype.kind != "i" or not isinstance(value, Array | Number | np.generic):
+        return
+    x = as_array(value)
+    if x.weak or not x.is_element or x.dtype.kind in "bc" or x.dtype is dtype:
+        return
+
+    def overflows(each: Array) -> Array:
+        if each.dtype.rank == 1:
+            narrow = cast(each, dtype)
+            return (cast(narrow, each.dtype) != each) | ((narrow < 0) != (each < 0))
+        whole = np.trunc(cast(each, float64))
+        return ~((whole >= float(dtype.lowest)) & (whole < -float(dtype.lowest)))
+
+    text = f"{{}} would be put into {dtype}, which cannot hold it; clip the value first"
+    report(x, overflows, IntegerOutOfRange, text)
+
+
 def set_item(x: Array, key: Any, value: Operand, combiner: Combiner | None = None) -> None:
     """With a combiner, as a ufunc's `at`."""
     if x.is_scalar:
         x.assign(value)
     if combiner:
         _combine_at(require_traced(x), key, value, combiner)
-    else:
-        _put(*select(require_traced(x), key), convert(value, x.dtype), None)
+        return
+    view, indices, axis = select(require_traced(x), key)
+    if indices is None:
+        _require_scalar_fits(value, x.dtype)
+    _put(view, indices, axis, convert(value, x.dtype), None)
 
 
 class Updates:

@@ -6,7 +6,7 @@ import pytest
 
 import random_functions
 
-COUNTS = {"cpu": 40, "sim": 10, "cuda": 40}
+COUNTS = {"cpu": 40, "sim": 16, "cuda": 40}
 
 
 @pytest.mark.parametrize("library", range(3), ids=random_functions.LIBRARIES)

@@ -309,3 +309,22 @@ RELATIVES = [
 @pytest.mark.parametrize("function", RELATIVES)
 def test_more_of_numpys_meanings(host, function):
     host.check(function, np.arange(6.0).reshape(2, 3))
+
+
+@pytest.mark.parametrize("scalar", [np.float64(128), np.float16(-129), np.uint8(200), np.int64(300), np.float32("nan")])  # fmt: skip
+def test_a_numpy_scalar_must_fit_the_signed_element_that_it_is_put_in(scalar):
+    def put(x, k):
+        x[0] = k
+
+    x = np.zeros(2, "i1")
+    with pytest.raises(OverflowError, match="int8, which cannot hold it"):
+        kf.jit(put)(x, scalar)
+    kf.jit(put)(x, type(scalar)(127.9))
+    assert x.tolist() == [127, 0]
+
+
+def test_a_jax_mask_selects_where_it_is_not_broadcast(jax_array):
+    masked = kf.jit(lambda mask, x: x * mask)
+    x = jax_array([np.inf, 2.0])
+    assert masked(jax_array([False, True]), x).tolist() == [0, 2]
+    assert np.isnan(masked(jax_array([False]), x)[0])
