@@ -61,9 +61,17 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/IR/Canonicalization.cpp
   Dialect/Kernel/IR/Combiners.cpp
   Dialect/Kernel/IR/KernelOps.cpp
-  Dialect/Kernel/IR/LinalgViews.cpp
+  Dialect/Kernel/IR/Meaning.cpp
   Dialect/Kernel/IR/ModuleTarget.cpp
-  Dialect/Kernel/IR/Verifiers.cpp
+  Dialect/Kernel/Ops/Combining.cpp
+  Dialect/Kernel/Ops/Compact.cpp
+  Dialect/Kernel/Ops/Constraints.cpp
+  Dialect/Kernel/Ops/Gather.cpp
+  Dialect/Kernel/Ops/Iota.cpp
+  Dialect/Kernel/Ops/LinalgViews.cpp
+  Dialect/Kernel/Ops/Map.cpp
+  Dialect/Kernel/Ops/Scatter.cpp
+  Dialect/Kernel/Ops/TensorViews.cpp
   Dialect/Kernel/Transforms/Components.cpp
   Dialect/Kernel/Transforms/ContractArithmetic.cpp
   Dialect/Kernel/Transforms/Evaluation.cpp
@@ -74,6 +82,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/Transforms/OrderScatters.cpp
   Dialect/Kernel/Transforms/Programs.cpp
   Dialect/Kernel/Transforms/ScaledSums.cpp
+  Dialect/Kernel/Transforms/SimplifyProgram.cpp
   Dialect/Kernel/Transforms/UnrollDimensions.cpp
   Dialect/Kernel/Transforms/Variation.cpp
   Dialect/Kernel/Transforms/VerifyCombiners.cpp
@@ -194,6 +203,7 @@ kernelfuse_mlir_library(KernelfuseCompiler
   Compiler/Pipeline.cpp
   Compiler/Program.cpp
   Compiler/Session.cpp
+  Compiler/Unplanned.cpp
   Compiler/VerifyLinks.cpp
   LINK KernelfuseFiles KernelfuseReference)
 

@@ -26,7 +26,7 @@ def _read(*command: str) -> str:
 def _get_entries(generator: str, source: str) -> list[str]:
     """One for each op or pass, in the order of the source."""
     tools, headers = _read("llvm-config-22", "--bindir", "--includedir").splitlines()
-    text = _read(f"{tools}/mlir-tblgen", generator, "-I", headers, source)
+    text = _read(f"{tools}/mlir-tblgen", generator, "-I", headers, "-I", "include", source)
     for pattern in UNWANTED:
         text = re.sub(pattern, "", text)
     entries = re.split(r"(?m)^### ", text.replace("#### ", "").replace("### `-", "### `--"))[1:]

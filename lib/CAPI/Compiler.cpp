@@ -24,8 +24,7 @@ Result<std::shared_ptr<Executable>> capi::loadWithCompiler(const KfProgram &prog
                                                            const KfDevice &device) {
   bool isReference = device.kind == KfDeviceCpu;
   KERNELFUSE_LET(compiled, program.compiled ? *program.compiled
-                                            : Program::restore(*program.artifact,
-                                                               /*verifiesLinks=*/!isReference));
+                                            : Program::restore(*program.artifact, isReference));
   return isReference ? compiled.loadReference(device.device) : compiled.load(device.device);
 }
 
@@ -38,7 +37,7 @@ static Result<CompileOptions> readCompileOptions(const char *function,
                       .parameterBudget = given.parameterBudget,
                       .tuning = orEmpty(given.tuning),
                       .cacheFolder = orEmpty(given.cacheDirectory),
-                      .verifiesLinks = kfDeviceGetKind(given.device) != KfDeviceCpu};
+                      .isForReference = kfDeviceGetKind(given.device) == KfDeviceCpu};
   if (given.cacheBytes < 0)
     return invalidInput("the cache is bounded by ", given.cacheBytes,
                         " bytes; give a positive number");

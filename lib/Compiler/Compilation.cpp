@@ -9,7 +9,6 @@
 #include "kernelfuse/Artifact/Artifact.h"
 #include "kernelfuse/Compiler/Pipeline.h"
 #include "kernelfuse/Conversion/PlanToArtifact.h"
-#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 #include "kernelfuse/Host/HostJit.h"
 #include "kernelfuse/Support/Capability.h"
@@ -51,10 +50,8 @@ Result<Compilation::Planned *> Compilation::getPlanned() {
   auto fresh = std::make_unique<Planned>();
   KERNELFUSE_LET(module, fresh->session.read(source, options.entry));
   fresh->module = std::move(module);
-  if (!options.verifiesCombiners) {
-    fresh->module->walk([](kernel::ScanOp scan) { scan.setAssociative(true); });
-    fresh->module->walk([](kernel::ReduceOp reduce) { reduce.setAssociative(true); });
-  }
+  if (!options.verifiesCombiners)
+    trustCombiners(*fresh->module);
   times.finish(Stage::Read);
   PassManager passes(&fresh->session.context);
   passes.enableVerifier(verifiesEachPass());
@@ -79,7 +76,7 @@ Status Compilation::makePlan() {
     return ir->session.takeErrors();
   target = made;
   times.finish(Stage::Plan);
-  if (!options.verifiesLinks)
+  if (options.isForReference)
     return {};
   // Kernels are lowered late, but a program that cannot link must not compile. Only an extern, a
   // library or the lack of libdevice can make it fail.

@@ -142,7 +142,7 @@ std::string explainPlan(plan::ProgramOp program, const SymbolTable &symbols) {
       text += concatenate(
           "  a batch of ", batch.getMembers(),
           " members, which share the launches of a variant; bytes are for each member\n");
-    if (auto reason = step->getAttrOfType<StringAttr>(plan::reasonAttrName))
+    if (StringAttr reason = step.getReasonAttr())
       text += concatenate("  not fused with an earlier step: ", reason.str(), "\n");
     for (plan::VariantOp variant : step.getOps<plan::VariantOp>()) {
       if (variant.getBody()->empty())

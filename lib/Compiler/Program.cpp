@@ -4,30 +4,61 @@
 
 #include "Compilation.h"
 #include "Options.h"
-#include "Session.h"
+#include "Unplanned.h"
 #include "kernelfuse/Artifact/Artifact.h"
-#include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
-#include "kernelfuse/Reference/Interpreter.h"
 #include "kernelfuse/Runtime/Operands.h"
 #include "kernelfuse/Target/Architecture.h"
 
-#include "mlir/Pass/PassManager.h"
-
 namespace kernelfuse {
 
+/// Each form of the program is made when it is first needed.
+struct Program::State {
+  const File source;
+  const CompileOptions options;
+  std::mutex making;
+  Compilations compilations;
+  std::shared_ptr<Unplanned> unplanned;
+};
+
+static std::shared_ptr<const format::PlanT> getPlanOf(const Compilation &compilation) {
+  return {compilation.target, compilation.target->plan.get()};
+}
+
+Result<Program::Compilations> Program::getCompilations() const {
+  std::scoped_lock lock(state->making);
+  if (state->compilations.empty()) {
+    CompileOptions options = state->options;
+    KERNELFUSE_LET(architectures, parseArchitectures(options));
+    Compilations all;
+    for (const std::string &architecture : architectures) {
+      options.arch = architecture;
+      KERNELFUSE_LET(compilation, Compilation::create(state->source, options));
+      all.push_back(compilation);
+    }
+    state->compilations = std::move(all);
+  }
+  return state->compilations;
+}
+
 Result<Program> Program::compile(const File &source, CompileOptions options) {
-  KERNELFUSE_LET(architectures, parseArchitectures(options));
+  KERNELFUSE_TRY(parseArchitectures(options).getStatus());
   KERNELFUSE_TRY(resolveBudget(options.parameterBudget).getStatus());
   Program program;
-  for (const std::string &architecture : architectures) {
-    options.arch = architecture;
-    KERNELFUSE_LET(compilation, Compilation::create(source, options));
-    program.compilations.push_back(compilation);
+  program.state = std::make_shared<State>(source, std::move(options));
+  State &state = *program.state;
+  if (state.options.isForReference) {
+    KERNELFUSE_TRY(parseTuning(state.options).getStatus());
+    KERNELFUSE_LET(unplanned, Unplanned::create(source, state.options));
+    state.unplanned = unplanned;
+    program.signature = unplanned->description;
+    return program;
   }
+  KERNELFUSE_LET(compilations, program.getCompilations());
+  program.signature = getPlanOf(*compilations.front());
   return program;
 }
 
-Result<Program> Program::restore(const format::ArtifactT &artifact, bool verifiesLinks) {
+Result<Program> Program::restore(const format::ArtifactT &artifact, bool isForReference) {
   const format::TargetT &target = *artifact.targets.back();
   if (!artifact.source)
     return makeError(
@@ -40,22 +71,15 @@ Result<Program> Program::restore(const format::ArtifactT &artifact, bool verifie
                          .arch = target.architecture,
                          .parameterBudget = target.parameter_budget,
                          .tuning = artifact.tuning,
-                         .verifiesLinks = verifiesLinks,
+                         .isForReference = isForReference,
                          .verifiesCombiners = false};
   for (const auto &library : artifact.libraries)
     options.libraries.push_back(unpack(*library));
   return compile(unpack(*artifact.source), std::move(options));
 }
 
-static std::shared_ptr<const format::PlanT> getPlanOf(const Compilation &compilation) {
-  return {compilation.target, compilation.target->plan.get()};
-}
-
-std::shared_ptr<const format::PlanT> Program::getPlan() const {
-  return getPlanOf(*compilations.front());
-}
-
 Result<std::shared_ptr<Executable>> Program::load(std::shared_ptr<Device> device) const {
+  KERNELFUSE_LET(compilations, getCompilations());
   auto architectures = llvm::map_to_vector(
       compilations, [](const auto &each) { return each->target->architecture; });
   KERNELFUSE_LET(chosen, chooseArchitecture(architectures, *device, *getPlan()));
@@ -69,31 +93,23 @@ Result<std::shared_ptr<Executable>> Program::load(std::shared_ptr<Device> device
 }
 
 Result<std::shared_ptr<Executable>> Program::loadReference(std::shared_ptr<Device> host) const {
-  struct Reference {
-    Session session;
-    mlir::OwningOpRef<mlir::ModuleOp> module;
-    std::unique_ptr<reference::Interpreter> interpreter;
-  };
-  const Compilation &first = *compilations.front();
-  auto state = std::make_shared<Reference>();
-  KERNELFUSE_LET(module, state->session.read(first.source, first.options.entry));
-  state->module = std::move(module);
-  mlir::PassManager passes(&state->session.context);
-  passes.addPass(createKernelNormalizeProgram());
-  if (failed(passes.run(*state->module)))
-    return state->session.takeErrors();
-  auto interpreter = reference::Interpreter::create(kernel::getPrograms(*state->module).front(),
-                                                    first.options.libraries);
-  if (failed(interpreter))
-    return state->session.takeErrors();
-  state->interpreter = std::move(*interpreter);
-  return std::make_shared<Executable>(std::move(host), getPlan(), nullptr,
-                                      [state](auto arguments, auto results) {
-                                        return state->interpreter->run(arguments, results);
-                                      });
+  std::scoped_lock lock(state->making);
+  if (!state->unplanned) {
+    CompileOptions options = state->options;
+    options.verifiesCombiners = false;
+    KERNELFUSE_LET(unplanned, Unplanned::create(state->source, options));
+    state->unplanned = unplanned;
+  }
+  KERNELFUSE_LET(interpreter, state->unplanned->getInterpreter(state->options.libraries));
+  return std::make_shared<Executable>(
+      std::move(host), state->unplanned->description, nullptr,
+      [owner = state->unplanned, interpreter = interpreter](auto arguments, auto results) {
+        return interpreter->run(arguments, results);
+      });
 }
 
 Result<std::string> Program::emitArtifact(bool strips) const {
+  KERNELFUSE_LET(compilations, getCompilations());
   format::ArtifactT artifact;
   for (const auto &compilation : compilations) {
     // A copy, by way of its bytes.
@@ -122,6 +138,7 @@ Result<std::string> Program::emitArtifact(bool strips) const {
 Result<std::string> Program::emit(OutputKind kind) const {
   if (kind == OutputKind::Artifact || kind == OutputKind::StrippedArtifact)
     return emitArtifact(kind == OutputKind::StrippedArtifact);
+  KERNELFUSE_LET(compilations, getCompilations());
   if (kind == OutputKind::Times) {
     StageTimes all;
     for (const auto &compilation : compilations)
@@ -141,11 +158,12 @@ Result<std::string> Program::emit(OutputKind kind) const {
 
 Result<std::string> Program::emitChosen(OutputKind kind, std::span<const Tensor> arguments,
                                         std::span<const Tensor> results) const {
+  KERNELFUSE_LET(compilations, getCompilations());
   if (!llvm::is_contained({OutputKind::Ptx, OutputKind::Cubin, OutputKind::LLVM}, kind) ||
       compilations.size() > 1)
     return invalidInput("chosen kernels are PTX, a cubin or LLVM IR, for one architecture; ask for "
                         "one of those");
-  KERNELFUSE_LET(kernels, findChosenKernels(*getPlan(), arguments, results));
+  KERNELFUSE_LET(kernels, findChosenKernels(*getPlanOf(*compilations.front()), arguments, results));
   return compilations.front()->emit(kind, kernels);
 }
 

@@ -4,6 +4,7 @@
 
 #include "kernelfuse/Compiler/Pipeline.h"
 #include "kernelfuse/Conversion/Import.h"
+#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/IR/Diagnostics.h"
 #include "kernelfuse/Support/Encoding.h"
@@ -105,6 +106,11 @@ Result<OwningOpRef<ModuleOp>> Session::read(const File &source, const std::strin
       return invalidInputAt(getPlace(op.getLoc()), "'", op.getName().getStringRef().str(),
                             "' is not supported here; a program's module holds only func.func");
   return module;
+}
+
+void trustCombiners(ModuleOp module) {
+  module.walk([](kernel::ScanOp scan) { scan.setAssociative(true); });
+  module.walk([](kernel::ReduceOp reduce) { reduce.setAssociative(true); });
 }
 
 } // namespace kernelfuse

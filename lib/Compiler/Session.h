@@ -25,4 +25,7 @@ private:
   StatusCode code = StatusCode::InvalidInput;
 };
 
+/// Marks every combiner as associative.
+void trustCombiners(mlir::ModuleOp module);
+
 } // namespace kernelfuse

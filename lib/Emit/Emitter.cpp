@@ -59,6 +59,7 @@ Int Int::operator^(Operand other) const { return apply<arith::XOrIOp>(other); }
 Int Int::operator<<(Operand other) const { return apply<arith::ShLIOp>(other); }
 Int Int::operator>>(Operand other) const { return apply<arith::ShRUIOp>(other); }
 Int Int::floorDiv(Operand other) const { return apply<arith::FloorDivSIOp>(other); }
+Int Int::choose(Int then, Int otherwise) const { return emitter->select(*this, then, otherwise); }
 Int Int::min(Operand other) const { return apply<arith::MinSIOp>(other); }
 Int Int::max(Operand other) const { return apply<arith::MaxSIOp>(other); }
 Int Int::equals(Operand other) const { return apply<arith::CmpIOp, Predicate::eq>(other); }

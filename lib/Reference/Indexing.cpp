@@ -23,7 +23,10 @@ static Status runGather(Frame &frame, kernel::GatherOp gather) {
   int64_t size = frame.get(gather.getSource()).shape[gather.getAxis()];
   uint64_t fill = gather.getFill() ? read(frame.get(gather.getFill()), {}) : 0;
   forEachIndex(shape, [&](Index index) {
-    std::optional<Shape> from = follow(indices, index, gather.getResultAxis(), size);
+    std::optional<Shape> from = follow(indices, index,
+                                       gather.getAxisAttr().getInt() + gather.getType().getRank() -
+                                           gather.getSource().getType().getRank(),
+                                       size);
     write(result, index, from ? read(source, *from) : fill);
   });
   return {};

@@ -142,6 +142,12 @@ Status runView(Frame &frame, Operation *op) {
     return runConcat(frame, concat);
   if (std::optional<SmallVector<int64_t>> placed = kernel::getPlacedDimensions(op))
     return runPlaced(frame, op, *placed);
+  if (auto empty = dyn_cast<tensor::EmptyOp>(op)) {
+    KERNELFUSE_LET(result,
+                   frame.create(op->getResult(0), getIndices(frame, empty.getMixedSizes())));
+    forEachIndex(result.shape, [&](Index index) { write(result, index, 0); });
+    return {};
+  }
   Tensor source = frame.get(op->getOperand(0));
   Shape shape;
   if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op)) {

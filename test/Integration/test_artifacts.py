@@ -33,7 +33,7 @@ def test_frozen_files_still_run(run, rng, name):
     assert (count, total) == ((x > 0).sum(), (y * np.resize([1, 2, 3], 3001)).sum())
 
 
-@pytest.mark.parametrize("name", ["v2.mlir", "v2.mlirbc"])
+@pytest.mark.parametrize("name", ["v2.mlir", "v2.mlirbc", "v3.mlir", "v3.mlirbc"])
 def test_frozen_promises_are_kept(run, name):
     assert run.text(FROZEN / name, "4xi32=5,0,7,0", "4xi32=3,1,0,2") == [
         "4xi32=5,5,12,12", "1xi32=12", "4xi32=7,0,0,5",

@@ -20,8 +20,8 @@ struct CompileOptions {
   /// Where plans and kernels are kept between processes, if anywhere.
   std::string cacheFolder;
   int64_t cacheBytes = int64_t{256} << 20;
-  /// Off for a program that only the reference will run, which needs no libdevice.
-  bool verifiesLinks = true;
+  /// For a program that the reference will run. It is planned only if something else asks for that.
+  bool isForReference = false;
   /// Off for an artifact's program, which must open as it did when it was made.
   bool verifiesCombiners = true;
 };
@@ -37,10 +37,10 @@ public:
   /// `source` is MLIR text or bytecode.
   static Result<Program> compile(const File &source, CompileOptions options);
   /// Compiles an artifact's program again, for the devices that are not GPUs.
-  static Result<Program> restore(const format::ArtifactT &artifact, bool verifiesLinks);
+  static Result<Program> restore(const format::ArtifactT &artifact, bool isForReference);
 
-  /// For the first architecture. All have the same signature and checks.
-  std::shared_ptr<const format::PlanT> getPlan() const;
+  /// Its signature and checks. It may have no steps.
+  std::shared_ptr<const format::PlanT> getPlan() const { return signature; }
   /// For a GPU, or for the simulator.
   Result<std::shared_ptr<Executable>> load(std::shared_ptr<Device> device) const;
   Result<std::shared_ptr<Executable>> loadReference(std::shared_ptr<Device> host) const;
@@ -51,10 +51,15 @@ public:
                                  std::span<const Tensor> results) const;
 
 private:
+  /// One for each architecture, oldest first.
+  using Compilations = std::vector<std::shared_ptr<Compilation>>;
+  struct State;
+
+  Result<Compilations> getCompilations() const;
   Result<std::string> emitArtifact(bool strips) const;
 
-  /// One for each architecture, oldest first.
-  std::vector<std::shared_ptr<Compilation>> compilations;
+  std::shared_ptr<State> state;
+  std::shared_ptr<const format::PlanT> signature;
 };
 
 /// Whether the file is LLVM IR, bitcode or PTX, rather than a program.

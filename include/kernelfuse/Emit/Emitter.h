@@ -46,6 +46,8 @@ public:
   Int operator<<(Operand other) const;
   Int operator>>(Operand other) const;
   Int operator!() const { return *this ^ 1; }
+  /// Of a condition.
+  Int choose(Int then, Int otherwise) const;
   Int min(Operand other) const;
   Int max(Operand other) const;
   /// Of a value that may be negative, by one that is not.

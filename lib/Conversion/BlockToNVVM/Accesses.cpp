@@ -163,7 +163,7 @@ static std::optional<LLVM::AtomicBinOp> findAtomic(kernel::Combiner combiner) {
 void lowerUpdate(Machine &machine, block::UpdateOp update) {
   Emitter &e = machine.e;
   Int address = e(update.getAddress()), value = e(update.getValue());
-  kernel::Combiner combiner = *kernel::symbolizeCombiner(update.getCombiner());
+  kernel::Combiner combiner = update.getCombiner();
   if (std::optional<LLVM::AtomicBinOp> atomic = findAtomic(combiner)) {
     machine.fetchAndCombine(*atomic, address, value);
     return;

@@ -2,7 +2,6 @@
 
 #include "CombinerFunctions.h"
 
-#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 #include "kernelfuse/Emit/Combining.h"
 #include "kernelfuse/IR/CloneBody.h"
 
@@ -13,7 +12,7 @@ using namespace mlir;
 
 namespace kernelfuse::fusion {
 
-static func::FuncOp outline(Region &body, Location loc) {
+FlatSymbolRefAttr CombinerFunctions::outline(Region &body) {
   Operation &yield = body.front().back();
   auto copy = [&](Emitter &e, ValueRange earlier, ValueRange later) -> Values {
     IRMapping mapping;
@@ -24,15 +23,12 @@ static func::FuncOp outline(Region &body, Location loc) {
     return cloneBody(e, body.front(), llvm::to_vector(llvm::concat<Value>(earlier, later)),
                      mapping);
   };
-  return createCombiner(loc, yield.getOperandTypes(), copy);
+  return functions.insert(createCombiner(body.getLoc(), yield.getOperandTypes(), copy),
+                          "combiner_");
 }
 
-FlatSymbolRefAttr CombinerFunctions::get(Operation *collective) {
-  Location loc = collective->getLoc();
-  return functions.insert(isa<kernel::CompactOp>(collective)
-                              ? createSum(loc, IntegerType::get(loc.getContext(), 64))
-                              : outline(collective->getRegion(0), loc),
-                          "combiner_");
+FlatSymbolRefAttr CombinerFunctions::getCount(Location loc) {
+  return functions.insert(createSum(loc, IntegerType::get(loc.getContext(), 64)), "combiner_");
 }
 
 } // namespace kernelfuse::fusion

@@ -10,8 +10,10 @@ class CombinerFunctions {
 public:
   explicit CombinerFunctions(mlir::SymbolTable &symbols) : functions(symbols) {}
 
-  /// For an expanded scan or reduction, its combiner. For a compaction, the sum of i64.
-  mlir::FlatSymbolRefAttr get(mlir::Operation *collective);
+  /// For the body of an expanded scan or reduction.
+  mlir::FlatSymbolRefAttr outline(mlir::Region &body);
+  /// The sum of i64.
+  mlir::FlatSymbolRefAttr getCount(mlir::Location loc);
 
 private:
   DistinctFunctions functions;

@@ -2,10 +2,6 @@
 
 #include "Cuts.h"
 
-#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
-
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 using namespace mlir;
 
 namespace kernelfuse::fusion {
@@ -18,31 +14,13 @@ static constexpr int64_t dearToRepeat = 256;
 /// Index expressions grow with each view that they pass, and reshapes can double them.
 static constexpr int64_t maxViewDepth = 24;
 
-static int64_t getViewDepth(Operation *op) {
-  if (auto collapse = dyn_cast_if_present<tensor::CollapseShapeOp>(op)) {
-    auto countSpread = [](TensorType type) {
-      return type.getRank() - llvm::count(type.getShape(), 1);
-    };
-    return countSpread(collapse.getSrcType()) > countSpread(collapse.getType()) ? 6 : 0;
-  }
-  return isa_and_present<tensor::ExtractSliceOp, tensor::PadOp, tensor::ConcatOp, kernel::GatherOp>(
-      op);
-}
-
-static bool isWorthStoring(Dataflow &flow, tensor::ExtractSliceOp slice, int sourceUses) {
-  bool dropsDimension = false, takesAll = true;
-  for (auto [size, count, stride] : llvm::zip(flow.getSizes(slice.getSource()),
-                                              slice.getMixedSizes(), slice.getStaticStrides())) {
-    if (stride <= 0)
-      return false;
-    AffineExpr taken = flow.shapes.getExpr(count);
-    dropsDimension |= isUnit(taken) && !isUnit(size);
-    takesAll &= taken == size && stride == 1;
-  }
-  // Unrolling leaves such a slice where a component was picked.
-  if (takesAll && llvm::all_of(slice.getMixedOffsets(), isZeroInteger))
+/// Whether the value selects from its source so that less would be stored.
+static bool isWorthSelecting(Dataflow &flow, Value value, const DenseMap<Value, int> &uses) {
+  kernel::Placement placement = flow.getPlacement(value);
+  if (placement.kind != kernel::Placement::Selects)
     return false;
-  return dropsDimension || sourceUses == 1;
+  return placement.dropsDimension ||
+         (!placement.takesOneOrAll && uses.lookup(flow.getInputs(value).front().value) == 1);
 }
 
 Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
@@ -65,9 +43,9 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
   for (Value value : flow.getLiveValues()) {
     for (Value input : getInputValues(value))
       ++uses[input];
-    // A gather may take an element any number of times.
-    if (auto gather = value.getDefiningOp<kernel::GatherOp>())
-      ++uses[flow.resolve(gather.getSource())];
+    // An index that is data may name an element any number of times.
+    for (const Element &input : flow.getInputs(value))
+      uses[input.value] += flow.isIndexedByData(input);
   }
 
   /// What computing a value again would take. Shared parts count once for each use.
@@ -90,16 +68,15 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
         if (cost.reads.size() < dearReads)
           cost.reads.insert(read);
     }
-    cost.viewDepth += getViewDepth(op);
+    if (auto indexed = dyn_cast_if_present<kernel::IndexedOpInterface>(op))
+      cost.viewDepth += indexed.getIndexCost();
     if (afterCollective)
       cuts.afterCollective.insert(value);
-    auto slice = dyn_cast_if_present<tensor::ExtractSliceOp>(op);
     bool isDear =
         isTensor && uses[value] > 1 && (cost.ops >= dearToRepeat || cost.reads.size() >= dearReads);
     isDear |= uses[value] > 1 && preludes.contains(value);
     if (isCollective(op) || isDear || cost.viewDepth >= maxViewDepth ||
-        (slice && afterCollective &&
-         isWorthStoring(flow, slice, uses[flow.resolve(slice.getSource())])))
+        (afterCollective && isWorthSelecting(flow, value, uses)))
       cuts.kept.insert(value);
     if (isGivenInMemory(value) || cuts.kept.contains(value)) {
       cost = {};

@@ -7,29 +7,17 @@
 
 namespace kernelfuse::fusion {
 
-/// One element of a value. The value is a tensor, a scalar of the program, or a scalar in a map's
-/// body, which counts as a tensor of the map's shape. So fusion can split inside a body too.
-struct Element {
-  mlir::Value value;
-  /// One for each dimension, in terms of the dimensions of a fused region, and of further ones that
-  /// stand for indices which are data. They are 0 where the size is 1.
-  mlir::AffineMap indices;
-  /// Whether the indices may be out of range, as under padding. The element is then unused.
-  bool unchecked = false;
+using kernel::Element;
+using kernel::Elements;
 
-  using Key = std::tuple<mlir::Value, mlir::AffineMap, char>;
-  Key getKey() const { return {value, indices, unchecked}; }
-};
-using Elements = llvm::SmallVector<Element, 4>;
-
-bool isUnit(mlir::AffineExpr size);
-/// A scan, a reduction, a compaction or a scatter: an op whose elements cannot be computed one by
-/// one.
-bool isCollective(mlir::Operation *op);
+inline bool isCollective(mlir::Operation *op) {
+  return llvm::isa_and_present<kernel::CollectiveOpInterface>(op);
+}
 /// A tensor argument or a dense constant.
 bool isGivenInMemory(mlir::Value value);
 
-class Dataflow {
+/// A scalar in a map's body is an element too, so fusion can split inside a body.
+class Dataflow final : public kernel::Indexing {
 public:
   Dataflow(mlir::func::FuncOp program, Shapes &shapes);
 
@@ -41,21 +29,21 @@ public:
   /// Whether the value is computed by arithmetic that differs from element to element.
   static bool isComputed(mlir::Value value);
 
-  /// The element of `value` that broadcasts to `indices`.
-  Element at(mlir::Value value, llvm::ArrayRef<mlir::AffineExpr> indices, bool unchecked = false);
+  Element at(mlir::Value value, llvm::ArrayRef<mlir::AffineExpr> indices,
+             bool unchecked = false) override;
   /// Dimension d at index d.
   Exprs getIdentity(size_t rank) const;
 
-  /// A dimension that stands for the value of an integer element.
-  mlir::AffineExpr getDataIndex(const Element &element);
-  /// That element, if the expression is such a dimension.
+  mlir::AffineExpr getDataIndex(const Element &element) override;
+  /// The element that the expression stands for, if it is such a dimension.
   std::optional<Element> findData(mlir::AffineExpr index) const;
   /// Whether the index varies along a dimension of the region, by itself or through data.
   bool dependsOn(mlir::AffineExpr index, unsigned dimension) const;
 
-  /// What the element is made from. For a collective these are its operands, in order, at the
-  /// indices of the elements that it combines. A gather's indices come first, and a scatter's base
-  /// last.
+  /// Whether the element is found by an index that is data.
+  bool isIndexedByData(const Element &element) const;
+
+  /// What the element is made from.
   Elements getInputs(const Element &element);
   Elements getInputs(mlir::Value value) {
     return getInputs(at(value, getIdentity(getSizes(value).size())));
@@ -65,14 +53,12 @@ public:
   Elements collect(llvm::ArrayRef<Element> wanted,
                    llvm::function_ref<bool(const Element &)> stopsAt);
 
-  /// Between the indices of a reshape's side with more dimensions and its side with fewer.
-  Exprs collapse(mlir::Operation *reshape, llvm::ArrayRef<mlir::AffineExpr> indices);
-  Exprs expand(mlir::Operation *reshape, llvm::ArrayRef<mlir::AffineExpr> indices);
+  /// Of the op that makes the value.
+  kernel::Placement getPlacement(mlir::Value value);
 
   Shapes &shapes;
 
 private:
-  Elements getViewInputs(mlir::Operation *op, const Element &element);
   void findRenames(mlir::Operation &op);
 
   mlir::MLIRContext *context;

@@ -2,24 +2,21 @@
 
 #include "Draft.h"
 
-#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
-#include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
-#include "kernelfuse/IR/CloneBody.h"
 #include "kernelfuse/IR/UsedValues.h"
 #include "kernelfuse/Support/Limits.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
 namespace kernelfuse::fusion {
 
-Draft::Draft(Region &region, Dataflow &flow, Emitter &host, Location loc)
-    : region(region), flow(flow), host(host), e(loc, added.body.get(), /*straightLine=*/true) {}
+Draft::Draft(Region &region, Dataflow &flow, Emitter &host, CombinerFunctions &combiners,
+             Location loc)
+    : ElementBuilder(emitter, flow), region(region), flow(flow), host(host), combiners(combiners),
+      emitter(loc, added.body.get(), /*straightLine=*/true) {}
 
 Draft::~Draft() { added.body->dropAllReferences(); }
 
@@ -60,41 +57,6 @@ Int Draft::isInRange(ArrayRef<AffineExpr> indices, ArrayRef<AffineExpr> sizes) {
   return inside;
 }
 
-Value Draft::computeView(Operation *op, const Element &element, ValueRange inputs) {
-  ArrayRef<AffineExpr> indices = element.indices.getResults();
-  if (auto concat = dyn_cast<tensor::ConcatOp>(op)) {
-    Value chosen = inputs.front();
-    AffineExpr start = e.getAffineConstantExpr(0);
-    for (auto [before, input] : llvm::zip(concat.getInputs(), inputs.drop_front())) {
-      start = start + flow.getSizes(before)[concat.getDim()];
-      chosen = e.select(emitIndex(indices[concat.getDim()]) < emitIndex(start), chosen, input);
-    }
-    return chosen;
-  }
-  if (auto gather = dyn_cast<kernel::GatherOp>(op)) {
-    Int size = emitIndex(flow.getSizes(gather.getSource())[gather.getAxis()]);
-    return e.select(e.toBits(inputs[0]).toSigned64().isBelow(size), inputs[1],
-                    gather.getFill() ? inputs[2] : e.zeros(inputs[1].getType()).front());
-  }
-  auto pad = dyn_cast<tensor::PadOp>(op);
-  if (!pad)
-    return inputs.front();
-  IRMapping mapping;
-  SetVector<Value> scalars;
-  getUsedValuesDefinedAbove(pad.getRegion(), scalars);
-  mapping.map(scalars, inputs.drop_front());
-  Exprs inSource;
-  Values arguments;
-  for (auto [argument, index, low] :
-       llvm::zip(pad.getBody()->getArguments(), indices, pad.getMixedLowPad())) {
-    inSource.push_back(index - flow.shapes.getExpr(low));
-    arguments.push_back(argument.use_empty() ? Value()
-                                             : e.fromBits(emitIndex(index), argument.getType()));
-  }
-  Value padding = cloneBody(e, *pad.getBody(), arguments, mapping).front();
-  return e.select(isInRange(inSource, flow.getSizes(pad.getSource())), inputs.front(), padding);
-}
-
 void Draft::compute(const Element &element) {
   Value value = element.value;
   Operation *op = value.getDefiningOp();
@@ -108,11 +70,8 @@ void Draft::compute(const Element &element) {
     result = onHost;
   } else if (!op) {
     result = inputs.front();
-  } else if (auto iota = dyn_cast<kernel::IotaOp>(op)) {
-    result = e.fromBits(emitIndex(element.indices.getResult(iota.getAxis())),
-                        iota.getType().getElementType());
-  } else if (isa<TensorType>(value.getType())) {
-    result = computeView(op, element, inputs);
+  } else if (auto indexed = dyn_cast<kernel::IndexedOpInterface>(op)) {
+    result = indexed.buildElement(*this, element, inputs);
   } else {
     IRMapping mapping;
     mapping.map(getUsedValues(op), inputs);
@@ -202,9 +161,8 @@ void Draft::store(Value value, const Buffer &buffer, const Destination &destinat
       destination.unchecked ? isInRange(destination.indices, buffer.sizes) : e.boolean(true);
   for (AffineExpr zero : destination.zeros)
     wanted = emitIndex(zero).equals(0) & wanted;
-  // This always holds, but it keeps the store from being taken for one per line.
-  if (destination.along)
-    wanted = (emitIndex(destination.along) >= 0) & wanted;
+  if (destination.condition)
+    wanted = e(destination.condition) & wanted;
   auto variesInRow = [&](AffineExpr zero) { return flow.dependsOn(zero, region.sizes.size() - 1); };
   bool hasRows = !destination.combiner && llvm::none_of(destination.zeros, variesInRow);
   Operation *op = nullptr;
@@ -216,55 +174,36 @@ void Draft::store(Value value, const Buffer &buffer, const Destination &destinat
     op = plan::ScatterOp::create(
         e, value, buffer.address, getOffset(buffer, destination.indices), wanted,
         hasRows ? getRow(buffer, destination.indices, destination.unchecked) : Values(),
-        destination.combiner ? e.getStringAttr(stringifyCombiner(*destination.combiner)) : nullptr);
+        destination.combiner ? kernel::CombinerAttr::get(e.getContext(), *destination.combiner)
+                             : nullptr);
   added.accesses.push_back({&buffer, op, destination.indices});
 }
 
-Values Draft::combine(Operation *op, FlatSymbolRefAttr combiner, ValueRange operands) {
-  e.setLoc(op->getLoc());
-  ValueRange inputs = operands.take_front(op->getNumResults()),
-             first = operands.drop_front(inputs.size());
-  if (auto scan = dyn_cast<kernel::ScanOp>(op))
-    return plan::ScanOp::create(e, inputs.getTypes(), combiner.getValue(), inputs, first,
-                                scan.getExclusive(), scan.getReverse())
-        .getOutputs();
-  bool commutes = op->getAttrOfType<BoolAttr>(kernel::commutesAttrName).getValue();
-  return plan::ReduceOp::create(e, inputs.getTypes(), combiner.getValue(), inputs, first, commutes)
+Values Draft::scan(mlir::Region &combiner, ValueRange inputs, ValueRange init, bool exclusive,
+                   bool reverse) {
+  return plan::ScanOp::create(e, inputs.getTypes(), combiners.outline(combiner).getValue(), inputs,
+                              init, exclusive, reverse)
       .getOutputs();
 }
 
-void Draft::compact(ValueRange operands, FlatSymbolRefAttr add, const Buffer &buffer,
-                    ArrayRef<AffineExpr> indices) {
-  Int keep = e(operands[1]);
-  Value before = region.positions.lookup(keep);
+Values Draft::reduce(mlir::Region &combiner, ValueRange inputs, ValueRange identity,
+                     bool commutes) {
+  return plan::ReduceOp::create(e, inputs.getTypes(), combiners.outline(combiner).getValue(),
+                                inputs, identity, commutes)
+      .getOutputs();
+}
+
+Int Draft::countBefore(Int condition) {
+  Value before = region.positions.lookup(condition);
   if (!before)
-    before = added.positions.lookup(keep);
+    before = added.positions.lookup(condition);
   if (!before)
-    before = added.positions[keep] = plan::ScanOp::create(e, e.getI64Type(), add.getValue(),
-                                                          Value(keep.toWidth(64)), Value(e.i64(0)),
-                                                          /*exclusive=*/true, /*reverse=*/false)
-                                         .getResult(0);
-  Int position = e(before), wanted = keep;
-  Value value = operands[0];
-  if (operands.size() > 2) {
-    // Dropped elements fill the result from its end, so the count need not be known.
-    Int dropped = emitIndex(indices[0]) - position;
-    position = e.select(keep, position, emitIndex(buffer.sizes[0]) - 1 - dropped);
-    value = e.select(keep, value, operands[2]);
-    wanted = e.boolean(true);
-  }
-  Exprs inSlice(indices);
-  inSlice[0] = e.getAffineConstantExpr(0);
-  Int offset = position * e(buffer.strides[0]) + getOffset(buffer, inSlice);
-  Values row = flow.dependsOn(indices[0], region.sizes.size() - 1)
-                   ? Values()
-                   : getRow(buffer, inSlice, /*unchecked=*/false);
-  if (!row.empty())
-    row.back() = host(row.back()) | host(buffer.strides[0]);
-  added.accesses.push_back(
-      {&buffer,
-       plan::ScatterOp::create(e, value, buffer.address, offset, wanted, row, nullptr),
-       {}});
+    before = added.positions[condition] =
+        plan::ScanOp::create(e, e.getI64Type(), combiners.getCount(e.getLoc()).getValue(),
+                             Value(condition.toWidth(64)), Value(e.i64(0)), /*exclusive=*/true,
+                             /*reverse=*/false)
+            .getResult(0);
+  return e(before);
 }
 
 Footprint Draft::measure(bool isComponent) {

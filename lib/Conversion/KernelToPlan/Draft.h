@@ -1,39 +1,42 @@
 // Emits the scalar program of a fused region, element by element.
 #pragma once
 
+#include "CombinerFunctions.h"
 #include "Region.h"
 
 namespace kernelfuse::fusion {
 
 /// Code that may be added to a region. It changes nothing there until it is committed.
-class Draft {
+class Draft final : public kernel::ElementBuilder {
 public:
-  Draft(Region &region, Dataflow &flow, Emitter &host, mlir::Location loc);
-  ~Draft();
+  Draft(Region &region, Dataflow &flow, Emitter &host, CombinerFunctions &combiners,
+        mlir::Location loc);
+  ~Draft() override;
   Draft(const Draft &) = delete;
   Draft &operator=(const Draft &) = delete;
 
   /// Null unless the region or the draft has the element.
   mlir::Value find(const Element &element) const;
-  void define(const Element &element, mlir::Value value);
+  void define(const Element &element, mlir::Value value) override;
   /// Emits an element from its inputs, which must be there.
   void compute(const Element &element);
   void load(const Element &element, const Buffer &buffer);
   void store(mlir::Value value, const Buffer &buffer, const Destination &destination);
-
-  /// Emits a scan or reduction of `operands`, and gives its results.
-  Values combine(mlir::Operation *op, mlir::FlatSymbolRefAttr combiner, mlir::ValueRange operands);
-  /// Stores one element of a compaction. `operands` are the element, its mask, and perhaps a fill.
-  void compact(mlir::ValueRange operands, mlir::FlatSymbolRefAttr add, const Buffer &buffer,
-               llvm::ArrayRef<mlir::AffineExpr> indices);
 
   /// The region's footprint with the draft in it.
   Footprint measure(bool isComponent = false);
   void commit(const Footprint &measured);
 
 private:
-  Int emitIndex(mlir::AffineExpr expr);
-  mlir::Value computeView(mlir::Operation *op, const Element &element, mlir::ValueRange inputs);
+  Int emitIndex(mlir::AffineExpr expr) override;
+  Int isInRange(llvm::ArrayRef<mlir::AffineExpr> indices,
+                llvm::ArrayRef<mlir::AffineExpr> sizes) override;
+  Values scan(mlir::Region &combiner, mlir::ValueRange inputs, mlir::ValueRange init,
+              bool exclusive, bool reverse) override;
+  Values reduce(mlir::Region &combiner, mlir::ValueRange inputs, mlir::ValueRange identity,
+                bool commutes) override;
+  Int countBefore(Int condition) override;
+
   /// The address and the stride along each of the region's dimensions, if the indices are linear.
   std::optional<std::pair<Int, Values>> getStridedView(const Buffer &buffer,
                                                        llvm::ArrayRef<mlir::AffineExpr> indices);
@@ -42,14 +45,14 @@ private:
   /// `unchecked`.
   Values getRow(const Buffer &buffer, llvm::ArrayRef<mlir::AffineExpr> indices, bool unchecked);
   bool isOwnDimension(mlir::AffineExpr index, mlir::AffineExpr size) const;
-  Int isInRange(llvm::ArrayRef<mlir::AffineExpr> indices, llvm::ArrayRef<mlir::AffineExpr> sizes);
 
   Region &region;
   Dataflow &flow;
   Emitter &host;
+  CombinerFunctions &combiners;
   /// The same things as the region holds, but only the new ones.
   Region added;
-  Emitter e;
+  Emitter emitter;
   llvm::DenseMap<mlir::AffineExpr, mlir::Value> indexValues;
 };
 

@@ -2,7 +2,7 @@
 
 #include "InPlace.h"
 #include "Interleaving.h"
-#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Conversion/KernelToPlan.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Dialect/Plan/IR/Accesses.h"
@@ -57,9 +57,8 @@ static void createFused(Region &region, Shapes &shapes, Emitter &host, int64_t b
   auto fused =
       plan::FusedOp::create(host, loc, shapes.onHost(region.sizes), region.axes, /*state=*/Value(),
                             /*block=*/Value(), /*table=*/false,
-                            /*unrolled=*/region.footprint.components > 0, plan::ScheduleAttr());
-  if (!region.reason.empty())
-    fused->setAttr(plan::reasonAttrName, host.getStringAttr(region.reason));
+                            /*unrolled=*/region.footprint.components > 0, plan::ScheduleAttr(),
+                            region.reason.empty() ? nullptr : host.getStringAttr(region.reason));
   Block &body = fused.getRegion().emplaceBlock();
   body.getOperations().splice(body.end(), region.body->getOperations());
   if (fused.getUnrolled())
@@ -67,26 +66,55 @@ static void createFused(Region &region, Shapes &shapes, Emitter &host, int64_t b
   fused.setTable(region.mayUseTable && plan::getParameterBytes(fused) > budget);
 }
 
-static LogicalResult fuse(func::FuncOp function, CombinerFunctions &combiners, int64_t budget,
+/// With a signature, but no body yet.
+static OwningOpRef<plan::ProgramOp> createProgram(func::FuncOp function) {
+  SmallVector<int64_t> aliases;
+  for (unsigned number = 0; number < function.getNumArguments(); ++number) {
+    auto alias = function.getArgAttrOfType<IntegerAttr>(number, kernel::aliasAttrName);
+    aliases.push_back(alias ? alias.getValue().getSExtValue() : -1);
+  }
+  OpBuilder detached(function.getContext());
+  auto program = plan::ProgramOp::create(detached, function.getLoc(), function.getName(),
+                                         function.getFunctionType(), aliases);
+  program.getRegion().emplaceBlock();
+  return program;
+}
+
+OwningOpRef<plan::ProgramOp> describeProgram(func::FuncOp function) {
+  OwningOpRef<plan::ProgramOp> program = createProgram(function);
+  Emitter host(function.getLoc(), program->getBody(), /*straightLine=*/true);
+  if (failed(Shapes(function, host).check()))
+    return nullptr;
+  plan::eraseDeadOps(*program->getBody());
+  return program;
+}
+
+static LogicalResult fuse(func::FuncOp function, const SymbolTable &symbols,
+                          CombinerFunctions &combiners, const RegionLimits &limits,
                           plan::ProgramOp program) {
-  Emitter host(function.getLoc(), &program.getRegion().emplaceBlock(), /*straightLine=*/true);
-  Shapes shapes(host);
-  if (failed(shapes.infer(function)))
+  Emitter host(function.getLoc(), program.getBody(), /*straightLine=*/true);
+  // The checks are those of the program as it was written, so ops may go from here on.
+  Shapes shapes(function, host);
+  if (failed(shapes.check()))
     return failure();
-  for (auto [number, result] : llvm::enumerate(function.front().back().getOperands()))
-    plan::ResultOp::create(host, function.getLoc(), number, shapes.onHost(shapes.getSizes(result)));
+  kernel::simplifyProgram(function);
+  kernel::orderScatters(function);
+  kernel::expandCombiners(function);
+  DenseSet<Operation *> components = kernel::unrollDimensions(function);
+  kernel::flattenWideOps(function, symbols);
+  shapes.update();
 
   Dataflow flow(function, shapes);
   DenseSet<unsigned> delayed;
   for (int attempt = 0;; ++attempt) {
-    Grouping grouping(function, flow, host, combiners, budget, delayed);
+    Grouping grouping(function, flow, host, combiners, limits, components, delayed);
     SmallVector<unsigned> unsafe = orderInPlaceAccesses(grouping, program.getAliases());
     if (unsafe.empty()) {
       llvm::for_each(grouping.regions, markInterleavedAccesses);
       dropUnreadStores(grouping);
       for (Region &region : grouping.regions)
         if (!region.body->empty())
-          createFused(region, shapes, host, budget);
+          createFused(region, shapes, host, limits.parameterBytes);
       break;
     }
     // Delaying some results regroups the others. If that goes on, delay all that are in place.
@@ -113,19 +141,8 @@ struct FuseOps : impl::KernelFuseOpsBase<FuseOps> {
     SymbolTable symbols(module);
     CombinerFunctions combiners(symbols);
     for (func::FuncOp function : kernel::getPrograms(module)) {
-      kernel::orderScatters(function);
-      kernel::expandCombiners(function);
-      kernel::unrollDimensions(function);
-      kernel::flattenWideOps(function, symbols);
-      SmallVector<int64_t> aliases;
-      for (unsigned number = 0; number < function.getNumArguments(); ++number) {
-        auto alias = function.getArgAttrOfType<IntegerAttr>(number, kernel::aliasAttrName);
-        aliases.push_back(alias ? alias.getValue().getSExtValue() : -1);
-      }
-      OpBuilder detached(&getContext());
-      OwningOpRef program(plan::ProgramOp::create(detached, function.getLoc(), function.getName(),
-                                                  function.getFunctionType(), aliases));
-      if (failed(fuse(function, combiners, target->budget, *program)))
+      OwningOpRef<plan::ProgramOp> program = createProgram(function);
+      if (failed(fuse(function, symbols, combiners, {target->budget}, *program)))
         return signalPassFailure();
       Block::iterator after = std::next(function->getIterator());
       symbols.erase(function);

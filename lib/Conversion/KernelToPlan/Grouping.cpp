@@ -2,7 +2,6 @@
 
 #include "Grouping.h"
 
-#include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 #include "kernelfuse/Support/Status.h"
 #include "kernelfuse/Target/ParameterLayout.h"
@@ -13,12 +12,6 @@ using namespace mlir;
 
 namespace kernelfuse::fusion {
 
-/// A region with collectives holds its tile in registers and their totals in shared memory.
-static constexpr int64_t maxCollectives = 8, maxSharedStateBytes = 128,
-                         maxViewsWithCollectives = 32;
-/// Components come one after another, so only their carries and totals add up.
-static constexpr int64_t maxUnrolledStateBytes = 1024;
-
 /// A budget with no room for two operands and a result cannot be met by splitting.
 static constexpr int64_t leastViews = 3;
 /// One element that is made from the totals of more regions than this joins none of them, so that
@@ -28,44 +21,46 @@ static constexpr size_t maxGatheredRegions = 3;
 /// Emits the root itself, from its inputs. Gives the values that it keeps, with their buffers.
 SmallVector<std::pair<Value, const Buffer *>> Grouping::emitRoot(const Root &root, Draft &draft,
                                                                  const Embedding &embedding) {
-  Values inputs, made{root.value};
+  kernel::Outcome outcome;
   for (const Element &input : root.getInputs(flow, embedding.indices))
-    inputs.push_back(draft.find(input));
-  bool compacts = isa_and_present<kernel::CompactOp>(root.collective);
-  if (!root.axes.empty() && !compacts) {
-    made = root.collective->getResults();
-    inputs = draft.combine(root.collective, combiners.get(root.collective), inputs);
+    outcome.values.push_back(draft.find(input));
+  if (kernel::CollectiveOpInterface collective = root.collective) {
+    draft.e.setLoc(collective.getLoc());
+    outcome = collective.buildCollective(draft, root.getInDomain(flow, embedding.indices),
+                                         outcome.values);
   }
+  Values made{root.value};
+  if (root.collective && !outcome.destination)
+    made = root.collective->getResults();
   SmallVector<std::pair<Value, const Buffer *>> kept;
-  for (auto [value, element] : llvm::zip(made, inputs)) {
+  for (auto [value, element] : llvm::zip_equal(made, outcome.values)) {
     if (root.collective && !live.contains(value))
       continue;
     const Buffer &target =
-        root.getScatter() && bases.contains(value) ? *bases[value].buffer : getTarget(root, value);
-    if (compacts)
-      draft.compact(inputs, combiners.get(root.collective), target, embedding.indices);
-    else
-      draft.store(element, target, root.getDestination(flow, embedding.indices));
+        root.hasBase() && bases.contains(value) ? *bases[value].buffer : getTarget(root, value);
+    draft.store(element, target,
+                outcome.destination ? *outcome.destination
+                                    : root.getDestination(flow, embedding.indices));
     if (root.copyTo)
       continue;
     kept.emplace_back(value, &target);
-    if (!compacts && !root.getScatter() && !root.isBase && root.views.empty())
+    if (!outcome.destination && !root.isBase && root.views.empty())
       draft.define(flow.at(value, embedding.indices), element);
   }
   return kept;
 }
 
-static bool fitsOnChip(const Footprint &footprint) {
-  if (footprint.collectives > maxCollectives)
+static bool fitsOnChip(const Footprint &footprint, const RegionLimits &limits) {
+  if (footprint.collectives > limits.collectives)
     return false;
   if (footprint.components > 0)
-    return footprint.stateBytes <= maxUnrolledStateBytes;
+    return footprint.stateBytes <= limits.unrolledStateBytes;
   // A wide state is loaded and stored in any case, so it may as well go where it is wanted.
   // Until unused temporaries are dropped, that makes three views of each value.
   return footprint.collectives == 0 ||
          (footprint.views <=
-              std::max<int64_t>(maxViewsWithCollectives, 3 * footprint.stateValues) &&
-          (footprint.collectives == 1 || footprint.stateBytes <= maxSharedStateBytes));
+              std::max<int64_t>(limits.viewsWithCollectives, 3 * footprint.stateValues) &&
+          (footprint.collectives == 1 || footprint.stateBytes <= limits.stateBytes));
 }
 
 bool Grouping::fits(const Footprint &footprint, const Region &region, bool isShared,
@@ -77,13 +72,14 @@ bool Grouping::fits(const Footprint &footprint, const Region &region, bool isSha
   widths.back() += collectives > 0;
   if (isShared && (footprint.reduces || collectives > 1))
     widths.back() += footprint.stateValues + 2 * (std::ssize(region.sizes) - 1);
-  Capacity capacity(region.sizes);
-  if (int64_t bytes = ParameterLayout::getBytes(widths); bytes > budget && !region.mayUseTable)
+  Capacity capacity(limits, region.sizes);
+  if (int64_t bytes = ParameterLayout::getBytes(widths);
+      bytes > limits.parameterBytes && !region.mayUseTable)
     reason = concatenate("the kernel would take ", bytes,
-                         " bytes of parameters, and the budget is ", budget);
+                         " bytes of parameters, and the budget is ", limits.parameterBytes);
   else if (footprint.views > capacity.views || footprint.ops > capacity.ops)
     reason = "the kernel would be too large to compile quickly";
-  else if (isShared && !fitsOnChip(footprint))
+  else if (isShared && !fitsOnChip(footprint, limits))
     reason = "the kernel's tile would not fit on chip";
   else
     return true;
@@ -93,7 +89,7 @@ bool Grouping::fits(const Footprint &footprint, const Region &region, bool isSha
 bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedding, bool force,
                        Refusal &refusal) {
   Region &region = regions[number];
-  Draft draft(region, flow, host, root.value.getLoc());
+  Draft draft(region, flow, host, combiners, root.value.getLoc());
   Elements needed =
       flow.collect(root.getInputs(flow, embedding.indices), [&](const Element &element) {
         return isInMemory(element.value) || region.elements.contains(element.getKey());
@@ -113,7 +109,7 @@ bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedd
     draft.load(element, *home.buffer);
   }
   auto kept = emitRoot(root, draft, embedding);
-  Footprint footprint = draft.measure(root.isComponent());
+  Footprint footprint = draft.measure(isComponent(root));
   if (!force && !fits(footprint, region, /*isShared=*/!region.body->empty(), refusal.reason)) {
     refusal.full = number;
     return false;
@@ -124,7 +120,7 @@ bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedd
   draft.commit(footprint);
   if (!root.axes.empty())
     region.axes = embedding.axes;
-  if (root.isComponent())
+  if (isComponent(root))
     lastComponent = number;
   if (preludes.contains(root.value))
     lastPrelude = number;
@@ -164,12 +160,12 @@ bool Grouping::tryExisting(const Root &root, ArrayRef<Element> needed, Refusal &
   llvm::SmallSetVector<int64_t, 4> candidates;
   candidates.insert_range(std::array{producer, sibling,
                                      preludes.contains(root.value) ? lastPrelude : -1,
-                                     root.isComponent() ? lastComponent : -1});
+                                     isComponent(root) ? lastComponent : -1});
   for (int64_t number : candidates) {
     if (number < std::max<int64_t>(producer, 0))
       continue;
     Refusal own{regions[number].closedBecause};
-    if (root.getScatter() && number <= bases.lookup(root.value).region)
+    if (root.hasBase() && number <= bases.lookup(root.value).region)
       own.reason = "its base must be stored first";
     if (gathers && !regions[number].axes.empty())
       own.reason = "it needs the totals of many kernels";
@@ -231,13 +227,13 @@ bool Grouping::backUp(const Refusal &refusal) {
 int64_t Grouping::countAffordableViews(const Root &root) const {
   int64_t rank = llvm::count_if(root.sizes, std::not_fn(isUnit));
   auto getBytes = [](int64_t words) { return ParameterLayout::getBytes({0, 0, 0, words}); };
-  return (budget - getBytes(rank)) / getBytes(1 + rank);
+  return (limits.parameterBytes - getBytes(rank)) / getBytes(1 + rank);
 }
 
 /// Keeps and places some of what a root needs, so that the rest is smaller.
 bool Grouping::split(const Root &root, ArrayRef<Element> needed) {
   auto inMemory = [&](Value value) { return isInMemory(value); };
-  Capacity capacity(root.sizes);
+  Capacity capacity(limits, root.sizes);
   if (countAffordableViews(root) >= leastViews)
     capacity.views = std::min(capacity.views, countAffordableViews(root));
   // One view is the store. Where the rest is too hopeful, the limit halves until it cuts.
@@ -294,7 +290,7 @@ void Grouping::writeDelayed(unsigned result) {
   region.reason = "it overwrites an argument that other threads or later kernels read";
   region.mayUseTable = true;
   Exprs indices = embedInNew(root, region, program.getContext()).indices;
-  Draft draft(region, flow, host, root.value.getLoc());
+  Draft draft(region, flow, host, combiners, root.value.getLoc());
   Element element = flow.at(root.value, indices);
   draft.load(element, *standIns[result]);
   draft.store(draft.find(element), getResult(result), {indices});
@@ -311,13 +307,14 @@ void Grouping::listRoots() {
       copies.append(Root::forCopy(flow, cuts, value, number));
   }
   for (Value value : flow.getLiveValues()) {
-    if (auto scatter = value.getDefiningOp<kernel::ScatterOp>()) {
-      // A base comes first where it can, so that the scatter can join the scan of its indices.
-      Root base = Root::forBase(flow, scatter);
-      Operation *source = base.source.getDefiningOp();
+    if (auto op = value.getDefiningOp<kernel::CollectiveOpInterface>();
+        op && op.getInitialValue()) {
+      // A base comes first where it can, so that a scatter can join the scan of its indices.
+      Root base = Root::forBase(flow, value);
+      auto source = base.source.getDefiningOp<kernel::IndexedOpInterface>();
       if (cuts.afterCollective.contains(base.source))
         roots.push_back(base);
-      else if (!source || !source->hasAttr(kernel::unspecifiedAttrName))
+      else if (!source || !source.isUnspecified())
         early.push_back(base);
     }
     if (cuts.kept.contains(value))
@@ -329,9 +326,10 @@ void Grouping::listRoots() {
 }
 
 Grouping::Grouping(func::FuncOp program, Dataflow &flow, Emitter &host,
-                   CombinerFunctions &combiners, int64_t budget, const DenseSet<unsigned> &delayed)
+                   CombinerFunctions &combiners, const RegionLimits &limits,
+                   const DenseSet<Operation *> &components, const DenseSet<unsigned> &delayed)
     : program(program), results(program.front().back().getOperands()), flow(flow), host(host),
-      combiners(combiners), budget(budget), preludes(findPreludes(flow)),
+      combiners(combiners), limits(limits), components(components), preludes(findPreludes(flow)),
       cuts(chooseCuts(flow, results, preludes)) {
   live.insert_range(flow.getLiveValues());
   for (unsigned number = 0; number < results.size(); ++number)

@@ -2,7 +2,6 @@
 // never joins one before a region that it reads from, so there can be no cycle.
 #pragma once
 
-#include "CombinerFunctions.h"
 #include "Draft.h"
 #include "Splits.h"
 
@@ -12,9 +11,11 @@ namespace kernelfuse::fusion {
 
 class Grouping {
 public:
-  /// The `delayed` results are written last of all, from temporaries.
+  /// The `delayed` results are written last of all, from temporaries. `components` are the
+  /// collectives that unrolling has made.
   Grouping(mlir::func::FuncOp program, Dataflow &flow, Emitter &host, CombinerFunctions &combiners,
-           int64_t budget, const llvm::DenseSet<unsigned> &delayed);
+           const RegionLimits &limits, const llvm::DenseSet<mlir::Operation *> &components,
+           const llvm::DenseSet<unsigned> &delayed);
   ~Grouping();
   Grouping(const Grouping &) = delete;
   Grouping &operator=(const Grouping &) = delete;
@@ -62,6 +63,7 @@ private:
   void writeDelayed(unsigned result);
   void listRoots();
 
+  bool isComponent(const Root &root) const { return components.contains(root.collective); }
   bool isInMemory(mlir::Value value) const {
     return isGivenInMemory(value) || homes.contains(value);
   }
@@ -76,7 +78,8 @@ private:
   Dataflow &flow;
   Emitter &host;
   CombinerFunctions &combiners;
-  int64_t budget;
+  const RegionLimits &limits;
+  const llvm::DenseSet<mlir::Operation *> &components;
   Preludes preludes;
   Cuts cuts;
   std::deque<Buffer> buffers;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "Dataflow.h"
-#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 
 namespace kernelfuse::fusion {
 
@@ -14,15 +13,7 @@ struct Buffer {
   mlir::Type element;
 };
 
-/// Where one element goes. Nothing is stored unless all of `zeros` are 0 and, if the indices are
-/// `unchecked`, they are in range.
-struct Destination {
-  Exprs indices, zeros;
-  bool unchecked = false;
-  /// For a scatter: the index along its axis, at each of which it stores, and its combiner.
-  mlir::AffineExpr along;
-  std::optional<kernel::Combiner> combiner;
-};
+using kernel::Destination;
 
 /// A load or store, for those who later decide what is safe and what is needed.
 struct Access {

@@ -2,84 +2,59 @@
 
 #include "Roots.h"
 
-#include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Support/Limits.h"
-
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 
 namespace kernelfuse::fusion {
 
-/// Whether the slice can be taken as its source is stored.
-static bool isStoreSide(const Cuts &cuts, tensor::ExtractSliceOp slice) {
-  return slice && cuts.afterCollective.contains(slice) &&
-         llvm::all_of(slice.getStaticStrides(), [](int64_t stride) { return stride > 0; });
-}
+using kernel::Placement;
 
 Root Root::forKept(Dataflow &flow, const Cuts &cuts, Value value) {
   Root root{value, nullptr, {}, value, flow.getSizes(value), {}, std::nullopt};
-  Operation *op = value.getDefiningOp();
-  if (isCollective(op))
-    root.collective = op;
-  if (auto scan = dyn_cast_if_present<kernel::ScanOp>(op)) {
-    root.axes = {scan.getAxisAttr().getInt()};
-  } else if (auto reduce = dyn_cast_if_present<kernel::ReduceOp>(op)) {
-    root.axes = llvm::to_vector(reduce.getAxes());
-    root.sizes = flow.shapes.broadcast(reduce.getInputs());
-  } else if (kernel::ScatterOp scatter = root.getScatter()) {
-    root.sizes = flow.shapes.broadcast(op->getOperands(), {{1, scatter.getAxis()}});
-  } else if (root.collective) {
-    root.axes = {0};
-  } else if (isStoreSide(cuts, dyn_cast_if_present<tensor::ExtractSliceOp>(op))) {
-    root.views = {&op->getOpOperand(0)};
-    root.source = flow.resolve(op->getOperand(0));
+  if ((root.collective = value.getDefiningOp<kernel::CollectiveOpInterface>())) {
+    kernel::Domain domain =
+        root.collective.getDomain(flow.shapes, cast<OpResult>(value).getResultNumber());
+    root.sizes = domain.sizes;
+    root.axes = domain.axes;
+  } else if (cuts.afterCollective.contains(value) &&
+             flow.getPlacement(value).kind == Placement::Selects) {
+    root.views = {&value.getDefiningOp()->getOpOperand(0)};
+    root.source = flow.resolve(root.views.front()->get());
     root.sizes = flow.getSizes(root.source);
   }
   return root;
 }
 
-Root Root::forBase(Dataflow &flow, kernel::ScatterOp scatter) {
-  Value base = flow.resolve(scatter.getBase());
-  return {scatter, nullptr, {}, base, flow.getSizes(base), {}, std::nullopt, /*isBase=*/true};
-}
-
-bool Root::isComponent() const {
-  return collective && collective->hasAttr(kernel::componentAttrName);
-}
-
-static bool joinsComponents(Operation *op) {
-  auto concat = dyn_cast<tensor::ConcatOp>(op);
-  return concat && !concat.getResultType().isDynamicDim(concat.getDim()) &&
-         concat.getResultType().getDimSize(concat.getDim()) <= maxComponents &&
-         llvm::all_of(concat.getInputs(), [&](Value part) {
-           return kernel::getShape(part.getType())[concat.getDim()] > 0;
-         });
-}
-
-/// Whether the slice takes one index or all of each dimension, so that none can be out of range.
-static bool takesOneOrAll(Dataflow &flow, tensor::ExtractSliceOp slice) {
-  for (auto [size, count, stride] :
-       llvm::zip(flow.getSizes(slice.getSource()), slice.getMixedSizes(), slice.getStaticStrides()))
-    if (AffineExpr taken = flow.shapes.getExpr(count);
-        !isUnit(taken) && (taken != size || stride != 1))
-      return false;
-  return true;
+Root Root::forBase(Dataflow &flow, Value value) {
+  Value base = flow.resolve(value.getDefiningOp<kernel::CollectiveOpInterface>().getInitialValue());
+  return {value, nullptr, {}, base, flow.getSizes(base), {}, std::nullopt, /*isBase=*/true};
 }
 
 /// Whether the view that makes the root's source is better applied to the store.
 static bool movesToStore(Dataflow &flow, const Cuts &cuts, const Root &root) {
-  Operation *op = root.source.getDefiningOp();
-  if (auto slice = dyn_cast_if_present<tensor::ExtractSliceOp>(op))
-    return cuts.kept.contains(slice) && isStoreSide(cuts, slice) && takesOneOrAll(flow, slice) &&
-           llvm::any_of(root.views,
-                        [](OpOperand *view) { return isa<tensor::ConcatOp>(view->getOwner()); });
-  if (!op || cuts.kept.contains(root.source))
+  Placement placement = flow.getPlacement(root.source);
+  bool isKept = cuts.kept.contains(root.source),
+       followsCollective = cuts.afterCollective.contains(root.source);
+  auto joins = [&](OpOperand *view) {
+    return flow.getPlacement(view->getOwner()->getResult(0)).kind == Placement::Joins;
+  };
+  switch (placement.kind) {
+  case Placement::Selects:
+    // It must take one index or all, so that none can be out of range.
+    return isKept && followsCollective && placement.takesOneOrAll &&
+           llvm::any_of(root.views, joins);
+  case Placement::Splits:
+    // After a collective there is no load to apply it to.
+    return !isKept && followsCollective;
+  case Placement::Merges:
+  case Placement::Joins:
+    return !isKept;
+  case Placement::None:
+  case Placement::Renames:
     return false;
-  // Collapsing is linear on the store's side, and expanding on the load's. After a collective
-  // there is no load to apply it to.
-  return isa<tensor::CollapseShapeOp>(op) || joinsComponents(op) ||
-         (isa<tensor::ExpandShapeOp>(op) && cuts.afterCollective.contains(root.source));
+  }
+  llvm_unreachable("every placement is handled");
 }
 
 SmallVector<Root, 1> Root::forCopy(Dataflow &flow, const Cuts &cuts, Value value, unsigned result) {
@@ -87,7 +62,8 @@ SmallVector<Root, 1> Root::forCopy(Dataflow &flow, const Cuts &cuts, Value value
   while (!open.empty()) {
     Root root = open.pop_back_val();
     Operation *op = root.source.getDefiningOp();
-    size_t parts = isa_and_present<tensor::ConcatOp>(op) ? op->getNumOperands() : 1;
+    size_t parts =
+        flow.getPlacement(root.source).kind == Placement::Joins ? op->getNumOperands() : 1;
     if (!movesToStore(flow, cuts, root) || open.size() + roots.size() + parts > maxComponents) {
       root.sizes = flow.getSizes(root.source);
       roots.push_back(root);
@@ -102,55 +78,26 @@ SmallVector<Root, 1> Root::forCopy(Dataflow &flow, const Cuts &cuts, Value value
   return roots;
 }
 
+Element Root::getInDomain(Dataflow &flow, ArrayRef<AffineExpr> indices) const {
+  // A reduction's own indices are 0 on its axes, so they are not taken from `at`.
+  AffineMap own = flow.at(value, indices).indices;
+  return {value, AffineMap::get(own.getNumDims(), own.getNumSymbols(), indices, own.getContext())};
+}
+
 Elements Root::getInputs(Dataflow &flow, ArrayRef<AffineExpr> indices) const {
   if (!collective)
     return {flow.at(source, indices)};
-  // A reduction's own indices are 0 on its axes, so they are not taken from `at`.
-  Element element = flow.at(value, indices);
-  element.indices = AffineMap::get(element.indices.getNumDims(), element.indices.getNumSymbols(),
-                                   indices, value.getContext());
-  Elements inputs = flow.getInputs(element);
-  if (getScatter())
+  Elements inputs = flow.getInputs(getInDomain(flow, indices));
+  if (hasBase())
     inputs.pop_back();
   return inputs;
 }
 
 Destination Root::getDestination(Dataflow &flow, ArrayRef<AffineExpr> indices) const {
-  if (kernel::ScatterOp scatter = getScatter()) {
-    Destination to{
-        Exprs(indices), {}, /*unchecked=*/true, indices[scatter.getAxis()], scatter.getCombiner()};
-    to.indices[scatter.getAxis()] = flow.getDataIndex(flow.at(scatter.getIndices(), indices));
-    return to;
-  }
-  Destination to{Exprs(flow.at(source, indices).indices.getResults())};
-  for (OpOperand *operand : views) {
-    Operation *view = operand->getOwner();
-    if (auto concat = dyn_cast<tensor::ConcatOp>(view)) {
-      for (Value before : concat.getInputs().take_front(operand->getOperandNumber()))
-        to.indices[concat.getDim()] =
-            to.indices[concat.getDim()] + flow.getSizes(before)[concat.getDim()];
-      continue;
-    }
-    auto slice = dyn_cast<tensor::ExtractSliceOp>(view);
-    if (!slice) {
-      to.indices = isa<tensor::CollapseShapeOp>(view) ? flow.collapse(view, to.indices)
-                                                      : flow.expand(view, to.indices);
-      continue;
-    }
-    Exprs inSlice;
-    llvm::SmallBitVector dropped = slice.getDroppedDims();
-    for (auto [d, index, offset, count, stride] :
-         llvm::enumerate(to.indices, slice.getMixedOffsets(), slice.getMixedSizes(),
-                         slice.getStaticStrides())) {
-      AffineExpr distance = index - flow.shapes.getExpr(offset);
-      bool single = isUnit(flow.shapes.getExpr(count));
-      to.zeros.push_back(single ? distance : distance % stride);
-      if (!dropped[d])
-        inSlice.push_back(single ? distance * 0 : distance.floorDiv(stride));
-    }
-    to.indices = inSlice;
-    to.unchecked = true;
-  }
+  Destination to{Exprs(flow.at(source, indices).getIndices())};
+  for (OpOperand *view : views)
+    cast<kernel::IndexedOpInterface>(view->getOwner())
+        .place(flow.shapes, view->getOperandNumber(), to);
   return to;
 }
 

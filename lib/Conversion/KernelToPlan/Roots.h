@@ -3,7 +3,6 @@
 
 #include "Cuts.h"
 #include "Region.h"
-#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 
 namespace kernelfuse::fusion {
 
@@ -11,7 +10,7 @@ namespace kernelfuse::fusion {
 struct Root {
   /// The value that is made, or one result of the collective.
   mlir::Value value;
-  mlir::Operation *collective = nullptr;
+  kernel::CollectiveOpInterface collective;
   /// The operands of views at the end of `value`, innermost first. The views are applied to the
   /// indices of the store, and the region computes their source.
   llvm::SmallVector<mlir::OpOperand *> views;
@@ -21,20 +20,22 @@ struct Root {
   llvm::SmallVector<int64_t> axes;
   /// If it is only a copy to one of the program's results, that result.
   std::optional<unsigned> copyTo;
-  /// Whether it is only the base of the scatter that makes `value`.
+  /// Whether it is only the initial value of the collective that makes `value`.
   bool isBase = false;
 
   static Root forKept(Dataflow &flow, const Cuts &cuts, mlir::Value value);
-  static Root forBase(Dataflow &flow, kernel::ScatterOp scatter);
+  static Root forBase(Dataflow &flow, mlir::Value value);
   /// One, or for a value that is joined of components, one for each.
   static llvm::SmallVector<Root, 1> forCopy(Dataflow &flow, const Cuts &cuts, mlir::Value value,
                                             unsigned result);
 
-  kernel::ScatterOp getScatter() const {
-    return llvm::dyn_cast_if_present<kernel::ScatterOp>(collective);
+  /// Whether it is a collective that stores over an initial value.
+  bool hasBase() const {
+    return collective && kernel::CollectiveOpInterface(collective).getInitialValue();
   }
-  bool isComponent() const;
 
+  /// What a collective works on at these indices of `sizes`.
+  Element getInDomain(Dataflow &flow, llvm::ArrayRef<mlir::AffineExpr> indices) const;
   /// What the root needs at these indices of `sizes`.
   Elements getInputs(Dataflow &flow, llvm::ArrayRef<mlir::AffineExpr> indices) const;
   Destination getDestination(Dataflow &flow, llvm::ArrayRef<mlir::AffineExpr> indices) const;

@@ -2,15 +2,11 @@
 
 #include "Shapes.h"
 
-#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
-#include "kernelfuse/Dialect/Kernel/IR/LinalgViews.h"
-#include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 #include "kernelfuse/Support/Limits.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
@@ -55,7 +51,7 @@ Int Shapes::onHost(AffineExpr expr) {
   if (auto constant = dyn_cast<AffineConstantExpr>(expr))
     return host.i64(constant.getValue());
   if (auto symbol = dyn_cast<AffineSymbolExpr>(expr))
-    return host(symbols[symbol.getPosition()]);
+    return host(symbols.begin()[symbol.getPosition()].first);
   if (Value known = computed.lookup(expr))
     return host(known);
   Int value =
@@ -80,8 +76,8 @@ Value Shapes::getScalar(Value scalar) const {
 AffineExpr Shapes::createSymbol(Value onHost) {
   if (std::optional<int64_t> constant = host(onHost).getConstant())
     return host.getAffineConstantExpr(*constant);
-  symbols.push_back(onHost);
-  return host.getAffineSymbolExpr(symbols.size() - 1);
+  auto *entry = symbols.insert({onHost, symbols.size()}).first;
+  return host.getAffineSymbolExpr(entry->second);
 }
 
 AffineExpr Shapes::find(AffineExpr size) {
@@ -116,6 +112,8 @@ AffineExpr Shapes::getExpr(OpFoldResult index) {
 }
 
 void Shapes::require(Int condition, const Twine &message, ArrayRef<AffineExpr> shown) {
+  if (isChecked)
+    return;
   std::optional<int64_t> known = condition.getConstant();
   if (!known) {
     if (required.insert(condition).second)
@@ -148,7 +146,8 @@ void Shapes::requireEqual(AffineExpr one, AffineExpr other, const Twine &message
 }
 
 void Shapes::requireCountable(ArrayRef<AffineExpr> shape, ValueRange counted) {
-  if (llvm::any_of(counted, [&](Value tensor) { return ArrayRef(getSizes(tensor)) == shape; }))
+  if (isChecked ||
+      llvm::any_of(counted, [&](Value tensor) { return ArrayRef(getSizes(tensor)) == shape; }))
     return;
   Int room = host.i64(maxElements);
   for (AffineExpr size : shape) {
@@ -157,148 +156,6 @@ void Shapes::requireCountable(ArrayRef<AffineExpr> shape, ValueRange counted) {
     require(value <= room, "a size of {} takes this tensor past the limit of 2^48 elements", size);
     room = room / value.max(1);
   }
-}
-
-Exprs Shapes::broadcast(ValueRange operands, std::optional<std::pair<size_t, size_t>> indexed) {
-  Exprs all;
-  for (Type type : operands.getTypes())
-    all.resize(std::max(all.size(), kernel::getShape(type).size()));
-  SmallVector<size_t> givenBy(all.size());
-  for (auto [number, operand] : llvm::enumerate(operands)) {
-    Exprs own = getSizes(operand);
-    for (auto [d, stated] : llvm::enumerate(kernel::getShape(operand.getType()))) {
-      size_t at = all.size() - own.size() + d;
-      if (stated == 1 || indexed == std::pair(number, d))
-        continue;
-      if (all[at]) {
-        requireEqual(all[at], own[d],
-                     "operands " + Twine(givenBy[at]) + " and " + Twine(number) +
-                         " have sizes {} and {} in dimension " + Twine(at) +
-                         "; they must be equal, as only a static 1 broadcasts");
-        continue;
-      }
-      all[at] = own[d];
-      givenBy[at] = number;
-    }
-  }
-  for (AffineExpr &size : all)
-    size = size ? find(size) : host.getAffineConstantExpr(1);
-  return all;
-}
-
-Exprs Shapes::inferCombining(ValueRange inputs, ValueRange init) {
-  Exprs shape = broadcast(inputs);
-  requireCountable(shape, inputs);
-  for (Value first : init) {
-    Exprs own = getSizes(first);
-    for (auto [d, stated] : llvm::enumerate(kernel::getShape(first.getType())))
-      if (size_t at = shape.size() - own.size() + d; stated != 1)
-        requireEqual(own[d], shape[at],
-                     "init has size {} and the operands {} in dimension " + Twine(at) +
-                         "; they must be equal");
-  }
-  return shape;
-}
-
-Exprs Shapes::inferView(Operation *op) {
-  Exprs source = getSizes(op->getOperand(0)), result;
-  auto getExprs = [&](ArrayRef<OpFoldResult> values) {
-    return llvm::map_to_vector<4>(values, [&](OpFoldResult value) { return getExpr(value); });
-  };
-  auto multiply = [&](ArrayRef<AffineExpr> shape, ArrayRef<int64_t> group) {
-    AffineExpr product = host.getAffineConstantExpr(1);
-    for (int64_t d : group)
-      product = product * shape[d];
-    return product;
-  };
-  if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
-    Exprs offsets = getExprs(slice.getMixedOffsets()), counts = getExprs(slice.getMixedSizes()),
-          strides = getExprs(slice.getMixedStrides());
-    llvm::SmallBitVector dropped = slice.getDroppedDims();
-    for (size_t d = 0; d < source.size(); ++d) {
-      Int offset = onHost(offsets[d]), count = onHost(counts[d]), stride = onHost(strides[d]),
-          size = onHost(source[d]);
-      // By division, as the last index could overflow.
-      Int room =
-          host.select(stride > 0, size - 1 - offset, offset) / stride.max(stride * -1).max(1);
-      Int inside = offset.isBelow(size) & (count - 1).isBelow(room + 1);
-      require(!stride.equals(0) & (count.equals(0) | inside),
-              "a slice with offset {}, size {} and stride {} does not fit dimension " + Twine(d) +
-                  ", of size {}; keep it inside, with a stride that is not 0",
-              {offsets[d], counts[d], strides[d], source[d]});
-      if (!dropped[d])
-        result.push_back(counts[d]);
-    }
-  } else if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op)) {
-    result = getExprs(expand.getMixedOutputShape());
-    requireCountable(result, {});
-    for (auto [size, group] : llvm::zip(source, expand.getReassociationIndices()))
-      requireEqual(size, multiply(result, group),
-                   "a dimension of size {} cannot expand to sizes whose product is {}");
-  } else if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op)) {
-    for (const ReassociationIndices &group : collapse.getReassociationIndices())
-      result.push_back(multiply(source, group));
-  } else if (auto pad = dyn_cast<tensor::PadOp>(op)) {
-    for (auto [size, low, high] :
-         llvm::zip(source, getExprs(pad.getMixedLowPad()), getExprs(pad.getMixedHighPad()))) {
-      require(onHost(low).isBelow(maxElements) & onHost(high).isBelow(maxElements),
-              "the padding is {} and {}; each must be 0 or more, and below 2^48", {low, high});
-      result.push_back(size + low + high);
-    }
-  } else if (auto concat = dyn_cast<tensor::ConcatOp>(op)) {
-    result = source;
-    for (Value input : concat.getInputs().drop_front())
-      for (auto [d, size] : llvm::enumerate(getSizes(input))) {
-        if (d == concat.getDim())
-          result[d] = result[d] + size;
-        else
-          requireEqual(result[d], size,
-                       "the joined tensors have sizes {} and {} in dimension " + Twine(d) +
-                           "; they must be equal");
-      }
-  } else if (std::optional<SmallVector<int64_t>> placed = kernel::getPlacedDimensions(op)) {
-    result = getSizes(op->getOperand(1));
-    for (auto [size, d] : llvm::zip(source, *placed))
-      requireEqual(size, result[d],
-                   "a size of {} meets {} in dimension " + Twine(d) +
-                       " of outs; they must be equal");
-  } else {
-    assert((isa<tensor::CastOp, kernel::IotaOp, kernel::CompactOp>(op)) &&
-           "the op needs a rule for its shape");
-    result = source;
-  }
-  return result;
-}
-
-Exprs Shapes::inferSizes(Operation *op) {
-  return llvm::TypeSwitch<Operation *, Exprs>(op)
-      .Case([&](kernel::MapOp map) { return broadcast(map.getInputs()); })
-      .Case([&](kernel::ScanOp scan) { return inferCombining(scan.getInputs(), scan.getInit()); })
-      .Case([&](kernel::ReduceOp reduce) {
-        Exprs shape = inferCombining(reduce.getInputs(), reduce.getInit()), reduced;
-        for (int64_t axis : reduce.getAxes())
-          reduced.push_back(std::exchange(shape[axis], host.getAffineConstantExpr(1)));
-        if (op->hasAttr(kernel::nonEmptyAttrName))
-          require((host.product(onHost(reduced)) > 0) | host.product(onHost(shape)).equals(0),
-                  "a reduction with a body has no elements here; give it init(...)", {});
-        return shape;
-      })
-      .Case([&](kernel::GatherOp gather) {
-        return broadcast(op->getOperands().take_front(2), {{0, gather.getAxis()}});
-      })
-      .Case([&](kernel::ScatterOp scatter) {
-        requireCountable(broadcast(op->getOperands(), {{1, scatter.getAxis()}}), op->getOperands());
-        return getSizes(scatter.getBase());
-      })
-      .Case<tensor::SplatOp, arith::ConstantOp>([&](Operation *) {
-        Exprs shape;
-        unsigned next = 1;
-        for (int64_t size : kernel::getShape(op->getResult(0).getType()))
-          shape.push_back(ShapedType::isDynamic(size) ? getExpr(op->getOperand(next++))
-                                                      : host.getAffineConstantExpr(size));
-        return shape;
-      })
-      .Default([&](Operation *) { return inferView(op); });
 }
 
 void Shapes::define(Value tensor, Exprs inferred) {
@@ -310,7 +167,8 @@ void Shapes::define(Value tensor, Exprs inferred) {
     size.walk([&](AffineExpr) { ++terms; });
     if (terms > maxTerms) {
       AffineExpr symbol = createSymbol(onHost(size));
-      equalTo[size] = symbol;
+      if (symbol = find(symbol); symbol != size)
+        equalTo[size] = symbol;
       size = symbol;
     }
   }
@@ -359,7 +217,7 @@ void Shapes::inferScalar(Operation *op) {
     indices[op->getResult(0)] = isa<arith::AddIOp>(op) ? left + right : left - right;
 }
 
-LogicalResult Shapes::infer(func::FuncOp program) {
+Shapes::Shapes(func::FuncOp program, Emitter &host) : program(program), host(host) {
   for (BlockArgument argument : program.getArguments()) {
     unsigned number = argument.getArgNumber();
     if (!isa<TensorType>(argument.getType()))
@@ -369,31 +227,53 @@ LogicalResult Shapes::infer(func::FuncOp program) {
                                                  ? Value(plan::SizeOp::create(host, number, d))
                                                  : Value(host.i64(size))));
   }
-  // The runtime counts the elements of arguments when it binds them; static ones need not wait.
-  for (BlockArgument argument : program.getArguments())
-    if (auto type = dyn_cast<TensorType>(argument.getType()); type && type.hasStaticShape())
-      requireCountable(getSizes(argument), {});
+}
+
+void Shapes::infer() {
   for (Operation &op : program.front().without_terminator()) {
     host.setLoc(op.getLoc());
-    if (auto compact = dyn_cast<kernel::CompactOp>(op)) {
-      for (auto [input, output] : llvm::zip(compact.getInputs(), compact.getOutputs())) {
-        requireEqual(getSizes(input)[0], getSizes(compact.getMask())[0],
-                     "an operand has length {} and the mask {}; they must be equal");
-        define(output, getSizes(input));
-      }
+    if (auto sized = dyn_cast<kernel::SizedOpInterface>(op)) {
+      for (OpResult result : op.getResults())
+        define(result, sized.inferSizes(*this, result.getResultNumber()));
     } else if (op.getNumResults() > 0 && isa<TensorType>(op.getResult(0).getType())) {
-      Exprs inferred = inferSizes(&op);
-      if (!isa<kernel::ReduceOp, tensor::ExtractSliceOp, tensor::CollapseShapeOp>(op))
-        requireCountable(inferred, op.getOperands());
-      for (Value result : op.getResults())
-        define(result, inferred);
+      // Only a dense constant has no rule.
+      define(op.getResult(0), llvm::map_to_vector<4>(kernel::getShape(op.getResult(0).getType()),
+                                                     [&](int64_t n) { return getConstant(n); }));
     } else {
       inferScalar(&op);
     }
     if (refused)
       break;
   }
-  return failure(refused);
+}
+
+LogicalResult Shapes::check() {
+  // The runtime counts the elements of arguments when it binds them; static ones need not wait.
+  for (BlockArgument argument : program.getArguments())
+    if (auto type = dyn_cast<TensorType>(argument.getType()); type && type.hasStaticShape())
+      requireCountable(getSizes(argument), {});
+  infer();
+  if (refused)
+    return failure();
+  for (auto [number, result] : llvm::enumerate(program.front().back().getOperands()))
+    plan::ResultOp::create(host, program.getLoc(), number, onHost(getSizes(result)));
+  isChecked = true;
+  return success();
+}
+
+void Shapes::update() {
+  // An erased op's results may have the same addresses as a new one's.
+  DenseMap<Value, Exprs> argumentSizes;
+  IRMapping arguments;
+  for (BlockArgument argument : program.getArguments()) {
+    argumentSizes[argument] = sizes.lookup(argument);
+    if (Value scalar = scalars.lookupOrNull(argument))
+      arguments.map(argument, scalar);
+  }
+  sizes = std::move(argumentSizes);
+  scalars = std::move(arguments);
+  indices.clear();
+  infer();
 }
 
 } // namespace kernelfuse::fusion

@@ -16,7 +16,8 @@ namespace kernelfuse::fusion {
 /// No part has less than this share of a full region's work, so splitting takes linear time.
 static constexpr int64_t leastShare = 4;
 
-Capacity::Capacity(ArrayRef<AffineExpr> sizes) {
+Capacity::Capacity(const RegionLimits &limits, ArrayRef<AffineExpr> sizes)
+    : views(limits.views), ops(limits.ops) {
   constexpr int64_t unrolling = 16;
   if (llvm::all_of(sizes, isUnit)) {
     views *= unrolling;

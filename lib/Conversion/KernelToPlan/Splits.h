@@ -3,15 +3,15 @@
 
 #include "Preludes.h"
 #include "Roots.h"
+#include "kernelfuse/Target/RegionLimits.h"
 
 namespace kernelfuse::fusion {
 
-/// The most that one region holds. Past this a kernel compiles slowly, and has long been bound by
-/// arithmetic or latency.
+/// The most that one region of some shape holds.
 struct Capacity {
   /// A region of one element is neither unrolled nor needs variants, so it holds more.
-  explicit Capacity(llvm::ArrayRef<mlir::AffineExpr> sizes);
-  int64_t views = 256, ops = 2048;
+  Capacity(const RegionLimits &limits, llvm::ArrayRef<mlir::AffineExpr> sizes);
+  int64_t views, ops;
 };
 
 /// Brings together the roots that share values, stage by stage, and otherwise keeps their order.

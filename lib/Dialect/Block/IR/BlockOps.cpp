@@ -25,8 +25,7 @@ void BlockDialect::initialize() {
 }
 
 LogicalResult UpdateOp::verify() {
-  std::optional<kernel::Combiner> named = kernel::symbolizeCombiner(getCombiner());
-  if (!named || !kernel::suits(*named, getValue().getType()))
+  if (!kernel::suits(getCombiner(), getValue().getType()))
     return emitOpError("needs the name of a combiner for integers");
   return success();
 }

@@ -1,6 +1,7 @@
 // The kernel dialect's registration, syntax and builders.
 
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "../Ops/Views.h"
 #include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 
 #include "mlir/Bytecode/BytecodeImplementation.h"
@@ -66,10 +67,10 @@ struct Version : DialectVersion {
 };
 } // namespace
 
-static LogicalResult readPromise(DialectBytecodeReader &reader, bool &promise) {
+static LogicalResult readPromise(DialectBytecodeReader &reader, uint64_t since, bool &promise) {
   FailureOr<const DialectVersion *> version = reader.getDialectVersion<KernelDialect>();
   promise = false;
-  if (succeeded(version) && static_cast<const Version *>(*version)->number < 2)
+  if (succeeded(version) && static_cast<const Version *>(*version)->number < since)
     return success();
   return reader.readBool(promise);
 }
@@ -83,7 +84,7 @@ namespace {
 /// Bytecode states the dialect's version, so that a change of an op can be migrated.
 struct Versioning : BytecodeDialectInterface {
   explicit Versioning(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
-  static constexpr uint64_t current = 2;
+  static constexpr uint64_t current = 3;
 
   void writeVersion(DialectBytecodeWriter &writer) const override { writer.writeVarInt(current); }
   std::unique_ptr<DialectVersion> readVersion(DialectBytecodeReader &reader) const override {
@@ -102,6 +103,10 @@ struct Versioning : BytecodeDialectInterface {
 
 void KernelDialect::initialize() {
   addInterfaces<Versioning>();
+  DialectRegistry views;
+  registerTensorViews(views);
+  registerLinalgViews(views);
+  getContext()->appendDialectRegistry(views);
   addOperations<
 #define GET_OP_LIST
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.cpp.inc"
@@ -109,10 +114,6 @@ void KernelDialect::initialize() {
 }
 
 namespace kernelfuse::kernel {
-
-int64_t GatherOp::getResultAxis() {
-  return getAxisAttr().getInt() + getType().getRank() - getSource().getType().getRank();
-}
 
 bool isElementType(Type type) {
   if (type.isSignlessInteger())

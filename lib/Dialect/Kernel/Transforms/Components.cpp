@@ -171,7 +171,7 @@ Value Components::copy(OpResult result, int64_t dimension, int64_t index) {
   if (auto expand = dyn_cast<tensor::ExpandShapeOp>(copied))
     expand.setStaticOutputShape(withSize(expand.getStaticOutputShape(), dimension));
   if (isa<ScanOp, ReduceOp>(op))
-    copied->setAttr(componentAttrName, builder.getUnitAttr());
+    collectives.insert(copied);
   for (auto [whole, component] : llvm::zip(op->getResults(), copied->getResults())) {
     component.setType(withUnit(whole.getType(), dimension));
     made[{{whole, dimension}, index}] = component;

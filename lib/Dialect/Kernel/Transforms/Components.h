@@ -25,6 +25,9 @@ public:
   /// It keeps the rank. New ops go after those that they copy, and the old ones stay.
   mlir::Value get(Dimension dimension, int64_t index);
 
+  /// The copies that are scans or reductions.
+  llvm::DenseSet<mlir::Operation *> collectives;
+
 private:
   mlir::Value copy(mlir::OpResult result, int64_t dimension, int64_t index);
 

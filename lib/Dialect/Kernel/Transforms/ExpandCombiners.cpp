@@ -224,12 +224,11 @@ Values Expansion::expand(ReduceOp reduce) {
   auto total = ReduceOp::create(e, getTensorTypes(operands, shape), CombinerAttr(), operands,
                                 reduce.getAxes(), identity, /*associative=*/true);
   fillBody(total.getBody(), operands, named ? CombinerBuilder(plain) : CombinerBuilder(flagged));
-  total->setAttr(commutesAttrName, e.getBoolAttr(named || reduce.getAxes().size() > 1));
-  if (init.empty()) {
-    if (!named)
-      total->setAttr(nonEmptyAttrName, e.getUnitAttr());
+  total.setCommutative(named || reduce.getCommutative() || reduce.getAxes().size() > 1);
+  total.setIdentity(true);
+  total.setNonempty(reduce.getNonempty() || (init.empty() && !named));
+  if (init.empty())
     return finish(total.getOutputs());
-  }
   return finish(map(join(init, total.getOutputs()), [&](ValueRange all) {
     ValueRange start = all.take_front(init.size()), rest = all.drop_front(init.size());
     return named ? combine(start, rest) : flagged(join(start, Value(e.boolean(true))), rest);
@@ -256,10 +255,9 @@ static void replace(Emitter &e, Op op) {
   op.erase();
 }
 
-/// The mark alone is not enough, as canonicalization may have named the combiner again.
+/// Canonicalization may have named the combiner again.
 static bool isExpanded(ReduceOp reduce) {
-  return reduce->hasAttrOfType<BoolAttr>(commutesAttrName) && !reduce.getCombiner() &&
-         !reduce.getInit().empty();
+  return reduce.getIdentity() && !reduce.getCombiner() && !reduce.getInit().empty();
 }
 
 void expandCombiners(func::FuncOp program) {

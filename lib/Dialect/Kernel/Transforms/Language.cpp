@@ -76,12 +76,6 @@ static LogicalResult verifyProgramOp(Operation *op) {
     return op->emitOpError("is not a known op");
   if (isa<ScanOp, ReduceOp>(op))
     return verifyStateWidth(op);
-  if (isa<KernelDialect>(op->getDialect()) ||
-      isa<cf::AssertOp, func::CallOp, func::ReturnOp, tensor::ExtractSliceOp, tensor::ExpandShapeOp,
-          tensor::CollapseShapeOp, tensor::ConcatOp, tensor::CastOp, tensor::SplatOp,
-          tensor::EmptyOp>(op) ||
-      llvm::is_contained({"linalg.transpose", "linalg.broadcast"}, op->getName().getStringRef()))
-    return success();
   if (auto dim = dyn_cast<tensor::DimOp>(op)) {
     std::optional<int64_t> index = dim.getConstantIndex();
     if (!index || *index < 0 || *index >= std::ssize(getShape(dim.getSource().getType())))
@@ -92,6 +86,8 @@ static LogicalResult verifyProgramOp(Operation *op) {
     return success(llvm::all_of(pad.getBody()->without_terminator(), [](Operation &inner) {
       return succeeded(verifyScalarOp(&inner));
     }));
+  if (isa<IndexedOpInterface, cf::AssertOp, func::CallOp, func::ReturnOp>(op))
+    return success();
   if (llvm::none_of(op->getResultTypes(), isTensor) &&
       llvm::none_of(op->getOperandTypes(), isTensor) &&
       (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) || isa<scf::IfOp>(op)))

@@ -61,11 +61,6 @@ static Operation *normalize(OpBuilder &builder, Operation *op) {
       return splat(builder.getZeroAttr(type.getElementType()), {});
     return values.isSplat() ? splat(values.getSplatValue<TypedAttr>(), {}) : nullptr;
   }
-  if (auto empty = dyn_cast<tensor::EmptyOp>(op)) {
-    Operation *zeros = splat(builder.getZeroAttr(type.getElementType()), empty.getDynamicSizes());
-    zeros->setAttr(unspecifiedAttrName, builder.getUnitAttr());
-    return zeros;
-  }
   if (auto concat = dyn_cast<tensor::ConcatOp>(op))
     return narrowConcat(builder, concat);
   return op->hasTrait<OpTrait::Elementwise>() ? convertToMap(builder, op) : nullptr;

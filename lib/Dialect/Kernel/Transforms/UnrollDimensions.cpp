@@ -163,8 +163,7 @@ static Value joinLast(OpBuilder &builder, Value result, Components &components,
   return result;
 }
 
-void unrollDimensions(func::FuncOp program) {
-  // The ops that are left unused stay, as the checks of their shapes must still be made.
+DenseSet<Operation *> unrollDimensions(func::FuncOp program) {
   Components components;
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(program.front()))) {
     if (op->use_empty())
@@ -177,6 +176,7 @@ void unrollDimensions(func::FuncOp program) {
   OpBuilder builder(&program.front().back());
   for (OpOperand &result : program.front().back().getOpOperands())
     result.set(joinLast(builder, result.get(), components));
+  return std::move(components.collectives);
 }
 
 namespace {

@@ -99,6 +99,7 @@ static Variation find(Value value, int64_t fromEnd, int &visits) {
     return {};
   return llvm::TypeSwitch<Operation *, Variation>(value.getDefiningOp())
       .Case([&](tensor::SplatOp splat) { return ofScalar(splat.getInput()); })
+      .Case([&](tensor::EmptyOp) { return Variation{.isConstant = true}; })
       .Case([&](tensor::CastOp cast) { return find(cast.getSource(), fromEnd, visits); })
       .Case([&](arith::ConstantOp constant) {
         auto values = dyn_cast<DenseIntElementsAttr>(constant.getValue());

@@ -111,7 +111,7 @@ void VariantBuilder::outline(FusedOp fused, LaunchOp launch) {
     if (!mapping.contains(value))
       builder.clone(*value.getDefiningOp(), mapping);
   auto copy = cast<FusedOp>(builder.clone(*fused, mapping));
-  copy->removeAttr(reasonAttrName);
+  copy.removeReasonAttr();
   if (block)
     copy.getBlockMutable().assign(block);
   func::ReturnOp::create(builder, fused.getLoc());
@@ -234,10 +234,9 @@ void VariantBuilder::addStridedVariants(FusedOp fused) {
 LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> after) {
   host.setInsertionPoint(fused);
   host.setLoc(fused.getLoc());
-  step = StepOp::create(host, SmallVector<int64_t>(after.begin(), after.end()));
+  step =
+      StepOp::create(host, SmallVector<int64_t>(after.begin(), after.end()), fused.getReasonAttr());
   step.getRegion().emplaceBlock();
-  if (Attribute reason = fused->getAttr(reasonAttrName))
-    step->setAttr(reasonAttrName, reason);
   host.setInsertionPoint(step);
 
   // The base of a scatter that is in place needs no launch.

@@ -42,6 +42,6 @@ func.func @no_levels(%n: i32) {
 
 func.func @update_by_a_float_combiner(%v: i32, %a: i64) {
   // expected-error @+1 {{needs the name of a combiner for integers}}
-  block.update "logaddexp" %v, %a : i32
+  block.update logaddexp %v, %a : i32
   return
 }

@@ -23,14 +23,14 @@ func.func @flags_join_the_state(%x: tensor<?xi32>, %h: tensor<?xi1>) -> tensor<?
 
 // CHECK-LABEL: @reduction_gets_its_identity
 // CHECK: %[[LOWEST:.*]] = arith.constant -128 : i8
-// CHECK: kernel.reduce %arg0 axes = [0] init(%[[LOWEST]]) associative {kernel.commutes = true}
+// CHECK: kernel.reduce %arg0 axes = [0] init(%[[LOWEST]]) associative commutative identity
 func.func @reduction_gets_its_identity(%x: tensor<?xi8>) -> tensor<1xi8> {
   %r = kernel.reduce max %x axes = [0] : (tensor<?xi8>) -> tensor<1xi8>
   return %r : tensor<1xi8>
 }
 
 // CHECK-LABEL: @body_keeps_its_order_and_carries_outside_scalars
-// CHECK: kernel.reduce %arg0, %arg1, %true axes = [0] init({{.*}}) associative {kernel.commutes = false, kernel.non_empty}
+// CHECK: kernel.reduce %arg0, %arg1, %true axes = [0] init({{.*}}) associative identity nonempty
 func.func @body_keeps_its_order_and_carries_outside_scalars(%x: tensor<?xi8>, %k: i8) -> tensor<1xi8> {
   %r = kernel.reduce %x axes = [0] : (tensor<?xi8>) -> tensor<1xi8> {
   ^bb0(%a: i8, %b: i8):

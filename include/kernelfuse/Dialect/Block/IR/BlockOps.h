@@ -1,6 +1,8 @@
 // The block dialect. BlockOps.td describes it.
 #pragma once
 
+#include "kernelfuse/Dialect/Kernel/IR/KernelEnums.h"
+
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinTypes.h"

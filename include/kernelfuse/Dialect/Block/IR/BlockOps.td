@@ -1,5 +1,6 @@
 // The block dialect (internal): what the threads of a block do alone and together.
 
+include "kernelfuse/Dialect/Kernel/IR/KernelEnums.td"
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
@@ -89,7 +90,7 @@ def Block_DivideOp : Block_Op<"divide", [Pure, SameVariadicOperandSize]> {
 
 def Block_UpdateOp : Block_Op<"update", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Atomically combines an integer in memory with a value, by a named combiner";
-  let arguments = (ins StrAttr:$combiner, AnyTypeOf<[I32, I64]>:$value, I64:$address);
+  let arguments = (ins Kernel_Combiner:$combiner, AnyTypeOf<[I32, I64]>:$value, I64:$address);
   let assemblyFormat = "$combiner $value `,` $address attr-dict `:` type($value)";
   let hasVerifier = 1;
 }

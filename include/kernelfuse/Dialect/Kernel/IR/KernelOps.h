@@ -1,6 +1,8 @@
 // The kernel dialect. KernelOps.td describes it.
 #pragma once
 
+#include "kernelfuse/Dialect/Kernel/IR/Meaning.h"
+
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinTypes.h"
@@ -9,7 +11,7 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "kernelfuse/Dialect/Kernel/IR/KernelDialect.h.inc"
-#include "kernelfuse/Dialect/Kernel/IR/KernelEnums.h.inc"
+#include "kernelfuse/Dialect/Kernel/IR/KernelInterfaces.h.inc"
 #define GET_OP_CLASSES
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h.inc"
 
@@ -17,18 +19,6 @@ namespace kernelfuse::kernel {
 
 /// On an argument: the number of the result that may share its memory.
 constexpr llvm::StringLiteral aliasAttrName = "kernel.alias";
-
-// These are internal.
-
-/// On an expanded reduction, whose `init` is then an identity: whether its combiner commutes.
-constexpr llvm::StringLiteral commutesAttrName = "kernel.commutes";
-/// On an expanded reduction: it has no result unless there are elements.
-constexpr llvm::StringLiteral nonEmptyAttrName = "kernel.non_empty";
-
-/// On a splat that stands for `tensor.empty`: its elements may be anything.
-constexpr llvm::StringLiteral unspecifiedAttrName = "kernel.unspecified";
-/// On a scan or reduction that is one component of an unrolled one.
-constexpr llvm::StringLiteral componentAttrName = "kernel.component";
 
 /// For messages.
 constexpr llvm::StringLiteral elementTypeNames =

@@ -1,6 +1,7 @@
 // The kernel dialect: what users write.
 
-include "mlir/IR/EnumAttr.td"
+include "kernelfuse/Dialect/Kernel/IR/KernelEnums.td"
+include "kernelfuse/Dialect/Kernel/IR/KernelInterfaces.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
@@ -16,15 +17,6 @@ def Kernel_Dialect : Dialect {
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
 
-def Kernel_Combiner : I32EnumAttr<"Combiner", "named combiner", [
-    I32EnumAttrCase<"Add", 0, "add">, I32EnumAttrCase<"Mul", 1, "mul">,
-    I32EnumAttrCase<"Min", 2, "min">, I32EnumAttrCase<"Max", 3, "max">,
-    I32EnumAttrCase<"UMin", 4, "umin">, I32EnumAttrCase<"UMax", 5, "umax">,
-    I32EnumAttrCase<"And", 6, "and">, I32EnumAttrCase<"Or", 7, "or">,
-    I32EnumAttrCase<"Xor", 8, "xor">, I32EnumAttrCase<"LogAddExp", 9, "logaddexp">]> {
-  let cppNamespace = Kernel_Dialect.cppNamespace;
-}
-
 def Kernel_Element : AnyTypeOf<[I1, I8, I16, I32, I64, Index, F16, BF16, F32, F64],
                                "i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64">;
 defvar Signless = !strconcat(Kernel_Element.summary, " (integers are signless, so write ui8 as i8)");
@@ -33,18 +25,23 @@ def Kernel_Tensor : RankedTensorOf<[Kernel_Element]> {
 }
 def Kernel_Operand : AnyTypeOf<[Kernel_Tensor, Kernel_Element], !strconcat("tensor or scalar of ", Signless)>;
 
-// A keyword by which the user vouches for a fact. Version 1 of the bytecode has none.
-def Kernel_Promise : DefaultValuedProp<UnitProp, "false"> {
-  let readFromMlirBytecode = [{
-    if (::mlir::failed(readPromise($_reader, $_storage)))
-      return ::mlir::failure();
+// A keyword by which the user vouches for a fact. Bytecode has it from version `since`.
+class Kernel_Promise<int since> : DefaultValuedProp<UnitProp, "false"> {
+  let readFromMlirBytecode = "if (::mlir::failed(readPromise($_reader, " # since # [{, $_storage)))
+    return ::mlir::failure();
   }];
 }
 
 class Kernel_Op<string mnemonic, list<Trait> traits = []>
     : Op<Kernel_Dialect, mnemonic, traits # [Pure]>;
 
-def Kernel_MapOp : Kernel_Op<"map"> {
+// `methods` are those of an indexed op that it does not leave to their defaults.
+class Kernel_TensorOp<string mnemonic, list<string> methods = [], list<Trait> traits = []>
+    : Kernel_Op<mnemonic, traits # [DeclareOpInterfaceMethods<Kernel_SizedOp>,
+                                    DeclareOpInterfaceMethods<Kernel_IndexedOp, methods>]>;
+defvar Collective = [DeclareOpInterfaceMethods<Kernel_CollectiveOp>, AttrSizedOperandSegments];
+
+def Kernel_MapOp : Kernel_TensorOp<"map"> {
   let summary = "Computes each element of its results from the same element of its operands";
   let description = [{
     ```mlir
@@ -73,7 +70,7 @@ def Kernel_MapOp : Kernel_Op<"map"> {
   let hasCanonicalizer = 1;
 }
 
-def Kernel_ScanOp : Kernel_Op<"scan", [AttrSizedOperandSegments]> {
+def Kernel_ScanOp : Kernel_TensorOp<"scan", [], Collective> {
   let summary = "Combines each element with all that come before it along an axis";
   let description = [{
     ```mlir
@@ -102,7 +99,7 @@ def Kernel_ScanOp : Kernel_Op<"scan", [AttrSizedOperandSegments]> {
   let arguments = (ins OptionalAttr<Kernel_Combiner>:$combiner, Variadic<Kernel_Operand>:$inputs,
                        I64Attr:$axis, UnitAttr:$exclusive, UnitAttr:$reverse,
                        Variadic<Kernel_Operand>:$init, Optional<RankedTensorOf<[I1]>>:$heads,
-                       Kernel_Promise:$associative);
+                       Kernel_Promise<2>:$associative);
   let results = (outs Variadic<Kernel_Tensor>:$outputs);
   let regions = (region MaxSizedRegion<1>:$body);
   let assemblyFormat = [{
@@ -116,7 +113,7 @@ def Kernel_ScanOp : Kernel_Op<"scan", [AttrSizedOperandSegments]> {
   let hasCanonicalizer = 1;
 }
 
-def Kernel_ReduceOp : Kernel_Op<"reduce", [AttrSizedOperandSegments]> {
+def Kernel_ReduceOp : Kernel_TensorOp<"reduce", [], Collective> {
   let summary = "Combines all elements along some axes";
   let description = [{
     ```mlir
@@ -129,6 +126,9 @@ def Kernel_ReduceOp : Kernel_Op<"reduce", [AttrSizedOperandSegments]> {
     Combiners, `init` and `associative` are those of `kernel.scan`. Over one axis the order of the
     elements is kept; over several, the combiner must commute. Every run gives the same bits.
 
+    `commutative` promises that the order does not matter, which is faster. The compiler itself adds
+    `identity`, where `init` changes no total, and `nonempty`, to refuse lines with no elements.
+
     Constraints:
     - The operands broadcast to one shape, and `axes` are distinct dimensions of it, at least one.
     - There is one result per operand, with size 1 on `axes` and the operand's element type.
@@ -138,19 +138,21 @@ def Kernel_ReduceOp : Kernel_Op<"reduce", [AttrSizedOperandSegments]> {
   }];
   let arguments = (ins OptionalAttr<Kernel_Combiner>:$combiner, Variadic<Kernel_Operand>:$inputs,
                        DenseI64ArrayAttr:$axes, Variadic<Kernel_Operand>:$init,
-                       Kernel_Promise:$associative);
+                       Kernel_Promise<2>:$associative, Kernel_Promise<3>:$commutative,
+                       Kernel_Promise<3>:$identity, Kernel_Promise<3>:$nonempty);
   let results = (outs Variadic<Kernel_Tensor>:$outputs);
   let regions = (region MaxSizedRegion<1>:$body);
   let assemblyFormat = [{
     `` custom<NamedCombiner>($combiner) $inputs `axes` `=` $axes (`init` `(` $init^ `)`)?
-    (`associative` $associative^)? attr-dict `:` functional-type(operands, results) ($body^)?
+    (`associative` $associative^)? (`commutative` $commutative^)? (`identity` $identity^)?
+    (`nonempty` $nonempty^)? attr-dict `:` functional-type(operands, results) ($body^)?
   }];
   let hasVerifier = 1;
   let hasRegionVerifier = 1;
   let hasCanonicalizer = 1;
 }
 
-def Kernel_IotaOp : Kernel_Op<"iota"> {
+def Kernel_IotaOp : Kernel_TensorOp<"iota", ["buildElement"]> {
   let summary = "Gives each element's index along an axis";
   let description = [{
     ```mlir
@@ -172,7 +174,7 @@ def Kernel_IotaOp : Kernel_Op<"iota"> {
   let hasVerifier = 1;
 }
 
-def Kernel_CompactOp : Kernel_Op<"compact", [AttrSizedOperandSegments]> {
+def Kernel_CompactOp : Kernel_TensorOp<"compact", [], Collective> {
   let summary = "Moves the kept slices of axis 0 to the front, in order";
   let description = [{
     ```mlir
@@ -204,7 +206,7 @@ def Kernel_CompactOp : Kernel_Op<"compact", [AttrSizedOperandSegments]> {
 def Kernel_Indices : AnyTypeOf<[RankedTensorOf<[I8, I16, I32, I64, Index]>, I8, I16, I32, I64, Index],
                                "a tensor or scalar of integers wider than i1">;
 
-def Kernel_GatherOp : Kernel_Op<"gather"> {
+def Kernel_GatherOp : Kernel_TensorOp<"gather", ["buildElement", "getIndexCost"]> {
   let summary = "Takes elements along an axis, at indices";
   let description = [{
     ```mlir
@@ -228,14 +230,11 @@ def Kernel_GatherOp : Kernel_Op<"gather"> {
     $source `at` `(` $indices `)` custom<AxisAndFill>($axis, $fill) attr-dict
     `:` functional-type(operands, results)
   }];
-  let extraClassDeclaration = [{
-    /// The result's dimension that the axis becomes.
-    int64_t getResultAxis();
-  }];
   let hasVerifier = 1;
 }
 
-def Kernel_ScatterOp : Kernel_Op<"scatter"> {
+def Kernel_ScatterOp
+    : Kernel_TensorOp<"scatter", [], [DeclareOpInterfaceMethods<Kernel_CollectiveOp, ["getInitialValue"]>]> {
   let summary = "Gives its base, with values put or combined at indices along an axis";
   let description = [{
     ```mlir
@@ -261,7 +260,7 @@ def Kernel_ScatterOp : Kernel_Op<"scatter"> {
   }];
   let arguments = (ins OptionalAttr<Kernel_Combiner>:$combiner, Kernel_Operand:$values,
                        Kernel_Tensor:$base, Kernel_Indices:$indices, I64Attr:$axis,
-                       Kernel_Promise:$unique);
+                       Kernel_Promise<2>:$unique);
   let results = (outs Kernel_Tensor:$output);
   let assemblyFormat = [{
     `` custom<NamedCombiner>($combiner) $values `into` `(` $base `)` `at` `(` $indices `)`

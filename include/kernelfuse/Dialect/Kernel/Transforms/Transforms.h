@@ -22,13 +22,17 @@ mlir::LogicalResult normalizePrograms(mlir::ModuleOp module);
 /// See `kernel-contract-arithmetic`.
 void contractArithmetic(mlir::ModuleOp module);
 
+/// Canonicalises the kernel ops, merges equal ops, and erases unused ones. With those go the checks
+/// of their shapes, so these must have been taken first.
+void simplifyProgram(mlir::func::FuncOp program);
+
 /// See `kernel-order-scatters`.
 void orderScatters(mlir::func::FuncOp program);
 /// See `kernel-flatten-wide-ops`.
 void flattenWideOps(mlir::func::FuncOp program, const mlir::SymbolTable &symbols);
 /// See `kernel-expand-combiners`.
 void expandCombiners(mlir::func::FuncOp program);
-/// See `kernel-unroll-dimensions`.
-void unrollDimensions(mlir::func::FuncOp program);
+/// See `kernel-unroll-dimensions`. Gives the scans and reductions that are components.
+llvm::DenseSet<mlir::Operation *> unrollDimensions(mlir::func::FuncOp program);
 
 } // namespace kernelfuse::kernel

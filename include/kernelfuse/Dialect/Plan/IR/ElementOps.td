@@ -11,11 +11,11 @@ def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoR
     `schedule`, and moves them into kernels. `state` is the look-back state's address. `block` is the block's
     number among its member's, where the grid is shared. With `table`, the region is known not to
     fit the budget, and takes its values from an argument table. `unrolled` says that its collectives are the
-    components of a few, and come one after another.
+    components of a few, and come one after another. `reason` tells users why it is not part of an earlier region.
   }];
   let arguments = (ins Variadic<I64>:$sizes, DenseI64ArrayAttr:$axes, Optional<I64>:$state,
                        Optional<I32>:$block, UnitAttr:$table, UnitAttr:$unrolled,
-                       OptionalAttr<Plan_ScheduleAttr>:$schedule);
+                       OptionalAttr<Plan_ScheduleAttr>:$schedule, OptionalAttr<StrAttr>:$reason);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     `[` $sizes `]` `axes` $axes (`state` $state^)? (`block` $block^)? (`table` $table^)?
@@ -88,9 +88,9 @@ def Plan_ScatterOp : Plan_ElementOp<"scatter", [MemoryEffects<[MemWrite]>]> {
     `appends` says that the offset is a scan that `counts` the condition.
   }];
   let arguments = (ins AnyType:$value, I64:$address, I64:$offset, I1:$condition, Variadic<I64>:$row,
-                       OptionalAttr<StrAttr>:$combiner, UnitAttr:$appends);
+                       OptionalAttr<Kernel_Combiner>:$combiner, UnitAttr:$appends);
   let assemblyFormat = [{
-    $value `,` $address `[` $offset `]` `if` $condition (`row` `(` $row^ `)`)? attr-dict
+    $value `,` $address `[` $offset `]` `if` $condition (`row` `(` $row^ `)`)? (`by` $combiner^)? attr-dict
     `:` type($value)
   }];
 }

@@ -92,8 +92,8 @@ def Plan_ConstantOp : Plan_HostOp<"constant", [Pure]> {
 
 def Plan_StepOp : Plan_MemberOp<"step", [NoTerminator, NoRegionArguments, SingleBlock]> {
   let summary = "Runs the first of its variants whose guard holds";
-  let description = [{ `after` numbers the program's earlier steps that it must follow. }];
-  let arguments = (ins DenseI64ArrayAttr:$after);
+  let description = [{ `after` numbers the program's earlier steps that it must follow. `reason` is its region's. }];
+  let arguments = (ins DenseI64ArrayAttr:$after, OptionalAttr<StrAttr>:$reason);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "`after` $after attr-dict-with-keyword $region";
 }

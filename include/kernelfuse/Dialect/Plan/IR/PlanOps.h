@@ -1,6 +1,8 @@
 // The plan dialect. PlanOps.td describes it.
 #pragma once
 
+#include "kernelfuse/Dialect/Kernel/IR/KernelEnums.h"
+
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinTypes.h"
@@ -28,9 +30,6 @@ constexpr llvm::StringLiteral kernelAttrName = "plan.kernel";
 inline bool isKernelFunction(mlir::Operation *op) {
   return op->hasAttr(kernelAttrName) || op->hasAttr("nvvm.kernel");
 }
-
-/// On a fused region and its step: why fusion could not add it to an earlier one.
-constexpr llvm::StringLiteral reasonAttrName = "reason";
 
 /// As users read it.
 std::string getName(ScheduleKind kind);

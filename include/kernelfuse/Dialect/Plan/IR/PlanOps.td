@@ -1,5 +1,8 @@
 // The plan dialect (internal): buffers, fused regions, variants and launches.
 
+include "kernelfuse/Dialect/Kernel/IR/KernelEnums.td"
+include "kernelfuse/Dialect/Plan/IR/PlanEnums.td"
+include "kernelfuse/Dialect/Plan/IR/PlanInterfaces.td"
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
@@ -18,12 +21,6 @@ def Plan_Dialect : Dialect {
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
   let useDefaultAttributePrinterParser = 1;
-}
-
-def Plan_ScheduleKind : I32EnumAttr<"ScheduleKind", "schedule", [
-    I32EnumAttrCase<"Pointwise", 0, "pointwise">, I32EnumAttrCase<"Row", 1, "row">,
-    I32EnumAttrCase<"Walk", 2, "walk">, I32EnumAttrCase<"LookBack", 3, "look_back">]> {
-  let cppNamespace = Plan_Dialect.cppNamespace;
 }
 
 def Plan_TileAttr : AttrDef<Plan_Dialect, "Tile"> {
@@ -107,17 +104,6 @@ def Plan_ScheduleAttr : AttrDef<Plan_Dialect, "Schedule"> {
     struct($prefetch, $residents, $group, $levels, $bulk, $reloads, $streamsLoads) `>`
   }];
   let genVerifyDecl = 1;
-}
-
-def Plan_Collective : OpInterface<"CollectiveOpInterface"> {
-  let description = "A scan or reduction: an op at which the threads of a line meet.";
-  let cppNamespace = Plan_Dialect.cppNamespace;
-  let methods = [
-    InterfaceMethod<"", "::mlir::FlatSymbolRefAttr", "getCombinerAttr">,
-    InterfaceMethod<"", "void", "setCombinerAttr", (ins "::mlir::FlatSymbolRefAttr":$combiner)>,
-    InterfaceMethod<"What comes before a line's first element, if anything does.",
-                    "::mlir::ValueRange", "getFirst", (ins),
-                    "return $_op->getOperands().drop_front($_op.getInputs().size());">];
 }
 
 class Plan_Op<string mnemonic, list<Trait> traits = []> : Op<Plan_Dialect, mnemonic, traits>;

@@ -1,0 +1,18 @@
+// How much a target can hold in one fused region. The defaults are those of every GPU.
+#pragma once
+
+#include <cstdint>
+
+namespace kernelfuse {
+
+struct RegionLimits {
+  int64_t parameterBytes;
+  /// Past these a kernel compiles slowly, and has long been bound by arithmetic or latency.
+  int64_t views = 256, ops = 2048;
+  /// A region with collectives holds its tile in registers and their totals in shared memory.
+  int64_t collectives = 8, stateBytes = 128, viewsWithCollectives = 32;
+  /// Components come one after another, so only their carries and totals add up.
+  int64_t unrolledStateBytes = 1024;
+};
+
+} // namespace kernelfuse

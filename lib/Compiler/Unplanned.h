@@ -1,0 +1,26 @@
+// A program as it was written, for the reference. Nothing of it is fused or scheduled.
+#pragma once
+
+#include "Session.h"
+#include "kernelfuse/Compiler/Program.h"
+#include "kernelfuse/Reference/Interpreter.h"
+
+namespace kernelfuse {
+
+class Unplanned {
+public:
+  static Result<std::shared_ptr<Unplanned>> create(const File &source,
+                                                   const CompileOptions &options);
+  /// Compiles the bodies, and links the libraries, when it is first called.
+  Result<const reference::Interpreter *> getInterpreter(llvm::ArrayRef<File> libraries);
+
+  /// The signature, the checks and the results' sizes. It has no steps.
+  std::shared_ptr<const format::PlanT> description;
+
+private:
+  Session session;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  std::unique_ptr<reference::Interpreter> interpreter;
+};
+
+} // namespace kernelfuse
