@@ -98,8 +98,10 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Plan/Transforms/Counts.cpp
   Dialect/Plan/Transforms/Demands.cpp
   Dialect/Plan/Transforms/Dependences.cpp
+  Dialect/Plan/Transforms/Expectation.cpp
   Dialect/Plan/Transforms/Guards.cpp
   Dialect/Plan/Transforms/Members.cpp
+  Dialect/Plan/Transforms/Modes.cpp
   Dialect/Plan/Transforms/Overrides.cpp
   Dialect/Plan/Transforms/Sweeps.cpp
   Dialect/Plan/Transforms/Tiles.cpp
@@ -138,6 +140,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/PlanToArtifact/PlanToArtifact.cpp
   Conversion/PlanToBlock/Append.cpp
   Conversion/PlanToBlock/Batch.cpp
+  Conversion/PlanToBlock/Bounds.cpp
   Conversion/PlanToBlock/Collectives.cpp
   Conversion/PlanToBlock/Cursor.cpp
   Conversion/PlanToBlock/Evaluator.cpp

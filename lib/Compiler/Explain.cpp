@@ -86,7 +86,7 @@ static std::string describeTraffic(plan::FusedOp fused) {
     std::optional<plan::View> view = plan::getView(op);
     if (!plan::isLoad(op) && !plan::isStore(op))
       continue;
-    isExact &= view.has_value();
+    isExact &= view && view->bounds.empty();
     bool loads = plan::isLoad(op);
     (loads ? reads : writes)
         .add(fused, getByteSize((loads ? op->getResult(0) : op->getOperand(0)).getType()),
@@ -100,9 +100,20 @@ static std::string describeTraffic(plan::FusedOp fused) {
                      writes.describe(), " written");
 }
 
-static const char *describeAccesses(plan::FusedOp fused, plan::TileAttr tile) {
-  if (tile.getVector() || tile.getStaged())
-    return tile.getVector() ? "packed" : "staged";
+static std::string describeAccesses(plan::FusedOp fused, plan::TileAttr tile) {
+  if (tile.getStaged())
+    return "staged";
+  std::set<plan::AccessMode> others;
+  for (Operation &op : *fused.getBody())
+    if (std::optional<plan::View> view = plan::getView(&op);
+        view && view->access && !plan::isConstantZero(view->strides.getAsOperandRange().back()))
+      others.insert(view->access.getMode());
+  others.erase(plan::AccessMode::Vector);
+  if (tile.getVector())
+    return others.empty()
+               ? "packed"
+               : (tile.getPeeled() ? "" : "packed with ") +
+                     llvm::join(llvm::map_range(others, plan::stringifyAccessMode), " and ");
   bool isContiguous = llvm::all_of(*fused.getBody(), [](Operation &op) {
     std::optional<plan::View> view = plan::getView(&op);
     return !view || getConstantIntValue(view->strides.getAsOperandRange().back());

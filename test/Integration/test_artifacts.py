@@ -49,8 +49,8 @@ def test_bytecode_of_a_later_dialect_is_refused(cpu):
     frozen = (FROZEN / "v1.mlirbc").read_bytes()
     # The dialect's version section: its id, a length of 1, and the version, the last two as varints.
     at = frozen.index(b"\x07\x03\x03")
-    (cpu.folder / "later.mlirbc").write_bytes(frozen[: at + 2] + b"\x07" + frozen[at + 3 :])
-    assert "has version 3 of the kernel dialect" in cpu.error(cpu.folder / "later.mlirbc")
+    (cpu.folder / "later.mlirbc").write_bytes(frozen[: at + 2] + b"\x09" + frozen[at + 3 :])
+    assert "has version 4 of the kernel dialect" in cpu.error(cpu.folder / "later.mlirbc")
 
 
 @pytest.mark.parametrize("program", [SUM, FROZEN / "v1.mlir"], ids=["sum", "many"])

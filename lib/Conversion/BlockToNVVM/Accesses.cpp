@@ -20,7 +20,8 @@ public:
   Neighbours(Machine &machine, Op op)
       : machine(machine), e(machine.e), type(op.getValues().front().getType()),
         bytes(getByteSize(type)), size(std::ssize(op.getValues())), address(e(op.getAddress())),
-        stride(e(op.getStride())), count(e(op.getCount())), whole(op.getWhole() || size == 1),
+        stride(e(op.getStride())), count(e(op.getCount())),
+        from(op.getFrom() ? e(op.getFrom()) : e.i32(0)), whole(op.getWhole() || size == 1),
         once(op.getOnce()), isShared(op.getShared()),
         perChunk(op.getVector() ? std::min(size, vectorBytes / bytes) : 1) {}
 
@@ -34,16 +35,15 @@ public:
     auto loadNone = [&] {
       return Values(size / perChunk, LLVM::ZeroOp::create(e, getChunkType()));
     };
-    // Positions past the count read the last element again, which takes no branch.
+    // Positions that are not there read the nearest that is, which takes no branch.
     auto loadSome = [&] {
       Values elements;
       for (int64_t i = 0; i < size; ++i)
-        elements.push_back(
-            loadAt((count - 1).min(i).toWidth(64), getElementType(), constant, false));
+        elements.push_back(loadAt(clamp(i), getElementType(), constant, false));
       return pack(elements);
     };
     Values chunks = whole ? e.ifElse(count > 0, loadAll, loadNone)
-                          : e.ifElse(count >= size, loadAll,
+                          : e.ifElse(isFull(), loadAll,
                                      [&] { return e.ifElse(count > 0, loadSome, loadNone); });
     return llvm::map_to_vector(unpack(chunks), [&](Value bits) {
       return type.isInteger(1) ? Value(!e(bits).equals(0)) : e.fromBits(e(bits), type);
@@ -61,16 +61,26 @@ public:
     // Positions past the count go to the last element first, and its own value then overwrites
     // them.
     auto storeSome = [&] {
+      if (from.getConstant() != 0) {
+        for (int64_t i = 0; i < size; ++i)
+          e.ifThen((from <= i) & (count > i), [&] { storeAt(e.i64(i), elements[i], false); });
+        return;
+      }
       for (int64_t i = size - 2; i >= 0; --i)
-        storeAt((count - 1).min(i).toWidth(64), elements[i], false);
+        storeAt(clamp(i), elements[i], false);
     };
     if (whole)
       e.ifThen(count > 0, storeAll);
     else
-      e.ifElse(count >= size, storeAll, [&] { return e.ifThen(count > 0, storeSome), Values(); });
+      e.ifElse(isFull(), storeAll, [&] { return e.ifThen(count > 0, storeSome), Values(); });
   }
 
 private:
+  Int isFull() const { return (count >= size) & from.equals(0); }
+  Int clamp(int64_t position) const {
+    Int index = (count - 1).min(position);
+    return (from.getConstant() == 0 ? index : index.max(from)).toWidth(64);
+  }
   Type getElementType() { return e.getIntegerType(8 * bytes); }
   /// The integers that make up a chunk.
   int64_t getPartBytes() const { return std::min(perChunk * bytes, std::max<int64_t>(bytes, 4)); }
@@ -130,7 +140,7 @@ private:
   Emitter &e;
   Type type;
   int64_t bytes, size;
-  Int address, stride, count;
+  Int address, stride, count, from;
   bool whole, once, isShared;
   int64_t perChunk;
 };

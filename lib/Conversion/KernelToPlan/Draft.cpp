@@ -49,14 +49,6 @@ bool Draft::isOwnDimension(AffineExpr index, AffineExpr size) const {
          region.sizes[cast<AffineDimExpr>(index).getPosition()] == size;
 }
 
-Int Draft::isInRange(ArrayRef<AffineExpr> indices, ArrayRef<AffineExpr> sizes) {
-  Int inside = e.boolean(true);
-  for (auto [index, size] : llvm::zip_equal(indices, sizes))
-    if (!isOwnDimension(index, size))
-      inside = emitIndex(index).isBelow(emitIndex(size)) & inside;
-  return inside;
-}
-
 void Draft::compute(const Element &element) {
   Value value = element.value;
   Operation *op = value.getDefiningOp();
@@ -103,6 +95,46 @@ static bool addLinear(AffineExpr expr, AffineExpr factor, MutableArrayRef<Affine
   return expr.getKind() == AffineExprKind::Mul && addLinear(left, factor * right, terms);
 }
 
+/// Where the index goes along one dimension in steps of 1, that is a bound on the dimension.
+Int Draft::isInRange(AffineExpr index, AffineExpr size) {
+  if (isOwnDimension(index, size))
+    return e.boolean(true);
+  Exprs terms(region.sizes.size() + 1, e.getAffineConstantExpr(0));
+  bool isLinear = addLinear(index, e.getAffineConstantExpr(1), terms);
+  AffineExpr offset = terms.pop_back_val();
+  auto isThere = [](AffineExpr term) { return term != 0; };
+  auto *step = llvm::find_if(terms, isThere);
+  if (!isLinear || llvm::count_if(terms, isThere) != 1 || (*step != 1 && *step != -1))
+    return emitIndex(index).isBelow(emitIndex(size));
+  Value &within = bounds[{index, size}];
+  if (!within) {
+    AffineExpr from = *step == 1 ? -offset : offset + 1 - size;
+    within = plan::WithinOp::create(e, step - terms.begin(), flow.shapes.onHost(from),
+                                    flow.shapes.onHost(from + size));
+  }
+  return e(within);
+}
+
+Int Draft::isInRange(ArrayRef<AffineExpr> indices, ArrayRef<AffineExpr> sizes) {
+  Int inside = e.boolean(true);
+  for (auto [index, size] : llvm::zip_equal(indices, sizes))
+    inside = isInRange(index, size) & inside;
+  return inside;
+}
+
+std::optional<Values> Draft::getBounds(const Buffer &buffer, ArrayRef<AffineExpr> indices,
+                                       bool unchecked) {
+  Values found;
+  for (auto [index, size] : llvm::zip(unchecked ? indices : ArrayRef<AffineExpr>(), buffer.sizes)) {
+    Int inside = isInRange(index, size);
+    if (Value(inside).getDefiningOp<plan::WithinOp>())
+      found.push_back(inside);
+    else if (inside.getConstant() != 1)
+      return std::nullopt;
+  }
+  return found;
+}
+
 std::optional<std::pair<Int, Values>> Draft::getStridedView(const Buffer &buffer,
                                                             ArrayRef<AffineExpr> indices) {
   Values sums(region.sizes.size() + 1, host.i64(0));
@@ -144,21 +176,23 @@ Values Draft::getRow(const Buffer &buffer, ArrayRef<AffineExpr> indices, bool un
 
 void Draft::load(const Element &element, const Buffer &buffer) {
   ArrayRef<AffineExpr> indices = element.indices.getResults();
-  Int inside = element.unchecked ? isInRange(indices, buffer.sizes) : e.boolean(true);
+  std::optional<Values> within = getBounds(buffer, indices, element.unchecked);
   Operation *op = nullptr;
-  if (auto view = inside.getConstant() == 1 ? getStridedView(buffer, indices) : std::nullopt)
-    op = plan::LoadOp::create(e, buffer.element, view->first, view->second, /*aliased=*/false,
-                              plan::ComponentAttr());
-  else
+  if (auto view = within ? getStridedView(buffer, indices) : std::nullopt) {
+    op = plan::LoadOp::create(e, buffer.element, view->first, *within, view->second,
+                              /*aliased=*/false, plan::ComponentAttr(), plan::AccessAttr());
+  } else {
+    Int inside = element.unchecked ? isInRange(indices, buffer.sizes) : e.boolean(true);
     op = plan::GatherOp::create(e, buffer.element, buffer.address, getOffset(buffer, indices),
                                 inside, getRow(buffer, indices, element.unchecked));
+  }
   added.accesses.push_back({&buffer, op, Exprs(indices)});
   define(element, op->getResult(0));
 }
 
 void Draft::store(Value value, const Buffer &buffer, const Destination &destination) {
-  Int wanted =
-      destination.unchecked ? isInRange(destination.indices, buffer.sizes) : e.boolean(true);
+  std::optional<Values> within = getBounds(buffer, destination.indices, destination.unchecked);
+  Int wanted = e.boolean(true);
   for (AffineExpr zero : destination.zeros)
     wanted = emitIndex(zero).equals(0) & wanted;
   if (destination.condition)
@@ -166,16 +200,19 @@ void Draft::store(Value value, const Buffer &buffer, const Destination &destinat
   auto variesInRow = [&](AffineExpr zero) { return flow.dependsOn(zero, region.sizes.size() - 1); };
   bool hasRows = !destination.combiner && llvm::none_of(destination.zeros, variesInRow);
   Operation *op = nullptr;
-  if (auto view =
-          wanted.getConstant() == 1 ? getStridedView(buffer, destination.indices) : std::nullopt)
-    op = plan::StoreOp::create(e, value, view->first, view->second, /*aliased=*/false,
-                               plan::ComponentAttr());
-  else
+  if (auto view = within && wanted.getConstant() == 1 ? getStridedView(buffer, destination.indices)
+                                                      : std::nullopt) {
+    op = plan::StoreOp::create(e, value, view->first, *within, view->second, /*aliased=*/false,
+                               plan::ComponentAttr(), plan::AccessAttr());
+  } else {
+    if (destination.unchecked)
+      wanted = wanted & isInRange(destination.indices, buffer.sizes);
     op = plan::ScatterOp::create(
         e, value, buffer.address, getOffset(buffer, destination.indices), wanted,
         hasRows ? getRow(buffer, destination.indices, destination.unchecked) : Values(),
         destination.combiner ? kernel::CombinerAttr::get(e.getContext(), *destination.combiner)
                              : nullptr);
+  }
   added.accesses.push_back({&buffer, op, destination.indices});
 }
 

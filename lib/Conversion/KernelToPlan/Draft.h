@@ -37,6 +37,10 @@ private:
                 bool commutes) override;
   Int countBefore(Int condition) override;
 
+  Int isInRange(mlir::AffineExpr index, mlir::AffineExpr size);
+  /// The bounds that keep the indices in range, unless that takes more than bounds.
+  std::optional<Values> getBounds(const Buffer &buffer, llvm::ArrayRef<mlir::AffineExpr> indices,
+                                  bool unchecked);
   /// The address and the stride along each of the region's dimensions, if the indices are linear.
   std::optional<std::pair<Int, Values>> getStridedView(const Buffer &buffer,
                                                        llvm::ArrayRef<mlir::AffineExpr> indices);
@@ -54,6 +58,7 @@ private:
   Region added;
   Emitter emitter;
   llvm::DenseMap<mlir::AffineExpr, mlir::Value> indexValues;
+  llvm::DenseMap<std::pair<mlir::AffineExpr, mlir::AffineExpr>, mlir::Value> bounds;
 };
 
 } // namespace kernelfuse::fusion

@@ -26,7 +26,7 @@ void markInterleavedAccesses(Region &region) {
   llvm::MapVector<std::tuple<const Buffer *, ArrayRef<AffineExpr>, int, char>, SmallVector<Member>>
       groups;
   for (const Access &access : region.accesses) {
-    if (!plan::getView(access.op))
+    if (std::optional<plan::View> view = plan::getView(access.op); !view || !view->bounds.empty())
       continue;
     ArrayRef<AffineExpr> indices = access.indices;
     int64_t index = 0, count = 1;

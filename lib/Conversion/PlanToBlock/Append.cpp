@@ -37,7 +37,7 @@ void Transfers::append(plan::ScatterOp scatter, ValueRange values, ValueRange of
     Int inBuffer = appendBuffer + origin;
     for (int row = first; row <= last; ++row)
       block::StoreOp::create(e, values[row], inBuffer + e(offsets[row]) * size, e.i64(1),
-                             isKept(row), /*vector=*/false, /*whole=*/true,
+                             isKept(row), /*from=*/Value(), /*vector=*/false, /*whole=*/true,
                              /*once=*/false, /*shared=*/true);
     Int end = fromLane(getOffset(last) + isKept(last), warpLanes - 1);
     block::SyncWarpOp::create(e);

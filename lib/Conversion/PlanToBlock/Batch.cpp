@@ -13,7 +13,8 @@ namespace kernelfuse::schedule {
 static constexpr size_t maxHeldValues = 24;
 
 static Int load(Emitter &e, Int address, Type type, bool constant) {
-  return e(block::LoadOp::create(e, type, address, e.i64(1), e.i32(1), /*vector=*/false,
+  return e(block::LoadOp::create(e, type, address, e.i64(1), e.i32(1), /*from=*/Value(),
+                                 /*vector=*/false,
                                  /*whole=*/true, constant, /*once=*/false)
                .getResult(0));
 }

@@ -23,11 +23,12 @@ Cursor::Cursor(Emitter &e, plan::FusedOp fused, const plan::Phases &phases, plan
   laneInWarp = thread % warpLanes;
   lane = thread / tile.getColumnLanes() % tile.getLanes();
   warp = thread / warpLanes % tile.getWarps();
+  lead = e.i64(0);
   plan::Extent extent = plan::getExtent(fused, phases, e);
   lines = extent.lines;
   length = extent.length;
   chains = plan::countChains(fused, phases, tile, e);
-  tiles = length.ceilDiv(tile.getLength()).max(1);
+  tiles = (length + tile.getLead()).ceilDiv(tile.getLength()).max(1);
 }
 
 Values Cursor::split(Int flat, ArrayRef<int64_t> dimensions) {
@@ -57,15 +58,27 @@ void Cursor::moveToChain(Int chain) {
   hasLine =
       isMultiple(lines, inBlock) || inBlock == tile.getColumns() ? e.boolean(true) : line < lines;
   lineIndices = split(line, phases.lineDimensions);
+  for (Operation &op : *fused.getBody())
+    if (std::optional<plan::View> view = tile.getPeeled() ? plan::getView(&op) : std::nullopt;
+        view && view->hasMode(plan::AccessMode::Peeled)) {
+      lead = (getAddress(*view, getLineOffset(*view)) / getByteSize(view->element)) &
+             (tile.getRun() - 1);
+      break;
+    }
 }
 
 void Cursor::moveToTile(Int number, bool whole) {
   Int inTile = (warp * (tile.getStripes() * tile.getLanes()) + lane) * tile.getRun();
   first = number.toWidth(64) * tile.getLength();
   start = first + inTile.toWidth(64);
-  whole |= isMultiple(length, int64_t{tile.getLength()} * tile.getBlocks());
-  remaining =
-      whole ? e.i32(tile.getLength()) : (length - first).min(tile.getLength()).toWidth(32) - inTile;
+  if (tile.getPeeled()) {
+    ownLead = e.select(start.equals(0), lead.toWidth(32), e.i32(0));
+    start = start - lead;
+  } else {
+    whole |= isMultiple(length, int64_t{tile.getLength()} * tile.getBlocks());
+  }
+  remaining = whole ? e.i32(tile.getLength())
+                    : (length + lead - first).min(tile.getLength()).toWidth(32) - inTile;
   remaining = e.select(hasLine, remaining, e.i32(0));
   axisIndices.clear();
 }
@@ -77,6 +90,8 @@ void Cursor::moveToElement(Int position) {
 }
 
 bool Cursor::hasWholeRuns() const {
+  if (tile.getPeeled())
+    return false;
   return remaining.getConstant() == tile.getLength() || tile.getAcross() || tile.getRun() == 1 ||
          isMultiple(length, tile.getRun()) || (tile.getVector() && !phases.allowsPartialVectors());
 }
@@ -84,7 +99,8 @@ bool Cursor::hasWholeRuns() const {
 Int Cursor::isValid(int row) const {
   // One test serves a run that is whole or not there at all.
   bool isWholeRun = !tile.getAcross() && hasWholeRuns();
-  return remaining > getDistance(isWholeRun ? row - row % tile.getRun() : row);
+  Int isBeforeEnd = remaining > getDistance(isWholeRun ? row - row % tile.getRun() : row);
+  return row < tile.getLead() ? isBeforeEnd & (ownLead <= row) : isBeforeEnd;
 }
 
 Int Cursor::hasColumn(int column) const {
@@ -123,12 +139,20 @@ ArrayRef<Value> Cursor::getAxisIndices(int row) {
   return axisIndices[row];
 }
 
-Value Cursor::getIndex(int64_t dimension, int row, int column) {
+Int Cursor::getIndex(int64_t dimension, int element) {
+  int row = element / tile.getColumns(), column = element % tile.getColumns();
   if (const auto *axis = llvm::find(fused.getAxes(), dimension); axis != fused.getAxes().end())
-    return getAxisIndices(row)[axis - fused.getAxes().begin()];
+    return e(getAxisIndices(row)[axis - fused.getAxes().begin()]);
   Int index =
       e(lineIndices[llvm::find(phases.lineDimensions, dimension) - phases.lineDimensions.begin()]);
   return dimension == phases.lineDimensions.back() ? index + getColumnDistance(column) : index;
+}
+
+Int Cursor::isWithin(plan::WithinOp bound, int element) {
+  if (bound.getWhole() && tile.getVector())
+    element -= element % (tile.getAcross() ? tile.getColumns() : tile.getRun());
+  return (getIndex(bound.getDimension(), element) - e(bound.getFrom()))
+      .isBelow(e(bound.getTo()) - e(bound.getFrom()));
 }
 
 Int Cursor::getLineOffset(const plan::View &view) {
@@ -160,17 +184,17 @@ Int Cursor::getRowAddress(const plan::View &view, Int lineOffset, int row, Array
   return getAddress(view, offset) + shift;
 }
 
-SmallVector<Cursor::Piece> Cursor::getPieces(bool perLine, bool broadcast) {
+SmallVector<Cursor::Piece> Cursor::getPieces(bool perLine, bool asVectors) {
   SmallVector<Piece> pieces;
   if (perLine || tile.getAcross()) {
     int columns = tile.getColumns();
     for (int row = 0; row < (perLine ? 1 : getRows()); ++row)
       pieces.push_back({llvm::to_vector(llvm::seq(row * columns, (row + 1) * columns)),
                         e.select(perLine ? hasLine : isValid(row), e.i32(columns), e.i32(0)),
-                        columns > 1 && !broadcast, true});
+                        columns > 1 && asVectors, true});
     return pieces;
   }
-  bool vector = tile.getVector() && !broadcast;
+  bool vector = tile.getVector() && asVectors;
   for (int row = 0; row < getRows(); row += getPieceLength(row)) {
     auto elements = llvm::to_vector(llvm::seq(row, row + getPieceLength(row)));
     // A vector starts at its lowest address, which a reverse sweep reaches last.
@@ -178,16 +202,37 @@ SmallVector<Cursor::Piece> Cursor::getPieces(bool perLine, bool broadcast) {
       std::ranges::reverse(elements);
     pieces.push_back({elements, remaining - getDistance(row), vector, hasWholeRuns()});
   }
+  if (tile.getLead() > 0)
+    pieces.front().from = ownLead;
+  return pieces;
+}
+
+SmallVector<Cursor::Piece> Cursor::getTransposedPieces(const plan::View &view, Int shift) {
+  SmallVector<Piece> pieces;
+  int width = view.access.getWidth(), columns = tile.getColumns();
+  int64_t bytes = getByteSize(view.element);
+  Int address = getRowAddress(view, getLineOffset(view), 0, {}, shift),
+      pitch = e(view.strides[phases.lineDimensions.back()].get()) * bytes;
+  for (int column = 0; column < columns; ++column)
+    for (int row = 0; row < getRows(); row += width)
+      pieces.push_back({llvm::map_to_vector(llvm::seq(row, row + width),
+                                            [&](int each) { return each * columns + column; }),
+                        e.select(isValid(row), e.i32(width), e.i32(0)), /*vector=*/true,
+                        /*whole=*/true, address + pitch * column + getDistance(row) * bytes,
+                        e.i64(1)});
   return pieces;
 }
 
 SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLine, Int shift) {
+  if (view.hasMode(plan::AccessMode::Transposed))
+    return getTransposedPieces(view, shift);
   Int lineOffset = getLineOffset(view), stride = e.i64(1);
   bool isAlong = !perLine && !tile.getAcross();
   if (isAlong || tile.getColumns() > 1)
     stride = e(view.strides[isAlong ? fused.getAxes().back() : phases.lineDimensions.back()].get());
   bool broadcast = plan::isConstantZero(stride);
-  SmallVector<Piece> pieces = getPieces(perLine, broadcast);
+  SmallVector<Piece> pieces = getPieces(
+      perLine, !broadcast && !(tile.getVector() && view.hasMode(plan::AccessMode::Single)));
   for (auto [number, piece] : llvm::enumerate(pieces)) {
     piece.address =
         perLine ? getAddress(view, lineOffset)

@@ -28,7 +28,8 @@ public:
   /// Whether this thread makes the stores for its lines.
   Int isLeader() const { return hasLine & lane.equals(0) & warp.equals(0); }
 
-  mlir::Value getIndex(int64_t dimension, int row, int column);
+  Int getIndex(int64_t dimension, int element);
+  Int isWithin(plan::WithinOp bound, int element);
   /// Neighbouring elements that one access covers, from the lowest address if it is a vector.
   struct Piece {
     llvm::SmallVector<int> elements;
@@ -37,10 +38,14 @@ public:
     /// Only for a view.
     Int address, stride;
     bool broadcast = false;
+    /// The first element that is there, if that may not be the first.
+    std::optional<Int> from;
+    /// Among `elements`, one that is loaded only to make up a vector.
+    static constexpr int unused = -1;
   };
   /// How the thread's elements, or with `perLine` its columns, lie along the region's last
   /// dimension.
-  llvm::SmallVector<Piece> getPieces(bool perLine, bool broadcast = false);
+  llvm::SmallVector<Piece> getPieces(bool perLine, bool asVectors = true);
 
   /// The components that move with the view's, which is just itself unless they are packed.
   int getChunk(const plan::View &view) const {
@@ -79,6 +84,7 @@ public:
 private:
   using Value = mlir::Value;
   llvm::SmallVector<Piece> getPieces(const plan::View &view, bool perLine, Int shift);
+  llvm::SmallVector<Piece> getTransposedPieces(const plan::View &view, Int shift);
   llvm::SmallVector<Piece> splitIntoColumns(llvm::ArrayRef<Piece> rows, int64_t elementBytes) const;
   Int getLineOffset(const plan::View &view);
   Int getAddress(const plan::View &view, Int offset);
@@ -91,6 +97,8 @@ private:
   Values lineIndices;
   /// The position of the thread's first row, and how far past it the line goes, within the tile.
   Int start, remaining;
+  /// In a peeled tile, the positions before the line, and those of them that this thread has.
+  Int lead, ownLead;
   llvm::DenseMap<int, Values> axisIndices;
 };
 

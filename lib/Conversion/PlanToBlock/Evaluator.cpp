@@ -135,7 +135,7 @@ void Evaluator::settle(ArrayRef<Operation *> earlier, Operation *collective) {
     if (isa<plan::CollectiveOpInterface>(op))
       break;
     for (Value result : op->getResults())
-      if (!isa<plan::LoadOp, plan::IndexOp>(op) && !phases.isPerLine(op) &&
+      if (!isa<plan::LoadOp, plan::IndexOp, plan::WithinOp>(op) && !phases.isPerLine(op) &&
           llvm::any_of(result.getUsers(), isLater))
         block::SettleOp::create(e, values[result]);
   }
@@ -196,15 +196,14 @@ Values Evaluator::getAll(Value value, Operation *user) const {
 
 void Evaluator::runOne(Operation *op, ArrayRef<Operation *> earlier, ArrayRef<Operation *> later) {
   e.setLoc(op->getLoc());
-  int columns = cursor.tile.getColumns();
   if (auto store = dyn_cast<plan::StoreOp>(op)) {
     runStore(store, later);
   } else if (auto index = dyn_cast<plan::IndexOp>(op)) {
-    Values indices;
-    for (int element = 0; element < count(op); ++element)
-      indices.push_back(
-          cursor.getIndex(index.getDimension(), element / columns, element % columns));
-    values[index] = std::move(indices);
+    for (Values &indices = values[index] = {}; int element : llvm::seq(count(op)))
+      indices.push_back(cursor.getIndex(index.getDimension(), element));
+  } else if (auto bound = dyn_cast<plan::WithinOp>(op)) {
+    for (Values &tests = values[bound] = {}; int element : llvm::seq(count(op)))
+      tests.push_back(cursor.isWithin(bound, element));
   } else if (auto scan = dyn_cast<plan::ScanOp>(op)) {
     runScan(scan, earlier, later);
   } else if (auto reduce = dyn_cast<plan::ReduceOp>(op)) {

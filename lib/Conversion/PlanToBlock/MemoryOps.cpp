@@ -21,7 +21,7 @@ void Evaluator::runIndexed(Operation *op) {
   bool perLine = phases.isPerLine(op);
   Int takesPart = scatter && perLine ? storesLines : e.boolean(true);
   SmallVector<Cursor::Piece> pieces;
-  if (cursor.tile.getVector() && !access.row.empty())
+  if (cursor.tile.movesRows() && !access.row.empty())
     pieces = cursor.getPieces(perLine);
   else
     for (int element = 0; element < count(op); ++element)
@@ -37,7 +37,7 @@ void Evaluator::runIndexed(Operation *op) {
     // Within a run, the element before is valid if this one is.
     if (int at = piece.elements.front();
         !scatter && piece.elements.size() == 1 && !perLine && !cursor.tile.getAcross() &&
-        at % cursor.tile.getRun() > 0 && repeats(access.offset, at) &&
+        !cursor.tile.getPeeled() && at % cursor.tile.getRun() > 0 && repeats(access.offset, at) &&
         repeats(access.condition, at)) {
       loaded[at] = loaded[at - 1];
       continue;
@@ -47,8 +47,9 @@ void Evaluator::runIndexed(Operation *op) {
     Int wanted = e.select(atFirst(access.condition) & takesPart, piece.count, e.i32(0));
     if (!scatter) {
       SmallVector<Type> types(piece.elements.size(), access.element);
-      auto load = block::LoadOp::create(e, types, address, e.i64(1), wanted, piece.vector,
-                                        piece.whole, /*constant=*/true, /*once=*/false);
+      auto load =
+          block::LoadOp::create(e, types, address, e.i64(1), wanted, /*from=*/Value(), piece.vector,
+                                piece.whole, /*constant=*/true, /*once=*/false);
       for (auto [element, value] : llvm::zip_equal(piece.elements, load.getValues()))
         loaded[element] = value;
     } else if (scatter.getCombiner()) {
@@ -59,7 +60,8 @@ void Evaluator::runIndexed(Operation *op) {
     } else {
       Values stored = llvm::map_to_vector(
           piece.elements, [&](int element) { return get(scatter.getValue(), element); });
-      block::StoreOp::create(e, stored, address, e.i64(1), wanted, piece.vector, piece.whole,
+      block::StoreOp::create(e, stored, address, e.i64(1), wanted, /*from=*/Value(), piece.vector,
+                             piece.whole,
                              /*once=*/false);
     }
   }
@@ -107,7 +109,8 @@ void Evaluator::runStore(plan::StoreOp store, ArrayRef<Operation *> later) {
 bool Evaluator::isTouchedOnce(Operation *op) const {
   bool sweepsAgain = walks && phases.size() > 1 && isa<plan::LoadOp>(op);
   plan::View view = *plan::getView(op);
-  return !sweepsAgain && cursor.getChunk(view) == view.getPitch() && !view.isBroadcast();
+  return !sweepsAgain && cursor.getChunk(view) == view.getPitch() && !view.isBroadcast() &&
+         !view.hasMode(plan::AccessMode::Shifted);
 }
 
 void Evaluator::startLoads(ArrayRef<Operation *> ops) {

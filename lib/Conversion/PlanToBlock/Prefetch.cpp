@@ -54,7 +54,8 @@ static void prefetch(Cursor &cursor, bool bulk) {
   for (plan::LoadOp load : cursor.fused.getOps<plan::LoadOp>()) {
     plan::View view = *plan::getView(load);
     // What several elements share is likely to be in the cache.
-    if (llvm::any_of(load.getStrides(), plan::isConstantZero) ||
+    if (llvm::any_of(load.getStrides(), plan::isConstantZero) || !view.bounds.empty() ||
+        view.hasMode(plan::AccessMode::Transposed) ||
         (view.component && view.component.getIndex() > 0))
       continue;
     if (bulk && isOneStretch(cursor, view)) {

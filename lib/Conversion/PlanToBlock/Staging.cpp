@@ -23,7 +23,7 @@ Int Transfers::createBuffer(int64_t bytes) {
 void Transfers::createStagingBuffers() {
   for (Operation &op : *cursor.fused.getBody())
     if (std::optional<plan::View> view = plan::getView(&op);
-        view && plan::isStaged(cursor.fused, *view))
+        view && view->hasMode(plan::AccessMode::Staged))
       buffers[&op] = createBuffer(getCapacity(tile, *view));
 }
 

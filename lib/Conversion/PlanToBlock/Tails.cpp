@@ -26,11 +26,11 @@ static Values fromWords(Emitter &e, ValueRange words, Type type, size_t count) {
   return elements;
 }
 
-bool Transfers::hasTail(const Pieces &pieces, Type type) const {
+bool Transfers::hasTail(const Pieces &pieces, const plan::View &view) const {
   const Piece &first = pieces.front();
   return first.vector && !first.whole && tile.getStripes() > 1 &&
-         std::ssize(pieces) == tile.getStripes() &&
-         getByteSize(type) * first.elements.size() % 4 == 0;
+         std::ssize(pieces) == tile.getStripes() && view.bounds.empty() &&
+         getByteSize(view.element) * first.elements.size() % 4 == 0;
 }
 
 Cursor::Piece Transfers::findTail(const Pieces &pieces, Type type) {
@@ -50,28 +50,37 @@ SmallVector<Values> Transfers::loadWithTail(plan::LoadOp op, const Pieces &piece
   auto load = [&](const Piece &piece, TypeRange types, bool whole) -> Values {
     return block::LoadOp::create(e, types, piece.address, piece.stride,
                                  whole ? e.i32(1) : piece.count.min(std::ssize(types) - 1),
+                                 /*from=*/Value(),
                                  /*vector=*/true, whole, !op.getAliased(), once && whole,
                                  /*shared=*/false, again)
         .getValues();
   };
   Values last = toWords(e, load(tail, SmallVector<Type>(size, op.getType()), /*whole=*/false));
   return llvm::map_to_vector(pieces, [&](const Piece &piece) {
+    auto loadWhole = [&] {
+      return e.ifElse(
+          piece.count >= std::ssize(piece.elements),
+          [&] { return load(piece, ValueRange(last).getTypes(), /*whole=*/true); },
+          [&] { return last; });
+    };
     Values words = e.ifElse(
-        piece.count >= std::ssize(piece.elements),
-        [&] { return load(piece, ValueRange(last).getTypes(), /*whole=*/true); },
-        [&] { return last; });
+        piece.from ? *piece.from > 0 : e.boolean(false),
+        [&] { return toWords(e, loadPiece(op, piece, size, /*once=*/false, again)); }, loadWhole);
     return fromWords(e, words, op.getType(), size);
   });
 }
 
-void Transfers::storeWithTail(const Pieces &pieces, ArrayRef<Values> values, bool once) {
+void Transfers::storeWithTail(plan::StoreOp op, const Pieces &pieces, ArrayRef<Values> values,
+                              bool once) {
   Type type = values.front().front().getType();
   Values last;
   for (auto [piece, elements] : llvm::zip_equal(pieces, values)) {
     Values words = toWords(e, elements);
+    Int hasHead = piece.from ? *piece.from > 0 : e.boolean(false);
+    e.ifThen(hasHead, [&] { storePiece(op, piece, elements, /*once=*/false); });
     block::StoreOp::create(e, words, piece.address, piece.stride,
-                           piece.count - (std::ssize(elements) - 1), /*vector=*/true,
-                           /*whole=*/true, once);
+                           e.select(hasHead, e.i32(0), piece.count - (std::ssize(elements) - 1)),
+                           /*from=*/Value(), /*vector=*/true, /*whole=*/true, once);
     last = last.empty() ? words : e.selectEach(piece.count > 0, words, last);
     // Or LLVM would keep every vector until the end.
     block::SettleOp::create(e, last);
@@ -80,7 +89,8 @@ void Transfers::storeWithTail(const Pieces &pieces, ArrayRef<Values> values, boo
   size_t size = tail.elements.size();
   e.ifThen(tail.count > 0, [&] {
     block::StoreOp::create(e, fromWords(e, last, type, size), tail.address, tail.stride,
-                           tail.count.min(static_cast<int64_t>(size) - 1), /*vector=*/false,
+                           tail.count.min(static_cast<int64_t>(size) - 1), /*from=*/Value(),
+                           /*vector=*/false,
                            /*whole=*/false, /*once=*/false);
   });
 }

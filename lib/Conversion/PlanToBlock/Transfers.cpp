@@ -18,29 +18,44 @@ Transfers::Transfers(Cursor &cursor) : cursor(cursor), e(cursor.e), tile(cursor.
 }
 
 Transfers::Pieces Transfers::getPieces(Operation *access, bool perLine, int chunk, Int shift) {
-  return buffers.contains(access) ? getStagedPieces(access, shift)
-                                  : cursor.getPieces(*plan::getView(access), perLine, chunk, shift);
+  if (buffers.contains(access))
+    return getStagedPieces(access, shift);
+  plan::View view = *plan::getView(access);
+  return cut(view, cursor.getPieces(view, perLine, chunk, shift));
+}
+
+Values Transfers::loadPiece(plan::LoadOp op, const Piece &piece, size_t size, bool once,
+                            bool again) {
+  bool isStaged = buffers.contains(op);
+  auto load =
+      block::LoadOp::create(e, SmallVector<Type>(size, op.getType()), piece.address, piece.stride,
+                            piece.count, piece.from.value_or(Int()), piece.vector, piece.whole,
+                            !op.getAliased() && !isStaged, once && piece.vector, isStaged, again);
+  return load.getValues();
+}
+
+void Transfers::storePiece(plan::StoreOp op, const Piece &piece, ValueRange values, bool once) {
+  block::StoreOp::create(e, values, piece.address, piece.stride, piece.count,
+                         piece.from.value_or(Int()), piece.vector, piece.whole,
+                         once && piece.vector, buffers.contains(op));
 }
 
 SmallVector<Values, 1> Transfers::load(plan::LoadOp op, bool perLine, bool once, Int shift) {
   int chunk = cursor.getChunk(*plan::getView(op));
-  bool isStaged = buffers.contains(op), again = !shift.getConstant();
+  bool again = !shift.getConstant();
   Pieces pieces = getPieces(op, perLine, chunk, shift);
-  auto loadPiece = [&](const Piece &piece) -> Values {
-    SmallVector<Type> types(piece.broadcast ? chunk : piece.elements.size(), op.getType());
-    return block::LoadOp::create(e, types, piece.address, piece.stride, piece.count, piece.vector,
-                                 piece.whole, !op.getAliased() && !isStaged, once && piece.vector,
-                                 isStaged, again)
-        .getValues();
+  auto loadOne = [&](const Piece &piece) {
+    return loadPiece(op, piece, piece.broadcast ? chunk : piece.elements.size(), once, again);
   };
-  SmallVector<Values> loaded = hasTail(pieces, op.getType())
+  SmallVector<Values> loaded = hasTail(pieces, *plan::getView(op))
                                    ? loadWithTail(op, pieces, once, again)
-                                   : llvm::map_to_vector(pieces, loadPiece);
+                                   : llvm::map_to_vector(pieces, loadOne);
   SmallVector<Values, 1> components(chunk,
                                     Values(perLine ? tile.getColumns() : tile.getElements()));
   for (auto [piece, values] : llvm::zip_equal(pieces, loaded))
     for (auto [i, number] : llvm::enumerate(piece.elements))
-      components[number % chunk][number / chunk] = values[i % values.size()];
+      if (number != Piece::unused)
+        components[number % chunk][number / chunk] = values[i % values.size()];
   return components;
 }
 
@@ -54,13 +69,11 @@ void Transfers::store(plan::StoreOp op, ArrayRef<Values> components, bool perLin
     stored.push_back(llvm::map_to_vector(
         piece.elements, [&](int number) { return components[number % chunk][number / chunk]; }));
   }
-  if (hasTail(pieces, op.getValue().getType()))
-    return storeWithTail(pieces, stored, once);
-  bool isStaged = buffers.contains(op);
+  if (hasTail(pieces, *plan::getView(op)))
+    return storeWithTail(op, pieces, stored, once);
   for (auto [piece, values] : llvm::zip_equal(pieces, stored))
-    block::StoreOp::create(e, values, piece.address, piece.stride, piece.count, piece.vector,
-                           piece.whole, once && piece.vector, isStaged);
-  if (isStaged)
+    storePiece(op, piece, values, once);
+  if (buffers.contains(op))
     stageOut(op, once);
 }
 

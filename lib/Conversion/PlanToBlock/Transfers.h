@@ -32,13 +32,23 @@ private:
   using Pieces = llvm::SmallVector<Piece>;
   Pieces getPieces(mlir::Operation *access, bool perLine, int chunk, Int shift);
 
+  /// Loads a piece with all the tests that it needs.
+  Values loadPiece(plan::LoadOp op, const Piece &piece, size_t size, bool once, bool again);
+  void storePiece(plan::StoreOp op, const Piece &piece, mlir::ValueRange values, bool once);
+
+  // Bounds.cpp
+  Pieces cut(const plan::View &view, const Pieces &pieces);
+  Pieces cutSingles(const plan::View &view, const Piece &piece);
+  Piece cutVector(const plan::View &view, Piece piece, int64_t distance);
+
   // Tails.cpp
   /// Whether the pieces are several vectors, of which one may be cut short by the line's end.
-  bool hasTail(const Pieces &pieces, mlir::Type type) const;
+  bool hasTail(const Pieces &pieces, const plan::View &view) const;
   Piece findTail(const Pieces &pieces, mlir::Type type);
   llvm::SmallVector<Values> loadWithTail(plan::LoadOp op, const Pieces &pieces, bool once,
                                          bool again);
-  void storeWithTail(const Pieces &pieces, llvm::ArrayRef<Values> values, bool once);
+  void storeWithTail(plan::StoreOp op, const Pieces &pieces, llvm::ArrayRef<Values> values,
+                     bool once);
 
   // Staging.cpp
   /// One for each warp.

@@ -2,19 +2,44 @@
 
 #include "kernelfuse/Dialect/Plan/IR/Accesses.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
 namespace kernelfuse::plan {
 
+template <typename Op>
+static View getView(Op op, Type element) {
+  return {&op.getAddressMutable(),
+          op.getStridesMutable(),
+          element,
+          op.getComponentAttr(),
+          op.getAccessAttr(),
+          llvm::map_to_vector<1>(op.getBounds(),
+                                 [](Value bound) { return bound.getDefiningOp<WithinOp>(); })};
+}
+
 std::optional<View> getView(Operation *op) {
   if (auto load = dyn_cast<LoadOp>(op))
-    return View{&load.getAddressMutable(), load.getStridesMutable(), load.getType(),
-                load.getComponentAttr()};
+    return getView(load, load.getType());
   if (auto store = dyn_cast<StoreOp>(op))
-    return View{&store.getAddressMutable(), store.getStridesMutable(), store.getValue().getType(),
-                store.getComponentAttr()};
+    return getView(store, store.getValue().getType());
+  return std::nullopt;
+}
+
+void setAccess(Operation *op, AccessAttr access) {
+  if (auto load = dyn_cast<LoadOp>(op))
+    load.setAccessAttr(access);
+  else
+    cast<StoreOp>(op).setAccessAttr(access);
+}
+
+std::optional<unsigned> getIndexedDimension(Operation *op) {
+  if (auto index = dyn_cast<IndexOp>(op))
+    return index.getDimension();
+  if (auto within = dyn_cast<WithinOp>(op))
+    return within.getDimension();
   return std::nullopt;
 }
 
@@ -31,6 +56,12 @@ std::optional<Indexed> getIndexed(Operation *op) {
 bool isStaged(FusedOp fused, const View &view) {
   return llvm::none_of(view.strides.getAsOperandRange().drop_front(fused.getAxes().front()),
                        isConstantZero);
+}
+
+Value getBuffer(Value address) {
+  while (auto offset = address.getDefiningOp<arith::AddIOp>())
+    address = offset.getLhs();
+  return address;
 }
 
 bool isConstantZero(Value value) { return matchPattern(value, m_Zero()); }

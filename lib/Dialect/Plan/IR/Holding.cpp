@@ -17,8 +17,8 @@ static constexpr size_t maxRedoneOps = 16;
 static int64_t getHeldBytes(Value value) {
   if (isa_and_present<arith::ExtUIOp, arith::ExtSIOp>(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
-  if (auto narrowed = value.getDefiningOp<arith::TruncIOp>();
-      (narrowed ? Value(narrowed.getIn()) : value).getDefiningOp<IndexOp>())
+  if (auto narrowed = value.getDefiningOp<arith::TruncIOp>(); isa_and_present<IndexOp, WithinOp>(
+          (narrowed ? Value(narrowed.getIn()) : value).getDefiningOp()))
     return 0;
   return value.getType().isInteger(1) ? 1 : std::max<int64_t>(4, getByteSize(value.getType()));
 }

@@ -22,8 +22,8 @@ bool Phases::isPerLine(Value value) const {
 bool Phases::findPerLine(Operation *op, ArrayRef<int64_t> axisList) const {
   if (isa<CollectiveOpInterface>(op))
     return isa<ReduceOp>(op);
-  if (auto index = dyn_cast<IndexOp>(op))
-    return !llvm::is_contained(axisList, index.getDimension());
+  if (std::optional<unsigned> dimension = getIndexedDimension(op))
+    return !llvm::is_contained(axisList, *dimension);
   if (std::optional<View> view = getView(op))
     if (!llvm::all_of(axisList,
                       [&](int64_t axis) { return isConstantZero(view->strides[axis].get()); }))

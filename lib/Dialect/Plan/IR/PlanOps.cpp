@@ -2,6 +2,7 @@
 
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 
+#include "kernelfuse/Dialect/Plan/IR/Accesses.h"
 #include "kernelfuse/IR/UsedValues.h"
 #include "kernelfuse/Layout/LookBackState.h"
 #include "kernelfuse/Support/Hardware.h"
@@ -65,7 +66,8 @@ int64_t getParameterBytes(FusedOp fused) {
 
 LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int threads, int run,
                                int lanes, int stripes, int warps, int columns, int columnLanes,
-                               bool across, bool vector, bool staged, int blocks, int repeats) {
+                               bool across, bool vector, bool staged, int blocks, int repeats,
+                               bool peeled) {
   for (int count : {threads, vector && !across ? run : 1, lanes, warps, staged ? 1 : columns,
                     columnLanes, blocks, repeats})
     if (count <= 0 || count > 1024 || !llvm::isPowerOf2_32(count))
@@ -76,6 +78,8 @@ LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int
   if (staged && (vector || repeats > 1 || lanes * columnLanes != warpLanes ||
                  (across && threads != warps * warpLanes)))
     return emitError() << "a staged tile has full warps, and no vectors or repeats";
+  if (peeled && (!vector || across))
+    return emitError() << "a peeled tile has vectors along its lines";
   if (blocks > 1 && (blocks > maxClusterBlocks || across || threads != warps * lanes))
     return emitError() << "a cluster has up to " << maxClusterBlocks
                        << " blocks, whose tiles are along one line";
@@ -149,19 +153,59 @@ LogicalResult FusedOp::verify() {
 
 static size_t getRank(Operation *op) { return cast<FusedOp>(op->getParentOp()).getSizes().size(); }
 
-static LogicalResult verifyStrides(Operation *op, ValueRange strides) {
-  if (strides.size() != getRank(op))
+/// Whether the tile, and the strides as far as they are constants, allow the view's mode.
+static bool allowsMode(FusedOp fused, TileAttr tile, const View &view, bool loads) {
+  auto isContiguous = [&](size_t d) { return matchPattern(view.strides[d].get(), m_One()); };
+  bool hasRows = isContiguous(view.strides.size() - 1);
+  int shift = view.access.getShift(), width = view.access.getWidth();
+  if (!llvm::isPowerOf2_32(width) || width * getByteSize(view.element) > vectorBytes || shift < 0 ||
+      shift >= width || (shift > 0) != view.hasMode(AccessMode::Shifted))
+    return false;
+  switch (view.access.getMode()) {
+  case AccessMode::Vector:
+    return tile.movesRows() && (hasRows || view.component);
+  case AccessMode::Shifted:
+    return tile.movesRows() && hasRows && loads &&
+           width == (tile.getAcross() ? tile.getColumns() : tile.getRun());
+  case AccessMode::Peeled:
+    return tile.getPeeled() && hasRows && view.bounds.empty();
+  case AccessMode::Staged:
+    return tile.getStaged() && hasRows && view.bounds.empty();
+  case AccessMode::Transposed:
+    return tile.getVector() && tile.getAcross() && fused.getAxes().size() == 1 &&
+           isContiguous(fused.getAxes().front()) && tile.getRun() % width == 0 &&
+           view.bounds.empty();
+  case AccessMode::Single:
+    return width == 1;
+  }
+  llvm_unreachable("every mode is handled");
+}
+
+static LogicalResult verifyView(Operation *op) {
+  View view = *getView(op);
+  if (view.strides.size() != getRank(op))
     return op->emitOpError("needs one stride for each dimension of its region");
+  if (llvm::is_contained(view.bounds, WithinOp()))
+    return op->emitOpError("needs bounds that are results of plan.within");
+  auto fused = cast<FusedOp>(op->getParentOp());
+  if (view.access && (!fused.getSchedule() ||
+                      !allowsMode(fused, fused.getSchedule()->getTile(), view, isLoad(op))))
+    return op->emitOpError() << "has " << view.access
+                             << ", which its strides or its region's tile do not allow";
   return success();
 }
 
-LogicalResult LoadOp::verify() { return verifyStrides(*this, getStrides()); }
-LogicalResult StoreOp::verify() { return verifyStrides(*this, getStrides()); }
+LogicalResult LoadOp::verify() { return verifyView(*this); }
+LogicalResult StoreOp::verify() { return verifyView(*this); }
 
-LogicalResult IndexOp::verify() {
-  return getDimension() < getRank(*this) ? success()
-                                         : emitOpError("names no dimension of its region");
+static LogicalResult verifyDimension(Operation *op) {
+  return getIndexedDimension(op) < getRank(op)
+             ? success()
+             : op->emitOpError("names no dimension of its region");
 }
+
+LogicalResult IndexOp::verify() { return verifyDimension(*this); }
+LogicalResult WithinOp::verify() { return verifyDimension(*this); }
 
 static LogicalResult verifyState(Operation *op, ValueRange inputs, ValueRange first) {
   if (inputs.empty() || inputs.getTypes() != op->getResultTypes() ||

@@ -16,7 +16,7 @@ static constexpr int64_t smallBytes = 8 << 20;
 /// tiles.
 Choice TileRules::chooseRow(Shape shape) const {
   int64_t reach = int64_t{shape.getLength()} * shape.blocks;
-  if (std::optional<int64_t> length = extent.length.getConstant(); length && *length <= reach) {
+  if (std::optional<int64_t> length = getSpan(shape).getConstant(); length && *length <= reach) {
     int &count = shape.staged ? shape.run : shape.stripes;
     count = static_cast<int>(std::max<int64_t>(llvm::divideCeil(*length, reach / count), 1));
     while (shape.staged && getStagedRun(count) != count)
@@ -29,7 +29,7 @@ Choice TileRules::chooseRow(Shape shape) const {
     shape.repeats = floorToPowerOfTwo(std::min<int64_t>(busyBytesPerThread / bytes, heldElements) /
                                       shape.getElements());
   }
-  return {extent.length <= reach, getSchedule(ScheduleKind::Row, shape)};
+  return {getSpan(shape) <= reach, getSchedule(ScheduleKind::Row, shape)};
 }
 
 /// Classes of length, up to but not with the `longest`.
@@ -42,6 +42,11 @@ void TileRules::addRowChoices(Choices &choices, int run, int longest, int mostTh
   if (lines && *lines * threads < busyThreads && !length) {
     if (256 * run < longest)
       choices.push_back(chooseRow(getRowShape(256, run, mostThreads)));
+    return;
+  }
+  if (packing == Packing::Peeled) {
+    for (int vectors = 256; vectors * run < longest; vectors *= length ? 2 : 4)
+      choices.push_back(chooseRow(getRowShape(vectors, run, mostThreads)));
     return;
   }
   for (int shorter = 2; vector && shorter < run; shorter *= 2) {
@@ -177,6 +182,21 @@ Choices TileRules::chooseForFewColumns() const {
     choices.push_back({suits & (extent.length >= shape->getLength() / 2),
                        getSchedule(ScheduleKind::LookBack, *shape)});
   }
+  return choices;
+}
+
+/// Each thread holds a square, which it can move along either side. A warp then covers whole
+/// sectors in both directions, with no exchange through shared memory.
+Choices TileRules::chooseForTransposing() const {
+  constexpr int columnLanes = 8, mostColumns = 8;
+  int side = std::min(width, mostColumns), count = std::min(threads, looseThreads);
+  Shape shape{count, side, warpLanes / columnLanes, 1, count / warpLanes, side, columnLanes, true};
+  if (side == 1 || (options.tileElements == 0 && shape.getElements() > elementLimit))
+    return {};
+  Choices choices = chooseByOptions(shape);
+  // A shorter line would leave most of the tile empty.
+  choices.push_back(
+      {extent.length >= shape.getLength() / 2, getSchedule(ScheduleKind::Pointwise, shape)});
   return choices;
 }
 

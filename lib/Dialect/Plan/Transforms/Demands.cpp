@@ -18,12 +18,13 @@ static DenseSet<Operation *> findUniformOps(FusedOp fused) {
     return value.getParentBlock() != fused.getBody() || uniform.contains(value.getDefiningOp());
   };
   for (Operation &op : *fused.getBody()) {
-    auto index = dyn_cast<IndexOp>(op);
+    std::optional<unsigned> dimension = getIndexedDimension(&op);
     auto load = dyn_cast<LoadOp>(op);
-    if (index  ? index.getDimension() + 1 < fused.getSizes().size()
-        : load ? isConstantZero(load.getStrides().back()) && !load.getComponent()
-               : op.getNumResults() > 0 && !isa<CollectiveOpInterface>(op) &&
-                     llvm::all_of(getUsedValues(&op), isUniform))
+    if (dimension ? *dimension + 1 < fused.getSizes().size()
+        : load    ? isConstantZero(load.getStrides().back()) && !load.getComponent() &&
+                        llvm::all_of(load.getBounds(), isUniform)
+                  : op.getNumResults() > 0 && !isa<CollectiveOpInterface>(op) &&
+                        llvm::all_of(getUsedValues(&op), isUniform))
       uniform.insert(&op);
   }
   return uniform;
@@ -34,7 +35,8 @@ static int64_t getStagedBytes(FusedOp fused) {
   int64_t bytes = 0;
   for (Operation &op : *fused.getBody()) {
     std::optional<View> view = getView(&op);
-    if (getIndexed(&op) || (view && view->component) || fused.getUnrolled())
+    if (getIndexed(&op) || (view && (view->component || !view->bounds.empty())) ||
+        fused.getUnrolled())
       return 0;
     bytes += view && isStaged(fused, *view) ? getByteSize(view->element) : 0;
   }
@@ -48,10 +50,14 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolT
   // A vector needs one of each of these. Where nothing waits, they hardly count.
   DenseSet<Operation *> uniform =
       vector && phases.getCollectives().empty() ? findUniformOps(fused) : DenseSet<Operation *>();
-  // Gathers from what is also loaded are mostly of neighbours, which the cache then has.
-  DenseSet<Value> addresses;
+  // Gathers and bounded loads from what is loaded anyway mostly find it in the cache.
+  DenseSet<Value> buffers;
   for (LoadOp load : fused.getOps<LoadOp>())
-    addresses.insert(load.getAddress());
+    if (load.getBounds().empty())
+      buffers.insert(getBuffer(load.getAddress()));
+  // What is broadcast comes from the cache, so it may take several vectors where others take one.
+  int64_t widestShared = 0;
+  widestBytes = 0;
   for (Operation &op : *fused.getBody()) {
     if (phases.isPerLine(&op))
       continue;
@@ -63,11 +69,11 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolT
     if (view && fused.getUnrolled() &&
         llvm::any_of(view->strides.getAsOperandRange(), isConstantZero))
       continue;
-    if (view)
-      widestBytes = std::max(
-          widestBytes, std::min<int64_t>(getByteSize(view->element) *
-                                             (view->component ? view->component.getChunk() : 1),
-                                         vectorBytes));
+    if (view) {
+      int64_t &widest = view->isBroadcast() && isLoad(&op) ? widestShared : widestBytes;
+      widest = std::max(widest, getByteSize(view->element) *
+                                    (view->component ? view->component.getChunk() : 1));
+    }
     bool isAppend = isa<ScatterOp>(op) && cast<ScatterOp>(op).getAppends();
     appends |= isAppend;
     if (std::optional<Indexed> access = getIndexed(&op);
@@ -78,10 +84,14 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolT
     if (view && phases.getCollectives().empty() &&
         llvm::any_of(view->strides.getAsOperandRange(), isConstantZero))
       continue;
-    if (auto gather = dyn_cast<GatherOp>(op);
-        gather ? !addresses.contains(gather.getAddress()) : isa<LoadOp>(op))
+    auto gather = dyn_cast<GatherOp>(op);
+    if (gather ? !buffers.contains(gather.getAddress())
+               : isLoad(&op) && (view->bounds.empty() ||
+                                 buffers.insert(getBuffer(view->address->get())).second))
       loadedBytes += getByteSize(op.getResult(0).getType());
   }
+  if (widestBytes == 0)
+    widestBytes = std::max<int64_t>(widestShared, 1);
   for (Operation *collective : phases.getCollectives()) {
     int words = countWords(collective->getResultTypes());
     stateWords = std::max(stateWords, words);

@@ -3,7 +3,6 @@
 #include "Dependences.h"
 #include "kernelfuse/Dialect/Plan/IR/Accesses.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -27,8 +26,7 @@ static SmallVector<Value, 1> getBuffers(Operation *op) {
       buffers.push_back(values[i]);
   }
   for (Value &buffer : buffers)
-    while (auto offset = buffer.getDefiningOp<arith::AddIOp>())
-      buffer = offset.getLhs();
+    buffer = getBuffer(buffer);
   return buffers;
 }
 

@@ -1,23 +1,28 @@
-// What a region's strided views allow: merged dimensions and vector accesses, under which guards.
+// What a region's strided views allow: merged and contiguous dimensions, under which guards.
 #pragma once
 
+#include "Expectation.h"
 #include "kernelfuse/Dialect/Plan/IR/Phases.h"
 #include "kernelfuse/Emit/Emitter.h"
 
 namespace kernelfuse::plan {
 
-// Each of these three changes the region, and gives the condition under which that changes nothing.
+llvm::SmallVector<View> getViews(FusedOp fused);
+/// Whether the view's neighbours in the last dimension are expected to be apart in memory.
+bool isApart(const View &view, Expectation &expected);
 
-/// Merges the dimensions that packed tensors would allow.
-Int assumeMerged(FusedOp fused, Emitter &host);
-/// Makes the last dimension contiguous.
-Int assumeContiguous(FusedOp fused, Emitter &host);
+// Each of these four changes the region, and gives the condition under which that changes nothing.
+
+/// Merges the dimensions that the expected strides allow, or all that any could.
+Int assumeMerged(FusedOp fused, Expectation *expected, Emitter &host);
+/// Makes a view contiguous along a dimension, unless it is broadcast there.
+Int assumeContiguous(const View &view, size_t dimension, Emitter &host);
+/// The same along the last dimension, for all views but those that are left.
+Int assumeContiguous(FusedOp fused, Emitter &host,
+                     llvm::function_ref<bool(const View &)> isLeft = nullptr);
 /// For a contiguous region whose one axis comes just before the last dimension: lays the rows of
 /// the views that can be staged end to end.
 Int assumeRowsJoin(FusedOp fused, Emitter &host);
-
-/// For a contiguous region: whether all its accesses can be aligned vectors of `width` elements.
-Int allowsVectors(FusedOp fused, const Phases &phases, int width, Emitter &host);
 
 /// Whether a line's elements are closer in memory than neighbouring lines are.
 Int isDenserAlongLines(FusedOp fused, const Phases &phases, Emitter &host);

@@ -21,7 +21,7 @@ static bool isFlat(FusedOp fused) {
     return false;
   return llvm::none_of(*fused.getBody(), [](Operation &op) {
     std::optional<View> view = getView(&op);
-    return isa<IndexOp>(op) ||
+    return isa<IndexOp, WithinOp>(op) ||
            (view &&
             !llvm::all_equal(llvm::map_range(view->strides.getAsOperandRange(), isConstantZero)));
   });
@@ -54,7 +54,11 @@ Signature::Signature(FusedOp fused) {
                          llvm::map_range(flat ? strides.take_front() : strides, isConstantZero));
     }
     add(op->getName());
-    add(op->getAttrDictionary());
+    // Flat regions may differ in their number of strides.
+    NamedAttrList attributes(op->getAttrDictionary());
+    if (isa<LoadOp, StoreOp>(op))
+      attributes.erase(LoadOp::getOperandSegmentSizeAttr());
+    add(attributes.getDictionary(op->getContext()));
     code.insert(code.end(), {operands.size(), op->getNumResults()});
     for (Region &region : op->getRegions())
       code.push_back(region.empty());

@@ -54,7 +54,7 @@ Choices TileRules::chooseByOptions(Shape shape) const {
         "the tuning cannot be met: the tile is too large; ask for fewer columns or elements");
     schedule = nullptr;
   }
-  return {{schedule && isRow ? extent.length <= int64_t{shape.getLength()} * shape.blocks
+  return {{schedule && isRow ? getSpan(shape) <= int64_t{shape.getLength()} * shape.blocks
                              : host.boolean(true),
            schedule}};
 }

@@ -58,13 +58,15 @@ SmallVector<OwningOpRef<FusedOp>> splitPhases(FusedOp fused, const Phases &phase
         if (!temporary.address)
           temporary = createTemporary(fused, used, phases.isPerLine(used), host);
         mapping.map(used, LoadOp::create(builder, op->getLoc(), used.getType(), temporary.address,
-                                         temporary.strides, /*aliased=*/false, ComponentAttr()));
+                                         ValueRange(), temporary.strides, /*aliased=*/false,
+                                         ComponentAttr(), AccessAttr()));
       }
       builder.clone(*op, mapping);
       for (Value result : op->getResults())
         if (auto kept = temporaries.find(result); kept != temporaries.end())
           StoreOp::create(builder, op->getLoc(), mapping.lookup(result), kept->second.address,
-                          kept->second.strides, /*aliased=*/false, ComponentAttr());
+                          ValueRange(), kept->second.strides, /*aliased=*/false, ComponentAttr(),
+                          AccessAttr());
     }
   }
   std::ranges::reverse(parts);

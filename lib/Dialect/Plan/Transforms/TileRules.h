@@ -27,6 +27,8 @@ inline int floorToPowerOfTwo(int64_t value) {
 enum class Packing {
   /// Neighbours move as aligned vectors.
   Packed,
+  /// They do too, from the aligned address before each line.
+  Peeled,
   /// They are adjacent, at any address. They are staged, or move one by one.
   Unaligned,
   Strided
@@ -53,6 +55,8 @@ public:
   Choices chooseAcrossLines() const;
   /// The same, where its rows have few columns, and lie end to end.
   Choices chooseForFewColumns() const;
+  /// For an elementwise region in which some views are contiguous along its one axis.
+  Choices chooseForTransposing() const;
 
 private:
   /// How a look-back's tiles form groups, as in a ScheduleAttr.
@@ -83,6 +87,10 @@ private:
   void addLookBackChoices(Choices &choices, Int guard, Shape shape, bool mayHaveManyChains) const;
   std::optional<Shape> getFewColumnShape(int most) const;
   bool addStagedChoices(Choices &choices, int run) const;
+  /// The positions that a tile must cover for a line.
+  Int getSpan(const Shape &shape) const {
+    return extent.length + (packing == Packing::Peeled ? shape.run - 1 : 0);
+  }
   bool needsOneSweep() const { return phases.size() == 1; }
   /// A GPU may have no room for a cluster, so the variants that suit everything have none.
   bool allowsClusters() const { return target.hasClusters && packing != Packing::Strided; }

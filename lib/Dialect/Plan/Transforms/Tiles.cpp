@@ -23,9 +23,10 @@ static constexpr int64_t defaultPrefetchBytes = 5 << 20;
 TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool isBatched,
                      const Architecture &target, const KernelChooseVariantsOptions &options,
                      const SymbolTable &symbols, Emitter &host)
-    : fused(fused), phases(phases), packing(packing), vector(packing == Packing::Packed),
-      isBatched(isBatched), target(target), options(options), host(host),
-      extent(getExtent(fused, phases, host)), demands(fused, phases, vector, symbols) {
+    : fused(fused), phases(phases), packing(packing),
+      vector(packing == Packing::Packed || packing == Packing::Peeled), isBatched(isBatched),
+      target(target), options(options), host(host), extent(getExtent(fused, phases, host)),
+      demands(fused, phases, vector, symbols) {
   width = static_cast<int>(vectorBytes / demands.widestBytes);
   if (!phases.getCollectives().empty())
     heldElements =
@@ -284,7 +285,8 @@ ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const
   auto refuse = [&] { return fused.emitError("the tuning cannot be met: "); };
   auto tile = TileAttr::getChecked(refuse, host.getContext(), shape.threads, shape.run, shape.lanes,
                                    shape.stripes, shape.warps, shape.columns, shape.columnLanes,
-                                   shape.across, vector, shape.staged, shape.blocks, shape.repeats);
+                                   shape.across, vector, shape.staged, shape.blocks, shape.repeats,
+                                   packing == Packing::Peeled);
   if (!tile)
     return nullptr;
   int prefetch = getPrefetch(kind, shape);

@@ -36,24 +36,27 @@ def Block_LoadOp : Block_Op<"load", [MemoryEffects<[MemRead]>]> {
   let summary = "Loads neighbouring elements, `stride` elements apart";
   let description = [{
     Only the first `count` are read, and the others are unspecified. `count` may be below 0 or
-    above their number; with `whole` it never lies strictly between the two. With `vector` they are
+    above their number; with `whole` it never lies strictly between the two. Nor are those
+    before `from` read, which is below `count` if that is above 0. With `vector` they are
     adjacent and aligned to their total size. `constant` says that the kernel never writes them, and
     `once` that no other load reads them. With `shared` they are in a `block.buffer`, and stay as they
     are until the next `block.sync_warp`. `again` says that an earlier load has left them in the cache.
   }];
-  let arguments = (ins I64:$address, I64:$stride, I32:$count, UnitAttr:$vector, UnitAttr:$whole,
+  let arguments = (ins I64:$address, I64:$stride, I32:$count, Optional<I32>:$from,
+                       UnitAttr:$vector, UnitAttr:$whole,
                        UnitAttr:$constant, UnitAttr:$once, UnitAttr:$shared, UnitAttr:$again);
   let results = (outs Variadic<AnyType>:$values);
-  let assemblyFormat = "$address `stride` $stride `count` $count attr-dict `:` type($values)";
+  let assemblyFormat = "$address `stride` $stride `count` $count (`from` $from^)? attr-dict `:` type($values)";
   let hasVerifier = 1;
 }
 
-def Block_StoreOp : Block_Op<"store", [MemoryEffects<[MemWrite]>]> {
+def Block_StoreOp : Block_Op<"store", [MemoryEffects<[MemWrite]>, AttrSizedOperandSegments]> {
   let summary = "Stores neighbouring elements, as `block.load` loads them";
   let arguments = (ins Variadic<AnyType>:$values, I64:$address, I64:$stride, I32:$count,
+                       Optional<I32>:$from,
                        UnitAttr:$vector, UnitAttr:$whole, UnitAttr:$once, UnitAttr:$shared);
   let assemblyFormat = [{
-    `(` $values `)` $address `stride` $stride `count` $count attr-dict `:` type($values)
+    `(` $values `)` $address `stride` $stride `count` $count (`from` $from^)? attr-dict `:` type($values)
   }];
   let hasVerifier = 1;
 }

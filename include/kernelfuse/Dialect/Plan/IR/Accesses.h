@@ -9,6 +9,8 @@ inline bool isLoad(mlir::Operation *op) { return llvm::isa<LoadOp, GatherOp>(op)
 inline bool isStore(mlir::Operation *op) { return llvm::isa<StoreOp, ScatterOp>(op); }
 
 bool isConstantZero(mlir::Value value);
+/// The address of the whole buffer that an address points into.
+mlir::Value getBuffer(mlir::Value address);
 
 /// A direct access, as `plan.load` and `plan.store` make them.
 struct View {
@@ -17,13 +19,21 @@ struct View {
   mlir::Type element;
   /// Null for a view whose packed elements are neighbours.
   ComponentAttr component;
+  /// Null until a variant is chosen.
+  AccessAttr access;
+  llvm::SmallVector<WithinOp, 1> bounds;
 
+  bool hasMode(AccessMode mode) const { return access && access.getMode() == mode; }
   /// The elements from one to the next, where it is packed.
   int getPitch() const { return component ? component.getCount() : 1; }
   /// Whether several elements of the region are one of the view.
   bool isBroadcast() const { return llvm::any_of(strides.getAsOperandRange(), isConstantZero); }
 };
 std::optional<View> getView(mlir::Operation *op);
+void setAccess(mlir::Operation *op, AccessAttr access);
+
+/// The dimension whose index a `plan.index` or `plan.within` depends on.
+std::optional<unsigned> getIndexedDimension(mlir::Operation *op);
 
 /// An access at a computed offset, as `plan.gather` and `plan.scatter` make them.
 struct Indexed {

@@ -43,28 +43,46 @@ def Plan_IndexOp : Plan_ElementOp<"index", [NoMemoryEffect]> {
   let hasVerifier = 1;
 }
 
-def Plan_LoadOp : Plan_ElementOp<"load", [MemoryEffects<[MemRead]>]> {
-  let summary = "Loads the element of a strided view";
-  let description = [{ `aliased` says that the region may also write this memory. }];
-  let arguments = (ins I64:$address, Variadic<I64>:$strides, UnitAttr:$aliased,
-                       OptionalAttr<Plan_ComponentAttr>:$component);
-  let results = (outs AnyType:$result);
-  let assemblyFormat = "$address `[` $strides `]` (`aliased` $aliased^)? attr-dict `:` type($result)";
+def Plan_WithinOp : Plan_ElementOp<"within", [NoMemoryEffect]> {
+  let summary = "Whether the element's index along a dimension is at least `from` and below `to`";
+  let description = [{
+    Both are values of the host's, and `to` is not below `from`. `whole` says that no vector lies
+    across either, so that one test serves all its elements.
+  }];
+  let arguments = (ins I32Attr:$dimension, I64:$from, I64:$to, UnitAttr:$whole);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$dimension `from` $from `to` $to (`whole` $whole^)? attr-dict";
   let hasVerifier = 1;
 }
 
-def Plan_StoreOp : Plan_ElementOp<"store", [MemoryEffects<[MemWrite]>]> {
-  let summary = "Stores the element of a strided view";
+class Plan_ViewOp<string mnemonic, MemoryEffect effect, dag first = (ins)>
+    : Plan_ElementOp<mnemonic, [MemoryEffects<[effect]>, AttrSizedOperandSegments]> {
+  let arguments = !con(first, (ins I64:$address, Variadic<I1>:$bounds, Variadic<I64>:$strides,
+                                   UnitAttr:$aliased, OptionalAttr<Plan_ComponentAttr>:$component,
+                                   OptionalAttr<Plan_AccessAttr>:$access));
+  string view = [{
+    $address `[` $strides `]` (`if` $bounds^)? (`aliased` $aliased^)? (`as` $access^)? attr-dict `:`
+  }];
+  let hasVerifier = 1;
+}
+
+def Plan_LoadOp : Plan_ViewOp<"load", MemRead> {
+  let summary = "Loads the element of a strided view";
+  let description = [{
+    `bounds` are results of `plan.within`. Outside them nothing is read, and the value is
+    unspecified. `aliased` says that the region may also write this memory.
+  }];
+  let results = (outs AnyType:$result);
+  let assemblyFormat = view # "type($result)";
+}
+
+def Plan_StoreOp : Plan_ViewOp<"store", MemWrite, (ins AnyType:$value)> {
+  let summary = "Stores the element of a strided view, within its bounds";
   let description = [{
     With constant strides of 0 on all axes, a value that is the same along a line is stored once,
     even if the line is empty. `aliased` says that the region may also read this memory.
   }];
-  let arguments = (ins AnyType:$value, I64:$address, Variadic<I64>:$strides, UnitAttr:$aliased,
-                       OptionalAttr<Plan_ComponentAttr>:$component);
-  let assemblyFormat = [{
-    $value `,` $address `[` $strides `]` (`aliased` $aliased^)? attr-dict `:` type($value)
-  }];
-  let hasVerifier = 1;
+  let assemblyFormat = "$value `,`" # view # "type($value)";
 }
 
 def Plan_GatherOp : Plan_ElementOp<"gather", [MemoryEffects<[MemRead]>]> {

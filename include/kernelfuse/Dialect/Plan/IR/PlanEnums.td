@@ -7,3 +7,10 @@ def Plan_ScheduleKind : I32EnumAttr<"ScheduleKind", "schedule", [
     I32EnumAttrCase<"Walk", 2, "walk">, I32EnumAttrCase<"LookBack", 3, "look_back">]> {
   let cppNamespace = "::kernelfuse::plan";
 }
+
+def Plan_AccessMode : I32EnumAttr<"AccessMode", "mode of access", [
+    I32EnumAttrCase<"Vector", 0, "vector">, I32EnumAttrCase<"Shifted", 1, "shifted">,
+    I32EnumAttrCase<"Peeled", 2, "peeled">, I32EnumAttrCase<"Staged", 3, "staged">,
+    I32EnumAttrCase<"Transposed", 4, "transposed">, I32EnumAttrCase<"Single", 5, "single">]> {
+  let cppNamespace = "::kernelfuse::plan";
+}

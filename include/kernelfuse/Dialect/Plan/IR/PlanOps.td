@@ -34,8 +34,9 @@ def Plan_TileAttr : AttrDef<Plan_Dialect, "Tile"> {
     Across lines: a thread holds `columns` neighbours, and `columnLanes` adjacent lanes sit side by
     side. Threads left over from `threads` take further lines.
 
-    One access covers a thread's columns with `across`, and else a run. With `vector` those
-    elements are adjacent and aligned in memory.
+    A thread's neighbours in the last dimension are its columns with `across`, and else a run. With
+    `vector` they may move as one. With `peeled` each line starts where the vectors of its peeled
+    views do, so its first run may begin before its first element.
 
     With `staged`, each warp's part of a view is one stretch of memory, which it copies through shared
     memory. Such a tile takes all the columns of the region's last dimension, if it is across lines,
@@ -47,15 +48,20 @@ def Plan_TileAttr : AttrDef<Plan_Dialect, "Tile"> {
                         "int":$columns, "int":$columnLanes, "bool":$across, "bool":$vector,
                         DefaultValuedParameter<"bool", "false">:$staged,
                         DefaultValuedParameter<"int", "1">:$blocks,
-                        DefaultValuedParameter<"int", "1">:$repeats);
+                        DefaultValuedParameter<"int", "1">:$repeats,
+                        DefaultValuedParameter<"bool", "false">:$peeled);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     /// The same threads along a line, with one element each.
     TileAttr withSingleElements() const {
       return get(getContext(), getThreads(), 1, getLanes(), 1, getWarps(), 1, 1, /*across=*/false,
-                 /*vector=*/false, /*staged=*/false, 1, 1);
+                 /*vector=*/false, /*staged=*/false, 1, 1, /*peeled=*/false);
     }
+    /// Whether a thread's neighbours start at a multiple of their number.
+    bool movesRows() const { return getVector() && !getPeeled(); }
+    /// The most positions that come before a line's first element.
+    int getLead() const { return getPeeled() ? getRun() - 1 : 0; }
     /// The elements of one line that a tile covers.
     int getLength() const { return getRun() * getLanes() * getStripes() * getWarps(); }
     /// The lines that a tile covers.
@@ -63,6 +69,20 @@ def Plan_TileAttr : AttrDef<Plan_Dialect, "Tile"> {
     /// The elements that one thread holds.
     int getElements() const { return getRun() * getStripes() * getColumns(); }
   }];
+}
+
+def Plan_AccessAttr : AttrDef<Plan_Dialect, "Access"> {
+  let mnemonic = "access";
+  let summary = "How a load or store moves its view, and how many elements at a time";
+  let description = [{
+    `vector` moves aligned neighbours along the last dimension. `shifted` loads the two aligned
+    vectors that hold them, the first of which starts `shift` elements earlier. `peeled` is `vector`
+    in a peeled tile, `staged` goes through shared memory, and `transposed` moves neighbours along
+    the axis in a tile that is across lines. `single` takes any strides.
+  }];
+  let parameters = (ins EnumParameter<Plan_AccessMode>:$mode, "int":$width,
+                        DefaultValuedParameter<"int", "0">:$shift);
+  let assemblyFormat = "`<` $mode `,` $width (`,` `shift` $shift^)? `>`";
 }
 
 def Plan_ComponentAttr : AttrDef<Plan_Dialect, "Component"> {

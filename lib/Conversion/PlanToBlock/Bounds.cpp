@@ -1,0 +1,81 @@
+// Cuts a view's pieces to its bounds, and turns a shifted piece into two aligned ones.
+
+#include "Transfers.h"
+#include "kernelfuse/Target/ParameterLayout.h"
+
+using namespace mlir;
+
+namespace kernelfuse::schedule {
+
+/// A piece that is no vector is tested element by element.
+Transfers::Pieces Transfers::cutSingles(const plan::View &view, const Piece &piece) {
+  Pieces singles;
+  for (auto [number, element] : llvm::enumerate(piece.elements)) {
+    auto distance = static_cast<int64_t>(number);
+    Int wanted = piece.count > (piece.whole ? 0 : distance);
+    if (piece.from)
+      wanted = (*piece.from <= distance) & wanted;
+    for (plan::WithinOp bound : view.bounds)
+      wanted = cursor.isWithin(bound, element) & wanted;
+    singles.push_back({{element},
+                       wanted.toWidth(32),
+                       /*vector=*/false,
+                       /*whole=*/true,
+                       piece.address + piece.stride * (distance * getByteSize(view.element)),
+                       piece.stride});
+  }
+  return singles;
+}
+
+/// The aligned vector that starts `distance` elements on from the piece.
+Cursor::Piece Transfers::cutVector(const plan::View &view, Piece piece, int64_t distance) {
+  int64_t last = std::ssize(view.strides) - 1, size = std::ssize(piece.elements);
+  Int wanted = piece.count > 0, from = e.i64(0), to = e(cursor.fused.getSizes().back());
+  bool isRagged = distance != 0;
+  for (plan::WithinOp bound : view.bounds) {
+    if (bound.getDimension() != last || (bound.getWhole() && distance == 0)) {
+      wanted = cursor.isWithin(bound, piece.elements.front()) & wanted;
+      continue;
+    }
+    from = from.max(e(bound.getFrom()));
+    to = to.min(e(bound.getTo()));
+    isRagged = true;
+  }
+  if (isRagged) {
+    Int first = cursor.getIndex(last, piece.elements.front()) + distance;
+    auto clamp = [&](Int index) { return (index - first).max(0).min(size).toWidth(32); };
+    piece.address = piece.address + distance * getByteSize(view.element);
+    piece.from = clamp(from);
+    piece.count = clamp(to);
+    piece.whole = false;
+    wanted = (*piece.from < piece.count) & wanted;
+  }
+  piece.count = e.select(wanted, piece.count, e.i32(0));
+  return piece;
+}
+
+Transfers::Pieces Transfers::cut(const plan::View &view, const Pieces &pieces) {
+  Pieces parts;
+  for (const Piece &piece : pieces) {
+    int64_t shift = piece.vector && view.access ? view.access.getShift() : 0,
+            size = std::ssize(piece.elements);
+    if (shift == 0 && view.bounds.empty()) {
+      parts.push_back(piece);
+    } else if (!piece.vector) {
+      parts.append(cutSingles(view, piece));
+    } else if (shift == 0) {
+      parts.push_back(cutVector(view, piece, 0));
+    } else {
+      for (int64_t distance : {-shift, size - shift}) {
+        Piece &part = parts.emplace_back(cutVector(view, piece, distance));
+        for (auto [i, element] : llvm::enumerate(part.elements)) {
+          int64_t own = static_cast<int64_t>(i) + distance;
+          element = own >= 0 && own < size ? piece.elements[own] : Piece::unused;
+        }
+      }
+    }
+  }
+  return parts;
+}
+
+} // namespace kernelfuse::schedule
