@@ -88,6 +88,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/Transforms/VerifyCombiners.cpp
   Dialect/Kernel/Transforms/WidenScatters.cpp
   Dialect/Plan/IR/Accesses.cpp
+  Dialect/Plan/IR/Folding.cpp
   Dialect/Plan/IR/Grid.cpp
   Dialect/Plan/IR/Holding.cpp
   Dialect/Plan/IR/Phases.cpp
@@ -134,6 +135,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/KernelToPlan/Preludes.cpp
   Conversion/KernelToPlan/Region.cpp
   Conversion/KernelToPlan/Roots.cpp
+  Conversion/KernelToPlan/SecondAxis.cpp
   Conversion/KernelToPlan/Shapes.cpp
   Conversion/KernelToPlan/Splits.cpp
   Conversion/PlanToArtifact/HostArithmetic.cpp
@@ -150,6 +152,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/PlanToBlock/Pointwise.cpp
   Conversion/PlanToBlock/Prefetch.cpp
   Conversion/PlanToBlock/Row.cpp
+  Conversion/PlanToBlock/SerialLoop.cpp
   Conversion/PlanToBlock/Staging.cpp
   Conversion/PlanToBlock/Tails.cpp
   Conversion/PlanToBlock/Transfers.cpp

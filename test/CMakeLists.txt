@@ -3,7 +3,7 @@ include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 include_directories(SYSTEM ${KERNELFUSE_CUDA_ROOT}/include)
 
 add_executable(kernel-differential
-  Differential/Components.cpp Differential/Generator.cpp Differential/Indexing.cpp
+  Differential/Axes.cpp Differential/Components.cpp Differential/Generator.cpp Differential/Indexing.cpp
   Differential/Main.cpp Differential/Ops.cpp Differential/Views.cpp)
 target_link_libraries(kernel-differential PRIVATE kernelfuse KernelfuseRuntime KernelfuseLLVMSupport)
 

@@ -133,6 +133,13 @@ static std::string describeLaunch(plan::LaunchOp launch, const SymbolTable &symb
   return concatenate(
       launch.getKernel().str(), ": ", plan::getName(launch.getSchedule()), " over [",
       llvm::join(sizes, ", "), "], ", describeAccesses(fused, tile),
+      fused.getSerial().empty()
+          ? ""
+          : concatenate(
+                ", looping over ",
+                llvm::join(ArrayRef(sizes).slice(fused.getDealt(), fused.getSerial().size()),
+                           " x "),
+                fused.getDealt() ? " in parts" : ""),
       tile.getBlocks() > 1 ? concatenate(", clusters of ", tile.getBlocks()) : "", ", tiles of ",
       tile.getLines(), " x ", tile.getLength(), "; ", describeTraffic(fused), "; ",
       ParameterLayout(launch.getKernelParameterTypes()).getBytes(), " parameter bytes",

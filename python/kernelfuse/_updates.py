@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+import kernelfuse as kf
+
 from ._addressing import scatter
 from ._arithmetic import astype, where
 from ._array import Array, Operand
@@ -76,7 +78,7 @@ def _require_scalar_fits(value: Operand, dtype: DType) -> None:
         if each.dtype.rank == 1:
             narrow = cast(each, dtype)
             return (cast(narrow, each.dtype) != each) | ((narrow < 0) != (each < 0))
-        whole = np.trunc(cast(each, float64))
+        whole = kf.trunc(cast(each, float64))
         return ~((whole >= float(dtype.lowest)) & (whole < -float(dtype.lowest)))
 
     text = f"{{}} would be put into {dtype}, which cannot hold it; clip the value first"

@@ -34,6 +34,9 @@ public:
   // Components.cpp
   void addContractedScan(const Value &x);
   void addInterleavedScan(const Value &x);
+  // Axes.cpp
+  void addSecondAxis(const Value &x);
+  void addDifference(const Value &x);
   // Views.cpp
   void addSlice(const Value &x);
   void addReshape(const Value &x);
@@ -68,6 +71,9 @@ private:
   /// A tensor made from `x`, with one more static dimension at `place`.
   Value withComponents(const Value &x, size_t place, int64_t count);
   Value takeComponent(const Value &x, int64_t index);
+  Value takeRange(const Value &x, size_t axis, int64_t offset, int64_t count);
+  /// The difference of `x` and what broadcasts to it.
+  Value combine(const Value &x, const Value &other);
   /// A map of one operand, whose body makes `%r` from `%a`.
   Value apply(const Value &x, ElementType element, const std::string &body);
 

@@ -42,7 +42,7 @@ void Builder::addContractedScan(const Value &x) {
     return;
   int64_t rank = std::ssize(x.shape), place = random.oneIn(2) ? rank : random.below(rank),
           axis = random.below(rank);
-  Value state = withComponents(x, place, random.among({2, 3, 4, 8}));
+  Value state = withComponents(x, place, random.among({2, 3, 4, 8, 33}));
   scanAlong(state, axis + (axis >= place));
   if (pool.back().shape == state.shape && pool.back().stated[place] > 0)
     reduceAlong(Value(pool.back()), {place});

@@ -139,6 +139,9 @@ static void addOps(Builder &builder, Random &random) {
     if (random.oneIn(5))
       add = random.among({&Builder::addGather, &Builder::addScatter, &Builder::addContractedScan,
                           &Builder::addInterleavedScan});
+    if (random.oneIn(5))
+      add =
+          random.among({&Builder::addSecondAxis, &Builder::addSecondAxis, &Builder::addDifference});
     if (hasViews && random.oneIn(2))
       add = random.among({&Builder::addSlice, &Builder::addSlice, &Builder::addReshape,
                           &Builder::addReshape, &Builder::addPad, &Builder::addConcat,

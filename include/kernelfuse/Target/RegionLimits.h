@@ -6,13 +6,17 @@
 namespace kernelfuse {
 
 struct RegionLimits {
-  int64_t parameterBytes;
+  int64_t parameterBytes, multiprocessors;
+  /// So many elements in flight fill the chip.
+  int64_t busyElements = multiprocessors << 14;
   /// Past these a kernel compiles slowly, and has long been bound by arithmetic or latency.
   int64_t views = 256, ops = 2048;
   /// A region with collectives holds its tile in registers and their totals in shared memory.
   int64_t collectives = 8, stateBytes = 128, viewsWithCollectives = 32;
   /// Components come one after another, so only their carries and totals add up.
   int64_t unrolledStateBytes = 1024;
+  /// The most components of a scan that one block takes in turn.
+  int64_t components = 256;
 };
 
 } // namespace kernelfuse

@@ -31,4 +31,9 @@ FlatSymbolRefAttr CombinerFunctions::getCount(Location loc) {
   return functions.insert(createSum(loc, IntegerType::get(loc.getContext(), 64)), "combiner_");
 }
 
+FlatSymbolRefAttr CombinerFunctions::getLater(Location loc, Type type) {
+  auto keepLater = [](Emitter &, ValueRange, ValueRange later) { return Values(later); };
+  return functions.insert(createCombiner(loc, type, keepLater), "combiner_");
+}
+
 } // namespace kernelfuse::fusion

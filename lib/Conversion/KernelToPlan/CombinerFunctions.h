@@ -14,6 +14,8 @@ public:
   mlir::FlatSymbolRefAttr outline(mlir::Region &body);
   /// The sum of i64.
   mlir::FlatSymbolRefAttr getCount(mlir::Location loc);
+  /// It gives the later of two values.
+  mlir::FlatSymbolRefAttr getLater(mlir::Location loc, mlir::Type type);
 
 private:
   DistinctFunctions functions;

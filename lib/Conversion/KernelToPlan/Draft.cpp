@@ -2,6 +2,7 @@
 
 #include "Draft.h"
 
+#include "Roots.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 #include "kernelfuse/IR/UsedValues.h"
 #include "kernelfuse/Support/Limits.h"
@@ -174,6 +175,30 @@ Values Draft::getRow(const Buffer &buffer, ArrayRef<AffineExpr> indices, bool un
   return step ? Values{step, others} : Values();
 }
 
+/// An exclusive scan that keeps the later of two values moves each on by one, under any schedule.
+bool Draft::shift(const Element &element) {
+  AffineMap own = region.firstIndices.lookup(element.value);
+  Value value = own ? region.elements.lookup({element.value, own, false}) : Value();
+  if (!value || region.axes.size() != 1 ||
+      llvm::any_of(region.body->getOps<plan::ScanOp>(), std::mem_fn(&plan::ScanOp::getReverse)))
+    return false;
+  int64_t distance = 0;
+  for (auto [made, wanted] : llvm::zip_equal(own.getResults(), element.getIndices())) {
+    while (made == e.getAffineDimExpr(region.axes.front()) && distance < maxShift &&
+           wanted + distance != made)
+      ++distance;
+    if (wanted != made &&
+        (made != e.getAffineDimExpr(region.axes.front()) || wanted + distance != made))
+      return false;
+  }
+  for (Type type = value.getType(); distance > 0; --distance)
+    value = plan::ScanOp::create(e, type, combiners.getLater(e.getLoc(), type).getValue(), value,
+                                 e.zeros(type), /*exclusive=*/true, /*reverse=*/false)
+                .getResult(0);
+  define(element, value);
+  return true;
+}
+
 void Draft::load(const Element &element, const Buffer &buffer) {
   ArrayRef<AffineExpr> indices = element.indices.getResults();
   std::optional<Values> within = getBounds(buffer, indices, element.unchecked);
@@ -194,14 +219,18 @@ void Draft::store(Value value, const Buffer &buffer, const Destination &destinat
   std::optional<Values> within = getBounds(buffer, destination.indices, destination.unchecked);
   Int wanted = e.boolean(true);
   for (AffineExpr zero : destination.zeros)
-    wanted = emitIndex(zero).equals(0) & wanted;
+    wanted = isInRange(zero, e.getAffineConstantExpr(1)) & wanted;
   if (destination.condition)
     wanted = e(destination.condition) & wanted;
+  bool isBound = within && Value(wanted).getDefiningOp<plan::WithinOp>() && !destination.condition;
+  if (isBound)
+    within->push_back(wanted);
   auto variesInRow = [&](AffineExpr zero) { return flow.dependsOn(zero, region.sizes.size() - 1); };
   bool hasRows = !destination.combiner && llvm::none_of(destination.zeros, variesInRow);
   Operation *op = nullptr;
-  if (auto view = within && wanted.getConstant() == 1 ? getStridedView(buffer, destination.indices)
-                                                      : std::nullopt) {
+  if (auto view = isBound || (within && wanted.getConstant() == 1)
+                      ? getStridedView(buffer, destination.indices)
+                      : std::nullopt) {
     op = plan::StoreOp::create(e, value, view->first, *within, view->second, /*aliased=*/false,
                                plan::ComponentAttr(), plan::AccessAttr());
   } else {

@@ -20,6 +20,8 @@ public:
   void define(const Element &element, mlir::Value value) override;
   /// Emits an element from its inputs, which must be there.
   void compute(const Element &element);
+  /// Takes an element from one that the region makes a little earlier in the line, if it can.
+  bool shift(const Element &element);
   void load(const Element &element, const Buffer &buffer);
   void store(mlir::Value value, const Buffer &buffer, const Destination &destination);
 

@@ -2,6 +2,7 @@
 
 #include "InPlace.h"
 #include "Interleaving.h"
+#include "SecondAxis.h"
 #include "kernelfuse/Conversion/KernelToPlan.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
@@ -39,7 +40,7 @@ static void dropUnreadStores(Grouping &grouping) {
   }
 }
 
-static void createFused(Region &region, Shapes &shapes, Emitter &host, int64_t budget) {
+static void createFused(Region &region, Shapes &shapes, Emitter &host, const RegionLimits &limits) {
   SetVector<Location> sources;
   for (Operation &op : *region.body)
     if (!isa<arith::ConstantOp>(op))
@@ -58,12 +59,18 @@ static void createFused(Region &region, Shapes &shapes, Emitter &host, int64_t b
       plan::FusedOp::create(host, loc, shapes.onHost(region.sizes), region.axes, /*state=*/Value(),
                             /*block=*/Value(), /*table=*/false,
                             /*unrolled=*/region.footprint.components > 0, plan::ScheduleAttr(),
-                            region.reason.empty() ? nullptr : host.getStringAttr(region.reason));
+                            region.reason.empty() ? nullptr : host.getStringAttr(region.reason),
+                            /*serial=*/ArrayRef<int64_t>());
   Block &body = fused.getRegion().emplaceBlock();
   body.getOperations().splice(body.end(), region.body->getOperations());
   if (fused.getUnrolled())
     orderByUse(body);
-  fused.setTable(region.mayUseTable && plan::getParameterBytes(fused) > budget);
+  SmallVector<plan::FusedOp, 2> parts{fused};
+  if (!region.serial.empty())
+    parts = createSerialLoop(fused, region, limits, host);
+  for (plan::FusedOp part : parts)
+    part.setTable((region.mayUseTable || part.getDealt() || part != fused) &&
+                  plan::getParameterBytes(part) > limits.parameterBytes);
 }
 
 /// With a signature, but no body yet.
@@ -114,7 +121,7 @@ static LogicalResult fuse(func::FuncOp function, const SymbolTable &symbols,
       dropUnreadStores(grouping);
       for (Region &region : grouping.regions)
         if (!region.body->empty())
-          createFused(region, shapes, host, limits.parameterBytes);
+          createFused(region, shapes, host, limits);
       break;
     }
     // Delaying some results regroups the others. If that goes on, delay all that are in place.
@@ -142,7 +149,8 @@ struct FuseOps : impl::KernelFuseOpsBase<FuseOps> {
     CombinerFunctions combiners(symbols);
     for (func::FuncOp function : kernel::getPrograms(module)) {
       OwningOpRef<plan::ProgramOp> program = createProgram(function);
-      if (failed(fuse(function, symbols, combiners, {target->budget}, *program)))
+      if (failed(fuse(function, symbols, combiners,
+                      {target->budget, target->architecture->multiprocessors}, *program)))
         return signalPassFailure();
       Block::iterator after = std::next(function->getIterator());
       symbols.erase(function);

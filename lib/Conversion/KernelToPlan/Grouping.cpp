@@ -2,7 +2,7 @@
 
 #include "Grouping.h"
 
-#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+#include "SecondAxis.h"
 #include "kernelfuse/Support/Status.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
@@ -22,7 +22,7 @@ static constexpr size_t maxGatheredRegions = 3;
 SmallVector<std::pair<Value, const Buffer *>> Grouping::emitRoot(const Root &root, Draft &draft,
                                                                  const Embedding &embedding) {
   kernel::Outcome outcome;
-  for (const Element &input : root.getInputs(flow, embedding.indices))
+  for (const Element &input : root.getInputs(flow, embedding.indices, embedding.isLate))
     outcome.values.push_back(draft.find(input));
   if (kernel::CollectiveOpInterface collective = root.collective) {
     draft.e.setLoc(collective.getLoc());
@@ -38,14 +38,15 @@ SmallVector<std::pair<Value, const Buffer *>> Grouping::emitRoot(const Root &roo
       continue;
     const Buffer &target =
         root.hasBase() && bases.contains(value) ? *bases[value].buffer : getTarget(root, value);
-    draft.store(element, target,
-                outcome.destination ? *outcome.destination
-                                    : root.getDestination(flow, embedding.indices));
+    Destination to =
+        outcome.destination ? *outcome.destination : root.getDestination(flow, embedding.indices);
+    to.unchecked |= embedding.isLate;
+    draft.store(element, target, to);
     if (root.copyTo)
       continue;
     kept.emplace_back(value, &target);
     if (!outcome.destination && !root.isBase && root.views.empty())
-      draft.define(flow.at(value, embedding.indices), element);
+      draft.define(flow.at(value, embedding.indices, embedding.isLate), element);
   }
   return kept;
 }
@@ -86,12 +87,34 @@ bool Grouping::fits(const Footprint &footprint, const Region &region, bool isSha
   return false;
 }
 
+/// Decides which axes make up the lines, now that a root has been added. Gives false if none can.
+static bool assignAxes(Region &region, const Region::Mark &before, const Embedding &embedding,
+                       const RegionLimits &limits) {
+  // The root's own collective comes last, and any before it shift along the lines.
+  bool isOwn = !embedding.axes.empty();
+  for (Operation &op : llvm::reverse(*region.body)) {
+    if (&op == before.last)
+      break;
+    if (isa<plan::CollectiveOpInterface>(op))
+      region.ownAxes[&op] = std::exchange(isOwn, false) ? embedding.axes : region.axes;
+  }
+  if (region.axes.empty())
+    region.axes = embedding.axes;
+  if (region.serial.empty() && !embedding.axes.empty() && embedding.axes != region.axes) {
+    region.serial = embedding.axes;
+    if (suitsSerialLoop(region, limits))
+      return true;
+    std::swap(region.axes, region.serial);
+  }
+  return region.serial.empty() || suitsSerialLoop(region, limits);
+}
+
 bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedding, bool force,
                        Refusal &refusal) {
   Region &region = regions[number];
   Draft draft(region, flow, host, combiners, root.value.getLoc());
-  Elements needed =
-      flow.collect(root.getInputs(flow, embedding.indices), [&](const Element &element) {
+  Elements needed = flow.collect(
+      root.getInputs(flow, embedding.indices, embedding.isLate), [&](const Element &element) {
         return isInMemory(element.value) || region.elements.contains(element.getKey());
       });
   for (const Element &element : needed) {
@@ -102,11 +125,12 @@ bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedd
       continue;
     }
     Home home = getHome(element.value);
-    if (home.region == number) {
+    if (home.region != number) {
+      draft.load(element, *home.buffer);
+    } else if (!draft.shift(element)) {
       refusal.reason = "it needs elements that other threads make";
       return false;
     }
-    draft.load(element, *home.buffer);
   }
   auto kept = emitRoot(root, draft, embedding);
   Footprint footprint = draft.measure(isComponent(root));
@@ -114,12 +138,17 @@ bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedd
     refusal.full = number;
     return false;
   }
+  Region::Mark before = region.mark();
+  draft.commit(footprint);
+  if (!assignAxes(region, before, embedding, limits)) {
+    region.shrinkTo(before);
+    refusal.reason = root.axes.empty() ? "it needs the totals along another axis"
+                                       : "it works along another axis";
+    return false;
+  }
   if (std::exchange(joinedRegion, number) != number)
     joins.clear();
-  joins.push_back({nextRoot - 1, region.mark(), llvm::to_vector(llvm::make_first_range(kept))});
-  draft.commit(footprint);
-  if (!root.axes.empty())
-    region.axes = embedding.axes;
+  joins.push_back({nextRoot - 1, before, llvm::to_vector(llvm::make_first_range(kept))});
   if (isComponent(root))
     lastComponent = number;
   if (preludes.contains(root.value))
@@ -171,7 +200,8 @@ bool Grouping::tryExisting(const Root &root, ArrayRef<Element> needed, Refusal &
       own.reason = "it needs the totals of many kernels";
     std::optional<Embedding> embedding;
     if (own.reason.empty())
-      embedding = embed(root, leaves, regions[number], program.getContext(), own.reason);
+      embedding = embed(root, leaves, regions[number], number == producer, program.getContext(),
+                        own.reason);
     if (embedding && tryJoin(root, number, *embedding, /*force=*/false, own))
       return true;
     if (refusal.reason.empty() || own.full >= 0)

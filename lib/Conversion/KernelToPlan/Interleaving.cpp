@@ -18,6 +18,9 @@ using namespace mlir;
 namespace kernelfuse::fusion {
 
 void markInterleavedAccesses(Region &region) {
+  // Components move together only within one turn of a loop.
+  if (!region.serial.empty())
+    return;
   struct Member {
     Operation *op;
     int index;

@@ -14,6 +14,7 @@ Region::Mark Region::mark() const {
           accesses.size(),
           parameters.size(),
           axes,
+          serial,
           footprint};
 }
 
@@ -30,6 +31,7 @@ void Region::shrinkTo(const Mark &mark) {
   while (!body->empty() && &body->back() != mark.last)
     body->back().erase();
   axes = mark.axes;
+  serial = mark.serial;
   footprint = mark.footprint;
 }
 

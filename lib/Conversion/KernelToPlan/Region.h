@@ -36,6 +36,10 @@ struct Region {
   Exprs sizes;
   /// Empty until the region has a collective.
   llvm::SmallVector<int64_t> axes;
+  /// Empty until it has one along other axes, which become a loop.
+  llvm::SmallVector<int64_t> serial;
+  /// For each collective, which of the two it works along.
+  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<int64_t>> ownAxes;
   std::unique_ptr<mlir::Block> body = std::make_unique<mlir::Block>();
   llvm::MapVector<Element::Key, mlir::Value> elements;
   /// For each value in memory or kept here, the indices at which it is first used.
@@ -57,7 +61,7 @@ struct Region {
   struct Mark {
     mlir::Operation *last;
     size_t elements, firstIndices, positions, accesses, parameters;
-    llvm::SmallVector<int64_t> axes;
+    llvm::SmallVector<int64_t> axes, serial;
     Footprint footprint;
   };
   Mark mark() const;

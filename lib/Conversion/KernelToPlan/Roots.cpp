@@ -84,9 +84,9 @@ Element Root::getInDomain(Dataflow &flow, ArrayRef<AffineExpr> indices) const {
   return {value, AffineMap::get(own.getNumDims(), own.getNumSymbols(), indices, own.getContext())};
 }
 
-Elements Root::getInputs(Dataflow &flow, ArrayRef<AffineExpr> indices) const {
+Elements Root::getInputs(Dataflow &flow, ArrayRef<AffineExpr> indices, bool unchecked) const {
   if (!collective)
-    return {flow.at(source, indices)};
+    return {flow.at(source, indices, unchecked)};
   Elements inputs = flow.getInputs(getInDomain(flow, indices));
   if (hasBase())
     inputs.pop_back();
@@ -127,7 +127,7 @@ static bool isOfRegion(AffineExpr index) {
 }
 
 std::optional<Embedding> embed(const Root &root, ArrayRef<Element> leaves, const Region &region,
-                               MLIRContext *context, std::string &reason) {
+                               bool follows, MLIRContext *context, std::string &reason) {
   Embedding embedding{Exprs(root.sizes.size()), {}};
   llvm::SmallBitVector claimed(region.sizes.size());
   auto claim = [&](size_t own, size_t its) {
@@ -150,19 +150,40 @@ std::optional<Embedding> embed(const Root &root, ArrayRef<Element> leaves, const
       claim(own, its);
   }
 
-  // The root covers the whole region, or, if it is elementwise, exactly its lines.
-  bool coversAll = true, coversLines = root.axes.empty() && !region.axes.empty();
+  if (auto *open = llvm::find(embedding.indices, AffineExpr());
+      open != embedding.indices.end() && follows && !root.collective && root.views.empty() &&
+      !root.isBase && region.axes.size() == 1 && !claimed[region.axes.front()])
+    for (int64_t axis = region.axes.front(), late = 1; late <= maxShift; ++late)
+      if (root.sizes[open - embedding.indices.begin()] + late == region.sizes[axis]) {
+        *open = getAffineDimExpr(axis, context) - late;
+        claimed.set(axis);
+        embedding.isLate = true;
+      }
+
+  // The root covers the whole region, all but its serial dimensions or, if it is elementwise,
+  // exactly its lines.
+  bool coversAll = true, coversLines = root.axes.empty() && !region.axes.empty(),
+       coversRest = !region.serial.empty();
   for (auto [d, size] : llvm::enumerate(region.sizes)) {
     coversAll &= claimed[d] || isUnit(size);
     coversLines &= claimed[d] != llvm::is_contained(region.axes, d);
+    coversRest &= claimed[d] != llvm::is_contained(region.serial, d);
   }
-  if (llvm::is_contained(embedding.indices, AffineExpr()) || (!coversAll && !coversLines)) {
+  if (llvm::is_contained(embedding.indices, AffineExpr()) ||
+      (!coversAll && !coversLines && !coversRest)) {
     reason = "its shape is not the same";
     return std::nullopt;
   }
   llvm::sort(embedding.axes);
+  bool isSecond =
+      coversAll &&
+      (region.serial.empty()
+           ? llvm::none_of(embedding.axes,
+                           [&](int64_t axis) { return llvm::is_contained(region.axes, axis); })
+           : embedding.axes == region.serial);
   if (!root.axes.empty() &&
-      (embedding.axes.empty() || (!region.axes.empty() && embedding.axes != region.axes))) {
+      (embedding.axes.empty() ||
+       (!region.axes.empty() && embedding.axes != region.axes && !isSecond))) {
     reason = "it works along another axis";
     return std::nullopt;
   }

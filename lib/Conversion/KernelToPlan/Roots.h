@@ -37,23 +37,30 @@ struct Root {
   /// What a collective works on at these indices of `sizes`.
   Element getInDomain(Dataflow &flow, llvm::ArrayRef<mlir::AffineExpr> indices) const;
   /// What the root needs at these indices of `sizes`.
-  Elements getInputs(Dataflow &flow, llvm::ArrayRef<mlir::AffineExpr> indices) const;
+  Elements getInputs(Dataflow &flow, llvm::ArrayRef<mlir::AffineExpr> indices,
+                     bool unchecked = false) const;
   Destination getDestination(Dataflow &flow, llvm::ArrayRef<mlir::AffineExpr> indices) const;
 };
+
+/// The furthest that a region takes an element of its own from an earlier one in the line.
+constexpr int64_t maxShift = 4;
 
 /// How a root lies in a region: its indices there, and the axes that it needs there.
 struct Embedding {
   Exprs indices;
   llvm::SmallVector<int64_t> axes;
+  /// Whether the root starts a few elements into each line.
+  bool isLate = false;
 };
 
 /// Gives an empty region the root's shape.
 Embedding embedInNew(const Root &root, Region &region, mlir::MLIRContext *context);
 
 /// Matches the root's dimensions with the region's, first by the values in `leaves` that both use,
-/// and then by size. Where they do not match, `reason` says why.
+/// and then by size. Where they do not match, `reason` says why. A root that `follows` the
+/// region, whose values it needs, may be a little shorter than its lines.
 std::optional<Embedding> embed(const Root &root, llvm::ArrayRef<Element> leaves,
-                               const Region &region, mlir::MLIRContext *context,
+                               const Region &region, bool follows, mlir::MLIRContext *context,
                                std::string &reason);
 
 } // namespace kernelfuse::fusion

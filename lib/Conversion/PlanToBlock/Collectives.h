@@ -14,6 +14,8 @@ using States = llvm::SmallVector<Values, 4>;
 struct LookBackLink {
   Int slots, tile, tiles, epoch;
   int group = warpLanes, levels = 1;
+  /// From the slots of one turn of a serial loop to those of the next.
+  Int turnBytes;
 };
 
 class Collective {

@@ -6,6 +6,8 @@
 #include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 #include <bit>
 
 using namespace mlir;
@@ -24,6 +26,7 @@ Cursor::Cursor(Emitter &e, plan::FusedOp fused, const plan::Phases &phases, plan
   lane = thread / tile.getColumnLanes() % tile.getLanes();
   warp = thread / warpLanes % tile.getWarps();
   lead = e.i64(0);
+  turns = plan::countTurns(fused, e);
   plan::Extent extent = plan::getExtent(fused, phases, e);
   lines = extent.lines;
   length = extent.length;
@@ -81,6 +84,25 @@ void Cursor::moveToTile(Int number, bool whole) {
                     : (length + lead - first).min(tile.getLength()).toWidth(32) - inTile;
   remaining = e.select(hasLine, remaining, e.i32(0));
   axisIndices.clear();
+}
+
+Int Cursor::countOwnTurns() {
+  // The lines of one block take equally many, as their threads meet in each.
+  if (!fused.getDealt() || tile.getLines() > 1)
+    return plan::countTurnsOfPart(fused, e);
+  Int parts = e(fused.getSizes().front());
+  return (turns - e(lineIndices.front()) + parts - 1) / parts;
+}
+
+void Cursor::inTurn(Int turn, bool mayBePast, function_ref<void(Int)> emit) {
+  Int index = fused.getDealt() ? turn * e(fused.getSizes().front()) + e(lineIndices.front()) : turn;
+  Int exists =
+      mayBePast || (fused.getDealt() && tile.getLines() > 1) ? index < turns : e.boolean(true);
+  llvm::SaveAndRestore ownIndices(serialIndices, split(index, fused.getSerial()));
+  llvm::SaveAndRestore ownLine(hasLine, hasLine & exists);
+  llvm::SaveAndRestore ownRest(remaining, e.select(exists, remaining, e.i32(0)));
+  llvm::SaveAndRestore ownAxes(axisIndices);
+  emit(exists);
 }
 
 void Cursor::moveToElement(Int position) {
@@ -143,6 +165,8 @@ Int Cursor::getIndex(int64_t dimension, int element) {
   int row = element / tile.getColumns(), column = element % tile.getColumns();
   if (const auto *axis = llvm::find(fused.getAxes(), dimension); axis != fused.getAxes().end())
     return e(getAxisIndices(row)[axis - fused.getAxes().begin()]);
+  if (llvm::is_contained(fused.getSerial(), dimension))
+    return e(serialIndices[dimension - fused.getDealt()]);
   Int index =
       e(lineIndices[llvm::find(phases.lineDimensions, dimension) - phases.lineDimensions.begin()]);
   return dimension == phases.lineDimensions.back() ? index + getColumnDistance(column) : index;
@@ -158,6 +182,9 @@ Int Cursor::isWithin(plan::WithinOp bound, int element) {
 Int Cursor::getLineOffset(const plan::View &view) {
   Int offset = e.i64(0);
   for (auto [d, index] : llvm::zip_equal(phases.lineDimensions, lineIndices))
+    offset = e(index) * e(view.strides[d].get()) + offset;
+  // Outside the loop there are none, and the view has no strides there.
+  for (auto [d, index] : llvm::zip(fused.getSerial(), serialIndices))
     offset = e(index) * e(view.strides[d].get()) + offset;
   return offset;
 }

@@ -20,6 +20,12 @@ public:
   /// The one element at `position`, which is in range, for a tile of one element a thread.
   void moveToElement(Int position);
 
+  /// The turns of the serial loop that this block makes.
+  Int countOwnTurns();
+  /// Calls `emit` with the cursor at one of those, or at one that `mayBePast` them. It is told
+  /// whether the turn exists for this thread's lines.
+  void inTurn(Int turn, bool mayBePast, llvm::function_ref<void(Int)> emit);
+
   int getRows() const { return tile.getRun() * tile.getStripes(); }
   /// Whether the row is inside a line that exists.
   Int isValid(int row) const;
@@ -77,6 +83,8 @@ public:
   Int thread, laneInWarp, lane, warp;
   /// The number of lines and their length, and the chains and tiles that cover them.
   Int lines, length, chains, tiles;
+  /// The turns of the serial loop, for all parts together.
+  Int turns;
   Int hasLine;
   /// The position of the tile's first row.
   Int first;
@@ -94,7 +102,7 @@ private:
   llvm::ArrayRef<Value> getAxisIndices(int row);
   Values split(Int flat, llvm::ArrayRef<int64_t> dimensions);
 
-  Values lineIndices;
+  Values lineIndices, serialIndices;
   /// The position of the thread's first row, and how far past it the line goes, within the tile.
   Int start, remaining;
   /// In a peeled tile, the positions before the line, and those of them that this thread has.

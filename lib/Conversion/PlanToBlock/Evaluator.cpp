@@ -222,6 +222,13 @@ void Evaluator::runOne(Operation *op, ArrayRef<Operation *> earlier, ArrayRef<Op
 }
 
 void Evaluator::run(ArrayRef<Operation *> ops) {
+  if (cursor.fused.getSerial().empty())
+    runInOrder(ops);
+  else
+    runWithLoop(ops);
+}
+
+void Evaluator::runInOrder(ArrayRef<Operation *> ops) {
   for (auto [position, op] : llvm::enumerate(ops)) {
     if (isa<plan::CollectiveOpInterface>(op) &&
         cast<plan::FusedOp>(op->getParentOp()).getUnrolled())
@@ -231,7 +238,7 @@ void Evaluator::run(ArrayRef<Operation *> ops) {
       continue;
     }
     if (!started.contains(op))
-      startLoads(ops.drop_front(position));
+      loadTogether(ops.drop_front(position), e.i64(0), /*isLastLook=*/!schedule.getReloads());
     started.erase(op);
   }
 }

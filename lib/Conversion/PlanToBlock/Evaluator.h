@@ -26,6 +26,8 @@ public:
 
   /// A walk sets the carries before each tile, and reads them after it. Other schedules have none.
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<Maybe>> carries;
+  /// In a walk, whether there has been an earlier tile.
+  Int walked;
   /// Set by the look-back schedule.
   llvm::DenseMap<mlir::Operation *, LookBackLink> lookBacks;
   /// Set by the row schedule.
@@ -34,6 +36,11 @@ public:
   Int storesLines;
 
 private:
+  void runInOrder(llvm::ArrayRef<mlir::Operation *> ops);
+  // SerialLoop.cpp
+  void runWithLoop(llvm::ArrayRef<mlir::Operation *> ops);
+  void runTurn(llvm::ArrayRef<mlir::Operation *> ops, Int turn);
+
   mlir::Value get(mlir::Value value, int element) const;
   /// Whether the element has the same value as the one before.
   bool repeats(mlir::Value value, int element) const {

@@ -21,14 +21,16 @@ void emitLookBack(Kernel &kernel) {
 
   Evaluator evaluator(cursor, kernel.phases, kernel.schedule);
   Int tiles = cursor.tiles.toWidth(32);
-  plan::layOutLookBack(kernel.phases, kernel.schedule, cursor.chains, cursor.tiles, state,
-                       [&](Operation *op, Int slots, Int chainBytes) {
+  plan::layOutLookBack(kernel.phases, kernel.schedule,
+                       cursor.chains * plan::countTurnsOfPart(kernel.fused, e).max(1), cursor.tiles,
+                       state, [&](Operation *op, Int slots, Int chainBytes) {
                          evaluator.lookBacks[op] = {slots + chain.toWidth(64) * chainBytes,
                                                     number,
                                                     tiles,
                                                     e(claim.getEpoch()),
                                                     kernel.schedule.getGroup(),
-                                                    kernel.schedule.getLevels()};
+                                                    kernel.schedule.getLevels(),
+                                                    cursor.chains * chainBytes};
                        });
   // Only a line's last tile knows the totals of its reductions.
   evaluator.storesLines = evaluator.storesLines & number.equals(tiles - 1);

@@ -114,7 +114,8 @@ bool Evaluator::isTouchedOnce(Operation *op) const {
 }
 
 void Evaluator::startLoads(ArrayRef<Operation *> ops) {
-  loadTogether(ops, e.i64(0), /*isLastLook=*/!schedule.getReloads());
+  if (cursor.fused.getSerial().empty())
+    loadTogether(ops, e.i64(0), /*isLastLook=*/!schedule.getReloads());
 }
 
 void Evaluator::loadTogether(ArrayRef<Operation *> ops, Int shift, bool isLastLook) {

@@ -17,7 +17,8 @@ void emitPointwise(Kernel &kernel) {
     evaluator.storesLines = evaluator.storesLines & number.equals(0);
     evaluator.run(kernel.ops);
   };
-  if (tile.getLines() > 1 || tile.getAcross() || tile.getPeeled() || kernel.phases.storesPerLine())
+  if (tile.getLines() > 1 || tile.getAcross() || tile.getPeeled() ||
+      !kernel.fused.getSerial().empty() || kernel.phases.storesPerLine())
     return runTile(/*whole=*/false);
 
   // Whole tiles test nothing, and the last one is a plain loop: far less code than a test per

@@ -48,14 +48,13 @@ static void prefetchByPieces(Cursor &cursor, const plan::View &view) {
              [&] { block::PrefetchOp::create(e, pieces[first].address + further, Value()); });
 }
 
-static void prefetch(Cursor &cursor, bool bulk) {
+void prefetch(Cursor &cursor, bool bulk) {
   Emitter &e = cursor.e;
   SmallVector<plan::View> stretches;
   for (plan::LoadOp load : cursor.fused.getOps<plan::LoadOp>()) {
     plan::View view = *plan::getView(load);
     // What several elements share is likely to be in the cache.
-    if (llvm::any_of(load.getStrides(), plan::isConstantZero) || !view.bounds.empty() ||
-        view.hasMode(plan::AccessMode::Transposed) ||
+    if (view.isBroadcast() || !view.bounds.empty() || view.hasMode(plan::AccessMode::Transposed) ||
         (view.component && view.component.getIndex() > 0))
       continue;
     if (bulk && isOneStretch(cursor, view)) {
@@ -72,7 +71,7 @@ static void prefetch(Cursor &cursor, bool bulk) {
 
 void prefetchAhead(Kernel &kernel, Cursor cursor, Int number, Int end,
                    function_ref<std::pair<Int, Int>(Int)> locate) {
-  if (kernel.schedule.getPrefetch() == 0)
+  if (kernel.schedule.getPrefetch() == 0 || !kernel.fused.getSerial().empty())
     return;
   Int ahead = number + kernel.schedule.getPrefetch();
   kernel.e.ifThen(ahead.isBelow(end), [&] {

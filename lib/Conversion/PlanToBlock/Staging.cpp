@@ -27,10 +27,15 @@ void Transfers::createStagingBuffers() {
       buffers[&op] = createBuffer(getCapacity(tile, *view));
 }
 
+/// The lowest index of the warp's part, if the tile were whole.
+static Int getStretchIndex(Cursor &cursor) {
+  int length = getWarpLength(cursor.tile);
+  Int position = cursor.first + (cursor.warp * length).toWidth(64);
+  return cursor.phases.isReverse() ? cursor.length - position - length : position;
+}
+
 Int Transfers::getStretchStart(const plan::View &view) {
-  Int position = cursor.first + (cursor.warp * getWarpLength(tile)).toWidth(64);
-  return cursor.getRowStart(
-      view, cursor.phases.isReverse() ? cursor.length - position - getWarpLength(tile) : position);
+  return cursor.getRowStart(view, getStretchIndex(cursor));
 }
 
 /// Rows past the line's end have room in the buffer too, so they need no test.
@@ -71,8 +76,16 @@ void Transfers::copy(Operation *access, bool constant, bool once) {
     rows = e.select(cursor.hasLine, rows, e.i32(0));
   Int address = getStretchStart(view), rowBytes = cursor.getRowBytes(view).toWidth(32);
   Int from = (address & (sectorBytes - 1)).toWidth(32);
-  if (cursor.phases.isReverse())
-    from = from + (e.i32(whole) - rows) * rowBytes;
+  Int skipped = cursor.phases.isReverse() ? e.i32(whole) - rows : e.i32(0);
+  for (plan::WithinOp bound : view.bounds) {
+    auto clamp = [&](Value index) {
+      return (e(index) - getStretchIndex(cursor)).max(0).min(whole).toWidth(32);
+    };
+    Int end = (skipped + rows).min(clamp(bound.getTo()));
+    skipped = skipped.max(clamp(bound.getFrom()));
+    rows = (end - skipped).max(0);
+  }
+  from = from + skipped * rowBytes;
   block::CopyOp::create(e, address & -sectorBytes, buffers[access], from, from + rows * rowBytes,
                         getCapacity(tile, view), getByteSize(view.element),
                         isa<plan::StoreOp>(access), constant, once);

@@ -2,6 +2,7 @@
 // each phase.
 
 #include "Schedules.h"
+#include "kernelfuse/Dialect/Plan/IR/Folding.h"
 
 using namespace mlir;
 
@@ -10,7 +11,11 @@ namespace kernelfuse::schedule {
 /// Runs `ops` on each tile in turn, and leaves the last carries in the evaluator.
 static void sweep(Kernel &kernel, Cursor &cursor, Evaluator &evaluator, ArrayRef<Operation *> ops) {
   Emitter &e = cursor.e;
-  auto collectives = llvm::filter_to_vector(ops, llvm::IsaPred<plan::CollectiveOpInterface>);
+  // Those in a serial loop have a carry for each turn, which the loop keeps.
+  plan::Folding folding(*kernel.fused.getBody(), kernel.fused.getSerial());
+  auto collectives = llvm::filter_to_vector(ops, [&](Operation *op) {
+    return isa<plan::CollectiveOpInterface>(op) && !folding.isInLoop(op);
+  });
   auto save = [&] {
     Values carried;
     for (Operation *op : collectives)
@@ -28,7 +33,7 @@ static void sweep(Kernel &kernel, Cursor &cursor, Evaluator &evaluator, ArrayRef
   for (Operation *op : collectives)
     evaluator.carries[op] = evaluator.getFirstCarries(op);
   Values last = e.loop(e.i64(0), cursor.tiles, 1, save(), [&](Int tile, ValueRange carried) {
-    restore(carried, tile > 0);
+    restore(carried, evaluator.walked = tile > 0);
     cursor.moveToTile(tile);
     evaluator.startLoads(ops);
     prefetchAhead(kernel, cursor, tile, cursor.tiles,
@@ -44,11 +49,13 @@ void emitWalk(Kernel &kernel) {
   Cursor cursor(kernel.e, kernel.fused, phases, kernel.schedule.getTile());
   cursor.moveToChain(kernel.block);
   Evaluator evaluator(cursor, phases, kernel.schedule);
+  plan::Folding folding(*kernel.fused.getBody(), kernel.fused.getSerial());
   for (auto [phase, ops] : llvm::enumerate(phases.getSweeps())) {
     // What is per line is made outside the loop.
     plan::Operations before, during, after;
     for (Operation *op : ops) {
-      if (!phases.isPerLine(op) || isa<plan::ReduceOp>(op))
+      if (!phases.isPerLine(op) || isa<plan::ReduceOp>(op) || folding.isInLoop(op) ||
+          folding.isAfterLoop(op))
         during.push_back(op);
       else
         (std::cmp_greater(phases.getPhase(op), phase) ? after : before).push_back(op);

@@ -11,13 +11,15 @@ namespace kernelfuse::plan {
 
 template <typename Op>
 static View getView(Op op, Type element) {
+  auto fused = dyn_cast_if_present<FusedOp>(op->getParentOp());
   return {&op.getAddressMutable(),
           op.getStridesMutable(),
           element,
           op.getComponentAttr(),
           op.getAccessAttr(),
           llvm::map_to_vector<1>(op.getBounds(),
-                                 [](Value bound) { return bound.getDefiningOp<WithinOp>(); })};
+                                 [](Value bound) { return bound.getDefiningOp<WithinOp>(); }),
+          fused && fused.getDealt()};
 }
 
 std::optional<View> getView(Operation *op) {
@@ -43,6 +45,20 @@ std::optional<unsigned> getIndexedDimension(Operation *op) {
   return std::nullopt;
 }
 
+void setIndexedDimension(Operation *op, unsigned dimension) {
+  if (auto index = dyn_cast<IndexOp>(op))
+    index.setDimension(dimension);
+  else
+    cast<WithinOp>(op).setDimension(dimension);
+}
+
+void forgetRows(Operation *op) {
+  if (auto gather = dyn_cast<GatherOp>(op))
+    gather.getRowMutable().clear();
+  else if (auto scatter = dyn_cast<ScatterOp>(op))
+    scatter.getRowMutable().clear();
+}
+
 std::optional<Indexed> getIndexed(Operation *op) {
   if (auto gather = dyn_cast<GatherOp>(op))
     return Indexed{gather.getAddress(), gather.getOffset(), gather.getCondition(), gather.getRow(),
@@ -54,7 +70,9 @@ std::optional<Indexed> getIndexed(Operation *op) {
 }
 
 bool isStaged(FusedOp fused, const View &view) {
-  return llvm::none_of(view.strides.getAsOperandRange().drop_front(fused.getAxes().front()),
+  auto isAlong = [&](WithinOp bound) { return bound.getDimension() == fused.getAxes().front(); };
+  return llvm::all_of(view.bounds, isAlong) &&
+         llvm::none_of(view.strides.getAsOperandRange().drop_front(fused.getAxes().front()),
                        isConstantZero);
 }
 

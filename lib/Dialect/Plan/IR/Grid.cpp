@@ -16,6 +16,15 @@ Extent getExtent(FusedOp fused, const Phases &phases, Emitter &e) {
   return {multiply(phases.lineDimensions), multiply(fused.getAxes())};
 }
 
+Int countTurns(FusedOp fused, Emitter &e) {
+  return e.product(fused.getSizes().slice(fused.getDealt(), fused.getSerial().size()));
+}
+
+Int countTurnsOfPart(FusedOp fused, Emitter &e) {
+  Int parts = fused.getDealt() ? e(fused.getSizes().front()) : e.i64(1);
+  return (countTurns(fused, e) + parts - 1) / parts;
+}
+
 Int countChains(FusedOp fused, const Phases &phases, TileAttr tile, Emitter &e) {
   if (!tile.getStaged() || !tile.getAcross())
     return getExtent(fused, phases, e).lines.ceilDiv(tile.getLines());

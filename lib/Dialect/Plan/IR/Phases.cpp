@@ -2,6 +2,10 @@
 
 #include "kernelfuse/Dialect/Plan/IR/Phases.h"
 
+#include "kernelfuse/Dialect/Plan/IR/Folding.h"
+
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 
 namespace kernelfuse::plan {
@@ -33,11 +37,26 @@ bool Phases::findPerLine(Operation *op, ArrayRef<int64_t> axisList) const {
 
 Phases::Phases(FusedOp fused) : body(fused.getBody()), axes(fused.getAxes().size()) {
   for (int64_t d = 0; d < std::ssize(fused.getSizes()); ++d)
-    if (!llvm::is_contained(fused.getAxes(), d))
+    if (!llvm::is_contained(fused.getAxes(), d) && !llvm::is_contained(fused.getSerial(), d))
       lineDimensions.push_back(d);
   for (Operation &op : *body)
     if (isa<CollectiveOpInterface>(op))
       collectives.push_back(&op);
+
+  // A walk keeps carries for each turn of a serial loop, and no totals.
+  keepsCarries =
+      fused.getSerial().empty() || (fused.hasComponents() && fused.getOps<ReduceOp>().empty() &&
+                                    llvm::all_of(fused.getSerial(), [&](int64_t d) {
+                                      return matchPattern(fused.getSizes()[d], m_Constant());
+                                    }));
+
+  // Nor can a scan start from what the loop makes in each tile.
+  Folding folding(*body, fused.getSerial());
+  for (ScanOp scan : fused.getOps<ScanOp>())
+    keepsCarries &= llvm::none_of(scan.getInit(), [&](Value first) {
+      Operation *source = first.getDefiningOp();
+      return isa_and_present<FoldOp>(source) || folding.isAfterLoop(source);
+    });
 
   DenseMap<int, bool> directions;
   for (Operation &op : *body) {
@@ -73,7 +92,7 @@ bool Phases::allows(ScheduleKind kind) const {
   case ScheduleKind::Row:
     return true;
   case ScheduleKind::Walk:
-    return !mixesDirections();
+    return !mixesDirections() && keepsCarries;
   case ScheduleKind::LookBack:
     return count == 1;
   }

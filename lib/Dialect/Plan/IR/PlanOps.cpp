@@ -145,6 +145,10 @@ LogicalResult FusedOp::verify() {
       std::adjacent_find(getAxes().begin(), getAxes().end(), std::greater_equal<>()) !=
           getAxes().end())
     return emitOpError("needs at least one axis, and its axes must be its dimensions in order");
+  int64_t first = getDealt(), end = first + std::ssize(getSerial());
+  if (!llvm::equal(getSerial(), llvm::seq(first, end)) || getAxes().front() < end ||
+      (getDealt() && getSerial().empty()))
+    return emitOpError("needs its parts and then its serial dimensions to come before its axes");
   bool looksBack = getSchedule() && getSchedule()->getKind() == ScheduleKind::LookBack;
   if (looksBack != static_cast<bool>(getState()))
     return emitOpError("must have a state if, and only if, its schedule is look_back");
@@ -170,7 +174,7 @@ static bool allowsMode(FusedOp fused, TileAttr tile, const View &view, bool load
   case AccessMode::Peeled:
     return tile.getPeeled() && hasRows && view.bounds.empty();
   case AccessMode::Staged:
-    return tile.getStaged() && hasRows && view.bounds.empty();
+    return tile.getStaged() && hasRows && isStaged(fused, view);
   case AccessMode::Transposed:
     return tile.getVector() && tile.getAcross() && fused.getAxes().size() == 1 &&
            isContiguous(fused.getAxes().front()) && tile.getRun() % width == 0 &&
@@ -222,6 +226,12 @@ LogicalResult ScanOp::verify() {
 
 LogicalResult ReduceOp::verify() { return verifyState(*this, getInputs(), getIdentity()); }
 
+LogicalResult FoldOp::verify() {
+  if (cast<FusedOp>((*this)->getParentOp()).getSerial().empty())
+    return emitOpError("needs a region with serial dimensions");
+  return verifyState(*this, getInputs(), getIdentity());
+}
+
 static LogicalResult verifyCallee(Operation *op, SymbolTableCollection &symbols,
                                   FlatSymbolRefAttr name, TypeRange takes, TypeRange gives) {
   auto callee = symbols.lookupNearestSymbolFrom<FunctionOpInterface>(op, name);
@@ -244,6 +254,10 @@ LogicalResult ScanOp::verifySymbolUses(SymbolTableCollection &symbols) {
 }
 
 LogicalResult ReduceOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyCombiner(*this, symbols, getCombinerAttr());
+}
+
+LogicalResult FoldOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return verifyCombiner(*this, symbols, getCombinerAttr());
 }
 

@@ -23,8 +23,8 @@ Choice TileRules::chooseRow(Shape shape) const {
       ++count;
   }
   std::optional<int64_t> lines = extent.lines.getConstant();
-  if (shape.warps == 1 && shape.blocks == 1 && !shape.staged && !fused.getUnrolled() &&
-      (!lines || *lines >= busyThreads)) {
+  if (shape.warps == 1 && shape.blocks == 1 && !shape.staged && !fused.hasComponents() &&
+      !fused.getDealt() && (!lines || *lines >= busyThreads)) {
     int64_t bytes = std::max(demands.loadedBytes, demands.widestBytes);
     shape.repeats = floorToPowerOfTwo(std::min<int64_t>(busyBytesPerThread / bytes, heldElements) /
                                       shape.getElements());
@@ -59,8 +59,14 @@ void TileRules::addRowChoices(Choices &choices, int run, int longest, int mostTh
     choices.push_back(chooseRow(getRowShape(vectors, run, mostThreads)));
 }
 
+void TileRules::addWalkChoice(Choices &choices, Int guard, const Shape &shape) const {
+  if (phases.allows(ScheduleKind::Walk) &&
+      (fused.getSerial().empty() || fitsSharedMemory(shape, /*walks=*/true)))
+    choices.push_back({guard, getSchedule(ScheduleKind::Walk, shape)});
+}
+
 void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
-  if (!needsOneSweep() && allowsClusters() && !isBatched && !fused.getUnrolled()) {
+  if (!needsOneSweep() && allowsClusters() && !isBatched && !fused.hasComponents()) {
     int64_t most = options.tileBlocks > 0 ? std::min<int64_t>(options.tileBlocks, maxClusterBlocks)
                                           : maxClusterBlocks;
     for (int blocks = maxClusterBlocks / 2; blocks <= most; blocks *= 2) {
@@ -73,12 +79,11 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
   // In one sweep look-back is as good, until there are so many lines that the last wave is no loss.
   int64_t enough = needsOneSweep() ? 4 * busyThreads : busyThreads / 4;
   // The states of many components are too much to hand on, or to meet at barriers for.
-  if (fused.getUnrolled() && phases.allows(ScheduleKind::Walk))
-    choices.push_back({extent.lines >= busyThreads / 4 / warpLanes,
-                       getSchedule(ScheduleKind::Walk, {threads, full.run, warpLanes, 1, 1})});
-  else if (phases.allows(ScheduleKind::Walk))
-    choices.push_back({extent.lines >= std::max<int64_t>(enough / full.threads, 1),
-                       getSchedule(ScheduleKind::Walk, full)});
+  if (fused.hasComponents())
+    addWalkChoice(choices, extent.lines >= busyThreads / 4 / warpLanes,
+                  {threads, full.run, warpLanes, 1, 1});
+  else
+    addWalkChoice(choices, extent.lines >= std::max<int64_t>(enough / full.threads, 1), full);
   choices.push_back(
       {host.boolean(true), getSchedule(ScheduleKind::LookBack, getLookBackShape(full))});
 }
@@ -120,7 +125,7 @@ Choices TileRules::chooseAlongLines() const {
       demands.appends && llvm::all_of(fused.getOps<StoreOp>(),
                                       [&](Operation *store) { return phases.isPerLine(store); });
   if (fused.getAxes().size() == 1 &&
-      (fused.getUnrolled() || onlyAppends || (vector && demands.combinerOps > dearOps)))
+      (fused.hasComponents() || onlyAppends || (vector && demands.combinerOps > dearOps)))
     run = std::min(elements, 2 * run);
   Choices choices;
   if (packing == Packing::Unaligned && addStagedChoices(choices, run))
@@ -133,7 +138,8 @@ Choices TileRules::chooseAlongLines() const {
   Shape longest = getRowShape(unlimited, run, mostThreads);
   if (!hasShortRows)
     choices = chooseByOptions(full);
-  if (vector && needsOneSweep() && !isBatched && full.warps >= 4 && !fused.getUnrolled()) {
+  if (vector && needsOneSweep() && !isBatched && full.warps >= 4 && !fused.getDealt() &&
+      !fused.hasComponents()) {
     Shape small = getSmallShape(run);
     Int isSmall =
         extent.lines * extent.length <= smallBytes / std::max<int64_t>(demands.loadedBytes, 1);
@@ -216,12 +222,12 @@ Choices TileRules::chooseAcrossLines() const {
   // This is rare: only where folding has removed the collectives that the region was made for.
   if (phases.getCollectives().empty())
     return vector ? Choices() : chooseAlongLines();
-  int stateWords = fused.getUnrolled() ? demands.allStateWords : demands.stateWords;
+  int stateWords = fused.hasComponents() ? demands.allStateWords : demands.stateWords;
   int columns =
       vector
           ? std::min(width,
-                     floorToPowerOfTwo((fused.getUnrolled() || demands.widestBytes != 2 ? 8 : 16) /
-                                       stateWords))
+                     floorToPowerOfTwo(
+                         (fused.hasComponents() || demands.widestBytes != 2 ? 8 : 16) / stateWords))
           : 1;
   Int inner = host(fused.getSizes()[phases.lineDimensions.back()]) / columns;
   int rows = std::max(heldElements / columns, 1);
@@ -260,15 +266,14 @@ Choices TileRules::chooseAcrossLines() const {
       earlier = earlier | suits;
     }
   }
-  if (phases.allows(ScheduleKind::Walk))
-    choices.push_back({(extent.lines >= busyThreads / 2 * columns) | (extent.length <= 4 * rows) |
-                           ((extent.lines >= busyThreads / 8 * columns) &
-                            (extent.length <= shapes.front().second.getLength() / 2)),
-                       getSchedule(ScheduleKind::Walk, alone)});
-  if (fused.getUnrolled() && phases.allows(ScheduleKind::Walk)) {
+  addWalkChoice(choices,
+                (extent.lines >= busyThreads / 2 * columns) | (extent.length <= 4 * rows) |
+                    ((extent.lines >= busyThreads / 8 * columns) &
+                     (extent.length <= shapes.front().second.getLength() / 2)),
+                alone);
+  if (fused.hasComponents()) {
     Shape sector{threads, std::min(rows, 4), 4, 1, 1, columns, warpLanes / 4, true};
-    choices.push_back({extent.lines >= busyThreads / 4 / sector.lanes * columns,
-                       getSchedule(ScheduleKind::Walk, sector)});
+    addWalkChoice(choices, extent.lines >= busyThreads / 4 / sector.lanes * columns, sector);
   }
   for (const auto &[suits, shape] : shapes)
     addLookBackChoices(choices, suits, shape, vector && shape.columnLanes == widest);

@@ -99,8 +99,9 @@ Int VariantBuilder::applySchedule(FusedOp fused, ScheduleAttr schedule) {
   if (phases.storesPerLine())
     tiles = tiles.max(1);
   if (schedule.getKind() == ScheduleKind::LookBack)
-    fused.getStateMutable().assign(
-        StateOp::create(host, layOutLookBack(phases, schedule, chains, tiles, host.i64(0))));
+    fused.getStateMutable().assign(StateOp::create(
+        host, layOutLookBack(phases, schedule, chains * countTurnsOfPart(fused, host).max(1), tiles,
+                             host.i64(0))));
   return countBlocks(schedule, chains, tiles);
 }
 
@@ -198,7 +199,9 @@ static bool isAlongLines(FusedOp fused) {
   return fused.getAxes().back() + 1 == std::ssize(fused.getSizes());
 }
 
-static bool hasCollectives(FusedOp fused) { return !fused.getOps<CollectiveOpInterface>().empty(); }
+static bool hasCollectives(FusedOp fused) {
+  return !fused.getOps<CollectiveOpInterface>().empty() || !fused.getSerial().empty();
+}
 
 void VariantBuilder::addTransposingVariants(FusedOp fused, int64_t dimension,
                                             function_ref<bool(const View &)> isTurned, Int guard) {
@@ -272,7 +275,8 @@ void VariantBuilder::addPeeledVariants(FusedOp fused) {
   constexpr int64_t leastLength = 1024;
   Int length = host(fused.getSizes().back());
   if (fused.getAxes().size() > 1 || !isAlongLines(fused) || fused.getSizes().size() == 1 ||
-      fused.getOps<ReduceOp>().empty() || !fused.getOps<ScanOp>().empty() || fused.getUnrolled() ||
+      !fused.getSerial().empty() || fused.getOps<ReduceOp>().empty() ||
+      !fused.getOps<ScanOp>().empty() || fused.getUnrolled() ||
       length.getConstant().value_or(1) % vectorBytes == 0 ||
       llvm::any_of(getViews(fused), [](const View &view) { return view.component != nullptr; }))
     return;

@@ -2,6 +2,7 @@
 
 #include "Demands.h"
 
+#include "kernelfuse/Dialect/Plan/IR/Folding.h"
 #include "kernelfuse/Dialect/Plan/IR/Holding.h"
 #include "kernelfuse/Emit/Words.h"
 #include "kernelfuse/Support/Hardware.h"
@@ -35,8 +36,9 @@ static int64_t getStagedBytes(FusedOp fused) {
   int64_t bytes = 0;
   for (Operation &op : *fused.getBody()) {
     std::optional<View> view = getView(&op);
-    if (getIndexed(&op) || (view && (view->component || !view->bounds.empty())) ||
-        fused.getUnrolled())
+    if (getIndexed(&op) ||
+        (view && (view->component || (!view->bounds.empty() && !isStaged(fused, *view)))) ||
+        !fused.getSerial().empty() || fused.getUnrolled())
       return 0;
     bytes += view && isStaged(fused, *view) ? getByteSize(view->element) : 0;
   }
@@ -57,17 +59,17 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolT
       buffers.insert(getBuffer(load.getAddress()));
   // What is broadcast comes from the cache, so it may take several vectors where others take one.
   int64_t widestShared = 0;
+  Folding folding(*fused.getBody(), fused.getSerial());
   widestBytes = 0;
   for (Operation &op : *fused.getBody()) {
-    if (phases.isPerLine(&op))
+    if (phases.isPerLine(&op) || (fused.getDealt() && !folding.isInLoop(&op)))
       continue;
     op.walk([&](Operation *) { ++ops; });
     if (uniform.contains(&op))
       continue;
     std::optional<View> view = getView(&op);
     // What many lines share comes from the cache, one component at a time.
-    if (view && fused.getUnrolled() &&
-        llvm::any_of(view->strides.getAsOperandRange(), isConstantZero))
+    if (view && fused.getUnrolled() && view->isBroadcast())
       continue;
     if (view) {
       int64_t &widest = view->isBroadcast() && isLoad(&op) ? widestShared : widestBytes;
@@ -81,8 +83,7 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolT
       widestBytes = std::max(widestBytes, getByteSize(access->element));
     views += isa<LoadOp, StoreOp, GatherOp, ScatterOp>(op);
     // What a pointwise region broadcasts comes from the cache.
-    if (view && phases.getCollectives().empty() &&
-        llvm::any_of(view->strides.getAsOperandRange(), isConstantZero))
+    if (view && phases.getCollectives().empty() && view->isBroadcast())
       continue;
     auto gather = dyn_cast<GatherOp>(op);
     if (gather ? !buffers.contains(gather.getAddress())
@@ -90,6 +91,10 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolT
                                  buffers.insert(getBuffer(view->address->get())).second))
       loadedBytes += getByteSize(op.getResult(0).getType());
   }
+  // A fold's totals are held all the time.
+  for (FoldOp fold : fused.getOps<FoldOp>())
+    for (int64_t *held : {&heldBytes, &leastHeldBytes})
+      *held += phases.isPerLine(fold.getOperation()) ? 0 : 4 * countWords(fold.getResultTypes());
   if (widestBytes == 0)
     widestBytes = std::max<int64_t>(widestShared, 1);
   for (Operation *collective : phases.getCollectives()) {

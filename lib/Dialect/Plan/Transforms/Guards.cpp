@@ -20,7 +20,8 @@ SmallVector<View> getViews(FusedOp fused) {
 
 /// Whether dimensions `d` and `d + 1` could be one, if the strides turn out right.
 static bool canMerge(FusedOp fused, unsigned d, Expectation *expected) {
-  if (llvm::is_contained(fused.getAxes(), d) != llvm::is_contained(fused.getAxes(), d + 1))
+  if (llvm::is_contained(fused.getAxes(), d) != llvm::is_contained(fused.getAxes(), d + 1) ||
+      llvm::is_contained(fused.getSerial(), d) != llvm::is_contained(fused.getSerial(), d + 1))
     return false;
   for (Operation &op : *fused.getBody())
     if (getIndexedDimension(&op) == d || getIndexedDimension(&op) == d + 1)
@@ -45,15 +46,18 @@ static Int merge(FusedOp fused, unsigned d, Emitter &host) {
   }
   fused.getSizesMutable()[d + 1].set(host(fused.getSizes()[d]) * inner);
   fused.getSizesMutable().erase(d);
-  SmallVector<int64_t> axes;
-  for (int64_t axis : fused.getAxes())
-    if (axis != d)
-      axes.push_back(axis - (axis > d));
-  fused.setAxes(axes);
-  for (IndexOp index : fused.getOps<IndexOp>())
-    index.setDimension(index.getDimension() - (index.getDimension() > d));
-  for (WithinOp within : fused.getOps<WithinOp>())
-    within.setDimension(within.getDimension() - (within.getDimension() > d));
+  auto renumber = [&](ArrayRef<int64_t> dimensions) {
+    SmallVector<int64_t> left;
+    for (int64_t own : dimensions)
+      if (own != d)
+        left.push_back(own - (own > d));
+    return left;
+  };
+  fused.setAxes(renumber(fused.getAxes()));
+  fused.setSerial(renumber(fused.getSerial()));
+  for (Operation &op : *fused.getBody())
+    if (std::optional<unsigned> own = getIndexedDimension(&op))
+      setIndexedDimension(&op, *own - (*own > d));
   return guard;
 }
 

@@ -49,7 +49,8 @@ Choices TileRules::chooseByOptions(Shape shape) const {
   shape.groups = {choose(options.group, 0), choose(options.levels, 0)};
 
   ScheduleAttr schedule = getSchedule(*kind, shape);
-  if (schedule && (!fitsSharedMemory(shape) || shape.getElements() > 1024 / shape.repeats)) {
+  if (schedule && (!fitsSharedMemory(shape, kind == ScheduleKind::Walk) ||
+                   shape.getElements() > 1024 / shape.repeats)) {
     fused.emitError(
         "the tuning cannot be met: the tile is too large; ask for fewer columns or elements");
     schedule = nullptr;

@@ -2,6 +2,7 @@
 
 #include "Sweeps.h"
 
+#include "kernelfuse/Dialect/Plan/IR/Folding.h"
 #include "kernelfuse/Emit/Combining.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
@@ -19,11 +20,13 @@ struct Temporary {
 };
 } // namespace
 
-static Temporary createTemporary(FusedOp fused, Value value, bool perLine, Emitter &host) {
+static Temporary createTemporary(FusedOp fused, Value value, bool perLine, bool perTurn,
+                                 Emitter &host) {
   Values strides(fused.getSizes().size(), host.i64(0));
   Int count = host.i64(1);
   for (int64_t d = std::ssize(strides) - 1; d >= 0; --d) {
-    if (perLine && llvm::is_contained(fused.getAxes(), d))
+    if ((perLine && llvm::is_contained(fused.getAxes(), d)) || (fused.getDealt() && d == 0) ||
+        (!perTurn && llvm::is_contained(fused.getSerial(), d)))
       continue;
     strides[d] = count;
     count = host(fused.getSizes()[d]) * count;
@@ -37,6 +40,7 @@ SmallVector<OwningOpRef<FusedOp>> splitPhases(FusedOp fused, const Phases &phase
   auto isHandedOn = [&](Operation *op) {
     return isa<ReduceOp>(op) || (isa<ScanOp>(op) && phases.mixesDirections());
   };
+  Folding folding(*fused.getBody(), fused.getSerial());
   DenseMap<Value, Temporary> temporaries;
   SmallVector<OwningOpRef<FusedOp>> parts;
   // From the last phase, so that each knows which of its results the later ones load.
@@ -56,7 +60,8 @@ SmallVector<OwningOpRef<FusedOp>> splitPhases(FusedOp fused, const Phases &phase
           continue;
         Temporary &temporary = temporaries[used];
         if (!temporary.address)
-          temporary = createTemporary(fused, used, phases.isPerLine(used), host);
+          temporary = createTemporary(fused, used, phases.isPerLine(used),
+                                      folding.isInLoop(used.getDefiningOp()), host);
         mapping.map(used, LoadOp::create(builder, op->getLoc(), used.getType(), temporary.address,
                                          ValueRange(), temporary.strides, /*aliased=*/false,
                                          ComponentAttr(), AccessAttr()));

@@ -83,6 +83,8 @@ private:
   // Choices.cpp: which schedule suits which sizes.
   Choice chooseRow(Shape shape) const;
   void addRowChoices(Choices &choices, int run, int longest, int mostThreads) const;
+  /// Adds nothing where a walk cannot run the region.
+  void addWalkChoice(Choices &choices, Int guard, const Shape &shape) const;
   void addLongLineChoices(Choices &choices, const Shape &full) const;
   void addLookBackChoices(Choices &choices, Int guard, Shape shape, bool mayHaveManyChains) const;
   std::optional<Shape> getFewColumnShape(int most) const;
@@ -93,7 +95,9 @@ private:
   }
   bool needsOneSweep() const { return phases.size() == 1; }
   /// A GPU may have no room for a cluster, so the variants that suit everything have none.
-  bool allowsClusters() const { return target.hasClusters && packing != Packing::Strided; }
+  bool allowsClusters() const {
+    return target.hasClusters && fused.getSerial().empty() && packing != Packing::Strided;
+  }
 
   // Tiles.cpp: the size of a tile, and what follows from it.
   Shape getPointwiseShape() const;
@@ -109,7 +113,7 @@ private:
   int getStagedRun(int64_t most) const;
   Shape finish(Shape shape) const;
   int64_t estimateRegisters(const Shape &shape) const;
-  bool fitsSharedMemory(const Shape &shape) const;
+  bool fitsSharedMemory(const Shape &shape, bool walks = false) const;
   int getPrefetch(ScheduleKind kind, const Shape &shape) const;
   int getResidents(ScheduleKind kind, const Shape &shape) const;
   /// Look-backs keep up with memory if together they pass so many tiles at a time.

@@ -30,7 +30,7 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
   width = static_cast<int>(vectorBytes / demands.widestBytes);
   if (!phases.getCollectives().empty())
     heldElements =
-        floorToPowerOfTwo((fused.getUnrolled() ? 2 : 1) * heldBytesPerThread /
+        floorToPowerOfTwo((fused.hasComponents() ? 2 : 1) * heldBytesPerThread /
                           std::max({demands.heldBytes, demands.loadedBytes, int64_t{4}}));
   else if (demands.views > unrolledViews)
     heldElements = vector ? width : 1;
@@ -39,14 +39,14 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
         floorToPowerOfTwo(busyBytesPerThread / std::max(demands.loadedBytes, demands.widestBytes)),
         vector ? width : 4);
   elements = heldElements;
-  if (!phases.getCollectives().empty() && !fused.getUnrolled() && vector) {
+  if (!phases.getCollectives().empty() && !fused.hasComponents() && vector) {
     int64_t cached = cachedBytesPerThread / std::max(demands.loadedBytes, demands.widestBytes);
     int64_t held = heldBytesPerThread / std::max<int64_t>(demands.leastHeldBytes, 1);
     elements = std::max(elements, floorToPowerOfTwo(std::min(cached, held)));
   }
   elementLimit = floorToPowerOfTwo(unrolledOps / demands.ops);
   // More would overflow the instruction cache.
-  if (demands.combinerOps > dearOps && !fused.getUnrolled())
+  if (demands.combinerOps > dearOps && !fused.hasComponents())
     elementLimit = std::min(elementLimit, 16);
   if (options.tileElements > 0) {
     elementLimit = std::min(elementLimit, floorToPowerOfTwo(options.tileElements));
@@ -58,7 +58,7 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
   width = std::min(width, elements);
 
   threads = demands.stateWords > 8 ? blockThreads / 2 : blockThreads;
-  if (fused.getUnrolled())
+  if (fused.hasComponents())
     threads = looseThreads;
   if (options.tileThreads > 0)
     threads = std::clamp(floorToPowerOfTwo(options.tileThreads), warpLanes, threads);
@@ -67,7 +67,7 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
 }
 
 /// It must cover the arrays of BlockScan.cpp and Cluster.cpp, and the warps' buffers.
-bool TileRules::fitsSharedMemory(const Shape &shape) const {
+bool TileRules::fitsSharedMemory(const Shape &shape, bool walks) const {
   // A backward scan may gain a word, and each slot is padded. A walk may scan in each phase, and a
   // compaction has two copies of its code.
   int64_t collectives = std::ssize(phases.getCollectives());
@@ -79,6 +79,11 @@ bool TileRules::fitsSharedMemory(const Shape &shape) const {
   if (shape.staged)
     bytes += demands.stagedBytes * shape.getElements() * shape.threads +
              demands.views * warps * getBufferBytes(1);
+  if (walks && !fused.getSerial().empty())
+    for (Operation *scan : phases.getCollectives())
+      bytes += warps * getCarryBytes(*countTurns(fused, host).getConstant(),
+                                     countWords(scan->getResultTypes()),
+                                     int64_t{warpLanes} / shape.lanes * shape.columns);
   if (demands.appends)
     bytes += warps * getBufferBytes(appendedBytes);
   return bytes < maxSharedBytes;
@@ -103,7 +108,7 @@ TileRules::Shape TileRules::finish(Shape shape) const {
   constexpr int margin = 4;
   shape.reloads =
       shape.getElements() > heldElements ||
-      (vector && !shape.across && !fused.getUnrolled() && shape.threads >= blockThreads &&
+      (vector && !shape.across && !fused.hasComponents() && shape.threads >= blockThreads &&
        estimateRegisters(shape) + margin > baseRegisters);
   if (shape.threads < blockThreads || estimateRegisters(shape) <= baseRegisters)
     return shape;
@@ -228,6 +233,9 @@ std::optional<TileRules::Shape> TileRules::getStagedShape(int columns, int colum
 }
 
 int TileRules::getPrefetch(ScheduleKind kind, const Shape &shape) const {
+  // In a serial loop it counts turns.
+  if (!fused.getSerial().empty())
+    return fused.getDealt() && packing != Packing::Strided && options.prefetchBytes != 0;
   bool waits = kind == ScheduleKind::LookBack || shape.blocks > 1;
   int64_t ahead = options.prefetchBytes >= 0             ? options.prefetchBytes
                   : waits && packing != Packing::Strided ? defaultPrefetchBytes
@@ -244,7 +252,7 @@ int TileRules::getPrefetch(ScheduleKind kind, const Shape &shape) const {
 
 int TileRules::getResidents(ScheduleKind kind, const Shape &shape) const {
   if (shape.residents > 0 || shape.warps == 1 || kind == ScheduleKind::Pointwise ||
-      fused.getUnrolled())
+      fused.hasComponents())
     return shape.residents;
   int64_t needed = estimateRegisters(shape);
   int registers = needed <= baseRegisters ? baseRegisters : 2 * baseRegisters;

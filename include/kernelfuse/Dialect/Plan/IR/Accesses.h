@@ -22,18 +22,23 @@ struct View {
   /// Null until a variant is chosen.
   AccessAttr access;
   llvm::SmallVector<WithinOp, 1> bounds;
+  /// Whether dimension 0 numbers the parts of a loop.
+  bool isDealt;
 
   bool hasMode(AccessMode mode) const { return access && access.getMode() == mode; }
   /// The elements from one to the next, where it is packed.
   int getPitch() const { return component ? component.getCount() : 1; }
   /// Whether several elements of the region are one of the view.
-  bool isBroadcast() const { return llvm::any_of(strides.getAsOperandRange(), isConstantZero); }
+  bool isBroadcast() const {
+    return llvm::any_of(strides.getAsOperandRange().drop_front(isDealt), isConstantZero);
+  }
 };
 std::optional<View> getView(mlir::Operation *op);
 void setAccess(mlir::Operation *op, AccessAttr access);
 
 /// The dimension whose index a `plan.index` or `plan.within` depends on.
 std::optional<unsigned> getIndexedDimension(mlir::Operation *op);
+void setIndexedDimension(mlir::Operation *op, unsigned dimension);
 
 /// An access at a computed offset, as `plan.gather` and `plan.scatter` make them.
 struct Indexed {
@@ -43,7 +48,11 @@ struct Indexed {
 };
 std::optional<Indexed> getIndexed(mlir::Operation *op);
 
-/// Whether a staged tile copies the view. It leaves alone what is broadcast within a warp.
+/// Drops the `row` of a gather or scatter, when another dimension becomes the last.
+void forgetRows(mlir::Operation *op);
+
+/// Whether a staged tile copies the view. It leaves alone what is broadcast within a warp, and
+/// what has bounds other than along the line.
 bool isStaged(FusedOp fused, const View &view);
 
 } // namespace kernelfuse::plan

@@ -7,6 +7,9 @@ def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoR
     Scans and reductions in the body work along `axes`. The values that the region uses from
     outside, constants apart, are the parameters of its kernel.
 
+    Folds work along the `serial` dimensions, over which each thread loops. They come first. With
+    `dealt`, dimension 0 comes before them, and numbers parts that take their indices in turn.
+
     Fusion leaves these ops in a `plan.program`. Choosing variants gives copies of each a
     `schedule`, and moves them into kernels. `state` is the look-back state's address. `block` is the block's
     number among its member's, where the grid is shared. With `table`, the region is known not to
@@ -15,12 +18,18 @@ def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoR
   }];
   let arguments = (ins Variadic<I64>:$sizes, DenseI64ArrayAttr:$axes, Optional<I64>:$state,
                        Optional<I32>:$block, UnitAttr:$table, UnitAttr:$unrolled,
-                       OptionalAttr<Plan_ScheduleAttr>:$schedule, OptionalAttr<StrAttr>:$reason);
+                       OptionalAttr<Plan_ScheduleAttr>:$schedule, OptionalAttr<StrAttr>:$reason,
+                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$serial, UnitAttr:$dealt);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    `[` $sizes `]` `axes` $axes (`state` $state^)? (`block` $block^)? (`table` $table^)?
+    `[` $sizes `]` `axes` $axes (`serial` $serial^)? (`dealt` $dealt^)?
+    (`state` $state^)? (`block` $block^)? (`table` $table^)?
     (`unrolled` $unrolled^)? (`schedule` $schedule^)?
     attr-dict-with-keyword $region
+  }];
+  let extraClassDeclaration = [{
+    /// Whether each thread has the states of many scans.
+    bool hasComponents() { return getUnrolled() || (!getSerial().empty() && !getDealt()); }
   }];
   let hasVerifier = 1;
 }
@@ -143,4 +152,18 @@ def Plan_ReduceOp : Plan_CollectiveOp<"reduce", [SameVariadicOperandSize]> {
     $combiner `(` $inputs `)` `identity` `(` $identity `)` (`commutes` $commutes^)? attr-dict
     `:` functional-type(operands, results)
   }];
+}
+
+def Plan_FoldOp : Plan_ElementOp<"fold", [NoMemoryEffect, SameVariadicOperandSize,
+                                          DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Reduces along the serial dimensions, or along its part's share of them";
+  let description = [{ What varies along those dimensions cannot use its results. }];
+  let arguments = (ins FlatSymbolRefAttr:$combiner, Variadic<AnyType>:$inputs,
+                       Variadic<AnyType>:$identity);
+  let results = (outs Variadic<AnyType>:$outputs);
+  let assemblyFormat = [{
+    $combiner `(` $inputs `)` `identity` `(` $identity `)` attr-dict
+    `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
 }

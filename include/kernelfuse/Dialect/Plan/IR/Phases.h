@@ -40,7 +40,7 @@ public:
   /// For each phase, the ops that a walk runs. What is per line is made once, and the rest again.
   llvm::SmallVector<Operations> getSweeps() const;
 
-  /// The dimensions that are not axes.
+  /// The dimensions that are neither axes nor serial.
   llvm::SmallVector<int64_t> lineDimensions;
   /// Whether a line's last vector may be partial. Where not, guards make sure that it is whole.
   bool allowsPartialVectors() const { return lineDimensions.empty() && axes == 1 && !backwards; }
@@ -51,7 +51,7 @@ private:
   mlir::Block *body;
   size_t axes;
   int count = 1;
-  bool forwards = false, backwards = false;
+  bool forwards = false, backwards = false, keepsCarries = true;
   Operations collectives;
   llvm::DenseMap<mlir::Operation *, int> phases;
   llvm::DenseSet<mlir::Operation *> perLine;
