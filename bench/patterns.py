@@ -38,7 +38,7 @@ def _scan_difference(x: Tensor) -> Sequence[Tensor]:
 def _draw_selective_scan(shape: Shape) -> Sequence[Tensor]:
     batch, channels, states, length = shape
     signal, shared = (batch, channels, 1, length), (batch, 1, states, length)
-    rates = -uniform(channels, states, 1)
+    rates = -0.5 - uniform(channels, states, 1)
     return normal(signal), 0.1 * uniform(signal), rates, normal(shared), normal(shared)
 
 
@@ -73,7 +73,7 @@ def _with_last_state(states: int) -> Pattern:
     )
     shape = 8, 1536, states, 8192
     name = f"selective_scan:{states}"
-    return Pattern(name, shape, _draw_selective_scan, _selective_scan, 2e-5, edits, "examples")
+    return Pattern(name, shape, _draw_selective_scan, _selective_scan, 1e-5, edits, "examples")
 
 
 PATTERNS = (

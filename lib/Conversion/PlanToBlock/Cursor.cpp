@@ -94,10 +94,9 @@ Int Cursor::countOwnTurns() {
   return (turns - e(lineIndices.front()) + parts - 1) / parts;
 }
 
-void Cursor::inTurn(Int turn, bool mayBePast, function_ref<void(Int)> emit) {
+void Cursor::inTurn(Int turn, function_ref<void(Int)> emit) {
   Int index = fused.getDealt() ? turn * e(fused.getSizes().front()) + e(lineIndices.front()) : turn;
-  Int exists =
-      mayBePast || (fused.getDealt() && tile.getLines() > 1) ? index < turns : e.boolean(true);
+  Int exists = fused.getDealt() && tile.getLines() > 1 ? index < turns : e.boolean(true);
   llvm::SaveAndRestore ownIndices(serialIndices, split(index, fused.getSerial()));
   llvm::SaveAndRestore ownLine(hasLine, hasLine & exists);
   llvm::SaveAndRestore ownRest(remaining, e.select(exists, remaining, e.i32(0)));

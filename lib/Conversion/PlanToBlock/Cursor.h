@@ -22,9 +22,8 @@ public:
 
   /// The turns of the serial loop that this block makes.
   Int countOwnTurns();
-  /// Calls `emit` with the cursor at one of those, or at one that `mayBePast` them. It is told
-  /// whether the turn exists for this thread's lines.
-  void inTurn(Int turn, bool mayBePast, llvm::function_ref<void(Int)> emit);
+  /// Calls `emit` with the cursor at one of those, and says whether this thread's lines have it.
+  void inTurn(Int turn, llvm::function_ref<void(Int)> emit);
 
   int getRows() const { return tile.getRun() * tile.getStripes(); }
   /// Whether the row is inside a line that exists.

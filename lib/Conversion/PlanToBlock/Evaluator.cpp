@@ -45,9 +45,31 @@ States Evaluator::getMaskedStates(plan::ReduceOp reduce) {
   int elements = cursor.tile.getElements();
   States states = getStates(reduce.getInputs(), elements),
          identities = getStates(reduce.getIdentity(), elements);
-  for (int element = 0; element < elements; ++element)
-    states[element] = e.selectEach(cursor.isValid(element / cursor.tile.getColumns()),
-                                   states[element], identities[element]);
+  auto mask = [&](int element) {
+    return e.selectEach(cursor.isValid(element / cursor.tile.getColumns()), states[element],
+                        identities[element]);
+  };
+  if (!cursor.tile.getPeeled()) {
+    for (int element = 0; element < elements; ++element)
+      states[element] = mask(element);
+    return states;
+  }
+  // Any run may be partial, but nearly all are whole.
+  int run = cursor.tile.getRun();
+  for (int first = 0; first < elements; first += run) {
+    auto join = [&](auto get) {
+      Values all;
+      for (int element = first; element < first + run; ++element)
+        all.append(get(element));
+      return all;
+    };
+    Values all = e.ifElse(
+        cursor.isValid(first) & cursor.isValid(first + run - 1),
+        [&] { return join([&](int element) { return states[element]; }); },
+        [&] { return join(mask); });
+    for (int i = 0, width = std::ssize(all) / run; i < run; ++i)
+      states[first + i] = ValueRange(all).slice(i * width, width);
+  }
   return states;
 }
 

@@ -48,7 +48,7 @@ static void prefetchByPieces(Cursor &cursor, const plan::View &view) {
              [&] { block::PrefetchOp::create(e, pieces[first].address + further, Value()); });
 }
 
-void prefetch(Cursor &cursor, bool bulk) {
+static void prefetch(Cursor &cursor, bool bulk) {
   Emitter &e = cursor.e;
   SmallVector<plan::View> stretches;
   for (plan::LoadOp load : cursor.fused.getOps<plan::LoadOp>()) {
@@ -71,7 +71,7 @@ void prefetch(Cursor &cursor, bool bulk) {
 
 void prefetchAhead(Kernel &kernel, Cursor cursor, Int number, Int end,
                    function_ref<std::pair<Int, Int>(Int)> locate) {
-  if (kernel.schedule.getPrefetch() == 0 || !kernel.fused.getSerial().empty())
+  if (kernel.schedule.getPrefetch() == 0)
     return;
   Int ahead = number + kernel.schedule.getPrefetch();
   kernel.e.ifThen(ahead.isBelow(end), [&] {

@@ -34,8 +34,6 @@ inline std::pair<Int, Int> locateTile(Cursor &cursor, Int number) {
   return {number / tiles, number % tiles};
 }
 
-/// Prefetches what the cursor's tile loads.
-void prefetch(Cursor &cursor, bool bulk);
 /// Prefetches the tile that is the schedule's distance past `number`, if that is below `end`.
 /// `locate` gives a number's chain and tile.
 void prefetchAhead(Kernel &kernel, Cursor cursor, Int number, Int end,

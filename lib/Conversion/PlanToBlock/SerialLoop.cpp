@@ -1,7 +1,7 @@
 // The evaluator's loop over a region's serial dimensions. Each turn runs the scans and reductions
 // of one index, and adds to the folds, whose totals stay in registers. It runs within any schedule.
 
-#include "Schedules.h"
+#include "Evaluator.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
 #include "kernelfuse/Dialect/Plan/IR/Folding.h"
 #include "kernelfuse/Emit/Words.h"
@@ -123,12 +123,8 @@ void Evaluator::runWithLoop(ArrayRef<Operation *> ops) {
   Values last =
       e.loop(e.i64(0), cursor.countOwnTurns(), 1, first, [&](Int turn, ValueRange totals) {
         llvm::SaveAndRestore ownValues(values);
-        if (fused.getDealt() && schedule.getPrefetch() > 0)
-          cursor.inTurn(turn + schedule.getPrefetch(), /*mayBePast=*/true, [&](Int exists) {
-            e.ifThen(exists, [&] { prefetch(cursor, schedule.getBulk()); });
-          });
         Values next;
-        cursor.inTurn(turn, /*mayBePast=*/false, [&](Int exists) {
+        cursor.inTurn(turn, [&](Int exists) {
           runTurn(during, turn);
           for (plan::FoldOp fold : folds)
             for (auto [total, term] : llvm::zip_equal(takeStates(fold, totals),

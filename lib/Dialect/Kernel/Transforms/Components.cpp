@@ -111,8 +111,14 @@ Components::Cone Components::survey(ArrayRef<Dimension> dimensions) const {
     }
     Operation *op = value.getDefiningOp();
     std::optional<Sources> sources = findSources(op, d);
-    if (!sources)
+    if (!sources) {
+      ArrayRef<int64_t> shape = getShape(value.getType());
+      if (llvm::all_of(shape.drop_front(d + 1), [](int64_t size) { return size == 1; }))
+        cone.interleavedRank =
+            std::max(cone.interleavedRank, std::ssize(shape) - llvm::count(shape, 1));
       continue;
+    }
+    cone.hasScan |= isa<ScanOp>(op);
     if (counted.insert(op).second)
       op->walk(
           [&](Operation *inner) { cone.operations += !isa<YieldOp, arith::ConstantOp>(inner); });

@@ -19,6 +19,9 @@ public:
     bool hasCollective = false, hasUnrolled = false;
     /// Whether it ends where components are joined.
     bool hasJoin = false;
+    bool hasScan = false;
+    /// The most dimensions of a tensor in memory that has its components side by side.
+    int64_t interleavedRank = 0;
   };
   Cone survey(llvm::ArrayRef<Dimension> dimensions) const;
 

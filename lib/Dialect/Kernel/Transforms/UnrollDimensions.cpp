@@ -78,6 +78,8 @@ static void unroll(ReduceOp reduce, Components &components) {
   SmallVector<int64_t> shape = *getBroadcastShape(reduce.getInputs().getTypes());
   int64_t count = 1, rank = std::ssize(shape);
   Components::Cone cone;
+  // Fusion makes a serial loop of the components, unless they lie side by side in memory.
+  bool suitsLoop = true;
   for (int64_t axis : reduce.getAxes()) {
     if (shape[axis] != 1 && !isSmall(shape[axis]))
       return;
@@ -89,9 +91,12 @@ static void unroll(ReduceOp reduce, Components &components) {
     Components::Cone along = components.survey(dimensions);
     cone.operations = std::max(cone.operations, along.operations);
     cone.hasCollective |= along.hasCollective || along.hasJoin;
+    suitsLoop &= along.hasScan && !along.hasJoin && !along.hasUnrolled &&
+                 along.interleavedRank < rank - llvm::count(shape, 1);
   }
   reduce.getBody().walk([&](Operation *) { ++cone.operations; });
-  if (!isSmall(count) || !fits(cone, count) || (!cone.hasCollective && !feedsScan(reduce)))
+  if (suitsLoop || !isSmall(count) || !fits(cone, count) ||
+      (!cone.hasCollective && !feedsScan(reduce)))
     return;
 
   Values operands(reduce.getInit()), factors = findFactors(reduce);

@@ -69,6 +69,13 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
   if (!needsOneSweep() && allowsClusters() && !isBatched && !fused.hasComponents()) {
     int64_t most = options.tileBlocks > 0 ? std::min<int64_t>(options.tileBlocks, maxClusterBlocks)
                                           : maxClusterBlocks;
+    // Several small blocks overlap their phases, where one large one waits at each.
+    if (Shape half = full; peelsInClusters() && full.threads == blockThreads && most >= 4) {
+      half.threads /= 2;
+      half.warps /= 2;
+      half.blocks = 4;
+      choices.push_back(chooseRow(half));
+    }
     for (int blocks = maxClusterBlocks / 2; blocks <= most; blocks *= 2) {
       Shape cluster = full;
       cluster.blocks = blocks;
@@ -126,7 +133,7 @@ Choices TileRules::chooseAlongLines() const {
                                       [&](Operation *store) { return phases.isPerLine(store); });
   if (fused.getAxes().size() == 1 &&
       (fused.hasComponents() || onlyAppends || (vector && demands.combinerOps > dearOps)))
-    run = std::min(elements, 2 * run);
+    run = std::min(elements, (fused.getSerial().empty() ? 2 : 4) * run);
   Choices choices;
   if (packing == Packing::Unaligned && addStagedChoices(choices, run))
     return choices;
@@ -134,7 +141,10 @@ Choices TileRules::chooseAlongLines() const {
 
   Shape full = getRowShape(unlimited, run, threads);
   // A second sweep costs more than a block that has its multiprocessor to itself.
-  int mostThreads = needsOneSweep() || threads < blockThreads ? threads : 2 * threads;
+  int mostThreads =
+      needsOneSweep() || threads < blockThreads || fused.getDealt() || peelsInClusters()
+          ? threads
+          : 2 * threads;
   Shape longest = getRowShape(unlimited, run, mostThreads);
   if (!hasShortRows)
     choices = chooseByOptions(full);
@@ -194,9 +204,11 @@ Choices TileRules::chooseForFewColumns() const {
 /// Each thread holds a square, which it can move along either side. A warp then covers whole
 /// sectors in both directions, with no exchange through shared memory.
 Choices TileRules::chooseForTransposing() const {
-  constexpr int columnLanes = 8, mostColumns = 8;
+  constexpr int columnLanes = 16, mostColumns = 8;
   int side = std::min(width, mostColumns), count = std::min(threads, looseThreads);
-  Shape shape{count, side, warpLanes / columnLanes, 1, count / warpLanes, side, columnLanes, true};
+  Shape shape{count, side, warpLanes / columnLanes, 2, count / warpLanes, side, columnLanes, true};
+  if (shape.getElements() > elementLimit)
+    shape.stripes = 1;
   if (side == 1 || (options.tileElements == 0 && shape.getElements() > elementLimit))
     return {};
   Choices choices = chooseByOptions(shape);

@@ -99,6 +99,10 @@ private:
     return target.hasClusters && fused.getSerial().empty() && packing != Packing::Strided;
   }
 
+  bool peelsInClusters() const {
+    return packing == Packing::Peeled && allowsClusters() && !isBatched;
+  }
+
   // Tiles.cpp: the size of a tile, and what follows from it.
   Shape getPointwiseShape() const;
   Shape getRowShape(int vectors, int run, int mostThreads) const;

@@ -20,6 +20,14 @@ static constexpr int unrolledOps = 4096;
 static constexpr int unrolledViews = 16;
 static constexpr int64_t defaultPrefetchBytes = 5 << 20;
 
+/// How many times the usual registers a thread's elements may take. Where warps meet seldom, or
+/// stay for many turns, fewer of them need be resident.
+static int getRoom(FusedOp fused) {
+  if (fused.getSerial().empty())
+    return fused.getUnrolled() ? 2 : 1;
+  return fused.getDealt() ? 2 : 4;
+}
+
 TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool isBatched,
                      const Architecture &target, const KernelChooseVariantsOptions &options,
                      const SymbolTable &symbols, Emitter &host)
@@ -30,7 +38,7 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
   width = static_cast<int>(vectorBytes / demands.widestBytes);
   if (!phases.getCollectives().empty())
     heldElements =
-        floorToPowerOfTwo((fused.hasComponents() ? 2 : 1) * heldBytesPerThread /
+        floorToPowerOfTwo(getRoom(fused) * heldBytesPerThread /
                           std::max({demands.heldBytes, demands.loadedBytes, int64_t{4}}));
   else if (demands.views > unrolledViews)
     heldElements = vector ? width : 1;
@@ -39,7 +47,7 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
         floorToPowerOfTwo(busyBytesPerThread / std::max(demands.loadedBytes, demands.widestBytes)),
         vector ? width : 4);
   elements = heldElements;
-  if (!phases.getCollectives().empty() && !fused.hasComponents() && vector) {
+  if (!phases.getCollectives().empty() && getRoom(fused) == 1 && vector) {
     int64_t cached = cachedBytesPerThread / std::max(demands.loadedBytes, demands.widestBytes);
     int64_t held = heldBytesPerThread / std::max<int64_t>(demands.leastHeldBytes, 1);
     elements = std::max(elements, floorToPowerOfTwo(std::min(cached, held)));
@@ -106,6 +114,8 @@ int64_t TileRules::estimateRegisters(const Shape &shape) const {
 TileRules::Shape TileRules::finish(Shape shape) const {
   // Near the limit, ptxas would spill a few words, which costs more than to load all again.
   constexpr int margin = 4;
+  if (fused.getDealt())
+    return shape;
   shape.reloads =
       shape.getElements() > heldElements ||
       (vector && !shape.across && !fused.hasComponents() && shape.threads >= blockThreads &&
@@ -143,9 +153,9 @@ TileRules::Shape TileRules::getRowShape(int vectors, int run, int mostThreads) c
       count *= 2;
   };
   grow(shape.lanes, cacheLineBytes / vectorBytes);
-  grow(shape.stripes, std::min(heldElements / run, 4));
+  grow(shape.stripes, std::min(heldElements / run, fused.getDealt() ? 2 : 4));
   grow(shape.lanes, warpLanes);
-  grow(shape.warps, std::min(mostWarps, 4));
+  grow(shape.warps, fused.getDealt() ? mostWarps : std::min(mostWarps, 4));
   grow(shape.stripes, elements / run);
   grow(shape.warps, mostWarps);
   while (shape.warps > 1 && !fitsSharedMemory(shape))
@@ -233,9 +243,9 @@ std::optional<TileRules::Shape> TileRules::getStagedShape(int columns, int colum
 }
 
 int TileRules::getPrefetch(ScheduleKind kind, const Shape &shape) const {
-  // In a serial loop it counts turns.
+  // The turns of a serial loop keep memory busy, and lose by it.
   if (!fused.getSerial().empty())
-    return fused.getDealt() && packing != Packing::Strided && options.prefetchBytes != 0;
+    return 0;
   bool waits = kind == ScheduleKind::LookBack || shape.blocks > 1;
   int64_t ahead = options.prefetchBytes >= 0             ? options.prefetchBytes
                   : waits && packing != Packing::Strided ? defaultPrefetchBytes
@@ -307,7 +317,9 @@ ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const
       groups.levels = shape.groups.levels;
   }
   // The hint leaves room in L2 for what is prefetched, and for what is written back in place.
-  bool streams = !shape.staged && (kind != ScheduleKind::Row || shape.blocks > 1 || shape.reloads);
+  // Tiles that transpose share their outer cache lines with others.
+  bool streams = !shape.staged && !(shape.across && phases.getCollectives().empty()) &&
+                 (kind != ScheduleKind::Row || shape.blocks > 1 || shape.reloads);
   return ScheduleAttr::getChecked(refuse, host.getContext(), kind, tile, prefetch,
                                   getResidents(kind, shape), groups.size, groups.levels,
                                   prefetch > 0 && target.hasBulkPrefetch && options.bulk != 0,
