@@ -29,7 +29,7 @@ static bool canRedo(Operation *op, Operation *collective) {
     auto mayOverwrite = [&](StoreOp store) {
       return store.getAliased() && store->isBeforeInBlock(collective);
     };
-    return !load.getComponent() &&
+    return !load.getComponent() && load.getBounds().empty() &&
            !(load.getAliased() && llvm::any_of(op->getBlock()->getOps<StoreOp>(), mayOverwrite));
   }
   using namespace arith;

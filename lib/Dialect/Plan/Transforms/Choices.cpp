@@ -86,11 +86,14 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
   // In one sweep look-back is as good, until there are so many lines that the last wave is no loss.
   int64_t enough = needsOneSweep() ? 4 * busyThreads : busyThreads / 4;
   // The states of many components are too much to hand on, or to meet at barriers for.
+  // In a block of one warp, ptxas knows that all lanes have one line, and a loop gains a sixth.
   if (fused.hasComponents())
     addWalkChoice(choices, extent.lines >= busyThreads / 4 / warpLanes,
-                  {threads, full.run, warpLanes, 1, 1});
+                  {fused.getUnrolled() ? threads : warpLanes, full.run, warpLanes, 1, 1});
   else
     addWalkChoice(choices, extent.lines >= std::max<int64_t>(enough / full.threads, 1), full);
+  if (packing == Packing::Peeled && hasManyPhases(phases))
+    return;
   choices.push_back(
       {host.boolean(true), getSchedule(ScheduleKind::LookBack, getLookBackShape(full))});
 }
@@ -253,7 +256,8 @@ Choices TileRules::chooseAcrossLines() const {
   int widest = std::min<int>(
       vector ? floorToPowerOfTwo(cacheLineBytes / (columns * demands.widestBytes)) : warpLanes,
       warpLanes);
-  for (int columnLanes = widest; columnLanes > 1; columnLanes /= 2) {
+  for (int columnLanes = widest; columnLanes > 1;
+       columnLanes /= !vector && hasManyPhases(phases) ? 8 : 2) {
     Int suits = inner.ceilDiv(columnLanes) * (int64_t{2} * columnLanes) <= inner * 3;
     // Single elements make small tiles, so several chains count for more than a row past a sector.
     if (!vector && columnLanes > 8 && columnLanes * demands.widestBytes > sectorBytes)

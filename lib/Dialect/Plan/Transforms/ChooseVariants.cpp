@@ -1,20 +1,16 @@
 // kernel-choose-variants: gives each fused region its guarded variants, and outlines their kernels.
 
-#include "Counts.h"
 #include "Dependences.h"
 #include "Guards.h"
 #include "Modes.h"
 #include "Sweeps.h"
-#include "TileRules.h"
-#include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
-#include "kernelfuse/IR/DistinctFunctions.h"
+#include "VariantBuilder.h"
 #include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Support/TableLayout.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"
-#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -33,60 +29,14 @@ static std::string toIdentifier(StringRef name) {
                                                                   : identifier;
 }
 
-namespace {
-class VariantBuilder {
-public:
-  /// For the regions of `block`, which is a program's body or a batch's. `kernels` holds the
-  /// program's, and `combiners` those that are added for it.
-  VariantBuilder(Block &block, SymbolTable &symbols, const ModuleTarget &target,
-                 KernelChooseVariantsOptions options, StringRef program, DistinctFunctions &kernels,
-                 DistinctFunctions &combiners, Expectation &expectation)
-      : symbols(symbols), target(target), options(std::move(options)),
-        prefix(toIdentifier(program)),
-        host(block.getParentOp()->getLoc(), &block, /*straightLine=*/true),
-        batch(dyn_cast<BatchOp>(block.getParentOp())), kernels(kernels), combiners(combiners),
-        expectation(expectation) {}
-
-  LogicalResult replaceWithStep(FusedOp fused, ArrayRef<size_t> after);
-
-private:
-  TileRules getRules(FusedOp fused, const Phases &phases, Packing packing) {
-    return {fused, phases, packing, batch != nullptr, *target.architecture, options, symbols, host};
-  }
-  void addFewColumnVariants(FusedOp fused);
-  void addPackedVariants(FusedOp fused);
-  void addVectorVariants(FusedOp fused);
-  void addPeeledVariants(FusedOp fused);
-  void addTurnedVariants(FusedOp fused);
-  /// For an elementwise region in which some views are contiguous along `dimension`.
-  void addTransposingVariants(FusedOp fused, int64_t dimension,
-                              function_ref<bool(const View &)> isTurned, Int guard);
-  void addUnalignedVariants(FusedOp fused);
-  void addStridedVariants(FusedOp fused);
-  /// Adds the choices as variants under `guard`.
-  void addVariants(FusedOp fused, const Phases &phases, ArrayRef<Choice> choices, Int guard);
-  void addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule, Int guard);
-  Int applySchedule(FusedOp fused, ScheduleAttr schedule);
-  void createLaunch(OpBuilder &builder, FusedOp fused, Value grid);
-  void outline(FusedOp fused, LaunchOp launch);
-
-  SymbolTable &symbols;
-  const ModuleTarget &target;
-  KernelChooseVariantsOptions options;
-  std::string prefix;
-  Emitter host;
-  /// Null outside a batch.
-  BatchOp batch;
-  DistinctFunctions &kernels, &combiners;
-  Expectation &expectation;
-  /// What the variants that are being added expect, if anything.
-  Expectation *expected = nullptr;
-  StepOp step;
-  /// Whether nothing can get past the step's variants so far.
-  bool isCovered = false;
-  bool hasFailed = false;
-};
-} // namespace
+VariantBuilder::VariantBuilder(Block &block, SymbolTable &symbols, const ModuleTarget &target,
+                               KernelChooseVariantsOptions options, StringRef program,
+                               DistinctFunctions &kernels, DistinctFunctions &combiners,
+                               Expectation &expectation)
+    : symbols(symbols), target(target), options(std::move(options)), prefix(toIdentifier(program)),
+      host(block.getParentOp()->getLoc(), &block, /*straightLine=*/true),
+      batch(dyn_cast<BatchOp>(block.getParentOp())), kernels(kernels), combiners(combiners),
+      expectation(expectation) {}
 
 /// Gives the grid.
 Int VariantBuilder::applySchedule(FusedOp fused, ScheduleAttr schedule) {
@@ -156,7 +106,7 @@ void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAtt
   else
     parts.emplace_back(fused.clone());
   for (OwningOpRef<FusedOp> &part : parts)
-    guard = chooseModes(*part, phases, schedule.getTile(), expected, host) & guard;
+    guard = chooseModes(*part, Phases(*part), schedule.getTile(), expected, host) & guard;
   if (guard.getConstant() == 0)
     return;
   // The runtime passes over a variant whose clusters the GPU has no room for.
@@ -193,159 +143,6 @@ void VariantBuilder::addVariants(FusedOp fused, const Phases &phases, ArrayRef<C
     if (choice.guard.getConstant() == 1)
       return;
   }
-}
-
-static bool isAlongLines(FusedOp fused) {
-  return fused.getAxes().back() + 1 == std::ssize(fused.getSizes());
-}
-
-static bool hasCollectives(FusedOp fused) {
-  return !fused.getOps<CollectiveOpInterface>().empty() || !fused.getSerial().empty();
-}
-
-void VariantBuilder::addTransposingVariants(FusedOp fused, int64_t dimension,
-                                            function_ref<bool(const View &)> isTurned, Int guard) {
-  fused.setAxes({dimension});
-  auto turned = llvm::filter_to_vector(getViews(fused), isTurned);
-  guard = assumeContiguous(fused, host, isTurned) & guard;
-  for (const View &view : turned)
-    guard = assumeContiguous(view, dimension, host) & guard;
-  Phases phases(fused);
-  addVariants(fused, phases, getRules(fused, phases, Packing::Packed).chooseForTransposing(),
-              guard);
-}
-
-/// Those views that are expected to be apart, if any, are transposed or move one by one.
-void VariantBuilder::addVectorVariants(FusedOp fused) {
-  OwningOpRef<FusedOp> packed = fused.clone();
-  Int guard = assumeMerged(*packed, expected, host);
-  auto isLeft = [&](const View &view) { return expected && isApart(view, *expected); };
-  auto isDense = [&](const View &view, int64_t d) {
-    return isLeft(view) && expected->get(view.strides[d].get()) == 1;
-  };
-  SmallVector<View> views = getViews(*packed);
-  int64_t turned = packed->getAxes().front();
-  for (int64_t d = 0; d + 1 < std::ssize(packed->getSizes()) && !hasCollectives(fused); ++d)
-    if (llvm::any_of(views, [&](const View &view) { return isDense(view, d); })) {
-      OwningOpRef<FusedOp> copy = packed->clone();
-      addTransposingVariants(*copy, d, [&](const View &view) { return isDense(view, d); }, guard);
-      break;
-    }
-
-  // Single stores from a thread's neighbours would each write part of a sector.
-  bool transposes = !isAlongLines(*packed) && packed->getAxes().size() == 1;
-  bool loadsVectors = packed->getOps<LoadOp>().empty() || !hasCollectives(fused);
-  for (Operation &op : *packed->getBody())
-    if (std::optional<View> view = getView(&op)) {
-      if (isStore(&op) && isLeft(*view) && !(transposes && isDense(*view, turned)))
-        return;
-      loadsVectors |= isLoad(&op) && !isLeft(*view);
-    }
-  if (!loadsVectors && !transposes)
-    return;
-  guard = assumeContiguous(*packed, host, isLeft) & guard;
-  for (const View &view : views)
-    if (transposes && isDense(view, turned))
-      guard = assumeContiguous(view, turned, host) & guard;
-  guard = narrowCounts(*packed, symbols, combiners, host) & guard;
-  Phases phases(*packed);
-  TileRules rules = getRules(*packed, phases, Packing::Packed);
-  addVariants(*packed, phases,
-              isAlongLines(*packed) ? rules.chooseAlongLines() : rules.chooseAcrossLines(), guard);
-}
-
-void VariantBuilder::addPackedVariants(FusedOp fused) {
-  bool isRegular =
-      llvm::none_of(getViews(fused), [&](const View &view) { return isApart(view, expectation); });
-  // An operand that is itself transposed may undo what the program does.
-  if (!isRegular)
-    addVectorVariants(fused);
-  // A scan that has only misaligned loads is better staged.
-  bool shifts = !hasCollectives(fused) || llvm::any_of(fused.getOps<LoadOp>(), [&](LoadOp load) {
-    return !load.getBounds().empty() ||
-           (expectation.get(load.getAddress()).value_or(0) % vectorBytes == 0 &&
-            !getView(load)->isBroadcast());
-  });
-  llvm::SaveAndRestore expecting(expected, shifts || !isRegular ? &expectation : nullptr);
-  addVectorVariants(fused);
-}
-
-/// Long lines of any length and at any address. A scan could not skip what comes before them.
-void VariantBuilder::addPeeledVariants(FusedOp fused) {
-  constexpr int64_t leastLength = 1024;
-  Int length = host(fused.getSizes().back());
-  if (fused.getAxes().size() > 1 || !isAlongLines(fused) || fused.getSizes().size() == 1 ||
-      !fused.getSerial().empty() || fused.getOps<ReduceOp>().empty() ||
-      !fused.getOps<ScanOp>().empty() || fused.getUnrolled() ||
-      length.getConstant().value_or(1) % vectorBytes == 0 ||
-      llvm::any_of(getViews(fused), [](const View &view) { return view.component != nullptr; }))
-    return;
-  llvm::SaveAndRestore expecting(expected, &expectation);
-  OwningOpRef<FusedOp> peeled = fused.clone();
-  Int guard = assumeMerged(*peeled, expected, host);
-  guard = assumeContiguous(*peeled, host) & guard;
-  Phases phases(*peeled);
-  addVariants(*peeled, phases, getRules(*peeled, phases, Packing::Peeled).chooseAlongLines(),
-              (length >= (options.tileElements > 0 ? 1 : leastLength)) & guard);
-}
-
-/// For a matrix that is bound in column-major order: each of a few inputs, and then all.
-void VariantBuilder::addTurnedVariants(FusedOp fused) {
-  constexpr size_t mostInputs = 3;
-  if (hasCollectives(fused) || batch || fused.getSizes().size() != 2)
-    return;
-  SetVector<Value> inputs;
-  for (Operation &op : *fused.getBody()) {
-    std::optional<View> view = getView(&op);
-    if (view && (view->component || isApart(*view, expectation)))
-      return;
-    if (view && isLoad(&op) && !view->isBroadcast() &&
-        getBuffer(view->address->get()).getDefiningOp<AddressOp>())
-      inputs.insert(getBuffer(view->address->get()));
-  }
-  if (inputs.size() > mostInputs)
-    return;
-  for (size_t i = 0; i < inputs.size() + (inputs.size() > 1); ++i) {
-    ArrayRef<Value> turned = i < inputs.size() ? ArrayRef(inputs[i]) : inputs.getArrayRef();
-    OwningOpRef<FusedOp> copy = fused.clone();
-    auto isTurned = [&](const View &view) {
-      return llvm::is_contained(turned, getBuffer(view.address->get()));
-    };
-    addTransposingVariants(*copy, 0, isTurned, host.boolean(true));
-  }
-}
-
-/// Rows of a few columns. These come first, as even aligned vectors would write parts of sectors.
-void VariantBuilder::addFewColumnVariants(FusedOp fused) {
-  OwningOpRef<FusedOp> packed = fused.clone();
-  Int guard = assumeMerged(*packed, nullptr, host);
-  if (packed->getAxes().size() > 1 ||
-      packed->getAxes().front() + 2 != std::ssize(packed->getSizes()))
-    return;
-  guard = assumeContiguous(*packed, host) & guard;
-  guard = assumeRowsJoin(*packed, host) & guard;
-  Phases phases(*packed);
-  addVariants(*packed, phases, getRules(*packed, phases, Packing::Unaligned).chooseForFewColumns(),
-              guard);
-}
-
-void VariantBuilder::addUnalignedVariants(FusedOp fused) {
-  if (fused.getAxes().size() > 1 || !isAlongLines(fused) || fused.getUnrolled())
-    return;
-  OwningOpRef<FusedOp> contiguous = fused.clone();
-  Int guard = assumeContiguous(*contiguous, host);
-  Phases phases(*contiguous);
-  if (!phases.getCollectives().empty())
-    addVariants(*contiguous, phases,
-                getRules(*contiguous, phases, Packing::Unaligned).chooseAlongLines(), guard);
-}
-
-void VariantBuilder::addStridedVariants(FusedOp fused) {
-  Phases phases(fused);
-  TileRules rules = getRules(fused, phases, Packing::Strided);
-  addVariants(fused, phases, rules.chooseAlongLines(), isDenserAlongLines(fused, phases, host));
-  if (!isCovered && !hasFailed)
-    addVariants(fused, phases, rules.chooseAcrossLines(), host.boolean(true));
 }
 
 LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> after) {

@@ -23,6 +23,9 @@ inline int floorToPowerOfTwo(int64_t value) {
       std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(value, 1, 1 << 30))));
 }
 
+/// Each variant of such a region is slow to compile, so the layouts that are slow anyway get few.
+inline bool hasManyPhases(const Phases &phases) { return phases.size() > 3; }
+
 /// What a variant knows of its views.
 enum class Packing {
   /// Neighbours move as aligned vectors.

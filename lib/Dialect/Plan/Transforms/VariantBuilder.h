@@ -1,0 +1,63 @@
+// Turns one fused region into a step of guarded variants.
+#pragma once
+
+#include "Expectation.h"
+#include "TileRules.h"
+#include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
+#include "kernelfuse/IR/DistinctFunctions.h"
+
+namespace kernelfuse::plan {
+
+class VariantBuilder {
+public:
+  /// For the regions of `block`, which is a program's body or a batch's. `kernels` holds the
+  /// program's, and `combiners` those that are added for it.
+  VariantBuilder(mlir::Block &block, mlir::SymbolTable &symbols, const ModuleTarget &target,
+                 KernelChooseVariantsOptions options, llvm::StringRef program,
+                 DistinctFunctions &kernels, DistinctFunctions &combiners,
+                 Expectation &expectation);
+
+  mlir::LogicalResult replaceWithStep(FusedOp fused, llvm::ArrayRef<size_t> after);
+
+private:
+  TileRules getRules(FusedOp fused, const Phases &phases, Packing packing) {
+    return {fused, phases, packing, batch != nullptr, *target.architecture, options, symbols, host};
+  }
+
+  // Families.cpp
+  void addFewColumnVariants(FusedOp fused);
+  void addPackedVariants(FusedOp fused);
+  void addVectorVariants(FusedOp fused);
+  void addPeeledVariants(FusedOp fused);
+  void addTurnedVariants(FusedOp fused);
+  /// For an elementwise region in which some views are contiguous along `dimension`.
+  void addTransposingVariants(FusedOp fused, int64_t dimension,
+                              llvm::function_ref<bool(const View &)> isTurned, Int guard);
+  void addUnalignedVariants(FusedOp fused);
+  void addStridedVariants(FusedOp fused);
+
+  /// Adds the choices as variants under `guard`.
+  void addVariants(FusedOp fused, const Phases &phases, llvm::ArrayRef<Choice> choices, Int guard);
+  void addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule, Int guard);
+  Int applySchedule(FusedOp fused, ScheduleAttr schedule);
+  void createLaunch(mlir::OpBuilder &builder, FusedOp fused, mlir::Value grid);
+  void outline(FusedOp fused, LaunchOp launch);
+
+  mlir::SymbolTable &symbols;
+  const ModuleTarget &target;
+  KernelChooseVariantsOptions options;
+  std::string prefix;
+  Emitter host;
+  /// Null outside a batch.
+  BatchOp batch;
+  DistinctFunctions &kernels, &combiners;
+  Expectation &expectation;
+  /// What the variants that are being added expect, if anything.
+  Expectation *expected = nullptr;
+  StepOp step;
+  /// Whether nothing can get past the step's variants so far.
+  bool isCovered = false;
+  bool hasFailed = false;
+};
+
+} // namespace kernelfuse::plan
