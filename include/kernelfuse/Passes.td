@@ -78,6 +78,7 @@ def KernelUnrollDimensions : Pass<"kernel-unroll-dimensions", "::mlir::ModuleOp"
   let description = [{
     A scan of `tensor<?x16xf32>` along axis 0, and then a sum over axis 1, become 16 scans of
     `tensor<?x1xf32>` and a map that adds them. All then have one shape and one axis, and so fuse.
+    Components that do not lie side by side in memory are left to fusion, which loops over them.
   }];
   let dependentDialects = ["::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"];
 }
@@ -94,7 +95,8 @@ def KernelFlattenWideOps : Pass<"kernel-flatten-wide-ops", "::mlir::ModuleOp"> {
 def KernelFuseOps : Pass<"kernel-fuse-ops", "::mlir::ModuleOp"> {
   let summary = "Fuse each program into as few regions as the parameter budget allows";
   let description = [{
-    Does the work of the six passes above, and turns each public function into a `plan.program` of `plan.fused` regions. A map, a scan of it
+    Takes the checks of shapes, canonicalises and merges equal ops, and does the work of the six passes above.
+    Then it turns each public function into a `plan.program` of `plan.fused` regions. A map, a scan of it
     and a map of the scan become one region, which loads once and stores once. A region that would exceed
     the budget is split, or marked `table` if it cannot be. Each decision is a remark in the category `fusion`.
   }];
