@@ -1,6 +1,7 @@
 """The examples, against NumPy."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -63,6 +64,13 @@ def test_assembles_for_every_generation(tmp_path, name, arch):
     assert (done.returncode, done.stderr) == (0, "")
     # The second byte of the ELF header's flags is the architecture.
     assert f"sm_{(tmp_path / 'k').read_bytes()[49]}" == arch
+
+
+def test_neighbours_beside_a_compaction_move_as_vectors(launch):
+    run_and_compare(launch, "rle_encode")
+    explained = tool("kernel-compile", EXAMPLES / "rle_encode.mlir", "--explain").stdout
+    (ran,) = launch.report["launches"]
+    assert re.search(rf"{ran['kernel']}: .* packed with shifted,", explained)
 
 
 def test_eleven_ones(run):

@@ -75,3 +75,16 @@ def test_a_selective_scan_of_many_states_stores_only_the_last(launch, rng, state
     assert f"looping over {states}," in describe(launch, SCHEDULES[schedule])
     if schedule in ("rules", "walk"):
         assert launch.report["scratch_bytes"] == 0
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+def test_a_scatter_for_each_component_combines_once(launch, rng, schedule):
+    t, each, total, bins = (f"tensor<1x{shape}xi32>" for shape in ("33x900", "33x1", "1x900", "2x1"))
+    body = f"""%s = kernel.scan add %a0 axis = 2 init(%a1) : ({t}, {each}) -> {t}
+      %r0 = kernel.reduce add %s axes = [1] : ({t}) -> {total}
+      %r1 = kernel.scatter add %a1 into(%a2) at(%a1) axis = 1 : ({each}, {bins}, {each}) -> {bins}"""
+    x, first = (rng.integers(0, 2, (1, 33, n), np.int32) for n in (900, 1))
+    program, zeros = function([t, each, bins], [total, bins], body), np.zeros((1, 2, 1), np.int32)
+    sums, counts = launch(program, x, first, zeros, results=2, flags=SCHEDULES[schedule])
+    np.testing.assert_array_equal(sums, (x.cumsum(2) + first).sum(1, keepdims=True))
+    assert counts.ravel().tolist() == [0, first.sum()]

@@ -27,9 +27,10 @@ Transfers::Pieces Transfers::cutSingles(const plan::View &view, const Piece &pie
   return singles;
 }
 
-/// The aligned vector that starts `distance` elements on from the piece.
-Cursor::Piece Transfers::cutVector(const plan::View &view, Piece piece, int64_t distance) {
-  int64_t last = std::ssize(view.strides) - 1, size = std::ssize(piece.elements);
+/// The `size` aligned elements that start `distance` elements on from the piece.
+Cursor::Piece Transfers::cutVector(const plan::View &view, Piece piece, int64_t distance,
+                                   int64_t size) {
+  int64_t last = std::ssize(view.strides) - 1;
   Int wanted = piece.count > 0, from = e.i64(0), to = e(cursor.fused.getSizes().back());
   bool isRagged = distance != 0;
   for (plan::WithinOp bound : view.bounds) {
@@ -64,10 +65,12 @@ Transfers::Pieces Transfers::cut(const plan::View &view, const Pieces &pieces) {
     } else if (!piece.vector) {
       parts.append(cutSingles(view, piece));
     } else if (shift == 0) {
-      parts.push_back(cutVector(view, piece, 0));
+      parts.push_back(cutVector(view, piece, 0, size));
     } else {
-      for (int64_t distance : {-shift, size - shift}) {
-        Piece &part = parts.emplace_back(cutVector(view, piece, distance));
+      for (auto [distance, count] :
+           {std::pair(-shift, size), {size - shift, view.access.getWidth()}}) {
+        Piece &part = parts.emplace_back(cutVector(view, piece, distance, count));
+        part.elements.truncate(count);
         for (auto [i, element] : llvm::enumerate(part.elements)) {
           int64_t own = static_cast<int64_t>(i) + distance;
           element = own >= 0 && own < size ? piece.elements[own] : Piece::unused;

@@ -39,7 +39,7 @@ private:
   // Bounds.cpp
   Pieces cut(const plan::View &view, const Pieces &pieces);
   Pieces cutSingles(const plan::View &view, const Piece &piece);
-  Piece cutVector(const plan::View &view, Piece piece, int64_t distance);
+  Piece cutVector(const plan::View &view, Piece piece, int64_t distance, int64_t size);
 
   // Tails.cpp
   /// Whether the pieces are several vectors, of which one may be cut short by the line's end.

@@ -4,6 +4,8 @@
 #include "Schedules.h"
 #include "kernelfuse/Dialect/Plan/IR/Folding.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 using namespace mlir;
 
 namespace kernelfuse::schedule {
@@ -35,6 +37,8 @@ static void sweep(Kernel &kernel, Cursor &cursor, Evaluator &evaluator, ArrayRef
   Values last = e.loop(e.i64(0), cursor.tiles, 1, save(), [&](Int tile, ValueRange carried) {
     restore(carried, evaluator.walked = tile > 0);
     cursor.moveToTile(tile);
+    // A serial loop has stores for each line, which may combine, and so must be made once.
+    llvm::SaveAndRestore once(evaluator.storesLines, evaluator.storesLines & !evaluator.walked);
     evaluator.startLoads(ops);
     prefetchAhead(kernel, cursor, tile, cursor.tiles,
                   [&](Int number) { return std::pair(kernel.block, number); });

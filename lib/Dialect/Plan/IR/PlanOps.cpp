@@ -170,7 +170,7 @@ static bool allowsMode(FusedOp fused, TileAttr tile, const View &view, bool load
     return tile.movesRows() && (hasRows || view.component);
   case AccessMode::Shifted:
     return tile.movesRows() && hasRows && loads &&
-           width == (tile.getAcross() ? tile.getColumns() : tile.getRun());
+           width <= (tile.getAcross() ? tile.getColumns() : tile.getRun());
   case AccessMode::Peeled:
     return tile.getPeeled() && hasRows && view.bounds.empty();
   case AccessMode::Staged:

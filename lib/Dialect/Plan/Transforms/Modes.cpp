@@ -98,7 +98,7 @@ AccessAttr Chooser::choose(Operation *op, const View &view, const Phases &phases
     return choosePeeled(view);
   if (step == 1) {
     int64_t elements = std::min<int64_t>(width, most);
-    int64_t shift = isLoad(op) && width <= most ? getExpectedShift(view) : 0;
+    int64_t shift = isLoad(op) ? getExpectedShift(view) : 0;
     align(view, elements, shift, last);
     return create(shift == 0 ? AccessMode::Vector : AccessMode::Shifted, elements, shift);
   }

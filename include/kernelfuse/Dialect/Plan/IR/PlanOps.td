@@ -75,7 +75,7 @@ def Plan_AccessAttr : AttrDef<Plan_Dialect, "Access"> {
   let mnemonic = "access";
   let summary = "How a load or store moves its view, and how many elements at a time";
   let description = [{
-    `vector` moves aligned neighbours along the last dimension. `shifted` loads the two aligned
+    `vector` moves aligned neighbours along the last dimension. `shifted` loads the aligned
     vectors that hold them, the first of which starts `shift` elements earlier. `peeled` is `vector`
     in a peeled tile, `staged` goes through shared memory, and `transposed` moves neighbours along
     the axis in a tile that is across lines. `single` takes any strides.
