@@ -60,11 +60,14 @@ def _with_last_state(states: int) -> Pattern:
   %length = tensor.dim %u, %c3 : !Signal
   %end = arith.subi %length, %c1 : index
   %any = tensor.cast %h : !State to !Any
-  %slice = tensor.extract_slice %any[0, 0, 0, %end] [%batch, %channels, 16, 1] [1, 1, 1, 1] : !Any to !AnyLast
+  %slice = tensor.extract_slice %any[0, 0, 0, %end] [%batch, %channels, 16, 1] [1, 1, 1, 1]
+      : !Any to !AnyLast
   %last = tensor.cast %slice : !AnyLast to !Last
   return %y, %last : !Signal, !Last"""
     # A space keeps a type dynamic.
-    types = "!Any = tensor< ?x?x16x?xf32>\n!AnyLast = tensor< ?x?x16x1xf32>\n!Last = tensor<?x?x16x1xf32>"
+    types = """!Any = tensor< ?x?x16x?xf32>
+!AnyLast = tensor< ?x?x16x1xf32>
+!Last = tensor<?x?x16x1xf32>"""
     edits = (
         ("return %y : !Signal", last),
         ("!Shared) -> !Signal {", "!Shared) -> (!Signal, !Last) {"),
@@ -120,7 +123,11 @@ PATTERNS = (
             (rows, length),
             lambda s: [normal(s)],
             _scan_difference,
-            edits=(("8192x8192", "?x?"), ("8192x8191", f"?x{length - 1}"), ("8192, 8191", f"{rows}, {length - 1}")),
+            edits=(
+                ("8192x8192", "?x?"),
+                ("8192x8191", f"?x{length - 1}"),
+                ("8192, 8191", f"{rows}, {length - 1}"),
+            ),
         )
         for rows, length in ((16384, 8192), (1, 2**27))
     ),

@@ -80,7 +80,11 @@ def test_wide_weights_leave_narrow_rows_their_width():
       }}"""
     passes = "--kernel-fuse-ops", "--kernel-choose-variants"
     plan = tool("kernel-opt", *passes, input=function([t, w], [t], body)).stdout
-    assert re.findall(r"<vector, (\d+)> : (\w+)", plan)[:3] == [("2", "f64"), ("8", "bf16"), ("8", "bf16")]
+    assert re.findall(r"<vector, (\d+)> : (\w+)", plan)[:3] == [
+        ("2", "f64"),
+        ("8", "bf16"),
+        ("8", "bf16"),
+    ]
 
 
 @pytest.mark.parametrize("element", ["i8", "i16", "i32"])

@@ -64,12 +64,21 @@ def test_a_selective_scan_of_many_states_stores_only_the_last(launch, rng, state
         ("16", str(states)),
     ):  # fmt: skip
         source = source.replace(old, new)
-    shapes = (2, 3, 1, 300), (2, 3, 1, 300), (3, states, 1), (2, 1, states, 300), (2, 1, states, 300)
+    shapes = (
+        (2, 3, 1, 300),
+        (2, 3, 1, 300),
+        (3, states, 1),
+        (2, 1, states, 300),
+        (2, 1, states, 300),
+    )
     u, delta, a, b, c = (rng.random(shape, np.float32) for shape in shapes)
     y, final = launch(source, u, delta, -a, b, c, results=2, flags=SCHEDULES[schedule])
     h = np.zeros((2, 3, states))
     for t in range(300):
-        h = np.exp(-delta[..., t] * a[..., 0].astype(float)) * h + delta[..., t] * u[..., t] * b[..., t]
+        h = (
+            np.exp(-delta[..., t] * a[..., 0].astype(float)) * h
+            + delta[..., t] * u[..., t] * b[..., t]
+        )
         np.testing.assert_allclose(y[:, :, 0, t], (h * c[..., t]).sum(2), rtol=1e-5)
     np.testing.assert_allclose(final[..., 0], h, rtol=1e-5)
     assert f"looping over {states}," in describe(launch, SCHEDULES[schedule])
@@ -79,7 +88,9 @@ def test_a_selective_scan_of_many_states_stores_only_the_last(launch, rng, state
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 def test_a_scatter_for_each_component_combines_once(launch, rng, schedule):
-    t, each, total, bins = (f"tensor<1x{shape}xi32>" for shape in ("33x900", "33x1", "1x900", "2x1"))
+    t, each, total, bins = (
+        f"tensor<1x{shape}xi32>" for shape in ("33x900", "33x1", "1x900", "2x1")
+    )
     body = f"""%s = kernel.scan add %a0 axis = 2 init(%a1) : ({t}, {each}) -> {t}
       %r0 = kernel.reduce add %s axes = [1] : ({t}) -> {total}
       %r1 = kernel.scatter add %a1 into(%a2) at(%a1) axis = 1 : ({each}, {bins}, {each}) -> {bins}"""

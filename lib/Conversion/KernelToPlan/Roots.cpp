@@ -12,7 +12,8 @@ using kernel::Placement;
 
 Root Root::forKept(Dataflow &flow, const Cuts &cuts, Value value) {
   Root root{value, nullptr, {}, value, flow.getSizes(value), {}, std::nullopt};
-  if ((root.collective = value.getDefiningOp<kernel::CollectiveOpInterface>())) {
+  root.collective = value.getDefiningOp<kernel::CollectiveOpInterface>();
+  if (root.collective) {
     kernel::Domain domain =
         root.collective.getDomain(flow.shapes, cast<OpResult>(value).getResultNumber());
     root.sizes = domain.sizes;
