@@ -72,7 +72,6 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/Ops/Map.cpp
   Dialect/Kernel/Ops/Scatter.cpp
   Dialect/Kernel/Ops/TensorViews.cpp
-  Dialect/Kernel/Transforms/Components.cpp
   Dialect/Kernel/Transforms/ContractArithmetic.cpp
   Dialect/Kernel/Transforms/Evaluation.cpp
   Dialect/Kernel/Transforms/ExpandCombiners.cpp
@@ -83,7 +82,6 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/Transforms/Programs.cpp
   Dialect/Kernel/Transforms/ScaledSums.cpp
   Dialect/Kernel/Transforms/SimplifyProgram.cpp
-  Dialect/Kernel/Transforms/UnrollDimensions.cpp
   Dialect/Kernel/Transforms/Variation.cpp
   Dialect/Kernel/Transforms/VerifyCombiners.cpp
   Dialect/Kernel/Transforms/WidenScatters.cpp
@@ -133,6 +131,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/KernelToPlan/Grouping.cpp
   Conversion/KernelToPlan/InPlace.cpp
   Conversion/KernelToPlan/Interleaving.cpp
+  Conversion/KernelToPlan/Origins.cpp
   Conversion/KernelToPlan/Preludes.cpp
   Conversion/KernelToPlan/Region.cpp
   Conversion/KernelToPlan/Roots.cpp

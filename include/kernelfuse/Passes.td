@@ -73,16 +73,6 @@ def KernelExpandCombiners : Pass<"kernel-expand-combiners", "::mlir::ModuleOp"> 
   let dependentDialects = ["::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"];
 }
 
-def KernelUnrollDimensions : Pass<"kernel-unroll-dimensions", "::mlir::ModuleOp"> {
-  let summary = "Give each index of a small static dimension ops of its own (internal)";
-  let description = [{
-    A scan of `tensor<?x16xf32>` along axis 0, and then a sum over axis 1, become 16 scans of
-    `tensor<?x1xf32>` and a map that adds them. All then have one shape and one axis, and so fuse.
-    Components that do not lie side by side in memory are left to fusion, which loops over them.
-  }];
-  let dependentDialects = ["::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"];
-}
-
 def KernelFlattenWideOps : Pass<"kernel-flatten-wide-ops", "::mlir::ModuleOp"> {
   let summary = "Open up calls and branches that use very many values (internal)";
   let description = [{
@@ -95,7 +85,7 @@ def KernelFlattenWideOps : Pass<"kernel-flatten-wide-ops", "::mlir::ModuleOp"> {
 def KernelFuseOps : Pass<"kernel-fuse-ops", "::mlir::ModuleOp"> {
   let summary = "Fuse each program into as few regions as the parameter budget allows";
   let description = [{
-    Takes the checks of shapes, canonicalises and merges equal ops, and does the work of the six passes above.
+    Takes the checks of shapes, canonicalises and merges equal ops, and does the work of the five passes above.
     Then it turns each public function into a `plan.program` of `plan.fused` regions. A map, a scan of it
     and a map of the scan become one region, which loads once and stores once. A region that would exceed
     the budget is split, or marked `table` if it cannot be. Each decision is a remark in the category `fusion`.

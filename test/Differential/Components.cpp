@@ -2,6 +2,8 @@
 
 #include "Builder.h"
 
+#include <algorithm>
+
 namespace kernelfuse::differential {
 
 Value Builder::withComponents(const Value &x, size_t place, int64_t count) {
@@ -42,10 +44,20 @@ void Builder::addContractedScan(const Value &x) {
     return;
   int64_t rank = std::ssize(x.shape), place = random.oneIn(2) ? rank : random.below(rank),
           axis = random.below(rank);
-  Value state = withComponents(x, place, random.among({2, 3, 4, 8, 33}));
+  Value state = withComponents(x, place, random.among({2, 3, 4, 8, 12, 33, 48}));
+  // A short reduction that is scanned next.
+  if (random.oneIn(4)) {
+    reduceAlong(state, {place});
+    if (pool.back().shape.size() == state.shape.size())
+      scanAlong(Value(pool.back()), axis + (axis >= place));
+    return;
+  }
   scanAlong(state, axis + (axis >= place));
-  if (pool.back().shape == state.shape && pool.back().stated[place] > 0)
-    reduceAlong(Value(pool.back()), {place});
+  if (pool.back().shape != state.shape || pool.back().stated[place] <= 0)
+    return;
+  if (random.oneIn(3))
+    results.push_back(pool.back());
+  reduceAlong(Value(pool.back()), {place});
 }
 
 void Builder::addInterleavedScan(const Value &x) {
@@ -68,6 +80,16 @@ void Builder::addInterleavedScan(const Value &x) {
   line(joined.name, " = tensor.concat dim(", rank, ") ", names(scanned), " : (", types(scanned),
        ") -> ", joined.getType());
   pool.push_back(joined);
+  if (random.oneIn(2))
+    pool.push_back(combine(joined, all));
+  if (random.oneIn(3))
+    results.push_back(pool.back());
+  if (random.oneIn(3))
+    reduceAlong(Value(pool.back()), {rank});
+  else if (random.oneIn(3))
+    pool.push_back(takeComponent(Value(pool.back()), random.below(count)));
+  else if (random.oneIn(2) && std::ranges::count(x.shape, 0) == 0)
+    pool.push_back(takeRange(Value(pool.back()), axis, x.shape[axis] - 1, 1));
 }
 
 } // namespace kernelfuse::differential

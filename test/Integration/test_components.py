@@ -26,6 +26,9 @@ def scan_and_reduce(shape, axis, across):
         ((2, 300, 20, 16), 1, 3),
         ((5, 7, 401), 2, 1),
         ((700, 32), 0, 1),
+        ((500, 33), 0, 1),
+        ((3, 210, 64), 1, 2),
+        ((40, 3, 256), 0, 2),
     ],
 )
 @pytest.mark.parametrize("flags", [(), TINY_TILES])
@@ -36,10 +39,54 @@ def test_scan_and_small_reduction_are_one_kernel(launch, rng, shape, axis, acros
     assert len(launch.report["launches"]) == 1
 
 
-def test_larger_dimension_is_right_too(run, rng):
-    x = rng.integers(-99, 99, (500, 33), np.int32)
-    (found,) = run(scan_and_reduce(x.shape, 0, 1), x)
-    assert np.array_equal(found, x.cumsum(0).max(1, keepdims=True))
+@pytest.mark.parametrize("dtype", ["i8", "i16", "i32", "i64"])
+@pytest.mark.parametrize("count", [2, 6, 24])
+@pytest.mark.parametrize("schedule", ["row", "walk", "look_back"])
+def test_components_side_by_side_are_loaded_and_stored_together(launch, rng, dtype, count, schedule):
+    t, r = f"tensor<?x?x{count}x{dtype}>", f"tensor<?x?x1x{dtype}>"
+    body = f"""%r0 = kernel.scan add %a0 axis = 1 reverse : ({t}) -> {t}
+      %r1 = kernel.reduce max %r0 axes = [2] : ({t}) -> {r}"""
+    x = rng.integers(-99, 99, (3, 32 if schedule == "row" else 416, count), f"int{dtype[1:]}")
+    found = launch(function([t], [t, r], body), x, results=2, flags=[f"--tune=schedule={schedule}"])
+    states = x[:, ::-1].cumsum(1, x.dtype)[:, ::-1]
+    assert np.array_equal(found[0], states)
+    assert np.array_equal(found[1], states.max(2, keepdims=True))
+    launch.assert_launches(schedule.replace("_", "-"))
+
+
+def test_short_reduction_is_computed_where_it_is_scanned(launch, rng):
+    """Three inputs feed each of five states, which are then summed."""
+    x, b, h, y = (f"tensor<{s}xi32>" for s in ("?x1x3", "5x3", "?x5x1", "?x1x1"))
+    terms = "tensor<?x5x3xi32>"
+    body = f"""%terms = kernel.map %a0, %a1 : ({x}, {b}) -> {terms} {{
+      ^bb0(%u: i32, %w: i32):
+        %0 = arith.muli %u, %w : i32
+        kernel.yield %0 : i32
+      }}
+      %in = kernel.reduce add %terms axes = [2] : ({terms}) -> {h}
+      %h = kernel.scan max %in axis = 0 : ({h}) -> {h}
+      %r0 = kernel.reduce add %h axes = [1] : ({h}) -> {y}"""
+    u, w = rng.integers(-99, 99, (3001, 1, 3), np.int32), rng.integers(-9, 9, (5, 3), np.int32)
+    (found,) = launch(function([x, b], [y], body), u, w)
+    assert np.array_equal(found.ravel(), np.maximum.accumulate(u[:, 0] @ w.T).sum(1))
+    assert len(launch.report["launches"]) == 1
+
+
+def test_work_on_joined_states_stays_in_their_kernel(launch, rng):
+    part, pair, last = "tensor<900x1xi32>", "tensor<900x2xi32>", "tensor<1x2xi32>"
+    body = f"""%s = kernel.scan add %a0 axis = 0 : ({part}) -> {part}
+      %m = kernel.scan max %a0 axis = 0 : ({part}) -> {part}
+      %h = tensor.concat dim(1) %s, %m : ({part}, {part}) -> {pair}
+      %r0 = arith.muli %h, %a1 : {pair}
+      %r1 = kernel.reduce min %r0 axes = [1] : ({pair}) -> {part}
+      %r2 = tensor.extract_slice %h[899, 0] [1, 2] [1, 1] : {pair} to {last}
+      %r3 = tensor.extract_slice %r0[0, 1] [900, 1] [1, 1] : {pair} to {part}"""
+    x, c = rng.integers(-99, 99, (900, 1), np.int32), rng.integers(-9, 9, (900, 2), np.int32)
+    found = launch(function([part, pair], [pair, part, last, part], body), x, c, results=4)
+    h = np.hstack([x.cumsum(0), np.maximum.accumulate(x)])
+    wanted = h * c, (h * c).min(1, keepdims=True), h[-1:], (h * c)[:, 1:]
+    assert all(map(np.array_equal, found, wanted))
+    assert len(launch.report["launches"]) == 1
 
 
 @pytest.mark.parametrize("name", ["selective_scan", "diagonal_ssm"])

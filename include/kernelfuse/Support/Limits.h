@@ -8,7 +8,7 @@ namespace kernelfuse {
 constexpr int64_t maxRank = 8;
 /// The operands of one scan or reduction, and the outside scalars that its body uses.
 constexpr int64_t maxStateWidth = 64;
-/// The largest static dimension whose components live in registers.
+/// The most components that are joined, or reduced, within one thread.
 constexpr int64_t maxComponents = 32;
 /// The depth of brackets in a program's text, and of calls.
 constexpr int64_t maxNesting = 64;

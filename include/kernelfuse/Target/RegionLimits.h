@@ -13,8 +13,6 @@ struct RegionLimits {
   int64_t views = 256, ops = 2048;
   /// A region with collectives holds its tile in registers and their totals in shared memory.
   int64_t collectives = 8, stateBytes = 128, viewsWithCollectives = 32;
-  /// Components come one after another, so only their carries and totals add up.
-  int64_t unrolledStateBytes = 1024;
   /// The most components of a scan that one block takes in turn.
   int64_t components = 256;
 };

@@ -6,7 +6,6 @@
 #include "kernelfuse/IR/CloneBody.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -15,13 +14,7 @@ namespace kernelfuse::fusion {
 FlatSymbolRefAttr CombinerFunctions::outline(Region &body) {
   Operation &yield = body.front().back();
   auto copy = [&](Emitter &e, ValueRange earlier, ValueRange later) -> Values {
-    IRMapping mapping;
-    SetVector<Value> constants;
-    getUsedValuesDefinedAbove(body, constants);
-    for (Value constant : constants)
-      e.clone(*constant.getDefiningOp(), mapping);
-    return cloneBody(e, body.front(), llvm::to_vector(llvm::concat<Value>(earlier, later)),
-                     mapping);
+    return cloneCombiner(e, body, earlier, later);
   };
   return functions.insert(createCombiner(body.getLoc(), yield.getOperandTypes(), copy),
                           "combiner_");

@@ -17,19 +17,21 @@ static constexpr int64_t maxViewDepth = 24;
 /// Whether the value selects from its source so that less would be stored.
 static bool isWorthSelecting(Dataflow &flow, Value value, const DenseMap<Value, int> &uses) {
   kernel::Placement placement = flow.getPlacement(value);
-  if (placement.kind != kernel::Placement::Selects)
+  if (!flow.thinsCollective(value))
     return false;
-  return placement.dropsDimension ||
-         (!placement.takesOneOrAll && uses.lookup(flow.getInputs(value).front().value) == 1);
+  Value source = flow.getInputs(value).front().value;
+  return flow.getOrigin(source).joined.none() &&
+         (placement.dropsDimension || (!placement.takesOneOrAll && uses.lookup(source) == 1));
 }
 
 Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
-  Cuts cuts{preludes.results, {}};
+  Cuts cuts = preludes.results;
   DenseMap<Value, int> uses;
   for (Value result : results) {
     ++uses[flow.resolve(result)];
-    if (Dataflow::isComputed(flow.resolve(result)))
-      cuts.kept.insert(flow.resolve(result));
+    if (Value value = flow.resolve(result);
+        Dataflow::isComputed(value) && flow.getOrigin(value).joined.none())
+      cuts.insert(value);
   }
   auto getInputValues = [&](Value value) {
     // A value that is read at two places counts twice.
@@ -57,10 +59,15 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
   for (Value value : flow.getLiveValues()) {
     Cost cost{1, 0, {}};
     Operation *op = value.getDefiningOp();
-    bool afterCollective = isCollective(op),
-         isTensor = isa<TensorType>(value.getType()) || Dataflow::isComputed(value);
-    for (Value input : getInputValues(value)) {
-      afterCollective |= cuts.afterCollective.contains(input);
+    bool isTensor = isa<TensorType>(value.getType()) || Dataflow::isComputed(value);
+    Values inputs = getInputValues(value);
+    // Each element of a join of components needs one of them.
+    if (flow.getOrigin(value).joined.any() &&
+        flow.getPlacement(value).kind == kernel::Placement::Joins)
+      inputs = {*llvm::max_element(inputs, [&](Value one, Value other) {
+        return costs.lookup(one).ops < costs.lookup(other).ops;
+      })};
+    for (Value input : inputs) {
       const Cost &before = costs[input];
       cost.ops = std::min(cost.ops + before.ops, dearToRepeat);
       cost.viewDepth = std::max(cost.viewDepth, before.viewDepth);
@@ -70,15 +77,15 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
     }
     if (auto indexed = dyn_cast_if_present<kernel::IndexedOpInterface>(op))
       cost.viewDepth += indexed.getIndexCost();
-    if (afterCollective)
-      cuts.afterCollective.insert(value);
+    if (flow.isShortReduction(op))
+      cost.ops = dearToRepeat;
     bool isDear =
         isTensor && uses[value] > 1 && (cost.ops >= dearToRepeat || cost.reads.size() >= dearReads);
     isDear |= uses[value] > 1 && preludes.contains(value);
-    if (isCollective(op) || isDear || cost.viewDepth >= maxViewDepth ||
-        (afterCollective && isWorthSelecting(flow, value, uses)))
-      cuts.kept.insert(value);
-    if (isGivenInMemory(value) || cuts.kept.contains(value)) {
+    if (flow.isCollective(value) || isDear || cost.viewDepth >= maxViewDepth ||
+        isWorthSelecting(flow, value, uses))
+      cuts.insert(value);
+    if (isGivenInMemory(value) || cuts.contains(value)) {
       cost = {};
       if (isTensor)
         cost.reads.insert(value);

@@ -6,15 +6,11 @@
 
 namespace kernelfuse::fusion {
 
-struct Cuts {
-  llvm::DenseSet<mlir::Value> kept;
-  /// The values that are made from a collective's results.
-  llvm::DenseSet<mlir::Value> afterCollective;
-};
+using Cuts = llvm::DenseSet<mlir::Value>;
 
 /// Keeps collectives, computed results, the results and shared values of preludes, shared values
 /// that are dear to compute again, and slices that spare a collective's region from storing all of
-/// its elements.
+/// its elements. What is joined of components is stored one by one instead.
 Cuts chooseCuts(Dataflow &flow, mlir::ValueRange results, const Preludes &preludes);
 
 } // namespace kernelfuse::fusion

@@ -4,7 +4,6 @@
 
 #include "kernelfuse/IR/PostOrder.h"
 #include "kernelfuse/IR/UsedValues.h"
-#include "kernelfuse/Support/Limits.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -75,6 +74,7 @@ Dataflow::Dataflow(func::FuncOp program, Shapes &shapes)
       for (const Element &input : getInputs(value))
         needed.insert(input.value);
   live = llvm::filter_to_vector(all, [&](Value value) { return needed.contains(value); });
+  findOrigins();
 }
 
 Exprs Dataflow::getIdentity(size_t rank) const {
@@ -82,6 +82,11 @@ Exprs Dataflow::getIdentity(size_t rank) const {
   for (size_t d = 0; d < rank; ++d)
     indices.push_back(getAffineDimExpr(d, context));
   return indices;
+}
+
+Element Dataflow::inDomain(Value value, ArrayRef<AffineExpr> indices, bool unchecked) const {
+  return {value, AffineMap::get(allDimensions, shapes.getNumSymbols(), indices, context),
+          unchecked};
 }
 
 Element Dataflow::at(Value value, ArrayRef<AffineExpr> indices, bool unchecked) {
@@ -121,7 +126,7 @@ bool Dataflow::isIndexedByData(const Element &element) const {
                       [&](AffineExpr index) { return findData(index).has_value(); });
 }
 
-Elements Dataflow::getInputs(const Element &element) {
+Elements Dataflow::getSources(const Element &element) {
   Value value = element.value;
   Operation *op = value.getDefiningOp();
   if (!op) {
@@ -133,6 +138,23 @@ Elements Dataflow::getInputs(const Element &element) {
     return indexed.getSources(*this, element);
   return shapes.getScalar(value) ? Elements()
                                  : atSameIndices(getUsedValues(op).getArrayRef(), element);
+}
+
+Elements Dataflow::getInputs(const Element &element) {
+  if (!isShortReduction(element.value.getDefiningOp()))
+    return getSources(element);
+  kernel::Domain domain = element.value.getDefiningOp<kernel::CollectiveOpInterface>().getDomain(
+      shapes, element.getResultNumber());
+  llvm::sort(domain.axes);
+  SmallVector<Exprs> terms{Exprs(element.getIndices())};
+  for (int64_t axis : domain.axes)
+    for (Exprs &term : std::exchange(terms, {}))
+      for (int64_t index : llvm::seq(cast<AffineConstantExpr>(domain.sizes[axis]).getValue()))
+        terms.emplace_back(term)[axis] = getAffineConstantExpr(index, context);
+  Elements inputs;
+  for (const Exprs &term : terms)
+    inputs.append(getSources(inDomain(element.value, term, element.unchecked)));
+  return inputs;
 }
 
 Elements Dataflow::collect(ArrayRef<Element> wanted, function_ref<bool(const Element &)> stopsAt) {

@@ -2,17 +2,30 @@
 #pragma once
 
 #include "Shapes.h"
+#include "kernelfuse/Support/Limits.h"
 
 #include "mlir/IR/AffineMap.h"
+
+#include <bitset>
 
 namespace kernelfuse::fusion {
 
 using kernel::Element;
 using kernel::Elements;
 
-inline bool isCollective(mlir::Operation *op) {
-  return llvm::isa_and_present<kernel::CollectiveOpInterface>(op);
-}
+using Dimensions = std::bitset<maxRank>;
+
+/// How a value's elements come about.
+struct Origin {
+  bool followsCollective = false;
+  /// Along these, the results of a collective that it follows vary.
+  Dimensions spanned;
+  /// Along these, each of a few indices comes from a value of its own, and none is spanned.
+  Dimensions joined;
+  /// For one element, since the last collectives. Shared parts count once for each use.
+  int64_t ops = 0;
+};
+
 /// A tensor argument or a dense constant.
 bool isGivenInMemory(mlir::Value value);
 
@@ -29,6 +42,21 @@ public:
   /// Whether the value is computed by arithmetic that differs from element to element.
   static bool isComputed(mlir::Value value);
 
+  Origin getOrigin(mlir::Value value) const { return origins.lookup(value); }
+  /// Whether the value is a selection that leaves out elements along a spanned dimension.
+  bool thinsCollective(mlir::Value value);
+  /// Whether the op is a reduction of a few terms that are joined, or that is scanned next. Each
+  /// element is then computed where it is needed, with the terms in registers.
+  bool isShortReduction(mlir::Operation *op) const { return shortReductions.contains(op); }
+  /// Whether an op makes the value, at which threads must meet.
+  bool isCollective(mlir::Value value) const {
+    return value.getDefiningOp<kernel::CollectiveOpInterface>() &&
+           !isShortReduction(value.getDefiningOp());
+  }
+
+  /// What the collective that makes `value` works on, at these indices of its domain.
+  Element inDomain(mlir::Value value, llvm::ArrayRef<mlir::AffineExpr> indices,
+                   bool unchecked = false) const;
   Element at(mlir::Value value, llvm::ArrayRef<mlir::AffineExpr> indices,
              bool unchecked = false) override;
   /// Dimension d at index d.
@@ -45,8 +73,9 @@ public:
 
   /// What the element is made from.
   Elements getInputs(const Element &element);
+  /// For a reduction, only the first term.
   Elements getInputs(mlir::Value value) {
-    return getInputs(at(value, getIdentity(getSizes(value).size())));
+    return getSources(at(value, getIdentity(getSizes(value).size())));
   }
 
   /// All that `wanted` needs, each after its inputs, down to and including where `stopsAt`.
@@ -60,10 +89,18 @@ public:
 
 private:
   void findRenames(mlir::Operation &op);
+  Elements getSources(const Element &element);
+
+  // Origins.cpp
+  void findOrigins();
+  /// In terms of the dimensions that index the element, which have these sizes.
+  Origin getOrigin(const Element &element, llvm::ArrayRef<mlir::AffineExpr> sizes);
 
   mlir::MLIRContext *context;
   llvm::DenseMap<mlir::Value, mlir::Value> renamed;
   Values live;
+  llvm::DenseMap<mlir::Value, Origin> origins;
+  llvm::DenseSet<mlir::Operation *> shortReductions;
   llvm::MapVector<Element::Key, Element> data;
 };
 

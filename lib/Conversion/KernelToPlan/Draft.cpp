@@ -58,19 +58,23 @@ void Draft::compute(const Element &element) {
   for (const Element &input : flow.getInputs(element))
     inputs.push_back(find(input));
 
+  auto defineAll = [&](ValueRange results) {
+    for (auto [original, result] : llvm::zip(op->getResults(), results))
+      added.elements[{original, element.indices, element.unchecked}] = result;
+  };
   Value result;
   if (Value onHost = flow.shapes.getScalar(value)) {
     result = onHost;
   } else if (!op) {
     result = inputs.front();
+  } else if (flow.isShortReduction(op)) {
+    return defineAll(cast<kernel::CollectiveOpInterface>(op).buildInOrder(*this, inputs));
   } else if (auto indexed = dyn_cast<kernel::IndexedOpInterface>(op)) {
     result = indexed.buildElement(*this, element, inputs);
   } else {
     IRMapping mapping;
     mapping.map(getUsedValues(op), inputs);
-    for (auto [original, copy] : llvm::zip(op->getResults(), e.clone(*op, mapping)->getResults()))
-      added.elements[{original, element.indices, element.unchecked}] = copy;
-    return;
+    return defineAll(e.clone(*op, mapping)->getResults());
   }
   added.elements[element.getKey()] = result;
 }
@@ -272,7 +276,7 @@ Int Draft::countBefore(Int condition) {
   return e(before);
 }
 
-Footprint Draft::measure(bool isComponent) {
+Footprint Draft::measure() {
   Footprint all = region.footprint;
   all.views += std::ssize(added.accesses);
   auto use = [&](Value value) {
@@ -286,7 +290,7 @@ Footprint Draft::measure(bool isComponent) {
     all.ops += !isa<arith::ConstantOp>(op);
     if (!isa<plan::CollectiveOpInterface>(op))
       return;
-    ++(isComponent ? all.components : all.collectives);
+    ++all.collectives;
     all.stateValues += op->getNumResults();
     all.reduces |= isa<plan::ReduceOp>(op);
     for (Type type : op->getResultTypes())

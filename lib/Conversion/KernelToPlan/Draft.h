@@ -26,7 +26,7 @@ public:
   void store(mlir::Value value, const Buffer &buffer, const Destination &destination);
 
   /// The region's footprint with the draft in it.
-  Footprint measure(bool isComponent = false);
+  Footprint measure();
   void commit(const Footprint &measured);
 
 private:

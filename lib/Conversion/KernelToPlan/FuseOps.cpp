@@ -57,14 +57,11 @@ static void createFused(Region &region, Shapes &shapes, Emitter &host, const Reg
     region.axes = llvm::to_vector(llvm::seq<int64_t>(std::ssize(region.sizes)));
   auto fused =
       plan::FusedOp::create(host, loc, shapes.onHost(region.sizes), region.axes, /*state=*/Value(),
-                            /*block=*/Value(), /*table=*/false,
-                            /*unrolled=*/region.footprint.components > 0, plan::ScheduleAttr(),
+                            /*block=*/Value(), /*table=*/false, plan::ScheduleAttr(),
                             region.reason.empty() ? nullptr : host.getStringAttr(region.reason),
                             /*serial=*/ArrayRef<int64_t>());
   Block &body = fused.getRegion().emplaceBlock();
   body.getOperations().splice(body.end(), region.body->getOperations());
-  if (fused.getUnrolled())
-    orderByUse(body);
   SmallVector<plan::FusedOp, 2> parts{fused};
   if (!region.serial.empty())
     parts = createSerialLoop(fused, region, limits, host);
@@ -107,14 +104,13 @@ static LogicalResult fuse(func::FuncOp function, const SymbolTable &symbols,
   kernel::simplifyProgram(function);
   kernel::orderScatters(function);
   kernel::expandCombiners(function);
-  DenseSet<Operation *> components = kernel::unrollDimensions(function);
   kernel::flattenWideOps(function, symbols);
   shapes.update();
 
   Dataflow flow(function, shapes);
   DenseSet<unsigned> delayed;
   for (int attempt = 0;; ++attempt) {
-    Grouping grouping(function, flow, host, combiners, limits, components, delayed);
+    Grouping grouping(function, flow, host, combiners, limits, delayed);
     SmallVector<unsigned> unsafe = orderInPlaceAccesses(grouping, program.getAliases());
     if (unsafe.empty()) {
       llvm::for_each(grouping.regions, markInterleavedAccesses);

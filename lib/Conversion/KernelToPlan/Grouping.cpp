@@ -26,7 +26,7 @@ SmallVector<std::pair<Value, const Buffer *>> Grouping::emitRoot(const Root &roo
     outcome.values.push_back(draft.find(input));
   if (kernel::CollectiveOpInterface collective = root.collective) {
     draft.e.setLoc(collective.getLoc());
-    outcome = collective.buildCollective(draft, root.getInDomain(flow, embedding.indices),
+    outcome = collective.buildCollective(draft, flow.inDomain(root.value, embedding.indices),
                                          outcome.values);
   }
   Values made{root.value};
@@ -54,8 +54,6 @@ SmallVector<std::pair<Value, const Buffer *>> Grouping::emitRoot(const Root &roo
 static bool fitsOnChip(const Footprint &footprint, const RegionLimits &limits) {
   if (footprint.collectives > limits.collectives)
     return false;
-  if (footprint.components > 0)
-    return footprint.stateBytes <= limits.unrolledStateBytes;
   // A wide state is loaded and stored in any case, so it may as well go where it is wanted.
   // Until unused temporaries are dropped, that makes three views of each value.
   return footprint.collectives == 0 ||
@@ -69,9 +67,8 @@ bool Grouping::fits(const Footprint &footprint, const Region &region, bool isSha
   std::array<int64_t, 4> widths = footprint.widths;
   // Variants add the look-back state's address. If a long line takes several launches, they also
   // add a temporary for each value that is handed on, with strides for lines and for elements.
-  int64_t collectives = footprint.collectives + footprint.components;
-  widths.back() += collectives > 0;
-  if (isShared && (footprint.reduces || collectives > 1))
+  widths.back() += footprint.collectives > 0;
+  if (isShared && (footprint.reduces || footprint.collectives > 1))
     widths.back() += footprint.stateValues + 2 * (std::ssize(region.sizes) - 1);
   Capacity capacity(limits, region.sizes);
   if (int64_t bytes = ParameterLayout::getBytes(widths);
@@ -133,7 +130,7 @@ bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedd
     }
   }
   auto kept = emitRoot(root, draft, embedding);
-  Footprint footprint = draft.measure(isComponent(root));
+  Footprint footprint = draft.measure();
   if (!force && !fits(footprint, region, /*isShared=*/!region.body->empty(), refusal.reason)) {
     refusal.full = number;
     return false;
@@ -149,8 +146,6 @@ bool Grouping::tryJoin(const Root &root, int64_t number, const Embedding &embedd
   if (std::exchange(joinedRegion, number) != number)
     joins.clear();
   joins.push_back({nextRoot - 1, before, llvm::to_vector(llvm::make_first_range(kept))});
-  if (isComponent(root))
-    lastComponent = number;
   if (preludes.contains(root.value))
     lastPrelude = number;
   for (auto [value, buffer] : kept)
@@ -187,9 +182,8 @@ bool Grouping::tryExisting(const Root &root, ArrayRef<Element> needed, Refusal &
                  (producers.size() > maxGatheredRegions && llvm::all_of(root.sizes, isUnit));
 
   llvm::SmallSetVector<int64_t, 4> candidates;
-  candidates.insert_range(std::array{producer, sibling,
-                                     preludes.contains(root.value) ? lastPrelude : -1,
-                                     isComponent(root) ? lastComponent : -1});
+  candidates.insert_range(
+      std::array{producer, sibling, preludes.contains(root.value) ? lastPrelude : -1});
   for (int64_t number : candidates) {
     if (number < std::max<int64_t>(producer, 0))
       continue;
@@ -278,7 +272,7 @@ bool Grouping::split(const Root &root, ArrayRef<Element> needed) {
   bool placed = false;
   for (Value value : cut)
     if (!isInMemory(value)) {
-      place(Root::forKept(flow, {}, value), /*isInOrder=*/false);
+      place(Root::forKept(flow, value), /*isInOrder=*/false);
       placed = true;
     }
   joins.clear();
@@ -292,7 +286,7 @@ void Grouping::place(const Root &root, bool isInOrder) {
         flow.collect(root.getInputs(flow, flow.getIdentity(root.sizes.size())),
                      [&](const Element &element) { return isInMemory(element.value); });
     Refusal refusal, alone;
-    bool staysAlone = root.isBase && !cuts.afterCollective.contains(root.source);
+    bool staysAlone = root.isBase && !flow.getOrigin(root.source).followsCollective;
     if ((!staysAlone && tryExisting(root, needed, refusal)) || (isInOrder && backUp(refusal)))
       return;
     auto tryAlone = [&](bool force) {
@@ -328,10 +322,10 @@ void Grouping::writeDelayed(unsigned result) {
 }
 
 void Grouping::listRoots() {
-  SmallVector<Root> early, copies;
+  SmallVector<Root, 0> early, copies;
   for (auto [number, result] : llvm::enumerate(results)) {
     Value value = flow.resolve(result);
-    if (cuts.kept.contains(value) && !returnedAs.contains(value))
+    if (cuts.contains(value) && !returnedAs.contains(value))
       returnedAs[value] = number;
     else
       copies.append(Root::forCopy(flow, cuts, value, number));
@@ -342,13 +336,13 @@ void Grouping::listRoots() {
       // A base comes first where it can, so that a scatter can join the scan of its indices.
       Root base = Root::forBase(flow, value);
       auto source = base.source.getDefiningOp<kernel::IndexedOpInterface>();
-      if (cuts.afterCollective.contains(base.source))
+      if (flow.getOrigin(base.source).followsCollective)
         roots.push_back(base);
       else if (!source || !source.isUnspecified())
         early.push_back(base);
     }
-    if (cuts.kept.contains(value))
-      roots.push_back(Root::forKept(flow, cuts, value));
+    if (cuts.contains(value))
+      roots.push_back(Root::forKept(flow, value));
   }
   roots.append(copies);
   orderByRelation(flow, preludes, roots);
@@ -357,9 +351,9 @@ void Grouping::listRoots() {
 
 Grouping::Grouping(func::FuncOp program, Dataflow &flow, Emitter &host,
                    CombinerFunctions &combiners, const RegionLimits &limits,
-                   const DenseSet<Operation *> &components, const DenseSet<unsigned> &delayed)
+                   const DenseSet<unsigned> &delayed)
     : program(program), results(program.front().back().getOperands()), flow(flow), host(host),
-      combiners(combiners), limits(limits), components(components), preludes(findPreludes(flow)),
+      combiners(combiners), limits(limits), preludes(findPreludes(flow)),
       cuts(chooseCuts(flow, results, preludes)) {
   live.insert_range(flow.getLiveValues());
   for (unsigned number = 0; number < results.size(); ++number)

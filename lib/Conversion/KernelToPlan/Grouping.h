@@ -11,11 +11,9 @@ namespace kernelfuse::fusion {
 
 class Grouping {
 public:
-  /// The `delayed` results are written last of all, from temporaries. `components` are the
-  /// collectives that unrolling has made.
+  /// The `delayed` results are written last of all, from temporaries.
   Grouping(mlir::func::FuncOp program, Dataflow &flow, Emitter &host, CombinerFunctions &combiners,
-           const RegionLimits &limits, const llvm::DenseSet<mlir::Operation *> &components,
-           const llvm::DenseSet<unsigned> &delayed);
+           const RegionLimits &limits, const llvm::DenseSet<unsigned> &delayed);
   ~Grouping();
   Grouping(const Grouping &) = delete;
   Grouping &operator=(const Grouping &) = delete;
@@ -63,7 +61,6 @@ private:
   void writeDelayed(unsigned result);
   void listRoots();
 
-  bool isComponent(const Root &root) const { return components.contains(root.collective); }
   bool isInMemory(mlir::Value value) const {
     return isGivenInMemory(value) || homes.contains(value);
   }
@@ -79,7 +76,6 @@ private:
   Emitter &host;
   CombinerFunctions &combiners;
   const RegionLimits &limits;
-  const llvm::DenseSet<mlir::Operation *> &components;
   Preludes preludes;
   Cuts cuts;
   std::deque<Buffer> buffers;
@@ -93,8 +89,8 @@ private:
   llvm::DenseMap<mlir::Value, int64_t> lastUsers;
   /// For each scatter, the memory that holds its base, and the region that stores that.
   llvm::DenseMap<mlir::Value, Home> bases;
-  /// The last regions that have taken part of a prelude, and a component.
-  int64_t lastPrelude = -1, lastComponent = -1;
+  /// The last region that has taken part of a prelude.
+  int64_t lastPrelude = -1;
   llvm::DenseSet<mlir::Value> live;
 
   llvm::SmallVector<Root, 0> roots;

@@ -3,22 +3,18 @@
 #include "Interleaving.h"
 
 #include "kernelfuse/Dialect/Plan/IR/Accesses.h"
-#include "kernelfuse/IR/PostOrder.h"
-#include "kernelfuse/IR/UsedValues.h"
 #include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Support/Limits.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 #include <numeric>
 
-#include "mlir/Dialect/Math/IR/Math.h"
-
 using namespace mlir;
 
 namespace kernelfuse::fusion {
 
 void markInterleavedAccesses(Region &region) {
-  // Components move together only within one turn of a loop.
+  // In a loop, the variants decide which move together.
   if (!region.serial.empty())
     return;
   struct Member {
@@ -50,32 +46,8 @@ void markInterleavedAccesses(Region &region) {
     int chunk = std::gcd(count, vectorBytes / static_cast<int>(getByteSize(buffer->element)));
     for (auto [op, index] : group.second)
       op->setAttr("component", plan::ComponentAttr::get(op->getContext(), static_cast<int>(number),
-                                                        index, count, chunk));
+                                                        index, count, chunk, /*serial=*/false));
   }
-}
-
-void orderByUse(Block &body) {
-  auto stores = llvm::filter_to_vector(llvm::make_pointer_range(body), plan::isStore);
-  DenseSet<Operation *> seen;
-  auto enter = [&](Operation *op, SmallVectorImpl<Operation *> &next) {
-    if (!seen.insert(op).second)
-      return false;
-    SmallVector<Operation *> sources;
-    for (Value value : getUsedValues(op))
-      if (value.getParentBlock() == &body)
-        sources.push_back(value.getDefiningOp());
-    // In a sum over components, the earlier terms come before the factors of the next.
-    if (auto fma = dyn_cast<math::FmaOp>(op))
-      if (auto *addend = llvm::find(sources, fma.getC().getDefiningOp()); addend != sources.end())
-        std::rotate(sources.begin(), addend, addend + 1);
-    // Loads are visited last, as they should wait least.
-    appendInTurn(next, sources, llvm::IsaPred<plan::LoadOp>);
-    return true;
-  };
-  visitPostOrder<Operation *>(stores, enter,
-                              [&](Operation *op) { op->moveBefore(&body, body.end()); });
-  for (Operation *store : stores)
-    store->moveBefore(&body, body.end());
 }
 
 } // namespace kernelfuse::fusion

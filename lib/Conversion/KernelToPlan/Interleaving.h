@@ -9,8 +9,4 @@ namespace kernelfuse::fusion {
 /// can make them together.
 void markInterleavedAccesses(Region &region);
 
-/// Puts each op just before its first use, and the stores last. One component is then finished
-/// before the next one takes any registers.
-void orderByUse(mlir::Block &body);
-
 } // namespace kernelfuse::fusion

@@ -19,8 +19,8 @@ Preludes findPreludes(Dataflow &flow) {
   auto getNumber = [&](Value value) { return depths.find(value) - depths.begin(); };
   for (Value value : flow.getLiveValues()) {
     Elements inputs = flow.getInputs(value);
-    bool isSingle = !inputs.empty() && !isCollective(value.getDefiningOp()) &&
-                    llvm::all_of(flow.getSizes(value), isUnit);
+    bool isSingle =
+        !inputs.empty() && !flow.isCollective(value) && llvm::all_of(flow.getSizes(value), isUnit);
     if (isSingle) {
       depths[value] = 1;
       parts.grow(depths.size());

@@ -27,8 +27,6 @@ struct Footprint {
   /// How many of its parameters have 1, 2, 4 and 8 bytes.
   std::array<int64_t, 4> widths{};
   int64_t views = 0, ops = 0, collectives = 0, stateValues = 0, stateBytes = 0;
-  /// The collectives that are components of unrolled ones. The count above leaves them out.
-  int64_t components = 0;
   bool reduces = false;
 };
 

@@ -10,16 +10,15 @@ namespace kernelfuse::fusion {
 
 using kernel::Placement;
 
-Root Root::forKept(Dataflow &flow, const Cuts &cuts, Value value) {
+Root Root::forKept(Dataflow &flow, Value value) {
   Root root{value, nullptr, {}, value, flow.getSizes(value), {}, std::nullopt};
-  root.collective = value.getDefiningOp<kernel::CollectiveOpInterface>();
-  if (root.collective) {
+  if (flow.isCollective(value)) {
+    root.collective = value.getDefiningOp<kernel::CollectiveOpInterface>();
     kernel::Domain domain =
         root.collective.getDomain(flow.shapes, cast<OpResult>(value).getResultNumber());
     root.sizes = domain.sizes;
     root.axes = domain.axes;
-  } else if (cuts.afterCollective.contains(value) &&
-             flow.getPlacement(value).kind == Placement::Selects) {
+  } else if (flow.thinsCollective(value)) {
     root.views = {&value.getDefiningOp()->getOpOperand(0)};
     root.source = flow.resolve(root.views.front()->get());
     root.sizes = flow.getSizes(root.source);
@@ -35,16 +34,16 @@ Root Root::forBase(Dataflow &flow, Value value) {
 /// Whether the view that makes the root's source is better applied to the store.
 static bool movesToStore(Dataflow &flow, const Cuts &cuts, const Root &root) {
   Placement placement = flow.getPlacement(root.source);
-  bool isKept = cuts.kept.contains(root.source),
-       followsCollective = cuts.afterCollective.contains(root.source);
+  bool isKept = cuts.contains(root.source),
+       followsCollective = flow.getOrigin(root.source).followsCollective;
   auto joins = [&](OpOperand *view) {
     return flow.getPlacement(view->getOwner()->getResult(0)).kind == Placement::Joins;
   };
   switch (placement.kind) {
   case Placement::Selects:
     // It must take one index or all, so that none can be out of range.
-    return isKept && followsCollective && placement.takesOneOrAll &&
-           llvm::any_of(root.views, joins);
+    return placement.takesOneOrAll && flow.thinsCollective(root.source) &&
+           (!isKept || llvm::any_of(root.views, joins));
   case Placement::Splits:
     // After a collective there is no load to apply it to.
     return !isKept && followsCollective;
@@ -58,6 +57,26 @@ static bool movesToStore(Dataflow &flow, const Cuts &cuts, const Root &root) {
   llvm_unreachable("every placement is handled");
 }
 
+/// Each component of what is joined is stored where it is made, as far as there is `room` for
+/// roots.
+static SmallVector<Root, 1> takeApart(Dataflow &flow, const Root &whole, size_t room) {
+  SmallVector<Root, 1> roots{whole};
+  for (auto [d, size] : llvm::enumerate(whole.sizes)) {
+    if (!flow.getOrigin(whole.source).joined[d])
+      continue;
+    int64_t count = cast<AffineConstantExpr>(size).getValue();
+    if (roots.size() * count > room)
+      break;
+    for (Root &root : std::exchange(roots, {}))
+      for (int64_t index : llvm::seq(count)) {
+        Root &part = roots.emplace_back(root);
+        part.sizes[d] = flow.shapes.getConstant(1);
+        part.components.emplace_back(d, index);
+      }
+  }
+  return roots;
+}
+
 SmallVector<Root, 1> Root::forCopy(Dataflow &flow, const Cuts &cuts, Value value, unsigned result) {
   SmallVector<Root, 1> open{{value, nullptr, {}, value, {}, {}, result}}, roots;
   while (!open.empty()) {
@@ -67,7 +86,8 @@ SmallVector<Root, 1> Root::forCopy(Dataflow &flow, const Cuts &cuts, Value value
         flow.getPlacement(root.source).kind == Placement::Joins ? op->getNumOperands() : 1;
     if (!movesToStore(flow, cuts, root) || open.size() + roots.size() + parts > maxComponents) {
       root.sizes = flow.getSizes(root.source);
-      roots.push_back(root);
+      roots.append(takeApart(
+          flow, root, cuts.contains(root.source) ? 1 : maxComponents - open.size() - roots.size()));
       continue;
     }
     for (OpOperand &operand : llvm::reverse(op->getOpOperands().take_front(parts))) {
@@ -79,23 +99,25 @@ SmallVector<Root, 1> Root::forCopy(Dataflow &flow, const Cuts &cuts, Value value
   return roots;
 }
 
-Element Root::getInDomain(Dataflow &flow, ArrayRef<AffineExpr> indices) const {
-  // A reduction's own indices are 0 on its axes, so they are not taken from `at`.
-  AffineMap own = flow.at(value, indices).indices;
-  return {value, AffineMap::get(own.getNumDims(), own.getNumSymbols(), indices, own.getContext())};
+static Element getSource(Dataflow &flow, const Root &root, ArrayRef<AffineExpr> indices,
+                         bool unchecked) {
+  Exprs own(indices);
+  for (auto [d, index] : root.components)
+    own[d] = flow.shapes.getConstant(index);
+  return flow.at(root.source, own, unchecked);
 }
 
 Elements Root::getInputs(Dataflow &flow, ArrayRef<AffineExpr> indices, bool unchecked) const {
   if (!collective)
-    return {flow.at(source, indices, unchecked)};
-  Elements inputs = flow.getInputs(getInDomain(flow, indices));
+    return {getSource(flow, *this, indices, unchecked)};
+  Elements inputs = flow.getInputs(flow.inDomain(value, indices));
   if (hasBase())
     inputs.pop_back();
   return inputs;
 }
 
 Destination Root::getDestination(Dataflow &flow, ArrayRef<AffineExpr> indices) const {
-  Destination to{Exprs(flow.at(source, indices).getIndices())};
+  Destination to{Exprs(getSource(flow, *this, indices, /*unchecked=*/false).getIndices())};
   for (OpOperand *view : views)
     cast<kernel::IndexedOpInterface>(view->getOwner())
         .place(flow.shapes, view->getOperandNumber(), to);

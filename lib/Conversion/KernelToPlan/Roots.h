@@ -22,8 +22,10 @@ struct Root {
   std::optional<unsigned> copyTo;
   /// Whether it is only the initial value of the collective that makes `value`.
   bool isBase = false;
+  /// Dimensions of `source` along which it takes one component, each with its index.
+  llvm::SmallVector<std::pair<size_t, int64_t>, 2> components;
 
-  static Root forKept(Dataflow &flow, const Cuts &cuts, mlir::Value value);
+  static Root forKept(Dataflow &flow, mlir::Value value);
   static Root forBase(Dataflow &flow, mlir::Value value);
   /// One, or for a value that is joined of components, one for each.
   static llvm::SmallVector<Root, 1> forCopy(Dataflow &flow, const Cuts &cuts, mlir::Value value,
@@ -34,8 +36,6 @@ struct Root {
     return collective && kernel::CollectiveOpInterface(collective).getInitialValue();
   }
 
-  /// What a collective works on at these indices of `sizes`.
-  Element getInDomain(Dataflow &flow, llvm::ArrayRef<mlir::AffineExpr> indices) const;
   /// What the root needs at these indices of `sizes`.
   Elements getInputs(Dataflow &flow, llvm::ArrayRef<mlir::AffineExpr> indices,
                      bool unchecked = false) const;

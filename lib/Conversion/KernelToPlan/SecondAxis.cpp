@@ -44,7 +44,7 @@ static bool isDealt(const Region &region, Block &body, const RegionLimits &limit
   return rest && *rest < few && *rest * *turns > 64 * few;
 }
 
-/// Whether the loop would take elements that are neighbours in memory in different turns.
+/// Whether the loop takes elements that are neighbours in memory in different turns.
 static bool stridesAcross(const Region &region, const Access &access) {
   // Most stores to temporaries are dropped later.
   if (plan::isStore(access.op) && access.buffer->address.getDefiningOp<plan::TemporaryOp>())
@@ -86,14 +86,14 @@ bool suitsSerialLoop(const Region &region, const RegionLimits &limits) {
   for (Operation *op : llvm::make_filter_range(llvm::make_pointer_range(body), folds))
     if (auto reduce = dyn_cast<plan::ReduceOp>(op); !reduce || (dealt && !reduce.getCommutes()))
       return false;
-  if (!folding.isOneLoop() || region.footprint.components > 0 ||
-      llvm::any_of(region.sizes, isUnit) || llvm::any_of(region.accesses, [&](const Access &each) {
-        return stridesAcross(region, each);
-      }))
+  if (!folding.isOneLoop() || llvm::any_of(region.sizes, isUnit))
     return false;
-  return !dealt || llvm::none_of(getFinish(body, folding), [&](Operation *op) {
-    return isa<plan::CollectiveOpInterface>(op) && !folds(op);
-  });
+  // One thread can take several turns at once, but neighbours that go to different blocks would
+  // each fetch the whole sector.
+  auto isScattered = [&](const Access &each) { return stridesAcross(region, each); };
+  auto waits = [&](Operation *op) { return isa<plan::CollectiveOpInterface>(op) && !folds(op); };
+  return !dealt || (llvm::none_of(region.accesses, isScattered) &&
+                    llvm::none_of(getFinish(body, folding), waits));
 }
 
 /// Gives the region these dimensions, each of which is one of its own, or new if it is -1.

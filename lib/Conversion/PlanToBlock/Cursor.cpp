@@ -290,7 +290,7 @@ SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLin
                                              Int shift) {
   if (chunk == 1)
     return getPieces(view, perLine, shift);
-  int64_t bytes = getByteSize(view.element), before = view.component.getIndex() % chunk * bytes;
+  int64_t bytes = getByteSize(view.element), before = getPlaceInChunk(view) * bytes;
   SmallVector<Piece> pieces;
   for (const Piece &piece : getPieces(view, perLine, shift)) {
     // Where the chunk is all of an element, neighbouring elements are one stretch of memory.

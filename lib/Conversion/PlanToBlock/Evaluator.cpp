@@ -148,21 +148,6 @@ void Evaluator::finishWalk(plan::ReduceOp reduce) {
   setStates(reduce.getOutputs(), totals);
 }
 
-/// LLVM would sink a sum over components down to its store, and keep all their terms until then.
-void Evaluator::settle(ArrayRef<Operation *> earlier, Operation *collective) {
-  auto isLater = [&](Operation *user) {
-    return collective->isBeforeInBlock(collective->getBlock()->findAncestorOpInBlock(*user));
-  };
-  for (Operation *op : llvm::reverse(earlier)) {
-    if (isa<plan::CollectiveOpInterface>(op))
-      break;
-    for (Value result : op->getResults())
-      if (!isa<plan::LoadOp, plan::IndexOp, plan::WithinOp>(op) && !phases.isPerLine(op) &&
-          llvm::any_of(result.getUsers(), isLater))
-        block::SettleOp::create(e, values[result]);
-  }
-}
-
 /// Whether the op is an exact division of f32, and no mere multiplication.
 static bool isSlowDivision(Operation *op) {
   auto division = dyn_cast<arith::DivFOp>(op);
@@ -252,9 +237,6 @@ void Evaluator::run(ArrayRef<Operation *> ops) {
 
 void Evaluator::runInOrder(ArrayRef<Operation *> ops) {
   for (auto [position, op] : llvm::enumerate(ops)) {
-    if (isa<plan::CollectiveOpInterface>(op) &&
-        cast<plan::FusedOp>(op->getParentOp()).getUnrolled())
-      settle(ops.take_front(position), op);
     if (!isa<plan::LoadOp>(op)) {
       runOne(op, ops.take_front(position), ops.drop_front(position + 1));
       continue;

@@ -54,7 +54,6 @@ private:
               llvm::ArrayRef<mlir::Operation *> later);
   void loadTogether(llvm::ArrayRef<mlir::Operation *> ops, Int shift, bool isLastLook);
   void redo(llvm::ArrayRef<mlir::Operation *> earlier, mlir::Operation *collective);
-  void settle(llvm::ArrayRef<mlir::Operation *> earlier, mlir::Operation *collective);
   void runDivision(mlir::Operation *op);
   void runScalar(mlir::Operation *op);
   void runIndexed(mlir::Operation *op);
@@ -78,6 +77,10 @@ private:
   llvm::DenseSet<mlir::Operation *> started;
   /// Stores that wait for the rest of their chunk.
   plan::Operations waiting;
+  /// The components of each view's chunk, which may serve several turns of a loop.
+  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<Values, 1>> chunks;
+  /// In a walk, the shared memory in which each scan of a loop has its carries.
+  llvm::DenseMap<mlir::Operation *, Int> carryBuffers;
 };
 
 } // namespace kernelfuse::schedule

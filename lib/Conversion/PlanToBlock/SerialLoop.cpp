@@ -17,13 +17,14 @@ namespace {
 /// In a walk, the carries of one scan for every turn. Each warp has its own, in shared memory.
 class KeptCarries {
 public:
-  KeptCarries(Cursor &cursor, Operation *scan, Int turn)
+  KeptCarries(Cursor &cursor, Operation *scan, Int turn, Int &buffer)
       : cursor(cursor), e(cursor.e), types(scan->getResultTypes()), words(countWords(types)),
         lines(warpLanes / cursor.tile.getLanes() * cursor.tile.getColumns()) {
     plan::TileAttr tile = cursor.tile;
-    Int buffer =
-        e(block::BufferOp::create(e, getCarryBytes(*cursor.turns.getConstant(), words, lines),
-                                  tile.getThreads() / warpLanes));
+    if (cursor.turnInPass == 0)
+      buffer =
+          e(block::BufferOp::create(e, getCarryBytes(*cursor.turns.getConstant(), words, lines),
+                                    tile.getThreads() / warpLanes));
     Int inWarp =
         cursor.laneInWarp / (tile.getLanes() * tile.getColumnLanes()) * tile.getColumnLanes() +
         cursor.laneInWarp % tile.getColumnLanes();
@@ -81,7 +82,7 @@ void Evaluator::runTurn(ArrayRef<Operation *> ops, Int turn) {
     // What the scan starts from may be made in this turn.
     runInOrder(ops.slice(done, position - done));
     done = position;
-    kept.emplace_back(op, KeptCarries(cursor, op, turn))
+    kept.emplace_back(op, KeptCarries(cursor, op, turn, carryBuffers[op]))
         .second.read(carries[op] = getFirstCarries(op), walked);
   }
   runInOrder(ops.drop_front(done));
@@ -120,19 +121,30 @@ void Evaluator::runWithLoop(ArrayRef<Operation *> ops) {
   };
   if (walks)
     block::SyncWarpOp::create(e);
+  auto addTurn = [&](Int turn, ValueRange totals) {
+    llvm::SaveAndRestore ownValues(values);
+    Values next;
+    cursor.inTurn(turn, [&](Int exists) {
+      runTurn(during, turn);
+      for (plan::FoldOp fold : folds)
+        for (auto [total, term] :
+             llvm::zip_equal(takeStates(fold, totals), getStates(fold.getInputs(), count(fold))))
+          next.append(e.selectEach(exists, e.combine(fold.getCombinerAttr(), total, term), total));
+    });
+    return next;
+  };
+  int atOnce = plan::countTurnsAtOnce(fused);
   Values last =
-      e.loop(e.i64(0), cursor.countOwnTurns(), 1, first, [&](Int turn, ValueRange totals) {
-        llvm::SaveAndRestore ownValues(values);
-        Values next;
-        cursor.inTurn(turn, [&](Int exists) {
-          runTurn(during, turn);
-          for (plan::FoldOp fold : folds)
-            for (auto [total, term] : llvm::zip_equal(takeStates(fold, totals),
-                                                      getStates(fold.getInputs(), count(fold))))
-              next.append(
-                  e.selectEach(exists, e.combine(fold.getCombinerAttr(), total, term), total));
-        });
-        return next;
+      e.loop(e.i64(0), cursor.countOwnTurns(), atOnce, first, [&](Int turn, ValueRange before) {
+        Values totals(before);
+        for (int number = 0; number < atOnce; ++number) {
+          llvm::SaveAndRestore inPass(cursor.turnInPass, number);
+          totals = addTurn(turn + number, totals);
+          // Or LLVM would sink the sums to the end of the pass, and keep all their terms.
+          if (number + 1 < atOnce)
+            block::SettleOp::create(e, totals);
+        }
+        return totals;
       });
   ValueRange totals = last;
   for (plan::FoldOp fold : folds)

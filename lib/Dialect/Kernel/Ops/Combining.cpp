@@ -2,6 +2,7 @@
 
 #include "Constraints.h"
 #include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
+#include "kernelfuse/IR/CloneBody.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -159,6 +160,15 @@ Outcome ReduceOp::buildCollective(ElementBuilder &builder, const Element &, Valu
   assert(getIdentity() && "combiners are expanded first");
   return {builder.reduce(getBody(), sources.take_front(getNumResults()),
                          sources.drop_front(getNumResults()), getCommutative())};
+}
+
+bool ReduceOp::isReduction() { return true; }
+
+Values ReduceOp::buildInOrder(ElementBuilder &builder, ValueRange sources) {
+  Values state(sources.slice(getNumResults(), getNumResults()));
+  for (; !sources.empty(); sources = sources.drop_front(getNumOperands()))
+    state = cloneCombiner(builder.e, getBody(), state, sources.take_front(getNumResults()));
+  return state;
 }
 
 } // namespace kernelfuse::kernel

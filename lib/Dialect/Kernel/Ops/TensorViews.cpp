@@ -278,8 +278,13 @@ struct Concat : Indexed<Concat, ConcatOp> {
     Elements sources;
     Exprs from(element.getIndices());
     for (Value input : op->getOperands()) {
+      AffineExpr size = indexing.sizes.getSizes(input)[axis];
+      auto index = dyn_cast<AffineConstantExpr>(from[axis]),
+           end = dyn_cast<AffineConstantExpr>(size);
+      if (index && end && index.getValue() >= 0 && index.getValue() < end.getValue())
+        return {indexing.at(input, from, element.unchecked)};
       sources.push_back(indexing.at(input, from, /*unchecked=*/true));
-      from[axis] = from[axis] - indexing.sizes.getSizes(input)[axis];
+      from[axis] = from[axis] - size;
     }
     return sources;
   }
@@ -288,8 +293,8 @@ struct Concat : Indexed<Concat, ConcatOp> {
     size_t axis = cast<ConcatOp>(op).getDim();
     AffineExpr index = element.getIndices()[axis];
     Value chosen = sources.front();
-    for (auto [number, input, source] : llvm::enumerate(op->getOperands(), sources)) {
-      AffineExpr size = builder.indexing.sizes.getSizes(input)[axis];
+    for (auto [number, source] : llvm::enumerate(sources)) {
+      AffineExpr size = builder.indexing.sizes.getSizes(op->getOperand(number))[axis];
       if (number > 0)
         chosen = builder.e.select(builder.isInRange(index, size), source, chosen);
       index = index - size;

@@ -30,4 +30,12 @@ Folding::Folding(Block &body, ArrayRef<int64_t> dimensions,
   }
 }
 
+int countTurnsAtOnce(FusedOp fused) {
+  int turns = 1;
+  for (Operation &op : *fused.getBody())
+    if (std::optional<View> view = getView(&op); view && view->followsTurns())
+      turns = std::max(turns, view->component.getChunk());
+  return turns;
+}
+
 } // namespace kernelfuse::plan

@@ -89,7 +89,7 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
   // In a block of one warp, ptxas knows that all lanes have one line, and a loop gains a sixth.
   if (fused.hasComponents())
     addWalkChoice(choices, extent.lines >= busyThreads / 4 / warpLanes,
-                  {fused.getUnrolled() ? threads : warpLanes, full.run, warpLanes, 1, 1});
+                  {warpLanes, full.run, warpLanes, 1, 1});
   else
     addWalkChoice(choices, extent.lines >= std::max<int64_t>(enough / full.threads, 1), full);
   if (packing == Packing::Peeled && hasManyPhases(phases))

@@ -38,7 +38,7 @@ static int64_t getStagedBytes(FusedOp fused) {
     std::optional<View> view = getView(&op);
     if (getIndexed(&op) ||
         (view && (view->component || (!view->bounds.empty() && !isStaged(fused, *view)))) ||
-        !fused.getSerial().empty() || fused.getUnrolled())
+        !fused.getSerial().empty())
       return 0;
     bytes += view && isStaged(fused, *view) ? getByteSize(view->element) : 0;
   }
@@ -48,7 +48,7 @@ static int64_t getStagedBytes(FusedOp fused) {
 Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolTable &symbols)
     : heldBytes(getMostHeldBytes(phases, /*reloads=*/false)),
       leastHeldBytes(getMostHeldBytes(phases, /*reloads=*/true)),
-      stagedBytes(getStagedBytes(fused)) {
+      stagedBytes(getStagedBytes(fused)), turnsAtOnce(countTurnsAtOnce(fused)) {
   // A vector needs one of each of these. Where nothing waits, they hardly count.
   DenseSet<Operation *> uniform =
       vector && phases.getCollectives().empty() ? findUniformOps(fused) : DenseSet<Operation *>();
@@ -64,17 +64,18 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolT
   for (Operation &op : *fused.getBody()) {
     if (phases.isPerLine(&op) || (fused.getDealt() && !folding.isInLoop(&op)))
       continue;
-    op.walk([&](Operation *) { ++ops; });
+    op.walk([&](Operation *) { ops += folding.isInLoop(&op) ? turnsAtOnce : 1; });
     if (uniform.contains(&op))
       continue;
     std::optional<View> view = getView(&op);
-    // What many lines share comes from the cache, one component at a time.
-    if (view && fused.getUnrolled() && view->isBroadcast())
-      continue;
     if (view) {
       int64_t &widest = view->isBroadcast() && isLoad(&op) ? widestShared : widestBytes;
-      widest = std::max(widest, getByteSize(view->element) *
-                                    (view->component ? view->component.getChunk() : 1));
+      int64_t bytes =
+          getByteSize(view->element) * (view->component ? view->component.getChunk() : 1);
+      widest = std::max(widest, std::min<int64_t>(bytes, vectorBytes));
+      // The other turns' components wait in registers.
+      for (int64_t *held : {&heldBytes, &leastHeldBytes})
+        *held += view->followsTurns() ? bytes - getByteSize(view->element) : 0;
     }
     bool isAppend = isa<ScatterOp>(op) && cast<ScatterOp>(op).getAppends();
     appends |= isAppend;

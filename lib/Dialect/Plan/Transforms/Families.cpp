@@ -32,9 +32,9 @@ void VariantBuilder::addTransposingVariants(FusedOp fused, int64_t dimension,
 }
 
 /// Those views that are expected to be apart, if any, are transposed or move one by one.
-void VariantBuilder::addVectorVariants(FusedOp fused) {
+void VariantBuilder::addVectorVariants(FusedOp fused, Int guard) {
   OwningOpRef<FusedOp> packed = fused.clone();
-  Int guard = assumeMerged(*packed, expected, host);
+  guard = assumeMerged(*packed, expected, host) & guard;
   auto isLeft = [&](const View &view) { return expected && isApart(view, *expected); };
   auto isDense = [&](const View &view, int64_t d) {
     return isLeft(view) && expected->get(view.strides[d].get()) == 1;
@@ -53,7 +53,8 @@ void VariantBuilder::addVectorVariants(FusedOp fused) {
   bool loadsVectors = packed->getOps<LoadOp>().empty() || !hasCollectives(fused);
   for (Operation &op : *packed->getBody())
     if (std::optional<View> view = getView(&op)) {
-      if (isStore(&op) && isLeft(*view) && !(transposes && isDense(*view, turned)))
+      if (isStore(&op) && isLeft(*view) && !(transposes && isDense(*view, turned)) &&
+          (!fused.hasComponents() || view->bounds.empty()))
         return;
       loadsVectors |= isLoad(&op) && !isLeft(*view);
     }
@@ -70,12 +71,15 @@ void VariantBuilder::addVectorVariants(FusedOp fused) {
               isAlongLines(*packed) ? rules.chooseAlongLines() : rules.chooseAcrossLines(), guard);
 }
 
-void VariantBuilder::addPackedVariants(FusedOp fused) {
+void VariantBuilder::addPackedVariants(FusedOp original) {
+  OwningOpRef<FusedOp> copy = original.clone();
+  FusedOp fused = *copy;
+  Int guard = assumeTurnsAdjacent(fused, expectation, host);
   bool isRegular =
       llvm::none_of(getViews(fused), [&](const View &view) { return isApart(view, expectation); });
   // An operand that is itself transposed may undo what the program does.
   if (!isRegular)
-    addVectorVariants(fused);
+    addVectorVariants(fused, guard);
   // A scan that has only misaligned loads is better staged.
   bool shifts = !hasCollectives(fused) || llvm::any_of(fused.getOps<LoadOp>(), [&](LoadOp load) {
     return !load.getBounds().empty() ||
@@ -83,7 +87,7 @@ void VariantBuilder::addPackedVariants(FusedOp fused) {
             !getView(load)->isBroadcast());
   });
   llvm::SaveAndRestore expecting(expected, shifts || !isRegular ? &expectation : nullptr);
-  addVectorVariants(fused);
+  addVectorVariants(fused, guard);
 }
 
 /// Long lines of any length and at any address. A scan could not skip what comes before them.
@@ -92,8 +96,7 @@ void VariantBuilder::addPeeledVariants(FusedOp fused) {
   Int length = host(fused.getSizes().back());
   if (fused.getAxes().size() > 1 || !isAlongLines(fused) || fused.getSizes().size() == 1 ||
       !fused.getSerial().empty() || fused.getOps<ReduceOp>().empty() ||
-      !fused.getOps<ScanOp>().empty() || fused.getUnrolled() ||
-      length.getConstant().value_or(1) % vectorBytes == 0 ||
+      !fused.getOps<ScanOp>().empty() || length.getConstant().value_or(1) % vectorBytes == 0 ||
       llvm::any_of(getViews(fused), [](const View &view) { return view.component != nullptr; }))
     return;
   llvm::SaveAndRestore expecting(expected, &expectation);
@@ -146,7 +149,7 @@ void VariantBuilder::addFewColumnVariants(FusedOp fused) {
 }
 
 void VariantBuilder::addUnalignedVariants(FusedOp fused) {
-  if (fused.getAxes().size() > 1 || !isAlongLines(fused) || fused.getUnrolled())
+  if (fused.getAxes().size() > 1 || !isAlongLines(fused))
     return;
   OwningOpRef<FusedOp> contiguous = fused.clone();
   Int guard = assumeContiguous(*contiguous, host);

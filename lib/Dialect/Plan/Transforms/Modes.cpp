@@ -54,7 +54,8 @@ void Chooser::align(const View &view, int64_t elements, int64_t before, size_t c
   int64_t size = getByteSize(view.element);
   stray = ((host(view.address->get()) - before * size) & (elements * size - 1)) | stray;
   for (auto [d, stride] : llvm::enumerate(view.strides.getAsOperandRange()))
-    if (d != contiguous)
+    if (d != contiguous &&
+        (!view.followsTurns() || std::cmp_not_equal(d, fused.getSerial().back())))
       stray = (host(stride) & (elements - 1)) | stray;
 }
 

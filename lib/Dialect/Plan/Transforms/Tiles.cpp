@@ -24,7 +24,7 @@ static constexpr int64_t defaultPrefetchBytes = 5 << 20;
 /// stay for many turns, fewer of them need be resident.
 static int getRoom(FusedOp fused) {
   if (fused.getSerial().empty())
-    return fused.getUnrolled() ? 2 : 1;
+    return 1;
   return fused.getDealt() ? 2 : 4;
 }
 
@@ -81,6 +81,7 @@ bool TileRules::fitsSharedMemory(const Shape &shape, bool walks) const {
   int64_t collectives = std::ssize(phases.getCollectives());
   int64_t words = (demands.allStateWords + collectives) * shape.columns * shape.columnLanes;
   int64_t bytes = (2 * shape.warps + 2 * shape.blocks + 1) * (words + collectives) * 4;
+  bytes *= demands.turnsAtOnce;
   if (shape.blocks == 1)
     bytes *= std::max(phases.size(), demands.appends ? 2 : 1);
   int64_t warps = shape.threads / warpLanes;

@@ -26,8 +26,8 @@ private:
 
   // Families.cpp
   void addFewColumnVariants(FusedOp fused);
-  void addPackedVariants(FusedOp fused);
-  void addVectorVariants(FusedOp fused);
+  void addPackedVariants(FusedOp original);
+  void addVectorVariants(FusedOp fused, Int guard);
   void addPeeledVariants(FusedOp fused);
   void addTurnedVariants(FusedOp fused);
   /// For an elementwise region in which some views are contiguous along `dimension`.

@@ -51,6 +51,12 @@ def Kernel_CollectiveOp : Kernel_Interface<"CollectiveOpInterface"> {
     InterfaceMethod<"Does its work at one element of the domain.", "::kernelfuse::kernel::Outcome",
                     "buildCollective",
                     (ins ElementBuilder:$builder, Element:$element, "::mlir::ValueRange":$sources)>,
+    InterfaceMethod<"Whether each result is a total over its axes.", "bool", "isReduction", (ins), "",
+                    "return false;">,
+    InterfaceMethod<"For a reduction: its totals in one thread, from the sources of each term in turn.",
+                    "::kernelfuse::Values", "buildInOrder",
+                    (ins ElementBuilder:$builder, "::mlir::ValueRange":$sources), "",
+                    "llvm_unreachable(\"the op is no reduction\");">,
     InterfaceMethod<"What the result holds before the op's stores, if anything. It is the last source.",
                     "::mlir::Value", "getInitialValue", (ins), "", "return {};">];
 }

@@ -113,7 +113,8 @@ def Kernel_ScanOp : Kernel_TensorOp<"scan", [], Collective> {
   let hasCanonicalizer = 1;
 }
 
-def Kernel_ReduceOp : Kernel_TensorOp<"reduce", [], Collective> {
+def Kernel_ReduceOp : Kernel_TensorOp<"reduce", [], [
+    DeclareOpInterfaceMethods<Kernel_CollectiveOp, ["isReduction", "buildInOrder"]>, AttrSizedOperandSegments]> {
   let summary = "Combines all elements along some axes";
   let description = [{
     ```mlir

@@ -32,7 +32,5 @@ void orderScatters(mlir::func::FuncOp program);
 void flattenWideOps(mlir::func::FuncOp program, const mlir::SymbolTable &symbols);
 /// See `kernel-expand-combiners`.
 void expandCombiners(mlir::func::FuncOp program);
-/// See `kernel-unroll-dimensions`. Gives the scans and reductions that are components.
-llvm::DenseSet<mlir::Operation *> unrollDimensions(mlir::func::FuncOp program);
 
 } // namespace kernelfuse::kernel

@@ -26,6 +26,7 @@ struct View {
   bool isDealt;
 
   bool hasMode(AccessMode mode) const { return access && access.getMode() == mode; }
+  bool followsTurns() const { return component && component.getSerial(); }
   /// The elements from one to the next, where it is packed.
   int getPitch() const { return component ? component.getCount() : 1; }
   /// Whether several elements of the region are one of the view.

@@ -13,23 +13,23 @@ def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoR
     Fusion leaves these ops in a `plan.program`. Choosing variants gives copies of each a
     `schedule`, and moves them into kernels. `state` is the look-back state's address. `block` is the block's
     number among its member's, where the grid is shared. With `table`, the region is known not to
-    fit the budget, and takes its values from an argument table. `unrolled` says that its collectives are the
-    components of a few, and come one after another. `reason` tells users why it is not part of an earlier region.
+    fit the budget, and takes its values from an argument table.
+    `reason` tells users why it is not part of an earlier region.
   }];
   let arguments = (ins Variadic<I64>:$sizes, DenseI64ArrayAttr:$axes, Optional<I64>:$state,
-                       Optional<I32>:$block, UnitAttr:$table, UnitAttr:$unrolled,
+                       Optional<I32>:$block, UnitAttr:$table,
                        OptionalAttr<Plan_ScheduleAttr>:$schedule, OptionalAttr<StrAttr>:$reason,
                        DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$serial, UnitAttr:$dealt);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     `[` $sizes `]` `axes` $axes (`serial` $serial^)? (`dealt` $dealt^)?
     (`state` $state^)? (`block` $block^)? (`table` $table^)?
-    (`unrolled` $unrolled^)? (`schedule` $schedule^)?
+    (`schedule` $schedule^)?
     attr-dict-with-keyword $region
   }];
   let extraClassDeclaration = [{
     /// Whether each thread has the states of many scans.
-    bool hasComponents() { return getUnrolled() || (!getSerial().empty() && !getDealt()); }
+    bool hasComponents() { return !getSerial().empty() && !getDealt(); }
   }];
   let hasVerifier = 1;
 }

@@ -23,4 +23,7 @@ private:
   llvm::DenseSet<mlir::Operation *> inLoop, afterLoop;
 };
 
+/// The turns that one pass of the loop makes, so that their components can move together.
+int countTurnsAtOnce(FusedOp fused);
+
 } // namespace kernelfuse::plan
