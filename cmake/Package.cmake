@@ -20,4 +20,4 @@ install(FILES include/kernelfuse/compiler.h include/kernelfuse/kernelfuse.hpp in
 find_file(DLPACK_HEADER dlpack/dlpack.h REQUIRED)
 install(FILES ${DLPACK_HEADER} DESTINATION ${headers}/dlpack COMPONENT Runtime)
 install(DIRECTORY include/kernelfuse/ ${PROJECT_BINARY_DIR}/include/kernelfuse/ DESTINATION ${headers} COMPONENT MLIR
-  FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td PATTERN CMakeFiles EXCLUDE PATTERN BuildToolkit.h EXCLUDE)
+  FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.def PATTERN *.td PATTERN CMakeFiles EXCLUDE PATTERN BuildToolkit.h EXCLUDE)

@@ -91,6 +91,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Plan/IR/Holding.cpp
   Dialect/Plan/IR/Phases.cpp
   Dialect/Plan/IR/PlanOps.cpp
+  Dialect/Plan/IR/Tile.cpp
   Dialect/Plan/Transforms/BatchRegions.cpp
   Dialect/Plan/Transforms/Choices.cpp
   Dialect/Plan/Transforms/ChooseVariants.cpp
@@ -103,6 +104,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Plan/Transforms/Members.cpp
   Dialect/Plan/Transforms/Modes.cpp
   Dialect/Plan/Transforms/Overrides.cpp
+  Dialect/Plan/Transforms/SharedMemory.cpp
   Dialect/Plan/Transforms/Sweeps.cpp
   Dialect/Plan/Transforms/Tiles.cpp
   Dialect/Plan/Transforms/VerifyBudget.cpp
@@ -145,6 +147,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/PlanToBlock/Bounds.cpp
   Conversion/PlanToBlock/Collectives.cpp
   Conversion/PlanToBlock/Cursor.cpp
+  Conversion/PlanToBlock/Ends.cpp
   Conversion/PlanToBlock/Evaluator.cpp
   Conversion/PlanToBlock/ExpandSchedules.cpp
   Conversion/PlanToBlock/LookBack.cpp
@@ -154,7 +157,6 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/PlanToBlock/Row.cpp
   Conversion/PlanToBlock/SerialLoop.cpp
   Conversion/PlanToBlock/Staging.cpp
-  Conversion/PlanToBlock/Tails.cpp
   Conversion/PlanToBlock/Transfers.cpp
   Conversion/PlanToBlock/Walk.cpp
   Conversion/ScalarToLLVM/LowerScalars.cpp

@@ -7,8 +7,6 @@ defvar ArchOption = Option<"arch", "arch", "std::string", "",
     "Target architecture; by default the module's, or sm_90">;
 defvar BudgetOption = Option<"paramBudget", "param-budget", "int64_t", "0",
     "Bytes of parameters that a kernel may take; by default the module's, or the target's limit">;
-class FieldOption<string variable, string name = variable>
-    : Option<variable, name, "int64_t", "-1", "That field of the schedule; -1 lets rules choose">;
 defvar Arith = "::mlir::arith::ArithDialect";
 
 def KernelImportOps : Pass<"kernel-import-ops", "::mlir::ModuleOp"> {
@@ -112,22 +110,9 @@ def KernelChooseVariants : Pass<"kernel-choose-variants", "::mlir::ModuleOp"> {
     inputs and look-back for long ones, each with vector accesses where the strides and addresses
     allow.
 
-    The options are for tuning. With `schedule`, that schedule is preferred wherever it can run, and
-    the options after it replace fields of its `#plan.tile` and `#plan.schedule`.
+    The options are for tuning, and `kernel-opt --help` lists them. With `schedule`, that schedule is preferred
+    wherever it can run, and further options replace fields of its `#plan.tile` and `#plan.schedule`.
   }];
-  let options = [
-    Option<"tileThreads", "tile-threads", "int64_t", "0", "Most threads in a block; 0 lets rules choose">,
-    Option<"tileElements", "tile-elements", "int64_t", "0", "Most elements a thread holds; 0 lets rules choose">,
-    Option<"tileBlocks", "tile-blocks", "int64_t", "0", "Most blocks in a cluster; 0 lets rules choose">,
-    Option<"prefetchBytes", "prefetch-bytes", "int64_t", "-1", "How far ahead to prefetch; -1 lets rules choose">,
-    Option<"busyThreads", "busy-threads", "int64_t", "0", "Threads that fill the chip; 0 lets rules choose">,
-    Option<"bulk", "bulk", "int64_t", "1", "0 prefetches as on a target without bulk prefetch">,
-    Option<"schedule", "schedule", "std::string", "", "pointwise, row, walk or look_back">,
-    FieldOption<"threads">, FieldOption<"runLength", "run">, FieldOption<"lanes">,
-    FieldOption<"stripes">, FieldOption<"warps">, FieldOption<"columns">,
-    FieldOption<"columnLanes", "column-lanes">, FieldOption<"blocks">, FieldOption<"repeats">,
-    Option<"staged", "staged", "int64_t", "0", "1 means the variants that are staged, and 0 the others">,
-    FieldOption<"reloads">, FieldOption<"residents">, FieldOption<"group">, FieldOption<"levels">];
   let dependentDialects = [Arith, "::mlir::func::FuncDialect"];
 }
 

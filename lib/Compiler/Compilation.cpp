@@ -16,6 +16,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/Support/ThreadPool.h"
 
 using namespace mlir;
 
@@ -153,6 +154,39 @@ Result<KernelImage> Compilation::compileForGpu(uint32_t kernel, bool needsCubin)
     cache.put(ownKey, writePart(part));
   }
   return images[kernel] = std::move(image);
+}
+
+Result<std::vector<KernelImage>> Compilation::compileAll() {
+  // Each further thread plans the program again, in a context of its own.
+  constexpr size_t leastKernelsEach = 4;
+  size_t count = target->plan->kernels.size();
+  std::vector<KernelImage> all(count);
+  std::vector<Status> outcomes(count);
+  std::atomic<uint32_t> next = 0;
+  auto work = [&](Compilation &own) {
+    for (uint32_t kernel = next++; kernel < count; kernel = next++) {
+      Result<KernelImage> image = own.compileForGpu(kernel, /*needsCubin=*/true);
+      outcomes[kernel] = image.getStatus();
+      if (!image.ok())
+        return;
+      all[kernel] = std::move(*image);
+    }
+  };
+  llvm::DefaultThreadPool pool;
+  for (size_t i = 1; i < std::min<size_t>(pool.getMaxConcurrency(), count / leastKernelsEach); ++i)
+    pool.async([&] {
+      Compilation own(source, options);
+      own.target = target;
+      work(own);
+      StageTimes spent = own.getTimes();
+      std::scoped_lock lock(compiling);
+      times += spent;
+    });
+  work(*this);
+  pool.wait();
+  for (const Status &outcome : outcomes)
+    KERNELFUSE_TRY(outcome);
+  return all;
 }
 
 StageTimes Compilation::getTimes() {

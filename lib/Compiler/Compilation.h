@@ -21,6 +21,8 @@ public:
 
   /// Where there is no toolkit it has PTX alone, which the driver can assemble.
   Result<KernelImage> compileForGpu(uint32_t kernel, bool needsCubin);
+  /// Assembles every kernel, on as many threads as the process may use.
+  Result<std::vector<KernelImage>> compileAll();
   Result<KernelImage> compileForSimulator(uint32_t kernel);
   /// Any kind but the artifacts and the times, with the `chosen` kernels or with all.
   Result<std::string> emit(OutputKind kind,

@@ -100,8 +100,8 @@ static std::string describeTraffic(plan::FusedOp fused) {
                      writes.describe(), " written");
 }
 
-static std::string describeAccesses(plan::FusedOp fused, plan::TileAttr tile) {
-  if (tile.getStaged())
+static std::string describeAccesses(plan::FusedOp fused, plan::Tile tile) {
+  if (tile.staged)
     return "staged";
   std::set<plan::AccessMode> others;
   for (Operation &op : *fused.getBody())
@@ -109,10 +109,10 @@ static std::string describeAccesses(plan::FusedOp fused, plan::TileAttr tile) {
         view && view->access && !plan::isConstantZero(view->strides.getAsOperandRange().back()))
       others.insert(view->access.getMode());
   others.erase(plan::AccessMode::Vector);
-  if (tile.getVector())
+  if (tile.vector)
     return others.empty()
                ? "packed"
-               : (tile.getPeeled() ? "" : "packed with ") +
+               : (tile.peeled ? "" : "packed with ") +
                      llvm::join(llvm::map_range(others, plan::stringifyAccessMode), " and ");
   bool isContiguous = llvm::all_of(*fused.getBody(), [](Operation &op) {
     std::optional<plan::View> view = plan::getView(&op);
@@ -124,7 +124,7 @@ static std::string describeAccesses(plan::FusedOp fused, plan::TileAttr tile) {
 static std::string describeLaunch(plan::LaunchOp launch, const SymbolTable &symbols) {
   plan::FusedOp fused =
       *symbols.lookup<func::FuncOp>(launch.getKernel()).getOps<plan::FusedOp>().begin();
-  plan::TileAttr tile = fused.getSchedule()->getTile();
+  plan::Tile tile = fused.getSchedule()->getTile();
   SmallVector<std::string> sizes;
   for (auto [d, size] : llvm::enumerate(fused.getSizes())) {
     std::optional<int64_t> known = getConstantIntValue(size);
@@ -140,7 +140,7 @@ static std::string describeLaunch(plan::LaunchOp launch, const SymbolTable &symb
                 llvm::join(ArrayRef(sizes).slice(fused.getDealt(), fused.getSerial().size()),
                            " x "),
                 fused.getDealt() ? " in parts" : ""),
-      tile.getBlocks() > 1 ? concatenate(", clusters of ", tile.getBlocks()) : "", ", tiles of ",
+      tile.blocks > 1 ? concatenate(", clusters of ", tile.blocks) : "", ", tiles of ",
       tile.getLines(), " x ", tile.getLength(), "; ", describeTraffic(fused), "; ",
       ParameterLayout(launch.getKernelParameterTypes()).getBytes(), " parameter bytes",
       launch.getRow().empty()

@@ -22,28 +22,12 @@ Result<std::vector<std::string>> parseArchitectures(const CompileOptions &option
   return std::vector(sorted.begin(), sorted.end());
 }
 
-Result<KernelChooseVariantsOptions> parseTuning(const CompileOptions &options) {
-  KernelChooseVariantsOptions tuning;
-  const std::map<llvm::StringRef, int64_t *> knobs{{"tile-threads", &tuning.tileThreads},
-                                                   {"tile-elements", &tuning.tileElements},
-                                                   {"tile-blocks", &tuning.tileBlocks},
-                                                   {"prefetch-bytes", &tuning.prefetchBytes},
-                                                   {"busy-threads", &tuning.busyThreads},
-                                                   {"bulk", &tuning.bulk},
-                                                   {"threads", &tuning.threads},
-                                                   {"run", &tuning.runLength},
-                                                   {"lanes", &tuning.lanes},
-                                                   {"stripes", &tuning.stripes},
-                                                   {"warps", &tuning.warps},
-                                                   {"columns", &tuning.columns},
-                                                   {"column-lanes", &tuning.columnLanes},
-                                                   {"blocks", &tuning.blocks},
-                                                   {"repeats", &tuning.repeats},
-                                                   {"staged", &tuning.staged},
-                                                   {"reloads", &tuning.reloads},
-                                                   {"residents", &tuning.residents},
-                                                   {"group", &tuning.group},
-                                                   {"levels", &tuning.levels}};
+Result<Tuning> parseTuning(const CompileOptions &options) {
+  Tuning tuning;
+  const std::map<llvm::StringRef, int64_t *> knobs{
+#define OPTION(member, name, initial, meaning) {name, &tuning.member},
+#include "kernelfuse/Dialect/Plan/Transforms/Tuning.def"
+  };
   for (llvm::StringRef setting : llvm::split(options.tuning, ',')) {
     auto [name, value] = setting.split('=');
     auto knob = knobs.find(name);

@@ -50,7 +50,7 @@ void registerDialects(DialectRegistry &registry) {
 bool verifiesEachPass() { return std::getenv("KERNELFUSE_VERIFY_EACH") != nullptr; }
 
 void addPlanningPasses(OpPassManager &passes, const KernelFuseOpsOptions &target,
-                       const KernelChooseVariantsOptions &tiles) {
+                       const Tuning &tiles) {
   passes.addPass(createKernelVerifyCombiners());
   passes.addPass(createKernelFuseOps(target));
   passes.addPass(createKernelBatchRegions());

@@ -115,11 +115,10 @@ Result<std::string> Program::emitArtifact(bool strips) const {
     // A copy, by way of its bytes.
     format::TargetT &target =
         *artifact.targets.emplace_back(readPart(writePart(*compilation->target)));
-    for (uint32_t kernel = 0; kernel < target.plan->kernels.size(); ++kernel) {
-      KERNELFUSE_LET(image, compilation->compileForGpu(kernel, /*needsCubin=*/true));
+    KERNELFUSE_LET(images, compilation->compileAll());
+    for (KernelImage &image : images)
       target.images.push_back(std::make_unique<format::ImageT>(
           format::ImageT{{}, std::move(image.ptx), std::move(image.cubin)}));
-    }
   }
   if (!strips) {
     auto pack = [](const File &file) {

@@ -2,6 +2,8 @@
 
 #include "SinkLoads.h"
 
+#include "kernelfuse/IR/PostOrder.h"
+
 #include "llvm/ADT/PostOrderIterator.h"
 #include "llvm/IR/CFG.h"
 #include "llvm/IR/Instructions.h"
@@ -18,36 +20,43 @@ static bool isCrowded(const BasicBlock &block) {
          }) > mostRegisters;
 }
 
-static bool canMove(const Instruction &instruction) {
-  const auto *load = dyn_cast<LoadInst>(&instruction);
-  return load ? load->isSimple()
-              : isa<BinaryOperator, CastInst, CmpInst, SelectInst, GetElementPtrInst,
-                    ExtractElementInst>(instruction);
+/// With one user it can follow that into any branch.
+static bool mayMove(Instruction *instruction) {
+  const auto *load = dyn_cast<LoadInst>(instruction);
+  return instruction->hasOneUser() &&
+         (load ? load->isSimple()
+               : isa<BinaryOperator, CastInst, CmpInst, SelectInst, GetElementPtrInst,
+                     ExtractElementInst>(instruction));
+}
+
+static SmallVector<Instruction *> getSources(Instruction *instruction) {
+  if (isa<PHINode>(instruction))
+    return {};
+  return map_to_vector(instruction->operand_values(),
+                       [](Value *value) { return dyn_cast<Instruction>(value); });
 }
 
 void sinkLoads(Function &function) {
   if (none_of(function, isCrowded))
     return;
   // A stretch is code in which no paths join and nothing is written, so a load may move down it.
-  DenseMap<const Value *, size_t> stretches;
-  SmallVector<Instruction *> movable;
-  size_t count = 0;
+  SmallVector<SmallVector<Instruction *>> stretches;
+  DenseMap<BasicBlock *, size_t> lastStretches;
   for (BasicBlock *block : ReversePostOrderTraversal(&function)) {
+    auto start = [&] { return stretches.emplace_back(), stretches.size() - 1; };
     BasicBlock *before = block->getSinglePredecessor();
-    size_t stretch = before ? stretches.lookup(before->getTerminator()) : ++count;
+    size_t stretch = before ? lastStretches.lookup(before) : start();
     for (Instruction &instruction : *block) {
-      stretches[&instruction] = stretch;
+      stretches[stretch].push_back(&instruction);
       if (instruction.mayWriteToMemory())
-        stretch = ++count;
-      else if (canMove(instruction) && instruction.hasOneUser())
-        movable.push_back(&instruction);
+        stretch = start();
     }
+    lastStretches[block] = stretch;
   }
-  for (Instruction *instruction : reverse(movable))
-    if (Instruction *user = instruction->user_back();
-        !isa<PHINode>(user) &&
-        (!isa<LoadInst>(instruction) || stretches.lookup(user) == stretches.lookup(instruction)))
-      instruction->moveBefore(user->getIterator());
+  for (ArrayRef<Instruction *> stretch : stretches)
+    sinkToUses(stretch, mayMove, getSources, [](Instruction *moved, Instruction *user) {
+      moved->moveBefore(user->getIterator());
+    });
   // The back end's optional passes are quadratic in a block's loads, and gain nothing here.
   function.addFnAttr(Attribute::OptimizeNone);
   function.addFnAttr(Attribute::NoInline);

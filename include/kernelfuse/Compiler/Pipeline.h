@@ -1,6 +1,7 @@
 // The dialects and pass pipelines, for tools and for other MLIR projects.
 #pragma once
 
+#include "kernelfuse/Dialect/Plan/Transforms/Tuning.h"
 #include "kernelfuse/Passes.h"
 
 namespace mlir {
@@ -22,7 +23,7 @@ bool verifiesEachPass();
 void addLoweringToNvvm(mlir::OpPassManager &passes, const KernelFuseOpsOptions &target = {});
 /// From programs to a plan, whose kernels each hold one scheduled region.
 void addPlanningPasses(mlir::OpPassManager &passes, const KernelFuseOpsOptions &target = {},
-                       const KernelChooseVariantsOptions &tiles = {});
+                       const Tuning &tiles = {});
 /// From those kernels to the LLVM and NVVM dialects.
 void addKernelLoweringPasses(mlir::OpPassManager &passes);
 

@@ -1,6 +1,7 @@
 // Visits a graph from its leaves up, without recursion, as chains of ops can be very long.
 #pragma once
 
+#include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVector.h"
 
@@ -30,6 +31,35 @@ void visitPostOrder(llvm::ArrayRef<Node> roots, Enter enter, Leave leave) {
       stack.emplace_back(node, true);
       push(inputs);
     }
+  }
+}
+
+/// Moves each of the nodes that `mayMove` down to its first user among them, depth first, so that
+/// few values are alive at once. The other nodes stay where they are.
+template <typename Node, typename MayMove, typename GetSources, typename MoveBefore>
+void sinkToUses(llvm::ArrayRef<Node> nodes, MayMove mayMove, GetSources getSources,
+                MoveBefore moveBefore) {
+  llvm::DenseSet<Node> used, unplaced;
+  for (Node node : nodes)
+    used.insert_range(getSources(node));
+  llvm::SmallVector<Node> roots;
+  for (Node node : nodes) {
+    if (mayMove(node) && used.contains(node))
+      unplaced.insert(node);
+    else
+      roots.push_back(node);
+  }
+  for (Node root : roots) {
+    auto enter = [&](Node node, llvm::SmallVectorImpl<Node> &sources) {
+      if (node != root && !unplaced.erase(node))
+        return false;
+      llvm::append_range(sources, getSources(node));
+      return true;
+    };
+    visitPostOrder<Node>(root, enter, [&](Node node) {
+      if (node != root)
+        moveBefore(node, root);
+    });
   }
 }
 

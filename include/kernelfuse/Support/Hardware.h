@@ -10,5 +10,7 @@ constexpr int vectorBytes = 16;
 constexpr int sectorBytes = 32;
 /// The largest cluster that every GPU with clusters can run.
 constexpr int maxClusterBlocks = 8;
+/// The shared memory that a kernel may declare statically.
+constexpr int maxSharedBytes = 48 << 10;
 
 } // namespace kernelfuse

@@ -38,8 +38,6 @@ constexpr int64_t maxParameterBytes = 32764;
 int64_t getParameterLimit(int ptxVersion, int capability);
 /// The newest that this LLVM writes.
 constexpr int newestPtxVersion = 90;
-/// The shared memory that a kernel may declare statically.
-constexpr int64_t maxSharedBytes = 48 << 10;
 constexpr int registersPerMultiprocessor = 64 << 10;
 /// No kernel of ours limits its threads to fewer.
 constexpr int leastRegisters = 64;

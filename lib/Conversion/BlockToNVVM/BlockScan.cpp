@@ -2,6 +2,7 @@
 // them and add what other blocks have, and all warps read their prefixes.
 
 #include "Lowerings.h"
+#include "kernelfuse/Layout/SharedLayout.h"
 
 #include <numeric>
 
@@ -15,8 +16,7 @@ class SharedStates {
 public:
   SharedStates(Machine &machine, TypeRange types, int slots, int lines)
       : machine(machine), types(types), words(countWords(types)), lines(lines),
-        // Odd, so that lanes which read different slots go to different banks.
-        pitch(words * lines | 1), array(machine.allocateShared(slots * pitch)) {}
+        pitch(getSlotWords(words, lines)), array(machine.allocateShared(slots * pitch)) {}
 
   void write(Int slot, Int line, ValueRange state) {
     for (auto [word, value] : llvm::enumerate(packWords(machine.e, state)))

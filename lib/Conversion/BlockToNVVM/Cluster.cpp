@@ -5,6 +5,7 @@
 
 #include "Lowerings.h"
 #include "kernelfuse/Layout/LookBackState.h"
+#include "kernelfuse/Layout/SharedLayout.h"
 
 using namespace mlir;
 
@@ -29,7 +30,7 @@ Values scanCluster(Machine &machine, block::ScanOp scan, Int rank, ValueRange to
   Emitter &e = machine.e;
   int blocks = static_cast<int>(scan.getBlocks());
   int64_t words = countWords(total.getTypes());
-  Value posted = allocateCleared(machine, scan, 2 * words * blocks);
+  Value posted = allocateCleared(machine, scan, getClusterWords(blocks, words));
   Int lane = machine.getLane(), tag = e.i64(1);
   e.ifThen(lane < blocks, [&] {
     for (auto [i, word] : llvm::enumerate(packWords(e, total)))

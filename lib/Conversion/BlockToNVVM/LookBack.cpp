@@ -9,6 +9,7 @@
 #include "Lowerings.h"
 #include "kernelfuse/Emit/Combining.h"
 #include "kernelfuse/Layout/LookBackState.h"
+#include "kernelfuse/Layout/SharedLayout.h"
 
 using namespace mlir;
 
@@ -20,7 +21,7 @@ static constexpr int64_t lastEpoch = 0x7fffffff;
 Values lowerClaim(Machine &machine, block::ClaimOp claim) {
   Emitter &e = machine.e;
   Int address = e(claim.getAddress());
-  Value drawn = machine.allocateShared(2);
+  Value drawn = machine.allocateShared(claimWords);
   e.ifThen(machine.getThread().equals(0), [&] {
     // The low half counts tickets, and the high half is the epoch of the last run.
     Int word = machine.fetchAndCombine(LLVM::AtomicBinOp::add, address, e.i64(1));

@@ -1,6 +1,7 @@
 // kernel-lower-block: replaces each block op by NVVM ops, memory accesses and scalar code.
 
 #include "Lowerings.h"
+#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 #include "kernelfuse/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -82,6 +83,8 @@ struct LowerBlock : impl::KernelLowerBlockBase<LowerBlock> {
         if (isa_and_present<block::BlockDialect>(op->getDialect()))
           ops.push_back(op);
       });
+      auto predicted =
+          dyn_cast_if_present<IntegerAttr>(function->removeAttr(plan::sharedBytesAttrName));
       if (ops.empty())
         continue;
       Emitter e(function.getLoc(), &function.front());
@@ -92,6 +95,12 @@ struct LowerBlock : impl::KernelLowerBlockBase<LowerBlock> {
         e.setLoc(op->getLoc());
         op->replaceAllUsesWith(lower(machine, op, zeros));
         op->erase();
+      }
+      if (predicted && machine.sharedBytes > predicted.getInt()) {
+        function.emitError() << "the kernel takes " << machine.sharedBytes
+                             << " bytes of shared memory, and its schedule allows "
+                             << predicted.getInt();
+        return signalPassFailure();
       }
     }
   }

@@ -67,6 +67,7 @@ Value Machine::allocateShared(int64_t words) {
                              /*isConstant=*/false, LLVM::Linkage::Internal, "shared", Attribute(),
                              vectorBytes, llvm::NVPTXAS::ADDRESS_SPACE_SHARED);
   symbols.insert(array);
+  sharedBytes += words * 4;
   return LLVM::AddressOfOp::create(e, array);
 }
 

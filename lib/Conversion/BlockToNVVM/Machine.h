@@ -51,6 +51,8 @@ public:
   void prefetch(Int address, Int bytes);
 
   Emitter &e;
+  /// All that has been allocated.
+  int64_t sharedBytes = 0;
 
 private:
   mlir::Value indexShared(mlir::Value array, Int index);

@@ -3,7 +3,7 @@
 
 #include "Transfers.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
-#include "kernelfuse/Layout/StagingLayout.h"
+#include "kernelfuse/Layout/SharedLayout.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 using namespace mlir;
@@ -11,9 +11,9 @@ using namespace mlir;
 namespace kernelfuse::schedule {
 
 /// The rows of the stripes that fit the buffer together.
-static int getRowsAtOnce(plan::TileAttr tile, plan::ScatterOp scatter) {
-  int64_t stripeBytes = getByteSize(scatter.getValue().getType()) * tile.getRun() * warpLanes;
-  return static_cast<int>(appendedBytes / stripeBytes) * tile.getRun();
+static int getRowsAtOnce(plan::Tile tile, plan::ScatterOp scatter) {
+  int64_t stripeBytes = getByteSize(scatter.getValue().getType()) * tile.run * warpLanes;
+  return static_cast<int>(appendedBytes / stripeBytes) * tile.run;
 }
 
 bool Transfers::canAppend(plan::ScatterOp scatter) const {

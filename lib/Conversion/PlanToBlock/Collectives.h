@@ -55,15 +55,13 @@ private:
   Values scanLanes(mlir::ValueRange state);
   /// The state of the lane of this line that has the given rank in the order of the scan.
   Values fromRank(mlir::ValueRange state, Int other);
-  Values fromLastRank(mlir::ValueRange state) {
-    return fromRank(state, e.i32(tile.getLanes() - 1));
-  }
+  Values fromLastRank(mlir::ValueRange state) { return fromRank(state, e.i32(tile.lanes - 1)); }
   int getElement(int stripe, int inRun, int column) const;
   Maybe nothing() { return {{}, e.boolean(false)}; }
 
   Cursor &cursor;
   Emitter &e;
-  plan::TileAttr tile;
+  plan::Tile tile;
   mlir::FlatSymbolRefAttr combiner;
   bool backward;
   std::optional<LookBackLink> lookBack;

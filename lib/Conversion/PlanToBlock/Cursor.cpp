@@ -19,12 +19,12 @@ static bool isMultiple(Int value, int64_t factor) {
   return known && *known > 0 && *known % factor == 0;
 }
 
-Cursor::Cursor(Emitter &e, plan::FusedOp fused, const plan::Phases &phases, plan::TileAttr tile)
+Cursor::Cursor(Emitter &e, plan::FusedOp fused, const plan::Phases &phases, plan::Tile tile)
     : e(e), fused(fused), phases(phases), tile(tile) {
   thread = e(block::ThreadOp::create(e));
   laneInWarp = thread % warpLanes;
-  lane = thread / tile.getColumnLanes() % tile.getLanes();
-  warp = thread / warpLanes % tile.getWarps();
+  lane = thread / tile.columnLanes % tile.lanes;
+  warp = thread / warpLanes % tile.warps;
   lead = e.i64(0);
   turns = plan::countTurns(fused, e);
   plan::Extent extent = plan::getExtent(fused, phases, e);
@@ -47,41 +47,39 @@ Values Cursor::split(Int flat, ArrayRef<int64_t> dimensions) {
 }
 
 void Cursor::moveToChain(Int chain) {
-  int sharing = tile.getColumnLanes() * tile.getLanes() * tile.getWarps();
-  Int group = sharing == tile.getThreads() ? e.i32(0) : thread / sharing;
-  Int inTile = group * tile.getColumnLanes() + thread % tile.getColumnLanes();
-  if (tile.getStaged() && tile.getAcross()) {
+  int sharing = tile.columnLanes * tile.lanes * tile.warps;
+  Int group = sharing == tile.threads ? e.i32(0) : thread / sharing;
+  Int inTile = group * tile.columnLanes + thread % tile.columnLanes;
+  if (tile.staged && tile.across) {
     hasLine = inTile.toWidth(64) < e(fused.getSizes().back());
     lineIndices = split(chain.toWidth(64), ArrayRef(phases.lineDimensions).drop_back());
     lineIndices.push_back(inTile.toWidth(64));
     return;
   }
-  Int line = chain.toWidth(64) * tile.getLines() + (inTile * tile.getColumns()).toWidth(64);
-  int inBlock = tile.getLines() * tile.getRepeats();
-  hasLine =
-      isMultiple(lines, inBlock) || inBlock == tile.getColumns() ? e.boolean(true) : line < lines;
+  Int line = chain.toWidth(64) * tile.getLines() + (inTile * tile.columns).toWidth(64);
+  int inBlock = tile.getLines() * tile.repeats;
+  hasLine = isMultiple(lines, inBlock) || inBlock == tile.columns ? e.boolean(true) : line < lines;
   lineIndices = split(line, phases.lineDimensions);
   for (Operation &op : *fused.getBody())
-    if (std::optional<plan::View> view = tile.getPeeled() ? plan::getView(&op) : std::nullopt;
+    if (std::optional<plan::View> view = tile.peeled ? plan::getView(&op) : std::nullopt;
         view && view->hasMode(plan::AccessMode::Peeled)) {
-      lead = (getAddress(*view, getLineOffset(*view)) / getByteSize(view->element)) &
-             (tile.getRun() - 1);
+      lead =
+          (getAddress(*view, getLineOffset(*view)) / getByteSize(view->element)) & (tile.run - 1);
       break;
     }
 }
 
 void Cursor::moveToTile(Int number, bool whole) {
-  Int inTile = (warp * (tile.getStripes() * tile.getLanes()) + lane) * tile.getRun();
+  Int inTile = (warp * (tile.stripes * tile.lanes) + lane) * tile.run;
   first = number.toWidth(64) * tile.getLength();
   start = first + inTile.toWidth(64);
-  if (tile.getPeeled()) {
+  if (tile.peeled) {
     ownLead = e.select(start.equals(0), lead.toWidth(32), e.i32(0));
     start = start - lead;
   } else {
-    whole |= isMultiple(length, int64_t{tile.getLength()} * tile.getBlocks());
+    whole |= isMultiple(length, int64_t{tile.getLength()} * tile.blocks);
   }
-  remaining = whole ? e.i32(tile.getLength())
-                    : (length + lead - first).min(tile.getLength()).toWidth(32) - inTile;
+  remaining = whole ? e.i32(tile.getLength()) : countInTile().toWidth(32) - inTile;
   remaining = e.select(hasLine, remaining, e.i32(0));
   axisIndices.clear();
 }
@@ -111,16 +109,16 @@ void Cursor::moveToElement(Int position) {
 }
 
 bool Cursor::hasWholeRuns() const {
-  if (tile.getPeeled())
+  if (tile.peeled)
     return false;
-  return remaining.getConstant() == tile.getLength() || tile.getAcross() || tile.getRun() == 1 ||
-         isMultiple(length, tile.getRun()) || (tile.getVector() && !phases.allowsPartialVectors());
+  return remaining.getConstant() == tile.getLength() || tile.across || tile.run == 1 ||
+         isMultiple(length, tile.run) || (tile.vector && !phases.allowsPartialVectors());
 }
 
 Int Cursor::isValid(int row) const {
   // One test serves a run that is whole or not there at all.
-  bool isWholeRun = !tile.getAcross() && hasWholeRuns();
-  Int isBeforeEnd = remaining > getDistance(isWholeRun ? row - row % tile.getRun() : row);
+  bool isWholeRun = !tile.across && hasWholeRuns();
+  Int isBeforeEnd = remaining > getDistance(isWholeRun ? row - row % tile.run : row);
   return row < tile.getLead() ? isBeforeEnd & (ownLead <= row) : isBeforeEnd;
 }
 
@@ -128,26 +126,26 @@ Int Cursor::hasColumn(int column) const {
   Int columns = e(plan::FusedOp(fused).getSizes().back());
   if (column == 0)
     return hasLine;
-  if (columns.getConstant() >= (column + 1) * tile.getColumnLanes())
+  if (columns.getConstant() >= (column + 1) * tile.columnLanes)
     return e.boolean(true);
   return e(lineIndices.back()) + getColumnDistance(column) < columns;
 }
 
 int Cursor::getPieceLength(int row) const {
   constexpr unsigned fromBuffer = 8;
-  unsigned left = tile.getRun() - row % tile.getRun();
-  return static_cast<int>(std::bit_floor(tile.getStaged() ? std::min(left, fromBuffer) : left));
+  unsigned left = tile.run - row % tile.run;
+  return static_cast<int>(std::bit_floor(tile.staged ? std::min(left, fromBuffer) : left));
 }
 
 int Cursor::getDistance(int row) const {
-  return row / tile.getRun() * tile.getLanes() * tile.getRun() + row % tile.getRun();
+  return row / tile.run * tile.lanes * tile.run + row % tile.run;
 }
 
 ArrayRef<Value> Cursor::getAxisIndices(int row) {
   if (!axisIndices.contains(row)) {
     Values indices;
-    int inRun = row % tile.getRun();
-    if (inRun > 0 && !tile.getAcross()) {
+    int inRun = row % tile.run;
+    if (inRun > 0 && !tile.across) {
       // A run stays within the last axis.
       indices = Values(getAxisIndices(row - inRun));
       indices.back() = e(indices.back()) + (phases.isReverse() ? -inRun : inRun);
@@ -161,7 +159,7 @@ ArrayRef<Value> Cursor::getAxisIndices(int row) {
 }
 
 Int Cursor::getIndex(int64_t dimension, int element) {
-  int row = element / tile.getColumns(), column = element % tile.getColumns();
+  int row = element / tile.columns, column = element % tile.columns;
   if (const auto *axis = llvm::find(fused.getAxes(), dimension); axis != fused.getAxes().end())
     return e(getAxisIndices(row)[axis - fused.getAxes().begin()]);
   if (llvm::is_contained(fused.getSerial(), dimension))
@@ -172,8 +170,8 @@ Int Cursor::getIndex(int64_t dimension, int element) {
 }
 
 Int Cursor::isWithin(plan::WithinOp bound, int element) {
-  if (bound.getWhole() && tile.getVector())
-    element -= element % (tile.getAcross() ? tile.getColumns() : tile.getRun());
+  if (bound.getWhole() && tile.vector)
+    element -= element % (tile.across ? tile.columns : tile.run);
   return (getIndex(bound.getDimension(), element) - e(bound.getFrom()))
       .isBelow(e(bound.getTo()) - e(bound.getFrom()));
 }
@@ -200,7 +198,7 @@ Int Cursor::getRowAddress(const plan::View &view, Int lineOffset, int row, Array
   int64_t bytes = getByteSize(view.element);
   if (fused.getAxes().size() == 1 && !earlier.empty()) {
     int64_t distance =
-        getDistance(row) - getDistance(earlier.back().elements.front() / tile.getColumns());
+        getDistance(row) - getDistance(earlier.back().elements.front() / tile.columns);
     Int stride = e(view.strides[fused.getAxes().front()].get());
     return earlier.back().address + stride * (distance * (phases.isReverse() ? -bytes : bytes));
   }
@@ -212,15 +210,15 @@ Int Cursor::getRowAddress(const plan::View &view, Int lineOffset, int row, Array
 
 SmallVector<Cursor::Piece> Cursor::getPieces(bool perLine, bool asVectors) {
   SmallVector<Piece> pieces;
-  if (perLine || tile.getAcross()) {
-    int columns = tile.getColumns();
+  if (perLine || tile.across) {
+    int columns = tile.columns;
     for (int row = 0; row < (perLine ? 1 : getRows()); ++row)
       pieces.push_back({llvm::to_vector(llvm::seq(row * columns, (row + 1) * columns)),
                         e.select(perLine ? hasLine : isValid(row), e.i32(columns), e.i32(0)),
                         columns > 1 && asVectors, true});
     return pieces;
   }
-  bool vector = tile.getVector() && asVectors;
+  bool vector = tile.vector && asVectors;
   for (int row = 0; row < getRows(); row += getPieceLength(row)) {
     auto elements = llvm::to_vector(llvm::seq(row, row + getPieceLength(row)));
     // A vector starts at its lowest address, which a reverse sweep reaches last.
@@ -235,7 +233,7 @@ SmallVector<Cursor::Piece> Cursor::getPieces(bool perLine, bool asVectors) {
 
 SmallVector<Cursor::Piece> Cursor::getTransposedPieces(const plan::View &view, Int shift) {
   SmallVector<Piece> pieces;
-  int width = view.access.getWidth(), columns = tile.getColumns();
+  int width = view.access.getWidth(), columns = tile.columns;
   int64_t bytes = getByteSize(view.element);
   Int address = getRowAddress(view, getLineOffset(view), 0, {}, shift),
       pitch = e(view.strides[phases.lineDimensions.back()].get()) * bytes;
@@ -253,22 +251,21 @@ SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLin
   if (view.hasMode(plan::AccessMode::Transposed))
     return getTransposedPieces(view, shift);
   Int lineOffset = getLineOffset(view), stride = e.i64(1);
-  bool isAlong = !perLine && !tile.getAcross();
-  if (isAlong || tile.getColumns() > 1)
+  bool isAlong = !perLine && !tile.across;
+  if (isAlong || tile.columns > 1)
     stride = e(view.strides[isAlong ? fused.getAxes().back() : phases.lineDimensions.back()].get());
   bool broadcast = plan::isConstantZero(stride);
-  SmallVector<Piece> pieces = getPieces(
-      perLine, !broadcast && !(tile.getVector() && view.hasMode(plan::AccessMode::Single)));
+  SmallVector<Piece> pieces =
+      getPieces(perLine, !broadcast && !(tile.vector && view.hasMode(plan::AccessMode::Single)));
   for (auto [number, piece] : llvm::enumerate(pieces)) {
-    piece.address =
-        perLine ? getAddress(view, lineOffset)
-                : getRowAddress(view, lineOffset, piece.elements.front() / tile.getColumns(),
-                                ArrayRef(pieces).take_front(number), shift);
+    piece.address = perLine ? getAddress(view, lineOffset)
+                            : getRowAddress(view, lineOffset, piece.elements.front() / tile.columns,
+                                            ArrayRef(pieces).take_front(number), shift);
     piece.stride = isAlong && phases.isReverse() && !piece.vector ? stride * -1 : stride;
     piece.broadcast = broadcast;
     piece.vector &= !view.component;
   }
-  bool areSingle = tile.getStaged() && tile.getColumns() > 1 && !broadcast;
+  bool areSingle = tile.staged && tile.columns > 1 && !broadcast;
   return areSingle ? splitIntoColumns(pieces, getByteSize(view.element)) : pieces;
 }
 
@@ -276,7 +273,7 @@ SmallVector<Cursor::Piece> Cursor::splitIntoColumns(ArrayRef<Piece> rows,
                                                     int64_t elementBytes) const {
   SmallVector<Piece> pieces;
   for (const Piece &row : rows)
-    for (int column = 0; column < tile.getColumns(); ++column)
+    for (int column = 0; column < tile.columns; ++column)
       pieces.push_back({{row.elements[column]},
                         e.select(hasColumn(column), row.count, e.i32(0)),
                         /*vector=*/false,
@@ -317,7 +314,7 @@ Int Cursor::getRowBytes(const plan::View &view) {
 }
 
 Int Cursor::getRowStart(const plan::View &view, Int position) {
-  Int column = tile.getAcross() ? e(lineIndices.back()) : e.i64(0);
+  Int column = tile.across ? e(lineIndices.back()) : e.i64(0);
   return getAddress(view, getLineOffset(view) - column) + position * getRowBytes(view);
 }
 

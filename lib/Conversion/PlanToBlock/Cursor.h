@@ -11,7 +11,7 @@ namespace kernelfuse::schedule {
 /// along the line in the order of the sweep, and its columns are its lines.
 class Cursor {
 public:
-  Cursor(Emitter &e, plan::FusedOp fused, const plan::Phases &phases, plan::TileAttr tile);
+  Cursor(Emitter &e, plan::FusedOp fused, const plan::Phases &phases, plan::Tile tile);
 
   /// The `chain`th set of lines that one tile covers.
   void moveToChain(Int chain);
@@ -25,7 +25,9 @@ public:
   /// Calls `emit` with the cursor at one of those, and says whether this thread's lines have it.
   void inTurn(Int turn, llvm::function_ref<void(Int)> emit);
 
-  int getRows() const { return tile.getRun() * tile.getStripes(); }
+  int getRows() const { return tile.run * tile.stripes; }
+  /// The positions from the tile's first to the line's end, or to the tile's.
+  Int countInTile() const { return (length + lead - first).min(tile.getLength()); }
   /// Whether the row is inside a line that exists.
   Int isValid(int row) const;
   /// Whether the line exists. Only in a staged tile may some of a thread's lines, and not all.
@@ -61,7 +63,7 @@ public:
   }
   /// The components that move with the view's, which is just itself unless they are packed.
   int getChunk(const plan::View &view) const {
-    return tile.getVector() && view.component ? view.component.getChunk() : 1;
+    return tile.vector && view.component ? view.component.getChunk() : 1;
   }
   /// The pieces with their addresses in a view, to each of which `shift` is added. They cover
   /// `chunk` components of each element, which are numbered by element and then by component.
@@ -78,13 +80,13 @@ public:
   int getDistance(int row) const;
   /// The same across lines. Lanes take a staged row's columns in turn, and so use different banks.
   int getColumnDistance(int column) const {
-    return tile.getStaged() ? column * tile.getColumnLanes() : column;
+    return tile.staged ? column * tile.columnLanes : column;
   }
 
   Emitter &e;
   plan::FusedOp fused;
   const plan::Phases &phases;
-  plan::TileAttr tile;
+  plan::Tile tile;
   /// The thread in its block, and in its warp. Its rank among the lanes and the warps of its line.
   Int thread, laneInWarp, lane, warp;
   /// The number of lines and their length, and the chains and tiles that cover them.

@@ -19,7 +19,7 @@ Evaluator::Evaluator(Cursor &cursor, const plan::Phases &phases, plan::ScheduleA
       phases(phases), schedule(schedule), walks(schedule.getKind() == plan::ScheduleKind::Walk) {}
 
 int Evaluator::count(Operation *op) const {
-  return phases.isPerLine(op) ? cursor.tile.getColumns() : cursor.tile.getElements();
+  return phases.isPerLine(op) ? cursor.tile.columns : cursor.tile.getElements();
 }
 
 Value Evaluator::get(Value value, int element) const {
@@ -46,16 +46,16 @@ States Evaluator::getMaskedStates(plan::ReduceOp reduce) {
   States states = getStates(reduce.getInputs(), elements),
          identities = getStates(reduce.getIdentity(), elements);
   auto mask = [&](int element) {
-    return e.selectEach(cursor.isValid(element / cursor.tile.getColumns()), states[element],
+    return e.selectEach(cursor.isValid(element / cursor.tile.columns), states[element],
                         identities[element]);
   };
-  if (!cursor.tile.getPeeled()) {
+  if (!cursor.tile.peeled) {
     for (int element = 0; element < elements; ++element)
       states[element] = mask(element);
     return states;
   }
   // Any run may be partial, but nearly all are whole.
-  int run = cursor.tile.getRun();
+  int run = cursor.tile.run;
   for (int first = 0; first < elements; first += run) {
     auto join = [&](auto get) {
       Values all;
@@ -82,7 +82,7 @@ Collective Evaluator::getCollective(plan::CollectiveOpInterface op, bool backwar
 SmallVector<Maybe> Evaluator::getFirstCarries(Operation *collective) {
   ValueRange first = cast<plan::CollectiveOpInterface>(collective).getFirst();
   SmallVector<Maybe> firsts;
-  for (Values &state : getStates(first, cursor.tile.getColumns()))
+  for (Values &state : getStates(first, cursor.tile.columns))
     firsts.push_back(
         {first.empty() ? e.zeros(collective->getResultTypes()) : state, e.boolean(!first.empty())});
   return firsts;

@@ -56,8 +56,9 @@ static LogicalResult expand(func::FuncOp function, plan::FusedOp fused) {
   fused.erase();
   for (plan::ReadTableOp read : llvm::to_vector(function.getOps<plan::ReadTableOp>()))
     expandReadTable(e, read);
-  function->setAttr("nvvm.reqntid", e.getDenseI32ArrayAttr(schedule.getTile().getThreads()));
-  if (int blocks = schedule.getTile().getBlocks(); blocks > 1)
+  function->setAttr(plan::sharedBytesAttrName, e.getI64IntegerAttr(schedule.getSharedBytes()));
+  function->setAttr("nvvm.reqntid", e.getDenseI32ArrayAttr(schedule.getTile().threads));
+  if (int blocks = schedule.getTile().blocks; blocks > 1)
     function->setAttr("nvvm.cluster_dim", e.getDenseI32ArrayAttr({blocks, 1, 1}));
   if (schedule.getResidents() > 0)
     function->setAttr("nvvm.minctasm", e.getI32IntegerAttr(schedule.getResidents()));

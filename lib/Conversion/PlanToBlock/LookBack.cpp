@@ -10,7 +10,7 @@ namespace kernelfuse::schedule {
 
 void emitLookBack(Kernel &kernel) {
   Emitter &e = kernel.e;
-  plan::TileAttr tile = kernel.schedule.getTile();
+  plan::Tile tile = kernel.schedule.getTile();
   Cursor cursor(e, kernel.fused, kernel.phases, tile);
   Int state = e(kernel.fused.getState()), blocks = (cursor.chains * cursor.tiles).toWidth(32);
 
@@ -34,7 +34,8 @@ void emitLookBack(Kernel &kernel) {
                        });
   // Only a line's last tile knows the totals of its reductions.
   evaluator.storesLines = evaluator.storesLines & number.equals(tiles - 1);
-  auto run = [&](Evaluator copy) {
+  inTile(kernel, cursor, chain, number, [&](Cursor &) {
+    Evaluator copy = evaluator;
     copy.startLoads(kernel.ops);
     // Memory keeps streaming into L2 while blocks wait for their predecessors. In a short grid that
     // only delays the first loads.
@@ -42,16 +43,7 @@ void emitLookBack(Kernel &kernel) {
     prefetchAhead(kernel, cursor, e(claim.getTicket()), e.select(isLong, blocks, e.i32(0)),
                   [&](Int ticket) { return locateTile(cursor, ticket); });
     copy.run(kernel.ops);
-    return Values();
-  };
-  // A count must test each element that may be past the end, so whole tiles get their own code.
-  bool counts =
-      llvm::any_of(kernel.fused.getOps<plan::ScanOp>(), std::mem_fn(&plan::ScanOp::getCounts));
-  bool tests = counts && !cursor.isValid(1).getConstant() && cursor.getRows() > 1;
-  e.ifElse(
-      tests ? cursor.length - cursor.first >= tile.getLength() : e.boolean(false),
-      [&] { return cursor.moveToTile(number, /*whole=*/true), run(evaluator); },
-      [&] { return cursor.moveToTile(number), run(evaluator); });
+  });
 }
 
 } // namespace kernelfuse::schedule

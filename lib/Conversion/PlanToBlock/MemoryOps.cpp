@@ -27,18 +27,17 @@ void Evaluator::runIndexed(Operation *op) {
     for (int element = 0; element < count(op); ++element)
       pieces.push_back(
           {{element},
-           (perLine ? cursor.hasLine : cursor.isValid(element / cursor.tile.getColumns()))
-               .toWidth(32),
+           (perLine ? cursor.hasLine : cursor.isValid(element / cursor.tile.columns)).toWidth(32),
            false,
            true});
 
   Values loaded(count(op));
   for (const Cursor::Piece &piece : pieces) {
     // Within a run, the element before is valid if this one is.
-    if (int at = piece.elements.front();
-        !scatter && piece.elements.size() == 1 && !perLine && !cursor.tile.getAcross() &&
-        !cursor.tile.getPeeled() && at % cursor.tile.getRun() > 0 && repeats(access.offset, at) &&
-        repeats(access.condition, at)) {
+    if (int at = piece.elements.front(); !scatter && piece.elements.size() == 1 && !perLine &&
+                                         !cursor.tile.across && !cursor.tile.peeled &&
+                                         at % cursor.tile.run > 0 && repeats(access.offset, at) &&
+                                         repeats(access.condition, at)) {
       loaded[at] = loaded[at - 1];
       continue;
     }

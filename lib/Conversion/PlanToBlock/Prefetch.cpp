@@ -11,15 +11,15 @@ using namespace mlir;
 namespace kernelfuse::schedule {
 
 static bool isOneStretch(Cursor &cursor, const plan::View &view) {
-  if (cursor.tile.getAcross())
-    return cursor.tile.getStaged();
+  if (cursor.tile.across)
+    return cursor.tile.staged;
   ArrayRef<int64_t> axes = cursor.fused.getAxes();
   return cursor.tile.getLines() == 1 && axes.size() == 1 &&
          cursor.e(view.strides[axes.front()].get()).getConstant() == view.getPitch();
 }
 
 static void prefetchInBulk(Cursor &cursor, const plan::View &view) {
-  Int left = cursor.length - cursor.first, count = left.min(cursor.tile.getLength());
+  Int left = cursor.length - cursor.first, count = cursor.countInTile();
   Int low = cursor.getRowStart(view, cursor.phases.isReverse() ? left - count : cursor.first);
   Int from = (low + (vectorBytes - 1)) & -vectorBytes,
       to = (low + count * cursor.getRowBytes(view)) & -vectorBytes;
@@ -29,18 +29,18 @@ static void prefetchInBulk(Cursor &cursor, const plan::View &view) {
 
 static void prefetchByPieces(Cursor &cursor, const plan::View &view) {
   Emitter &e = cursor.e;
-  plan::TileAttr tile = cursor.tile;
+  plan::Tile tile = cursor.tile;
   SmallVector<Cursor::Piece> pieces = cursor.getPieces(view, /*perLine=*/false, 1, e.i64(0));
   // A staged tile's threads have long runs, so the first piece of each does for all.
-  if (tile.getStaged())
+  if (tile.staged)
     pieces.truncate(1);
   // Lanes that share a sector take a row each.
   int64_t sharing = 1;
-  if (tile.getAcross() && tile.getVector() && cursor.fused.getAxes().size() == 1)
+  if (tile.across && tile.vector && cursor.fused.getAxes().size() == 1)
     sharing = std::gcd(
-        std::gcd(tile.getColumnLanes(), tile.getRun()),
+        std::gcd(tile.columnLanes, tile.run),
         std::max<int64_t>(
-            sectorBytes / (tile.getColumns() * getByteSize(view.element) * view.getPitch()), 1));
+            sectorBytes / (tile.columns * getByteSize(view.element) * view.getPitch()), 1));
   Int further = (cursor.thread % sharing).toWidth(64) * cursor.getRowBytes(view) *
                 (cursor.phases.isReverse() ? -1 : 1);
   for (int64_t first = 0; first < std::ssize(pieces); first += sharing)

@@ -10,8 +10,8 @@ namespace kernelfuse::schedule {
 
 void emitRow(Kernel &kernel) {
   Emitter &e = kernel.e;
-  plan::TileAttr tile = kernel.schedule.getTile();
-  int blocks = tile.getBlocks(), repeats = tile.getRepeats();
+  plan::Tile tile = kernel.schedule.getTile();
+  int blocks = tile.blocks, repeats = tile.repeats;
   auto locate = [&](Int number) { return std::pair(number / blocks, number % blocks); };
 
   // All the block's tiles are loaded before any is used.

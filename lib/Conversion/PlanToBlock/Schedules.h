@@ -29,10 +29,15 @@ inline std::pair<Int, Int> locateTile(Cursor &cursor, Int number) {
   Int chains = cursor.chains.toWidth(32), tiles = cursor.tiles.toWidth(32);
   if (chains.getConstant() == 1)
     return {cursor.e.i32(0), number};
-  if (cursor.tile.getAcross())
+  if (cursor.tile.across)
     return {number % chains, number / chains};
   return {number / tiles, number % tiles};
 }
+
+/// Calls `emit` with a cursor at the `number`th tile of the chain: once, or where that spares
+/// tests, once for whole tiles and once for the last.
+void inTile(Kernel &kernel, Cursor &cursor, Int chain, Int number,
+            llvm::function_ref<void(Cursor &)> emit);
 
 /// Prefetches the tile that is the schedule's distance past `number`, if that is below `end`.
 /// `locate` gives a number's chain and tile.

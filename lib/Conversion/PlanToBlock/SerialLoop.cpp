@@ -5,7 +5,7 @@
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
 #include "kernelfuse/Dialect/Plan/IR/Folding.h"
 #include "kernelfuse/Emit/Words.h"
-#include "kernelfuse/Layout/StagingLayout.h"
+#include "kernelfuse/Layout/SharedLayout.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -19,15 +19,13 @@ class KeptCarries {
 public:
   KeptCarries(Cursor &cursor, Operation *scan, Int turn, Int &buffer)
       : cursor(cursor), e(cursor.e), types(scan->getResultTypes()), words(countWords(types)),
-        lines(warpLanes / cursor.tile.getLanes() * cursor.tile.getColumns()) {
-    plan::TileAttr tile = cursor.tile;
+        lines(warpLanes / cursor.tile.lanes * cursor.tile.columns) {
+    plan::Tile tile = cursor.tile;
     if (cursor.turnInPass == 0)
-      buffer =
-          e(block::BufferOp::create(e, getCarryBytes(*cursor.turns.getConstant(), words, lines),
-                                    tile.getThreads() / warpLanes));
-    Int inWarp =
-        cursor.laneInWarp / (tile.getLanes() * tile.getColumnLanes()) * tile.getColumnLanes() +
-        cursor.laneInWarp % tile.getColumnLanes();
+      buffer = e(block::BufferOp::create(
+          e, getCarryBytes(*cursor.turns.getConstant(), words, lines), tile.threads / warpLanes));
+    Int inWarp = cursor.laneInWarp / (tile.lanes * tile.columnLanes) * tile.columnLanes +
+                 cursor.laneInWarp % tile.columnLanes;
     address = buffer + (turn * (words * lines) + inWarp.toWidth(64)) * 4;
   }
 
@@ -59,7 +57,7 @@ public:
 private:
   Int locate(size_t column, size_t word) const {
     return address +
-           static_cast<int64_t>(word * lines + column * warpLanes / cursor.tile.getLanes()) * 4;
+           static_cast<int64_t>(word * lines + column * warpLanes / cursor.tile.lanes) * 4;
   }
 
   Cursor &cursor;

@@ -3,21 +3,21 @@
 
 #include "Transfers.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
-#include "kernelfuse/Layout/StagingLayout.h"
+#include "kernelfuse/Layout/SharedLayout.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 using namespace mlir;
 
 namespace kernelfuse::schedule {
 
-static int getWarpLength(plan::TileAttr tile) { return tile.getLength() / tile.getWarps(); }
+static int getWarpLength(plan::Tile tile) { return tile.getLength() / tile.warps; }
 
-static int64_t getCapacity(plan::TileAttr tile, const plan::View &view) {
+static int64_t getCapacity(plan::Tile tile, const plan::View &view) {
   return getBufferBytes(getByteSize(view.element) * tile.getElements() * warpLanes);
 }
 
 Int Transfers::createBuffer(int64_t bytes) {
-  return e(block::BufferOp::create(e, bytes, tile.getThreads() / warpLanes));
+  return e(block::BufferOp::create(e, bytes, tile.threads / warpLanes));
 }
 
 void Transfers::createStagingBuffers() {
@@ -42,9 +42,9 @@ Int Transfers::getStretchStart(const plan::View &view) {
 Transfers::Pieces Transfers::getStagedPieces(Operation *access, Int shift) {
   plan::View view = *plan::getView(access);
   int64_t size = getByteSize(view.element), direction = cursor.phases.isReverse() ? -1 : 1;
-  Int inWarp = (cursor.lane * tile.getRun()).toWidth(64), rowBytes = cursor.getRowBytes(view);
-  int columns = tile.getColumns();
-  Int first = (cursor.laneInWarp % tile.getColumnLanes()).toWidth(64);
+  Int inWarp = (cursor.lane * tile.run).toWidth(64), rowBytes = cursor.getRowBytes(view);
+  int columns = tile.columns;
+  Int first = (cursor.laneInWarp % tile.columnLanes).toWidth(64);
   Int address =
       buffers[access] + shift + (getStretchStart(view) & (sectorBytes - 1)) + first * size +
       (inWarp * direction + (cursor.phases.isReverse() ? getWarpLength(tile) - 1 : 0)) * rowBytes;
@@ -53,8 +53,8 @@ Transfers::Pieces Transfers::getStagedPieces(Operation *access, Int shift) {
   for (int row = 0; row < cursor.getRows(); row += cursor.getPieceLength(row))
     for (int column = 0; column < columns; ++column) {
       // A column that is not there would write over the next row.
-      Int isThere = tile.getAcross() && isa<plan::StoreOp>(access) ? cursor.hasColumn(column)
-                                                                   : e.boolean(true);
+      Int isThere =
+          tile.across && isa<plan::StoreOp>(access) ? cursor.hasColumn(column) : e.boolean(true);
       int length = cursor.getPieceLength(row);
       pieces.push_back({llvm::map_to_vector(llvm::seq(row, row + length),
                                             [&](int each) { return each * columns + column; }),
@@ -70,9 +70,9 @@ Transfers::Pieces Transfers::getStagedPieces(Operation *access, Int shift) {
 void Transfers::copy(Operation *access, bool constant, bool once) {
   plan::View view = *plan::getView(access);
   int whole = getWarpLength(tile);
-  Int inTile = (cursor.length - cursor.first).min(tile.getLength()).max(0).toWidth(32);
+  Int inTile = cursor.countInTile().max(0).toWidth(32);
   Int rows = (inTile - cursor.warp * whole).min(whole).max(0);
-  if (!tile.getAcross())
+  if (!tile.across)
     rows = e.select(cursor.hasLine, rows, e.i32(0));
   Int address = getStretchStart(view), rowBytes = cursor.getRowBytes(view).toWidth(32);
   Int from = (address & (sectorBytes - 1)).toWidth(32);

@@ -3,14 +3,14 @@
 #include "Transfers.h"
 
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
-#include "kernelfuse/Layout/StagingLayout.h"
+#include "kernelfuse/Layout/SharedLayout.h"
 
 using namespace mlir;
 
 namespace kernelfuse::schedule {
 
 Transfers::Transfers(Cursor &cursor) : cursor(cursor), e(cursor.e), tile(cursor.tile) {
-  if (tile.getStaged())
+  if (tile.staged)
     createStagingBuffers();
   if (tile.getLines() == 1 && llvm::any_of(cursor.fused.getOps<plan::ScatterOp>(),
                                            std::mem_fn(&plan::ScatterOp::getAppends)))
@@ -50,8 +50,7 @@ SmallVector<Values, 1> Transfers::load(plan::LoadOp op, bool perLine, bool once,
   SmallVector<Values> loaded = hasTail(pieces, *plan::getView(op))
                                    ? loadWithTail(op, pieces, once, again)
                                    : llvm::map_to_vector(pieces, loadOne);
-  SmallVector<Values, 1> components(chunk,
-                                    Values(perLine ? tile.getColumns() : tile.getElements()));
+  SmallVector<Values, 1> components(chunk, Values(perLine ? tile.columns : tile.getElements()));
   for (auto [piece, values] : llvm::zip_equal(pieces, loaded))
     for (auto [i, number] : llvm::enumerate(piece.elements))
       if (number != Piece::unused)

@@ -41,7 +41,7 @@ private:
   Pieces cutSingles(const plan::View &view, const Piece &piece);
   Piece cutVector(const plan::View &view, Piece piece, int64_t distance, int64_t size);
 
-  // Tails.cpp
+  // Ends.cpp
   /// Whether the pieces are several vectors, of which one may be cut short by the line's end.
   bool hasTail(const Pieces &pieces, const plan::View &view) const;
   Piece findTail(const Pieces &pieces, mlir::Type type);
@@ -62,7 +62,7 @@ private:
 
   Cursor &cursor;
   Emitter &e;
-  plan::TileAttr tile;
+  plan::Tile tile;
   /// The warp's buffers, for each staged view and for the scatters that append.
   llvm::DenseMap<mlir::Operation *, Int> buffers;
   Int appendBuffer;

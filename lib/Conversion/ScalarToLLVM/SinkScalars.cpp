@@ -31,25 +31,8 @@ static bool isScalar(Operation *op) {
   return op->getNumOperands() > 0 && op->getNumResults() > 0 && hasNoEffect(op);
 }
 
-/// Orders the ops depth first, from those that must stay where they are. `end` follows them.
-static void sink(ArrayRef<Operation *> ops, Operation *end) {
-  DenseSet<Operation *> unplaced(ops.begin(), ops.end());
-  auto isUsedHere = [&](Operation *op) {
-    return llvm::any_of(op->getUsers(), [&](Operation *user) {
-      return unplaced.contains(op->getBlock()->findAncestorOpInBlock(*user));
-    });
-  };
-  auto roots =
-      llvm::filter_to_vector(ops, [&](Operation *op) { return !isScalar(op) || !isUsedHere(op); });
-  auto enter = [&](Operation *op, SmallVectorImpl<Operation *> &sources) {
-    if (!unplaced.erase(op))
-      return false;
-    for (Value value : getUsedValues(op))
-      if (unplaced.contains(value.getDefiningOp()))
-        sources.push_back(value.getDefiningOp());
-    return true;
-  };
-  visitPostOrder<Operation *>(roots, enter, [&](Operation *op) { op->moveBefore(end); });
+static SmallVector<Operation *> getSources(Operation *op) {
+  return llvm::map_to_vector(getUsedValues(op), [](Value value) { return value.getDefiningOp(); });
 }
 
 static void sinkBetweenBarriers(Block *block) {
@@ -57,7 +40,8 @@ static void sinkBetweenBarriers(Block *block) {
   for (Operation &op : llvm::make_early_inc_range(*block)) {
     if (isa<block::ScanOp, block::SyncWarpOp, NVVM::Barrier0Op, NVVM::SyncWarpOp>(op) ||
         !op.getNextNode())
-      sink(std::exchange(ops, {}), &op);
+      sinkToUses<Operation *>(std::exchange(ops, {}), isScalar, getSources,
+                              [](Operation *moved, Operation *user) { moved->moveBefore(user); });
     else
       ops.push_back(&op);
   }

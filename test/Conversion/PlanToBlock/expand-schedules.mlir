@@ -1,6 +1,6 @@
 // RUN: kernel-opt %s --kernel-expand-schedules --split-input-file --verify-diagnostics | FileCheck %s
 
-#tile = #plan.tile<threads = 64, run = 4, lanes = 32, stripes = 1, warps = 2, columns = 1, columnLanes = 1, across = false, vector = true>
+#tile = #plan.tile<threads = 64, run = 4, lanes = 32, stripes = 1, warps = 2, vector>
 
 func.func private @add(%a: i32, %b: i32) -> i32 {
   %0 = arith.addi %a, %b : i32
@@ -85,7 +85,7 @@ func.func @no_schedule(%n: i64) attributes {plan.kernel} {
 
 // -----
 
-#tile = #plan.tile<threads = 32, run = 1, lanes = 32, stripes = 1, warps = 1, columns = 1, columnLanes = 1, across = false, vector = false>
+#tile = #plan.tile<threads = 32, run = 1, lanes = 32, stripes = 1, warps = 1>
 func.func private @add(i64, i64) -> i64
 func.func @scan_is_not_pointwise(%n: i64) attributes {plan.kernel} {
   // expected-error @+1 {{has collectives that the pointwise schedule cannot run}}

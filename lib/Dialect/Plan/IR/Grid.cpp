@@ -25,22 +25,22 @@ Int countTurnsOfPart(FusedOp fused, Emitter &e) {
   return (countTurns(fused, e) + parts - 1) / parts;
 }
 
-Int countChains(FusedOp fused, const Phases &phases, TileAttr tile, Emitter &e) {
-  if (!tile.getStaged() || !tile.getAcross())
+Int countChains(FusedOp fused, const Phases &phases, Tile tile, Emitter &e) {
+  if (!tile.staged || !tile.across)
     return getExtent(fused, phases, e).lines.ceilDiv(tile.getLines());
   // There are none without columns.
   return e.product(fused.getSizes().drop_back(2)) * e(fused.getSizes().back()).min(1);
 }
 
 Int countBlocks(ScheduleAttr schedule, Int chains, Int tiles) {
-  TileAttr tile = schedule.getTile();
+  Tile tile = schedule.getTile();
   switch (schedule.getKind()) {
   case ScheduleKind::Pointwise:
   case ScheduleKind::LookBack:
     return chains * tiles;
   case ScheduleKind::Row:
   case ScheduleKind::Walk:
-    return chains.ceilDiv(tile.getRepeats()) * tile.getBlocks() * tiles.min(1);
+    return chains.ceilDiv(tile.repeats) * tile.blocks * tiles.min(1);
   }
   llvm_unreachable("every schedule is handled");
 }

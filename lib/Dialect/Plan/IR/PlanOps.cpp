@@ -64,45 +64,19 @@ int64_t getParameterBytes(FusedOp fused) {
   return ParameterLayout(TypeRange(ValueRange(getParameters(fused)))).getBytes();
 }
 
-LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int threads, int run,
-                               int lanes, int stripes, int warps, int columns, int columnLanes,
-                               bool across, bool vector, bool staged, int blocks, int repeats,
-                               bool peeled) {
-  for (int count : {threads, vector && !across ? run : 1, lanes, warps, staged ? 1 : columns,
-                    columnLanes, blocks, repeats})
-    if (count <= 0 || count > 1024 || !llvm::isPowerOf2_32(count))
-      return emitError() << "a tile's counts must be powers of two up to 1024, but one is "
-                         << count;
-  if (std::min({run, stripes, columns}) <= 0 || std::max({run, stripes, columns}) > 1024)
-    return emitError() << "a tile's run, stripes and columns must be from 1 to 1024";
-  if (staged && (vector || repeats > 1 || lanes * columnLanes != warpLanes ||
-                 (across && threads != warps * warpLanes)))
-    return emitError() << "a staged tile has full warps, and no vectors or repeats";
-  if (peeled && (!vector || across))
-    return emitError() << "a peeled tile has vectors along its lines";
-  if (blocks > 1 && (blocks > maxClusterBlocks || across || threads != warps * lanes))
-    return emitError() << "a cluster has up to " << maxClusterBlocks
-                       << " blocks, whose tiles are along one line";
-  if (repeats > 1 && (warps > 1 || blocks > 1))
-    return emitError() << "only a tile whose warps never meet can repeat";
-  if (threads < warpLanes || lanes * columnLanes > warpLanes)
-    return emitError()
-           << "a tile needs whole warps, each with room for lanes x columnLanes threads";
-  if (!across && columns * columnLanes > 1)
-    return emitError() << "only a tile that is across lines can have several columns";
-  if (warps > 1 && (lanes * columnLanes != warpLanes || threads != warps * warpLanes))
-    return emitError() << "warps that share a line must be full, and must make up the block";
-  return success();
+LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, Tile tile) {
+  return tile.verify(emitError);
 }
 
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError, ScheduleKind kind,
-                                   TileAttr tile, int, int, int group, int levels, bool, bool,
-                                   bool) {
-  if (kind != ScheduleKind::Row && tile.getBlocks() * tile.getRepeats() > 1)
+                                   TileAttr attribute, int, int, int group, int levels, bool, bool,
+                                   bool, int) {
+  Tile tile = attribute.getValue();
+  if (kind != ScheduleKind::Row && tile.blocks * tile.repeats > 1)
     return emitError() << "only the row schedule has clusters and repeats";
   if (kind == ScheduleKind::LookBack &&
-      (tile.getLanes() * tile.getColumnLanes() * tile.getWarps() != tile.getThreads() ||
-       !llvm::isPowerOf2_32(group) || group > warpLanes || group < getLeastGroup(tile.getLines())))
+      (tile.lanes * tile.columnLanes * tile.warps != tile.threads || !llvm::isPowerOf2_32(group) ||
+       group > warpLanes || group < getLeastGroup(tile.getLines())))
     return emitError() << "a look-back needs all threads to share the tile's lines, and a group "
                           "with which those lines fill whole warps";
   if (levels < 1 || levels > maxLevels)
@@ -158,7 +132,7 @@ LogicalResult FusedOp::verify() {
 static size_t getRank(Operation *op) { return cast<FusedOp>(op->getParentOp()).getSizes().size(); }
 
 /// Whether the tile, and the strides as far as they are constants, allow the view's mode.
-static bool allowsMode(FusedOp fused, TileAttr tile, const View &view, bool loads) {
+static bool allowsMode(FusedOp fused, Tile tile, const View &view, bool loads) {
   auto isContiguous = [&](size_t d) { return matchPattern(view.strides[d].get(), m_One()); };
   bool hasRows = isContiguous(view.strides.size() - 1);
   int shift = view.access.getShift(), width = view.access.getWidth();
@@ -169,16 +143,14 @@ static bool allowsMode(FusedOp fused, TileAttr tile, const View &view, bool load
   case AccessMode::Vector:
     return tile.movesRows() && (hasRows || view.component);
   case AccessMode::Shifted:
-    return tile.movesRows() && hasRows && loads &&
-           width <= (tile.getAcross() ? tile.getColumns() : tile.getRun());
+    return tile.movesRows() && hasRows && loads && width <= (tile.across ? tile.columns : tile.run);
   case AccessMode::Peeled:
-    return tile.getPeeled() && hasRows && view.bounds.empty();
+    return tile.peeled && hasRows && view.bounds.empty();
   case AccessMode::Staged:
-    return tile.getStaged() && hasRows && isStaged(fused, view);
+    return tile.staged && hasRows && isStaged(fused, view);
   case AccessMode::Transposed:
-    return tile.getVector() && tile.getAcross() && fused.getAxes().size() == 1 &&
-           isContiguous(fused.getAxes().front()) && tile.getRun() % width == 0 &&
-           view.bounds.empty();
+    return tile.vector && tile.across && fused.getAxes().size() == 1 &&
+           isContiguous(fused.getAxes().front()) && tile.run % width == 0 && view.bounds.empty();
   case AccessMode::Single:
     return width == 1;
   }

@@ -89,7 +89,7 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
   // In a block of one warp, ptxas knows that all lanes have one line, and a loop gains a sixth.
   if (fused.hasComponents())
     addWalkChoice(choices, extent.lines >= busyThreads / 4 / warpLanes,
-                  {warpLanes, full.run, warpLanes, 1, 1});
+                  Tile{warpLanes, full.run, warpLanes});
   else
     addWalkChoice(choices, extent.lines >= std::max<int64_t>(enough / full.threads, 1), full);
   if (packing == Packing::Peeled && hasManyPhases(phases))
@@ -209,7 +209,8 @@ Choices TileRules::chooseForFewColumns() const {
 Choices TileRules::chooseForTransposing() const {
   constexpr int columnLanes = 16, mostColumns = 8;
   int side = std::min(width, mostColumns), count = std::min(threads, looseThreads);
-  Shape shape{count, side, warpLanes / columnLanes, 2, count / warpLanes, side, columnLanes, true};
+  Shape shape =
+      Tile{count, side, warpLanes / columnLanes, 2, count / warpLanes, side, columnLanes, true};
   if (shape.getElements() > elementLimit)
     shape.stripes = 1;
   if (side == 1 || (options.tileElements == 0 && shape.getElements() > elementLimit))
@@ -249,22 +250,22 @@ Choices TileRules::chooseAcrossLines() const {
   // A known length is cut into equal parts.
   if (std::optional<int64_t> length = extent.length.getConstant())
     rows = *length > 0 ? llvm::divideCeil(*length, llvm::divideCeil(*length, rows)) : 1;
-  Shape alone{std::min(looseThreads, threads), rows, 1, 1, 1, columns, warpLanes, true};
+  Shape alone = Tile{std::min(looseThreads, threads), rows, 1, 1, 1, columns, warpLanes, true};
 
   // A tile is a cache line wide, unless a third of its lanes would be idle.
   SmallVector<std::pair<Int, Shape>> shapes;
   int widest = std::min<int>(
       vector ? floorToPowerOfTwo(cacheLineBytes / (columns * demands.widestBytes)) : warpLanes,
       warpLanes);
-  for (int columnLanes = widest; columnLanes > 1;
-       columnLanes /= !vector && hasManyPhases(phases) ? 8 : 2) {
+  bool takesOne = !vector && hasManyPhases(phases);
+  for (int columnLanes = widest; columnLanes > 1 && !takesOne; columnLanes /= 2) {
     Int suits = inner.ceilDiv(columnLanes) * (int64_t{2} * columnLanes) <= inner * 3;
     // Single elements make small tiles, so several chains count for more than a row past a sector.
     if (!vector && columnLanes > 8 && columnLanes * demands.widestBytes > sectorBytes)
       suits = suits & (extent.lines >= int64_t{4} * columnLanes);
     shapes.emplace_back(suits, getColumnShape(columns, columnLanes));
   }
-  shapes.emplace_back(host.boolean(true), getColumnShape(columns, 1));
+  shapes.emplace_back(host.boolean(true), getColumnShape(columns, takesOne ? 4 : 1));
   // A tile of many lines has small groups, and so needs several chains.
   auto &[suitsWidest, widestShape] = shapes.front();
   int64_t chains =
@@ -288,7 +289,7 @@ Choices TileRules::chooseAcrossLines() const {
                      (extent.length <= shapes.front().second.getLength() / 2)),
                 alone);
   if (fused.hasComponents()) {
-    Shape sector{threads, std::min(rows, 4), 4, 1, 1, columns, warpLanes / 4, true};
+    Shape sector = Tile{threads, std::min(rows, 4), 4, 1, 1, columns, warpLanes / 4, true};
     addWalkChoice(choices, extent.lines >= busyThreads / 4 / sector.lanes * columns, sector);
   }
   for (const auto &[suits, shape] : shapes)

@@ -5,6 +5,7 @@
 #include "Modes.h"
 #include "Sweeps.h"
 #include "VariantBuilder.h"
+#include "kernelfuse/Passes.h"
 #include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Support/TableLayout.h"
 #include "kernelfuse/Target/ParameterLayout.h"
@@ -30,9 +31,8 @@ static std::string toIdentifier(StringRef name) {
 }
 
 VariantBuilder::VariantBuilder(Block &block, SymbolTable &symbols, const ModuleTarget &target,
-                               KernelChooseVariantsOptions options, StringRef program,
-                               DistinctFunctions &kernels, DistinctFunctions &combiners,
-                               Expectation &expectation)
+                               Tuning options, StringRef program, DistinctFunctions &kernels,
+                               DistinctFunctions &combiners, Expectation &expectation)
     : symbols(symbols), target(target), options(std::move(options)), prefix(toIdentifier(program)),
       host(block.getParentOp()->getLoc(), &block, /*straightLine=*/true),
       batch(dyn_cast<BatchOp>(block.getParentOp())), kernels(kernels), combiners(combiners),
@@ -41,7 +41,7 @@ VariantBuilder::VariantBuilder(Block &block, SymbolTable &symbols, const ModuleT
 /// Gives the grid.
 Int VariantBuilder::applySchedule(FusedOp fused, ScheduleAttr schedule) {
   fused.setScheduleAttr(schedule);
-  TileAttr tile = schedule.getTile();
+  Tile tile = schedule.getTile();
   Phases phases(fused);
   Extent extent = getExtent(fused, phases, host);
   Int chains = countChains(fused, phases, tile, host),
@@ -93,9 +93,9 @@ void VariantBuilder::createLaunch(OpBuilder &builder, FusedOp fused, Value grid)
       target.budget)
     row.append(std::exchange(parameters, {}));
   ScheduleAttr schedule = fused.getScheduleAttr();
-  outline(fused, LaunchOp::create(builder, fused.getLoc(), prefix, schedule.getKind(), grid,
-                                  schedule.getTile().getThreads(), parameters, row,
-                                  schedule.getTile().getBlocks()));
+  outline(fused,
+          LaunchOp::create(builder, fused.getLoc(), prefix, schedule.getKind(), grid,
+                           schedule.getTile().threads, parameters, row, schedule.getTile().blocks));
 }
 
 void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule,
@@ -110,7 +110,7 @@ void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAtt
   if (guard.getConstant() == 0)
     return;
   // The runtime passes over a variant whose clusters the GPU has no room for.
-  isCovered = guard.getConstant() == 1 && schedule.getTile().getBlocks() == 1;
+  isCovered = guard.getConstant() == 1 && schedule.getTile().blocks == 1;
   if (schedule.getKind() == ScheduleKind::Row && phases.mixesDirections())
     flagBackwardScans(*parts.front(), combiners);
 
@@ -119,11 +119,11 @@ void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAtt
     // A last phase that only applies totals has nothing to look back for.
     bool waits =
         schedule.getKind() != ScheduleKind::LookBack || !Phases(*part).getCollectives().empty();
-    grids.push_back(
-        applySchedule(*part, waits ? schedule
-                                   : ScheduleAttr::get(host.getContext(), ScheduleKind::Pointwise,
-                                                       schedule.getTile(), 0, 0, warpLanes, 1,
-                                                       false, false, schedule.getStreamsLoads())));
+    grids.push_back(applySchedule(
+        *part, waits ? schedule
+                     : ScheduleAttr::get(host.getContext(), ScheduleKind::Pointwise,
+                                         schedule.getTileAttr(), 0, 0, warpLanes, 1, false, false,
+                                         schedule.getStreamsLoads(), schedule.getSharedBytes())));
   }
   OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
   builder.setInsertionPointToEnd(
@@ -170,7 +170,15 @@ LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> af
 
 namespace {
 struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
-  using Base::Base;
+  Option<std::string> schedule{*this, "schedule",
+                               llvm::cl::desc("pointwise, row, walk or look_back")};
+#define OPTION(member, name, initial, meaning)                                                     \
+  Option<int64_t> member{*this, name, llvm::cl::desc(meaning), llvm::cl::init(initial)};
+#include "kernelfuse/Dialect/Plan/Transforms/Tuning.def"
+
+  ChooseVariants() = default;
+  // Cloning copies the options' values.
+  ChooseVariants(const ChooseVariants &other) : Base(other) {}
 
   void runOnOperation() override {
     FailureOr<ModuleTarget> target = ModuleTarget::get(getOperation());
@@ -181,27 +189,9 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
                                  << "'; use pointwise, row, walk or look_back";
       return signalPassFailure();
     }
-    KernelChooseVariantsOptions options{.tileThreads = tileThreads,
-                                        .tileElements = tileElements,
-                                        .tileBlocks = tileBlocks,
-                                        .prefetchBytes = prefetchBytes,
-                                        .busyThreads = busyThreads,
-                                        .bulk = bulk,
-                                        .schedule = schedule,
-                                        .threads = threads,
-                                        .runLength = runLength,
-                                        .lanes = lanes,
-                                        .stripes = stripes,
-                                        .warps = warps,
-                                        .columns = columns,
-                                        .columnLanes = columnLanes,
-                                        .blocks = blocks,
-                                        .repeats = repeats,
-                                        .staged = staged,
-                                        .reloads = reloads,
-                                        .residents = residents,
-                                        .group = group,
-                                        .levels = levels};
+    Tuning options{schedule};
+#define OPTION(member, name, initial, meaning) options.member = member;
+#include "kernelfuse/Dialect/Plan/Transforms/Tuning.def"
     SymbolTable symbols(getOperation());
     DistinctFunctions combiners(symbols);
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
@@ -230,3 +220,11 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
 } // namespace
 
 } // namespace kernelfuse::plan
+
+std::unique_ptr<Pass> kernelfuse::createKernelChooseVariants(const Tuning &tuning) {
+  auto pass = std::make_unique<plan::ChooseVariants>();
+  pass->schedule = tuning.schedule;
+#define OPTION(member, name, initial, meaning) pass->member = tuning.member;
+#include "kernelfuse/Dialect/Plan/Transforms/Tuning.def"
+  return pass;
+}

@@ -15,9 +15,9 @@ namespace {
 /// It collects the bits that must all be 0 for the modes to be right.
 class Chooser {
 public:
-  Chooser(FusedOp fused, TileAttr tile, Expectation *expected, Emitter &host)
+  Chooser(FusedOp fused, Tile tile, Expectation *expected, Emitter &host)
       : fused(fused), tile(tile), expected(expected), host(host),
-        width(tile.getAcross() ? tile.getColumns() : tile.getRun()), stray(host.i64(0)) {}
+        width(tile.across ? tile.columns : tile.run), stray(host.i64(0)) {}
 
   AccessAttr choose(Operation *op, const View &view, const Phases &phases);
   void chooseRows(const Indexed &access);
@@ -35,7 +35,7 @@ private:
   int64_t getExpectedShift(const View &view) const;
 
   FusedOp fused;
-  TileAttr tile;
+  Tile tile;
   Expectation *expected;
   Emitter &host;
   /// The neighbours along the last dimension that one thread holds.
@@ -82,9 +82,9 @@ AccessAttr Chooser::choosePeeled(const View &view) {
 
 AccessAttr Chooser::choose(Operation *op, const View &view, const Phases &phases) {
   int64_t most = getMostElements(view.element);
-  if (tile.getStaged() && isStaged(fused, view))
+  if (tile.staged && isStaged(fused, view))
     return create(AccessMode::Staged, most);
-  if (!tile.getVector())
+  if (!tile.vector)
     return create(AccessMode::Single, 1);
   size_t last = view.strides.size() - 1, axis = fused.getAxes().front();
   std::optional<int64_t> step = host(view.strides[last].get()).getConstant();
@@ -95,7 +95,7 @@ AccessAttr Chooser::choose(Operation *op, const View &view, const Phases &phases
     align(view, elements, component.getIndex() % chunk, last);
     return create(AccessMode::Vector, elements);
   }
-  if (step == 1 && tile.getPeeled())
+  if (step == 1 && tile.peeled)
     return choosePeeled(view);
   if (step == 1) {
     int64_t elements = std::min<int64_t>(width, most);
@@ -103,10 +103,9 @@ AccessAttr Chooser::choose(Operation *op, const View &view, const Phases &phases
     align(view, elements, shift, last);
     return create(shift == 0 ? AccessMode::Vector : AccessMode::Shifted, elements, shift);
   }
-  int64_t rows = std::gcd<int64_t>(tile.getRun(), most);
-  if (step == 0 || rows == 1 || !tile.getAcross() || fused.getAxes().size() > 1 ||
-      phases.isReverse() || !view.bounds.empty() ||
-      host(view.strides[axis].get()).getConstant() != 1 ||
+  int64_t rows = std::gcd<int64_t>(tile.run, most);
+  if (step == 0 || rows == 1 || !tile.across || fused.getAxes().size() > 1 || phases.isReverse() ||
+      !view.bounds.empty() || host(view.strides[axis].get()).getConstant() != 1 ||
       host(fused.getSizes()[axis]).getConstant().value_or(0) % rows != 0)
     return create(AccessMode::Single, 1);
   align(view, rows, 0, axis);
@@ -138,14 +137,14 @@ void Chooser::chooseBounds(WithinOp within) {
 Int Chooser::getGuard(const Phases &phases) {
   Int size = host(fused.getSizes().back());
   // No vector may hold both ends of a line.
-  if (tile.getPeeled())
+  if (tile.peeled)
     return anchor ? stray.equals(0) & (size >= width) : host.boolean(false);
-  if (!tile.getVector() || phases.allowsPartialVectors())
+  if (!tile.vector || phases.allowsPartialVectors())
     return stray.equals(0);
   return stray.equals(0) & (size & (width - 1)).equals(0);
 }
 
-Int chooseModes(FusedOp fused, const Phases &phases, TileAttr tile, Expectation *expected,
+Int chooseModes(FusedOp fused, const Phases &phases, Tile tile, Expectation *expected,
                 Emitter &host) {
   Chooser chooser(fused, tile, expected, host);
   for (Operation &op : *fused.getBody()) {

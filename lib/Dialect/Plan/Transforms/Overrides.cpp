@@ -23,7 +23,7 @@ Choices TileRules::chooseByOptions(Shape shape) const {
   shape.threads = choose(options.threads, shape.threads);
   shape.stripes = choose(options.stripes, shape.stripes);
   if (vector || shape.across || fused.getAxes().size() == 1)
-    shape.run = choose(options.runLength, shape.run);
+    shape.run = choose(options.run, shape.run);
   if (shape.across && !shape.staged) {
     shape.columns = vector ? choose(options.columns, shape.columns) : 1;
     shape.columnLanes = choose(options.columnLanes, shape.columnLanes);
@@ -34,7 +34,7 @@ Choices TileRules::chooseByOptions(Shape shape) const {
     shape.columns = static_cast<int>(llvm::divideCeil(all, shape.columnLanes));
     if (std::optional<Shape> own =
             getStagedShape(shape.columns, shape.columnLanes, /*across=*/true))
-      shape.run = choose(options.runLength, own->run);
+      shape.run = choose(options.run, own->run);
   }
   shape.lanes = choose(options.lanes, warpLanes / std::max(shape.columnLanes, 1));
   shape.warps = choose(

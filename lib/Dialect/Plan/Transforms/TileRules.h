@@ -3,7 +3,7 @@
 
 #include "Demands.h"
 #include "kernelfuse/Dialect/Plan/IR/Grid.h"
-#include "kernelfuse/Passes.h"
+#include "kernelfuse/Dialect/Plan/Transforms/Tuning.h"
 #include "kernelfuse/Target/Architecture.h"
 
 #include <bit>
@@ -47,8 +47,8 @@ using Choices = llvm::SmallVector<Choice>;
 class TileRules {
 public:
   TileRules(FusedOp fused, const Phases &phases, Packing packing, bool isBatched,
-            const Architecture &target, const KernelChooseVariantsOptions &options,
-            const mlir::SymbolTable &symbols, Emitter &host);
+            const Architecture &target, const Tuning &options, const mlir::SymbolTable &symbols,
+            Emitter &host);
 
   // Each list is in order of preference, and the last entry of a strided one suits any size.
 
@@ -70,17 +70,14 @@ private:
     bool operator==(const Groups &) const = default;
   };
 
-  /// The fields of a TileAttr, and whether the tile is too large to hold.
-  struct Shape {
-    int threads, run, lanes, stripes, warps, columns = 1, columnLanes = 1;
-    bool across = false, staged = false, reloads = false;
-    int blocks = 1, repeats = 1;
+  /// A tile, and what its schedule does with it.
+  struct Shape : Tile {
+    Shape(const Tile &tile) : Tile(tile) {}
+    /// Whether the tile is too large to hold.
+    bool reloads = false;
     /// As in a ScheduleAttr. 0 leaves them to the rules.
     int residents = 0;
     Groups groups = {0, 0};
-    int getLength() const { return run * lanes * stripes * warps; }
-    int getElements() const { return run * stripes * columns; }
-    int getLines() const { return threads / (lanes * warps) * columns; }
   };
 
   // Choices.cpp: which schedule suits which sizes.
@@ -120,7 +117,6 @@ private:
   int getStagedRun(int64_t most) const;
   Shape finish(Shape shape) const;
   int64_t estimateRegisters(const Shape &shape) const;
-  bool fitsSharedMemory(const Shape &shape, bool walks = false) const;
   int getPrefetch(ScheduleKind kind, const Shape &shape) const;
   int getResidents(ScheduleKind kind, const Shape &shape) const;
   /// Look-backs keep up with memory if together they pass so many tiles at a time.
@@ -128,6 +124,12 @@ private:
   Groups getGroups(const Shape &shape, int64_t chains) const;
   /// Null after an error, which only overrides can cause.
   ScheduleAttr getSchedule(ScheduleKind kind, const Shape &shape) const;
+
+  // SharedMemory.cpp
+  int64_t predictSharedBytes(const Tile &tile, bool walks) const;
+  bool fitsSharedMemory(const Tile &tile, bool walks = false) const {
+    return predictSharedBytes(tile, walks) <= maxSharedBytes;
+  }
 
   // Overrides.cpp
   /// What the options ask for, if they name a schedule that can run the region. The fields that
@@ -139,7 +141,7 @@ private:
   Packing packing;
   bool vector, isBatched;
   const Architecture &target;
-  const KernelChooseVariantsOptions &options;
+  const Tuning &options;
   Emitter &host;
   Extent extent;
   Demands demands;

@@ -3,7 +3,6 @@
 #include "TileRules.h"
 
 #include "kernelfuse/Layout/LookBackState.h"
-#include "kernelfuse/Layout/StagingLayout.h"
 
 using namespace mlir;
 
@@ -29,8 +28,8 @@ static int getRoom(FusedOp fused) {
 }
 
 TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool isBatched,
-                     const Architecture &target, const KernelChooseVariantsOptions &options,
-                     const SymbolTable &symbols, Emitter &host)
+                     const Architecture &target, const Tuning &options, const SymbolTable &symbols,
+                     Emitter &host)
     : fused(fused), phases(phases), packing(packing),
       vector(packing == Packing::Packed || packing == Packing::Peeled), isBatched(isBatched),
       target(target), options(options), host(host), extent(getExtent(fused, phases, host)),
@@ -72,30 +71,6 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
     threads = std::clamp(floorToPowerOfTwo(options.tileThreads), warpLanes, threads);
   busyThreads = options.busyThreads > 0 ? options.busyThreads
                                         : int64_t{target.multiprocessors} * 2 * blockThreads;
-}
-
-/// It must cover the arrays of BlockScan.cpp and Cluster.cpp, and the warps' buffers.
-bool TileRules::fitsSharedMemory(const Shape &shape, bool walks) const {
-  // A backward scan may gain a word, and each slot is padded. A walk may scan in each phase, and a
-  // compaction has two copies of its code.
-  int64_t collectives = std::ssize(phases.getCollectives());
-  int64_t words = (demands.allStateWords + collectives) * shape.columns * shape.columnLanes;
-  int64_t bytes = (2 * shape.warps + 2 * shape.blocks + 1) * (words + collectives) * 4;
-  bytes *= demands.turnsAtOnce;
-  if (shape.blocks == 1)
-    bytes *= std::max(phases.size(), demands.appends ? 2 : 1);
-  int64_t warps = shape.threads / warpLanes;
-  if (shape.staged)
-    bytes += demands.stagedBytes * shape.getElements() * shape.threads +
-             demands.views * warps * getBufferBytes(1);
-  if (walks && !fused.getSerial().empty())
-    for (Operation *scan : phases.getCollectives())
-      bytes += warps * getCarryBytes(*countTurns(fused, host).getConstant(),
-                                     countWords(scan->getResultTypes()),
-                                     int64_t{warpLanes} / shape.lanes * shape.columns);
-  if (demands.appends)
-    bytes += warps * getBufferBytes(appendedBytes);
-  return bytes < maxSharedBytes;
 }
 
 /// The elements, a prefix for each run and two more, and what addresses and look-back take.
@@ -141,13 +116,13 @@ TileRules::Shape TileRules::finish(Shape shape) const {
 
 TileRules::Shape TileRules::getPointwiseShape() const {
   int run = vector ? width : 1, warps = std::min(threads, looseThreads * 2) / warpLanes;
-  return {warps * warpLanes, run, warpLanes, elements / run, warps};
+  return Tile{warps * warpLanes, run, warpLanes, elements / run, warps};
 }
 
 /// The tile for a line of `vectors` runs. It grows by lanes until they span a cache line, then by a
 /// few stripes, by lanes and by a few warps, and only then by all the stripes and warps.
 TileRules::Shape TileRules::getRowShape(int vectors, int run, int mostThreads) const {
-  Shape shape{std::min(looseThreads, mostThreads), run, 1, 1, 1};
+  Shape shape = Tile{std::min(looseThreads, mostThreads), run, 1, 1, 1};
   int mostWarps = mostThreads / warpLanes;
   auto grow = [&](int &count, int most) {
     while (count < most && shape.getLength() < vectors * run)
@@ -175,8 +150,9 @@ TileRules::Shape TileRules::getColumnShape(int columns, int columnLanes) const {
   int run = std::min(rows, columns * columnLanes * demands.widestBytes < sectorBytes
                                ? floorToPowerOfTwo(sectorBytes / (columns * demands.widestBytes))
                                : rows);
-  Shape shape{threads,     run, warpLanes / columnLanes, rows / run, threads / warpLanes, columns,
-              columnLanes, true};
+  Shape shape =
+      Tile{threads,     run, warpLanes / columnLanes, rows / run, threads / warpLanes, columns,
+           columnLanes, true};
   while (!fitsSharedMemory(shape) && shape.columnLanes > 1) {
     shape.columnLanes /= 2;
     shape.lanes *= 2;
@@ -211,7 +187,7 @@ TileRules::Shape TileRules::getLookBackShape(const Shape &full) const {
 
 TileRules::Shape TileRules::getSmallShape(int run) const {
   int count = std::min(threads, blockThreads / 2);
-  Shape shape{count, run, warpLanes, std::max(elements / 2 / run, 1), count / warpLanes};
+  Shape shape = Tile{count, run, warpLanes, std::max(elements / 2 / run, 1), count / warpLanes};
   shape.reloads = shape.getElements() > heldElements;
   return shape;
 }
@@ -226,10 +202,14 @@ std::optional<TileRules::Shape> TileRules::getStagedShape(int columns, int colum
   if (demands.stagedBytes == 0 || phases.getCollectives().empty())
     return std::nullopt;
   int count = std::min(threads, stagedThreads);
-  Shape shape{count,           1,      warpLanes / columnLanes, 1, count / warpLanes, columns,
-              columnLanes,     across,
-              /*staged=*/true,
-              /*reloads=*/true};
+  Shape shape = Tile{.threads = count,
+                     .lanes = warpLanes / columnLanes,
+                     .warps = count / warpLanes,
+                     .columns = columns,
+                     .columnLanes = columnLanes,
+                     .across = across,
+                     .staged = true};
+  shape.reloads = true;
   int64_t most = std::min<int64_t>(
       elementLimit, heldBytesPerThread / std::max(demands.leastHeldBytes, demands.widestBytes));
   most /= columns;
@@ -302,10 +282,10 @@ TileRules::Groups TileRules::getGroups(const Shape &shape, int64_t chains) const
 
 ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const {
   auto refuse = [&] { return fused.emitError("the tuning cannot be met: "); };
-  auto tile = TileAttr::getChecked(refuse, host.getContext(), shape.threads, shape.run, shape.lanes,
-                                   shape.stripes, shape.warps, shape.columns, shape.columnLanes,
-                                   shape.across, vector, shape.staged, shape.blocks, shape.repeats,
-                                   packing == Packing::Peeled);
+  Tile fields = shape;
+  fields.vector = vector;
+  fields.peeled = packing == Packing::Peeled;
+  auto tile = TileAttr::getChecked(refuse, host.getContext(), fields);
   if (!tile)
     return nullptr;
   int prefetch = getPrefetch(kind, shape);
@@ -321,10 +301,10 @@ ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const
   // Tiles that transpose share their outer cache lines with others.
   bool streams = !shape.staged && !(shape.across && phases.getCollectives().empty()) &&
                  (kind != ScheduleKind::Row || shape.blocks > 1 || shape.reloads);
-  return ScheduleAttr::getChecked(refuse, host.getContext(), kind, tile, prefetch,
-                                  getResidents(kind, shape), groups.size, groups.levels,
-                                  prefetch > 0 && target.hasBulkPrefetch && options.bulk != 0,
-                                  shape.reloads, streams);
+  return ScheduleAttr::getChecked(
+      refuse, host.getContext(), kind, tile, prefetch, getResidents(kind, shape), groups.size,
+      groups.levels, prefetch > 0 && target.hasBulkPrefetch && options.bulk != 0, shape.reloads,
+      streams, static_cast<int>(predictSharedBytes(shape, kind == ScheduleKind::Walk)));
 }
 
 } // namespace kernelfuse::plan

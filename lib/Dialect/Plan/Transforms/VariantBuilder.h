@@ -13,9 +13,8 @@ public:
   /// For the regions of `block`, which is a program's body or a batch's. `kernels` holds the
   /// program's, and `combiners` those that are added for it.
   VariantBuilder(mlir::Block &block, mlir::SymbolTable &symbols, const ModuleTarget &target,
-                 KernelChooseVariantsOptions options, llvm::StringRef program,
-                 DistinctFunctions &kernels, DistinctFunctions &combiners,
-                 Expectation &expectation);
+                 Tuning options, llvm::StringRef program, DistinctFunctions &kernels,
+                 DistinctFunctions &combiners, Expectation &expectation);
 
   mlir::LogicalResult replaceWithStep(FusedOp fused, llvm::ArrayRef<size_t> after);
 
@@ -45,7 +44,7 @@ private:
 
   mlir::SymbolTable &symbols;
   const ModuleTarget &target;
-  KernelChooseVariantsOptions options;
+  Tuning options;
   std::string prefix;
   Emitter host;
   /// Null outside a batch.

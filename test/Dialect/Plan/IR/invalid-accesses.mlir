@@ -1,6 +1,6 @@
 // RUN: kernel-opt %s --split-input-file --verify-diagnostics
 
-#tile = #plan.tile<threads = 32, run = 4, lanes = 32, stripes = 1, warps = 1, columns = 1, columnLanes = 1, across = false, vector = true>
+#tile = #plan.tile<threads = 32, run = 4, lanes = 32, stripes = 1, warps = 1, vector>
 func.func @vector_of_any_stride(%n: i64) {
   plan.fused[%n] axes [0] schedule <pointwise, #tile, prefetch = 0, residents = 0> {
     // expected-error @+1 {{which its strides or its region's tile do not allow}}
@@ -11,7 +11,7 @@ func.func @vector_of_any_stride(%n: i64) {
 
 // -----
 
-#tile = #plan.tile<threads = 32, run = 4, lanes = 32, stripes = 1, warps = 1, columns = 1, columnLanes = 1, across = false, vector = true>
+#tile = #plan.tile<threads = 32, run = 4, lanes = 32, stripes = 1, warps = 1, vector>
 func.func @shifted_store(%n: i64, %x: i32) {
   %one = arith.constant 1 : i64
   plan.fused[%n] axes [0] schedule <pointwise, #tile, prefetch = 0, residents = 0> {

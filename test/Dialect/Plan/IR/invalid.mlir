@@ -72,7 +72,7 @@ func.func @no_such_combiner(%n: i64) {
 
 func.func @odd_tile() {
   // expected-error @+1 {{must be powers of two up to 1024, but one is 3}}
-  %0 = arith.constant {tile = #plan.tile<threads = 32, run = 4, lanes = 3, stripes = 1, warps = 1, columns = 1, columnLanes = 1, across = false, vector = false>} 0 : i8
+  %0 = arith.constant {tile = #plan.tile<threads = 32, run = 4, lanes = 3, stripes = 1, warps = 1>} 0 : i8
   return
 }
 
@@ -80,7 +80,7 @@ func.func @odd_tile() {
 
 func.func @part_of_a_warp() {
   // expected-error @+1 {{a tile needs whole warps}}
-  %0 = arith.constant {tile = #plan.tile<threads = 16, run = 1, lanes = 32, stripes = 1, warps = 1, columns = 1, columnLanes = 1, across = false, vector = false>} 0 : i8
+  %0 = arith.constant {tile = #plan.tile<threads = 16, run = 1, lanes = 32, stripes = 1, warps = 1>} 0 : i8
   return
 }
 
@@ -88,7 +88,7 @@ func.func @part_of_a_warp() {
 
 func.func @columns_along_lines() {
   // expected-error @+1 {{only a tile that is across lines can have several columns}}
-  %0 = arith.constant {tile = #plan.tile<threads = 32, run = 1, lanes = 32, stripes = 1, warps = 1, columns = 2, columnLanes = 1, across = false, vector = false>} 0 : i8
+  %0 = arith.constant {tile = #plan.tile<threads = 32, run = 1, lanes = 32, stripes = 1, warps = 1, columns = 2>} 0 : i8
   return
 }
 
@@ -96,7 +96,7 @@ func.func @columns_along_lines() {
 
 func.func @warps_past_the_block() {
   // expected-error @+1 {{warps that share a line must be full}}
-  %0 = arith.constant {tile = #plan.tile<threads = 32, run = 1, lanes = 32, stripes = 1, warps = 2, columns = 1, columnLanes = 1, across = false, vector = false>} 0 : i8
+  %0 = arith.constant {tile = #plan.tile<threads = 32, run = 1, lanes = 32, stripes = 1, warps = 2>} 0 : i8
   return
 }
 
@@ -146,7 +146,7 @@ plan.program @batch_does_nothing : () -> () aliases [] {
 
 func.func @no_stripes() {
   // expected-error @+1 {{run, stripes and columns must be from 1 to 1024}}
-  %0 = arith.constant {given = #plan.tile<threads = 64, run = 4, lanes = 32, stripes = 0, warps = 2, columns = 1, columnLanes = 1, across = false, vector = false>} 0 : i8
+  %0 = arith.constant {given = #plan.tile<threads = 64, run = 4, lanes = 32, stripes = 0, warps = 2>} 0 : i8
   return
 }
 
@@ -154,7 +154,7 @@ func.func @no_stripes() {
 
 func.func @staged_vectors() {
   // expected-error @+1 {{a staged tile has full warps, and no vectors}}
-  %0 = arith.constant {given = #plan.tile<threads = 64, run = 4, lanes = 32, stripes = 1, warps = 2, columns = 1, columnLanes = 1, across = false, vector = true, staged = true>} 0 : i8
+  %0 = arith.constant {given = #plan.tile<threads = 64, run = 4, lanes = 32, stripes = 1, warps = 2, vector, staged>} 0 : i8
   return
 }
 
@@ -162,7 +162,7 @@ func.func @staged_vectors() {
 
 func.func @repeats_with_barriers() {
   // expected-error @+1 {{only a tile whose warps never meet can repeat}}
-  %0 = arith.constant {given = #plan.tile<threads = 64, run = 4, lanes = 32, stripes = 1, warps = 2, columns = 1, columnLanes = 1, across = false, vector = false, repeats = 2>} 0 : i8
+  %0 = arith.constant {given = #plan.tile<threads = 64, run = 4, lanes = 32, stripes = 1, warps = 2, repeats = 2>} 0 : i8
   return
 }
 
@@ -170,6 +170,6 @@ func.func @repeats_with_barriers() {
 
 func.func @walking_cluster() {
   // expected-error @+1 {{only the row schedule has clusters}}
-  %0 = arith.constant {given = #plan.schedule<walk, <threads = 64, run = 4, lanes = 32, stripes = 1, warps = 2, columns = 1, columnLanes = 1, across = false, vector = false, blocks = 2>, prefetch = 0, residents = 0>} 0 : i8
+  %0 = arith.constant {given = #plan.schedule<walk, <threads = 64, run = 4, lanes = 32, stripes = 1, warps = 2, blocks = 2>, prefetch = 0, residents = 0>} 0 : i8
   return
 }

@@ -7,7 +7,7 @@
 // CHECK: plan.variant %true
 // CHECK-NEXT: plan.launch look_back @[[LAST:[a-z_0-9]+]]
 // CHECK: func.func @[[LAST]]({{.*}} attributes {plan.kernel}
-// CHECK: plan.fused{{.*}} vector = false
+// CHECK: plan.fused{{.*}} warps = 16>
 func.func @dynamic(%x: tensor<?xi32>) -> tensor<?xi32> {
   %s = kernel.scan add %x axis = 0 : (tensor<?xi32>) -> tensor<?xi32>
   return %s : tensor<?xi32>
@@ -47,7 +47,7 @@ func.func @long_line_takes_two_launches(%x: tensor<100000000xf32>) -> tensor<100
 // CHECK-LABEL: plan.program @many_columns_walk
 // CHECK: plan.launch walk @[[FIRST:[a-z_0-9]+]]
 // CHECK: func.func @[[FIRST]]
-// CHECK: plan.fused{{.*}} columns = 4, columnLanes = 32, across = true, vector = true
+// CHECK: plan.fused{{.*}} columns = 4, columnLanes = 32, across, vector
 func.func @many_columns_walk(%x: tensor<1000x1048576xf32>) -> tensor<1000x1048576xf32> {
   %s = kernel.scan add %x axis = 0 : (tensor<1000x1048576xf32>) -> tensor<1000x1048576xf32>
   return %s : tensor<1000x1048576xf32>

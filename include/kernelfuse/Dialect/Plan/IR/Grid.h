@@ -14,7 +14,7 @@ Extent getExtent(FusedOp fused, const Phases &phases, Emitter &e);
 Int countTurns(FusedOp fused, Emitter &e);
 Int countTurnsOfPart(FusedOp fused, Emitter &e);
 /// The sets of lines that one tile covers.
-Int countChains(FusedOp fused, const Phases &phases, TileAttr tile, Emitter &e);
+Int countChains(FusedOp fused, const Phases &phases, Tile tile, Emitter &e);
 
 /// The blocks of a launch, for chains of so many tiles.
 Int countBlocks(ScheduleAttr schedule, Int chains, Int tiles);

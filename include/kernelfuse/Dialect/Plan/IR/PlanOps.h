@@ -2,6 +2,8 @@
 #pragma once
 
 #include "kernelfuse/Dialect/Kernel/IR/KernelEnums.h"
+#include "kernelfuse/Dialect/Plan/IR/Tile.h"
+#include "kernelfuse/Support/Hardware.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
@@ -25,6 +27,8 @@ namespace kernelfuse::plan {
 
 /// Marks a function as a kernel.
 constexpr llvm::StringLiteral kernelAttrName = "plan.kernel";
+/// On a kernel whose schedule has been expanded: the shared memory that was predicted for it.
+constexpr llvm::StringLiteral sharedBytesAttrName = "plan.shared_bytes";
 
 /// Whether it is one of ours, or is marked as a kernel for NVVM.
 inline bool isKernelFunction(mlir::Operation *op) {

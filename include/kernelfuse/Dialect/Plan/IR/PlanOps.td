@@ -23,6 +23,11 @@ def Plan_Dialect : Dialect {
   let useDefaultAttributePrinterParser = 1;
 }
 
+def Plan_TileParameter : AttrParameter<"Tile", "a tile"> {
+  let parser = "Tile::parse($_parser)";
+  let printer = "$_self.print($_printer)";
+}
+
 def Plan_TileAttr : AttrDef<Plan_Dialect, "Tile"> {
   let mnemonic = "tile";
   let summary = "How a tile's elements are dealt to the threads of a block";
@@ -44,31 +49,9 @@ def Plan_TileAttr : AttrDef<Plan_Dialect, "Tile"> {
 
     In the row schedule, a cluster of `blocks` blocks takes a line, or one block takes `repeats` tiles.
   }];
-  let parameters = (ins "int":$threads, "int":$run, "int":$lanes, "int":$stripes, "int":$warps,
-                        "int":$columns, "int":$columnLanes, "bool":$across, "bool":$vector,
-                        DefaultValuedParameter<"bool", "false">:$staged,
-                        DefaultValuedParameter<"int", "1">:$blocks,
-                        DefaultValuedParameter<"int", "1">:$repeats,
-                        DefaultValuedParameter<"bool", "false">:$peeled);
-  let assemblyFormat = "`<` struct(params) `>`";
+  let parameters = (ins Plan_TileParameter:$value);
+  let assemblyFormat = "`<` $value `>`";
   let genVerifyDecl = 1;
-  let extraClassDeclaration = [{
-    /// The same threads along a line, with one element each.
-    TileAttr withSingleElements() const {
-      return get(getContext(), getThreads(), 1, getLanes(), 1, getWarps(), 1, 1, /*across=*/false,
-                 /*vector=*/false, /*staged=*/false, 1, 1, /*peeled=*/false);
-    }
-    /// Whether a thread's neighbours start at a multiple of their number.
-    bool movesRows() const { return getVector() && !getPeeled(); }
-    /// The most positions that come before a line's first element.
-    int getLead() const { return getPeeled() ? getRun() - 1 : 0; }
-    /// The elements of one line that a tile covers.
-    int getLength() const { return getRun() * getLanes() * getStripes() * getWarps(); }
-    /// The lines that a tile covers.
-    int getLines() const { return getThreads() / (getLanes() * getWarps()) * getColumns(); }
-    /// The elements that one thread holds.
-    int getElements() const { return getRun() * getStripes() * getColumns(); }
-  }];
 }
 
 def Plan_AccessAttr : AttrDef<Plan_Dialect, "Access"> {
@@ -115,18 +98,20 @@ def Plan_ScheduleAttr : AttrDef<Plan_Dialect, "Schedule"> {
     `group` tiles form a group, and groups form groups in the same way, to `levels` levels.
     With `bulk`, one instruction prefetches a whole tile. With `reloads`,
     what is cheap is loaded and computed again after each collective. With `streamsLoads`,
-    loads carry the streaming hint, as stores always do.
+    loads carry the streaming hint, as stores always do. The kernel takes at most `sharedBytes` of shared memory.
   }];
-  let parameters = (ins EnumParameter<Plan_ScheduleKind>:$kind, "TileAttr":$tile,
+  let parameters = (ins EnumParameter<Plan_ScheduleKind>:$kind, "TileAttr":$tileAttr,
                         "int":$prefetch, "int":$residents, DefaultValuedParameter<"int", "32">:$group,
                         DefaultValuedParameter<"int", "1">:$levels,
                         DefaultValuedParameter<"bool", "false">:$bulk,
                         DefaultValuedParameter<"bool", "false">:$reloads,
-                        DefaultValuedParameter<"bool", "true">:$streamsLoads);
+                        DefaultValuedParameter<"bool", "true">:$streamsLoads,
+                        DefaultValuedParameter<"int", "maxSharedBytes">:$sharedBytes);
   let assemblyFormat = [{
-    `<` $kind `,` $tile `,`
-    struct($prefetch, $residents, $group, $levels, $bulk, $reloads, $streamsLoads) `>`
+    `<` $kind `,` $tileAttr `,`
+    struct($prefetch, $residents, $group, $levels, $bulk, $reloads, $streamsLoads, $sharedBytes) `>`
   }];
+  let extraClassDeclaration = "Tile getTile() const { return getTileAttr().getValue(); }";
   let genVerifyDecl = 1;
 }
 

@@ -1,7 +1,8 @@
-// Vectors along a line whose length need not be a multiple of theirs. At most one is cut short, so
-// the code that goes element by element is emitted once, and the others only choose between words.
+// The ragged end of a line. The cursor says which elements are there, and each access may test
+// that. Here are the ways to spare those tests: code of their own for whole tiles, and one place
+// for the one vector of a thread that the end cuts short.
 
-#include "Transfers.h"
+#include "Schedules.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
 #include "kernelfuse/Emit/Words.h"
 #include "kernelfuse/Target/ParameterLayout.h"
@@ -9,6 +10,51 @@
 using namespace mlir;
 
 namespace kernelfuse::schedule {
+
+/// The last tile as a plain loop, which is far less code than a test for each access.
+static void loopOverElements(Kernel &kernel, Int chain, Int first, Int count, Int thread,
+                             function_ref<void(Cursor &)> emit) {
+  plan::Tile tile = kernel.schedule.getTile();
+  Cursor single(kernel.e, kernel.fused, kernel.phases, tile.withSingleElements());
+  single.moveToChain(chain);
+  kernel.e.loop(thread, count.min(tile.getLength()).toWidth(32), tile.threads, {},
+                [&](Int i, ValueRange) {
+                  single.moveToElement(first + i.toWidth(64));
+                  emit(single);
+                  return Values();
+                });
+}
+
+void inTile(Kernel &kernel, Cursor &cursor, Int chain, Int number,
+            function_ref<void(Cursor &)> emit) {
+  Emitter &e = kernel.e;
+  plan::Tile tile = cursor.tile;
+  auto run = [&](bool whole) { return cursor.moveToTile(number, whole), emit(cursor), Values(); };
+  bool loops = kernel.schedule.getKind() == plan::ScheduleKind::Pointwise && tile.getLines() == 1 &&
+               !tile.across && !tile.peeled && kernel.fused.getSerial().empty() &&
+               !kernel.phases.storesPerLine();
+  // A count must test each element that may be past the end.
+  bool counts =
+      llvm::any_of(kernel.fused.getOps<plan::ScanOp>(), std::mem_fn(&plan::ScanOp::getCounts));
+  if (!loops && (!counts || cursor.getRows() == 1)) {
+    run(/*whole=*/false);
+    return;
+  }
+  Int first = number.toWidth(64) * tile.getLength(), left = cursor.length - first;
+  Int isWhole = left >= tile.getLength();
+  if (std::optional<int64_t> length = cursor.length.getConstant())
+    if (*length % tile.getLength() == 0 || *length < tile.getLength())
+      isWhole = e.boolean(*length >= tile.getLength());
+  // With one element for each thread, the loop is all that a whole tile needs too.
+  e.ifElse(
+      tile.getElements() > 1 ? isWhole : e.boolean(false), [&] { return run(/*whole=*/true); },
+      [&] {
+        if (!loops)
+          return run(/*whole=*/false);
+        loopOverElements(kernel, chain, first, left, cursor.thread, emit);
+        return Values();
+      });
+}
 
 /// As they lie in memory, where a condition takes a byte.
 static Values toWords(Emitter &e, ValueRange elements) {
@@ -28,17 +74,15 @@ static Values fromWords(Emitter &e, ValueRange words, Type type, size_t count) {
 
 bool Transfers::hasTail(const Pieces &pieces, const plan::View &view) const {
   const Piece &first = pieces.front();
-  return first.vector && !first.whole && tile.getStripes() > 1 &&
-         std::ssize(pieces) == tile.getStripes() && view.bounds.empty() &&
-         getByteSize(view.element) * first.elements.size() % 4 == 0;
+  return first.vector && !first.whole && tile.stripes > 1 && std::ssize(pieces) == tile.stripes &&
+         view.bounds.empty() && getByteSize(view.element) * first.elements.size() % 4 == 0;
 }
 
 Cursor::Piece Transfers::findTail(const Pieces &pieces, Type type) {
   Piece tail = pieces.front();
-  int64_t size = std::ssize(tail.elements), span = size * tile.getLanes();
+  int64_t size = std::ssize(tail.elements), span = size * tile.lanes;
   Int distance = tail.count & -span, count = tail.count & (span - 1);
-  tail.count =
-      e.select(distance.isBelow(span * tile.getStripes()) & (count < size), count, e.i32(0));
+  tail.count = e.select(distance.isBelow(span * tile.stripes) & (count < size), count, e.i32(0));
   tail.address = tail.address + distance.toWidth(64) * getByteSize(type);
   return tail;
 }
