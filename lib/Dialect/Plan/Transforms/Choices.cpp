@@ -83,6 +83,11 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
         choices.push_back(chooseRow(finish(cluster)));
     }
   }
+  // Each phase repeats the code of all before it, so with many a tile only just keeps memory busy.
+  Shape swept = full;
+  if (hasManyPhases(phases) && !full.staged && !fused.hasComponents())
+    swept.stripes = std::min(
+        full.stripes, floorToPowerOfTwo(busyBytesPerThread / demands.widestBytes / full.run));
   // In one sweep look-back is as good, until there are so many lines that the last wave is no loss.
   int64_t enough = needsOneSweep() ? 4 * busyThreads : busyThreads / 4;
   // The states of many components are too much to hand on, or to meet at barriers for.
@@ -91,11 +96,11 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
     addWalkChoice(choices, extent.lines >= busyThreads / 4 / warpLanes,
                   Tile{warpLanes, full.run, warpLanes});
   else
-    addWalkChoice(choices, extent.lines >= std::max<int64_t>(enough / full.threads, 1), full);
+    addWalkChoice(choices, extent.lines >= std::max<int64_t>(enough / full.threads, 1), swept);
   if (packing == Packing::Peeled && hasManyPhases(phases))
     return;
   choices.push_back(
-      {host.boolean(true), getSchedule(ScheduleKind::LookBack, getLookBackShape(full))});
+      {host.boolean(true), getSchedule(ScheduleKind::LookBack, getLookBackShape(swept))});
 }
 
 /// Gives whether they suit every length.
@@ -246,7 +251,7 @@ Choices TileRules::chooseAcrossLines() const {
                          (fused.hasComponents() || demands.widestBytes != 2 ? 8 : 16) / stateWords))
           : 1;
   Int inner = host(fused.getSizes()[phases.lineDimensions.back()]) / columns;
-  int rows = std::max(heldElements / columns, 1);
+  int rows = std::max(heldElements / columns / (!vector && hasManyPhases(phases) ? 2 : 1), 1);
   // A known length is cut into equal parts.
   if (std::optional<int64_t> length = extent.length.getConstant())
     rows = *length > 0 ? llvm::divideCeil(*length, llvm::divideCeil(*length, rows)) : 1;
