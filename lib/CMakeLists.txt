@@ -101,6 +101,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Plan/Transforms/Expectation.cpp
   Dialect/Plan/Transforms/Families.cpp
   Dialect/Plan/Transforms/Guards.cpp
+  Dialect/Plan/Transforms/Lanes.cpp
   Dialect/Plan/Transforms/Members.cpp
   Dialect/Plan/Transforms/Modes.cpp
   Dialect/Plan/Transforms/Overrides.cpp

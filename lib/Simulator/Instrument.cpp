@@ -120,8 +120,9 @@ Value *Instrumenter::replaceIntrinsic(CallInst &intrinsic) {
     return read(Register::Blocks);
   case Intrinsic::nvvm_read_ptx_sreg_ctaid_y:
     return read(Register::BlockY);
-  // Our kernels wait as soon as they arrive.
+  // Our kernels wait for nothing else between the two.
   case Intrinsic::nvvm_barrier_cluster_arrive:
+  case Intrinsic::nvvm_barrier_cluster_arrive_relaxed:
     return b.CreateIntrinsic(Intrinsic::donothing, {});
   case Intrinsic::nvvm_barrier_cluster_wait:
     return call("clusterBarrier", hooks::clusterBarrier, b.getVoidTy(), getInt(++sites));
@@ -174,7 +175,8 @@ void Instrumenter::instrument(Instruction &instruction) {
           Touch::Post);
   } else if (auto *swap = dyn_cast<AtomicCmpXchgInst>(&instruction)) {
     touch(swap->getPointerOperand(), getBytes(swap->getNewValOperand()->getType()),
-          swap->getAlign(), Touch::Post);
+          swap->getAlign(),
+          swap->getCompareOperand() == swap->getNewValOperand() ? Touch::Poll : Touch::Post);
   } else if (auto *intrinsic = dyn_cast<CallInst>(&instruction)) {
     if (Value *replacement = replaceIntrinsic(*intrinsic)) {
       intrinsic->replaceAllUsesWith(replacement);

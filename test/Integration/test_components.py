@@ -26,7 +26,8 @@ def scan_and_reduce(shape, axis, across):
         ((2, 300, 20, 16), 1, 3),
         ((5, 7, 401), 2, 1),
         ((700, 32), 0, 1),
-        ((500, 33), 0, 1),
+        ((500, 31), 0, 1),
+        ((500, 100), 0, 1),
         ((3, 210, 64), 1, 2),
         ((40, 3, 256), 0, 2),
     ],
@@ -39,6 +40,12 @@ def test_scan_and_small_reduction_are_one_kernel(launch, rng, shape, axis, acros
     assert len(launch.report["launches"]) == 1
 
 
+def test_components_that_no_warp_can_hold_are_right_too(run, rng):
+    x = rng.integers(-99, 99, (500, 33), np.int32)
+    (found,) = run(scan_and_reduce(x.shape, 0, 1), x)
+    assert np.array_equal(found, x.cumsum(0).max(1, keepdims=True))
+
+
 @pytest.mark.parametrize("dtype", ["i8", "i16", "i32", "i64"])
 @pytest.mark.parametrize("count", [2, 6, 24])
 @pytest.mark.parametrize("schedule", ["row", "walk", "look_back"])
@@ -46,7 +53,7 @@ def test_components_side_by_side_are_loaded_and_stored_together(launch, rng, dty
     t, r = f"tensor<?x?x{count}x{dtype}>", f"tensor<?x?x1x{dtype}>"
     body = f"""%r0 = kernel.scan add %a0 axis = 1 reverse : ({t}) -> {t}
       %r1 = kernel.reduce max %r0 axes = [2] : ({t}) -> {r}"""
-    x = rng.integers(-99, 99, (3, 32 if schedule == "row" else 416, count), f"int{dtype[1:]}")
+    x = rng.integers(-99, 99, (3, 4 if schedule == "row" else 416, count), f"int{dtype[1:]}")
     found = launch(function([t], [t, r], body), x, results=2, flags=[f"--tune=schedule={schedule}"])
     states = x[:, ::-1].cumsum(1, x.dtype)[:, ::-1]
     assert np.array_equal(found[0], states)

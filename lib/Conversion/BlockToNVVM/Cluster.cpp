@@ -1,11 +1,13 @@
 // The part of `block.scan` that joins the blocks of a cluster.
 //
 // Each block posts its total into the shared memory of all, with a tag beside each word, and polls
-// its own. That needs no fence, and a block that has seen every total may end.
+// its own. That needs no fence.
 
 #include "Lowerings.h"
 #include "kernelfuse/Layout/LookBackState.h"
+
 #include "kernelfuse/Layout/SharedLayout.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 using namespace mlir;
 
@@ -24,6 +26,18 @@ static Value allocateCleared(Machine &machine, block::ScanOp scan, int64_t words
                [&] { machine.storeShared(array, machine.getThread() + first, e.i32(0)); });
   });
   return array;
+}
+
+void lowerJoin(Machine &machine, block::JoinOp join) {
+  Emitter &e = machine.e;
+  machine.clusterBarrier();
+  // No block ends while another may post to it. It arrives long before it waits, and with no fence.
+  Block *body = join->getBlock();
+  e.setInsertionPointAfter(
+      &*llvm::find_if(llvm::reverse(*body), llvm::IsaPred<block::ScanOp, block::JoinOp>));
+  NVVM::ClusterArriveRelaxedOp::create(e, UnitAttr());
+  e.setInsertionPoint(body->getTerminator());
+  NVVM::ClusterWaitOp::create(e, UnitAttr());
 }
 
 Values scanCluster(Machine &machine, block::ScanOp scan, Int rank, ValueRange total) {

@@ -41,8 +41,8 @@ static Values lower(Machine &machine, Operation *op, int64_t &zeros) {
         return Values();
       })
       .Case([&](block::ZeroOp) { return Values{machine.getBlockY() * ++zeros}; })
-      .Case([&](block::JoinOp) {
-        machine.clusterBarrier();
+      .Case([&](block::JoinOp join) {
+        lowerJoin(machine, join);
         return Values();
       })
       .Case([&](block::SyncWarpOp) {

@@ -15,6 +15,7 @@ void lowerUpdate(Machine &machine, block::UpdateOp update);
 Values lowerBlockScan(Machine &machine, block::ScanOp scan);
 
 // Cluster.cpp
+void lowerJoin(Machine &machine, block::JoinOp join);
 /// Run by a whole warp of each block, in the order of their `ranks`. Gives lane i the totals of the
 /// first i + 1.
 Values scanCluster(Machine &machine, block::ScanOp scan, Int rank, mlir::ValueRange total);

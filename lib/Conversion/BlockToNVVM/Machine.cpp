@@ -90,17 +90,20 @@ static Access relax(Access access, StringRef scope) {
   return access;
 }
 
+// Relaxed loads and stores would do, but compute-sanitizer takes those for races.
 Int Machine::pollShared(Value array, Int index) {
-  return e(
-      relax(LLVM::LoadOp::create(e, e.getI64Type(), indexShared(array, index), /*alignment=*/8),
-            clusterScope));
+  auto swap = LLVM::AtomicCmpXchgOp::create(e, indexShared(array, index), Value(e.i64(0)),
+                                            Value(e.i64(0)), LLVM::AtomicOrdering::monotonic,
+                                            LLVM::AtomicOrdering::monotonic, clusterScope);
+  return e(LLVM::ExtractValueOp::create(e, swap, ArrayRef<int64_t>{0}));
 }
 
 void Machine::postShared(Int rank, Value array, Int index, Int pair) {
   Value remote = NVVM::MapaOp::create(
       e, LLVM::LLVMPointerType::get(e.getContext(), llvm::NVPTXAS::ADDRESS_SPACE_SHARED_CLUSTER),
       indexShared(array, index), Value(rank));
-  relax(LLVM::StoreOp::create(e, Value(pair), remote, /*alignment=*/8), clusterScope);
+  LLVM::AtomicRMWOp::create(e, LLVM::AtomicBinOp::xchg, remote, Value(pair),
+                            LLVM::AtomicOrdering::monotonic, clusterScope);
 }
 
 Value Machine::toPointer(Int address, bool isShared) {

@@ -14,7 +14,7 @@ using namespace mlir;
 namespace kernelfuse::fusion {
 
 void markInterleavedAccesses(Region &region) {
-  // In a loop, the variants decide which move together.
+  // Components move together only within one turn of a loop.
   if (!region.serial.empty())
     return;
   struct Member {
@@ -46,7 +46,7 @@ void markInterleavedAccesses(Region &region) {
     int chunk = std::gcd(count, vectorBytes / static_cast<int>(getByteSize(buffer->element)));
     for (auto [op, index] : group.second)
       op->setAttr("component", plan::ComponentAttr::get(op->getContext(), static_cast<int>(number),
-                                                        index, count, chunk, /*serial=*/false));
+                                                        index, count, chunk));
   }
 }
 

@@ -88,33 +88,12 @@ bool suitsSerialLoop(const Region &region, const RegionLimits &limits) {
       return false;
   if (!folding.isOneLoop() || llvm::any_of(region.sizes, isUnit))
     return false;
-  // One thread can take several turns at once, but neighbours that go to different blocks would
-  // each fetch the whole sector.
+  // A loop would fetch each sector many times, so such components must go to lanes.
+  bool mayUseLanes = !dealt && plan::fitsLanes(static_cast<int64_t>(*countElements(region, true)));
   auto isScattered = [&](const Access &each) { return stridesAcross(region, each); };
   auto waits = [&](Operation *op) { return isa<plan::CollectiveOpInterface>(op) && !folds(op); };
-  return !dealt || (llvm::none_of(region.accesses, isScattered) &&
-                    llvm::none_of(getFinish(body, folding), waits));
-}
-
-/// Gives the region these dimensions, each of which is one of its own, or new if it is -1.
-static void setDimensions(plan::FusedOp fused, ArrayRef<int64_t> from, Value newSize,
-                          Emitter &host) {
-  auto rearrange = [&](MutableOperandRange values, Value fresh) {
-    values.assign(
-        llvm::map_to_vector(from, [&](int64_t d) { return d < 0 ? fresh : values[d].get(); }));
-  };
-  auto renumber = [&](int64_t d) { return llvm::find(from, d) - from.begin(); };
-  bool keepsRows = from.back() + 1 == std::ssize(fused.getSizes());
-  for (Operation &op : *fused.getBody()) {
-    if (std::optional<plan::View> view = plan::getView(&op))
-      rearrange(view->strides, host.i64(0));
-    if (std::optional<unsigned> d = plan::getIndexedDimension(&op))
-      plan::setIndexedDimension(&op, renumber(*d));
-    if (!keepsRows)
-      plan::forgetRows(&op);
-  }
-  rearrange(fused.getSizesMutable(), newSize);
-  fused.setAxes(llvm::map_to_vector(fused.getAxes(), renumber));
+  return (mayUseLanes || llvm::none_of(region.accesses, isScattered)) &&
+         (!dealt || llvm::none_of(getFinish(body, folding), waits));
 }
 
 /// Moves what comes after the loop to a region of its own, which reduces the parts' results.
@@ -162,7 +141,7 @@ static plan::FusedOp splitOffFinish(plan::FusedOp fused, Emitter &host) {
   finish.setSerial({});
   finish.setDealt(false);
   finish.setReason("it combines the partial results of many blocks");
-  setDimensions(finish, kept, Value(), host);
+  plan::setDimensions(finish, kept, Value(), Value());
   return finish;
 }
 
@@ -199,7 +178,7 @@ SmallVector<plan::FusedOp, 2> createSerialLoop(plan::FusedOp fused, const Region
   Int wanted = host.select(rest < limits.busyElements / limits.multiprocessors * 4,
                            each * limits.multiprocessors,
                            (rest + (2 * limits.busyElements - 1)) / rest.max(1));
-  setDimensions(fused, order, wanted.min(turns / leastTurns).max(1), host);
+  plan::setDimensions(fused, order, wanted.min(turns / leastTurns).max(1), host.i64(0));
   fused.setDealt(dealt);
   SmallVector<plan::FusedOp, 2> regions{fused};
   if (dealt)

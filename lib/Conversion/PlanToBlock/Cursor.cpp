@@ -170,6 +170,10 @@ Int Cursor::getIndex(int64_t dimension, int element) {
 }
 
 Int Cursor::isWithin(plan::WithinOp bound, int element) {
+  if (std::optional<int64_t> end = e(bound.getTo()).getConstant();
+      end && tile.across && bound.getDimension() == phases.lineDimensions.back() &&
+      getColumnDistance(element % tile.columns) >= *end)
+    return e.boolean(false);
   if (bound.getWhole() && tile.vector)
     element -= element % (tile.across ? tile.columns : tile.run);
   return (getIndex(bound.getDimension(), element) - e(bound.getFrom()))
@@ -287,7 +291,7 @@ SmallVector<Cursor::Piece> Cursor::getPieces(const plan::View &view, bool perLin
                                              Int shift) {
   if (chunk == 1)
     return getPieces(view, perLine, shift);
-  int64_t bytes = getByteSize(view.element), before = getPlaceInChunk(view) * bytes;
+  int64_t bytes = getByteSize(view.element), before = view.component.getIndex() % chunk * bytes;
   SmallVector<Piece> pieces;
   for (const Piece &piece : getPieces(view, perLine, shift)) {
     // Where the chunk is all of an element, neighbouring elements are one stretch of memory.

@@ -54,13 +54,6 @@ public:
   /// dimension.
   llvm::SmallVector<Piece> getPieces(bool perLine, bool asVectors = true);
 
-  /// Which of its chunk's components the view is of.
-  int getPlaceInChunk(const plan::View &view) const {
-    return (view.followsTurns() ? turnInPass
-            : view.component    ? view.component.getIndex()
-                                : 0) %
-           getChunk(view);
-  }
   /// The components that move with the view's, which is just itself unless they are packed.
   int getChunk(const plan::View &view) const {
     return tile.vector && view.component ? view.component.getChunk() : 1;
@@ -93,8 +86,6 @@ public:
   Int lines, length, chains, tiles;
   /// The turns of the serial loop, for all parts together.
   Int turns;
-  /// Among the turns that one pass of the loop makes.
-  int turnInPass = 0;
   Int hasLine;
   /// The position of the tile's first row.
   Int first;

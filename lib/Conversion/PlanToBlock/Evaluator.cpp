@@ -148,6 +148,27 @@ void Evaluator::finishWalk(plan::ReduceOp reduce) {
   setStates(reduce.getOutputs(), totals);
 }
 
+/// As a tree, first in the thread. Only the first component's total is in order, and is used.
+void Evaluator::runFoldInLanes(plan::FoldOp fold) {
+  int columns = cursor.tile.columns;
+  int64_t lanes = *e(cursor.fused.getSizes().back()).getConstant() / columns;
+  States states = getStates(fold.getInputs(), count(fold));
+  for (int first = 0; first < count(fold); first += columns) {
+    MutableArrayRef<Values> row = MutableArrayRef(states).slice(first, columns);
+    for (int distance = 1; distance < columns; distance *= 2)
+      for (int column = 0; column < columns; column += 2 * distance)
+        row[column] = e.combine(fold.getCombinerAttr(), row[column], row[column + distance]);
+    Values total = row.front();
+    for (int distance = 1; distance < lanes; distance *= 2)
+      total = e.combine(
+          fold.getCombinerAttr(), total,
+          block::ShuffleOp::create(e, fold.getResultTypes(), total, cursor.laneInWarp ^ distance)
+              .getResult());
+    std::ranges::fill(row, total);
+  }
+  setStates(fold.getOutputs(), states);
+}
+
 /// Whether the op is an exact division of f32, and no mere multiplication.
 static bool isSlowDivision(Operation *op) {
   auto division = dyn_cast<arith::DivFOp>(op);
@@ -219,6 +240,8 @@ void Evaluator::runOne(Operation *op, ArrayRef<Operation *> earlier, ArrayRef<Op
     runReduce(reduce);
     if (waits)
       redo(earlier, reduce);
+  } else if (auto fold = dyn_cast<plan::FoldOp>(op)) {
+    runFoldInLanes(fold);
   } else if (isa<plan::GatherOp, plan::ScatterOp>(op)) {
     runIndexed(op);
   } else if (isSlowDivision(op)) {

@@ -62,6 +62,7 @@ private:
   void runScan(plan::ScanOp scan, llvm::ArrayRef<mlir::Operation *> earlier,
                llvm::ArrayRef<mlir::Operation *> later);
   void runReduce(plan::ReduceOp reduce);
+  void runFoldInLanes(plan::FoldOp fold);
   int count(mlir::Operation *op) const;
   bool isTouchedOnce(mlir::Operation *op) const;
 
@@ -77,10 +78,6 @@ private:
   llvm::DenseSet<mlir::Operation *> started;
   /// Stores that wait for the rest of their chunk.
   plan::Operations waiting;
-  /// The components of each view's chunk, which may serve several turns of a loop.
-  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<Values, 1>> chunks;
-  /// In a walk, the shared memory in which each scan of a loop has its carries.
-  llvm::DenseMap<mlir::Operation *, Int> carryBuffers;
 };
 
 } // namespace kernelfuse::schedule

@@ -86,16 +86,9 @@ void Evaluator::runStore(plan::StoreOp store, ArrayRef<Operation *> later) {
       return transfers.store(op, components, /*perLine=*/true, /*once=*/false, storesLines);
     transfers.store(op, components, /*perLine=*/false, isTouchedOnce(op), e.boolean(true));
   };
-  plan::View view = *plan::getView(store);
-  size_t chunk = cursor.getChunk(view);
+  size_t chunk = cursor.getChunk(*plan::getView(store));
   if (chunk == 1)
     return emit(store, getAll(store.getValue(), store));
-  if (view.followsTurns()) {
-    chunks[store].push_back(getAll(store.getValue(), store));
-    if (chunks[store].size() == chunk)
-      emit(store, std::exchange(chunks[store], {}));
-    return;
-  }
   waiting.push_back(store);
   if (!findChunk(store, later).empty())
     return;
@@ -144,14 +137,13 @@ void Evaluator::loadTogether(ArrayRef<Operation *> ops, Int shift, bool isLastLo
   if (shift.getConstant())
     transfers.stageIn(loads, schedule.getStreamsLoads());
   for (auto [load, its] : llvm::zip_equal(loads, sharers)) {
-    plan::View view = *plan::getView(load);
-    SmallVector<Values, 1> &components = chunks[load];
-    if (!view.followsTurns() || cursor.getPlaceInChunk(view) == 0)
-      components =
-          transfers.load(load, phases.isPerLine(load.getOperation()),
-                         isLastLook && schedule.getStreamsLoads() && isTouchedOnce(load), shift);
-    for (plan::LoadOp sharer : its)
-      values[sharer] = components[cursor.getPlaceInChunk(*plan::getView(sharer))];
+    SmallVector<Values, 1> components =
+        transfers.load(load, phases.isPerLine(load.getOperation()),
+                       isLastLook && schedule.getStreamsLoads() && isTouchedOnce(load), shift);
+    for (plan::LoadOp sharer : its) {
+      plan::ComponentAttr component = sharer.getComponentAttr();
+      values[sharer] = components[component ? component.getIndex() % components.size() : 0];
+    }
   }
 }
 

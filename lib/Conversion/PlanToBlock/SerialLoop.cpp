@@ -17,13 +17,12 @@ namespace {
 /// In a walk, the carries of one scan for every turn. Each warp has its own, in shared memory.
 class KeptCarries {
 public:
-  KeptCarries(Cursor &cursor, Operation *scan, Int turn, Int &buffer)
+  KeptCarries(Cursor &cursor, Operation *scan, Int turn)
       : cursor(cursor), e(cursor.e), types(scan->getResultTypes()), words(countWords(types)),
         lines(warpLanes / cursor.tile.lanes * cursor.tile.columns) {
     plan::Tile tile = cursor.tile;
-    if (cursor.turnInPass == 0)
-      buffer = e(block::BufferOp::create(
-          e, getCarryBytes(*cursor.turns.getConstant(), words, lines), tile.threads / warpLanes));
+    Int buffer = e(block::BufferOp::create(
+        e, getCarryBytes(*cursor.turns.getConstant(), words, lines), tile.threads / warpLanes));
     Int inWarp = cursor.laneInWarp / (tile.lanes * tile.columnLanes) * tile.columnLanes +
                  cursor.laneInWarp % tile.columnLanes;
     address = buffer + (turn * (words * lines) + inWarp.toWidth(64)) * 4;
@@ -80,7 +79,7 @@ void Evaluator::runTurn(ArrayRef<Operation *> ops, Int turn) {
     // What the scan starts from may be made in this turn.
     runInOrder(ops.slice(done, position - done));
     done = position;
-    kept.emplace_back(op, KeptCarries(cursor, op, turn, carryBuffers[op]))
+    kept.emplace_back(op, KeptCarries(cursor, op, turn))
         .second.read(carries[op] = getFirstCarries(op), walked);
   }
   runInOrder(ops.drop_front(done));
@@ -119,30 +118,19 @@ void Evaluator::runWithLoop(ArrayRef<Operation *> ops) {
   };
   if (walks)
     block::SyncWarpOp::create(e);
-  auto addTurn = [&](Int turn, ValueRange totals) {
-    llvm::SaveAndRestore ownValues(values);
-    Values next;
-    cursor.inTurn(turn, [&](Int exists) {
-      runTurn(during, turn);
-      for (plan::FoldOp fold : folds)
-        for (auto [total, term] :
-             llvm::zip_equal(takeStates(fold, totals), getStates(fold.getInputs(), count(fold))))
-          next.append(e.selectEach(exists, e.combine(fold.getCombinerAttr(), total, term), total));
-    });
-    return next;
-  };
-  int atOnce = plan::countTurnsAtOnce(fused);
   Values last =
-      e.loop(e.i64(0), cursor.countOwnTurns(), atOnce, first, [&](Int turn, ValueRange before) {
-        Values totals(before);
-        for (int number = 0; number < atOnce; ++number) {
-          llvm::SaveAndRestore inPass(cursor.turnInPass, number);
-          totals = addTurn(turn + number, totals);
-          // Or LLVM would sink the sums to the end of the pass, and keep all their terms.
-          if (number + 1 < atOnce)
-            block::SettleOp::create(e, totals);
-        }
-        return totals;
+      e.loop(e.i64(0), cursor.countOwnTurns(), 1, first, [&](Int turn, ValueRange totals) {
+        llvm::SaveAndRestore ownValues(values);
+        Values next;
+        cursor.inTurn(turn, [&](Int exists) {
+          runTurn(during, turn);
+          for (plan::FoldOp fold : folds)
+            for (auto [total, term] : llvm::zip_equal(takeStates(fold, totals),
+                                                      getStates(fold.getInputs(), count(fold))))
+              next.append(
+                  e.selectEach(exists, e.combine(fold.getCombinerAttr(), total, term), total));
+        });
+        return next;
       });
   ValueRange totals = last;
   for (plan::FoldOp fold : folds)

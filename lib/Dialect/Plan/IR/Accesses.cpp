@@ -59,6 +59,25 @@ void forgetRows(Operation *op) {
     scatter.getRowMutable().clear();
 }
 
+void setDimensions(FusedOp fused, ArrayRef<int64_t> from, Value newSize, Value zero) {
+  auto rearrange = [&](MutableOperandRange values, Value fresh) {
+    values.assign(
+        llvm::map_to_vector(from, [&](int64_t d) { return d < 0 ? fresh : values[d].get(); }));
+  };
+  auto renumber = [&](int64_t d) { return llvm::find(from, d) - from.begin(); };
+  bool keepsRows = from.back() + 1 == std::ssize(fused.getSizes());
+  for (Operation &op : *fused.getBody()) {
+    if (std::optional<View> view = getView(&op))
+      rearrange(view->strides, zero);
+    if (std::optional<unsigned> d = getIndexedDimension(&op))
+      setIndexedDimension(&op, renumber(*d));
+    if (!keepsRows)
+      forgetRows(&op);
+  }
+  rearrange(fused.getSizesMutable(), newSize);
+  fused.setAxes(llvm::map_to_vector(fused.getAxes(), renumber));
+}
+
 std::optional<Indexed> getIndexed(Operation *op) {
   if (auto gather = dyn_cast<GatherOp>(op))
     return Indexed{gather.getAddress(), gather.getOffset(), gather.getCondition(), gather.getRow(),

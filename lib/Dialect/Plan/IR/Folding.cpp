@@ -4,6 +4,8 @@
 
 #include "kernelfuse/IR/UsedValues.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace kernelfuse::plan {
@@ -30,12 +32,8 @@ Folding::Folding(Block &body, ArrayRef<int64_t> dimensions,
   }
 }
 
-int countTurnsAtOnce(FusedOp fused) {
-  int turns = 1;
-  for (Operation &op : *fused.getBody())
-    if (std::optional<View> view = getView(&op); view && view->followsTurns())
-      turns = std::max(turns, view->component.getChunk());
-  return turns;
+bool fitsLanes(int64_t components) {
+  return components > 0 && components / std::gcd(components, mostFoldedColumns) <= warpLanes;
 }
 
 } // namespace kernelfuse::plan

@@ -113,6 +113,8 @@ SmallVector<Type> LaunchOp::getKernelParameterTypes() {
   return types;
 }
 
+bool FusedOp::foldsInLanes() { return getSerial().empty() && !getOps<FoldOp>().empty(); }
+
 LogicalResult FusedOp::verify() {
   auto isDimension = [&](int64_t axis) { return axis >= 0 && axis < std::ssize(getSizes()); };
   if (getAxes().empty() || !llvm::all_of(getAxes(), isDimension) ||
@@ -199,8 +201,13 @@ LogicalResult ScanOp::verify() {
 LogicalResult ReduceOp::verify() { return verifyState(*this, getInputs(), getIdentity()); }
 
 LogicalResult FoldOp::verify() {
-  if (cast<FusedOp>((*this)->getParentOp()).getSerial().empty())
-    return emitOpError("needs a region with serial dimensions");
+  auto fused = cast<FusedOp>((*this)->getParentOp());
+  APInt size;
+  if (fused.getSerial().empty() &&
+      (fused.getAxes().back() + 1 == std::ssize(fused.getSizes()) ||
+       !matchPattern(fused.getSizes().back(), m_ConstantInt(&size)) || !size.isPowerOf2()))
+    return emitOpError("needs a region with serial dimensions, or with a last dimension that is no "
+                       "axis and whose size is a power of two");
   return verifyState(*this, getInputs(), getIdentity());
 }
 

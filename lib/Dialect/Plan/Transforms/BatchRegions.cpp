@@ -148,7 +148,7 @@ static int renumberComponents(FusedOp fused, int first) {
       ComponentAttr own = view->component;
       int tensor = first + own.getTensor();
       op.setAttr("component", ComponentAttr::get(op.getContext(), tensor, own.getIndex(),
-                                                 own.getCount(), own.getChunk(), /*serial=*/false));
+                                                 own.getCount(), own.getChunk()));
       next = std::max(next, tensor + 1);
     }
   return next;

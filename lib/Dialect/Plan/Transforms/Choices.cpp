@@ -3,6 +3,8 @@
 #include "TileRules.h"
 #include "kernelfuse/Support/Hardware.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace kernelfuse::plan {
@@ -250,7 +252,20 @@ Choices TileRules::chooseAcrossLines() const {
                      floorToPowerOfTwo(
                          (fused.hasComponents() || demands.widestBytes != 2 ? 8 : 16) / stateWords))
           : 1;
-  Int inner = host(fused.getSizes()[phases.lineDimensions.back()]) / columns;
+  Int inner = host(fused.getSizes()[phases.lineDimensions.back()]);
+  // A warp holds all the components that are folded in lanes, and no vector lies across their end.
+  int leastLanes = 1;
+  if (fused.foldsInLanes()) {
+    int64_t padded = *inner.getConstant();
+    for (WithinOp bound : fused.getOps<WithinOp>())
+      if (int64_t end = host(bound.getTo()).getConstant().value_or(1);
+          bound.getDimension() == phases.lineDimensions.back() && end > 1)
+        columns = std::gcd(columns, end);
+    columns = std::clamp<int64_t>(columns, llvm::divideCeil(padded, warpLanes), padded);
+    leastLanes = static_cast<int>(padded / columns);
+    inner = host.product(fused.getSizes().drop_front(fused.getAxes().back() + 1));
+  }
+  inner = inner / columns;
   int rows = std::max(heldElements / columns / (!vector && hasManyPhases(phases) ? 2 : 1), 1);
   // A known length is cut into equal parts.
   if (std::optional<int64_t> length = extent.length.getConstant())
@@ -263,14 +278,14 @@ Choices TileRules::chooseAcrossLines() const {
       vector ? floorToPowerOfTwo(cacheLineBytes / (columns * demands.widestBytes)) : warpLanes,
       warpLanes);
   bool takesOne = !vector && hasManyPhases(phases);
-  for (int columnLanes = widest; columnLanes > 1 && !takesOne; columnLanes /= 2) {
+  for (int columnLanes = widest; columnLanes > leastLanes && !takesOne; columnLanes /= 2) {
     Int suits = inner.ceilDiv(columnLanes) * (int64_t{2} * columnLanes) <= inner * 3;
     // Single elements make small tiles, so several chains count for more than a row past a sector.
     if (!vector && columnLanes > 8 && columnLanes * demands.widestBytes > sectorBytes)
       suits = suits & (extent.lines >= int64_t{4} * columnLanes);
     shapes.emplace_back(suits, getColumnShape(columns, columnLanes));
   }
-  shapes.emplace_back(host.boolean(true), getColumnShape(columns, takesOne ? 4 : 1));
+  shapes.emplace_back(host.boolean(true), getColumnShape(columns, takesOne ? 4 : leastLanes));
   // A tile of many lines has small groups, and so needs several chains.
   auto &[suitsWidest, widestShape] = shapes.front();
   int64_t chains =
@@ -293,8 +308,16 @@ Choices TileRules::chooseAcrossLines() const {
                     ((extent.lines >= busyThreads / 8 * columns) &
                      (extent.length <= shapes.front().second.getLength() / 2)),
                 alone);
-  if (fused.hasComponents()) {
-    Shape sector = Tile{threads, std::min(rows, 4), 4, 1, 1, columns, warpLanes / 4, true};
+  if (fused.hasComponents() || fused.foldsInLanes()) {
+    int lanes = std::min(warpLanes / leastLanes, 4);
+    Shape sector = Tile{alone.threads,
+                        fused.foldsInLanes() ? rows : std::min(rows, 4),
+                        lanes,
+                        1,
+                        1,
+                        columns,
+                        warpLanes / lanes,
+                        true};
     addWalkChoice(choices, extent.lines >= busyThreads / 4 / sector.lanes * columns, sector);
   }
   for (const auto &[suits, shape] : shapes)

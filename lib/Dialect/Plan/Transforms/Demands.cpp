@@ -48,10 +48,12 @@ static int64_t getStagedBytes(FusedOp fused) {
 Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolTable &symbols)
     : heldBytes(getMostHeldBytes(phases, /*reloads=*/false)),
       leastHeldBytes(getMostHeldBytes(phases, /*reloads=*/true)),
-      stagedBytes(getStagedBytes(fused)), turnsAtOnce(countTurnsAtOnce(fused)) {
-  // A vector needs one of each of these. Where nothing waits, they hardly count.
+      stagedBytes(getStagedBytes(fused)) {
+  // A vector needs one of each of these. Where nothing waits, or it holds components, they hardly
+  // count.
   DenseSet<Operation *> uniform =
-      vector && phases.getCollectives().empty() ? findUniformOps(fused) : DenseSet<Operation *>();
+      vector && (phases.getCollectives().empty() || fused.foldsInLanes()) ? findUniformOps(fused)
+                                                                          : DenseSet<Operation *>();
   // Gathers and bounded loads from what is loaded anyway mostly find it in the cache.
   DenseSet<Value> buffers;
   for (LoadOp load : fused.getOps<LoadOp>())
@@ -64,18 +66,14 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolT
   for (Operation &op : *fused.getBody()) {
     if (phases.isPerLine(&op) || (fused.getDealt() && !folding.isInLoop(&op)))
       continue;
-    op.walk([&](Operation *) { ops += folding.isInLoop(&op) ? turnsAtOnce : 1; });
+    op.walk([&](Operation *) { ++ops; });
     if (uniform.contains(&op))
       continue;
     std::optional<View> view = getView(&op);
     if (view) {
       int64_t &widest = view->isBroadcast() && isLoad(&op) ? widestShared : widestBytes;
-      int64_t bytes =
-          getByteSize(view->element) * (view->component ? view->component.getChunk() : 1);
-      widest = std::max(widest, std::min<int64_t>(bytes, vectorBytes));
-      // The other turns' components wait in registers.
-      for (int64_t *held : {&heldBytes, &leastHeldBytes})
-        *held += view->followsTurns() ? bytes - getByteSize(view->element) : 0;
+      widest = std::max(widest, getByteSize(view->element) *
+                                    (view->component ? view->component.getChunk() : 1));
     }
     bool isAppend = isa<ScatterOp>(op) && cast<ScatterOp>(op).getAppends();
     appends |= isAppend;
@@ -92,10 +90,12 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolT
                                  buffers.insert(getBuffer(view->address->get())).second))
       loadedBytes += getByteSize(op.getResult(0).getType());
   }
-  // A fold's totals are held all the time.
+  // In a loop, a fold's totals are held all the time.
   for (FoldOp fold : fused.getOps<FoldOp>())
     for (int64_t *held : {&heldBytes, &leastHeldBytes})
-      *held += phases.isPerLine(fold.getOperation()) ? 0 : 4 * countWords(fold.getResultTypes());
+      *held += phases.isPerLine(fold.getOperation()) || fused.foldsInLanes()
+                   ? 0
+                   : 4 * countWords(fold.getResultTypes());
   if (widestBytes == 0)
     widestBytes = std::max<int64_t>(widestShared, 1);
   for (Operation *collective : phases.getCollectives()) {

@@ -18,7 +18,6 @@ struct Demands {
   /// Those of the largest combiner, for each word of its state.
   int64_t combinerOps = 0;
   bool appends = false;
-  int turnsAtOnce;
   /// The widest state, and all states together, in 32-bit words.
   int stateWords = 0, allStateWords = 0;
 };

@@ -2,6 +2,7 @@
 
 #include "Counts.h"
 #include "Guards.h"
+#include "Lanes.h"
 #include "VariantBuilder.h"
 #include "kernelfuse/Support/Hardware.h"
 
@@ -53,8 +54,7 @@ void VariantBuilder::addVectorVariants(FusedOp fused, Int guard) {
   bool loadsVectors = packed->getOps<LoadOp>().empty() || !hasCollectives(fused);
   for (Operation &op : *packed->getBody())
     if (std::optional<View> view = getView(&op)) {
-      if (isStore(&op) && isLeft(*view) && !(transposes && isDense(*view, turned)) &&
-          (!fused.hasComponents() || view->bounds.empty()))
+      if (isStore(&op) && isLeft(*view) && !(transposes && isDense(*view, turned)))
         return;
       loadsVectors |= isLoad(&op) && !isLeft(*view);
     }
@@ -71,10 +71,17 @@ void VariantBuilder::addVectorVariants(FusedOp fused, Int guard) {
               isAlongLines(*packed) ? rules.chooseAlongLines() : rules.chooseAcrossLines(), guard);
 }
 
-void VariantBuilder::addPackedVariants(FusedOp original) {
-  OwningOpRef<FusedOp> copy = original.clone();
-  FusedOp fused = *copy;
-  Int guard = assumeTurnsAdjacent(fused, expectation, host);
+void VariantBuilder::addPackedVariants(FusedOp fused) {
+  OwningOpRef<FusedOp> inLanes;
+  Int guard = host.boolean(true);
+  if (fused.hasComponents()) {
+    inLanes = fused.clone();
+    Int merges = assumeMerged(*inLanes, &expectation, host);
+    if (moveTurnsToLanes(*inLanes, expectation, host)) {
+      fused = *inLanes;
+      guard = merges;
+    }
+  }
   bool isRegular =
       llvm::none_of(getViews(fused), [&](const View &view) { return isApart(view, expectation); });
   // An operand that is itself transposed may undo what the program does.

@@ -2,13 +2,9 @@
 
 #include "Guards.h"
 
-#include "kernelfuse/Dialect/Plan/IR/Grid.h"
-#include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 #include "llvm/Support/CheckedArithmetic.h"
-
-#include <numeric>
 
 using namespace mlir;
 
@@ -26,6 +22,8 @@ SmallVector<View> getViews(FusedOp fused) {
 static bool canMerge(FusedOp fused, unsigned d, Expectation *expected) {
   if (llvm::is_contained(fused.getAxes(), d) != llvm::is_contained(fused.getAxes(), d + 1) ||
       llvm::is_contained(fused.getSerial(), d) != llvm::is_contained(fused.getSerial(), d + 1))
+    return false;
+  if (fused.foldsInLanes() && d + 2 == fused.getSizes().size())
     return false;
   for (Operation &op : *fused.getBody())
     if (getIndexedDimension(&op) == d || getIndexedDimension(&op) == d + 1)
@@ -76,31 +74,6 @@ Int assumeMerged(FusedOp fused, Expectation *expected, Emitter &host) {
 bool isApart(const View &view, Expectation &expected) {
   Value step = view.strides.getAsOperandRange().back();
   return !view.component && !isConstantZero(step) && expected.get(step).value_or(1) != 1;
-}
-
-Int assumeTurnsAdjacent(FusedOp fused, Expectation &expected, Emitter &host) {
-  constexpr int64_t mostTurns = 8;
-  Int guard = host.boolean(true);
-  std::optional<int64_t> count = countTurns(fused, host).getConstant();
-  if (!fused.hasComponents() || count.value_or(0) == 0)
-    return guard;
-  int64_t last = fused.getSerial().back(), inner = *host(fused.getSizes()[last]).getConstant();
-  Phases phases(fused);
-  for (auto [number, op] : llvm::enumerate(*fused.getBody())) {
-    std::optional<View> view = getView(&op);
-    if (!view || phases.isPerLine(&op) || !view->bounds.empty())
-      continue;
-    Value step = view->strides.getAsOperandRange().back();
-    if (expected.get(view->strides[last].get()) != 1 ||
-        (!isConstantZero(step) && expected.get(step) != count))
-      continue;
-    guard = assumeContiguous(*view, last, host) & guard;
-    int64_t chunk = std::gcd(inner, std::min(mostTurns, sectorBytes / getByteSize(view->element)));
-    op.setAttr("component", ComponentAttr::get(op.getContext(), static_cast<int>(number), 0,
-                                               static_cast<int>(*count), static_cast<int>(chunk),
-                                               /*serial=*/true));
-  }
-  return guard;
 }
 
 Int assumeContiguous(const View &view, size_t dimension, Emitter &host) {

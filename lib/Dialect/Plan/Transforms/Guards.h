@@ -11,12 +11,10 @@ llvm::SmallVector<View> getViews(FusedOp fused);
 /// Whether the view's neighbours in the last dimension are expected to be apart in memory.
 bool isApart(const View &view, Expectation &expected);
 
-// Each of these five changes the region, and gives the condition under which that changes nothing.
+// Each of these four changes the region, and gives the condition under which that changes nothing.
 
 /// Merges the dimensions that the expected strides allow, or all that any could.
 Int assumeMerged(FusedOp fused, Expectation *expected, Emitter &host);
-/// Marks the views in which the turns of a serial loop are expected to lie side by side.
-Int assumeTurnsAdjacent(FusedOp fused, Expectation &expected, Emitter &host);
 /// Makes a view contiguous along a dimension, unless it is broadcast there.
 Int assumeContiguous(const View &view, size_t dimension, Emitter &host);
 /// The same along the last dimension, for all views but those that are left.

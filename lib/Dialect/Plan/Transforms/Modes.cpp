@@ -54,8 +54,7 @@ void Chooser::align(const View &view, int64_t elements, int64_t before, size_t c
   int64_t size = getByteSize(view.element);
   stray = ((host(view.address->get()) - before * size) & (elements * size - 1)) | stray;
   for (auto [d, stride] : llvm::enumerate(view.strides.getAsOperandRange()))
-    if (d != contiguous &&
-        (!view.followsTurns() || std::cmp_not_equal(d, fused.getSerial().back())))
+    if (d != contiguous)
       stray = (host(stride) & (elements - 1)) | stray;
 }
 
@@ -136,6 +135,8 @@ void Chooser::chooseBounds(WithinOp within) {
 
 Int Chooser::getGuard(const Phases &phases) {
   Int size = host(fused.getSizes().back());
+  if (fused.foldsInLanes() && size.getConstant() > tile.columns * tile.columnLanes)
+    return host.boolean(false);
   // No vector may hold both ends of a line.
   if (tile.peeled)
     return anchor ? stray.equals(0) & (size >= width) : host.boolean(false);

@@ -27,7 +27,7 @@ int64_t TileRules::predictSharedBytes(const Tile &tile, bool walks) const {
         demands.stagedBytes * tile.getElements() * warpLanes + demands.views * getBufferBytes(1);
   if (demands.appends)
     eachWarp += tile.repeats * getBufferBytes(appendedBytes);
-  return (claimWords + scans * copies * demands.turnsAtOnce) * 4 + warps * eachWarp;
+  return (claimWords + scans * copies) * 4 + warps * eachWarp;
 }
 
 } // namespace kernelfuse::plan

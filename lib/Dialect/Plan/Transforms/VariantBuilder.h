@@ -25,7 +25,7 @@ private:
 
   // Families.cpp
   void addFewColumnVariants(FusedOp fused);
-  void addPackedVariants(FusedOp original);
+  void addPackedVariants(FusedOp fused);
   void addVectorVariants(FusedOp fused, Int guard);
   void addPeeledVariants(FusedOp fused);
   void addTurnedVariants(FusedOp fused);

@@ -149,7 +149,7 @@ def Block_ClaimOp : Block_Op<"claim"> {
 }
 
 def Block_JoinOp : Block_Op<"join"> {
-  let summary = "Waits until all the blocks of the cluster have started";
+  let summary = "Waits until all the blocks of the cluster have started, and keeps each until all are past their last scan";
   let assemblyFormat = "attr-dict";
 }
 

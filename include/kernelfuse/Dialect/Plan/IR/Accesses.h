@@ -26,7 +26,6 @@ struct View {
   bool isDealt;
 
   bool hasMode(AccessMode mode) const { return access && access.getMode() == mode; }
-  bool followsTurns() const { return component && component.getSerial(); }
   /// The elements from one to the next, where it is packed.
   int getPitch() const { return component ? component.getCount() : 1; }
   /// Whether several elements of the region are one of the view.
@@ -51,6 +50,11 @@ std::optional<Indexed> getIndexed(mlir::Operation *op);
 
 /// Drops the `row` of a gather or scatter, when another dimension becomes the last.
 void forgetRows(mlir::Operation *op);
+
+/// Gives the region these dimensions, each of which is one of its own, or new if it is -1. A new
+/// one has `newSize`, and strides of `zero`.
+void setDimensions(FusedOp fused, llvm::ArrayRef<int64_t> from, mlir::Value newSize,
+                   mlir::Value zero);
 
 /// Whether a staged tile copies the view. It leaves alone what is broadcast within a warp, and
 /// what has bounds other than along the line.

@@ -30,6 +30,7 @@ def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoR
   let extraClassDeclaration = [{
     /// Whether each thread has the states of many scans.
     bool hasComponents() { return !getSerial().empty() && !getDealt(); }
+    bool foldsInLanes();
   }];
   let hasVerifier = 1;
 }
@@ -157,7 +158,10 @@ def Plan_ReduceOp : Plan_CollectiveOp<"reduce", [SameVariadicOperandSize]> {
 def Plan_FoldOp : Plan_ElementOp<"fold", [NoMemoryEffect, SameVariadicOperandSize,
                                           DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Reduces along the serial dimensions, or along its part's share of them";
-  let description = [{ What varies along those dimensions cannot use its results. }];
+  let description = [{
+    What varies along those dimensions cannot use its results. In a region that has none, it reduces
+    along the last dimension, which the lanes of a warp hold whole. Its results are then at index 0 there.
+  }];
   let arguments = (ins FlatSymbolRefAttr:$combiner, Variadic<AnyType>:$inputs,
                        Variadic<AnyType>:$identity);
   let results = (outs Variadic<AnyType>:$outputs);

@@ -23,7 +23,9 @@ private:
   llvm::DenseSet<mlir::Operation *> inLoop, afterLoop;
 };
 
-/// The turns that one pass of the loop makes, so that their components can move together.
-int countTurnsAtOnce(FusedOp fused);
+/// A thread holds at most so many of the components that are folded in lanes.
+constexpr int64_t mostFoldedColumns = 8;
+/// Whether the lanes of one warp can hold so many components, as aligned vectors.
+bool fitsLanes(int64_t components);
 
 } // namespace kernelfuse::plan

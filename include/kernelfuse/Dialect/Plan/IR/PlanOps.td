@@ -74,12 +74,8 @@ def Plan_ComponentAttr : AttrDef<Plan_Dialect, "Component"> {
   let description = [{
     A packed tensor has `count` of them, and this is the one at `index`. The region's accesses of the
     others have the same `tensor`. They move together in chunks of `chunk`, which is 16 bytes at most.
-
-    With `serial`, the components are the turns of the region's loop instead, and a chunk is a sector at
-    most. A thread holds so many turns in registers.
   }];
-  let parameters = (ins "int":$tensor, "int":$index, "int":$count, "int":$chunk,
-                        DefaultValuedParameter<"bool", "false">:$serial);
+  let parameters = (ins "int":$tensor, "int":$index, "int":$count, "int":$chunk);
   let assemblyFormat = "`<` struct(params) `>`";
   let extraClassDeclaration = [{
     bool sharesChunk(ComponentAttr other) const {
