@@ -18,7 +18,7 @@ from ._faults import PAGES, place_flags, poll, raise_first
 from ._frameworks import FRAMEWORKS, HOST, Allocator, find_framework
 from ._inputs import choose_place, classify
 from ._overlap import Overlaps, make_base
-from ._places import SIMULATING, Place, compile_source
+from ._places import SIMULATING, Place, compile_source, open_device
 from ._program import TracedProgram
 from ._sizes import Leaves, get_value
 from ._trace import Argument
@@ -75,6 +75,14 @@ class Compiled:
                         self._flags = place_flags(device, faults)
                 self.runner = _native.Runner(program, device, self._flags)
         return self.runner
+
+    def emit(self, kind: _native.OutputKind) -> bytes:
+        on_host = self.place.ordinal == HOST
+        device = open_device(_native.DeviceKind.SIM, HOST) if on_host else self.place.open()
+        return compile_source(self.program.source, device).emit(kind)
+
+    def explain(self) -> str:
+        return self.emit(_native.OutputKind.EXPLANATION).decode(errors="replace")
 
     def run_and_check(self, operands: list[object]) -> None:
         with self._lock.current:

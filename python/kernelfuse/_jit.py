@@ -14,10 +14,8 @@ from ._capture._libraries import get_package, refusing_draws
 from ._capture._shadows import Shadows
 from ._dispatch import Call, Compiled, Dispatcher, Lock
 from ._errors import Error, TraceError
-from ._frameworks import HOST
 from ._inputs import Choices, Inputs
 from ._overlap import Overlaps, find_overlaps
-from ._places import compile_source, open_device
 from ._program import trace_program
 from ._sizes import Leaves
 from ._trace import ACTIVE, current
@@ -188,28 +186,22 @@ class Function:
             raise Error(f"{self._name} has not been called; call it first, or pass arguments here")
         return self._last
 
-    def _emit(self, compiled: Compiled, kind: _native.OutputKind) -> bytes:
-        on_host = compiled.place.ordinal == HOST
-        device = open_device(_native.DeviceKind.SIM, HOST) if on_host else compiled.place.open()
-        return compile_source(compiled.program.source, device).emit(kind)
-
     def mlir(self, /, *arguments: Any, **options: Any) -> str:
         """The program for these arguments, or with none for the latest call. Nothing is run."""
         return self._find_compiled(arguments, options).program.source
 
     def ptx(self, /, *arguments: Any, **options: Any) -> str:
         """Its kernels, for the arguments' GPU or else for sm_90."""
-        text = self._emit(self._find_compiled(arguments, options), _native.OutputKind.PTX)
+        text = self._find_compiled(arguments, options).emit(_native.OutputKind.PTX)
         return text.decode(errors="replace")
 
     def cubin(self, /, *arguments: Any, **options: Any) -> bytes:
         """The same kernels, assembled. `nvdisasm` shows their instructions."""
-        return self._emit(self._find_compiled(arguments, options), _native.OutputKind.CUBIN)
+        return self._find_compiled(arguments, options).emit(_native.OutputKind.CUBIN)
 
     def explain(self, /, *arguments: Any, **options: Any) -> str:
         """What fused, what did not and why, and what each kernel moves."""
-        text = self._emit(self._find_compiled(arguments, options), _native.OutputKind.EXPLANATION)
-        return text.decode(errors="replace")
+        return self._find_compiled(arguments, options).explain()
 
     @property
     def program_count(self) -> int:

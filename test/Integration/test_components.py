@@ -49,7 +49,9 @@ def test_components_that_no_warp_can_hold_are_right_too(run, rng):
 @pytest.mark.parametrize("dtype", ["i8", "i16", "i32", "i64"])
 @pytest.mark.parametrize("count", [2, 6, 24])
 @pytest.mark.parametrize("schedule", ["row", "walk", "look_back"])
-def test_components_side_by_side_are_loaded_and_stored_together(launch, rng, dtype, count, schedule):
+def test_components_side_by_side_are_loaded_and_stored_together(
+    launch, rng, dtype, count, schedule
+):
     t, r = f"tensor<?x?x{count}x{dtype}>", f"tensor<?x?x1x{dtype}>"
     body = f"""%r0 = kernel.scan add %a0 axis = 1 reverse : ({t}) -> {t}
       %r1 = kernel.reduce max %r0 axes = [2] : ({t}) -> {r}"""

@@ -17,13 +17,37 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import kernelfuse.torch
 from kernelfuse.torch import _decompositions, _registry
 
+#: PyTorch's decompositions of these must end in ops that fuse. Any other op may be left to it.
+DECOMPOSED = """
+    _softmax _softmax_backward_data _safe_softmax _log_softmax _log_softmax_backward_data
+    native_layer_norm native_layer_norm_backward _fused_rms_norm _fused_rms_norm_backward
+    native_dropout_backward
+    gelu gelu_backward silu silu_backward mish mish_backward softplus softplus_backward
+    elu elu_backward celu leaky_relu leaky_relu_backward hardtanh hardtanh_backward
+    hardsigmoid hardsigmoid_backward hardswish hardswish_backward hardshrink softshrink
+    threshold threshold_backward sigmoid_backward tanh_backward glu glu_backward
+    log_sigmoid_forward log_sigmoid_backward logit logit_backward
+    mse_loss mse_loss_backward smooth_l1_loss smooth_l1_loss_backward huber_loss huber_loss_backward
+    binary_cross_entropy_with_logits
+    frac heaviside isneginf isposinf nan_to_num xlogy deg2rad rad2deg sinc
+    aminmax count_nonzero nansum tril triu
+    native_group_norm native_batch_norm _native_batch_norm_legit nll_loss
+"""
+#: Their lowerings take only some arguments. test_backend.py shows that the usual ones fuse.
+PARTLY = "gather index_select scatter embedding avg_pool2d max_pool2d_with_indices"
 #: OpInfos that reach the claimed ops under another name.
 OTHER_NAMES = """
     softmax log_softmax _softmax_backward_data nn.functional.layer_norm nn.functional.rms_norm
     nn.functional.logsigmoid nn.functional.softmin nn.functional.relu6 nn.functional.selu nn.functional.normalize
+    nn.functional.group_norm nn.functional.batch_norm nn.functional.cross_entropy
     linalg.vector_norm true_divide square positive isfinite reshape flatten unflatten movedim narrow chunk
     __radd__ __rsub__ __rmul__ __rdiv__ __rmod__ __rpow__ __rand__ __ror__ __rxor__
     bool byte char short int long half bfloat16 float double contiguous zero_
+"""
+#: Their results are random, unspecified, or no tensors.
+UNCOMPARABLE = """
+    alpha_dropout bernoulli cauchy dropout exponential geometric log_normal normal randn uniform
+    empty_like empty_strided new_empty new_empty_strided item
 """
 HALVES = (torch.float16, torch.bfloat16)
 WORKING_OPS = {
@@ -63,12 +87,12 @@ EXCLUSIONS = {
 
 
 def claimed_names():
-    overloads = [*_registry.LOWERINGS, *_decompositions.get_table()]
-    return {str(each).split(".")[1] for each in overloads if str(each).startswith("aten.")}
+    lowered = {str(op).split(".")[1] for op in _registry.LOWERINGS if str(op).startswith("aten.")}
+    lists = {"_foreach_" + name for name in _decompositions.FOREACH.split()}
+    return (lowered - set(PARTLY.split())) | lists | set(DECOMPOSED.split())
 
 
-def list_infos():
-    names = claimed_names() | set(OTHER_NAMES.split())
+def list_infos(names):
     lists = [
         getattr(database, f"foreach_{kind}_op_db")
         for kind in ("unary", "binary", "pointwise", "reduce", "other")
@@ -82,7 +106,12 @@ def list_infos():
     }
 
 
-INFOS = list_infos()
+CLAIMED = list_infos(claimed_names() | set(OTHER_NAMES.split()))
+#: These must agree with eager PyTorch, whether they fuse or not.
+INFOS = CLAIMED | list_infos(
+    {str(op).split(".")[1] for op in _decompositions.get_table()} - set(UNCOMPARABLE.split())
+    | {*PARTLY.split(), "max_pool2d", "instance_norm", "__getitem__", "interpolate"}
+)
 
 
 def draw_samples(name, dtype, device):
@@ -177,8 +206,9 @@ def check_sample(name, sample, reached, *, differentiates=False):
     )
     # A derivative may need other ops, and a backward graph may end in a view.
     left = {op for op in backend.left if not differentiates or op in WORKING_OPS}
-    assert not left, f"fell back on {left}"
-    assert backend.groups or not wanted
+    if name in CLAIMED:
+        assert not left, f"fell back on {left}"
+        assert backend.groups or not wanted
     # In 16 bits, eager PyTorch rounds between the steps of some ops, and in 32 bits its fmod overflows.
     # Its own wider result then decides.
     wider = [torch.float32, torch.float64] if any(x.dtype in HALVES for x in tensors) else []

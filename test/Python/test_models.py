@@ -1,6 +1,7 @@
 """Whole models through the backend, against eager PyTorch."""
 
 import copy
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -18,12 +19,29 @@ MODELS = {
         resid_pdrop=0, embd_pdrop=0, attn_pdrop=0)),
     "mamba": lambda: transformers.MambaForCausalLM(transformers.MambaConfig(
         vocab_size=97, hidden_size=32, state_size=8, num_hidden_layers=2)),
+    "llama": lambda: transformers.LlamaForCausalLM(transformers.LlamaConfig(
+        vocab_size=97, hidden_size=32, intermediate_size=80, num_hidden_layers=2, num_attention_heads=4,
+        num_key_value_heads=2)),
+    "convnext": lambda: transformers.ConvNextForImageClassification(transformers.ConvNextConfig(
+        hidden_sizes=[8, 16], depths=[1, 1], num_stages=2, num_labels=5)),
 }  # fmt: skip
+#: Matrix products, convolutions, attention, and the gradient of an embedding.
+MAY_BE_LEFT = (
+    r"aten\.((add|b)?mm|convolution\w*|_scaled_dot_product\w*|embedding_dense_backward)\.default"
+)
 
 
-def run(model, forward, tokens):
+def draw_inputs(name, length, device):
+    if name == "convnext":
+        images = torch.randn(2, 3, 2 * length, 2 * length, device=device)
+        return {"pixel_values": images, "labels": torch.randint(5, (2,), device=device)}
+    tokens = torch.randint(97, (2, length), device=device)
+    return {"input_ids": tokens, "labels": tokens, "use_cache": False}
+
+
+def run(model, forward, inputs):
     model.zero_grad()
-    output = forward(input_ids=tokens, labels=tokens, use_cache=False)
+    output = forward(**inputs)
     output.loss.backward()
     return output.logits, output.loss, {name: p.grad for name, p in model.named_parameters()}
 
@@ -37,10 +55,10 @@ def test_outputs_and_gradients_match(place, name):
     compiled = torch.compile(ours, backend=backend)
     # The second length makes the shapes dynamic.
     for length in (8, 11) if place.name != "sim" else (8,):
-        tokens = torch.randint(97, (2, length), device=place.device)
-        assert_close(run(ours, compiled, tokens), run(theirs, theirs, tokens), rtol=1e-4, atol=1e-5)
+        inputs = draw_inputs(name, length, place.device)
+        assert_close(run(ours, compiled, inputs), run(theirs, theirs, inputs), rtol=1e-4, atol=1e-5)
     assert backend.fused.total() > 200
-    assert not {"aten.mul.Tensor", "aten.add.Tensor", "aten.sum.dim_IntList"} & set(backend.left)
+    assert [op for op in backend.launched_by_torch if not re.fullmatch(MAY_BE_LEFT, op)] == []
 
 
 def test_the_min_gru_example_learns(place):

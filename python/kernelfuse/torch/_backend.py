@@ -3,16 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
+from .._dispatch import Compiled
+
 # These fill the table of lowerings.
-from . import _collectives, _layouts, _pointwise, _recurrence  # noqa: F401
+from . import _collectives, _indexing, _layouts, _pointwise, _recurrence, _windows  # noqa: F401
 from ._corrections import EarlyCorrections, restrides_after_update
 from ._decompositions import get_table
+from ._groups import Group
 from ._partition import Partition
 
 
@@ -23,14 +27,31 @@ class Backend:
         #: How often each op stands in the graphs so far, forward and backward.
         self.fused: Counter[str] = Counter()
         self.left: Counter[str] = Counter()
+        #: Those that are left, but for views.
+        self.launched_by_torch: Counter[str] = Counter()
         #: How many programs the fused ones have become.
         self.groups = 0
+        self._alive: WeakValueDictionary[int, Group] = WeakValueDictionary()
+
+    def _list_programs(self) -> list[tuple[int, Compiled]]:
+        return [(number, group.latest) for number, group in self._alive.items() if group.latest]
+
+    def count_launches(self) -> int:
+        """The kernels of each program's latest call. That is 0 on the host, unless simulated."""
+        return sum(each.runner.count_launches() for _, each in self._list_programs() if each.runner)
+
+    def explain(self) -> str:
+        """Its launches, what is left to PyTorch, and then what fused in each program and why."""
+        left = ", ".join(f"{count} {op}" for op, count in self.launched_by_torch.most_common())
+        summary = f"{self.count_launches()} launches. Left to PyTorch: {left or 'nothing'}.\n"
+        programs = (f"\nProgram {at}: {each.explain()}" for at, each in self._list_programs())
+        return summary + "".join(programs)
 
     def __call__(self, module: GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
         if restrides_after_update(module):
-            self.left.update(
-                str(node.target) for node in module.graph.nodes if node.op.startswith("call")
-            )
+            calls = [str(node.target) for node in module.graph.nodes if node.op.startswith("call")]
+            self.left.update(calls)
+            self.launched_by_torch.update(calls)
             return module.forward
         compiler = aot_autograd(
             fw_compiler=self._compile,
@@ -47,7 +68,9 @@ class Backend:
         partition = Partition(module)
         self.fused += partition.fused
         self.left += partition.left
-        self.groups += partition.groups
+        self.launched_by_torch += partition.launched
+        self._alive.update(enumerate(partition.groups, self.groups))
+        self.groups += len(partition.groups)
         # It takes a list and empties it, so that what was saved for a backward pass is freed early.
         graph = partition.module.graph
         graph.set_codegen(torch.fx.graph._BoxedCodeGen())

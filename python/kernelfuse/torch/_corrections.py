@@ -44,14 +44,29 @@ def _logit_backward(own: Any, gradient: Tensor, x: Tensor, eps: float | None = N
     return torch.where((x < low) | (x > 1 - low), 0, slope)
 
 
+def _group_norm(_: Any, x: Tensor, weight: Any, bias: Any, *rest: Any) -> Any:
+    *_, groups, eps = rest
+    wide = _widen(x).unflatten(1, (groups, x.shape[1] // groups))
+    variance, mean = torch.var_mean(wide, list(range(2, wide.ndim)), correction=0, keepdim=True)
+    scale = (variance + eps).rsqrt()
+    y, each_channel = (wide - mean) * scale, (*wide.shape[1:3], *[1] * (x.ndim - 2))
+    y = y if weight is None else y * weight.reshape(each_channel)
+    y = y if bias is None else y + bias.reshape(each_channel)
+    kept = next(each.dtype for each in (weight, bias, x) if each is not None)
+    return y.to(x.dtype).flatten(1, 2), mean.flatten(1).to(kept), scale.flatten(1).to(kept)
+
+
 #: Where PyTorch's rewriting differs from its kernels: in whether a bound is rounded to 16 bits
-#: before it is compared, and in the type of a loss on two types. Each takes that rewriting first.
+#: before it is compared, in the type of a loss on two types, and in what cancels or is rounded on
+#: the way. Each takes that rewriting first.
 CORRECTIONS: dict[str, Callable[..., Any]] = {
     "hardtanh_backward": lambda own, dy, x, *bounds: own(dy, _widen(x), *bounds),
     "threshold": lambda _, x, bound, value: torch.where(_widen_on_cpu(x) <= bound, value, x).to(
         x.dtype
     ),
     "threshold_backward": lambda own, dy, x, bound: own(dy, _widen_on_cpu(x), bound),
+    "native_group_norm.default": _group_norm,
+    "logspace": lambda *_, **__: NotImplemented,
     "logit_backward": _logit_backward,
     "huber_loss": lambda own, x, *rest: own(x, *rest).to(x.dtype),
     "binary_cross_entropy_with_logits": lambda own, x, y, *rest: own(x, y, *rest).to(y.dtype),

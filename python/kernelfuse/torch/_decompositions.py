@@ -1,30 +1,19 @@
 """The ops that are first rewritten into those that have lowerings."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._decomp import get_decompositions
+from torch._decomp import decomposition_table
+from torch._ops import OpOverload
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map
 
 from ._corrections import CORRECTIONS
-from ._registry import find_overloads
-
-#: PyTorch's own rewriting of these needs nothing but ops that fuse.
-COMPOSITE = """
-    _softmax _softmax_backward_data _safe_softmax _log_softmax _log_softmax_backward_data
-    native_layer_norm native_layer_norm_backward _fused_rms_norm _fused_rms_norm_backward
-    native_dropout_backward
-    gelu gelu_backward silu silu_backward mish mish_backward softplus softplus_backward
-    elu elu_backward celu leaky_relu leaky_relu_backward hardtanh hardtanh_backward
-    hardsigmoid hardsigmoid_backward hardswish hardswish_backward hardshrink softshrink
-    threshold threshold_backward sigmoid_backward tanh_backward glu glu_backward
-    log_sigmoid_forward log_sigmoid_backward logit logit_backward
-    mse_loss mse_loss_backward smooth_l1_loss smooth_l1_loss_backward huber_loss huber_loss_backward
-    binary_cross_entropy_with_logits
-    frac heaviside isneginf isposinf nan_to_num xlogy deg2rad rad2deg sinc
-    aminmax count_nonzero nansum tril triu
-"""
+from ._registry import LOWERINGS, find_overloads, is_plain
 
 #: Each of these `_foreach_` ops is the op of that name on each member of its lists.
 FOREACH = """
@@ -75,12 +64,61 @@ def _for_each(name: str, *arguments: Any, **options: Any) -> Any:
     ]
 
 
+class _Rehearsal(TorchDispatchMode):
+    """Runs a decomposition on tensors with no data, and stops at an op that would not fuse."""
+
+    def __torch_dispatch__(self, op: Any, _: Any, arguments: Any = (), options: Any = None) -> Any:
+        options = options or {}
+        if op in LOWERINGS or op.namespace == "prim":
+            results = op(*arguments, **options)
+        else:
+            # Tracing opens up a composite op before it asks the table.
+            with self:
+                results = op.decompose(*arguments, **options)
+                if results is NotImplemented and op in get_table():
+                    results = get_table()[op](*arguments, **options)
+        tensors = [x for x in tree_leaves((arguments, results)) if isinstance(x, torch.Tensor)]
+        if results is NotImplemented or not all(is_plain(x, x.device) for x in tensors):
+            raise NotImplementedError(op)
+        return results
+
+
+def _describe(value: Any) -> Any:
+    """What decides which ops a decomposition is made of, as a rule."""
+    if isinstance(value, torch.Tensor):
+        return value.dtype, value.device, value.layout, value.ndim
+    return value if isinstance(value, bool | str | torch.dtype) else type(value)
+
+
+def _where_it_fuses(decomposition: Callable[..., Any]) -> Callable[..., Any]:
+    """One kernel of PyTorch's is better than its parts, unless all of those fuse."""
+    verdicts: dict[Any, bool] = {}
+
+    def decompose(*arguments: Any, **options: Any) -> Any:
+        key = tuple(map(_describe, tree_leaves((arguments, options))))
+        if key not in verdicts:
+            # A decomposition may come back to its own op.
+            verdicts[key] = False
+            with contextlib.suppress(Exception), disable_proxy_modes_tracing(), _Rehearsal():  # type: ignore[no-untyped-call]
+                # Some change the lists that they are given.
+                copies, named = tree_map(lambda each: each, (arguments, options))
+                verdicts[key] = decomposition(*copies, **named) is not NotImplemented
+        return decomposition(*arguments, **options) if verdicts[key] else NotImplemented
+
+    return decompose
+
+
 @functools.cache
 def get_table() -> dict[Any, Callable[..., Any]]:
-    table: dict[Any, Callable[..., Any]] = get_decompositions(list(find_overloads(COMPOSITE)))
+    table: dict[Any, Callable[..., Any]] = {
+        op: decomposition
+        for op, decomposition in decomposition_table.items()
+        if isinstance(op, OpOverload) and op not in LOWERINGS and not op._opname.endswith("_")
+    }
     for name, correction in CORRECTIONS.items():
         for op in find_overloads(name):
             table[op] = functools.partial(correction, table[op])
+    table = {op: _where_it_fuses(decomposition) for op, decomposition in table.items()}
     table[torch.ops.aten.pow.Tensor_Scalar] = _raise_bools
     for name in FOREACH.split():
         overloads = find_overloads("_foreach_" + name)

@@ -11,7 +11,7 @@ from torch.fx import Node
 import kernelfuse as kf
 
 from .._array import Array
-from .._dispatch import Call, Dispatcher
+from .._dispatch import Call, Compiled, Dispatcher
 from .._emitting import as_tensor, retype
 from .._frameworks import Torch, get_framework
 from .._inputs import Choices, Inputs
@@ -31,6 +31,8 @@ class Group:
     #: In an order in which they can run.
     nodes: list[Node]
     outputs: list[Node]
+    #: The program of its latest call.
+    latest: Compiled | None = None
 
     def _take_inputs(self, leaves: Sequence[Any]) -> dict[Node, Any]:
         """Sizes that PyTorch knows to be equal become one, so that the compiler knows it too."""
@@ -95,6 +97,7 @@ class Group:
 
         def fused(*leaves: Any) -> list[torch.Tensor]:
             call, values = dispatcher.find(leaves) or trace(leaves)
+            self.latest = call.compiled
             results: list[torch.Tensor] = call.run(leaves, values)
             for at, order in permuted:
                 # To autograd, a view would not be a result of its own.

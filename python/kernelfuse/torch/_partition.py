@@ -41,7 +41,8 @@ class Partition:
     def __init__(self, module: GraphModule) -> None:
         self.fused: Counter[str] = Counter()
         self.left: Counter[str] = Counter()
-        self.groups = 0
+        self.launched: Counter[str] = Counter()
+        self.groups: list[Group] = []
         self._graph = Graph()
         self._roles = {node: find_role(node) for node in module.graph.nodes}
         self._roles |= dict.fromkeys(_find_storage_users(module.graph))
@@ -65,6 +66,9 @@ class Partition:
     def _leave(self, node: Node) -> None:
         self._values[node] = self._graph.node_copy(node, self._need)
         self._count(self.left, node)
+        operands = set().union(*map(_get_storages, node.all_input_nodes))
+        if node.target is COPY or not _get_storages(node) <= operands:
+            self._count(self.launched, node)
 
     def _need(self, node: Node) -> Node:
         for device, waiting in list(self._waiting.items()):
@@ -146,7 +150,7 @@ class Partition:
         group = self._collect(device, members)
         operands: tuple[Any, ...] = tuple(map(self._need, group.inputs))
         call = self._graph.call_function(group.compile("fused"), operands)
-        self.groups += 1
+        self.groups.append(group)
         for at, node in enumerate(group.outputs):
             self._values[node] = self._graph.call_function(operator.getitem, (call, at))
         for node in group.nodes:

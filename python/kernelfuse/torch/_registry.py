@@ -66,7 +66,7 @@ def lowers(
     return register
 
 
-def _is_plain(tensor: torch.Tensor, device: torch.device) -> bool:
+def is_plain(tensor: torch.Tensor, device: torch.device) -> bool:
     return (
         tensor.dtype in TYPES
         and tensor.layout == torch.strided
@@ -87,7 +87,7 @@ def find_role(node: Node) -> Role | None:
     if not lowering or not results or results[0].device.type not in ("cpu", "cuda"):
         return None
     operands = [tensor for each in node.all_input_nodes for tensor in get_tensors(each)]
-    if not all(_is_plain(each, results[0].device) for each in operands + results):
+    if not all(is_plain(each, results[0].device) for each in operands + results):
         return None
     if any(isinstance(each, complex) for each in flatten((node.args, node.kwargs))[0]):
         return None
