@@ -104,6 +104,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Plan/Transforms/Lanes.cpp
   Dialect/Plan/Transforms/Members.cpp
   Dialect/Plan/Transforms/Modes.cpp
+  Dialect/Plan/Transforms/Orders.cpp
   Dialect/Plan/Transforms/Overrides.cpp
   Dialect/Plan/Transforms/SharedMemory.cpp
   Dialect/Plan/Transforms/Sweeps.cpp

@@ -87,4 +87,48 @@ void Builder::addDifference(const Value &x) {
   pool.push_back(combine(shifted, y));
 }
 
+Value Builder::flip(const Value &x, int64_t axis) {
+  Value y = fresh(x);
+  std::vector<std::string> offsets(x.shape.size(), "0"), sizes;
+  sizes.reserve(x.shape.size());
+  for (size_t d = 0; d < x.shape.size(); ++d)
+    sizes.push_back(getSize(x, d));
+  std::string one = addIndex(1);
+  line(offsets[axis] = fresh({}).name, " = arith.subi ",
+       x.stated[axis] < 0 ? sizes[axis] : addIndex(x.shape[axis]), ", ", one, " : index");
+  Shape strides(x.shape.size(), 1);
+  strides[axis] = -1;
+  line(y.name, " = tensor.extract_slice ", x.name, "[", join(offsets, std::identity()), "] [",
+       join(sizes, std::identity()), "] ", list(strides), " : ", x.getType(), " to ", y.getType());
+  return y;
+}
+
+void Builder::addRoundTrip(const Value &x) {
+  if (x.shape.empty() || std::ranges::count(x.shape, 0) > 0)
+    return;
+  int64_t flipped = random.oneIn(2) ? random.below(std::ssize(x.shape)) : -1;
+  if (flipped < 0)
+    addReshape(x);
+  Value y = flipped < 0 ? pool.back() : flip(x, flipped);
+  int64_t axis = flipped >= 0 && random.oneIn(2) ? flipped : random.below(std::ssize(y.shape));
+  if (random.oneIn(2))
+    scanAlong(y, axis);
+  else
+    reduceAlong(y, {axis});
+  Value made = pool.back();
+  bool fits = made.element == x.element && made.shape.size() == y.shape.size();
+  for (size_t d = 0; fits && d < y.shape.size(); ++d)
+    fits = made.stated[d] == 1 || (made.shape[d] == y.shape[d] && made.stated[d] == y.stated[d]);
+  if (!fits)
+    return;
+  made = combine(y, made);
+  if (flipped >= 0)
+    return pool.push_back(combine(x, flip(made, flipped)));
+  if (y.shape.size() < 2)
+    return;
+  pool.push_back(made);
+  addReshape(made);
+  pool.push_back(combine(Value(pool.back()), addScalar(x.element)));
+}
+
 } // namespace kernelfuse::differential

@@ -37,6 +37,8 @@ public:
   // Axes.cpp
   void addSecondAxis(const Value &x);
   void addDifference(const Value &x);
+  /// Scans or reduces a view of `x`, and combines the results with `x` through the inverse view.
+  void addRoundTrip(const Value &x);
   // Views.cpp
   void addSlice(const Value &x);
   void addReshape(const Value &x);
@@ -72,6 +74,7 @@ private:
   Value withComponents(const Value &x, size_t place, int64_t count);
   Value takeComponent(const Value &x, int64_t index);
   Value takeRange(const Value &x, size_t axis, int64_t offset, int64_t count);
+  Value flip(const Value &x, int64_t axis);
   /// The difference of `x` and what broadcasts to it.
   Value combine(const Value &x, const Value &other);
   /// A map of one operand, whose body makes `%r` from `%a`.

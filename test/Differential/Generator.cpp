@@ -140,8 +140,8 @@ static void addOps(Builder &builder, Random &random) {
       add = random.among({&Builder::addGather, &Builder::addScatter, &Builder::addContractedScan,
                           &Builder::addInterleavedScan});
     if (random.oneIn(5))
-      add =
-          random.among({&Builder::addSecondAxis, &Builder::addSecondAxis, &Builder::addDifference});
+      add = random.among({&Builder::addSecondAxis, &Builder::addSecondAxis, &Builder::addDifference,
+                          &Builder::addRoundTrip});
     if (hasViews && random.oneIn(2))
       add = random.among({&Builder::addSlice, &Builder::addSlice, &Builder::addReshape,
                           &Builder::addReshape, &Builder::addPad, &Builder::addConcat,

@@ -124,3 +124,82 @@ def test_a_scan_and_its_shifted_difference_are_one_pass(launch, rng, shape, axis
     tops = np.maximum.accumulate(x, axis).swapaxes(0, axis)
     np.testing.assert_array_equal(found.swapaxes(0, axis), tops[distance:] - tops[:count])
     assert len(launch.report["launches"]) == 1
+
+
+def test_a_scan_between_two_reversals_runs_backwards(launch, rng):
+    t = "tensor<5x4000xi32>"
+    flip = f"[0, 3999] [5, 4000] [1, -1] : {t} to {t}"
+    body = f"""%x = tensor.extract_slice %a0{flip}
+      %s = kernel.scan add %x axis = 1 exclusive : ({t}) -> {t}
+      %y = tensor.extract_slice %s{flip}
+      %r0 = arith.muli %y, %a0 : {t}"""
+    x = rng.integers(-99, 99, (5, 4000), np.int32)
+    (found,) = launch(function([t], [t], body), x)
+    assert np.array_equal(found, (x[:, ::-1].cumsum(1)[:, ::-1] - x) * x)
+    assert len(launch.report["launches"]) == 1
+    assert "packed," in describe(launch)
+
+
+def test_a_region_takes_the_order_of_its_memory(launch, rng):
+    """The sums by channel of images whose channels come last."""
+    given, turned, total = (f"tensor<{s}xi32>" for s in ("6x50x16", "6x16x50", "1x16x1"))
+    body = f"""%e = tensor.empty() : {turned}
+      %x = linalg.transpose ins(%a0 : {given}) outs(%e : {turned}) permutation = [0, 2, 1]
+      %r0 = kernel.reduce add %x axes = [0, 2] : ({turned}) -> {total}"""
+    x = rng.integers(-99, 99, (6, 50, 16), np.int32)
+    (found,) = launch(function([given], [total], body), x)
+    assert np.array_equal(found.ravel(), x.sum((0, 1)))
+    assert "over [300, 16], packed," in describe(launch)
+
+
+def test_a_map_after_a_reshape_stays_with_its_reduction(launch, rng):
+    flat, groups, total = (f"tensor<{s}xi32>" for s in ("12x40", "3x4x40", "3x1x1"))
+    body = f"""%x = tensor.expand_shape %a0 [[0, 1], [2]] output_shape [3, 4, 40] : {flat} into {groups}
+      %m = kernel.reduce max %x axes = [1, 2] : ({groups}) -> {total}
+      %d = kernel.map %x, %m : ({groups}, {total}) -> {groups} {{
+      ^bb0(%v: i32, %top: i32):
+        %0 = arith.subi %v, %top : i32
+        kernel.yield %0 : i32
+      }}
+      %y = tensor.collapse_shape %d [[0, 1], [2]] : {groups} into {flat}
+      %r0 = arith.muli %y, %a1 : {flat}"""
+    x, w = rng.integers(-99, 99, (2, 12, 40), np.int32)
+    (found,) = launch(function([flat, flat], [flat], body), x, w)
+    assert np.array_equal(found, (x - x.reshape(3, -1).max(1).repeat(4)[:, None]) * w)
+    assert len(launch.report["launches"]) == 1
+
+
+def test_a_scan_that_is_cut_and_padded_is_shifted(launch, rng):
+    t, cut, total = (f"tensor<7x{n}xi32>" for n in (300, 299, 1))
+    body = f"""%s = kernel.scan max %a0 axis = 1 : ({t}) -> {t}
+      %c = tensor.extract_slice %s[0, 0] [7, 299] [1, 1] : {t} to {cut}
+      %five = arith.constant 5 : i32
+      %p = tensor.pad %c low[0, 1] high[0, 0] {{
+      ^bb0(%i: index, %j: index):
+        tensor.yield %five : i32
+      }} : {cut} to {t}
+      %r0 = kernel.reduce add %p axes = [1] : ({t}) -> {total}"""
+    x = rng.integers(-999, 999, (7, 300), np.int32)
+    (found,) = launch(function([t], [total], body), x)
+    assert np.array_equal(found.ravel(), 5 + np.maximum.accumulate(x, 1)[:, :-1].sum(1))
+    assert len(launch.report["launches"]) == 1
+
+
+def test_a_peeled_row_prefetches_nothing_past_its_end(launch, rng):
+    t, total = "tensor<?x?xi64>", "tensor<?x1xi64>"
+    body = f"%r0 = kernel.reduce add %a0 axes = [1] : ({t}) -> {total}"
+    x = rng.integers(-99, 99, (3, 1025), np.int64)
+    tuning = "--tune=tile-threads=32,tile-elements=8,prefetch-bytes=2048,busy-threads=1"
+    (found,) = launch(function([t], [total], body), x[:2], flags=[tuning])
+    assert np.array_equal(found.ravel(), x[:2].sum(1))
+    (found,) = launch(function([t], [total], body), x[:, :1023].copy(), flags=[tuning])
+    assert np.array_equal(found.ravel(), x[:, :1023].sum(1))
+
+
+@pytest.mark.parametrize("columns", [442, 100])
+def test_rows_that_are_no_multiple_of_16_bytes_take_shorter_vectors(launch, rng, columns):
+    t = tensor((300, columns), "i16")
+    x = draw(rng, (300, columns), "i16")
+    (found,) = launch(function([t], [t], f"%r0 = kernel.scan add %a0 axis = 0 : ({t}) -> {t}"), x)
+    assert np.array_equal(found, x.cumsum(0))
+    assert "packed," in describe(launch)

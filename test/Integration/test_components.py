@@ -40,6 +40,13 @@ def test_scan_and_small_reduction_are_one_kernel(launch, rng, shape, axis, acros
     assert len(launch.report["launches"]) == 1
 
 
+def test_a_walk_is_asked_for_where_some_variants_cannot_walk(launch, rng):
+    x = rng.integers(-99, 99, (2, 9, 128), np.int32)
+    (found,) = launch(scan_and_reduce(x.shape, 1, 2), x, flags=["--tune=schedule=walk"])
+    assert np.array_equal(found, x.cumsum(1).max(2, keepdims=True))
+    launch.assert_launches("walk")
+
+
 def test_components_that_no_warp_can_hold_are_right_too(run, rng):
     x = rng.integers(-99, 99, (500, 33), np.int32)
     (found,) = run(scan_and_reduce(x.shape, 0, 1), x)

@@ -14,6 +14,15 @@ static constexpr int64_t dearToRepeat = 256;
 /// Index expressions grow with each view that they pass, and reshapes can double them.
 static constexpr int64_t maxViewDepth = 24;
 
+/// Whether the value lacks only a few elements of each line of its source.
+static bool takesNearlyAll(Dataflow &flow, Value value) {
+  Exprs own = flow.getSizes(value), its = flow.getSizes(flow.getInputs(value).front().value);
+  return llvm::equal(own, its, [](AffineExpr part, AffineExpr whole) {
+    return llvm::any_of(llvm::seq_inclusive<int64_t>(0, maxShift),
+                        [&](int64_t cut) { return part + cut == whole; });
+  });
+}
+
 /// Whether the value selects from its source so that less would be stored.
 static bool isWorthSelecting(Dataflow &flow, Value value, const DenseMap<Value, int> &uses) {
   kernel::Placement placement = flow.getPlacement(value);
@@ -27,6 +36,7 @@ static bool isWorthSelecting(Dataflow &flow, Value value, const DenseMap<Value, 
 Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
   Cuts cuts = preludes.results;
   DenseMap<Value, int> uses;
+  DenseSet<Value> padded;
   for (Value result : results) {
     ++uses[flow.resolve(result)];
     if (Value value = flow.resolve(result);
@@ -46,8 +56,11 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
     for (Value input : getInputValues(value))
       ++uses[input];
     // An index that is data may name an element any number of times.
-    for (const Element &input : flow.getInputs(value))
+    for (const Element &input : flow.getInputs(value)) {
       uses[input.value] += flow.isIndexedByData(input);
+      if (input.unchecked && !flow.isIndexedByData(input))
+        padded.insert(input.value);
+    }
   }
 
   /// What computing a value again would take. Shared parts count once for each use.
@@ -82,8 +95,10 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
     bool isDear =
         isTensor && uses[value] > 1 && (cost.ops >= dearToRepeat || cost.reads.size() >= dearReads);
     isDear |= uses[value] > 1 && preludes.contains(value);
-    if (flow.isCollective(value) || isDear || cost.viewDepth >= maxViewDepth ||
-        isWorthSelecting(flow, value, uses))
+    // What is cut and padded again is a shift, which the collective's own region can make.
+    bool selects = isWorthSelecting(flow, value, uses) &&
+                   !(padded.contains(value) && takesNearlyAll(flow, value));
+    if (flow.isCollective(value) || isDear || cost.viewDepth >= maxViewDepth || selects)
       cuts.insert(value);
     if (isGivenInMemory(value) || cuts.contains(value)) {
       cost = {};

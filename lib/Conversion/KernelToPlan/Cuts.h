@@ -6,6 +6,9 @@
 
 namespace kernelfuse::fusion {
 
+/// The furthest that a region takes an element of its own from an earlier one in the line.
+constexpr int64_t maxShift = 4;
+
 using Cuts = llvm::DenseSet<mlir::Value>;
 
 /// Keeps collectives, computed results, the results and shared values of preludes, shared values

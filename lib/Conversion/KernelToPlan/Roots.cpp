@@ -161,17 +161,46 @@ std::optional<Embedding> embed(const Root &root, ArrayRef<Element> leaves, const
     if (llvm::is_contained(root.axes, own))
       embedding.axes.push_back(static_cast<int64_t>(its));
   };
+  // A root that reads the region's values in reverse runs backwards through it.
+  auto claimBackwards = [&](AffineExpr index, AffineDimExpr its) {
+    for (auto [own, size] : llvm::enumerate(root.sizes)) {
+      if (embedding.indices[own] || index != getAffineDimExpr(own, context) * -1 + (size - 1))
+        continue;
+      claim(own, its.getPosition());
+      if (embedding.indices[own])
+        embedding.indices[own] = its * -1 + (size - 1);
+    }
+  };
+  // One of the root's dimensions may be several of the region's, as after a reshape.
+  auto claimMerged = [&](size_t own, size_t first) {
+    AffineExpr index = getAffineConstantExpr(0, context), product = index + 1;
+    for (size_t its = first; its < claimed.size() && !claimed[its] && !embedding.indices[own];
+         ++its) {
+      index = index * region.sizes[its] + getAffineDimExpr(its, context);
+      product = product * region.sizes[its];
+      if (product == root.sizes[own]) {
+        claimed.set(first, its + 1);
+        embedding.indices[own] = index;
+      }
+    }
+  };
   for (const Element &leaf : leaves)
     if (AffineMap there = region.firstIndices.lookup(leaf.value))
-      for (auto [own, its] : llvm::zip(leaf.indices.getResults(), there.getResults()))
+      for (auto [own, its] : llvm::zip(leaf.indices.getResults(), there.getResults())) {
         if (isOfRegion(own) && isOfRegion(its))
           claim(cast<AffineDimExpr>(own).getPosition(), cast<AffineDimExpr>(its).getPosition());
+        else if (isOfRegion(its) && follows && !root.collective && &leaf == leaves.begin())
+          claimBackwards(own, cast<AffineDimExpr>(its));
+      }
   for (size_t own = 0; own < root.sizes.size(); ++own) {
     if (isUnit(root.sizes[own]))
       embedding.indices[own] = getAffineConstantExpr(0, context);
     for (size_t its = 0; its < region.sizes.size(); ++its)
       claim(own, its);
   }
+  for (size_t own = 0; own < root.sizes.size() && follows && !root.collective; ++own)
+    for (size_t its = 0; its < region.sizes.size(); ++its)
+      claimMerged(own, its);
 
   if (auto *open = llvm::find(embedding.indices, AffineExpr());
       open != embedding.indices.end() && follows && !root.collective && root.views.empty() &&

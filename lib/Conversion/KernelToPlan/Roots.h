@@ -42,9 +42,6 @@ struct Root {
   Destination getDestination(Dataflow &flow, llvm::ArrayRef<mlir::AffineExpr> indices) const;
 };
 
-/// The furthest that a region takes an element of its own from an earlier one in the line.
-constexpr int64_t maxShift = 4;
-
 /// How a root lies in a region: its indices there, and the axes that it needs there.
 struct Embedding {
   Exprs indices;

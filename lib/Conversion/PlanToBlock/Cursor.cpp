@@ -79,7 +79,8 @@ void Cursor::moveToTile(Int number, bool whole) {
   } else {
     whole |= isMultiple(length, int64_t{tile.getLength()} * tile.blocks);
   }
-  remaining = whole ? e.i32(tile.getLength()) : countInTile().toWidth(32) - inTile;
+  remaining = whole ? e.i32(tile.getLength())
+                    : (length + lead - first).min(tile.getLength()).toWidth(32) - inTile;
   remaining = e.select(hasLine, remaining, e.i32(0));
   axisIndices.clear();
 }

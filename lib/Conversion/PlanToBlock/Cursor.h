@@ -26,8 +26,8 @@ public:
   void inTurn(Int turn, llvm::function_ref<void(Int)> emit);
 
   int getRows() const { return tile.run * tile.stripes; }
-  /// The positions from the tile's first to the line's end, or to the tile's.
-  Int countInTile() const { return (length + lead - first).min(tile.getLength()); }
+  /// The positions from the tile's first to the line's end, or to the tile's, with no lead.
+  Int countInTile() const { return (length - first).min(tile.getLength()); }
   /// Whether the row is inside a line that exists.
   Int isValid(int row) const;
   /// Whether the line exists. Only in a staged tile may some of a thread's lines, and not all.

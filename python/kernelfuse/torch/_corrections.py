@@ -44,16 +44,43 @@ def _logit_backward(own: Any, gradient: Tensor, x: Tensor, eps: float | None = N
     return torch.where((x < low) | (x > 1 - low), 0, slope)
 
 
+def _split_groups(x: Tensor, groups: int) -> Tensor:
+    return _widen(x).unflatten(1, (groups, x.shape[1] // groups))
+
+
+def _along_channels(parameter: Tensor, like: Tensor) -> Tensor:
+    return _widen(parameter).reshape(*like.shape[1:3], *[1] * (like.ndim - 3))
+
+
 def _group_norm(_: Any, x: Tensor, weight: Any, bias: Any, *rest: Any) -> Any:
     *_, groups, eps = rest
-    wide = _widen(x).unflatten(1, (groups, x.shape[1] // groups))
+    wide = _split_groups(x, groups)
     variance, mean = torch.var_mean(wide, list(range(2, wide.ndim)), correction=0, keepdim=True)
     scale = (variance + eps).rsqrt()
-    y, each_channel = (wide - mean) * scale, (*wide.shape[1:3], *[1] * (x.ndim - 2))
-    y = y if weight is None else y * weight.reshape(each_channel)
-    y = y if bias is None else y + bias.reshape(each_channel)
+    y = (wide - mean) * scale
+    y = y if weight is None else y * _along_channels(weight, y)
+    y = y if bias is None else y + _along_channels(bias, y)
     kept = next(each.dtype for each in (weight, bias, x) if each is not None)
     return y.to(x.dtype).flatten(1, 2), mean.flatten(1).to(kept), scale.flatten(1).to(kept)
+
+
+def _group_norm_backward(
+    _: Any, dy: Tensor, x: Tensor, mean: Tensor, scale: Tensor, *rest: Any
+) -> Any:
+    weight, _, channels, places, groups, wanted = rest
+    dy, wide = _split_groups(dy, groups), _split_groups(x, groups)
+    each_group = (*wide.shape[:2], *[1] * (wide.ndim - 2))
+    scale, kept = _widen(scale).reshape(each_group), mean.dtype
+    normal = (wide - _widen(mean).reshape(each_group)) * scale
+    spatial = list(range(3, wide.ndim))
+    sums = [each.sum(spatial, keepdim=True) if spatial else each for each in (dy * normal, dy)]
+    gain = 1 if weight is None else _along_channels(weight, wide)
+    slope, shift = (
+        (each * gain).sum(2, keepdim=True) / (channels // groups * places) for each in sums
+    )
+    dx = ((dy * gain - shift - normal * slope) * scale).to(x.dtype).flatten(1, 2)
+    gradients = dx, *(each.sum(0).flatten().to(kept) for each in sums)
+    return tuple(each if wants else None for each, wants in zip(gradients, wanted, strict=True))
 
 
 #: Where PyTorch's rewriting differs from its kernels: in whether a bound is rounded to 16 bits
@@ -66,6 +93,7 @@ CORRECTIONS: dict[str, Callable[..., Any]] = {
     ),
     "threshold_backward": lambda own, dy, x, bound: own(dy, _widen_on_cpu(x), bound),
     "native_group_norm.default": _group_norm,
+    "native_group_norm_backward.default": _group_norm_backward,
     "logspace": lambda *_, **__: NotImplemented,
     "logit_backward": _logit_backward,
     "huber_loss": lambda own, x, *rest: own(x, *rest).to(x.dtype),

@@ -119,6 +119,8 @@ def get_table() -> dict[Any, Callable[..., Any]]:
         for op in find_overloads(name):
             table[op] = functools.partial(correction, table[op])
     table = {op: _where_it_fuses(decomposition) for op, decomposition in table.items()}
+    # PyTorch keeps a detached value for the backward pass, where it would compute an alias again.
+    table[torch.ops.aten.detach.default] = torch.ops.aten.alias.default
     table[torch.ops.aten.pow.Tensor_Scalar] = _raise_bools
     for name in FOREACH.split():
         overloads = find_overloads("_foreach_" + name)

@@ -18,10 +18,14 @@ from .._inputs import Choices, Inputs
 from .._places import Place
 from .._program import trace_program
 from .._sizes import Dim
-from ._nodes import find_order, get_tensors
+from ._nodes import find_order, get_tensors, sort_by_strides
 from ._registry import evaluate
 
 COPY = torch.ops.aten.copy_.default
+
+
+def _invert(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
 
 
 @dataclass
@@ -66,22 +70,28 @@ class Group:
         return [kf.transpose(as_tensor(values[x]), find_order(x.meta["val"])) for x in self.outputs]
 
     def compile(self, name: str) -> Callable[..., list[torch.Tensor]]:
-        """Results have the strides that PyTorch expects: they are stored in that order."""
+        """The program sees each operand in the order of its memory, for which it is fastest.
+
+        So results have the strides that PyTorch expects.
+        """
+        tensors = {at: x for at, node in enumerate(self.inputs) for x in get_tensors(node)}
+        layouts = {at: sort_by_strides(x) for at, x in tensors.items()}
+        turned = {at: order for at, order in layouts.items() if order != sorted(order)}
         static = {
-            (f"argument {at}", dimension)
-            for at, node in enumerate(self.inputs)
-            for tensor in get_tensors(node)
-            for dimension, size in enumerate(tensor.shape)
-            if isinstance(size, int)
+            (f"argument {at}", place)
+            for at, x in tensors.items()
+            for place, dimension in enumerate(layouts[at])
+            if isinstance(x.shape[dimension], int)
         }
         place = Place.on(get_framework(Torch), self.device)
         dispatcher = Dispatcher(name, place)
 
         def trace(leaves: Sequence[Any]) -> tuple[Call, list[Any]]:
             def subject(inputs: Inputs) -> tuple[Any, None]:
-                return self._trace(
-                    [inputs.add(x, f"argument {at}") for at, x in enumerate(leaves)]
-                ), None
+                arrays = [inputs.add(x, f"argument {at}") for at, x in enumerate(leaves)]
+                for at, order in turned.items():
+                    arrays[at] = kf.transpose(arrays[at], _invert(order))
+                return self._trace(arrays), None
 
             traced = trace_program(
                 subject, name, Choices(place.renew(), set(static)), locates=False
@@ -90,12 +100,13 @@ class Group:
 
         orders = [find_order(node.meta["val"]) or [] for node in self.outputs]
         permuted = [
-            (at, sorted(range(len(order)), key=order.__getitem__))
-            for at, order in enumerate(orders)
-            if order != sorted(order)
+            (at, _invert(order)) for at, order in enumerate(orders) if order != sorted(order)
         ]
 
-        def fused(*leaves: Any) -> list[torch.Tensor]:
+        def fused(*given: Any) -> list[torch.Tensor]:
+            leaves = list(given)
+            for at, order in turned.items():
+                leaves[at] = leaves[at].permute(order)
             call, values = dispatcher.find(leaves) or trace(leaves)
             self.latest = call.compiled
             results: list[torch.Tensor] = call.run(leaves, values)

@@ -109,9 +109,14 @@ def _pad(_: Node, x: Array, widths: Sequence[Dim], value: Any) -> Array:
     pairs = [*zip(widths[::2], widths[1::2], strict=True), *[(0, 0)] * x.ndim][: x.ndim][::-1]
     if not pairs:
         return x
-    padded = kf.pad(x, [(max(low, 0), max(high, 0)) for low, high in pairs], constant_values=value)
-    # A negative width cuts.
-    return padded[tuple(slice(max(-low, 0), high if high < 0 else None) for low, high in pairs)]
+    # A negative width cuts. Cutting first leaves a shift as long as the line, so that it fuses.
+    cuts = tuple(slice(max(-low, 0), high if high < 0 else None) for low, high in pairs)
+    pads = [(max(low, 0), max(high, 0)) for low, high in pairs]
+    if all(
+        max(-low, 0) + max(-high, 0) <= n for (low, high), n in zip(pairs, x.shape, strict=True)
+    ):
+        return kf.pad(x[cuts], pads, constant_values=value)
+    return kf.pad(x, pads, constant_values=value)[cuts]
 
 
 @lowers("slice_scatter")

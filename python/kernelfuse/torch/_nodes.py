@@ -37,6 +37,16 @@ def find_order(tensor: torch.Tensor) -> list[int] | None:
     return [wide.pop() if size > 1 else at for at, size in enumerate(sizes)]
 
 
+def sort_by_strides(tensor: torch.Tensor) -> list[int]:
+    """Its dimensions from the outermost in memory. Those that do not move stay where they are."""
+    sizes, strides = (list(map(get_example, each)) for each in (tensor.shape, tensor.stride()))
+    moves = [size > 1 and stride > 0 for size, stride in zip(sizes, strides, strict=True)]
+    outermost = iter(
+        sorted((at for at in range(tensor.ndim) if moves[at]), key=lambda at: -strides[at])
+    )
+    return [next(outermost) if moves[at] else at for at in range(tensor.ndim)]
+
+
 def bind(node: Node) -> dict[str, Any]:
     """The op's arguments by name, in the order of its schema, with defaults."""
     given = iter(node.args)

@@ -1,5 +1,6 @@
 """Rewrites an ATen graph, so that each run of ops that can fuse is one call."""
 
+import itertools
 import operator
 from collections import Counter, defaultdict
 from typing import Any
@@ -9,13 +10,28 @@ from torch.fx import Graph, GraphModule, Node
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from ._groups import COPY, Group
-from ._nodes import get_tensors
+from ._nodes import get_example, get_tensors
 from ._registry import Role, find_role
 
 
 def _get_storages(node: Node) -> set[StorageWeakRef]:
     strided = (each for each in get_tensors(node) if each.layout == torch.strided)
     return {StorageWeakRef(each.untyped_storage()) for each in strided}
+
+
+def _get_operands(node: Node) -> set[StorageWeakRef]:
+    return set().union(*map(_get_storages, node.all_input_nodes))
+
+
+def _merges_dimensions(node: Node) -> bool:
+    def find_boundaries(each: Node) -> set[int]:
+        sizes = map(get_example, each.meta["val"].shape)
+        return set(itertools.accumulate(sizes, operator.mul, initial=1))
+
+    reshapes = (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)
+    return node.target in reshapes and not (
+        find_boundaries(node.all_input_nodes[0]) <= find_boundaries(node)
+    )
 
 
 def _find_storage_users(graph: Graph) -> set[Node]:
@@ -66,8 +82,7 @@ class Partition:
     def _leave(self, node: Node) -> None:
         self._values[node] = self._graph.node_copy(node, self._need)
         self._count(self.left, node)
-        operands = set().union(*map(_get_storages, node.all_input_nodes))
-        if node.target is COPY or not _get_storages(node) <= operands:
+        if node.target is COPY or not _get_storages(node) <= _get_operands(node):
             self._count(self.launched, node)
 
     def _need(self, node: Node) -> Node:
@@ -125,11 +140,21 @@ class Partition:
         inputs: dict[Node, None] = {}
         nodes: dict[Node, None] = {}
 
+        updates = any(node.target is COPY for node in members)
+
+        def is_better_outside(view: Node) -> bool:
+            """PyTorch knows that the strides let dimensions merge, and the program would not."""
+            base = view
+            while self._roles[base] is Role.FREE and _get_storages(base) & _get_operands(base):
+                base = base.all_input_nodes[0]
+            is_in_memory = base not in members and self._roles[base] is not Role.FREE
+            return is_in_memory and not updates and _merges_dimensions(view)
+
         def visit(node: Node) -> None:
             for operand in node.all_input_nodes:
                 if operand in nodes or operand in inputs or "val" not in operand.meta:
                     continue
-                if self._roles[operand] is Role.FREE:
+                if self._roles[operand] is Role.FREE and not is_better_outside(operand):
                     visit(operand)
                 else:
                     inputs[operand] = None

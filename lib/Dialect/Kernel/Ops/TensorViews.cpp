@@ -26,6 +26,19 @@ static Exprs mergeIndices(Groups groups, const Exprs &wide, ArrayRef<AffineExpr>
   return merged;
 }
 
+/// The quotient and the remainder. Only merging makes `outer * size + inner`, and there the inner
+/// index is below the size, so a split undoes that.
+static std::pair<AffineExpr, AffineExpr> divide(AffineExpr index, AffineExpr size) {
+  auto sum = dyn_cast<AffineBinaryOpExpr>(index);
+  if (sum && sum.getKind() == AffineExprKind::Add)
+    for (auto [scaled, inner] :
+         {std::pair(sum.getLHS(), sum.getRHS()), {sum.getRHS(), sum.getLHS()}})
+      if (auto product = dyn_cast<AffineBinaryOpExpr>(scaled);
+          product && isa<AffineDimExpr>(inner) && product.getLHS() * size == scaled)
+        return {product.getLHS(), inner};
+  return {index.floorDiv(size), index % size};
+}
+
 static Exprs splitIndices(Groups groups, const Exprs &wide, ArrayRef<AffineExpr> indices,
                           AffineExpr zero) {
   Exprs split(wide.size(), zero);
@@ -35,8 +48,10 @@ static Exprs splitIndices(Groups groups, const Exprs &wide, ArrayRef<AffineExpr>
         llvm::filter_to_vector(group, [&](int64_t d) { return !isUnit(wide[d]) && wide[d] != 0; });
     AffineExpr rest = index;
     for (int64_t d : llvm::reverse(spread)) {
-      split[d] = d == spread.front() ? rest : rest % wide[d];
-      rest = rest.floorDiv(wide[d]);
+      if (d == spread.front())
+        split[d] = rest;
+      else
+        std::tie(rest, split[d]) = divide(rest, wide[d]);
     }
     for (int64_t d : group)
       if (wide[d] == 0)
@@ -60,6 +75,17 @@ static Exprs inferFromType(Operation *op, ValueRange dynamic, Sizes &sizes) {
     shape.push_back(ShapedType::isDynamic(size) ? sizes.getExpr(*next++) : sizes.getConstant(size));
   sizes.requireCountable(shape, {});
   return shape;
+}
+
+/// Two reversals cancel, which the simplifier would not see.
+static AffineExpr advance(AffineExpr offset, AffineExpr steps, AffineExpr stride) {
+  AffineExpr index = steps * stride + offset;
+  if (stride == -1)
+    steps.walk([&](AffineExpr part) {
+      if (isa<AffineDimExpr>(part) && steps == part * stride + offset)
+        index = part;
+    });
+  return index;
 }
 
 namespace {
@@ -123,7 +149,7 @@ struct Slice : Indexed<Slice, ExtractSliceOp> {
     Exprs from = indexing.sizes.getExprs(slice.getMixedOffsets());
     for (auto [d, index, stride] : llvm::enumerate(from, slice.getMixedStrides()))
       if (!dropped[d])
-        index = indices.consume_front() * indexing.sizes.getExpr(stride) + index;
+        index = advance(index, indices.consume_front(), indexing.sizes.getExpr(stride));
     return {indexing.at(slice.getSource(), from, element.unchecked)};
   }
   int64_t getIndexCost(Operation *) const { return 1; }

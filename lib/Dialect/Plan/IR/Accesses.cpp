@@ -75,7 +75,9 @@ void setDimensions(FusedOp fused, ArrayRef<int64_t> from, Value newSize, Value z
       forgetRows(&op);
   }
   rearrange(fused.getSizesMutable(), newSize);
-  fused.setAxes(llvm::map_to_vector(fused.getAxes(), renumber));
+  SmallVector<int64_t> axes = llvm::map_to_vector(fused.getAxes(), renumber);
+  llvm::sort(axes);
+  fused.setAxes(axes);
 }
 
 std::optional<Indexed> getIndexed(Operation *op) {

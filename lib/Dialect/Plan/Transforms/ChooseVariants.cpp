@@ -3,6 +3,7 @@
 #include "Dependences.h"
 #include "Guards.h"
 #include "Modes.h"
+#include "Orders.h"
 #include "Sweeps.h"
 #include "VariantBuilder.h"
 #include "kernelfuse/Passes.h"
@@ -159,9 +160,16 @@ LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> af
     VariantOp::create(builder, fused.getLoc(), isIdle).getRegion().emplaceBlock();
   }
   isCovered = false;
+  mirrorDimensions(fused, expectation, host);
+  if (SmallVector<int64_t> order = findMemoryOrder(fused, expectation); !order.empty()) {
+    // An operand that is itself transposed may undo what the program does.
+    addVectorVariants(fused, host.boolean(true));
+    setDimensions(fused, order, Value(), Value());
+  }
   for (auto add : {&VariantBuilder::addFewColumnVariants, &VariantBuilder::addPackedVariants,
                    &VariantBuilder::addPeeledVariants, &VariantBuilder::addTurnedVariants,
-                   &VariantBuilder::addUnalignedVariants, &VariantBuilder::addStridedVariants})
+                   &VariantBuilder::addUnalignedVariants, &VariantBuilder::addNarrowVariants,
+                   &VariantBuilder::addStridedVariants})
     if (!isCovered && !hasFailed)
       (this->*add)(fused);
   fused.erase();

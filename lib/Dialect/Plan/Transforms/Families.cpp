@@ -33,16 +33,20 @@ void VariantBuilder::addTransposingVariants(FusedOp fused, int64_t dimension,
 }
 
 /// Those views that are expected to be apart, if any, are transposed or move one by one.
-void VariantBuilder::addVectorVariants(FusedOp fused, Int guard) {
+void VariantBuilder::addVectorVariants(FusedOp fused, Int guard, Packing packing) {
   OwningOpRef<FusedOp> packed = fused.clone();
   guard = assumeMerged(*packed, expected, host) & guard;
+  if (packing == Packing::Narrow && !host(packed->getSizes().back()).getConstant())
+    return;
   auto isLeft = [&](const View &view) { return expected && isApart(view, *expected); };
   auto isDense = [&](const View &view, int64_t d) {
     return isLeft(view) && expected->get(view.strides[d].get()) == 1;
   };
   SmallVector<View> views = getViews(*packed);
   int64_t turned = packed->getAxes().front();
-  for (int64_t d = 0; d + 1 < std::ssize(packed->getSizes()) && !hasCollectives(fused); ++d)
+  for (int64_t d = 0; d + 1 < std::ssize(packed->getSizes()) && !hasCollectives(fused) &&
+                      packing == Packing::Packed;
+       ++d)
     if (llvm::any_of(views, [&](const View &view) { return isDense(view, d); })) {
       OwningOpRef<FusedOp> copy = packed->clone();
       addTransposingVariants(*copy, d, [&](const View &view) { return isDense(view, d); }, guard);
@@ -66,7 +70,11 @@ void VariantBuilder::addVectorVariants(FusedOp fused, Int guard) {
       guard = assumeContiguous(view, turned, host) & guard;
   guard = narrowCounts(*packed, symbols, combiners, host) & guard;
   Phases phases(*packed);
-  TileRules rules = getRules(*packed, phases, Packing::Packed);
+  TileRules rules = getRules(*packed, phases, packing);
+  if (packing == Packing::Narrow &&
+      (rules.getWidth() == 1 || phases.allowsPartialVectors() ||
+       rules.getWidth() == getRules(*packed, phases, Packing::Packed).getWidth()))
+    return;
   addVariants(*packed, phases,
               isAlongLines(*packed) ? rules.chooseAlongLines() : rules.chooseAcrossLines(), guard);
 }
@@ -165,6 +173,15 @@ void VariantBuilder::addUnalignedVariants(FusedOp fused) {
       (!hasManyPhases(phases) || !fused.getOps<ScanOp>().empty()))
     addVariants(*contiguous, phases,
                 getRules(*contiguous, phases, Packing::Unaligned).chooseAlongLines(), guard);
+}
+
+/// For what nothing above takes, as the known size of its last dimension is no multiple of 16
+/// bytes.
+void VariantBuilder::addNarrowVariants(FusedOp fused) {
+  if (fused.getAxes().size() == 1 && isAlongLines(fused) && hasCollectives(fused))
+    return;
+  llvm::SaveAndRestore expecting(expected, &expectation);
+  addVectorVariants(fused, host.boolean(true), Packing::Narrow);
 }
 
 void VariantBuilder::addStridedVariants(FusedOp fused) {

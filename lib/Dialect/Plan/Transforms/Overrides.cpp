@@ -48,9 +48,12 @@ Choices TileRules::chooseByOptions(Shape shape) const {
   shape.residents = choose(options.residents, shape.residents);
   shape.groups = {choose(options.group, 0), choose(options.levels, 0)};
 
+  // A walk cannot run a loop whose carries do not fit.
+  if (kind == ScheduleKind::Walk && shape.lanes > 0 && fitsSharedMemory(shape) &&
+      !fitsSharedMemory(shape, /*walks=*/true))
+    return {};
   ScheduleAttr schedule = getSchedule(*kind, shape);
-  if (schedule && (!fitsSharedMemory(shape, kind == ScheduleKind::Walk) ||
-                   shape.getElements() > 1024 / shape.repeats)) {
+  if (schedule && (!fitsSharedMemory(shape) || shape.getElements() > 1024 / shape.repeats)) {
     fused.emitError(
         "the tuning cannot be met: the tile is too large; ask for fewer columns or elements");
     schedule = nullptr;

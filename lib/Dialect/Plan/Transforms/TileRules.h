@@ -30,6 +30,8 @@ inline bool hasManyPhases(const Phases &phases) { return phases.size() > 3; }
 enum class Packing {
   /// Neighbours move as aligned vectors.
   Packed,
+  /// They do too, but in shorter vectors, of which the last dimension is a multiple.
+  Narrow,
   /// They do too, from the aligned address before each line.
   Peeled,
   /// They are adjacent, at any address. They are staged, or move one by one.
@@ -49,6 +51,9 @@ public:
   TileRules(FusedOp fused, const Phases &phases, Packing packing, bool isBatched,
             const Architecture &target, const Tuning &options, const mlir::SymbolTable &symbols,
             Emitter &host);
+
+  /// The elements of a vector.
+  int getWidth() const { return width; }
 
   // Each list is in order of preference, and the last entry of a strided one suits any size.
 

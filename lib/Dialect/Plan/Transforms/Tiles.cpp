@@ -4,6 +4,8 @@
 
 #include "kernelfuse/Layout/LookBackState.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace kernelfuse::plan {
@@ -31,10 +33,12 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
                      const Architecture &target, const Tuning &options, const SymbolTable &symbols,
                      Emitter &host)
     : fused(fused), phases(phases), packing(packing),
-      vector(packing == Packing::Packed || packing == Packing::Peeled), isBatched(isBatched),
+      vector(packing != Packing::Unaligned && packing != Packing::Strided), isBatched(isBatched),
       target(target), options(options), host(host), extent(getExtent(fused, phases, host)),
       demands(fused, phases, vector, symbols) {
   width = static_cast<int>(vectorBytes / demands.widestBytes);
+  if (packing == Packing::Narrow)
+    width = static_cast<int>(std::gcd(width, *host(fused.getSizes().back()).getConstant()));
   if (!phases.getCollectives().empty())
     heldElements =
         floorToPowerOfTwo(getRoom(fused) * heldBytesPerThread /

@@ -26,13 +26,14 @@ private:
   // Families.cpp
   void addFewColumnVariants(FusedOp fused);
   void addPackedVariants(FusedOp fused);
-  void addVectorVariants(FusedOp fused, Int guard);
+  void addVectorVariants(FusedOp fused, Int guard, Packing packing = Packing::Packed);
   void addPeeledVariants(FusedOp fused);
   void addTurnedVariants(FusedOp fused);
   /// For an elementwise region in which some views are contiguous along `dimension`.
   void addTransposingVariants(FusedOp fused, int64_t dimension,
                               llvm::function_ref<bool(const View &)> isTurned, Int guard);
   void addUnalignedVariants(FusedOp fused);
+  void addNarrowVariants(FusedOp fused);
   void addStridedVariants(FusedOp fused);
 
   /// Adds the choices as variants under `guard`.
