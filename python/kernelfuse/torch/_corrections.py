@@ -45,7 +45,7 @@ def _logit_backward(own: Any, gradient: Tensor, x: Tensor, eps: float | None = N
 
 
 def _split_groups(x: Tensor, groups: int) -> Tensor:
-    return _widen(x).unflatten(1, (groups, x.shape[1] // groups))
+    return torch.unflatten(_widen(x), 1, (groups, x.shape[1] // groups))
 
 
 def _along_channels(parameter: Tensor, like: Tensor) -> Tensor:

@@ -180,9 +180,11 @@ namespace {
 struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
   Option<std::string> schedule{*this, "schedule",
                                llvm::cl::desc("pointwise, row, walk or look_back")};
+  // NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name that is declared.
 #define OPTION(member, name, initial, meaning)                                                     \
   Option<int64_t> member{*this, name, llvm::cl::desc(meaning), llvm::cl::init(initial)};
 #include "kernelfuse/Dialect/Plan/Transforms/Tuning.def"
+  // NOLINTEND(bugprone-macro-parentheses)
 
   ChooseVariants() = default;
   // Cloning copies the options' values.
