@@ -157,8 +157,10 @@ Result<KernelImage> Compilation::compileForGpu(uint32_t kernel, bool needsCubin)
 }
 
 Result<std::vector<KernelImage>> Compilation::compileAll() {
-  // Each further thread plans the program again, in a context of its own.
-  constexpr size_t leastKernelsEach = 4;
+  // Each further thread plans the program again, in a context of its own. So much text takes about
+  // as long as a kernel does.
+  constexpr size_t sourceBytesPerKernel = 128 << 10;
+  size_t leastKernelsEach = 4 + source.contents.size() / sourceBytesPerKernel;
   size_t count = target->plan->kernels.size();
   std::vector<KernelImage> all(count);
   std::vector<Status> outcomes(count);

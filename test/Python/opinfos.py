@@ -54,6 +54,7 @@ WORKING_OPS = {
     str(op)
     for op, lowering in _registry.LOWERINGS.items()
     if lowering.role is not _registry.Role.FREE
+    and not any(f".{name}." in str(op) for name in PARTLY.split())
 }
 
 
@@ -204,8 +205,8 @@ def check_sample(name, sample, reached, *, differentiates=False):
     found = run(
         lambda *given: backend(module, given)(*given), tensors, differentiates=differentiates
     )
-    # A derivative may need other ops, and a backward graph may end in a view.
-    left = {op for op in backend.left if not differentiates or op in WORKING_OPS}
+    # A derivative may need other ops.
+    left = {op for op in backend.launched_by_torch if not differentiates or op in WORKING_OPS}
     if name in CLAIMED:
         assert not left, f"fell back on {left}"
         assert backend.groups or not wanted

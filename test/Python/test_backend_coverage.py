@@ -1,4 +1,4 @@
-"""The backend's indexing by tensors, pooling and decompositions, against eager PyTorch."""
+"""What the backend takes beyond maps and collectives, against eager PyTorch."""
 
 import pytest
 import torch
@@ -89,3 +89,37 @@ def test_it_explains_its_launches_and_what_is_left(kernels):
     summary, *programs = backend.explain().split("\nProgram ")
     assert summary == "2 launches. Left to PyTorch: 1 aten.mm.default.\n"
     assert ["pointwise" in each for each in programs] == [True, False]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1), (1, 0, 2)])
+def test_operands_in_any_order_are_read_and_updated(place, order, dynamic):
+    def function(x, y):
+        sums = y.reshape(-1, y.shape[-1]).cumsum(0)
+        x.mul_(y.sum((0, 2), keepdim=True))
+        return sums, x.amax(1)
+
+    def draw():
+        torch.manual_seed(1)
+        return [torch.randn(4, 5, 7, device=place.device)[..., 1:].permute(order) for _ in range(2)]
+
+    ours, theirs = draw(), draw()
+    assert_close(compile_(function, dynamic=dynamic)[0](*ours), function(*theirs))
+    assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: torch.var_mean(x.permute(0, 2, 1, 3), (0, 2, 3)),
+        lambda x: F.silu(F.group_norm(x, 2)),
+        lambda x: x.flip(-1).cumsum(-1).flip(-1) * x,
+        lambda x: x.view(-1, 8).softmax(0),
+        lambda x: (F.pad(x.cumprod(-1), (1, -1), value=1.0) * x).sum(-1),
+    ],
+)
+def test_views_around_a_collective_cost_no_launch(kernels, function):
+    compiled, backend = compile_(function)
+    x = torch.randn(3, 4, 6, 8, device=kernels.device)
+    assert_close(compiled(x), function(x))
+    assert (backend.count_launches(), backend.launched_by_torch) == (1, {})
