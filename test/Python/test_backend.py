@@ -258,7 +258,7 @@ def test_claimed_ops_that_have_no_opinfo(place, name):
     compiled, backend = compile_(WITHOUT_OPINFO[name])
     x = torch.randn(3, 4, device=place.device)
     assert_close(compiled(x), WITHOUT_OPINFO[name](x))
-    assert not backend.left
+    assert not backend.launched_by_torch
 
 
 def test_the_fused_rms_norm_that_pytorch_takes_only_on_a_gpu(place):

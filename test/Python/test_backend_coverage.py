@@ -123,3 +123,27 @@ def test_views_around_a_collective_cost_no_launch(kernels, function):
     x = torch.randn(3, 4, 6, 8, device=kernels.device)
     assert_close(compiled(x), function(x))
     assert (backend.count_launches(), backend.launched_by_torch) == (1, {})
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.adaptive_avg_pool2d(x, (4, 3)),
+        lambda x: F.pad(x, (1, 2, 2, 1), "reflect"),
+        lambda x: F.interpolate(x, scale_factor=2),
+    ],
+)
+def test_a_decomposed_op_keeps_eagers_strides(place, function):
+    x = torch.randn(3, 4, 6, 6, device=place.device).to(memory_format=torch.channels_last)
+    assert_close(compile_(function)[0](x), function(x), check_stride=True)
+
+
+def test_an_op_on_a_shape_that_depends_on_data_stays_whole():
+    def function(x):
+        return F.silu(x), F.silu(x[x > 0])
+
+    x = torch.randn(9)
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        compiled, backend = compile_(function)
+        assert_close(compiled(x), function(x))
+    assert backend.launched_by_torch["aten.silu.default"] == 1

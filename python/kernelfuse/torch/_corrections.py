@@ -83,6 +83,11 @@ def _group_norm_backward(
     return tuple(each if wants else None for each, wants in zip(gradients, wanted, strict=True))
 
 
+def _pad_if_contiguous(own: Any, x: Tensor, widths: Any) -> Any:
+    """Tracing takes the result to be contiguous, and the CPU's kernels keep channels last."""
+    return own(x, widths) if x.is_contiguous() else NotImplemented
+
+
 #: Where PyTorch's rewriting differs from its kernels: in whether a bound is rounded to 16 bits
 #: before it is compared, in the type of a loss on two types, and in what cancels or is rounded on
 #: the way. Each takes that rewriting first.
@@ -94,6 +99,7 @@ CORRECTIONS: dict[str, Callable[..., Any]] = {
     "threshold_backward": lambda own, dy, x, bound: own(dy, _widen_on_cpu(x), bound),
     "native_group_norm.default": _group_norm,
     "native_group_norm_backward.default": _group_norm_backward,
+    "reflection_pad2d reflection_pad3d replication_pad2d replication_pad3d": _pad_if_contiguous,
     "logspace": lambda *_, **__: NotImplemented,
     "logit_backward": _logit_backward,
     "huber_loss": lambda own, x, *rest: own(x, *rest).to(x.dtype),

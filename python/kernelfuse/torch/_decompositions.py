@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from ._corrections import CORRECTIONS
+from ._nodes import find_order, invert
 from ._registry import LOWERINGS, find_overloads, is_plain
 
 #: Each of these `_foreach_` ops is the op of that name on each member of its lists.
@@ -86,15 +87,26 @@ class _Rehearsal(TorchDispatchMode):
 def _describe(value: Any) -> Any:
     """What decides which ops a decomposition is made of, as a rule."""
     if isinstance(value, torch.Tensor):
-        return value.dtype, value.device, value.layout, value.ndim
+        return value.dtype, value.device, value.ndim
     return value if isinstance(value, bool | str | torch.dtype) else type(value)
 
 
-def _where_it_fuses(decomposition: Callable[..., Any]) -> Callable[..., Any]:
+def _lay_out(result: Any, like: Any) -> Any:
+    """Later views were chosen for the strides of the op itself."""
+    order = find_order(like) if isinstance(like, torch.Tensor) and result is not None else None
+    if order is None or find_order(result) == order:
+        return result
+    return result.permute(order).contiguous().permute(invert(order))
+
+
+def _where_it_fuses(op: OpOverload, decomposition: Callable[..., Any]) -> Callable[..., Any]:
     """One kernel of PyTorch's is better than its parts, unless all of those fuse."""
     verdicts: dict[Any, bool] = {}
 
     def decompose(*arguments: Any, **options: Any) -> Any:
+        tensors = [x for x in tree_leaves(arguments) if isinstance(x, torch.Tensor)]
+        if not all(is_plain(x, x.device) for x in tensors):
+            return NotImplemented
         key = tuple(map(_describe, tree_leaves((arguments, options))))
         if key not in verdicts:
             # A decomposition may come back to its own op.
@@ -103,7 +115,16 @@ def _where_it_fuses(decomposition: Callable[..., Any]) -> Callable[..., Any]:
                 # Some change the lists that they are given.
                 copies, named = tree_map(lambda each: each, (arguments, options))
                 verdicts[key] = decomposition(*copies, **named) is not NotImplemented
-        return decomposition(*arguments, **options) if verdicts[key] else NotImplemented
+        if not verdicts[key]:
+            return NotImplemented
+        if op.is_view or all(find_order(x) == list(range(x.ndim)) for x in tensors):
+            return decomposition(*arguments, **options)
+        with disable_proxy_modes_tracing():
+            wanted = op(*arguments, **options)
+        results = decomposition(*arguments, **options)
+        if isinstance(results, list | tuple):
+            return type(wanted)(map(_lay_out, results, wanted))
+        return results if results is NotImplemented else _lay_out(results, wanted)
 
     return decompose
 
@@ -118,7 +139,7 @@ def get_table() -> dict[Any, Callable[..., Any]]:
     for name, correction in CORRECTIONS.items():
         for op in find_overloads(name):
             table[op] = functools.partial(correction, table[op])
-    table = {op: _where_it_fuses(decomposition) for op, decomposition in table.items()}
+    table = {op: _where_it_fuses(op, decomposition) for op, decomposition in table.items()}
     # PyTorch keeps a detached value for the backward pass, where it would compute an alias again.
     table[torch.ops.aten.detach.default] = torch.ops.aten.alias.default
     table[torch.ops.aten.pow.Tensor_Scalar] = _raise_bools

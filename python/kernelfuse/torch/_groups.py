@@ -18,14 +18,10 @@ from .._inputs import Choices, Inputs
 from .._places import Place
 from .._program import trace_program
 from .._sizes import Dim
-from ._nodes import find_order, get_tensors, sort_by_strides
+from ._nodes import find_order, get_tensors, invert, sort_by_strides
 from ._registry import evaluate
 
 COPY = torch.ops.aten.copy_.default
-
-
-def _invert(order: Sequence[int]) -> list[int]:
-    return sorted(range(len(order)), key=order.__getitem__)
 
 
 @dataclass
@@ -90,7 +86,7 @@ class Group:
             def subject(inputs: Inputs) -> tuple[Any, None]:
                 arrays = [inputs.add(x, f"argument {at}") for at, x in enumerate(leaves)]
                 for at, order in turned.items():
-                    arrays[at] = kf.transpose(arrays[at], _invert(order))
+                    arrays[at] = kf.transpose(arrays[at], invert(order))
                 return self._trace(arrays), None
 
             traced = trace_program(
@@ -100,7 +96,7 @@ class Group:
 
         orders = [find_order(node.meta["val"]) or [] for node in self.outputs]
         permuted = [
-            (at, _invert(order)) for at, order in enumerate(orders) if order != sorted(order)
+            (at, invert(order)) for at, order in enumerate(orders) if order != sorted(order)
         ]
 
         def fused(*given: Any) -> list[torch.Tensor]:

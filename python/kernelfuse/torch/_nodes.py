@@ -1,5 +1,6 @@
 """What the nodes of an FX graph say about their arguments and results."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -35,6 +36,10 @@ def find_order(tensor: torch.Tensor) -> list[int] | None:
             return None
         packed *= sizes[at]
     return [wide.pop() if size > 1 else at for at, size in enumerate(sizes)]
+
+
+def invert(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
 
 
 def sort_by_strides(tensor: torch.Tensor) -> list[int]:
