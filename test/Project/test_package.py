@@ -67,7 +67,10 @@ def test_the_wheel_works_alone_and_with_the_current_pytorch(clean):
     clean.python(
         "-m",
         "pytest",
-        *(tests / f"test_{name}.py" for name in ("backend", "recurrence", "sharded")),
+        *(
+            tests / f"test_{name}.py"
+            for name in ("backend", "backend_coverage", "recurrence", "sharded")
+        ),
     )
 
 
