@@ -84,6 +84,8 @@ EXCLUSIONS = {
     "complex values are left to PyTorch": lambda _, values: any(map(is_complex, values)),
     "a result on another device than the operand is left to PyTorch": lambda _, values: changes_device(values),
     "arange by floats is left to PyTorch": lambda name, values: name == "arange" and any(isinstance(x, float) for x in values),
+    "PyTorch's tracing resizes bytes in its own way, before any backend is called": lambda name, values: "interpolate.bi" in name and values[0].dtype == torch.uint8,
+    "Dynamo hands no backend a subscript by a mask": lambda name, values: name == "__getitem__" and any(torch.is_tensor(x) and x.dtype == torch.bool for x in values[1:]),
 }  # fmt: skip
 
 
@@ -103,7 +105,7 @@ def list_infos(names):
         info.full_name: info
         for info in everything
         if {info.name, info.name.removeprefix("nn.functional.")} & names
-        and info.variant_test_name != "complex"
+        and info.variant_test_name not in ("complex", "without_cudnn")
     }
 
 

@@ -100,7 +100,7 @@ CORRECTIONS: dict[str, Callable[..., Any]] = {
     "native_group_norm.default": _group_norm,
     "native_group_norm_backward.default": _group_norm_backward,
     "reflection_pad2d reflection_pad3d replication_pad2d replication_pad3d": _pad_if_contiguous,
-    "logspace": lambda *_, **__: NotImplemented,
+    "linspace logspace": lambda *_, **__: NotImplemented,
     "logit_backward": _logit_backward,
     "huber_loss": lambda own, x, *rest: own(x, *rest).to(x.dtype),
     "binary_cross_entropy_with_logits": lambda own, x, y, *rest: own(x, y, *rest).to(y.dtype),
