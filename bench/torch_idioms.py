@@ -17,18 +17,18 @@ Idiom = Callable[..., Sequence[Tensor]]
 Solver = Callable[[Tensor, Tensor, int], Tensor]
 
 
-def _compose(p: Sequence[Tensor], q: Sequence[Tensor]) -> Sequence[Tensor]:
+def compose(p: Sequence[Tensor], q: Sequence[Tensor]) -> Sequence[Tensor]:
     return p[0] * q[0], p[1] * q[0] + q[1]
 
 
 def _by_scan(a: Tensor, b: Tensor, dim: int) -> Tensor:
     if a.dim() > 1:
-        h: Tensor = associative_scan(_compose, (a, b), dim)[1]
+        h: Tensor = associative_scan(compose, (a, b), dim)[1]
         return h
     # Inductor gives each line to one block, so a single line is cut into rows.
     rows = tuple(t.view(-1, math.gcd(len(a), 4096)) for t in (a, b))
-    a, b = associative_scan(_compose, rows, 1)
-    ends: Tensor = associative_scan(_compose, (a[:, -1].clone(), b[:, -1].clone()), 0)[1]
+    a, b = associative_scan(compose, rows, 1)
+    ends: Tensor = associative_scan(compose, (a[:, -1].clone(), b[:, -1].clone()), 0)[1]
     return (b + a * functional.pad(ends[:-1], (1, 0))[:, None]).flatten()
 
 

@@ -21,16 +21,11 @@ import torch
 import kernelfuse as kf
 from kernelfuse.torch import Backend
 from measure import microseconds, time_copy
+from trial import Score
 from wide_programs import PROGRAMS, WITH_SCANS, Program
 from wide_trial import WideTrial, find_error
 
 LARGE, SMALL = 2**26, 2**12
-
-
-@dataclass
-class Score:
-    microseconds: float
-    error: float
 
 
 @dataclass

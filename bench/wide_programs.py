@@ -9,6 +9,7 @@ from torch import Tensor
 from torch._higher_order_ops.associative_scan import associative_scan
 from torch.nn import functional as nn
 
+from torch_idioms import compose
 from wide_shapes import LENGTHS, VOCABULARIES, Draw
 
 f32 = torch.float32
@@ -184,14 +185,10 @@ def _flags(d: Draw) -> Tensors:
     return [d.uniform(*d.rows(LENGTHS)) < 0.8]
 
 
-def _compose(p: Tensors, q: Tensors) -> Tensors:
-    return p[0] * q[0], p[1] * q[0] + q[1]
-
-
 def _recur(a: Tensor, b: Tensor, dim: int, *, reverse: bool = False) -> Tensor:
     """h = a h + b."""
     mode = "pointwise" if a.is_cuda else "generic"
-    h: Tensor = associative_scan(_compose, (a, b), dim, reverse, mode)[1]
+    h: Tensor = associative_scan(compose, (a, b), dim, reverse, mode)[1]
     return h
 
 

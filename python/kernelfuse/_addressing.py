@@ -21,7 +21,7 @@ from ._trees import flatten, flatten_like, unflatten
 from ._views import as_axis, broadcast_to, expand_dims, ravel, reshape, with_size
 
 
-def _as_indices(indices: Operand, size: Dim) -> Array:
+def as_indices(indices: Operand, size: Dim) -> Array:
     """A negative one counts from the end."""
     indices = as_tensor(indices)
     if indices.dtype.rank != 1:
@@ -78,7 +78,7 @@ def take_along_axis(x: Operand, indices: Operand, axis: int = -1, *, fill: Opera
         return looked_up
     x = as_tensor(x)
     axis = as_axis(axis, x.ndim)
-    at = _as_indices(indices, x.shape[axis])
+    at = as_indices(indices, x.shape[axis])
     if at.ndim != x.ndim:
         raise TraceError(
             f"indices of shape {at.shape} do not suit {x.shape}; give as many dimensions"
@@ -121,7 +121,7 @@ def _scatter_one(
 ) -> Array:
     base = as_tensor(base)
     axis = as_axis(axis, base.ndim)
-    at, new = _as_indices(indices, base.shape[axis]), as_tensor(astype(values, base.dtype))
+    at, new = as_indices(indices, base.shape[axis]), as_tensor(astype(values, base.dtype))
     if at.ndim <= 1:
         at = reshape(at, with_size((1,) * base.ndim, axis, at.size))
     if at.ndim != base.ndim or new.ndim > base.ndim:

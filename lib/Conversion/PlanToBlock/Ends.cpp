@@ -34,9 +34,7 @@ void inTile(Kernel &kernel, Cursor &cursor, Int chain, Int number,
                !tile.across && !tile.peeled && kernel.fused.getSerial().empty() &&
                !kernel.phases.storesPerLine();
   // A count must test each element that may be past the end.
-  bool counts =
-      llvm::any_of(kernel.fused.getOps<plan::ScanOp>(), std::mem_fn(&plan::ScanOp::getCounts));
-  if (!loops && (!counts || cursor.getRows() == 1)) {
+  if (!loops && (!kernel.fused.hasCounts() || cursor.getRows() == 1)) {
     run(/*whole=*/false);
     return;
   }

@@ -9,7 +9,7 @@ from torch.fx import Node
 
 import kernelfuse as kf
 
-from .._addressing import require_in_range
+from .._addressing import as_indices, require_in_range
 from .._array import Array
 from .._errors import IndexOutOfRange
 from .._faults import report
@@ -66,7 +66,7 @@ def _index(_: Node, x: Array, indices: Sequence[Array | None]) -> Array:
     flat = kf.zeros((), kf.int64)
     for at, index in given.items():
         require_in_range(index, size := x.shape[at])
-        flat = flat * size + kf.where(index < 0, index + size, index)
+        flat = flat * size + as_indices(index, size)
     x = kf.moveaxis(x, list(given), list(range(axis, axis + len(given))))
     end = axis + len(given)
     merged = kf.reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:end]), *x.shape[end:]))

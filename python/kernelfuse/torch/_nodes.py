@@ -29,13 +29,12 @@ def find_order(tensor: torch.Tensor) -> list[int] | None:
     sizes, strides = (list(map(get_example, each)) for each in (tensor.shape, tensor.stride()))
     if 0 in sizes:
         return list(range(tensor.ndim))
-    wide = sorted((at for at, size in enumerate(sizes) if size > 1), key=strides.__getitem__)
-    packed = 1
-    for at in wide:
-        if strides[at] != packed:
+    order, packed = sort_by_strides(tensor), 1
+    for at in reversed(order):
+        if sizes[at] > 1 and strides[at] != packed:
             return None
         packed *= sizes[at]
-    return [wide.pop() if size > 1 else at for at, size in enumerate(sizes)]
+    return order
 
 
 def invert(order: Sequence[int]) -> list[int]:

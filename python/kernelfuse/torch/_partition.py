@@ -144,11 +144,12 @@ class Partition:
 
         def is_better_outside(view: Node) -> bool:
             """PyTorch knows that the strides let dimensions merge, and the program would not."""
+            if updates or not _merges_dimensions(view):
+                return False
             base = view
             while self._roles[base] is Role.FREE and _get_storages(base) & _get_operands(base):
                 base = base.all_input_nodes[0]
-            is_in_memory = base not in members and self._roles[base] is not Role.FREE
-            return is_in_memory and not updates and _merges_dimensions(view)
+            return base not in members and self._roles[base] is not Role.FREE
 
         def visit(node: Node) -> None:
             for operand in node.all_input_nodes:

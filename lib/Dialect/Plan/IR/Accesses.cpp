@@ -52,7 +52,8 @@ void setIndexedDimension(Operation *op, unsigned dimension) {
     cast<WithinOp>(op).setDimension(dimension);
 }
 
-void forgetRows(Operation *op) {
+/// Drops the `row` of a gather or scatter, when another dimension becomes the last.
+static void forgetRows(Operation *op) {
   if (auto gather = dyn_cast<GatherOp>(op))
     gather.getRowMutable().clear();
   else if (auto scatter = dyn_cast<ScatterOp>(op))

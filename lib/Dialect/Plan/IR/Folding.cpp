@@ -10,6 +10,9 @@ using namespace mlir;
 
 namespace kernelfuse::plan {
 
+/// A thread holds at most so many of the components that are folded in lanes.
+static constexpr int64_t mostFoldedColumns = 8;
+
 Folding::Folding(Block &body, ArrayRef<int64_t> dimensions,
                  function_ref<bool(Operation *)> isFold) {
   if (dimensions.empty())

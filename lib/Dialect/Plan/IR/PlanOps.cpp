@@ -115,6 +115,10 @@ SmallVector<Type> LaunchOp::getKernelParameterTypes() {
 
 bool FusedOp::foldsInLanes() { return getSerial().empty() && !getOps<FoldOp>().empty(); }
 
+bool FusedOp::hasCounts() {
+  return llvm::any_of(getOps<ScanOp>(), std::mem_fn(&ScanOp::getCounts));
+}
+
 LogicalResult FusedOp::verify() {
   auto isDimension = [&](int64_t axis) { return axis >= 0 && axis < std::ssize(getSizes()); };
   if (getAxes().empty() || !llvm::all_of(getAxes(), isDimension) ||

@@ -20,8 +20,7 @@ int64_t TileRules::predictSharedBytes(const Tile &tile, bool walks) const {
                                 int64_t{warpLanes} / tile.lanes * tile.columns);
   }
   // A walk may scan in each phase, and a count has two copies of its code.
-  bool counts = llvm::any_of(fused.getOps<ScanOp>(), std::mem_fn(&ScanOp::getCounts));
-  int64_t copies = tile.blocks > 1 ? 1 : std::max(phases.size(), counts ? 2 : 1);
+  int64_t copies = tile.blocks > 1 ? 1 : std::max(phases.size(), fused.hasCounts() ? 2 : 1);
   if (tile.staged)
     eachWarp +=
         demands.stagedBytes * tile.getElements() * warpLanes + demands.views * getBufferBytes(1);

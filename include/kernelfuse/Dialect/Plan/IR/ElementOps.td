@@ -31,6 +31,8 @@ def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoR
     /// Whether each thread has the states of many scans.
     bool hasComponents() { return !getSerial().empty() && !getDealt(); }
     bool foldsInLanes();
+    /// Whether one of its scans `counts`.
+    bool hasCounts();
   }];
   let hasVerifier = 1;
 }

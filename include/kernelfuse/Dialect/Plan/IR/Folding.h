@@ -23,8 +23,6 @@ private:
   llvm::DenseSet<mlir::Operation *> inLoop, afterLoop;
 };
 
-/// A thread holds at most so many of the components that are folded in lanes.
-constexpr int64_t mostFoldedColumns = 8;
 /// Whether the lanes of one warp can hold so many components, as aligned vectors.
 bool fitsLanes(int64_t components);
 
