@@ -54,8 +54,14 @@ Value Builder::takeRange(const Value &x, size_t axis, int64_t offset, int64_t co
   Value y = fresh(x);
   std::vector<std::string> offsets, sizes;
   for (size_t d = 0; d < x.shape.size(); ++d) {
-    offsets.push_back(d == axis ? std::to_string(offset) : "0");
-    sizes.push_back(d == axis ? std::to_string(count) : getSize(x, d));
+    if (d == axis) {
+      offsets.push_back(std::to_string(offset));
+      sizes.push_back(std::to_string(count));
+      continue;
+    }
+    // Upstream's verifier refuses a static offset into an empty dimension.
+    offsets.push_back(x.stated[d] == 0 ? addIndex(0) : "0");
+    sizes.push_back(getSize(x, d));
   }
   y.shape[axis] = y.stated[axis] = count;
   line(y.name, " = tensor.extract_slice ", x.name, "[", join(offsets, std::identity()), "] [",

@@ -23,20 +23,7 @@ Value Builder::withComponents(const Value &x, size_t place, int64_t count) {
 }
 
 Value Builder::takeComponent(const Value &x, int64_t index) {
-  Value y = fresh(x);
-  y.shape.back() = y.stated.back() = 1;
-  std::vector<std::string> offsets, sizes;
-  for (size_t d = 0; d + 1 < x.shape.size(); ++d) {
-    // Upstream's verifier refuses a static offset into an empty dimension.
-    offsets.push_back(x.stated[d] == 0 ? addIndex(0) : "0");
-    sizes.push_back(getSize(x, d));
-  }
-  offsets.push_back(std::to_string(index));
-  sizes.emplace_back("1");
-  line(y.name, " = tensor.extract_slice ", x.name, "[", join(offsets, std::identity()), "] [",
-       join(sizes, std::identity()), "] ", list(Shape(x.shape.size(), 1)), " : ", x.getType(),
-       " to ", y.getType());
-  return y;
+  return takeRange(x, x.shape.size() - 1, index, 1);
 }
 
 void Builder::addContractedScan(const Value &x) {
