@@ -2,6 +2,7 @@
 
 import functools
 import statistics
+import time
 from collections.abc import Callable, Iterable, Sequence
 
 import torch
@@ -11,6 +12,7 @@ Launch = Callable[[], object]
 TIMINGS = 11
 # A peer that takes longer than this many microseconds is timed less often.
 SLOW = 5000
+CYCLES_A_SECOND = 2e9
 
 
 def _time(lead: Launch, timed: Sequence[Launch]) -> float:
@@ -29,6 +31,34 @@ def microseconds(launch: Launch) -> float:
     """The median of 11 timings by events, each of 5 launches. For operands far larger than L2."""
     timings, launches = (3, 1) if _time(launch, [launch]) > SLOW else (TIMINGS, 5)
     return statistics.median(_time(launch, [launch] * launches) for _ in range(timings))
+
+
+def microseconds_after_wait(launch: Launch) -> float:
+    """Likewise, for a launch that the host is slow to make: the GPU waits until all are queued."""
+    start = time.perf_counter()
+    launch()
+    host = time.perf_counter() - start
+    timings, launches = (3, 1) if _time(launch, [launch]) > SLOW else (TIMINGS, 5)
+    cycles = int(min(2 * (launches + 1) * host, 0.02) * CYCLES_A_SECOND)
+
+    def lead() -> None:
+        torch.cuda._sleep(cycles)  # type: ignore[no-untyped-call]
+        launch()
+
+    return statistics.median(_time(lead, [launch] * launches) for _ in range(timings))
+
+
+def microseconds_on_host(launch: Launch) -> float:
+    """The median of 11 bursts of 50 launches on the host's clock, with the wait for the last."""
+
+    def time_burst() -> float:
+        start = time.perf_counter()
+        for _ in range(50):
+            launch()
+        torch.cuda.synchronize()
+        return (time.perf_counter() - start) * 1e6 / 50
+
+    return statistics.median(time_burst() for _ in range(TIMINGS))
 
 
 @functools.cache

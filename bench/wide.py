@@ -1,4 +1,4 @@
-"""Times programs that nobody tuned, beside eager PyTorch and Inductor, and prints the worst first.
+"""Times programs that nobody tuned, beside PyTorch and hand-written kernels, the worst first.
 
 It needs the Python package. Tune on one seed, and report on another.
 """
@@ -20,12 +20,16 @@ import torch
 
 import kernelfuse as kf
 from kernelfuse.torch import Backend
-from measure import microseconds, time_copy
+from measure import microseconds_after_wait, microseconds_on_host, time_copy
 from trial import Score
+from turns import compile_aside, map_in_turns
+from wide_peers import HAND_WRITTEN
 from wide_programs import PROGRAMS, WITH_SCANS, Program
 from wide_trial import WideTrial, find_error
 
 LARGE, SMALL = 2**26, 2**12
+# A peer that is further off than this has not done the work, so its time means nothing.
+PEER_TOLERANCE = 2e-2
 
 
 @dataclass
@@ -40,6 +44,7 @@ class Row:
     eager: Score
     # Inductor cannot compile every program.
     inductor: Score | None
+    hand_written: Score | None = None
 
     @property
     def share(self) -> float:
@@ -57,27 +62,45 @@ class Row:
         return f"it leaves {', '.join(self.left)} to PyTorch" if self.left else ""
 
 
-def measure(program: Program, seed: int, elements: int, *, dynamic: bool, timed: bool) -> Row:
-    """Unless it is `timed`, it runs on the simulator and with no Inductor, and all times are 1."""
-    trial = WideTrial(program, seed, elements, "cuda" if timed else "cpu")
+@dataclass(frozen=True)
+class Settings:
+    seed: int
+    elements: int
+    dynamic: bool = False
+    # Otherwise it runs on the simulator and with no compiled peer, and all times are 1.
+    timed: bool = False
+    with_peers: bool = False
+
+
+def measure(program: Program, settings: Settings) -> Row:
+    timed = settings.timed
+    trial = WideTrial(program, settings.seed, settings.elements, "cuda" if timed else "cpu")
     exact = trial.find_exact()
+    clock = microseconds_on_host if settings.elements == SMALL else microseconds_after_wait
 
     def score(function: Callable[..., Any]) -> Score:
         run = functools.partial(trial.run, function)
         error = find_error(run(), exact)
-        return Score(microseconds(run) if timed else 1, error)
+        return Score(clock(run) if timed else 1, error)
 
-    def compile_by(backend: Backend | str) -> Callable[..., Any]:
-        torch._dynamo.reset()
-        return torch.compile(program.function, backend=backend, dynamic=dynamic, fullgraph=True)
+    def score_peer(function: Callable[..., Any]) -> Score | None:
+        try:
+            found = score(function)
+        except Exception as error:
+            print(f"A peer fails on {program.name}: {str(error)[:200]}", file=sys.stderr)
+            return None
+        return found if found.error <= PEER_TOLERANCE else None
 
-    backend, inductor = Backend(), None
+    compile_by = functools.partial(compile_aside, program.function, dynamic=settings.dynamic)
+    backend = Backend()
     with contextlib.nullcontext() if timed else kf.simulate():
         own, launches = score(compile_by(backend)), backend.count_launches()
-    try:
-        inductor = score(compile_by("inductor")) if timed else None
-    except torch._dynamo.exc.TorchDynamoException as error:
-        print(f"Inductor fails on {program.name}: {str(error)[:200]}", file=sys.stderr)
+    eager, inductor, hand_written = score(program.function), None, None
+    if settings.with_peers:
+        inductor = score_peer(compile_by("inductor"))
+        # This comes last, as some write to their arguments.
+        if program.name in HAND_WRITTEN:
+            hand_written = score_peer(HAND_WRITTEN[program.name][1])
     return Row(
         program.name,
         trial.describe(),
@@ -86,9 +109,14 @@ def measure(program: Program, seed: int, elements: int, *, dynamic: bool, timed:
         sorted(backend.launched_by_torch),
         time_copy(trial.bytes) if timed else 1,
         own,
-        score(program.function),
+        eager,
         inductor,
+        hand_written,
     )
+
+
+def measure_by_name(settings: Settings, name: str) -> Row:
+    return measure(PROGRAMS[name], settings)
 
 
 def tabulate(rows: Sequence[Row]) -> Iterator[str]:
@@ -100,6 +128,12 @@ def tabulate(rows: Sequence[Row]) -> Iterator[str]:
             f"| {row.name} | {row.operands} | {row.launches} | {own:.0f} | {row.share:.0%} "
             f"| {row.speed_up:.2f} | {row.eager.microseconds / own:.2f} | {row.own.error:.0e} |"
         )
+    for row in rows:
+        if peer := row.hand_written:
+            yield (
+                f"\n{row.name}: {peer.microseconds / row.own.microseconds:.2f} times as fast as "
+                f"{HAND_WRITTEN[row.name][0]}, with {row.own.error / peer.error:.2f} of its error."
+            )
     for has_scan, title in (True, "With a scan"), (False, "With none"):
         if kind := [row for row in rows if row.has_scan == has_scan]:
             share = statistics.geometric_mean(row.share for row in kind)
@@ -113,6 +147,9 @@ def main() -> int:
     parser.add_argument("patterns", nargs="*", metavar="PATTERN", help="as in '*norm*'")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--dynamic", action="store_true", help="compile for dynamic shapes")
+    parser.add_argument("--small", action="store_true", help="small inputs, on the host's clock")
+    parser.add_argument("--alone", action="store_true", help="beside eager PyTorch alone")
+    parser.add_argument("--jobs", type=int, default=8, help="how many compile at once")
     parser.add_argument(
         "--check",
         action="store_true",
@@ -126,18 +163,13 @@ def main() -> int:
     if not options.check and not torch.cuda.is_available():
         parser.error("PyTorch finds no GPU; run this on a host that has one, or give --check")
 
-    rows, elements = [], SMALL if options.check else LARGE
-    for number, name in enumerate(names, 1):
-        rows.append(
-            measure(
-                PROGRAMS[name],
-                options.seed,
-                elements,
-                dynamic=options.dynamic,
-                timed=not options.check,
-            )
-        )
-        print(f"[{number}/{len(names)}] {name}: {rows[-1].launches} launches", file=sys.stderr)
+    timed, elements = not options.check, SMALL if options.check or options.small else LARGE
+    settings = Settings(options.seed, elements, options.dynamic, timed, timed and not options.alone)
+    work, rows = functools.partial(measure_by_name, settings), []
+    for row in map_in_turns(work, names, options.jobs) if timed else map(work, names):
+        rows.append(row)
+        outcome = f"{row.launches} launches" + f", {row.share:.0%} of copy" * timed
+        print(f"[{len(rows)}/{len(names)}] {row.name}: {outcome}", file=sys.stderr)
     if not options.check:
         run = {"gpu": torch.cuda.get_device_name(), "seed": options.seed}
         options.out.mkdir(parents=True, exist_ok=True)

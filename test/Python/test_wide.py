@@ -9,7 +9,7 @@ from wide_programs import PROGRAMS, WITH_SCANS, WITHOUT_SCANS, Program
 
 
 def check(program, *, dynamic=False):
-    return wide.measure(program, 1, wide.SMALL, dynamic=dynamic, timed=False)
+    return wide.measure(program, wide.Settings(1, wide.SMALL, dynamic))
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
