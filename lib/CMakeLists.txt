@@ -72,6 +72,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/Ops/Map.cpp
   Dialect/Kernel/Ops/Scatter.cpp
   Dialect/Kernel/Ops/TensorViews.cpp
+  Dialect/Kernel/Transforms/ApproximateMath.cpp
   Dialect/Kernel/Transforms/ContractArithmetic.cpp
   Dialect/Kernel/Transforms/Evaluation.cpp
   Dialect/Kernel/Transforms/ExpandCombiners.cpp
@@ -104,15 +105,20 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Plan/Transforms/Lanes.cpp
   Dialect/Plan/Transforms/Members.cpp
   Dialect/Plan/Transforms/Modes.cpp
+  Dialect/Plan/Transforms/OneHotSums.cpp
   Dialect/Plan/Transforms/Orders.cpp
   Dialect/Plan/Transforms/Overrides.cpp
+  Dialect/Plan/Transforms/PointwiseChoices.cpp
+  Dialect/Plan/Transforms/PointwiseFamilies.cpp
   Dialect/Plan/Transforms/SharedMemory.cpp
+  Dialect/Plan/Transforms/Siblings.cpp
   Dialect/Plan/Transforms/Sweeps.cpp
   Dialect/Plan/Transforms/Tiles.cpp
   Dialect/Plan/Transforms/VerifyBudget.cpp
   LINK KernelfuseEmit KernelfuseTarget)
 kernelfuse_mlir_library(KernelfuseConversion
   Conversion/BlockToNVVM/Accesses.cpp
+  Conversion/BlockToNVVM/Approximations.cpp
   Conversion/BlockToNVVM/BlockScan.cpp
   Conversion/BlockToNVVM/Cluster.cpp
   Conversion/BlockToNVVM/Copy.cpp
@@ -160,6 +166,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/PlanToBlock/SerialLoop.cpp
   Conversion/PlanToBlock/Staging.cpp
   Conversion/PlanToBlock/Transfers.cpp
+  Conversion/PlanToBlock/Turning.cpp
   Conversion/PlanToBlock/Walk.cpp
   Conversion/ScalarToLLVM/LowerScalars.cpp
   Conversion/ScalarToLLVM/SinkScalars.cpp

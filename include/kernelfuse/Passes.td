@@ -41,6 +41,15 @@ def KernelNormalizeProgram : Pass<"kernel-normalize-program", "::mlir::ModuleOp"
   let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::mlir::tensor::TensorDialect"];
 }
 
+def KernelApproximateMath : Pass<"kernel-approximate-math", "::mlir::ModuleOp"> {
+  let summary = "Flag the functions whose last digits a 16-bit result rounds away (internal)";
+  let description = [{
+    `exp`, `log`, `log1p`, `tanh` and `erf` on f16 or bf16 get `fastmath<afn>`, and so does a
+    division of bf16. So do those on f32 that the same body rounds to such a type, at once or
+    through a few products and quotients. Other users of such a value keep the exact one.
+  }];
+}
+
 def KernelContractArithmetic : Pass<"kernel-contract-arithmetic", "::mlir::ModuleOp"> {
   let summary = "Contract multiplications and additions once, into explicit fma (internal)";
   let description = [{

@@ -19,11 +19,11 @@ namespace kernelfuse::simulator {
 
 static constexpr StringLiteral entryName = "simulator.entry";
 
-/// As the hardware's reciprocal does, it takes what is subnormal for 0.
-static float invertRoughly(float x) {
-  auto flush = [](float y) { return std::fpclassify(y) == FP_SUBNORMAL ? y * 0 : y; };
-  return flush(1 / flush(x));
-}
+// As the hardware's fastest functions do, these take what is subnormal for 0.
+static float flush(float x) { return std::fpclassify(x) == FP_SUBNORMAL ? x * 0 : x; }
+static float invertRoughly(float x) { return flush(1 / flush(x)); }
+static float raiseTwo(float x) { return flush(std::exp2(x)); }
+static float takeLogarithm(float x) { return std::log2(flush(x)); }
 
 /// The hardware's reciprocal of an f64 reads and writes the top 32 bits alone.
 static double invertTopHalf(double x) {
@@ -141,6 +141,12 @@ Value *Instrumenter::replaceIntrinsic(CallInst &intrinsic) {
     return exchange(Exchange::ShuffleIndex, intrinsic.getArgOperand(2));
   case Intrinsic::nvvm_rcp_approx_ftz_f:
     return call("invert", invertRoughly, b.getFloatTy(), intrinsic.getArgOperand(0));
+  case Intrinsic::nvvm_ex2_approx_ftz:
+    return call("exp2", raiseTwo, b.getFloatTy(), intrinsic.getArgOperand(0));
+  case Intrinsic::nvvm_lg2_approx_ftz_f:
+    return call("log2", takeLogarithm, b.getFloatTy(), intrinsic.getArgOperand(0));
+  case Intrinsic::nvvm_lg2_approx_f:
+    return b.CreateUnaryIntrinsic(Intrinsic::log2, intrinsic.getArgOperand(0));
   case Intrinsic::nvvm_rcp_approx_ftz_d:
     return call("invertWide", invertTopHalf, b.getDoubleTy(), intrinsic.getArgOperand(0));
   case Intrinsic::nvvm_bar_warp_sync:

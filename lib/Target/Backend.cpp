@@ -98,7 +98,7 @@ ParameterLayout getParameterLayout(const Function &kernel) {
 }
 
 Backend::Backend(Module &module, const Architecture &architecture, StringRef processor)
-    : module(module) {
+    : module(module), architecture(architecture) {
   static std::once_flag registered;
   std::call_once(registered, [] {
     LLVMInitializeNVPTXTargetInfo();
@@ -192,6 +192,8 @@ static std::string forbidUnrolling(std::string ptx) {
 
 Result<std::string> Backend::emitPtx() {
   useInlinePtx(module);
+  if (architecture.roundsToBfloat())
+    for_each(module, roundInPlace);
   SmallString<0> ptx;
   raw_svector_ostream stream(ptx);
   static SkipStrengthReduction gate;

@@ -5,6 +5,7 @@
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/PatternMatch.h"
 
 using namespace llvm;
@@ -102,6 +103,20 @@ bool pairHalves(Function &function) {
   for (Instruction &wide : instructions(function))
     found |= widenFromWord(wide);
   return found;
+}
+
+void roundInPlace(Function &function) {
+  for (Instruction &wide : make_early_inc_range(instructions(function))) {
+    Value *exact = nullptr;
+    if (!match(&wide, m_FPExt(m_FPTrunc(m_Value(exact)))) || !wide.getType()->isFloatTy() ||
+        !exact->getType()->isFloatTy() || !wide.getOperand(0)->getType()->isBFloatTy())
+      continue;
+    IRBuilder<> b(&wide);
+    Value *word = b.CreateIntrinsic(Intrinsic::nvvm_ff2bf16x2_rn,
+                                    {exact, ConstantFP::getZero(b.getFloatTy())});
+    wide.replaceAllUsesWith(b.CreateBitCast(word, wide.getType()));
+    wide.eraseFromParent();
+  }
 }
 
 } // namespace kernelfuse

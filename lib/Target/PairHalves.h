@@ -9,4 +9,7 @@ namespace kernelfuse {
 /// Gives whether it found any, and so left dead code.
 bool pairHalves(llvm::Function &function);
 
+/// Rounds an f32 to a bf16 and widens it again in one instruction: as the top of a pair, over a 0.
+void roundInPlace(llvm::Function &function);
+
 } // namespace kernelfuse

@@ -250,11 +250,18 @@ def remainder(a: Operand, b: Operand) -> Array:
     return _divide_integers(_remainder, "remainder", a, b)
 
 
+def _divide_exactly(a: Array, b: Array) -> Array:
+    """For a quotient that is then rounded to a whole number."""
+    with current().approximating(False):
+        quotient: Array = a / b
+    return quotient
+
+
 @elementwise
 def truncate_divide(a: Array, b: Array) -> Array:
     """The quotient, rounded towards zero."""
     if result_type(a, b).kind == "f":
-        return primitive("math.trunc", a / b)
+        return primitive("math.trunc", _divide_exactly(a, b))
     return _by_kind("a division", a, b, i="divsi", u="divui")
 
 
@@ -276,7 +283,7 @@ def _floor_divide(a: Array, b: Array) -> Array:
     dtype = a.dtype
     a, b = (cast(each, dtype.wide, weak=each.weak) for each in (a, b))
     rest = fmod(a, b)
-    quotient = primitive("math.roundeven", (a - rest) / b)
+    quotient = primitive("math.roundeven", _divide_exactly(a - rest, b))
     quotient = where(b == 0, a / b, where(_needs_floor(rest, b), quotient - 1, quotient))
     quotient = where(quotient == 0, primitive("math.copysign", quotient, a / b), quotient)
     return cast(quotient, dtype, weak=a.weak)

@@ -44,11 +44,13 @@ _Found: TypeAlias = tuple[_Reader, Leaves, tuple[Call, list[Any]]]
 class Function:
     """A function under `jit`. It takes tensors where the original takes traced arrays."""
 
-    def __init__(self, function: Callable[..., Any], static: Collection[str] = ()) -> None:
+    def __init__(
+        self, function: Callable[..., Any], static: Collection[str] = (), fastmath: bool = False
+    ) -> None:
         functools.update_wrapper(
             self, function, updated=["__dict__"] * inspect.isfunction(function)
         )
-        self._function, self._static = function, frozenset(static)
+        self._function, self._static, self._fastmath = function, frozenset(static), fastmath
         self._name = getattr(function, "__name__", type(function).__name__)
         if static and (unknown := self._static - set(inspect.signature(function).parameters)):
             raise TraceError(
@@ -65,7 +67,7 @@ class Function:
         found: Any = sys.modules.get(self.__module__)
         for part in (name := getattr(self, "__qualname__", "")).split("."):
             found = getattr(found, part, None)
-        return name if found is self else (Function, (self._function, self._static))
+        return name if found is self else (Function, (self._function, self._static, self._fastmath))
 
     def __get__(self, owner: object, kind: type | None = None) -> Any:
         return self if owner is None else types.MethodType(self, owner)
@@ -83,7 +85,8 @@ class Function:
         holds_locks: bool = False,
     ) -> Any:
         if trace := ACTIVE.get():
-            return trace.adopt(self._function)(*arguments, **options)
+            with trace.approximating(self._fastmath):
+                return trace.adopt(self._function)(*arguments, **options)
         reader, leaves, (call, values) = self._find(arguments, options, overlaps)
         self._last = compiled = call.compiled
         program, variables = compiled.program, ()
@@ -154,7 +157,7 @@ class Function:
         named = {key: wrap(key, x, f"options[{source.name(key)}]") for key, x in options.items()}
         inputs.require_placed()
         current().tracking.clear()
-        with refusing_draws():
+        with refusing_draws(), current().approximating(self._fastmath):
             output = shadows.adopt(self._function)(*given, **named)
         shadows.finish()
         return output, shadows
@@ -215,17 +218,26 @@ class Function:
 
 
 @overload
-def jit(function: Callable[..., Any], /, *, static: str | Collection[str] = ()) -> Function: ...
-@overload
-def jit(*, static: str | Collection[str] = ()) -> Callable[[Callable[..., Any]], Function]: ...
 def jit(
-    function: Callable[..., Any] | None = None, /, *, static: str | Collection[str] = ()
+    function: Callable[..., Any], /, *, static: str | Collection[str] = (), fastmath: bool = False
+) -> Function: ...
+@overload
+def jit(
+    *, static: str | Collection[str] = (), fastmath: bool = False
+) -> Callable[[Callable[..., Any]], Function]: ...
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    static: str | Collection[str] = (),
+    fastmath: bool = False,
 ) -> Function | Callable[[Callable[..., Any]], Function]:
     """Turns a NumPy-style function into one program.
 
     It gives what the function would, or raises an error. Sizes and numbers may change between calls
     without compiling again. Parameters that `static` names are constants instead, as are booleans,
-    strings and None.
+    strings and None. With `fastmath`, divisions and a few functions of f32 are approximate on a GPU.
     """
     names = [static] if isinstance(static, str) else static
-    return Function(function, names) if function else functools.partial(Function, static=names)
+    make = functools.partial(Function, static=names, fastmath=fastmath)
+    return make(function) if function else make

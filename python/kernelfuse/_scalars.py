@@ -9,6 +9,8 @@ from ._operands import as_array, emit_constant
 from ._rules import COMPARISONS, JaxRules, Strength, Type
 from ._trace import current
 
+_APPROXIMATE = {"arith.divf", "math.erf", "math.exp", "math.log", "math.log1p", "math.tanh"}
+
 
 def _saturate(x: Array, target: DType) -> Array:
     x = cast(x, x.dtype.wide)
@@ -143,7 +145,9 @@ def primitive(op: str, *operands: Array, result: DType | None = None) -> Array:
     """One op on real operands of one type."""
     last = operands[-1]
     names = ", ".join(each.parts[0] for each in operands)
-    name = current().emit(f"{op} {names} : {last.dtype.mlir}")
+    trace = current()
+    flags = " fastmath<afn>" if trace.fastmath and op in _APPROXIMATE else ""
+    name = trace.emit(f"{op} {names}{flags} : {last.dtype.mlir}")
     return Array([name], result or last.dtype, weak=all(each.weak for each in operands))
 
 

@@ -135,20 +135,35 @@ def mean(
     )
 
 
+def _guess_mean(x: Array, axis: Axes | None) -> Array | None:
+    """Lines that run across many rows cannot stay on chip, so a guess reads only their start.
+
+    The mean of a 32nd of some values is within 6 standard deviations of the mean of all.
+    """
+    if 0 not in as_axes(axis, x.ndim) or x.dtype.kind == "c" or count_elements(x, axis) < 2**15:
+        return None
+    guess = mean(x[: (x.shape[0] + 31) // 32], axis, keepdims=True)
+    return where(isfinite(guess), guess, 0)
+
+
 def find_moments(
     x: Array, axis: Axes | None, ddof: Any, keepdims: bool, *, in_double: bool
 ) -> tuple[Array, Array]:
     """The variance, unrounded, and the mean. The second pass also finds the error of the first."""
     x, count = astype(x, x.dtype.wide), count_elements(x, axis)
-    rough = mean(x, axis, keepdims=True)
+    guess = _guess_mean(x, axis)
+    rough = mean(x, axis, keepdims=True) if guess is None else guess
     wide = float64 if in_double else x.dtype.part
     spreads, errors = [], []
     for part in split_complex(x - rough):
         total = sum(part, axis, keepdims=True)
-        errors.append(where(isfinite(total), _divide(total, count), 0))
+        # An infinity that the guess missed shows only here.
+        counts = isfinite(total) | (guess is not None)
+        errors.append(where(counts, _divide(total, count), 0))
         squares = sum(kf.square(astype(part, wide)), axis, keepdims=True)
         excess = astype(errors[-1], wide) * astype(total, wide)
-        spreads.append(where(isfinite(excess), kf.maximum(squares - excess, 0), squares))
+        corrects = isfinite(excess) | ~isfinite(errors[-1])
+        spreads.append(where(corrects, kf.maximum(squares - excess, 0), squares))
     freedom = count - (ddof.item() if isinstance(get_hint(ddof), np.generic) else ddof)
     freedom = kf.maximum(freedom, 0) if isinstance(freedom, Array) else builtins.max(freedom, 0)
     if isinstance(current().rules, JaxRules) and not isinstance(freedom, Array) and freedom == 0:

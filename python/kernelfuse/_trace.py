@@ -127,6 +127,8 @@ class Trace:
         self.tracking: set[bool] = set()
         #: Whether one of our elementwise functions is at work, on types that it has settled.
         self.is_lifting = False
+        #: Whether functions and divisions may be approximate.
+        self.fastmath = False
         self._leaves = leaves
         self._floats: dict[int, str] = {}
         #: The lengths, in this call, of the axes that have been scanned.
@@ -143,6 +145,14 @@ class Trace:
     @property
     def lines(self) -> list[str]:
         return self._blocks[0]
+
+    @contextlib.contextmanager
+    def approximating(self, fastmath: bool) -> Iterator[None]:
+        before, self.fastmath = self.fastmath, fastmath
+        try:
+            yield
+        finally:
+            self.fastmath = before
 
     def new_name(self) -> str:
         self._count += 1

@@ -27,6 +27,12 @@ constexpr int64_t getBufferBytes(int64_t stretchBytes) {
   return (stretchBytes + int64_t{2} * sectorBytes - 1) / sectorBytes * sectorBytes;
 }
 
+/// The columns of a warp's square are a vector longer than they need be, and so start in different
+/// banks.
+constexpr int64_t getTurnedPitch(int64_t elementBytes) {
+  return warpLanes * elementBytes + vectorBytes;
+}
+
 /// In a walk, a warp's carries for every turn of a serial loop.
 constexpr int64_t getCarryBytes(int64_t turns, int64_t words, int64_t lines) {
   return getBufferBytes(turns * words * lines * 4);

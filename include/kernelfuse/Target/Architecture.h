@@ -20,6 +20,7 @@ struct Architecture {
   /// Whether blocks can form clusters, and every such GPU has room for the largest.
   bool hasClusters = false;
 
+  bool roundsToBfloat() const { return capability >= 80; }
   std::string getName() const { return "sm_" + std::to_string(capability); }
   /// The lowest PTX version that allows these parameters, since old drivers refuse newer PTX.
   int getPtxVersion(int64_t parameterBytes) const;

@@ -36,6 +36,7 @@ public:
 
 private:
   llvm::Module &module;
+  const Architecture &architecture;
   std::unique_ptr<llvm::TargetMachine> machine;
 };
 

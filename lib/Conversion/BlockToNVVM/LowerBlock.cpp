@@ -1,4 +1,5 @@
-// kernel-lower-block: replaces each block op by NVVM ops, memory accesses and scalar code.
+// kernel-lower-block: replaces each block op and each approximate function by NVVM ops, memory
+// accesses and scalar code.
 
 #include "Lowerings.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
@@ -6,6 +7,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -70,7 +72,8 @@ static Values lower(Machine &machine, Operation *op, int64_t &zeros) {
                                  static_cast<int>(scan.getStride()), scan.getReverse());
       })
       .Case([&](block::ClaimOp claim) { return lowerClaim(machine, claim); })
-      .Case([&](block::ScanOp scan) { return lowerBlockScan(machine, scan); });
+      .Case([&](block::ScanOp scan) { return lowerBlockScan(machine, scan); })
+      .Default([&](Operation *) { return Values{approximate(e, op)}; });
 }
 
 namespace {
@@ -78,11 +81,15 @@ struct LowerBlock : impl::KernelLowerBlockBase<LowerBlock> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
     for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
-      SmallVector<Operation *> ops;
+      SmallVector<Operation *> ops, functions;
       function.walk([&](Operation *op) {
         if (isa_and_present<block::BlockDialect>(op->getDialect()))
           ops.push_back(op);
+        else if (isApproximate(op))
+          functions.push_back(op);
       });
+      // A division looks at the ops that make its divisor, so users come first.
+      ops.append(functions.rbegin(), functions.rend());
       auto predicted =
           dyn_cast_if_present<IntegerAttr>(function->removeAttr(plan::sharedBytesAttrName));
       if (ops.empty())

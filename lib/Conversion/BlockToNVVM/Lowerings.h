@@ -11,6 +11,10 @@ Values lowerLoad(Machine &machine, block::LoadOp load);
 void lowerStore(Machine &machine, block::StoreOp store);
 void lowerUpdate(Machine &machine, block::UpdateOp update);
 
+// Approximations.cpp
+bool isApproximate(mlir::Operation *op);
+mlir::Value approximate(Emitter &e, mlir::Operation *op);
+
 // BlockScan.cpp
 Values lowerBlockScan(Machine &machine, block::ScanOp scan);
 

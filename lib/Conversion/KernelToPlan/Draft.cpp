@@ -100,7 +100,8 @@ static bool addLinear(AffineExpr expr, AffineExpr factor, MutableArrayRef<Affine
   return expr.getKind() == AffineExprKind::Mul && addLinear(left, factor * right, terms);
 }
 
-/// Where the index goes along one dimension in steps of 1, that is a bound on the dimension.
+/// Where the index goes along one dimension in steps of a known size, that is a bound on the
+/// dimension.
 Int Draft::isInRange(AffineExpr index, AffineExpr size) {
   if (isOwnDimension(index, size))
     return e.boolean(true);
@@ -109,13 +110,19 @@ Int Draft::isInRange(AffineExpr index, AffineExpr size) {
   AffineExpr offset = terms.pop_back_val();
   auto isThere = [](AffineExpr term) { return term != 0; };
   auto *step = llvm::find_if(terms, isThere);
-  if (!isLinear || llvm::count_if(terms, isThere) != 1 || (*step != 1 && *step != -1))
+  auto known = isLinear && llvm::count_if(terms, isThere) == 1 ? dyn_cast<AffineConstantExpr>(*step)
+                                                               : AffineConstantExpr(nullptr);
+  if (!known || known.getValue() < -1)
     return emitIndex(index).isBelow(emitIndex(size));
   Value &within = bounds[{index, size}];
   if (!within) {
-    AffineExpr from = *step == 1 ? -offset : offset + 1 - size;
-    within = plan::WithinOp::create(e, step - terms.begin(), flow.shapes.onHost(from),
-                                    flow.shapes.onHost(from + size));
+    int64_t distance = std::abs(known.getValue());
+    auto countSteps = [&](AffineExpr end) {
+      return (flow.shapes.onHost(end) + (distance - 1)).floorDiv(distance);
+    };
+    AffineExpr from = known.getValue() > 0 ? -offset : offset + 1 - size;
+    Int first = countSteps(from), end = countSteps(from + size);
+    within = plan::WithinOp::create(e, step - terms.begin(), first, end);
   }
   return e(within);
 }

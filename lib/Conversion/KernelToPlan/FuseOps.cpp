@@ -140,6 +140,7 @@ struct FuseOps : impl::KernelFuseOpsBase<FuseOps> {
     if (failed(target) || failed(kernel::normalizePrograms(module)))
       return signalPassFailure();
     target->attach(module);
+    kernel::approximateMath(module);
     kernel::contractArithmetic(module);
     SymbolTable symbols(module);
     CombinerFunctions combiners(symbols);

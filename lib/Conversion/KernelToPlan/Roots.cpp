@@ -10,6 +10,8 @@ namespace kernelfuse::fusion {
 
 using kernel::Placement;
 
+static constexpr int64_t dearJoinOps = 12;
+
 Root Root::forKept(Dataflow &flow, Value value) {
   Root root{value, nullptr, {}, value, flow.getSizes(value), {}, std::nullopt};
   if (flow.isCollective(value)) {
@@ -50,6 +52,9 @@ static bool movesToStore(Dataflow &flow, const Cuts &cuts, const Root &root) {
   case Placement::Merges:
   case Placement::Joins:
     return !isKept;
+  case Placement::Appends:
+    // Each element would compute every part, and then choose.
+    return !isKept && flow.getOrigin(root.source).ops >= dearJoinOps;
   case Placement::None:
   case Placement::Renames:
     return false;
@@ -82,8 +87,9 @@ SmallVector<Root, 1> Root::forCopy(Dataflow &flow, const Cuts &cuts, Value value
   while (!open.empty()) {
     Root root = open.pop_back_val();
     Operation *op = root.source.getDefiningOp();
+    Placement::Kind kind = flow.getPlacement(root.source).kind;
     size_t parts =
-        flow.getPlacement(root.source).kind == Placement::Joins ? op->getNumOperands() : 1;
+        kind == Placement::Joins || kind == Placement::Appends ? op->getNumOperands() : 1;
     if (!movesToStore(flow, cuts, root) || open.size() + roots.size() + parts > maxComponents) {
       root.sizes = flow.getSizes(root.source);
       roots.append(takeApart(

@@ -55,12 +55,49 @@ Cursor::Piece Transfers::cutVector(const plan::View &view, Piece piece, int64_t 
   return piece;
 }
 
+/// The whole aligned vectors that hold the piece. Each is loaded if one of its elements is wanted.
+Transfers::Pieces Transfers::cover(const plan::View &view, const Piece &piece) {
+  int64_t last = std::ssize(view.strides) - 1, size = std::ssize(piece.elements),
+          step = *e(view.strides[last].get()).getConstant();
+  Int wanted = piece.count > 0, from = e.i64(0), to = e(cursor.fused.getSizes().back()),
+      first = cursor.getIndex(last, piece.elements.front());
+  for (plan::WithinOp bound : view.bounds) {
+    if (bound.getDimension() != last) {
+      wanted = cursor.isWithin(bound, piece.elements.front()) & wanted;
+      continue;
+    }
+    from = from.max(e(bound.getFrom()));
+    to = to.min(e(bound.getTo()));
+  }
+  Pieces vectors;
+  for (int64_t distance = -view.access.getShift(); distance <= step * (size - 1);
+       distance += size) {
+    Piece &vector = vectors.emplace_back(piece);
+    int64_t lowest = size, highest = 0;
+    for (auto [i, element] : llvm::enumerate(vector.elements)) {
+      int64_t place = static_cast<int64_t>(i) + distance, own = place / step;
+      bool isUsed = place >= 0 && place % step == 0 && own < size;
+      element = isUsed ? piece.elements[own] : Piece::unused;
+      lowest = isUsed ? std::min(lowest, own) : lowest;
+      highest = isUsed ? own : highest;
+    }
+    vector.address = piece.address + distance * getByteSize(view.element);
+    vector.stride = e.i64(1);
+    vector.count =
+        ((first + lowest < to) & (first + highest >= from) & (from < to) & wanted).toWidth(32);
+    vector.whole = true;
+  }
+  return vectors;
+}
+
 Transfers::Pieces Transfers::cut(const plan::View &view, const Pieces &pieces) {
   Pieces parts;
   for (const Piece &piece : pieces) {
     int64_t shift = piece.vector && view.access ? view.access.getShift() : 0,
             size = std::ssize(piece.elements);
-    if (shift == 0 && view.bounds.empty()) {
+    if (piece.vector && view.hasMode(plan::AccessMode::Covered)) {
+      parts.append(cover(view, piece));
+    } else if (shift == 0 && view.bounds.empty()) {
       parts.push_back(piece);
     } else if (!piece.vector) {
       parts.append(cutSingles(view, piece));

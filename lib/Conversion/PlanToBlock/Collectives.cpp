@@ -51,7 +51,8 @@ Collective::WarpScan Collective::scanInWarp(const States &elements, int column,
   for (int stripe = 0; stripe < tile.stripes; ++stripe) {
     Maybe run = nothing();
     for (int inRun = 0; inRun < tile.run; ++inRun)
-      run = combine(run, always(elements[getElement(stripe, inRun, column)]));
+      run = combine({run.state, run.exists & !isFirst(stripe, inRun)},
+                    always(elements[getElement(stripe, inRun, column)]));
     Values inclusive = scanLanes(run.state);
     if (needsPrefixes)
       scanned.before.push_back(combine(running, {fromRank(inclusive, rank - 1), rank > 0}));
@@ -111,8 +112,11 @@ States Collective::scan(States elements, SmallVector<Maybe> &carries, bool exclu
   // Only one prefix per run waited for the other warps. The elements' own come from it again.
   for (int stripe = 0; stripe < tile.stripes; ++stripe)
     for (int column = 0; column < tile.columns; ++column) {
-      Maybe prefix = combine(bases[column], inWarp[column].before[stripe]);
+      Maybe start = combine(bases[column], inWarp[column].before[stripe]), prefix = start;
       for (int inRun = 0; inRun < tile.run; ++inRun) {
+        if (Int restarts = isFirst(stripe, inRun); restarts.getConstant() != 0)
+          prefix = {e.selectEach(restarts, start.state, prefix.state),
+                    e.select(restarts, start.exists, prefix.exists)};
         Values &element = elements[getElement(stripe, inRun, column)];
         Maybe through = combine(prefix, always(element));
         element = exclusive ? prefix.state : through.state;

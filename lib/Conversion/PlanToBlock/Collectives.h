@@ -57,6 +57,10 @@ private:
   Values fromRank(mlir::ValueRange state, Int other);
   Values fromLastRank(mlir::ValueRange state) { return fromRank(state, e.i32(tile.lanes - 1)); }
   int getElement(int stripe, int inRun, int column) const;
+  /// Whether the element is its line's first, with others before it in a peeled tile.
+  Int isFirst(int stripe, int inRun) const {
+    return stripe == 0 && inRun > 0 ? cursor.isFirstInLine(inRun) : e.boolean(false);
+  }
   Maybe nothing() { return {{}, e.boolean(false)}; }
 
   Cursor &cursor;

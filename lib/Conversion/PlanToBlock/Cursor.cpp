@@ -35,14 +35,21 @@ Cursor::Cursor(Emitter &e, plan::FusedOp fused, const plan::Phases &phases, plan
 }
 
 Values Cursor::split(Int flat, ArrayRef<int64_t> dimensions) {
+  // Division in 32 bits is far cheaper. Tiles reach a little past the end, which leaves a bit
+  // spare.
+  std::optional<int64_t> count = e.product(llvm::map_to_vector(dimensions, [&](int64_t d) {
+                                    return fused.getSizes()[d];
+                                  })).getConstant();
+  unsigned bits = dimensions.size() > 1 && count > 0 && llvm::isInt<32>(*count) ? 32 : 64;
   Values indices(dimensions.size());
+  flat = flat.toWidth(bits);
   for (size_t i = dimensions.size(); i-- > 1;) {
-    Int size = e(fused.getSizes()[dimensions[i]]), rest = flat / size;
-    indices[i] = flat - rest * size;
+    Int size = e(fused.getSizes()[dimensions[i]]).toWidth(bits), rest = flat / size;
+    indices[i] = (flat - rest * size).toWidth(64);
     flat = rest;
   }
   if (!indices.empty())
-    indices[0] = flat;
+    indices[0] = flat.toWidth(64);
   return indices;
 }
 
@@ -56,15 +63,14 @@ void Cursor::moveToChain(Int chain) {
     lineIndices.push_back(inTile.toWidth(64));
     return;
   }
-  Int line = chain.toWidth(64) * tile.getLines() + (inTile * tile.columns).toWidth(64);
+  line = chain.toWidth(64) * tile.getLines() + (inTile * tile.columns).toWidth(64);
   int inBlock = tile.getLines() * tile.repeats;
   hasLine = isMultiple(lines, inBlock) || inBlock == tile.columns ? e.boolean(true) : line < lines;
   lineIndices = split(line, phases.lineDimensions);
   for (Operation &op : *fused.getBody())
     if (std::optional<plan::View> view = tile.peeled ? plan::getView(&op) : std::nullopt;
         view && view->hasMode(plan::AccessMode::Peeled)) {
-      lead =
-          (getAddress(*view, getLineOffset(*view)) / getByteSize(view->element)) & (tile.run - 1);
+      lead = (getLineStart(*view) / getByteSize(view->element)) & (tile.run - 1);
       break;
     }
 }
@@ -93,9 +99,10 @@ Int Cursor::countOwnTurns() {
   return (turns - e(lineIndices.front()) + parts - 1) / parts;
 }
 
-void Cursor::inTurn(Int turn, function_ref<void(Int)> emit) {
+void Cursor::inTurn(Int turn, bool mayBePast, function_ref<void(Int)> emit) {
   Int index = fused.getDealt() ? turn * e(fused.getSizes().front()) + e(lineIndices.front()) : turn;
-  Int exists = fused.getDealt() && tile.getLines() > 1 ? index < turns : e.boolean(true);
+  Int exists =
+      mayBePast || (fused.getDealt() && tile.getLines() > 1) ? index < turns : e.boolean(true);
   llvm::SaveAndRestore ownIndices(serialIndices, split(index, fused.getSerial()));
   llvm::SaveAndRestore ownLine(hasLine, hasLine & exists);
   llvm::SaveAndRestore ownRest(remaining, e.select(exists, remaining, e.i32(0)));
@@ -177,8 +184,22 @@ Int Cursor::isWithin(plan::WithinOp bound, int element) {
     return e.boolean(false);
   if (bound.getWhole() && tile.vector)
     element -= element % (tile.across ? tile.columns : tile.run);
-  return (getIndex(bound.getDimension(), element) - e(bound.getFrom()))
-      .isBelow(e(bound.getTo()) - e(bound.getFrom()));
+  Int from = e(bound.getFrom()), to = e(bound.getTo()),
+      size = e(fused.getSizes()[bound.getDimension()]);
+  std::optional<int64_t> least = from.getConstant();
+  if (least && *least <= getLeastIndex(bound.getDimension(), element) &&
+      (to >= size).getConstant() == 1)
+    return e.boolean(true);
+  return (getIndex(bound.getDimension(), element) - from).isBelow(to - from);
+}
+
+/// For any thread that has the element.
+int64_t Cursor::getLeastIndex(int64_t dimension, int element) const {
+  ArrayRef<int64_t> axes = plan::FusedOp(fused).getAxes();
+  int row = element / tile.columns;
+  if (dimension != axes.back() || phases.isReverse() || tile.peeled)
+    return 0;
+  return axes.size() == 1 ? getDistance(row) : tile.across ? 0 : row % tile.run;
 }
 
 Int Cursor::getLineOffset(const plan::View &view) {
@@ -196,15 +217,32 @@ Int Cursor::getAddress(const plan::View &view, Int offset) {
   return e(view.address->get()) + offset * getByteSize(view.element);
 }
 
-/// With one axis, each address is a step from the one before. A constant stride then leaves a
+/// Whether the view is known to go through all its axes in equal steps.
+bool Cursor::isEven(const plan::View &view) const {
+  plan::FusedOp region = fused;
+  auto getStride = [&](int64_t d) { return e(view.strides[d].get()).getConstant(); };
+  return llvm::all_of(llvm::zip(region.getAxes(), region.getAxes().drop_front()), [&](auto pair) {
+    auto [outer, inner] = pair;
+    std::optional<int64_t> step = getStride(inner),
+                           size = e(region.getSizes()[inner]).getConstant();
+    return step && size && getStride(outer) == *step * *size;
+  });
+}
+
+/// With even steps, each address is a step from the one before. A constant stride then leaves a
 /// constant for the instruction to hold, and any other leaves no multiples to take up registers.
 Int Cursor::getRowAddress(const plan::View &view, Int lineOffset, int row, ArrayRef<Piece> earlier,
                           Int shift) {
   int64_t bytes = getByteSize(view.element);
-  if (fused.getAxes().size() == 1 && !earlier.empty()) {
+  if (isEven(view)) {
+    Int stride = e(view.strides[fused.getAxes().back()].get());
+    if (earlier.empty()) {
+      Int position = start + getDistance(row);
+      position = phases.isReverse() ? length - 1 - position : position;
+      return getAddress(view, position * stride + lineOffset) + shift;
+    }
     int64_t distance =
         getDistance(row) - getDistance(earlier.back().elements.front() / tile.columns);
-    Int stride = e(view.strides[fused.getAxes().front()].get());
     return earlier.back().address + stride * (distance * (phases.isReverse() ? -bytes : bytes));
   }
   Int offset = lineOffset;

@@ -23,13 +23,15 @@ public:
   /// The turns of the serial loop that this block makes.
   Int countOwnTurns();
   /// Calls `emit` with the cursor at one of those, and says whether this thread's lines have it.
-  void inTurn(Int turn, llvm::function_ref<void(Int)> emit);
+  void inTurn(Int turn, bool mayBePast, llvm::function_ref<void(Int)> emit);
 
   int getRows() const { return tile.run * tile.stripes; }
   /// The positions from the tile's first to the line's end, or to the tile's, with no lead.
   Int countInTile() const { return (length - first).min(tile.getLength()); }
   /// Whether the row is inside a line that exists.
   Int isValid(int row) const;
+  /// Whether a peeled tile's line starts at the row, which is not the first.
+  Int isFirstInLine(int row) const { return tile.peeled ? ownLead.equals(row) : e.boolean(false); }
   /// Whether the line exists. Only in a staged tile may some of a thread's lines, and not all.
   Int hasColumn(int column) const;
   /// Whether this thread makes the stores for its lines.
@@ -62,6 +64,8 @@ public:
   /// `chunk` components of each element, which are numbered by element and then by component.
   llvm::SmallVector<Piece> getPieces(const plan::View &view, bool perLine, int chunk, Int shift);
 
+  /// The address of the first element of the thread's line.
+  Int getLineStart(const plan::View &view) { return getAddress(view, getLineOffset(view)); }
   // For a view in which the tile is one stretch of memory: where the lines' elements at a position
   // start, and how far on those at the next one do.
   Int getRowStart(const plan::View &view, Int position);
@@ -86,7 +90,8 @@ public:
   Int lines, length, chains, tiles;
   /// The turns of the serial loop, for all parts together.
   Int turns;
-  Int hasLine;
+  /// The number of the thread's first line, and whether that exists.
+  Int line, hasLine;
   /// The position of the tile's first row.
   Int first;
 
@@ -100,6 +105,8 @@ private:
   Int getRowAddress(const plan::View &view, Int lineOffset, int row, llvm::ArrayRef<Piece> earlier,
                     Int shift);
   bool hasWholeRuns() const;
+  int64_t getLeastIndex(int64_t dimension, int element) const;
+  bool isEven(const plan::View &view) const;
   llvm::ArrayRef<Value> getAxisIndices(int row);
   Values split(Int flat, llvm::ArrayRef<int64_t> dimensions);
 

@@ -4,7 +4,6 @@
 
 #include "Schedules.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
-#include "kernelfuse/Emit/Words.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 using namespace mlir;
@@ -31,7 +30,7 @@ void inTile(Kernel &kernel, Cursor &cursor, Int chain, Int number,
   plan::Tile tile = cursor.tile;
   auto run = [&](bool whole) { return cursor.moveToTile(number, whole), emit(cursor), Values(); };
   bool loops = kernel.schedule.getKind() == plan::ScheduleKind::Pointwise && tile.getLines() == 1 &&
-               !tile.across && !tile.peeled && kernel.fused.getSerial().empty() &&
+               !tile.across && !tile.peeled && !tile.staged && kernel.fused.getSerial().empty() &&
                !kernel.phases.storesPerLine();
   // A count must test each element that may be past the end.
   if (!loops && (!kernel.fused.hasCounts() || cursor.getRows() == 1)) {
@@ -54,20 +53,17 @@ void inTile(Kernel &kernel, Cursor &cursor, Int chain, Int number,
       });
 }
 
-/// As they lie in memory, where a condition takes a byte.
-static Values toWords(Emitter &e, ValueRange elements) {
-  return packWords(e, llvm::map_to_vector(elements, [&](Value element) -> Value {
-                     return element.getType().isInteger(1) ? e(element).toWidth(8) : element;
-                   }));
-}
-
-static Values fromWords(Emitter &e, ValueRange words, Type type, size_t count) {
-  bool isCondition = type.isInteger(1);
-  Values elements =
-      unpackWords(e, words, SmallVector<Type>(count, isCondition ? e.getI8Type() : type));
-  for (Value &element : elements)
-    element = isCondition ? !e(element).equals(0) : element;
-  return elements;
+/// Whether the view goes on for a run past both ends of the line, so that the vectors there can be
+/// loaded whole.
+static Int isAmidView(Cursor &cursor, const plan::View &view) {
+  Emitter &e = cursor.e;
+  int64_t size = getByteSize(view.element);
+  Int first = e(view.address->get()), last = first, start = cursor.getLineStart(view);
+  for (auto [count, stride] :
+       llvm::zip_equal(cursor.fused.getSizes(), view.strides.getAsOperandRange()))
+    last = last + e(stride) * ((e(count) - 1) * size);
+  return (start - cursor.tile.run * size >= first) &
+         (start + (cursor.length + cursor.tile.run) * size <= last);
 }
 
 bool Transfers::hasTail(const Pieces &pieces, const plan::View &view) const {
@@ -89,6 +85,9 @@ SmallVector<Values> Transfers::loadWithTail(plan::LoadOp op, const Pieces &piece
                                             bool again) {
   Piece tail = findTail(pieces, op.getType());
   size_t size = tail.elements.size();
+  Int isRagged =
+      tile.peeled && !op.getAliased() ? !isAmidView(cursor, *plan::getView(op)) : e.boolean(true);
+  tail.count = e.select(isRagged, tail.count, e.i32(0));
   auto load = [&](const Piece &piece, TypeRange types, bool whole) -> Values {
     return block::LoadOp::create(e, types, piece.address, piece.stride,
                                  whole ? e.i32(1) : piece.count.min(std::ssize(types) - 1),
@@ -101,12 +100,12 @@ SmallVector<Values> Transfers::loadWithTail(plan::LoadOp op, const Pieces &piece
   return llvm::map_to_vector(pieces, [&](const Piece &piece) {
     auto loadWhole = [&] {
       return e.ifElse(
-          piece.count >= std::ssize(piece.elements),
+          piece.count >= e.select(isRagged, e.i32(std::ssize(piece.elements)), e.i32(1)),
           [&] { return load(piece, ValueRange(last).getTypes(), /*whole=*/true); },
           [&] { return last; });
     };
     Values words = e.ifElse(
-        piece.from ? *piece.from > 0 : e.boolean(false),
+        piece.from ? (*piece.from > 0) & isRagged : e.boolean(false),
         [&] { return toWords(e, loadPiece(op, piece, size, /*once=*/false, again)); }, loadWhole);
     return fromWords(e, words, op.getType(), size);
   });

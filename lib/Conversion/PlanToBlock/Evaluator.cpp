@@ -16,7 +16,8 @@ static constexpr size_t divisionsAtOnce = 4;
 
 Evaluator::Evaluator(Cursor &cursor, const plan::Phases &phases, plan::ScheduleAttr schedule)
     : storesLines(cursor.isLeader()), cursor(cursor), transfers(cursor), e(cursor.e),
-      phases(phases), schedule(schedule), walks(schedule.getKind() == plan::ScheduleKind::Walk) {}
+      phases(phases), schedule(schedule),
+      walks(schedule.getKind() == plan::ScheduleKind::Walk || schedule.getGrid() > 0) {}
 
 int Evaluator::count(Operation *op) const {
   return phases.isPerLine(op) ? cursor.tile.columns : cursor.tile.getElements();
@@ -45,32 +46,33 @@ States Evaluator::getMaskedStates(plan::ReduceOp reduce) {
   int elements = cursor.tile.getElements();
   States states = getStates(reduce.getInputs(), elements),
          identities = getStates(reduce.getIdentity(), elements);
-  auto mask = [&](int element) {
-    return e.selectEach(cursor.isValid(element / cursor.tile.columns), states[element],
-                        identities[element]);
-  };
-  if (!cursor.tile.peeled) {
-    for (int element = 0; element < elements; ++element)
-      states[element] = mask(element);
-    return states;
-  }
-  // Any run may be partial, but nearly all are whole.
-  int run = cursor.tile.run;
-  for (int first = 0; first < elements; first += run) {
-    auto join = [&](auto get) {
-      Values all;
-      for (int element = first; element < first + run; ++element)
-        all.append(get(element));
-      return all;
-    };
-    Values all = e.ifElse(
-        cursor.isValid(first) & cursor.isValid(first + run - 1),
-        [&] { return join([&](int element) { return states[element]; }); },
-        [&] { return join(mask); });
-    for (int i = 0, width = std::ssize(all) / run; i < run; ++i)
-      states[first + i] = ValueRange(all).slice(i * width, width);
-  }
+  for (int element = 0; element < elements; ++element)
+    states[element] = e.selectEach(cursor.isValid(element / cursor.tile.columns), states[element],
+                                   identities[element]);
   return states;
+}
+
+/// In a peeled tile any run may be partial, but nearly all are whole.
+States Evaluator::reduceInThread(plan::ReduceOp reduce) {
+  Collective collective = getCollective(reduce);
+  if (!cursor.tile.peeled)
+    return collective.reduceInThread(getMaskedStates(reduce));
+  States totals;
+  for (int first = 0, run = cursor.tile.run; first < cursor.getRows(); first += run) {
+    States own = getStates(reduce.getInputs(), first + run);
+    own.erase(own.begin(), own.begin() + first);
+    auto reduceSome = [&] {
+      States some = own;
+      for (auto [i, state] : llvm::enumerate(some))
+        state = e.selectEach(cursor.isValid(first + static_cast<int>(i)), state,
+                             getStates(reduce.getIdentity(), 1).front());
+      return collective.reduceInThread(some).front();
+    };
+    totals.push_back(e.ifElse(
+        cursor.isValid(first) & cursor.isValid(first + run - 1),
+        [&] { return collective.reduceInThread(own).front(); }, reduceSome));
+  }
+  return collective.reduceInThread(totals);
 }
 
 Collective Evaluator::getCollective(plan::CollectiveOpInterface op, bool backward) {
@@ -129,9 +131,8 @@ void Evaluator::runReduce(plan::ReduceOp reduce) {
   if (has(reduce))
     return;
   Collective collective = getCollective(reduce);
-  States states = getMaskedStates(reduce);
-  States totals =
-      reduce.getCommutes() ? collective.reduceInThread(states) : collective.reduceInOrder(states);
+  States totals = reduce.getCommutes() ? reduceInThread(reduce)
+                                       : collective.reduceInOrder(getMaskedStates(reduce));
   if (!walks)
     return setStates(reduce.getOutputs(),
                      reduce.getCommutes() ? collective.reduceAcrossThreads(totals) : totals);

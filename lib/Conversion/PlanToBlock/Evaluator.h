@@ -39,6 +39,7 @@ private:
   void runInOrder(llvm::ArrayRef<mlir::Operation *> ops);
   // SerialLoop.cpp
   void runWithLoop(llvm::ArrayRef<mlir::Operation *> ops);
+  Values loadAhead(llvm::ArrayRef<plan::LoadOp> loads, Int turn);
   void runTurn(llvm::ArrayRef<mlir::Operation *> ops, Int turn);
 
   mlir::Value get(mlir::Value value, int element) const;
@@ -49,6 +50,7 @@ private:
   States getStates(mlir::ValueRange operands, int count) const;
   void setStates(mlir::ValueRange results, const States &states);
   States getMaskedStates(plan::ReduceOp reduce);
+  States reduceInThread(plan::ReduceOp reduce);
   Collective getCollective(plan::CollectiveOpInterface op, bool backward = false);
   void runOne(mlir::Operation *op, llvm::ArrayRef<mlir::Operation *> earlier,
               llvm::ArrayRef<mlir::Operation *> later);

@@ -23,6 +23,8 @@ static LogicalResult verifySchedule(plan::FusedOp fused, const plan::Phases &pha
   if (!phases.allows(kind))
     return fused.emitOpError() << "has collectives that the " << stringifyScheduleKind(kind)
                                << " schedule cannot run";
+  if (fused.getSchedule()->getGrid() > 0 && (!phases.onlyCommutes() || !fused.getSerial().empty()))
+    return fused.emitOpError("has a grid, so it needs reductions that commute, and no other work");
   return success();
 }
 

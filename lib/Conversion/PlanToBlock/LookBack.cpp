@@ -12,17 +12,18 @@ void emitLookBack(Kernel &kernel) {
   Emitter &e = kernel.e;
   plan::Tile tile = kernel.schedule.getTile();
   Cursor cursor(e, kernel.fused, kernel.phases, tile);
-  Int state = e(kernel.fused.getState()), blocks = (cursor.chains * cursor.tiles).toWidth(32);
+  Int sharers = plan::countSharers(kernel.schedule, cursor.chains, cursor.tiles, e);
+  Int state = e(kernel.fused.getState()), blocks = (cursor.chains * sharers).toWidth(32);
 
   auto claim = block::ClaimOp::create(e, state, blocks);
-  auto [chain, number] = locateTile(cursor, e(claim.getTicket()));
+  auto [chain, number] = locateTile(cursor, e(claim.getTicket()), sharers);
   cursor.moveToChain(chain);
   cursor.moveToTile(number);
 
   Evaluator evaluator(cursor, kernel.phases, kernel.schedule);
-  Int tiles = cursor.tiles.toWidth(32);
+  Int tiles = sharers.toWidth(32);
   plan::layOutLookBack(kernel.phases, kernel.schedule,
-                       cursor.chains * plan::countTurnsOfPart(kernel.fused, e).max(1), cursor.tiles,
+                       cursor.chains * plan::countTurnsOfPart(kernel.fused, e).max(1), sharers,
                        state, [&](Operation *op, Int slots, Int chainBytes) {
                          evaluator.lookBacks[op] = {slots + chain.toWidth(64) * chainBytes,
                                                     number,
@@ -34,6 +35,8 @@ void emitLookBack(Kernel &kernel) {
                        });
   // Only a line's last tile knows the totals of its reductions.
   evaluator.storesLines = evaluator.storesLines & number.equals(tiles - 1);
+  if (kernel.schedule.getGrid() > 0)
+    return walkTiles(kernel, cursor, evaluator, chain, number.toWidth(64), sharers);
   inTile(kernel, cursor, chain, number, [&](Cursor &) {
     Evaluator copy = evaluator;
     copy.startLoads(kernel.ops);
@@ -41,7 +44,7 @@ void emitLookBack(Kernel &kernel) {
     // only delays the first loads.
     Int isLong = blocks > int64_t{8} * kernel.schedule.getPrefetch();
     prefetchAhead(kernel, cursor, e(claim.getTicket()), e.select(isLong, blocks, e.i32(0)),
-                  [&](Int ticket) { return locateTile(cursor, ticket); });
+                  [&](Int ticket) { return locateTile(cursor, ticket, sharers); });
     copy.run(kernel.ops);
   });
 }

@@ -109,7 +109,7 @@ bool Evaluator::isTouchedOnce(Operation *op) const {
   bool sweepsAgain = walks && phases.size() > 1 && isa<plan::LoadOp>(op);
   plan::View view = *plan::getView(op);
   return !sweepsAgain && cursor.getChunk(view) == view.getPitch() && !view.isBroadcast() &&
-         !view.hasMode(plan::AccessMode::Shifted);
+         !view.hasMode(plan::AccessMode::Shifted) && !view.hasMode(plan::AccessMode::Covered);
 }
 
 void Evaluator::startLoads(ArrayRef<Operation *> ops) {

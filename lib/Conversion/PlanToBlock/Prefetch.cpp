@@ -71,7 +71,7 @@ static void prefetch(Cursor &cursor, bool bulk) {
 
 void prefetchAhead(Kernel &kernel, Cursor cursor, Int number, Int end,
                    function_ref<std::pair<Int, Int>(Int)> locate) {
-  if (kernel.schedule.getPrefetch() == 0)
+  if (kernel.schedule.getPrefetch() == 0 || !kernel.fused.getSerial().empty())
     return;
   Int ahead = number + kernel.schedule.getPrefetch();
   kernel.e.ifThen(ahead.isBelow(end), [&] {

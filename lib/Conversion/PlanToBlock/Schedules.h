@@ -20,13 +20,16 @@ void emitPointwise(Kernel &kernel);
 void emitRow(Kernel &kernel);
 void emitWalk(Kernel &kernel);
 void emitLookBack(Kernel &kernel);
+/// Runs the region on every `step`th tile of a chain, from the `first`, and carries the states.
+void walkTiles(Kernel &kernel, Cursor &cursor, Evaluator &evaluator, Int chain, Int first,
+               Int step);
 /// Comes after the schedule that uses the row.
 void expandReadTable(Emitter &e, plan::ReadTableOp read);
 
 /// The chain and the tile that a block's number stands for. Numbers follow memory, and a tile's
 /// number is above those of the tiles before it in its chain.
-inline std::pair<Int, Int> locateTile(Cursor &cursor, Int number) {
-  Int chains = cursor.chains.toWidth(32), tiles = cursor.tiles.toWidth(32);
+inline std::pair<Int, Int> locateTile(Cursor &cursor, Int number, Int inChain) {
+  Int chains = cursor.chains.toWidth(32), tiles = inChain.toWidth(32);
   if (chains.getConstant() == 1)
     return {cursor.e.i32(0), number};
   if (cursor.tile.across)

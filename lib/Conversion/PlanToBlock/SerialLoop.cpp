@@ -6,6 +6,7 @@
 #include "kernelfuse/Dialect/Plan/IR/Folding.h"
 #include "kernelfuse/Emit/Words.h"
 #include "kernelfuse/Layout/SharedLayout.h"
+#include "kernelfuse/Target/ParameterLayout.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -90,6 +91,19 @@ void Evaluator::runTurn(ArrayRef<Operation *> ops, Int turn) {
     memory.write(carries[op]);
 }
 
+/// The words that the loads give in a turn, which may be past the last.
+Values Evaluator::loadAhead(ArrayRef<plan::LoadOp> loads, Int turn) {
+  Values words;
+  cursor.inTurn(turn, /*mayBePast=*/true, [&](Int) {
+    for (plan::LoadOp load : loads)
+      words.append(toWords(e, transfers
+                                  .load(load, phases.isPerLine(load.getOperation()),
+                                        schedule.getStreamsLoads() && isTouchedOnce(load), e.i64(0))
+                                  .front()));
+  });
+  return words;
+}
+
 void Evaluator::runWithLoop(ArrayRef<Operation *> ops) {
   plan::FusedOp fused = cursor.fused;
   plan::Folding folding(*fused.getBody(), fused.getSerial());
@@ -104,7 +118,15 @@ void Evaluator::runWithLoop(ArrayRef<Operation *> ops) {
   if (during.empty() && folds.empty())
     return runInOrder(after);
 
-  Values first;
+  // What is loaded a turn ahead is on its way while the threads meet.
+  SmallVector<plan::LoadOp> early;
+  for (Operation *op : during)
+    if (auto load = dyn_cast<plan::LoadOp>(op); load && schedule.getPrefetch() > 0 &&
+                                                load.getBounds().empty() && !load.getComponent() &&
+                                                !load.getAliased())
+      early.push_back(load);
+  Values first = loadAhead(early, e.i64(0));
+  size_t earlyWords = first.size();
   for (plan::FoldOp fold : folds)
     for (const Values &state : getStates(fold.getIdentity(), count(fold)))
       first.append(state);
@@ -121,8 +143,14 @@ void Evaluator::runWithLoop(ArrayRef<Operation *> ops) {
   Values last =
       e.loop(e.i64(0), cursor.countOwnTurns(), 1, first, [&](Int turn, ValueRange totals) {
         llvm::SaveAndRestore ownValues(values);
-        Values next;
-        cursor.inTurn(turn, [&](Int exists) {
+        Values next = loadAhead(early, turn + 1);
+        for (plan::LoadOp load : early) {
+          size_t words = llvm::divideCeil(count(load) * getByteSize(load.getType()), 4);
+          values[load] = fromWords(e, totals.take_front(words), load.getType(), count(load));
+          totals = totals.drop_front(words);
+          started.insert(load);
+        }
+        cursor.inTurn(turn, /*mayBePast=*/false, [&](Int exists) {
           runTurn(during, turn);
           for (plan::FoldOp fold : folds)
             for (auto [total, term] : llvm::zip_equal(takeStates(fold, totals),
@@ -132,7 +160,7 @@ void Evaluator::runWithLoop(ArrayRef<Operation *> ops) {
         });
         return next;
       });
-  ValueRange totals = last;
+  ValueRange totals = ValueRange(last).drop_front(earlyWords);
   for (plan::FoldOp fold : folds)
     setStates(fold.getOutputs(), takeStates(fold, totals));
   runInOrder(after);

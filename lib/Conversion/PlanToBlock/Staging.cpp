@@ -95,7 +95,7 @@ void Transfers::copy(Operation *access, bool constant, bool once) {
 
 void Transfers::stageIn(ArrayRef<plan::LoadOp> loads, bool once) {
   auto staged = llvm::filter_to_vector(loads, [&](Operation *op) { return buffers.contains(op); });
-  if (staged.empty())
+  if (staged.empty() || !tile.staged)
     return;
   block::SyncWarpOp::create(e);
   for (plan::LoadOp load : staged)

@@ -3,15 +3,35 @@
 #include "Transfers.h"
 
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
+#include "kernelfuse/Emit/Words.h"
 #include "kernelfuse/Layout/SharedLayout.h"
+#include "kernelfuse/Target/ParameterLayout.h"
 
 using namespace mlir;
 
 namespace kernelfuse::schedule {
 
+Values toWords(Emitter &e, ValueRange elements) {
+  return packWords(e, llvm::map_to_vector(elements, [&](Value element) -> Value {
+                     return element.getType().isInteger(1) ? e(element).toWidth(8) : element;
+                   }));
+}
+
+Values fromWords(Emitter &e, ValueRange words, Type type, size_t count) {
+  bool isCondition = type.isInteger(1);
+  Values elements =
+      unpackWords(e, words, SmallVector<Type>(count, isCondition ? e.getI8Type() : type));
+  for (Value &element : elements)
+    element = isCondition ? !e(element).equals(0) : element;
+  return elements;
+}
+
 Transfers::Transfers(Cursor &cursor) : cursor(cursor), e(cursor.e), tile(cursor.tile) {
   if (tile.staged)
     createStagingBuffers();
+  for (plan::LoadOp load : cursor.fused.getOps<plan::LoadOp>())
+    if (tile.turns() && plan::getView(load)->hasMode(plan::AccessMode::Transposed))
+      buffers[load] = createBuffer(warpLanes * getTurnedPitch(getByteSize(load.getType())));
   if (tile.getLines() == 1 && llvm::any_of(cursor.fused.getOps<plan::ScatterOp>(),
                                            std::mem_fn(&plan::ScatterOp::getAppends)))
     appendBuffer = createBuffer(getBufferBytes(appendedBytes));
@@ -41,6 +61,8 @@ void Transfers::storePiece(plan::StoreOp op, const Piece &piece, ValueRange valu
 }
 
 SmallVector<Values, 1> Transfers::load(plan::LoadOp op, bool perLine, bool once, Int shift) {
+  if (tile.turns() && buffers.contains(op))
+    return {loadTurned(op)};
   int chunk = cursor.getChunk(*plan::getView(op));
   bool again = !shift.getConstant();
   Pieces pieces = getPieces(op, perLine, chunk, shift);

@@ -5,6 +5,10 @@
 
 namespace kernelfuse::schedule {
 
+/// Between elements and the words that they make in memory, where a condition takes a byte.
+Values toWords(Emitter &e, mlir::ValueRange elements);
+Values fromWords(Emitter &e, mlir::ValueRange words, mlir::Type type, size_t count);
+
 class Transfers {
 public:
   /// Makes the buffers that the cursor's tile needs.
@@ -38,8 +42,12 @@ private:
 
   // Bounds.cpp
   Pieces cut(const plan::View &view, const Pieces &pieces);
+  Pieces cover(const plan::View &view, const Piece &piece);
   Pieces cutSingles(const plan::View &view, const Piece &piece);
   Piece cutVector(const plan::View &view, Piece piece, int64_t distance, int64_t size);
+
+  // Turning.cpp
+  Values loadTurned(plan::LoadOp op);
 
   // Ends.cpp
   /// Whether the pieces are several vectors, of which one may be cut short by the line's end.
@@ -63,7 +71,7 @@ private:
   Cursor &cursor;
   Emitter &e;
   plan::Tile tile;
-  /// The warp's buffers, for each staged view and for the scatters that append.
+  /// The warp's buffers, for each view that is staged or turned, and for the scatters that append.
   llvm::DenseMap<mlir::Operation *, Int> buffers;
   Int appendBuffer;
 };

@@ -1,5 +1,6 @@
 """The backend of torch.compile."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from weakref import WeakValueDictionary
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.compile_utils import fx_graph_cse
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
@@ -14,16 +16,37 @@ from .._dispatch import Compiled
 
 # These fill the table of lowerings.
 from . import _collectives, _indexing, _layouts, _pointwise, _recurrence, _windows  # noqa: F401
+from ._approximations import mark_hidden
 from ._corrections import EarlyCorrections, restrides_after_update
 from ._decompositions import get_table
+from ._dropout import expose_dropouts
 from ._groups import Group
 from ._partition import Partition
 
 
-class Backend:
-    """Pass one of your own to `torch.compile` to see what became of a model's ops."""
+def _part_passes(joint: GraphModule, *arguments: Any, **options: Any) -> Any:
+    # The partitioner merges equal nodes, which must not have different marks.
+    joint.graph.eliminate_dead_code()
+    joint.graph = fx_graph_cse(joint.graph)
+    mark_hidden(joint.graph)
+    return min_cut_rematerialization_partition(joint, *arguments, **options)
 
-    def __init__(self) -> None:
+
+def _build(partition: Partition) -> Callable[[list[Any]], Any]:
+    """It takes a list and empties it, so that what was saved for a backward pass is freed early."""
+    partition.module.graph.set_codegen(torch.fx.graph._BoxedCodeGen())
+    partition.module.recompile()
+    return partition.module.forward
+
+
+class Backend:
+    """Pass one of your own to `torch.compile` to see what became of a model's ops.
+
+    With `fastmath`, divisions and a few functions of f32 are approximate on a GPU.
+    """
+
+    def __init__(self, *, fastmath: bool = False) -> None:
+        self._fastmath = fastmath
         #: How often each op stands in the graphs so far, forward and backward.
         self.fused: Counter[str] = Counter()
         self.left: Counter[str] = Counter()
@@ -55,30 +78,36 @@ class Backend:
             return module.forward
         compiler = aot_autograd(
             fw_compiler=self._compile,
+            inference_compiler=self._compile_whole,
             decompositions=get_table(),
-            partition_fn=min_cut_rematerialization_partition,
+            partition_fn=_part_passes,
             keep_inference_input_mutations=True,
         )
         with EarlyCorrections():
             compiled: Callable[..., Any] = compiler(module, examples)
         return compiled
 
+    def _compile_whole(self, module: GraphModule, examples: Sequence[Any]) -> Any:
+        mark_hidden(module.graph)
+        return self._compile(module, examples)
+
     def _compile(self, module: GraphModule, _: Sequence[Any]) -> Callable[[list[Any]], Any]:
         module.graph.eliminate_dead_code()
-        partition = Partition(module)
+        exposed = expose_dropouts(module)
+        partition = Partition(exposed, fastmath=self._fastmath)
         self.fused += partition.fused
         self.left += partition.left
         self.launched_by_torch += partition.launched
         self._alive.update(enumerate(partition.groups, self.groups))
         self.groups += len(partition.groups)
-        # It takes a list and empties it, so that what was saved for a backward pass is freed early.
-        graph = partition.module.graph
-        graph.set_codegen(torch.fx.graph._BoxedCodeGen())
-        partition.module.recompile()
-        forward = partition.module.forward
+        forward = _build(partition)
+        # In a CUDA graph, only PyTorch's own kernels can reach its generator.
+        captured = functools.cache(lambda: _build(Partition(module, fastmath=self._fastmath)))
 
         def run(arguments: list[Any]) -> Any:
             with torch.no_grad():
+                if exposed is not module and torch.cuda.is_current_stream_capturing():
+                    return captured()(arguments)
                 return forward(arguments)
 
         run._boxed_call = True  # type: ignore[attr-defined]

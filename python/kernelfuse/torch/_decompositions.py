@@ -12,6 +12,7 @@ from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
+from ._approximations import decomposing
 from ._corrections import CORRECTIONS
 from ._nodes import find_order, invert
 from ._registry import LOWERINGS, find_overloads, is_plain
@@ -117,11 +118,14 @@ def _where_it_fuses(op: OpOverload, decomposition: Callable[..., Any]) -> Callab
                 verdicts[key] = decomposition(*copies, **named) is not NotImplemented
         if not verdicts[key]:
             return NotImplemented
-        if op.is_view or all(find_order(x) == list(range(x.ndim)) for x in tensors):
-            return decomposition(*arguments, **options)
-        with disable_proxy_modes_tracing():
-            wanted = op(*arguments, **options)
-        results = decomposition(*arguments, **options)
+        wanted: Any = None
+        if not op.is_view and any(find_order(x) != list(range(x.ndim)) for x in tensors):
+            with disable_proxy_modes_tracing():
+                wanted = op(*arguments, **options)
+        with decomposing(op):
+            results = decomposition(*arguments, **options)
+        if wanted is None:
+            return results
         if isinstance(results, list | tuple):
             return type(wanted)(map(_lay_out, results, wanted))
         return results if results is NotImplemented else _lay_out(results, wanted)

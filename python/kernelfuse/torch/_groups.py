@@ -18,6 +18,8 @@ from .._inputs import Choices, Inputs
 from .._places import Place
 from .._program import trace_program
 from .._sizes import Dim
+from .._trace import current
+from ._approximations import is_hidden
 from ._nodes import find_order, get_tensors, invert, sort_by_strides
 from ._registry import evaluate
 
@@ -31,6 +33,7 @@ class Group:
     #: In an order in which they can run.
     nodes: list[Node]
     outputs: list[Node]
+    fastmath: bool
     #: The program of its latest call.
     latest: Compiled | None = None
 
@@ -58,7 +61,8 @@ class Group:
         values = self._take_inputs([x.snapshot() if isinstance(x, Array) else x for x in leaves])
         for node in self.nodes:
             if node.target is not COPY:
-                values[node] = evaluate(node, lambda each: values.get(each))
+                with current().approximating(self.fastmath or is_hidden(node)):
+                    values[node] = evaluate(node, lambda each: values.get(each))
         for node in self.nodes:
             if node.target is COPY:
                 target, source = node.args[:2]

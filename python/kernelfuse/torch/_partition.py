@@ -54,7 +54,8 @@ class Partition:
     That is sound because the graph is functional, but for the updates of its inputs at the end.
     """
 
-    def __init__(self, module: GraphModule) -> None:
+    def __init__(self, module: GraphModule, *, fastmath: bool) -> None:
+        self._fastmath = fastmath
         self.fused: Counter[str] = Counter()
         self.left: Counter[str] = Counter()
         self.launched: Counter[str] = Counter()
@@ -76,8 +77,9 @@ class Partition:
         self.module = GraphModule(module, self._graph)
 
     def _count(self, counts: Counter[str], node: Node) -> None:
-        if isinstance(node.target, torch._ops.OperatorBase) and get_tensors(node):
-            counts[str(node.target)] += 1
+        op = node.meta.get("stands_for", node.target)
+        if isinstance(op, torch._ops.OperatorBase) and get_tensors(node):
+            counts[str(op)] += 1
 
     def _leave(self, node: Node) -> None:
         self._values[node] = self._graph.node_copy(node, self._need)
@@ -168,7 +170,7 @@ class Partition:
         for member in members:
             visit(member)
         outputs = [node for node in members if node.target is not COPY and escapes(node)]
-        return Group(device, list(inputs), list(nodes), outputs)
+        return Group(device, list(inputs), list(nodes), outputs, self._fastmath)
 
     def _flush(self, device: torch.device) -> None:
         if not (members := self._waiting.pop(device, None)):

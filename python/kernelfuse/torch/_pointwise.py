@@ -89,11 +89,16 @@ for _name, _function in {
 }.items():
     _define(_name, _function, _find_common_dtype)
 
+
+def _scale(x: Array, alpha: Array) -> Array:
+    return x if alpha.constant == 1 else x * alpha
+
+
 _DIVISIONS = {None: kf.divide, "trunc": truncate_divide, "floor": kf.floor_divide}
 
-_define("add", lambda a, b, alpha: a + b * alpha)
-_define("sub", lambda a, b, alpha: a - b * alpha)
-_define("rsub", lambda a, b, alpha: b - a * alpha)
+_define("add", lambda a, b, alpha: a + _scale(b, alpha))
+_define("sub", lambda a, b, alpha: a - _scale(b, alpha))
+_define("rsub", lambda a, b, alpha: b - _scale(a, alpha))
 _define("mul", kf.multiply)
 _define("div true_divide", lambda a, b, mode=None: _DIVISIONS[mode](a, b))
 _define("pow", kf.power)

@@ -69,9 +69,11 @@ def _maximum(_: Node, x: Array, *arguments: Any) -> tuple[Array, Array]:
     rows, columns = (kf.arange(size) for size in x.shape[-2:])
     places = rows[:, None] * x.shape[-1] + columns
     geometry = arguments[:4]
-    pairs = zip(_slide(x, -torch.inf, *geometry), _slide(places, -1, *geometry), strict=True)
+    values = list(_slide(x, -torch.inf, *geometry))
+    pairs = zip(values, _slide(places, -1, *geometry), strict=True)
     best, place = next(pairs)
     for value, at in pairs:
         wins = (value > best) | kf.isnan(value) | (place < 0)
         best, place = kf.where(wins, value, best), kf.where(wins, at, place)
-    return best, kf.broadcast_to(place, best.shape)
+    # So the values cost less where nothing needs their places.
+    return functools.reduce(kf.maximum, values), kf.broadcast_to(place, best.shape)

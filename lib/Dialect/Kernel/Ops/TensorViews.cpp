@@ -335,7 +335,7 @@ struct Concat : Indexed<Concat, ConcatOp> {
     };
     return {isFew(op->getResult(0).getType()) && llvm::all_of(op->getOperandTypes(), isFew)
                 ? Placement::Joins
-                : Placement::None};
+                : Placement::Appends};
   }
   void place(Operation *op, Sizes &sizes, unsigned operand, Destination &to) const {
     size_t axis = cast<ConcatOp>(op).getDim();

@@ -32,6 +32,14 @@ Int countChains(FusedOp fused, const Phases &phases, Tile tile, Emitter &e) {
   return e.product(fused.getSizes().drop_back(2)) * e(fused.getSizes().back()).min(1);
 }
 
+Int countSharers(ScheduleAttr schedule, Int chains, Int tiles, Emitter &e) {
+  // Many chains take several waves of blocks, so that the last is no great loss.
+  constexpr int least = 8;
+  if (schedule.getGrid() == 0)
+    return tiles;
+  return (e.i64(schedule.getGrid()) / chains.max(1)).max(least).min(tiles);
+}
+
 Int countBlocks(ScheduleAttr schedule, Int chains, Int tiles) {
   Tile tile = schedule.getTile();
   switch (schedule.getKind()) {

@@ -23,7 +23,7 @@ static int64_t getHeldBytes(Value value) {
   return value.getType().isInteger(1) ? 1 : std::max<int64_t>(4, getByteSize(value.getType()));
 }
 
-/// Whether the op is about one instruction, and gives the same after the collective as before.
+/// Whether the op is a few instructions at most, and gives the same after the collective as before.
 static bool canRedo(Operation *op, Operation *collective) {
   if (auto load = dyn_cast<LoadOp>(op)) {
     auto mayOverwrite = [&](StoreOp store) {
@@ -33,6 +33,9 @@ static bool canRedo(Operation *op, Operation *collective) {
            !(load.getAliased() && llvm::any_of(op->getBlock()->getOps<StoreOp>(), mayOverwrite));
   }
   using namespace arith;
+  if (isa<DivFOp, math::ExpOp>(op))
+    return bitEnumContainsAll(cast<ArithFastMathInterface>(op).getFastMathFlagsAttr().getValue(),
+                              FastMathFlags::afn);
   return isa<AddFOp, AddIOp, AndIOp, BitcastOp, CmpFOp, CmpIOp, ExtFOp, ExtSIOp, ExtUIOp, MulFOp,
              MulIOp, NegFOp, OrIOp, SelectOp, SubFOp, SubIOp, TruncFOp, TruncIOp, XOrIOp,
              math::AbsFOp, math::FmaOp>(op);

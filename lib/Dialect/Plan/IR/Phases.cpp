@@ -85,6 +85,8 @@ bool Phases::storesPerLine() const {
   return llvm::any_of(*body, [&](Operation &op) { return isStore(&op) && isPerLine(&op); });
 }
 
+bool Phases::onlyCommutes() const { return !collectives.empty() && !forwards && !backwards; }
+
 bool Phases::allows(ScheduleKind kind) const {
   switch (kind) {
   case ScheduleKind::Pointwise:

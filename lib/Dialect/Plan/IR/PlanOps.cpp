@@ -70,7 +70,7 @@ LogicalResult TileAttr::verify(function_ref<InFlightDiagnostic()> emitError, Til
 
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError, ScheduleKind kind,
                                    TileAttr attribute, int, int, int group, int levels, bool, bool,
-                                   bool, int) {
+                                   bool, int, int grid) {
   Tile tile = attribute.getValue();
   if (kind != ScheduleKind::Row && tile.blocks * tile.repeats > 1)
     return emitError() << "only the row schedule has clusters and repeats";
@@ -79,6 +79,8 @@ LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
        group > warpLanes || group < getLeastGroup(tile.getLines())))
     return emitError() << "a look-back needs all threads to share the tile's lines, and a group "
                           "with which those lines fill whole warps";
+  if (grid < 0 || (grid > 0 && kind != ScheduleKind::LookBack))
+    return emitError() << "only a look-back has a grid, which is positive";
   if (levels < 1 || levels > maxLevels)
     return emitError() << "a look-back has from 1 to " << maxLevels << " levels of groups";
   return success();
@@ -143,19 +145,26 @@ static bool allowsMode(FusedOp fused, Tile tile, const View &view, bool loads) {
   bool hasRows = isContiguous(view.strides.size() - 1);
   int shift = view.access.getShift(), width = view.access.getWidth();
   if (!llvm::isPowerOf2_32(width) || width * getByteSize(view.element) > vectorBytes || shift < 0 ||
-      shift >= width || (shift > 0) != view.hasMode(AccessMode::Shifted))
+      shift >= width ||
+      ((shift > 0) != view.hasMode(AccessMode::Shifted) && !view.hasMode(AccessMode::Covered)))
     return false;
   switch (view.access.getMode()) {
   case AccessMode::Vector:
     return tile.movesRows() && (hasRows || view.component);
   case AccessMode::Shifted:
     return tile.movesRows() && hasRows && loads && width <= (tile.across ? tile.columns : tile.run);
+  case AccessMode::Covered: {
+    APInt step;
+    return tile.movesRows() && loads && width == (tile.across ? tile.columns : tile.run) &&
+           matchPattern(view.strides.getAsOperandRange().back(), m_ConstantInt(&step)) &&
+           step.isStrictlyPositive() && step.sle(width);
+  }
   case AccessMode::Peeled:
     return tile.peeled && hasRows && view.bounds.empty();
   case AccessMode::Staged:
     return tile.staged && hasRows && isStaged(fused, view);
   case AccessMode::Transposed:
-    return tile.vector && tile.across && fused.getAxes().size() == 1 &&
+    return (tile.vector || (tile.turns() && loads)) && tile.across && fused.getAxes().size() == 1 &&
            isContiguous(fused.getAxes().front()) && tile.run % width == 0 && view.bounds.empty();
   case AccessMode::Single:
     return width == 1;

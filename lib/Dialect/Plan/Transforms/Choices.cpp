@@ -84,6 +84,13 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
       if (fitsSharedMemory(cluster))
         choices.push_back(chooseRow(finish(cluster)));
     }
+    // Even blocks that have their multiprocessors to themselves beat a sweep for each phase.
+    if (Shape largest = getRowShape(unlimited, full.run, 2 * threads);
+        most == maxClusterBlocks && extent.length.getConstant() && threads == blockThreads) {
+      largest.blocks = maxClusterBlocks;
+      if (largest.getLength() > full.getLength() && fitsSharedMemory(largest))
+        choices.push_back(chooseRow(largest));
+    }
   }
   // Each phase repeats the code of all before it, so with many a tile only just keeps memory busy.
   Shape swept = full;
@@ -101,8 +108,9 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
     addWalkChoice(choices, extent.lines >= std::max<int64_t>(enough / full.threads, 1), swept);
   if (packing == Packing::Peeled && hasManyPhases(phases))
     return;
-  choices.push_back(
-      {host.boolean(true), getSchedule(ScheduleKind::LookBack, getLookBackShape(swept))});
+  choices.push_back({host.boolean(true),
+                     getSchedule(ScheduleKind::LookBack, accumulates() ? getAccumulatingShape(swept)
+                                                                       : getLookBackShape(swept))});
 }
 
 /// Gives whether they suit every length.
@@ -195,7 +203,8 @@ Choices TileRules::chooseForFewColumns() const {
                  !(columns * demands.widestBytes % vectorBytes).equals(0);
   // In longer rows of wider elements, a tile's part is some sectors long without staging.
   int widest = demands.widestBytes < 4 ? 2 * warpLanes : warpLanes;
-  for (int most = 2; most <= widest && needsOneSweep(); most *= 2) {
+  for (int most = 2; most <= widest && needsOneSweep() && !phases.getCollectives().empty();
+       most *= 2) {
     Int suits = (columns > most / 2) & (columns <= most) & isNarrow;
     if (suits.getConstant() == 0)
       continue;
@@ -206,32 +215,19 @@ Choices TileRules::chooseForFewColumns() const {
       choices.push_back({choice.guard & suits, choice.schedule});
     // A shorter line would leave most of the tile empty.
     choices.push_back({suits & (extent.length >= shape->getLength() / 2),
-                       getSchedule(ScheduleKind::LookBack, *shape)});
+                       getSchedule(ScheduleKind::LookBack,
+                                   accumulates() ? getAccumulatingShape(*shape) : *shape)});
   }
-  return choices;
-}
-
-/// Each thread holds a square, which it can move along either side. A warp then covers whole
-/// sectors in both directions, with no exchange through shared memory.
-Choices TileRules::chooseForTransposing() const {
-  constexpr int columnLanes = 16, mostColumns = 8;
-  int side = std::min(width, mostColumns), count = std::min(threads, looseThreads);
-  Shape shape =
-      Tile{count, side, warpLanes / columnLanes, 2, count / warpLanes, side, columnLanes, true};
-  if (shape.getElements() > elementLimit)
-    shape.stripes = 1;
-  if (side == 1 || (options.tileElements == 0 && shape.getElements() > elementLimit))
-    return {};
-  Choices choices = chooseByOptions(shape);
-  // A shorter line would leave most of the tile empty.
-  choices.push_back(
-      {extent.length >= shape.getLength() / 2, getSchedule(ScheduleKind::Pointwise, shape)});
   return choices;
 }
 
 /// From the smallest group, which needs the most chains. A narrow tile has few, unless it is known.
 void TileRules::addLookBackChoices(Choices &choices, Int guard, Shape shape,
                                    bool mayHaveManyChains) const {
+  if (accumulates()) {
+    choices.push_back({guard, getSchedule(ScheduleKind::LookBack, getAccumulatingShape(shape))});
+    return;
+  }
   bool varies = extent.lines.getConstant() || (mayHaveManyChains && needsOneSweep() && !isBatched);
   for (int64_t chains = varies ? 64 : 1; chains >= 1; chains /= 4) {
     shape.groups = getGroups(shape, chains);
@@ -281,7 +277,8 @@ Choices TileRules::chooseAcrossLines() const {
   for (int columnLanes = widest; columnLanes > leastLanes && !takesOne; columnLanes /= 2) {
     Int suits = inner.ceilDiv(columnLanes) * (int64_t{2} * columnLanes) <= inner * 3;
     // Single elements make small tiles, so several chains count for more than a row past a sector.
-    if (!vector && columnLanes > 8 && columnLanes * demands.widestBytes > sectorBytes)
+    if (!vector && !accumulates() && columnLanes > 8 &&
+        columnLanes * demands.widestBytes > sectorBytes)
       suits = suits & (extent.lines >= int64_t{4} * columnLanes);
     shapes.emplace_back(suits, getColumnShape(columns, columnLanes));
   }
@@ -290,7 +287,7 @@ Choices TileRules::chooseAcrossLines() const {
   auto &[suitsWidest, widestShape] = shapes.front();
   int64_t chains =
       std::min<int64_t>(getTilesAtOnce(widestShape) / getGroups(widestShape, 1).getReach(), 8);
-  if (vector && shapes.size() > 1 && chains > 1)
+  if (vector && shapes.size() > 1 && chains > 1 && !accumulates())
     suitsWidest = suitsWidest & (extent.lines >= chains * widestShape.getLines());
 
   Choices choices = chooseByOptions(shapes.front().second);

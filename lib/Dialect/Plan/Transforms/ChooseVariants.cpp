@@ -3,7 +3,9 @@
 #include "Dependences.h"
 #include "Guards.h"
 #include "Modes.h"
+#include "OneHotSums.h"
 #include "Orders.h"
+#include "Siblings.h"
 #include "Sweeps.h"
 #include "VariantBuilder.h"
 #include "kernelfuse/Passes.h"
@@ -49,6 +51,7 @@ Int VariantBuilder::applySchedule(FusedOp fused, ScheduleAttr schedule) {
       tiles = (extent.length + tile.getLead()).ceilDiv(tile.getLength());
   if (phases.storesPerLine())
     tiles = tiles.max(1);
+  tiles = countSharers(schedule, chains, tiles, host);
   if (schedule.getKind() == ScheduleKind::LookBack)
     fused.getStateMutable().assign(StateOp::create(
         host, layOutLookBack(phases, schedule, chains * countTurnsOfPart(fused, host).max(1), tiles,
@@ -117,14 +120,17 @@ void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAtt
 
   Values grids;
   for (OwningOpRef<FusedOp> &part : parts) {
+    if (schedule.getTile().warps > 1 && !part->hasComponents())
+      joinReductions(*part, combiners);
     // A last phase that only applies totals has nothing to look back for.
     bool waits =
         schedule.getKind() != ScheduleKind::LookBack || !Phases(*part).getCollectives().empty();
-    grids.push_back(applySchedule(
-        *part, waits ? schedule
-                     : ScheduleAttr::get(host.getContext(), ScheduleKind::Pointwise,
-                                         schedule.getTileAttr(), 0, 0, warpLanes, 1, false, false,
-                                         schedule.getStreamsLoads(), schedule.getSharedBytes())));
+    grids.push_back(
+        applySchedule(*part, waits ? schedule
+                                   : ScheduleAttr::get(host.getContext(), ScheduleKind::Pointwise,
+                                                       schedule.getTileAttr(), 0, 0, warpLanes, 1,
+                                                       false, false, schedule.getStreamsLoads(),
+                                                       schedule.getSharedBytes(), 0)));
   }
   OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
   builder.setInsertionPointToEnd(
@@ -160,6 +166,7 @@ LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> af
     VariantOp::create(builder, fused.getLoc(), isIdle).getRegion().emplaceBlock();
   }
   isCovered = false;
+  foldOneHotSums(fused, symbols);
   mirrorDimensions(fused, expectation, host);
   if (SmallVector<int64_t> order = findMemoryOrder(fused, expectation); !order.empty()) {
     // An operand that is itself transposed may undo what the program does.
@@ -168,8 +175,9 @@ LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> af
   }
   for (auto add : {&VariantBuilder::addFewColumnVariants, &VariantBuilder::addPackedVariants,
                    &VariantBuilder::addPeeledVariants, &VariantBuilder::addTurnedVariants,
-                   &VariantBuilder::addUnalignedVariants, &VariantBuilder::addNarrowVariants,
-                   &VariantBuilder::addStridedVariants})
+                   &VariantBuilder::addPitchedVariants, &VariantBuilder::addUnalignedVariants,
+                   &VariantBuilder::addNarrowVariants, &VariantBuilder::addOddRowVariants,
+                   &VariantBuilder::addPlaneVariants, &VariantBuilder::addStridedVariants})
     if (!isCovered && !hasFailed)
       (this->*add)(fused);
   fused.erase();

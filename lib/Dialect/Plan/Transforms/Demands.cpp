@@ -8,6 +8,8 @@
 #include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 
 namespace kernelfuse::plan {
@@ -32,11 +34,13 @@ static DenseSet<Operation *> findUniformOps(FusedOp fused) {
 }
 
 /// Long runs would scatter the accesses of gathers, and components have their own layout.
-static int64_t getStagedBytes(FusedOp fused) {
+static int64_t getStagedBytes(FusedOp fused, const Phases &phases) {
   int64_t bytes = 0;
   for (Operation &op : *fused.getBody()) {
-    std::optional<View> view = getView(&op);
-    if (getIndexed(&op) ||
+    std::optional<View> view = phases.isPerLine(&op) ? std::nullopt : getView(&op);
+    if (getIndexed(&op) || fused.getAxes().size() > 1 ||
+        (view && isStaged(fused, *view) &&
+         !matchPattern(view->strides.getAsOperandRange().back(), m_One())) ||
         (view && (view->component || (!view->bounds.empty() && !isStaged(fused, *view)))) ||
         !fused.getSerial().empty())
       return 0;
@@ -48,7 +52,7 @@ static int64_t getStagedBytes(FusedOp fused) {
 Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolTable &symbols)
     : heldBytes(getMostHeldBytes(phases, /*reloads=*/false)),
       leastHeldBytes(getMostHeldBytes(phases, /*reloads=*/true)),
-      stagedBytes(getStagedBytes(fused)) {
+      stagedBytes(getStagedBytes(fused, phases)) {
   // A vector needs one of each of these. Where nothing waits, or it holds components, they hardly
   // count.
   DenseSet<Operation *> uniform =

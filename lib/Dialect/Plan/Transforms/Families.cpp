@@ -16,26 +16,10 @@ static bool isAlongLines(FusedOp fused) {
   return fused.getAxes().back() + 1 == std::ssize(fused.getSizes());
 }
 
-static bool hasCollectives(FusedOp fused) {
-  return !fused.getOps<CollectiveOpInterface>().empty() || !fused.getSerial().empty();
-}
-
-void VariantBuilder::addTransposingVariants(FusedOp fused, int64_t dimension,
-                                            function_ref<bool(const View &)> isTurned, Int guard) {
-  fused.setAxes({dimension});
-  auto turned = llvm::filter_to_vector(getViews(fused), isTurned);
-  guard = assumeContiguous(fused, host, isTurned) & guard;
-  for (const View &view : turned)
-    guard = assumeContiguous(view, dimension, host) & guard;
-  Phases phases(fused);
-  addVariants(fused, phases, getRules(fused, phases, Packing::Packed).chooseForTransposing(),
-              guard);
-}
-
 /// Those views that are expected to be apart, if any, are transposed or move one by one.
-void VariantBuilder::addVectorVariants(FusedOp fused, Int guard, Packing packing) {
+void VariantBuilder::addVectorVariants(FusedOp fused, Int guard, Packing packing, bool mergesRows) {
   OwningOpRef<FusedOp> packed = fused.clone();
-  guard = assumeMerged(*packed, expected, host) & guard;
+  guard = assumeMerged(*packed, expected, host, mergesRows) & guard;
   if (packing == Packing::Narrow && !host(packed->getSizes().back()).getConstant())
     return;
   auto isLeft = [&](const View &view) { return expected && isApart(view, *expected); };
@@ -44,18 +28,12 @@ void VariantBuilder::addVectorVariants(FusedOp fused, Int guard, Packing packing
   };
   SmallVector<View> views = getViews(*packed);
   int64_t turned = packed->getAxes().front();
-  for (int64_t d = 0; d + 1 < std::ssize(packed->getSizes()) && !hasCollectives(fused) &&
-                      packing == Packing::Packed;
-       ++d)
-    if (llvm::any_of(views, [&](const View &view) { return isDense(view, d); })) {
-      OwningOpRef<FusedOp> copy = packed->clone();
-      addTransposingVariants(*copy, d, [&](const View &view) { return isDense(view, d); }, guard);
-      break;
-    }
+  if (isElementwise(fused) && expected && packing == Packing::Packed)
+    addCrossedVariants(*packed, guard);
 
   // Single stores from a thread's neighbours would each write part of a sector.
   bool transposes = !isAlongLines(*packed) && packed->getAxes().size() == 1;
-  bool loadsVectors = packed->getOps<LoadOp>().empty() || !hasCollectives(fused);
+  bool loadsVectors = packed->getOps<LoadOp>().empty() || isElementwise(fused);
   for (Operation &op : *packed->getBody())
     if (std::optional<View> view = getView(&op)) {
       if (isStore(&op) && isLeft(*view) && !(transposes && isDense(*view, turned)))
@@ -75,6 +53,8 @@ void VariantBuilder::addVectorVariants(FusedOp fused, Int guard, Packing packing
       (rules.getWidth() == 1 || phases.allowsPartialVectors() ||
        rules.getWidth() == getRules(*packed, phases, Packing::Packed).getWidth()))
     return;
+  if (isElementwise(fused))
+    addSharedColumnVariants(*packed, guard, packing);
   addVariants(*packed, phases,
               isAlongLines(*packed) ? rules.chooseAlongLines() : rules.chooseAcrossLines(), guard);
 }
@@ -96,23 +76,28 @@ void VariantBuilder::addPackedVariants(FusedOp fused) {
   if (!isRegular)
     addVectorVariants(fused, guard);
   // A scan that has only misaligned loads is better staged.
-  bool shifts = !hasCollectives(fused) || llvm::any_of(fused.getOps<LoadOp>(), [&](LoadOp load) {
-    return !load.getBounds().empty() ||
-           (expectation.get(load.getAddress()).value_or(0) % vectorBytes == 0 &&
-            !getView(load)->isBroadcast());
-  });
+  bool shifts = isElementwise(fused) || llvm::any_of(fused.getOps<LoadOp>(), [&](LoadOp load) {
+                  return !load.getBounds().empty() ||
+                         (expectation.get(load.getAddress()).value_or(0) % vectorBytes == 0 &&
+                          !getView(load)->isBroadcast());
+                });
   llvm::SaveAndRestore expecting(expected, shifts || !isRegular ? &expectation : nullptr);
   addVectorVariants(fused, guard);
 }
 
-/// Long lines of any length and at any address. A scan could not skip what comes before them.
+/// Long lines of any length and at any address. A scan with one sweep is better staged.
 void VariantBuilder::addPeeledVariants(FusedOp fused) {
-  constexpr int64_t leastLength = 1024;
+  // Staged rows hold up to about so many.
+  int64_t leastLength = fused.getOps<ScanOp>().empty() ? 1024 : 8192;
   Int length = host(fused.getSizes().back());
   if (fused.getAxes().size() > 1 || !isAlongLines(fused) || fused.getSizes().size() == 1 ||
       !fused.getSerial().empty() || fused.getOps<ReduceOp>().empty() ||
-      !fused.getOps<ScanOp>().empty() || length.getConstant().value_or(1) % vectorBytes == 0 ||
+      length.getConstant().value_or(1) % vectorBytes == 0 ||
       llvm::any_of(getViews(fused), [](const View &view) { return view.component != nullptr; }))
+    return;
+  if (!fused.getOps<ScanOp>().empty() &&
+      (Phases(fused).size() == 1 || !fused.getOps<ScatterOp>().empty() ||
+       llvm::any_of(fused.getOps<ScanOp>(), std::mem_fn(&ScanOp::getReverse))))
     return;
   llvm::SaveAndRestore expecting(expected, &expectation);
   OwningOpRef<FusedOp> peeled = fused.clone();
@@ -121,32 +106,6 @@ void VariantBuilder::addPeeledVariants(FusedOp fused) {
   Phases phases(*peeled);
   addVariants(*peeled, phases, getRules(*peeled, phases, Packing::Peeled).chooseAlongLines(),
               (length >= (options.tileElements > 0 ? 1 : leastLength)) & guard);
-}
-
-/// For a matrix that is bound in column-major order: each of a few inputs, and then all.
-void VariantBuilder::addTurnedVariants(FusedOp fused) {
-  constexpr size_t mostInputs = 3;
-  if (hasCollectives(fused) || batch || fused.getSizes().size() != 2)
-    return;
-  SetVector<Value> inputs;
-  for (Operation &op : *fused.getBody()) {
-    std::optional<View> view = getView(&op);
-    if (view && (view->component || isApart(*view, expectation)))
-      return;
-    if (view && isLoad(&op) && !view->isBroadcast() &&
-        getBuffer(view->address->get()).getDefiningOp<AddressOp>())
-      inputs.insert(getBuffer(view->address->get()));
-  }
-  if (inputs.size() > mostInputs)
-    return;
-  for (size_t i = 0; i < inputs.size() + (inputs.size() > 1); ++i) {
-    ArrayRef<Value> turned = i < inputs.size() ? ArrayRef(inputs[i]) : inputs.getArrayRef();
-    OwningOpRef<FusedOp> copy = fused.clone();
-    auto isTurned = [&](const View &view) {
-      return llvm::is_contained(turned, getBuffer(view.address->get()));
-    };
-    addTransposingVariants(*copy, 0, isTurned, host.boolean(true));
-  }
 }
 
 /// Rows of a few columns. These come first, as even aligned vectors would write parts of sectors.
@@ -164,7 +123,7 @@ void VariantBuilder::addFewColumnVariants(FusedOp fused) {
 }
 
 void VariantBuilder::addUnalignedVariants(FusedOp fused) {
-  if (fused.getAxes().size() > 1 || !isAlongLines(fused))
+  if (fused.getAxes().size() > 1 || !isAlongLines(fused) || isElementwise(fused))
     return;
   OwningOpRef<FusedOp> contiguous = fused.clone();
   Int guard = assumeContiguous(*contiguous, host);
@@ -175,10 +134,23 @@ void VariantBuilder::addUnalignedVariants(FusedOp fused) {
                 getRules(*contiguous, phases, Packing::Unaligned).chooseAlongLines(), guard);
 }
 
+/// For packed lines of several axes, which no vector divides, as in planes of 33 by 33.
+void VariantBuilder::addPlaneVariants(FusedOp fused) {
+  if (fused.getAxes().size() == 1 || !isAlongLines(fused) || isElementwise(fused) ||
+      !host.product(fused.getSizes().drop_front(fused.getAxes().back() - 1)).getConstant())
+    return;
+  OwningOpRef<FusedOp> merged = fused.clone();
+  Int guard = assumeMerged(*merged, &expectation, host);
+  guard = assumeExpectedStrides(*merged, expectation, host) & guard;
+  Phases phases(*merged);
+  addVariants(*merged, phases, getRules(*merged, phases, Packing::Unaligned).chooseAlongLines(),
+              guard);
+}
+
 /// For what nothing above takes, as the known size of its last dimension is no multiple of 16
 /// bytes.
 void VariantBuilder::addNarrowVariants(FusedOp fused) {
-  if (fused.getAxes().size() == 1 && isAlongLines(fused) && hasCollectives(fused))
+  if (fused.getAxes().size() == 1 && isAlongLines(fused) && !isElementwise(fused))
     return;
   llvm::SaveAndRestore expecting(expected, &expectation);
   addVectorVariants(fused, host.boolean(true), Packing::Narrow);

@@ -18,8 +18,7 @@ SmallVector<View> getViews(FusedOp fused) {
   return views;
 }
 
-/// Whether dimensions `d` and `d + 1` could be one, if the strides turn out right.
-static bool canMerge(FusedOp fused, unsigned d, Expectation *expected) {
+bool canMerge(FusedOp fused, unsigned d, Expectation *expected) {
   if (llvm::is_contained(fused.getAxes(), d) != llvm::is_contained(fused.getAxes(), d + 1) ||
       llvm::is_contained(fused.getSerial(), d) != llvm::is_contained(fused.getSerial(), d + 1))
     return false;
@@ -63,11 +62,22 @@ static Int merge(FusedOp fused, unsigned d, Emitter &host) {
   return guard;
 }
 
-Int assumeMerged(FusedOp fused, Expectation *expected, Emitter &host) {
+Int assumeMerged(FusedOp fused, Expectation *expected, Emitter &host, bool mergesRows) {
   Int guard = host.boolean(true);
-  for (unsigned d = fused.getSizes().size() - 1; d > 0; --d)
+  for (int64_t d = std::ssize(fused.getSizes()) - (mergesRows ? 1 : 2); d > 0; --d)
     if (canMerge(fused, d - 1, expected))
       guard = merge(fused, d - 1, host) & guard;
+  return guard;
+}
+
+Int assumeExpectedStrides(FusedOp fused, Expectation &expected, Emitter &host) {
+  Int guard = host.boolean(true);
+  for (const View &view : getViews(fused))
+    for (int64_t axis : fused.getAxes())
+      if (std::optional<int64_t> stride = expected.get(view.strides[axis].get())) {
+        guard = host(view.strides[axis].get()).equals(*stride) & guard;
+        view.strides[axis].set(host.i64(*stride));
+      }
   return guard;
 }
 

@@ -11,10 +11,16 @@ llvm::SmallVector<View> getViews(FusedOp fused);
 /// Whether the view's neighbours in the last dimension are expected to be apart in memory.
 bool isApart(const View &view, Expectation &expected);
 
-// Each of these four changes the region, and gives the condition under which that changes nothing.
+/// Whether dimensions `d` and `d + 1` could be one, if the strides turn out right.
+bool canMerge(FusedOp fused, unsigned d, Expectation *expected);
 
-/// Merges the dimensions that the expected strides allow, or all that any could.
-Int assumeMerged(FusedOp fused, Expectation *expected, Emitter &host);
+// Each of these changes the region, and gives the condition under which that changes nothing.
+
+/// Merges the dimensions that the expected strides allow, or all that any could. The last stays
+/// apart unless it `mergesRows`.
+Int assumeMerged(FusedOp fused, Expectation *expected, Emitter &host, bool mergesRows = true);
+/// Makes constants of the strides along the axes.
+Int assumeExpectedStrides(FusedOp fused, Expectation &expected, Emitter &host);
 /// Makes a view contiguous along a dimension, unless it is broadcast there.
 Int assumeContiguous(const View &view, size_t dimension, Emitter &host);
 /// The same along the last dimension, for all views but those that are left.

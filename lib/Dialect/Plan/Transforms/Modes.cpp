@@ -33,6 +33,9 @@ private:
   void align(const View &view, int64_t elements, int64_t before, size_t contiguous);
   AccessAttr choosePeeled(const View &view);
   int64_t getExpectedShift(const View &view) const;
+  bool assumeWholeVectors(LoadOp load);
+  /// Null if the view is better moved in another way.
+  AccessAttr chooseCovered(Operation *op, const View &view, const Phases &phases);
 
   FusedOp fused;
   Tile tile;
@@ -64,6 +67,45 @@ int64_t Chooser::getExpectedShift(const View &view) const {
          (std::min<int64_t>(width, getMostElements(view.element)) - 1);
 }
 
+/// Where an argument's rows are whole vectors, a vector that holds one of its elements is all in
+/// it.
+bool Chooser::assumeWholeVectors(LoadOp load) {
+  auto address = getBuffer(load.getAddress()).getDefiningOp<AddressOp>();
+  auto program = address ? cast<ProgramOp>(address->getParentOp()) : nullptr;
+  if (!program || !expected || load.getAliased() || host.getBlock() != program.getBody() ||
+      address.getNumber() >= program.getSignature().getNumInputs())
+    return false;
+  unsigned number = address.getNumber(),
+           rank = cast<ShapedType>(program.getSignature().getInput(number)).getRank();
+  if (rank == 0)
+    return false;
+  Int own = (host(address) & (width * getByteSize(load.getType()) - 1)) |
+            (host(SizeOp::create(host, number, rank - 1)) & (width - 1)) |
+            (host(StrideOp::create(host, number, rank - 1)) ^ 1);
+  for (unsigned d = 0; d + 1 < rank; ++d)
+    own = (host(StrideOp::create(host, number, d)) & (width - 1)) | own;
+  if (expected->get(own) != 0)
+    return false;
+  stray = own | stray;
+  return true;
+}
+
+AccessAttr Chooser::chooseCovered(Operation *op, const View &view, const Phases &phases) {
+  constexpr int64_t widestStep = 3;
+  size_t last = view.strides.size() - 1;
+  Int stride = host(view.strides[last].get());
+  int64_t step = expected ? expected->get(stride).value_or(0) : 0, shift = getExpectedShift(view);
+  if (!isLoad(op) || !tile.movesRows() || step < 1 ||
+      step > std::min<int64_t>(widestStep, width / 2) ||
+      (step == 1 ? shift == 0 : phases.isReverse() || phases.allowsPartialVectors()) ||
+      width > getMostElements(view.element) || !assumeWholeVectors(cast<LoadOp>(op)))
+    return nullptr;
+  stray = (stride ^ step) | stray;
+  view.strides[last].set(host.i64(step));
+  align(view, width, shift, last);
+  return create(AccessMode::Covered, width, shift);
+}
+
 /// The lines of all peeled views start equally far past an aligned address.
 AccessAttr Chooser::choosePeeled(const View &view) {
   if (view.isBroadcast() || !view.bounds.empty() ||
@@ -83,10 +125,13 @@ AccessAttr Chooser::choose(Operation *op, const View &view, const Phases &phases
   int64_t most = getMostElements(view.element);
   if (tile.staged && isStaged(fused, view))
     return create(AccessMode::Staged, most);
-  if (!tile.vector)
-    return create(AccessMode::Single, 1);
   size_t last = view.strides.size() - 1, axis = fused.getAxes().front();
   std::optional<int64_t> step = host(view.strides[last].get()).getConstant();
+  if (tile.turns() && phases.getCollectives().empty() && isLoad(op) && step != 0 && step != 1 &&
+      view.bounds.empty() && host(view.strides[axis].get()).getConstant() == 1)
+    return create(AccessMode::Transposed, most);
+  if (!tile.vector)
+    return create(AccessMode::Single, 1);
   if (ComponentAttr component = view.component) {
     int64_t chunk = component.getChunk();
     bool joins = chunk == component.getCount() && step != 0;
@@ -96,6 +141,8 @@ AccessAttr Chooser::choose(Operation *op, const View &view, const Phases &phases
   }
   if (step == 1 && tile.peeled)
     return choosePeeled(view);
+  if (AccessAttr covered = chooseCovered(op, view, phases))
+    return covered;
   if (step == 1) {
     int64_t elements = std::min<int64_t>(width, most);
     int64_t shift = isLoad(op) ? getExpectedShift(view) : 0;

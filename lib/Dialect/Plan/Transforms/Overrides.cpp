@@ -47,6 +47,7 @@ Choices TileRules::chooseByOptions(Shape shape) const {
   shape.reloads = choose(options.reloads, shape.reloads) != 0;
   shape.residents = choose(options.residents, shape.residents);
   shape.groups = {choose(options.group, 0), choose(options.levels, 0)};
+  shape.grid = kind == ScheduleKind::LookBack && accumulates() ? choose(options.grid, 0) : 0;
 
   // A walk cannot run a loop whose carries do not fit.
   if (kind == ScheduleKind::Walk && shape.lanes > 0 && fitsSharedMemory(shape) &&

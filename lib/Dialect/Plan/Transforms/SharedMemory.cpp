@@ -3,6 +3,9 @@
 #include "TileRules.h"
 #include "kernelfuse/Emit/Words.h"
 #include "kernelfuse/Layout/SharedLayout.h"
+#include "kernelfuse/Target/ParameterLayout.h"
+
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -24,6 +27,10 @@ int64_t TileRules::predictSharedBytes(const Tile &tile, bool walks) const {
   if (tile.staged)
     eachWarp +=
         demands.stagedBytes * tile.getElements() * warpLanes + demands.views * getBufferBytes(1);
+  if (tile.turns() && phases.getCollectives().empty())
+    for (LoadOp load : fused.getOps<LoadOp>())
+      if (matchPattern(load.getStrides()[fused.getAxes().front()], m_One()))
+        eachWarp += warpLanes * getTurnedPitch(getByteSize(load.getType()));
   if (demands.appends)
     eachWarp += tile.repeats * getBufferBytes(appendedBytes);
   return (claimWords + scans * copies) * 4 + warps * eachWarp;

@@ -63,8 +63,16 @@ public:
   Choices chooseAcrossLines() const;
   /// The same, where its rows have few columns, and lie end to end.
   Choices chooseForFewColumns() const;
-  /// For an elementwise region in which some views are contiguous along its one axis.
+
+  // PointwiseChoices.cpp: for an elementwise region with one axis.
+  /// Some views are contiguous along it, and move as vectors.
   Choices chooseForTransposing() const;
+  /// The same, with any sizes and addresses.
+  Choices chooseForTurning() const;
+  /// Some views are the same all along it.
+  Choices chooseForSharedColumns() const;
+  /// It is the last dimension, and has any length and address.
+  Choices chooseForOddRows() const;
 
 private:
   /// How a look-back's tiles form groups, as in a ScheduleAttr.
@@ -83,7 +91,10 @@ private:
     /// As in a ScheduleAttr. 0 leaves them to the rules.
     int residents = 0;
     Groups groups = {0, 0};
+    int grid = 0;
   };
+
+  Choices choosePointwise(const Shape &shape, Int guard) const;
 
   // Choices.cpp: which schedule suits which sizes.
   Choice chooseRow(Shape shape) const;
@@ -97,6 +108,10 @@ private:
   /// The positions that a tile must cover for a line.
   Int getSpan(const Shape &shape) const {
     return extent.length + (packing == Packing::Peeled ? shape.run - 1 : 0);
+  }
+  /// Whether the blocks of a look-back may each reduce many tiles.
+  bool accumulates() const {
+    return phases.onlyCommutes() && fused.getSerial().empty() && !fused.foldsInLanes();
   }
   bool needsOneSweep() const { return phases.size() == 1; }
   /// A GPU may have no room for a cluster, so the variants that suit everything have none.
@@ -114,6 +129,8 @@ private:
   Shape getColumnShape(int columns, int columnLanes) const;
   /// For a look-back along lines, from the largest tile of a row.
   Shape getLookBackShape(const Shape &full) const;
+  /// For a look-back that accumulates, with the runs and columns of `like`.
+  Shape getAccumulatingShape(Shape like) const;
   /// For a look-back whose latency counts for more than its bandwidth.
   Shape getSmallShape(int run) const;
   /// With as long a run as fits, or nothing.

@@ -189,6 +189,26 @@ TileRules::Shape TileRules::getLookBackShape(const Shape &full) const {
   return fits ? shape : full;
 }
 
+/// Its threads meet only at the end, so blocks are small, and hold nothing but their totals.
+TileRules::Shape TileRules::getAccumulatingShape(Shape like) const {
+  constexpr int blocksPerMultiprocessor = 4;
+  like.grid = static_cast<int>(
+      std::max<int64_t>(busyThreads * blocksPerMultiprocessor / (2 * blockThreads), 1));
+  if (like.staged)
+    return like;
+  like.threads = std::min(like.threads, blockThreads / 2);
+  like.warps = like.threads / warpLanes;
+  like.reloads = false;
+  like.residents = 2;
+  int most =
+      std::min(elementLimit, floorToPowerOfTwo(heldBytesPerThread /
+                                               std::max(demands.loadedBytes, demands.widestBytes)));
+  int rows = std::max(std::min(most, vector ? most : 16) / like.columns, 1);
+  like.run = like.across ? std::min(like.run, rows) : like.run;
+  like.stripes = std::max(rows / like.run, 1);
+  return like;
+}
+
 TileRules::Shape TileRules::getSmallShape(int run) const {
   int count = std::min(threads, blockThreads / 2);
   Shape shape = Tile{count, run, warpLanes, std::max(elements / 2 / run, 1), count / warpLanes};
@@ -203,7 +223,7 @@ int TileRules::getStagedRun(int64_t most) const {
 
 std::optional<TileRules::Shape> TileRules::getStagedShape(int columns, int columnLanes,
                                                           bool across) const {
-  if (demands.stagedBytes == 0 || phases.getCollectives().empty())
+  if (demands.stagedBytes == 0)
     return std::nullopt;
   int count = std::min(threads, stagedThreads);
   Shape shape = Tile{.threads = count,
@@ -228,19 +248,18 @@ std::optional<TileRules::Shape> TileRules::getStagedShape(int columns, int colum
 }
 
 int TileRules::getPrefetch(ScheduleKind kind, const Shape &shape) const {
-  // The turns of a serial loop keep memory busy, and lose by it.
+  // A serial loop loads one turn ahead, or none.
   if (!fused.getSerial().empty())
-    return 0;
-  bool waits = kind == ScheduleKind::LookBack || shape.blocks > 1;
+    return fused.getDealt() && vector && options.prefetchBytes > 0;
+  bool waits = (kind == ScheduleKind::LookBack && shape.grid == 0) || shape.blocks > 1;
   int64_t ahead = options.prefetchBytes >= 0             ? options.prefetchBytes
                   : waits && packing != Packing::Strided ? defaultPrefetchBytes
                                                          : 0;
   int64_t tileBytes = demands.loadedBytes * shape.getElements() * shape.threads;
-  if (tileBytes == 0 || ahead == 0 || demands.views > unrolledViews ||
-      kind == ScheduleKind::Pointwise)
+  if (tileBytes == 0 || ahead == 0 || demands.views > unrolledViews)
     return 0;
   // Each block of a walk is ahead in its own lines.
-  if (kind == ScheduleKind::Walk)
+  if (kind == ScheduleKind::Walk || shape.grid > 0)
     tileBytes *= int64_t{2} * target.multiprocessors;
   return static_cast<int>(std::clamp<int64_t>(ahead / tileBytes, 1, 1 << 20));
 }
@@ -308,7 +327,7 @@ ScheduleAttr TileRules::getSchedule(ScheduleKind kind, const Shape &shape) const
   return ScheduleAttr::getChecked(
       refuse, host.getContext(), kind, tile, prefetch, getResidents(kind, shape), groups.size,
       groups.levels, prefetch > 0 && target.hasBulkPrefetch && options.bulk != 0, shape.reloads,
-      streams, static_cast<int>(predictSharedBytes(shape, kind == ScheduleKind::Walk)));
+      streams, static_cast<int>(predictSharedBytes(shape, kind == ScheduleKind::Walk)), shape.grid);
 }
 
 } // namespace kernelfuse::plan

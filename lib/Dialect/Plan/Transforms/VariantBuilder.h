@@ -8,6 +8,11 @@
 
 namespace kernelfuse::plan {
 
+inline bool isElementwise(FusedOp fused) {
+  return fused.getOps<CollectiveOpInterface>().empty() && fused.getSerial().empty() &&
+         !fused.foldsInLanes();
+}
+
 class VariantBuilder {
 public:
   /// For the regions of `block`, which is a program's body or a batch's. `kernels` holds the
@@ -26,15 +31,25 @@ private:
   // Families.cpp
   void addFewColumnVariants(FusedOp fused);
   void addPackedVariants(FusedOp fused);
-  void addVectorVariants(FusedOp fused, Int guard, Packing packing = Packing::Packed);
+  void addVectorVariants(FusedOp fused, Int guard, Packing packing = Packing::Packed,
+                         bool mergesRows = true);
   void addPeeledVariants(FusedOp fused);
-  void addTurnedVariants(FusedOp fused);
-  /// For an elementwise region in which some views are contiguous along `dimension`.
-  void addTransposingVariants(FusedOp fused, int64_t dimension,
-                              llvm::function_ref<bool(const View &)> isTurned, Int guard);
   void addUnalignedVariants(FusedOp fused);
   void addNarrowVariants(FusedOp fused);
+  void addPlaneVariants(FusedOp fused);
   void addStridedVariants(FusedOp fused);
+
+  // PointwiseFamilies.cpp
+  /// For views that are contiguous along `dimension`.
+  void addTransposingVariants(FusedOp fused, int64_t dimension,
+                              llvm::function_ref<bool(const View &)> isTurned, Int guard,
+                              Packing packing);
+  void addCrossedVariants(FusedOp fused, Int guard);
+  void addTurnedVariants(FusedOp fused);
+  void addSharedColumnVariants(FusedOp fused, Int guard, Packing packing);
+  void addPitchedVariants(FusedOp fused);
+  bool movesInStep(FusedOp rows, const Phases &phases);
+  void addOddRowVariants(FusedOp fused);
 
   /// Adds the choices as variants under `guard`.
   void addVariants(FusedOp fused, const Phases &phases, llvm::ArrayRef<Choice> choices, Int guard);

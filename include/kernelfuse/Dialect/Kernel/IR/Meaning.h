@@ -88,6 +88,8 @@ struct Placement {
     Splits,
     /// It joins a few components of known sizes.
     Joins,
+    /// It joins larger parts.
+    Appends,
     /// It takes some elements, in their order.
     Selects
   };

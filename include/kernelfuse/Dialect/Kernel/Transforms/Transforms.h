@@ -19,6 +19,8 @@ void eraseUnreached(mlir::ModuleOp module, mlir::SymbolTable &symbols);
 /// See `kernel-normalize-program`.
 mlir::LogicalResult normalizePrograms(mlir::ModuleOp module);
 
+/// See `kernel-approximate-math`.
+void approximateMath(mlir::ModuleOp module);
 /// See `kernel-contract-arithmetic`.
 void contractArithmetic(mlir::ModuleOp module);
 

@@ -28,6 +28,8 @@ public:
   /// Whether some collectives must go forwards and some backwards.
   bool mixesDirections() const { return backwards && forwards; }
   bool storesPerLine() const;
+  /// Whether it has collectives, all of which are reductions that may combine in any order.
+  bool onlyCommutes() const;
   /// Whether the schedule can run the region in one launch.
   bool allows(ScheduleKind kind) const;
 

@@ -11,6 +11,7 @@ def Plan_ScheduleKind : I32EnumAttr<"ScheduleKind", "schedule", [
 def Plan_AccessMode : I32EnumAttr<"AccessMode", "mode of access", [
     I32EnumAttrCase<"Vector", 0, "vector">, I32EnumAttrCase<"Shifted", 1, "shifted">,
     I32EnumAttrCase<"Peeled", 2, "peeled">, I32EnumAttrCase<"Staged", 3, "staged">,
-    I32EnumAttrCase<"Transposed", 4, "transposed">, I32EnumAttrCase<"Single", 5, "single">]> {
+    I32EnumAttrCase<"Transposed", 4, "transposed">, I32EnumAttrCase<"Single", 5, "single">,
+    I32EnumAttrCase<"Covered", 6, "covered">]> {
   let cppNamespace = "::kernelfuse::plan";
 }

@@ -61,7 +61,9 @@ def Plan_AccessAttr : AttrDef<Plan_Dialect, "Access"> {
     `vector` moves aligned neighbours along the last dimension. `shifted` loads the aligned
     vectors that hold them, the first of which starts `shift` elements earlier. `peeled` is `vector`
     in a peeled tile, `staged` goes through shared memory, and `transposed` moves neighbours along
-    the axis in a tile that is across lines. `single` takes any strides.
+    the axis in a tile that is across lines: as vectors if the tile has them, and else through shared
+    memory. `single` takes any strides. `covered` is `shifted` for an argument whose rows are whole
+    vectors. It loads those whole even at the ends of its view, whose elements may be a few apart.
   }];
   let parameters = (ins EnumParameter<Plan_AccessMode>:$mode, "int":$width,
                         DefaultValuedParameter<"int", "0">:$shift);
@@ -95,6 +97,7 @@ def Plan_ScheduleAttr : AttrDef<Plan_Dialect, "Schedule"> {
     With `bulk`, one instruction prefetches a whole tile. With `reloads`,
     what is cheap is loaded and computed again after each collective. With `streamsLoads`,
     loads carry the streaming hint, as stores always do. The kernel takes at most `sharedBytes` of shared memory.
+    A look-back with a `grid` has about so many blocks. Each reduces many tiles, and looks back once.
   }];
   let parameters = (ins EnumParameter<Plan_ScheduleKind>:$kind, "TileAttr":$tileAttr,
                         "int":$prefetch, "int":$residents, DefaultValuedParameter<"int", "32">:$group,
@@ -102,10 +105,11 @@ def Plan_ScheduleAttr : AttrDef<Plan_Dialect, "Schedule"> {
                         DefaultValuedParameter<"bool", "false">:$bulk,
                         DefaultValuedParameter<"bool", "false">:$reloads,
                         DefaultValuedParameter<"bool", "true">:$streamsLoads,
-                        DefaultValuedParameter<"int", "maxSharedBytes">:$sharedBytes);
+                        DefaultValuedParameter<"int", "maxSharedBytes">:$sharedBytes,
+                        DefaultValuedParameter<"int", "0">:$grid);
   let assemblyFormat = [{
     `<` $kind `,` $tileAttr `,`
-    struct($prefetch, $residents, $group, $levels, $bulk, $reloads, $streamsLoads, $sharedBytes) `>`
+    struct($prefetch, $residents, $group, $levels, $bulk, $reloads, $streamsLoads, $sharedBytes, $grid) `>`
   }];
   let extraClassDeclaration = "Tile getTile() const { return getTileAttr().getValue(); }";
   let genVerifyDecl = 1;

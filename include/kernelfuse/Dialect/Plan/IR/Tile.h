@@ -1,6 +1,8 @@
 // Which thread of a block holds which element. `#plan.tile` in PlanOps.td describes the fields.
 #pragma once
 
+#include "kernelfuse/Support/Hardware.h"
+
 #include "mlir/IR/OpImplementation.h"
 
 namespace kernelfuse::plan {
@@ -15,6 +17,11 @@ struct Tile {
   Tile withSingleElements() const { return {.threads = threads, .lanes = lanes, .warps = warps}; }
   /// Whether a thread's neighbours start at a multiple of their number.
   bool movesRows() const { return vector && !peeled; }
+  /// Whether each warp holds a square of single elements, with a column for each lane.
+  bool turns() const {
+    return !vector && !staged && columnLanes == warpLanes && getLength() == warpLanes &&
+           run == warpLanes;
+  }
   /// The most positions that come before a line's first element.
   int getLead() const { return peeled ? run - 1 : 0; }
   /// The elements of one line that a tile covers.

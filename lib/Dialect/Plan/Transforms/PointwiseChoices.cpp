@@ -1,0 +1,104 @@
+// The tiles of elementwise regions that run along one of their dimensions.
+
+#include "TileRules.h"
+#include "kernelfuse/Support/Hardware.h"
+
+using namespace mlir;
+
+namespace kernelfuse::plan {
+
+/// A shorter line would leave most of the tile empty.
+Choices TileRules::choosePointwise(const Shape &shape, Int guard) const {
+  Choices choices = chooseByOptions(shape);
+  choices.push_back({guard & (extent.length >= shape.getLength() / 2),
+                     getSchedule(ScheduleKind::Pointwise, shape)});
+  return choices;
+}
+
+/// Each thread holds a square, which it can move along either side. A warp then covers whole
+/// sectors in both directions, with no exchange through shared memory.
+Choices TileRules::chooseForTransposing() const {
+  constexpr int columnLanes = 16, mostColumns = 8;
+  int side = std::min(width, mostColumns), count = std::min(threads, looseThreads);
+  Shape shape =
+      Tile{count, side, warpLanes / columnLanes, 2, count / warpLanes, side, columnLanes, true};
+  if (shape.getElements() > elementLimit)
+    shape.stripes = 1;
+  if (side == 1 || (options.tileElements == 0 && shape.getElements() > elementLimit))
+    return {};
+  return choosePointwise(shape, host.boolean(true));
+}
+
+/// Each warp holds a square, and each of its threads one column of that.
+Choices TileRules::chooseForTurning() const {
+  Shape shape = Tile{.threads = std::min(threads, looseThreads),
+                     .run = warpLanes,
+                     .columnLanes = warpLanes,
+                     .across = true};
+  if (!fitsSharedMemory(shape) || demands.views > 4 ||
+      (options.tileElements == 0 && shape.getElements() > elementLimit))
+    return {};
+  return {{(extent.length >= warpLanes / 2) & (host(fused.getSizes().back()) >= warpLanes),
+           getSchedule(ScheduleKind::Pointwise, shape)}};
+}
+
+/// A thread takes several rows, and loads and computes once what they share.
+Choices TileRules::chooseForSharedColumns() const {
+  constexpr int64_t loadedBytesPerThread = 256, mostRows = 8;
+  int count = std::min(threads, looseThreads);
+  int rows = floorToPowerOfTwo(
+      std::min<int64_t>({loadedBytesPerThread / (width * demands.widestBytes *
+                                                 std::max<int64_t>(demands.views - 1, 1)),
+                         elementLimit / width, mostRows}));
+  Choices choices;
+  // The widest tile that leaves few lanes idle.
+  for (int columnLanes = warpLanes; columnLanes >= 2 && rows > 1;
+       columnLanes /= extent.lines.getConstant() ? 2 : 8) {
+    Shape shape =
+        Tile{count, rows, warpLanes / columnLanes, 1, count / warpLanes, width, columnLanes, true};
+    int64_t lines = shape.getLines();
+    choices.append(
+        choosePointwise(shape, extent.lines.ceilDiv(lines) * (lines * 7) <= extent.lines * 8));
+  }
+  return choices;
+}
+
+/// Each warp takes part of one row, so its addresses differ by constants. Narrow elements are
+/// peeled or staged, as single stores of those would mostly be parts of sectors.
+Choices TileRules::chooseForOddRows() const {
+  constexpr int mostElements = 16;
+  if (vector) {
+    Shape peeled =
+        Tile{std::min(threads, looseThreads), width, warpLanes, std::max(elements / width, 2)};
+    return width > 1 && peeled.getElements() <= elementLimit
+               ? choosePointwise(peeled, extent.length >= int64_t{2} * peeled.getLength())
+               : Choices();
+  }
+  std::optional<Shape> staged = getStagedShape(1, 1, /*across=*/false);
+  Shape shape = Tile{.threads = std::min(threads, looseThreads),
+                     .lanes = warpLanes,
+                     .stripes = std::min(elements, mostElements)};
+  bool stages = options.schedule.empty() ? demands.widestBytes < 4 : options.staged != 0;
+  Choices choices;
+  auto add = [&](Shape own) {
+    int &count = own.staged ? own.run : own.stripes;
+    // A known length is cut into equal parts.
+    if (int64_t length = extent.length.getConstant().value_or(0); length > 0)
+      count = static_cast<int>(
+          llvm::divideCeil(length, llvm::divideCeil(length, own.getLength()) * warpLanes));
+    while (own.staged && getStagedRun(count) != count)
+      ++count;
+    choices.append(choosePointwise(own, extent.length >= (own.staged ? 8 : 2) * warpLanes));
+  };
+  if (staged && stages) {
+    staged->threads = shape.threads;
+    staged->warps = 1;
+    staged->reloads = false;
+    add(*staged);
+  }
+  if (choices.empty() || extent.length.getConstant())
+    add(shape);
+  return choices;
+}
+
+} // namespace kernelfuse::plan
