@@ -100,6 +100,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Plan/Transforms/Demands.cpp
   Dialect/Plan/Transforms/Dependences.cpp
   Dialect/Plan/Transforms/Expectation.cpp
+  Dialect/Plan/Transforms/ExponentialSums.cpp
   Dialect/Plan/Transforms/Families.cpp
   Dialect/Plan/Transforms/Guards.cpp
   Dialect/Plan/Transforms/Lanes.cpp

@@ -34,7 +34,8 @@ Cursor::Piece Transfers::cutVector(const plan::View &view, Piece piece, int64_t 
   Int wanted = piece.count > 0, from = e.i64(0), to = e(cursor.fused.getSizes().back());
   bool isRagged = distance != 0;
   for (plan::WithinOp bound : view.bounds) {
-    if (bound.getDimension() != last || (bound.getWhole() && distance == 0)) {
+    if (bound.getDimension() != last || view.hasMode(plan::AccessMode::Transposed) ||
+        (bound.getWhole() && distance == 0)) {
       wanted = cursor.isWithin(bound, piece.elements.front()) & wanted;
       continue;
     }

@@ -32,8 +32,11 @@ void inTile(Kernel &kernel, Cursor &cursor, Int chain, Int number,
   bool loops = kernel.schedule.getKind() == plan::ScheduleKind::Pointwise && tile.getLines() == 1 &&
                !tile.across && !tile.peeled && !tile.staged && kernel.fused.getSerial().empty() &&
                !kernel.phases.storesPerLine();
-  // A count must test each element that may be past the end.
-  if (!loops && (!kernel.fused.hasCounts() || cursor.getRows() == 1)) {
+  // Single elements would each be tested, and so would those of a count.
+  bool testsEach = kernel.fused.hasCounts() ||
+                   (kernel.schedule.getKind() == plan::ScheduleKind::Pointwise && !tile.vector &&
+                    !tile.staged && kernel.fused.getSerial().empty());
+  if (!loops && (!testsEach || cursor.getRows() == 1)) {
     run(/*whole=*/false);
     return;
   }

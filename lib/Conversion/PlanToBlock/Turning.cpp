@@ -22,7 +22,8 @@ static SmallVector<Int> findLineStarts(Cursor &cursor, const plan::View &view) {
   Int own = cursor.getLineStart(view) + cursor.first * getByteSize(view.element),
       pitch = e(view.strides[last].get()) * getByteSize(view.element);
   Int early = fromLane(own, 0), late = early, untilEnd = e.i32(warpLanes);
-  if (cursor.phases.lineDimensions.size() > 1) {
+  if (cursor.phases.lineDimensions.size() > 1 &&
+      (e(cursor.fused.getSizes()[last]) % warpLanes).getConstant() != 0) {
     late = fromLane(own, warpLanes - 1) - pitch * (warpLanes - 1);
     untilEnd = fromLane(
         (e(cursor.fused.getSizes()[last]) - cursor.getIndex(last, 0)).min(warpLanes).toWidth(32),
@@ -37,7 +38,9 @@ Values Transfers::loadTurned(plan::LoadOp op) {
   plan::View view = *plan::getView(op);
   int64_t size = getByteSize(view.element), pitch = getTurnedPitch(size);
   Int lane = cursor.laneInWarp.toWidth(64), buffer = buffers[op], one = e.i32(1);
-  Int lines = (cursor.lines - (cursor.line - lane)).max(0).min(warpLanes).toWidth(32);
+  Int lines = (cursor.lines % warpLanes).getConstant() == 0
+                  ? e.select(cursor.hasLine, e.i32(warpLanes), e.i32(0))
+                  : (cursor.lines - (cursor.line - lane)).max(0).min(warpLanes).toWidth(32);
   lines = e.select(lane < cursor.countInTile(), lines, e.i32(0));
   auto load = [&](int64_t count, Int address, Int wanted, bool isShared) -> Values {
     return block::LoadOp::create(e, SmallVector<Type>(count, view.element), address, e.i64(1),

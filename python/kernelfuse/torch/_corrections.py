@@ -1,6 +1,7 @@
 """The places where PyTorch's tracing differs from its eager mode, or is wrong."""
 
 import importlib
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.fx import GraphModule
-from torch.nn.functional import softshrink
+from torch.nn.functional import instance_norm, softshrink
 from torch.overrides import TorchFunctionMode
 
 _SCAN = importlib.import_module("torch._higher_order_ops.associative_scan")
@@ -83,6 +84,35 @@ def _group_norm_backward(
     return tuple(each if wants else None for each, wants in zip(gradients, wanted, strict=True))
 
 
+def _normalize_instances(
+    input: Tensor,
+    running_mean: Any = None,
+    running_var: Any = None,
+    weight: Any = None,
+    bias: Any = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Any:
+    """PyTorch merges the batch with the channels, which no view can if the channels are last."""
+    parameters = [each for each in (weight, bias) if each is not None]
+    if (
+        input.is_contiguous()
+        or not use_input_stats
+        or any(each is not None for each in (running_mean, running_var))
+        or any(each.dtype != input.dtype for each in parameters)
+        or torch.is_autocast_enabled(input.device.type)
+        or math.prod(input.shape[2:]) < 2
+    ):
+        return None
+    wide = _widen(input)
+    variance, mean = torch.var_mean(wide, list(range(2, wide.ndim)), correction=0, keepdim=True)
+    y, each_channel = (wide - mean) * (variance + eps).rsqrt(), (-1, *[1] * (wide.ndim - 2))
+    y = y if weight is None else y * weight.view(each_channel)
+    y = y if bias is None else y + bias.view(each_channel)
+    return y.to(input.dtype).contiguous()
+
+
 def _pad_if_contiguous(own: Any, x: Tensor, widths: Any) -> Any:
     """Tracing takes the result to be contiguous, and the CPU's kernels keep channels last."""
     return own(x, widths) if x.is_contiguous() else NotImplemented
@@ -123,6 +153,8 @@ class EarlyCorrections(TorchFunctionMode):
                 return tuple(each.clone() for each in scanned)
         if func is softshrink and args and _widen_on_cpu(args[0]) is not args[0]:
             return _shrink_narrow(args[0], *args[1:], **options)
+        if func is instance_norm and (y := _normalize_instances(*args, **options)) is not None:
+            return y
         return func(*args, **options)
 
 

@@ -1,9 +1,9 @@
 // kernel-expand-combiners: rewrites every scan and reduction in terms of maps and the plainest
 // form, so that later stages meet no heads or captured scalars, and names only on scatters.
 
-#include "ScaledSums.h"
 #include "WidenScatters.h"
 #include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
+#include "kernelfuse/Dialect/Kernel/Transforms/ScaledSums.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Emit/Combining.h"
 #include "kernelfuse/IR/CloneBody.h"

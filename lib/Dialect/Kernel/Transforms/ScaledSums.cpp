@@ -1,6 +1,6 @@
 // The state of `logaddexp`.
 
-#include "ScaledSums.h"
+#include "kernelfuse/Dialect/Kernel/Transforms/ScaledSums.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 

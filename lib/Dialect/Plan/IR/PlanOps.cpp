@@ -165,7 +165,10 @@ static bool allowsMode(FusedOp fused, Tile tile, const View &view, bool loads) {
     return tile.staged && hasRows && isStaged(fused, view);
   case AccessMode::Transposed:
     return (tile.vector || (tile.turns() && loads)) && tile.across && fused.getAxes().size() == 1 &&
-           isContiguous(fused.getAxes().front()) && tile.run % width == 0 && view.bounds.empty();
+           isContiguous(fused.getAxes().front()) && tile.run % width == 0 &&
+           llvm::none_of(view.bounds, [&](WithinOp bound) {
+             return !tile.vector || bound.getDimension() == fused.getAxes().front();
+           });
   case AccessMode::Single:
     return width == 1;
   }

@@ -98,7 +98,9 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
     swept.stripes = std::min(
         full.stripes, floorToPowerOfTwo(busyBytesPerThread / demands.widestBytes / full.run));
   // In one sweep look-back is as good, until there are so many lines that the last wave is no loss.
-  int64_t enough = needsOneSweep() ? 4 * busyThreads : busyThreads / 4;
+  int64_t enough = needsOneSweep() ? 4 * busyThreads
+                   : accumulates() ? 2 * busyThreads
+                                   : busyThreads / 4;
   // The states of many components are too much to hand on, or to meet at barriers for.
   // In a block of one warp, ptxas knows that all lanes have one line, and a loop gains a sixth.
   if (fused.hasComponents())
@@ -150,7 +152,8 @@ Choices TileRules::chooseAlongLines() const {
       demands.appends && llvm::all_of(fused.getOps<StoreOp>(),
                                       [&](Operation *store) { return phases.isPerLine(store); });
   if (fused.getAxes().size() == 1 &&
-      (fused.hasComponents() || onlyAppends || (vector && demands.combinerOps > dearOps)))
+      (fused.hasComponents() || onlyAppends ||
+       (vector && demands.combinerOps > dearOps && !phases.onlyCommutes())))
     run = std::min(elements, (fused.getSerial().empty() ? 2 : 4) * run);
   Choices choices;
   if (packing == Packing::Unaligned && addStagedChoices(choices, run))
@@ -228,6 +231,12 @@ void TileRules::addLookBackChoices(Choices &choices, Int guard, Shape shape,
     choices.push_back({guard, getSchedule(ScheduleKind::LookBack, getAccumulatingShape(shape))});
     return;
   }
+  // A known length is cut into equal parts, where the last would be mostly empty.
+  if (int64_t length = extent.length.getConstant().value_or(0), reach = shape.getLength();
+      shape.stripes == 1 && length > 0 && length % reach > 0 &&
+      (reach - length % reach) * 8 > length)
+    shape.run = static_cast<int>(
+        llvm::divideCeil(length, llvm::divideCeil(length, reach) * (reach / shape.run)));
   bool varies = extent.lines.getConstant() || (mayHaveManyChains && needsOneSweep() && !isBatched);
   for (int64_t chains = varies ? 64 : 1; chains >= 1; chains /= 4) {
     shape.groups = getGroups(shape, chains);

@@ -3,9 +3,9 @@
 #include "Dependences.h"
 #include "Guards.h"
 #include "Modes.h"
-#include "OneHotSums.h"
 #include "Orders.h"
 #include "Siblings.h"
+#include "Sums.h"
 #include "Sweeps.h"
 #include "VariantBuilder.h"
 #include "kernelfuse/Passes.h"
@@ -167,6 +167,7 @@ LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> af
   }
   isCovered = false;
   foldOneHotSums(fused, symbols);
+  foldExponentialSums(fused, symbols, combiners);
   mirrorDimensions(fused, expectation, host);
   if (SmallVector<int64_t> order = findMemoryOrder(fused, expectation); !order.empty()) {
     // An operand that is itself transposed may undo what the program does.

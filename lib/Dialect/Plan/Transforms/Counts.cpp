@@ -2,18 +2,13 @@
 
 #include "Counts.h"
 
+#include "Sums.h"
 #include "kernelfuse/Dialect/Plan/IR/Grid.h"
 #include "kernelfuse/Emit/Combining.h"
 
 using namespace mlir;
 
 namespace kernelfuse::plan {
-
-static bool isSum(func::FuncOp combiner) {
-  auto sum = dyn_cast<arith::AddIOp>(combiner.front().front());
-  return sum && isa<func::ReturnOp>(sum->getNextNode()) &&
-         sum->getNextNode()->getOperand(0) == sum && sum.getLhs() != sum.getRhs();
-}
 
 /// Marks the scatters that put each element that a scan counts at that count. Gives the condition
 /// that their strides are 1.
@@ -51,7 +46,7 @@ Int narrowCounts(FusedOp fused, const SymbolTable &symbols, DistinctFunctions &c
     if (op->getNumResults() > 1 || !widened || !widened.getIn().getType().isInteger(1) ||
         !widened.getType().isInteger(64) || phases.isPerLine(widened.getOut()) ||
         !llvm::all_of(collective.getFirst(), isConstantZero) ||
-        !isSum(symbols.lookup<func::FuncOp>(collective.getCombinerAttr().getAttr())))
+        !combinesBy<arith::AddIOp>(collective, symbols))
       continue;
     e.setInsertionPoint(op);
     Value &word = words[widened.getIn()];

@@ -88,6 +88,10 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolT
     // What a pointwise region broadcasts comes from the cache.
     if (view && phases.getCollectives().empty() && view->isBroadcast())
       continue;
+    if (view && isLoad(&op) && !view->isBroadcast())
+      ++streams;
+    else if (view && isLoad(&op) && view->bounds.empty())
+      sharedBytes += getByteSize(view->element);
     auto gather = dyn_cast<GatherOp>(op);
     if (gather ? !buffers.contains(gather.getAddress())
                : isLoad(&op) && (view->bounds.empty() ||

@@ -10,6 +10,8 @@ struct Demands {
 
   /// Its widest access, and all that it loads.
   int64_t widestBytes = 1, loadedBytes = 0;
+  /// Of what it loads, the part that several elements share, and the views that none do.
+  int64_t sharedBytes = 0, streams = 0;
   /// The most that waits for a collective, without reloading and with it.
   int64_t heldBytes, leastHeldBytes;
   /// What a staged tile would have in its buffers, or 0 if the region cannot be staged.

@@ -151,7 +151,8 @@ AccessAttr Chooser::choose(Operation *op, const View &view, const Phases &phases
   }
   int64_t rows = std::gcd<int64_t>(tile.run, most);
   if (step == 0 || rows == 1 || !tile.across || fused.getAxes().size() > 1 || phases.isReverse() ||
-      !view.bounds.empty() || host(view.strides[axis].get()).getConstant() != 1 ||
+      llvm::any_of(view.bounds, [&](WithinOp bound) { return bound.getDimension() == axis; }) ||
+      host(view.strides[axis].get()).getConstant() != 1 ||
       host(fused.getSizes()[axis]).getConstant().value_or(0) % rows != 0)
     return create(AccessMode::Single, 1);
   align(view, rows, 0, axis);

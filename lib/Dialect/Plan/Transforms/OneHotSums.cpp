@@ -1,23 +1,14 @@
 // Computes the sums whose terms are all equal but one, as in the gradient of a cross entropy.
 
-#include "OneHotSums.h"
-
+#include "Sums.h"
 #include "kernelfuse/Dialect/Plan/IR/Phases.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
 namespace kernelfuse::plan {
-
-static bool addsFloats(ReduceOp reduce, const SymbolTable &symbols) {
-  Block &body = symbols.lookup<func::FuncOp>(reduce.getCombiner()).front();
-  auto sum = dyn_cast<arith::AddFOp>(body.front());
-  return sum && reduce.getNumResults() == 1 && sum.getLhs() != sum.getRhs() &&
-         body.getTerminator()->getOperand(0) == sum;
-}
 
 /// An iota is its index, times 1 and plus 0.
 static bool isIndex(Value value) {
@@ -75,7 +66,7 @@ void foldOneHotSums(FusedOp fused, const SymbolTable &symbols) {
   if (fused.getAxes().size() > 1 || !fused.getSerial().empty() || fused.getOps<IndexOp>().empty())
     return;
   for (ReduceOp reduce : llvm::to_vector(fused.getOps<ReduceOp>()))
-    if (addsFloats(reduce, symbols))
+    if (combinesBy<arith::AddFOp>(reduce, symbols))
       fold(fused, reduce);
 }
 

@@ -49,9 +49,12 @@ SmallVector<int64_t> findMemoryOrder(FusedOp fused, Expectation &expected) {
   auto hasRows = [](Operation &op) { return getIndexed(&op) && !getIndexed(&op)->row.empty(); };
   if (!fused.getSerial().empty() || llvm::any_of(*fused.getBody(), hasRows))
     return {};
+  // Only a tile that is across lines can transpose, so loads that lie across them decide.
+  bool followsLoads = !fused.getOps<CollectiveOpInterface>().empty() &&
+                      fused.getAxes().back() + 1 == std::ssize(fused.getSizes());
   SmallVector<int64_t> order;
   for (const View &view : getViews(fused)) {
-    if (view.isBroadcast())
+    if (view.isBroadcast() || (followsLoads && isStore(view.address->getOwner())))
       continue;
     auto isOuter = [&](int64_t one, int64_t other) {
       return expected.get(view.strides[one].get()) > expected.get(view.strides[other].get());

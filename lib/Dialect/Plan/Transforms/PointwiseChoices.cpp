@@ -42,20 +42,18 @@ Choices TileRules::chooseForTurning() const {
            getSchedule(ScheduleKind::Pointwise, shape)}};
 }
 
-/// A thread takes several rows, and loads and computes once what they share.
-Choices TileRules::chooseForSharedColumns() const {
-  constexpr int64_t loadedBytesPerThread = 256, mostRows = 8;
+/// A thread takes several rows, and loads and computes once what they share. That stays in
+/// registers, so much of it halves the columns.
+Choices TileRules::chooseForSharedColumns(int64_t sharedBytes) const {
   int count = std::min(threads, looseThreads);
-  int rows = floorToPowerOfTwo(
-      std::min<int64_t>({loadedBytesPerThread / (width * demands.widestBytes *
-                                                 std::max<int64_t>(demands.views - 1, 1)),
-                         elementLimit / width, mostRows}));
+  int columns = sharedBytes >= vectorBytes && width > 4 ? width / 2 : width;
+  int rows = std::min(demands.streams > 1 ? 4 : 8, elementLimit / columns);
   Choices choices;
   // The widest tile that leaves few lanes idle.
   for (int columnLanes = warpLanes; columnLanes >= 2 && rows > 1;
        columnLanes /= extent.lines.getConstant() ? 2 : 8) {
-    Shape shape =
-        Tile{count, rows, warpLanes / columnLanes, 1, count / warpLanes, width, columnLanes, true};
+    Shape shape = Tile{count,       rows, warpLanes / columnLanes, 1, count / warpLanes, columns,
+                       columnLanes, true};
     int64_t lines = shape.getLines();
     choices.append(
         choosePointwise(shape, extent.lines.ceilDiv(lines) * (lines * 7) <= extent.lines * 8));
@@ -66,7 +64,7 @@ Choices TileRules::chooseForSharedColumns() const {
 /// Each warp takes part of one row, so its addresses differ by constants. Narrow elements are
 /// peeled or staged, as single stores of those would mostly be parts of sectors.
 Choices TileRules::chooseForOddRows() const {
-  constexpr int mostElements = 16;
+  constexpr int mostElements = 8, longestStagedBytes = 36;
   if (vector) {
     Shape peeled =
         Tile{std::min(threads, looseThreads), width, warpLanes, std::max(elements / width, 2)};
@@ -78,7 +76,8 @@ Choices TileRules::chooseForOddRows() const {
   Shape shape = Tile{.threads = std::min(threads, looseThreads),
                      .lanes = warpLanes,
                      .stripes = std::min(elements, mostElements)};
-  bool stages = options.schedule.empty() ? demands.widestBytes < 4 : options.staged != 0;
+  bool isNarrow = demands.widestBytes * (fused.getOps<WithinOp>().empty() ? 1 : 2) < 4;
+  bool stages = options.schedule.empty() ? isNarrow : options.staged != 0;
   Choices choices;
   auto add = [&](Shape own) {
     int &count = own.staged ? own.run : own.stripes;
@@ -94,6 +93,7 @@ Choices TileRules::chooseForOddRows() const {
     staged->threads = shape.threads;
     staged->warps = 1;
     staged->reloads = false;
+    staged->run = std::min<int>(staged->run, longestStagedBytes / demands.widestBytes);
     add(*staged);
   }
   if (choices.empty() || extent.length.getConstant())

@@ -37,8 +37,14 @@ void VariantBuilder::addCrossedVariants(FusedOp fused, Int guard) {
     };
     if (llvm::none_of(getViews(fused), isTurned))
       continue;
-    for (Packing packing : {Packing::Packed, Packing::Unaligned})
-      addTransposingVariants(fused, d, isTurned, guard, packing);
+    addTransposingVariants(fused, d, isTurned, guard, Packing::Packed);
+    // Each single access has an address of its own, which costs nothing if strides are constants.
+    if (host.product(fused.getSizes()).getConstant()) {
+      OwningOpRef<FusedOp> known = fused.clone();
+      Int holds = assumeExpectedStrides(*known, expectation, host);
+      addTransposingVariants(*known, d, isTurned, holds & guard, Packing::Unaligned);
+    }
+    addTransposingVariants(fused, d, isTurned, guard, Packing::Unaligned);
     return;
   }
 }
@@ -91,7 +97,8 @@ void VariantBuilder::addSharedColumnVariants(FusedOp fused, Int guard, Packing p
   OwningOpRef<FusedOp> copy = fused.clone();
   copy->setAxes({last - 1});
   Phases phases(*copy);
-  addVariants(*copy, phases, getRules(*copy, phases, packing).chooseForSharedColumns(), guard);
+  addVariants(*copy, phases, getRules(*copy, phases, packing).chooseForSharedColumns(shared),
+              guard);
 }
 
 /// For rows that are cut from wider ones, and so do not merge.

@@ -69,8 +69,8 @@ public:
   Choices chooseForTransposing() const;
   /// The same, with any sizes and addresses.
   Choices chooseForTurning() const;
-  /// Some views are the same all along it.
-  Choices chooseForSharedColumns() const;
+  /// Some views are the same all along it, and have so many bytes in each column.
+  Choices chooseForSharedColumns(int64_t sharedBytes) const;
   /// It is the last dimension, and has any length and address.
   Choices chooseForOddRows() const;
 
@@ -138,6 +138,7 @@ private:
   /// The longest run up to `most` with which the lanes of a warp go to different banks.
   int getStagedRun(int64_t most) const;
   Shape finish(Shape shape) const;
+  bool loadsAhead(const Shape &shape) const;
   int64_t estimateRegisters(const Shape &shape) const;
   int getPrefetch(ScheduleKind kind, const Shape &shape) const;
   int getResidents(ScheduleKind kind, const Shape &shape) const;

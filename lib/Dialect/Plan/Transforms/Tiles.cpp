@@ -26,7 +26,7 @@ static constexpr int64_t defaultPrefetchBytes = 5 << 20;
 static int getRoom(FusedOp fused) {
   if (fused.getSerial().empty())
     return 1;
-  return fused.getDealt() ? 2 : 4;
+  return fused.getDealt() ? 3 : 4;
 }
 
 TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool isBatched,
@@ -39,10 +39,13 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
   width = static_cast<int>(vectorBytes / demands.widestBytes);
   if (packing == Packing::Narrow)
     width = static_cast<int>(std::gcd(width, *host(fused.getSizes().back()).getConstant()));
+  // After a reduction, what rows share is loaded from the cache as it is needed.
+  int64_t ownBytes =
+      demands.loadedBytes -
+      (!needsOneSweep() && vector && fused.getSerial().empty() ? demands.sharedBytes : 0);
   if (!phases.getCollectives().empty())
-    heldElements =
-        floorToPowerOfTwo(getRoom(fused) * heldBytesPerThread /
-                          std::max({demands.heldBytes, demands.loadedBytes, int64_t{4}}));
+    heldElements = floorToPowerOfTwo(getRoom(fused) * heldBytesPerThread /
+                                     std::max({demands.heldBytes, ownBytes, int64_t{4}}));
   else if (demands.views > unrolledViews)
     heldElements = vector ? width : 1;
   else
@@ -51,14 +54,14 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
         vector ? width : 4);
   elements = heldElements;
   if (!phases.getCollectives().empty() && getRoom(fused) == 1 && vector) {
-    int64_t cached = cachedBytesPerThread / std::max(demands.loadedBytes, demands.widestBytes);
+    int64_t cached = cachedBytesPerThread / std::max(ownBytes, demands.widestBytes);
     int64_t held = heldBytesPerThread / std::max<int64_t>(demands.leastHeldBytes, 1);
     elements = std::max(elements, floorToPowerOfTwo(std::min(cached, held)));
   }
   elementLimit = floorToPowerOfTwo(unrolledOps / demands.ops);
   // More would overflow the instruction cache.
   if (demands.combinerOps > dearOps && !fused.hasComponents())
-    elementLimit = std::min(elementLimit, 16);
+    elementLimit = std::min(elementLimit, phases.onlyCommutes() ? 32 : 16);
   if (options.tileElements > 0) {
     elementLimit = std::min(elementLimit, floorToPowerOfTwo(options.tileElements));
     // Both shrink alike, so that small tiles reload where large ones would.
@@ -77,12 +80,27 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
                                         : int64_t{target.multiprocessors} * 2 * blockThreads;
 }
 
+/// Where several warps meet in each turn of a loop, and the next turn's loads take few registers.
+bool TileRules::loadsAhead(const Shape &shape) const {
+  constexpr int mostBytes = 64;
+  if (!fused.getDealt() || !vector || options.prefetchBytes >= 0)
+    return fused.getDealt() && vector && options.prefetchBytes > 0;
+  return shape.warps >= 4 &&
+         shape.getElements() * (demands.loadedBytes - demands.sharedBytes) <= mostBytes;
+}
+
 /// The elements, a prefix for each run and two more, and what addresses and look-back take.
 int64_t TileRules::estimateRegisters(const Shape &shape) const {
   int64_t held = shape.getElements() * (shape.reloads ? demands.leastHeldBytes : demands.heldBytes);
   // Across lines, each access has an address of its own, and ptxas keeps more of them in flight.
   if (shape.across && shape.reloads && !shape.staged)
     held += shape.getElements() * demands.loadedBytes / 2 + (demands.stateWords > 1 ? 32 : 0);
+  // A line's ragged ends, and the indices of several axes.
+  if (!shape.across && !needsOneSweep() &&
+      (packing == Packing::Peeled || fused.getAxes().size() > 1))
+    held += shape.getElements() * (demands.loadedBytes - demands.sharedBytes) + 16 * shape.stripes;
+  if (loadsAhead(shape))
+    held += shape.getElements() * (demands.loadedBytes - demands.sharedBytes);
   if (shape.across && packing == Packing::Strided && demands.stateWords > 1)
     held += 48;
   return held / 4 + int64_t{shape.stripes + 2} * shape.columns * demands.stateWords +
@@ -120,6 +138,11 @@ TileRules::Shape TileRules::finish(Shape shape) const {
 
 TileRules::Shape TileRules::getPointwiseShape() const {
   int run = vector ? width : 1, warps = std::min(threads, looseThreads * 2) / warpLanes;
+  // With several axes and views, addresses take so many registers that more threads do better.
+  if (vector && fused.getAxes().size() > 1 && demands.streams > 1) {
+    warps = std::min(threads, looseThreads) / warpLanes;
+    return Tile{warps * warpLanes, run, warpLanes, 1, warps};
+  }
   return Tile{warps * warpLanes, run, warpLanes, elements / run, warps};
 }
 
@@ -133,7 +156,13 @@ TileRules::Shape TileRules::getRowShape(int vectors, int run, int mostThreads) c
       count *= 2;
   };
   grow(shape.lanes, cacheLineBytes / vectorBytes);
-  grow(shape.stripes, std::min(heldElements / run, fused.getDealt() ? 2 : 4));
+  // A loop's rows take more of each thread if one warp can then hold them.
+  int stripes = std::min(heldElements / run, 4);
+  if (fused.getDealt() && vectors <= 4 * warpLanes)
+    stripes = std::min({2 * heldElements, elementLimit, 4 * run}) / run;
+  else if (fused.getDealt())
+    stripes = std::min(heldElements, 16) / run;
+  grow(shape.stripes, stripes);
   grow(shape.lanes, warpLanes);
   grow(shape.warps, fused.getDealt() ? mostWarps : std::min(mostWarps, 4));
   grow(shape.stripes, elements / run);
@@ -200,10 +229,12 @@ TileRules::Shape TileRules::getAccumulatingShape(Shape like) const {
   like.warps = like.threads / warpLanes;
   like.reloads = false;
   like.residents = 2;
-  int most =
-      std::min(elementLimit, floorToPowerOfTwo(heldBytesPerThread /
-                                               std::max(demands.loadedBytes, demands.widestBytes)));
-  int rows = std::max(std::min(most, vector ? most : 16) / like.columns, 1);
+  int64_t bytes = busyBytesPerThread *
+                  std::max<int64_t>(demands.streams, demands.views > demands.streams ? 1 : 2);
+  int most = floorToPowerOfTwo(std::min<int64_t>(
+      bytes / std::max(demands.loadedBytes - demands.sharedBytes, demands.widestBytes),
+      vector ? elementLimit : std::min(elementLimit, 16)));
+  int rows = std::max(most / like.columns, 1);
   like.run = like.across ? std::min(like.run, rows) : like.run;
   like.stripes = std::max(rows / like.run, 1);
   return like;
@@ -250,13 +281,16 @@ std::optional<TileRules::Shape> TileRules::getStagedShape(int columns, int colum
 int TileRules::getPrefetch(ScheduleKind kind, const Shape &shape) const {
   // A serial loop loads one turn ahead, or none.
   if (!fused.getSerial().empty())
-    return fused.getDealt() && vector && options.prefetchBytes > 0;
-  bool waits = (kind == ScheduleKind::LookBack && shape.grid == 0) || shape.blocks > 1;
+    return loadsAhead(shape);
+  // Memory would idle while these wait, as few blocks are resident.
+  bool waits = (kind == ScheduleKind::LookBack && shape.grid == 0) || shape.blocks > 1 ||
+               (kind == ScheduleKind::Row && shape.threads >= blockThreads && !needsOneSweep());
   int64_t ahead = options.prefetchBytes >= 0             ? options.prefetchBytes
                   : waits && packing != Packing::Strided ? defaultPrefetchBytes
                                                          : 0;
   int64_t tileBytes = demands.loadedBytes * shape.getElements() * shape.threads;
-  if (tileBytes == 0 || ahead == 0 || demands.views > unrolledViews)
+  if (tileBytes == 0 || ahead == 0 || demands.views > unrolledViews ||
+      kind == ScheduleKind::Pointwise)
     return 0;
   // Each block of a walk is ahead in its own lines.
   if (kind == ScheduleKind::Walk || shape.grid > 0)
