@@ -83,6 +83,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/Transforms/Programs.cpp
   Dialect/Kernel/Transforms/ScaledSums.cpp
   Dialect/Kernel/Transforms/SimplifyProgram.cpp
+  Dialect/Kernel/Transforms/SplitDimensions.cpp
   Dialect/Kernel/Transforms/Variation.cpp
   Dialect/Kernel/Transforms/VerifyCombiners.cpp
   Dialect/Kernel/Transforms/WidenScatters.cpp

@@ -89,6 +89,16 @@ def KernelFlattenWideOps : Pass<"kernel-flatten-wide-ops", "::mlir::ModuleOp"> {
   let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::mlir::tensor::TensorDialect"];
 }
 
+def KernelSplitDimensions : Pass<"kernel-split-dimensions", "::mlir::ModuleOp"> {
+  let summary = "Move reshapes out to a program's arguments and results (internal)";
+  let description = [{
+    Where a reshape merges or splits a dimension before the last, the maps, scans and reductions
+    around it come to work on the split shape. So those on `[b * t, c]` and on `[b, t, c]` fuse.
+    Splitting an argument, or merging into a result, costs no division.
+  }];
+  let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::mlir::tensor::TensorDialect"];
+}
+
 def KernelFuseOps : Pass<"kernel-fuse-ops", "::mlir::ModuleOp"> {
   let summary = "Fuse each program into as few regions as the parameter budget allows";
   let description = [{

@@ -69,6 +69,9 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
     llvm::SmallSetVector<Value, dearReads> reads;
   };
   DenseMap<Value, Cost> costs;
+  auto countDimensions = [&](Value value) {
+    return llvm::count_if(flow.getSizes(value), std::not_fn(isUnit));
+  };
   for (Value value : flow.getLiveValues()) {
     Cost cost{1, 0, {}};
     Operation *op = value.getDefiningOp();
@@ -84,6 +87,9 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
       const Cost &before = costs[input];
       cost.ops = std::min(cost.ops + before.ops, dearToRepeat);
       cost.viewDepth = std::max(cost.viewDepth, before.viewDepth);
+      // What is broadcast comes from the cache.
+      if (countDimensions(input) < countDimensions(value) && Dataflow::isComputed(value))
+        continue;
       for (Value read : before.reads)
         if (cost.reads.size() < dearReads)
           cost.reads.insert(read);

@@ -105,6 +105,7 @@ static LogicalResult fuse(func::FuncOp function, const SymbolTable &symbols,
   kernel::orderScatters(function);
   kernel::expandCombiners(function);
   kernel::flattenWideOps(function, symbols);
+  kernel::splitDimensions(function);
   shapes.update();
 
   Dataflow flow(function, shapes);

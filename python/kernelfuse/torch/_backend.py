@@ -22,9 +22,11 @@ from ._decompositions import get_table
 from ._dropout import expose_dropouts
 from ._groups import Group
 from ._partition import Partition
+from ._products import pad_products
 
 
 def _part_passes(joint: GraphModule, *arguments: Any, **options: Any) -> Any:
+    pad_products(joint.graph)
     # The partitioner merges equal nodes, which must not have different marks.
     joint.graph.eliminate_dead_code()
     joint.graph = fx_graph_cse(joint.graph)
@@ -88,6 +90,7 @@ class Backend:
         return compiled
 
     def _compile_whole(self, module: GraphModule, examples: Sequence[Any]) -> Any:
+        pad_products(module.graph)
         mark_hidden(module.graph)
         return self._compile(module, examples)
 

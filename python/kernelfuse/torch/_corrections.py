@@ -12,6 +12,8 @@ from torch.fx import GraphModule
 from torch.nn.functional import instance_norm, softshrink
 from torch.overrides import TorchFunctionMode
 
+from ._nodes import get_example
+
 _SCAN = importlib.import_module("torch._higher_order_ops.associative_scan")
 _UPDATES = {"setitem"} | {
     name for name in vars(operator) if name[0] == "i" and name[1:] in vars(operator)
@@ -53,10 +55,24 @@ def _along_channels(parameter: Tensor, like: Tensor) -> Tensor:
     return _widen(parameter).reshape(*like.shape[1:3], *[1] * (like.ndim - 3))
 
 
+def _find_group_moments(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Where the channels are last, a group's are too few to read by themselves. Then each channel
+    is summed first, around a guess from a 16th of the places."""
+    axes = list(range(2, x.ndim))
+    if x.ndim < 4 or get_example(x.stride(2)) >= get_example(x.stride(-1)):
+        return torch.var_mean(x, axes, correction=0, keepdim=True)
+    guess = x[:, :, :, : (x.shape[3] + 15) // 16].mean(axes, keepdim=True).nan_to_num(0, 0, 0)
+    error, square = (
+        each.mean(axes[1:], keepdim=True).mean(2, keepdim=True)
+        for each in (x - guess, (x - guess).square())
+    )
+    return (square - error.square()).clamp_min(0), guess + error
+
+
 def _group_norm(_: Any, x: Tensor, weight: Any, bias: Any, *rest: Any) -> Any:
     *_, groups, eps = rest
     wide = _split_groups(x, groups)
-    variance, mean = torch.var_mean(wide, list(range(2, wide.ndim)), correction=0, keepdim=True)
+    variance, mean = _find_group_moments(wide)
     scale = (variance + eps).rsqrt()
     y = (wide - mean) * scale
     y = y if weight is None else y * _along_channels(weight, y)

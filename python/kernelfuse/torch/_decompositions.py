@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from ._approximations import decomposing
 from ._corrections import CORRECTIONS
 from ._nodes import find_order, invert
+from ._products import BIASES
 from ._registry import LOWERINGS, find_overloads, is_plain
 
 #: Each of these `_foreach_` ops is the op of that name on each member of its lists.
@@ -147,6 +148,7 @@ def get_table() -> dict[Any, Callable[..., Any]]:
     # PyTorch keeps a detached value for the backward pass, where it would compute an alias again.
     table[torch.ops.aten.detach.default] = torch.ops.aten.alias.default
     table[torch.ops.aten.pow.Tensor_Scalar] = _raise_bools
+    table |= BIASES
     for name in FOREACH.split():
         overloads = find_overloads("_foreach_" + name)
         table |= dict.fromkeys(overloads, functools.partial(_for_each, name))

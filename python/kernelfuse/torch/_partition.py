@@ -13,6 +13,9 @@ from ._groups import COPY, Group
 from ._nodes import get_example, get_tensors
 from ._registry import Role, find_role
 
+#: How many ops may run early for the sake of one that follows a group.
+_MOST_EARLY_DEPTH = 16
+
 
 def _get_storages(node: Node) -> set[StorageWeakRef]:
     strided = (each for each in get_tensors(node) if each.layout == torch.strided)
@@ -21,6 +24,10 @@ def _get_storages(node: Node) -> set[StorageWeakRef]:
 
 def _get_operands(node: Node) -> set[StorageWeakRef]:
     return set().union(*map(_get_storages, node.all_input_nodes))
+
+
+def _is_mutable(node: Node) -> bool:
+    return getattr(getattr(node.target, "_schema", None), "is_mutable", False)
 
 
 def _merges_dimensions(node: Node) -> bool:
@@ -65,11 +72,14 @@ class Partition:
         self._roles |= dict.fromkeys(_find_storage_users(module.graph))
         self._waiting: dict[torch.device, dict[Node, None]] = defaultdict(dict)
         self._values: dict[Node, Node] = {}
+        #: The nodes that wait, or have run in a group.
+        self._taken: set[Node] = set()
 
         *nodes, output = module.graph.nodes
         updates: list[Node] = []
         while nodes and nodes[-1].target is COPY:
             updates.insert(0, nodes.pop())
+        self._is_functional = not any(map(_is_mutable, nodes))
         for node in nodes:
             self._add(node)
         self._update(updates)
@@ -98,12 +108,54 @@ class Partition:
     def _add(self, node: Node) -> None:
         role = self._roles[node]
         if role is None:
-            if getattr(getattr(node.target, "_schema", None), "is_mutable", False):
+            if _is_mutable(node):
                 self._flush_all()
             self._leave(node)
         elif role is not Role.FREE and node.target is not operator.getitem:
+            self._take(node, self._waiting[get_tensors(node)[0].device])
+
+    def _take(self, node: Node, members: dict[Node, None]) -> None:
+        if node not in self._taken:
             parts = [user for user in node.users if user.target is operator.getitem]
-            self._waiting[get_tensors(node)[0].device] |= dict.fromkeys([node, *parts])
+            members |= dict.fromkeys([node, *parts])
+            self._taken.update([node, *parts])
+
+    def _take_early(self, node: Node, members: dict[Node, None], most: int) -> bool:
+        """Takes it with all that it needs, if that waits for nothing and has at most so many
+        elements in any tensor."""
+        needed: dict[Node, None] = {}
+
+        def is_ready(each: Node, depth: int) -> bool:
+            if each in self._values or each in members or each in needed:
+                return True
+            if not self._roles[each] or each in self._taken or each.target is COPY or not depth:
+                return False
+            if self._roles[each] is not Role.FREE and not all(
+                x.device == device and get_example(x.numel()) <= most for x in get_tensors(each)
+            ):
+                return False
+            if ready := all(is_ready(operand, depth - 1) for operand in each.all_input_nodes):
+                needed[each] = None
+            return ready
+
+        device = get_tensors(next(iter(members)))[0].device
+        if not is_ready(node, _MOST_EARLY_DEPTH):
+            return False
+        for each in needed:
+            if self._roles[each] is not Role.FREE and each.target is not operator.getitem:
+                self._take(each, members)
+        return True
+
+    def _take_followers(self, members: dict[Node, None]) -> None:
+        """Later ops that could run now join, so that what they use need not be stored."""
+        pending, seen = list(members), set(members)
+        while pending:
+            node = pending.pop()
+            most = max((get_example(x.numel()) for x in get_tensors(node)), default=0)
+            for user in node.users:
+                if user not in seen and self._roles[user] and self._take_early(user, members, most):
+                    seen.add(user)
+                    pending.append(user)
 
     def _update(self, updates: list[Node]) -> None:
         """An input is updated in place by its group, unless something else may see its memory."""
@@ -175,6 +227,8 @@ class Partition:
     def _flush(self, device: torch.device) -> None:
         if not (members := self._waiting.pop(device, None)):
             return
+        if self._is_functional:
+            self._take_followers(members)
         group = self._collect(device, members)
         operands: tuple[Any, ...] = tuple(map(self._need, group.inputs))
         call = self._graph.call_function(group.compile("fused"), operands)

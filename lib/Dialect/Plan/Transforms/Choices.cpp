@@ -72,10 +72,12 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
     int64_t most = options.tileBlocks > 0 ? std::min<int64_t>(options.tileBlocks, maxClusterBlocks)
                                           : maxClusterBlocks;
     // Several small blocks overlap their phases, where one large one waits at each.
-    if (Shape half = full; peelsInClusters() && full.threads == blockThreads && most >= 4) {
+    for (int blocks = 2; peelsInClusters() && full.threads == blockThreads && blocks <= most;
+         blocks *= hasManyPhases(phases) && !extent.length.getConstant() ? 4 : 2) {
+      Shape half = full;
       half.threads /= 2;
       half.warps /= 2;
-      half.blocks = 4;
+      half.blocks = blocks;
       choices.push_back(chooseRow(half));
     }
     for (int blocks = maxClusterBlocks / 2; blocks <= most; blocks *= 2) {
@@ -98,16 +100,21 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
     swept.stripes = std::min(
         full.stripes, floorToPowerOfTwo(busyBytesPerThread / demands.widestBytes / full.run));
   // In one sweep look-back is as good, until there are so many lines that the last wave is no loss.
-  int64_t enough = needsOneSweep() ? 4 * busyThreads
-                   : accumulates() ? 2 * busyThreads
-                                   : busyThreads / 4;
+  int64_t enough = needsOneSweep() ? 4 * busyThreads : busyThreads / 4;
+  // Where blocks may accumulate, they have little to do when they meet.
+  Shape walked = swept;
+  if (accumulates()) {
+    enough = needsOneSweep() ? busyThreads : 2 * busyThreads;
+    walked = needsOneSweep() ? getAccumulatingShape(swept) : swept;
+    walked.grid = 0;
+  }
   // The states of many components are too much to hand on, or to meet at barriers for.
   // In a block of one warp, ptxas knows that all lanes have one line, and a loop gains a sixth.
   if (fused.hasComponents())
     addWalkChoice(choices, extent.lines >= busyThreads / 4 / warpLanes,
                   Tile{warpLanes, full.run, warpLanes});
   else
-    addWalkChoice(choices, extent.lines >= std::max<int64_t>(enough / full.threads, 1), swept);
+    addWalkChoice(choices, extent.lines >= std::max<int64_t>(enough / full.threads, 1), walked);
   if (packing == Packing::Peeled && hasManyPhases(phases))
     return;
   choices.push_back({host.boolean(true),
@@ -166,6 +173,8 @@ Choices TileRules::chooseAlongLines() const {
       needsOneSweep() || threads < blockThreads || fused.getDealt() || peelsInClusters()
           ? threads
           : 2 * threads;
+  if (peelsInClusters() && !needsOneSweep() && threads == blockThreads)
+    mostThreads /= 2;
   Shape longest = getRowShape(unlimited, run, mostThreads);
   if (!hasShortRows)
     choices = chooseByOptions(full);
@@ -296,7 +305,7 @@ Choices TileRules::chooseAcrossLines() const {
   auto &[suitsWidest, widestShape] = shapes.front();
   int64_t chains =
       std::min<int64_t>(getTilesAtOnce(widestShape) / getGroups(widestShape, 1).getReach(), 8);
-  if (vector && shapes.size() > 1 && chains > 1 && !accumulates())
+  if (vector && shapes.size() > 1 && chains > 1 && !accumulates() && needsOneSweep())
     suitsWidest = suitsWidest & (extent.lines >= chains * widestShape.getLines());
 
   Choices choices = chooseByOptions(shapes.front().second);
@@ -304,6 +313,15 @@ Choices TileRules::chooseAcrossLines() const {
   if (!needsOneSweep()) {
     Int earlier = host.boolean(false);
     for (const auto &[suits, shape] : shapes) {
+      // A known length takes no more warps than it fills.
+      for (int warps = 2; warps < shape.warps && extent.length.getConstant(); warps *= 2) {
+        Shape fewer = shape;
+        fewer.warps = warps;
+        fewer.threads = warps * warpLanes;
+        fewer.residents = 0;
+        choices.push_back({suits & !earlier & (extent.length <= fewer.getLength()),
+                           getSchedule(ScheduleKind::Row, fewer)});
+      }
       choices.push_back({suits & !earlier & (extent.length <= shape.getLength()),
                          getSchedule(ScheduleKind::Row, shape)});
       earlier = earlier | suits;

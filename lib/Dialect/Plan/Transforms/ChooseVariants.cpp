@@ -166,7 +166,7 @@ LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> af
     VariantOp::create(builder, fused.getLoc(), isIdle).getRegion().emplaceBlock();
   }
   isCovered = false;
-  foldOneHotSums(fused, symbols);
+  foldOneHotSums(fused, symbols, host);
   foldExponentialSums(fused, symbols, combiners);
   mirrorDimensions(fused, expectation, host);
   if (SmallVector<int64_t> order = findMemoryOrder(fused, expectation); !order.empty()) {

@@ -31,7 +31,7 @@ static Value findChosenIndex(Operation *op, const Phases &phases) {
   return nullptr;
 }
 
-static void fold(FusedOp fused, ReduceOp reduce) {
+static bool fold(FusedOp fused, ReduceOp reduce) {
   Phases phases(fused);
   SetVector<Operation *> tests;
   Operations term = phases.getSlice({reduce.getInputs()[0].getDefiningOp()}, [&](Operation *op) {
@@ -41,7 +41,7 @@ static void fold(FusedOp fused, ReduceOp reduce) {
   });
   if (tests.size() != 1 ||
       llvm::any_of(term, [](Operation *op) { return isa<PlanDialect>(op->getDialect()); }))
-    return;
+    return false;
   Emitter e(reduce.getLoc(), fused.getBody());
   e.setInsertionPoint(reduce);
   auto getTerm = [&](bool isChosen) {
@@ -60,14 +60,23 @@ static void fold(FusedOp fused, ReduceOp reduce) {
   // A sum starts from its identity, so that of negative zeros is positive.
   reduce.replaceAllUsesWith(arith::AddFOp::create(e, arith::AddFOp::create(e, zero, rest), chosen));
   reduce.erase();
+  return true;
 }
 
-void foldOneHotSums(FusedOp fused, const SymbolTable &symbols) {
+void foldOneHotSums(FusedOp fused, const SymbolTable &symbols, Emitter &host) {
   if (fused.getAxes().size() > 1 || !fused.getSerial().empty() || fused.getOps<IndexOp>().empty())
     return;
+  bool isChanged = false;
   for (ReduceOp reduce : llvm::to_vector(fused.getOps<ReduceOp>()))
-    if (combinesBy<arith::AddFOp>(reduce, symbols))
-      fold(fused, reduce);
+    isChanged |= combinesBy<arith::AddFOp>(reduce, symbols) && fold(fused, reduce);
+  if (!isChanged)
+    return;
+  eraseDeadOps(*fused.getBody());
+  // What is left may not depend on the place in the line.
+  Phases phases(fused);
+  if (llvm::all_of(*fused.getBody(),
+                   [&](Operation &op) { return phases.isPerLine(&op) && !isa<ReduceOp>(op); }))
+    fused.getSizesMutable()[fused.getAxes().front()].set(host.i64(1));
 }
 
 } // namespace kernelfuse::plan

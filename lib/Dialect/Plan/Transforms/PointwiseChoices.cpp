@@ -22,7 +22,7 @@ Choices TileRules::chooseForTransposing() const {
   int side = std::min(width, mostColumns), count = std::min(threads, looseThreads);
   Shape shape =
       Tile{count, side, warpLanes / columnLanes, 2, count / warpLanes, side, columnLanes, true};
-  if (shape.getElements() > elementLimit)
+  if (shape.getElements() > elementLimit || demands.streams > 2)
     shape.stripes = 1;
   if (side == 1 || (options.tileElements == 0 && shape.getElements() > elementLimit))
     return {};

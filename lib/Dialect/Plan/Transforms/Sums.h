@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+#include "kernelfuse/Emit/Emitter.h"
 #include "kernelfuse/IR/DistinctFunctions.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -19,7 +20,7 @@ bool combinesBy(CollectiveOpInterface collective, const mlir::SymbolTable &symbo
 }
 
 /// Replaces each sum of floats whose terms vary only by whether their index is a given one.
-void foldOneHotSums(FusedOp fused, const mlir::SymbolTable &symbols);
+void foldOneHotSums(FusedOp fused, const mlir::SymbolTable &symbols, Emitter &host);
 
 /// Makes one reduction of `m = max(x)` and `sum(exp(x - m))`, if the region then has one phase.
 void foldExponentialSums(FusedOp fused, const mlir::SymbolTable &symbols,

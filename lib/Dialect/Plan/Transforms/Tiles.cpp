@@ -40,9 +40,10 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
   if (packing == Packing::Narrow)
     width = static_cast<int>(std::gcd(width, *host(fused.getSizes().back()).getConstant()));
   // After a reduction, what rows share is loaded from the cache as it is needed.
-  int64_t ownBytes =
-      demands.loadedBytes -
-      (!needsOneSweep() && vector && fused.getSerial().empty() ? demands.sharedBytes : 0);
+  int64_t ownBytes = demands.loadedBytes -
+                     (!needsOneSweep() && packing != Packing::Strided && fused.getSerial().empty()
+                          ? demands.sharedBytes
+                          : 0);
   if (!phases.getCollectives().empty())
     heldElements = floorToPowerOfTwo(getRoom(fused) * heldBytesPerThread /
                                      std::max({demands.heldBytes, ownBytes, int64_t{4}}));
@@ -95,10 +96,6 @@ int64_t TileRules::estimateRegisters(const Shape &shape) const {
   // Across lines, each access has an address of its own, and ptxas keeps more of them in flight.
   if (shape.across && shape.reloads && !shape.staged)
     held += shape.getElements() * demands.loadedBytes / 2 + (demands.stateWords > 1 ? 32 : 0);
-  // A line's ragged ends, and the indices of several axes.
-  if (!shape.across && !needsOneSweep() &&
-      (packing == Packing::Peeled || fused.getAxes().size() > 1))
-    held += shape.getElements() * (demands.loadedBytes - demands.sharedBytes) + 16 * shape.stripes;
   if (loadsAhead(shape))
     held += shape.getElements() * (demands.loadedBytes - demands.sharedBytes);
   if (shape.across && packing == Packing::Strided && demands.stateWords > 1)
@@ -138,6 +135,9 @@ TileRules::Shape TileRules::finish(Shape shape) const {
 
 TileRules::Shape TileRules::getPointwiseShape() const {
   int run = vector ? width : 1, warps = std::min(threads, looseThreads * 2) / warpLanes;
+  // Each thread takes a line, if those are single elements.
+  if (extent.length.getConstant() == 1 && extent.lines.getConstant() != 1)
+    return Tile{warps * warpLanes};
   // With several axes and views, addresses take so many registers that more threads do better.
   if (vector && fused.getAxes().size() > 1 && demands.streams > 1) {
     warps = std::min(threads, looseThreads) / warpLanes;
@@ -228,7 +228,7 @@ TileRules::Shape TileRules::getAccumulatingShape(Shape like) const {
   like.threads = std::min(like.threads, blockThreads / 2);
   like.warps = like.threads / warpLanes;
   like.reloads = false;
-  like.residents = 2;
+  like.residents = 0;
   int64_t bytes = busyBytesPerThread *
                   std::max<int64_t>(demands.streams, demands.views > demands.streams ? 1 : 2);
   int most = floorToPowerOfTwo(std::min<int64_t>(

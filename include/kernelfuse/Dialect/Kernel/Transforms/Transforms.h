@@ -32,6 +32,8 @@ void simplifyProgram(mlir::func::FuncOp program);
 void orderScatters(mlir::func::FuncOp program);
 /// See `kernel-flatten-wide-ops`.
 void flattenWideOps(mlir::func::FuncOp program, const mlir::SymbolTable &symbols);
+/// See `kernel-split-dimensions`.
+void splitDimensions(mlir::func::FuncOp program);
 /// See `kernel-expand-combiners`.
 void expandCombiners(mlir::func::FuncOp program);
 

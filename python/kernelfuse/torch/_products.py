@@ -1,0 +1,93 @@
+"""Moves work out of a GPU's matrix products and convolutions, to where it fuses."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import Graph, Node
+
+aten = torch.ops.aten
+
+#: cuBLAS takes several times as long unless rows are multiples of so many bytes.
+_ROW_BYTES = 16
+#: With a shorter side, a product takes little more than copying its operands would.
+_LEAST_SIDE = 128
+
+
+def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any) -> Any:
+    if bias is None or not x.is_cuda or x.is_complex():
+        return NotImplemented
+    y = aten.convolution(x, weight, None, *rest)
+    return y + bias.view(-1, *[1] * (y.ndim - 2))
+
+
+def _convolve_backward(dy: Tensor, *rest: Any) -> Any:
+    *arguments, wanted = rest
+    if not wanted[2] or not dy.is_cuda or dy.is_complex():
+        return NotImplemented
+    dx, dw, _ = aten.convolution_backward(dy, *arguments, [*wanted[:2], False])
+    return dx, dw, dy.sum([0, *range(2, dy.ndim)])
+
+
+#: PyTorch adds a convolution's bias, and sums its gradient, in kernels of their own.
+BIASES: dict[Any, Callable[..., Any]] = {
+    aten.convolution.default: _convolve,
+    aten.convolution_backward.default: _convolve_backward,
+}
+
+
+def _call(graph: Graph, op: Any, *arguments: Any, **options: Any) -> Node:
+    node = graph.call_function(op, arguments, options)
+    values, named = torch.fx.map_arg((arguments, options), lambda each: each.meta["val"])
+    with node.all_input_nodes[0].meta["val"].fake_mode:
+        node.meta["val"] = op(*values, **named)
+    return node
+
+
+def _pad(graph: Graph, matrix: Node, rows: int, columns: int) -> Node:
+    """Before any transposition, so that a matrix and its transpose share one copy."""
+    if not rows and not columns:
+        return matrix
+    if matrix.target is aten.t.default:
+        return _call(graph, aten.t.default, _pad(graph, matrix.all_input_nodes[0], columns, rows))
+    widths = [0, columns, 0, rows][: 2 * matrix.meta["val"].ndim]
+    return _call(graph, aten.constant_pad_nd.default, matrix, widths)
+
+
+def _find_padding(a: Tensor, b: Tensor) -> Sequence[int]:
+    """For m, k and n. Only a size along which a matrix is contiguous needs any."""
+    sizes = a.shape[0], *b.shape
+    if a.itemsize != 2 or any(isinstance(n, int) and n < _LEAST_SIDE for n in sizes):
+        return 0, 0, 0
+    by_rows = [isinstance(step := x.stride(1), int) and step == 1 for x in (a, b)]
+    counts = not by_rows[0], by_rows[0] or not by_rows[1], True
+    return [
+        -size % (_ROW_BYTES // a.itemsize) if isinstance(size, int) and count else 0
+        for size, count in zip(sizes, counts, strict=True)
+    ]
+
+
+def pad_products(graph: Graph) -> None:
+    for node in list(graph.nodes):
+        if node.target not in (aten.mm.default, aten.addmm.default) or not _is_on_gpu(node):
+            continue
+        *biases, a, b = (each for each in node.args if isinstance(each, Node))
+        m, k, n = _find_padding(a.meta["val"], b.meta["val"])
+        if not (m or k or n) or any(x.meta["val"].shape != node.meta["val"].shape[1:] for x in biases):
+            continue
+        with graph.inserting_before(node):
+            operands = [_pad(graph, x, 0, n) for x in biases]
+            operands += _pad(graph, a, m, k), _pad(graph, b, k, n)
+            result = _call(graph, node.target, *operands, **node.kwargs)
+            for dim, added in enumerate((m, n)):
+                if added:
+                    result = _call(graph, aten.slice.Tensor, result, dim, 0, -added)
+            if n:
+                result = _call(graph, aten.clone.default, result, memory_format=torch.contiguous_format)
+        node.replace_all_uses_with(result)
+        graph.erase_node(node)
+
+
+def _is_on_gpu(node: Node) -> bool:
+    return bool(node.meta["val"].is_cuda)
