@@ -117,7 +117,9 @@ def run_all(jobs: Sequence[tuple[str, str]], caches: str) -> list[Run]:
     context = multiprocessing.get_context("spawn")
     with context.Manager() as shared, ProcessPoolExecutor(len(jobs), context) as pool:
         meeting = shared.Barrier(len(jobs)), shared.Lock()
-        return [each.result() for each in [pool.submit(run, *job, caches, *meeting) for job in jobs]]
+        return [
+            each.result() for each in [pool.submit(run, *job, caches, *meeting) for job in jobs]
+        ]
 
 
 def tabulate(cold: Sequence[Run], warm: Sequence[Run]) -> Iterator[str]:
@@ -158,7 +160,9 @@ def main() -> int:
         warm = run_all(compiled, caches) if compiled else []
     options.out.mkdir(parents=True, exist_ok=True)
     runs = {"cold": [*map(asdict, cold)], "warm": [*map(asdict, warm)]}
-    (options.out / "models.json").write_text(json.dumps({"gpu": torch.cuda.get_device_name()} | runs))
+    (options.out / "models.json").write_text(
+        json.dumps({"gpu": torch.cuda.get_device_name()} | runs)
+    )
     faults = list(find_faults(cold))
     print(*tabulate(cold, warm), *faults, sep="\n")
     return 1 if faults else 0

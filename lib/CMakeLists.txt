@@ -160,6 +160,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/PlanToBlock/Ends.cpp
   Conversion/PlanToBlock/Evaluator.cpp
   Conversion/PlanToBlock/ExpandSchedules.cpp
+  Conversion/PlanToBlock/Indices.cpp
   Conversion/PlanToBlock/LookBack.cpp
   Conversion/PlanToBlock/MemoryOps.cpp
   Conversion/PlanToBlock/Pointwise.cpp

@@ -67,7 +67,7 @@ def test_a_roll_of_each_row_stays_a_vector_access(launch, rng, element, distance
     x = draw(rng, shape, element)
     (found,) = launch(function([t], [t], body), x)
     np.testing.assert_array_equal(found, np.roll(x, distance, 1))
-    assert re.search("packed," if distance == 48 else "packed with shifted,", describe(launch))
+    assert re.search("packed," if distance == 48 else "packed with covered,", describe(launch))
 
 
 def test_wide_weights_leave_narrow_rows_their_width():

@@ -174,6 +174,10 @@ bool Grouping::tryExisting(const Root &root, ArrayRef<Element> needed, Refusal &
       sibling = std::max(sibling, lastUsers.lookup_or(element.value, -1));
   }
   producers.erase(-1);
+  // Values that are made from indices alone, such as random bits, share no load with their like.
+  if (leaves.empty() && !root.collective && !root.copyTo && !root.isBase &&
+      !returnedAs.contains(root.value))
+    sibling = std::ssize(regions) - 1;
   // What is made in a region can only be had at its own indices, so it decides how dimensions
   // match.
   std::ranges::sort(leaves, std::greater(),

@@ -2,6 +2,7 @@
 
 #include "Cursor.h"
 
+#include "Indices.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
 #include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Target/ParameterLayout.h"
@@ -34,39 +35,21 @@ Cursor::Cursor(Emitter &e, plan::FusedOp fused, const plan::Phases &phases, plan
   tiles = (length + tile.getLead()).ceilDiv(tile.getLength()).max(1);
 }
 
-Values Cursor::split(Int flat, ArrayRef<int64_t> dimensions) {
-  // Division in 32 bits is far cheaper. Tiles reach a little past the end, which leaves a bit
-  // spare.
-  std::optional<int64_t> count = e.product(llvm::map_to_vector(dimensions, [&](int64_t d) {
-                                    return fused.getSizes()[d];
-                                  })).getConstant();
-  unsigned bits = dimensions.size() > 1 && count > 0 && llvm::isInt<32>(*count) ? 32 : 64;
-  Values indices(dimensions.size());
-  flat = flat.toWidth(bits);
-  for (size_t i = dimensions.size(); i-- > 1;) {
-    Int size = e(fused.getSizes()[dimensions[i]]).toWidth(bits), rest = flat / size;
-    indices[i] = (flat - rest * size).toWidth(64);
-    flat = rest;
-  }
-  if (!indices.empty())
-    indices[0] = flat.toWidth(64);
-  return indices;
-}
-
 void Cursor::moveToChain(Int chain) {
   int sharing = tile.columnLanes * tile.lanes * tile.warps;
   Int group = sharing == tile.threads ? e.i32(0) : thread / sharing;
   Int inTile = group * tile.columnLanes + thread % tile.columnLanes;
   if (tile.staged && tile.across) {
     hasLine = inTile.toWidth(64) < e(fused.getSizes().back());
-    lineIndices = split(chain.toWidth(64), ArrayRef(phases.lineDimensions).drop_back());
+    lineIndices =
+        splitPosition(e, fused, chain.toWidth(64), ArrayRef(phases.lineDimensions).drop_back());
     lineIndices.push_back(inTile.toWidth(64));
     return;
   }
   line = chain.toWidth(64) * tile.getLines() + (inTile * tile.columns).toWidth(64);
   int inBlock = tile.getLines() * tile.repeats;
   hasLine = isMultiple(lines, inBlock) || inBlock == tile.columns ? e.boolean(true) : line < lines;
-  lineIndices = split(line, phases.lineDimensions);
+  lineIndices = splitPosition(e, fused, line, phases.lineDimensions);
   for (Operation &op : *fused.getBody())
     if (std::optional<plan::View> view = tile.peeled ? plan::getView(&op) : std::nullopt;
         view && view->hasMode(plan::AccessMode::Peeled)) {
@@ -103,7 +86,7 @@ void Cursor::inTurn(Int turn, bool mayBePast, function_ref<void(Int)> emit) {
   Int index = fused.getDealt() ? turn * e(fused.getSizes().front()) + e(lineIndices.front()) : turn;
   Int exists =
       mayBePast || (fused.getDealt() && tile.getLines() > 1) ? index < turns : e.boolean(true);
-  llvm::SaveAndRestore ownIndices(serialIndices, split(index, fused.getSerial()));
+  llvm::SaveAndRestore ownIndices(serialIndices, splitPosition(e, fused, index, fused.getSerial()));
   llvm::SaveAndRestore ownLine(hasLine, hasLine & exists);
   llvm::SaveAndRestore ownRest(remaining, e.select(exists, remaining, e.i32(0)));
   llvm::SaveAndRestore ownAxes(axisIndices);
@@ -159,7 +142,8 @@ ArrayRef<Value> Cursor::getAxisIndices(int row) {
       indices.back() = e(indices.back()) + (phases.isReverse() ? -inRun : inRun);
     } else {
       Int position = start + getDistance(row);
-      indices = split(phases.isReverse() ? length - 1 - position : position, fused.getAxes());
+      indices = splitPosition(e, fused, phases.isReverse() ? length - 1 - position : position,
+                              fused.getAxes());
     }
     axisIndices[row] = std::move(indices);
   }

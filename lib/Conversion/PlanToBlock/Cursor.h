@@ -108,7 +108,6 @@ private:
   int64_t getLeastIndex(int64_t dimension, int element) const;
   bool isEven(const plan::View &view) const;
   llvm::ArrayRef<Value> getAxisIndices(int row);
-  Values split(Int flat, llvm::ArrayRef<int64_t> dimensions);
 
   Values lineIndices, serialIndices;
   /// The position of the thread's first row, and how far past it the line goes, within the tile.

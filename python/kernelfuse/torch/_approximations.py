@@ -26,7 +26,9 @@ def decomposing(op: OpOverload) -> Any:
     """The context in which to decompose the op."""
     name = op._opname.removesuffix("_data").removesuffix("_backward").removesuffix("_forward")
     is_activation = name in _ACTIVATIONS
-    return torch.fx.traceback.annotate({_INSIDE: True}) if is_activation else contextlib.nullcontext()
+    return (
+        torch.fx.traceback.annotate({_INSIDE: True}) if is_activation else contextlib.nullcontext()
+    )
 
 
 def _is_inside(node: Node) -> bool:

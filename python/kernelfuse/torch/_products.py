@@ -15,8 +15,12 @@ _ROW_BYTES = 16
 _LEAST_SIDE = 128
 
 
+def _is_worth_it(x: Tensor) -> bool:
+    return x.is_cuda and x.is_floating_point()
+
+
 def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any) -> Any:
-    if bias is None or not x.is_cuda or x.is_complex():
+    if bias is None or not _is_worth_it(x):
         return NotImplemented
     y = aten.convolution(x, weight, None, *rest)
     return y + bias.view(-1, *[1] * (y.ndim - 2))
@@ -24,7 +28,7 @@ def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any) -> Any
 
 def _convolve_backward(dy: Tensor, *rest: Any) -> Any:
     *arguments, wanted = rest
-    if not wanted[2] or not dy.is_cuda or dy.is_complex():
+    if not wanted[2] or not _is_worth_it(dy):
         return NotImplemented
     dx, dw, _ = aten.convolution_backward(dy, *arguments, [*wanted[:2], False])
     return dx, dw, dy.sum([0, *range(2, dy.ndim)])
@@ -58,7 +62,11 @@ def _pad(graph: Graph, matrix: Node, rows: int, columns: int) -> Node:
 def _find_padding(a: Tensor, b: Tensor) -> Sequence[int]:
     """For m, k and n. Only a size along which a matrix is contiguous needs any."""
     sizes = a.shape[0], *b.shape
-    if a.itemsize != 2 or any(isinstance(n, int) and n < _LEAST_SIDE for n in sizes):
+    if (
+        not _is_worth_it(a)
+        or a.itemsize != 2
+        or any(isinstance(n, int) and n < _LEAST_SIDE for n in sizes)
+    ):
         return 0, 0, 0
     by_rows = [isinstance(step := x.stride(1), int) and step == 1 for x in (a, b)]
     counts = not by_rows[0], by_rows[0] or not by_rows[1], True
@@ -70,11 +78,13 @@ def _find_padding(a: Tensor, b: Tensor) -> Sequence[int]:
 
 def pad_products(graph: Graph) -> None:
     for node in list(graph.nodes):
-        if node.target not in (aten.mm.default, aten.addmm.default) or not _is_on_gpu(node):
+        if node.target not in (aten.mm.default, aten.addmm.default):
             continue
         *biases, a, b = (each for each in node.args if isinstance(each, Node))
         m, k, n = _find_padding(a.meta["val"], b.meta["val"])
-        if not (m or k or n) or any(x.meta["val"].shape != node.meta["val"].shape[1:] for x in biases):
+        if not (m or k or n) or any(
+            x.meta["val"].shape != node.meta["val"].shape[1:] for x in biases
+        ):
             continue
         with graph.inserting_before(node):
             operands = [_pad(graph, x, 0, n) for x in biases]
@@ -84,10 +94,8 @@ def pad_products(graph: Graph) -> None:
                 if added:
                     result = _call(graph, aten.slice.Tensor, result, dim, 0, -added)
             if n:
-                result = _call(graph, aten.clone.default, result, memory_format=torch.contiguous_format)
+                result = _call(
+                    graph, aten.clone.default, result, memory_format=torch.contiguous_format
+                )
         node.replace_all_uses_with(result)
         graph.erase_node(node)
-
-
-def _is_on_gpu(node: Node) -> bool:
-    return bool(node.meta["val"].is_cuda)

@@ -131,6 +131,8 @@ LogicalResult FusedOp::verify() {
   if (!llvm::equal(getSerial(), llvm::seq(first, end)) || getAxes().front() < end ||
       (getDealt() && getSerial().empty()))
     return emitOpError("needs its parts and then its serial dimensions to come before its axes");
+  if (!getReciprocals().empty() && getReciprocals().size() != getSizes().size())
+    return emitOpError("needs one reciprocal for each size, or none");
   bool looksBack = getSchedule() && getSchedule()->getKind() == ScheduleKind::LookBack;
   if (looksBack != static_cast<bool>(getState()))
     return emitOpError("must have a state if, and only if, its schedule is look_back");

@@ -41,6 +41,24 @@ VariantBuilder::VariantBuilder(Block &block, SymbolTable &symbols, const ModuleT
       batch(dyn_cast<BatchOp>(block.getParentOp())), kernels(kernels), combiners(combiners),
       expectation(expectation) {}
 
+/// For the sizes that the kernel divides by, if any is unknown and the budget has room.
+static void addReciprocals(FusedOp fused, const Phases &phases, int64_t budget, Emitter &host) {
+  Values reciprocals(fused.getSizes().size(), host.i64(0));
+  bool isUnknown = false;
+  for (ArrayRef<int64_t> dimensions :
+       {fused.getAxes(), fused.getSerial(), ArrayRef(phases.lineDimensions)})
+    for (int64_t d : dimensions.drop_front(!dimensions.empty())) {
+      Int size = host(fused.getSizes()[d]);
+      reciprocals[d] = host.i64(INT64_MAX) / size.max(1) + 1;
+      isUnknown |= !size.getConstant();
+    }
+  if (!isUnknown)
+    return;
+  fused.getReciprocalsMutable().assign(reciprocals);
+  if (getParameterBytes(fused) > budget)
+    fused.getReciprocalsMutable().clear();
+}
+
 /// Gives the grid.
 Int VariantBuilder::applySchedule(FusedOp fused, ScheduleAttr schedule) {
   fused.setScheduleAttr(schedule);
@@ -56,6 +74,7 @@ Int VariantBuilder::applySchedule(FusedOp fused, ScheduleAttr schedule) {
     fused.getStateMutable().assign(StateOp::create(
         host, layOutLookBack(phases, schedule, chains * countTurnsOfPart(fused, host).max(1), tiles,
                              host.i64(0))));
+  addReciprocals(fused, phases, target.budget - (batch ? table::addressBytes : 0), host);
   return countBlocks(schedule, chains, tiles);
 }
 

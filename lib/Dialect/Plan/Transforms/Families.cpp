@@ -136,12 +136,18 @@ void VariantBuilder::addUnalignedVariants(FusedOp fused) {
 
 /// For packed lines of several axes, which no vector divides, as in planes of 33 by 33.
 void VariantBuilder::addPlaneVariants(FusedOp fused) {
-  if (fused.getAxes().size() == 1 || !isAlongLines(fused) || isElementwise(fused) ||
-      !host.product(fused.getSizes().drop_front(fused.getAxes().back() - 1)).getConstant())
+  if (fused.getAxes().size() == 1 || !isAlongLines(fused) || isElementwise(fused))
     return;
   OwningOpRef<FusedOp> merged = fused.clone();
   Int guard = assumeMerged(*merged, &expectation, host);
-  guard = assumeExpectedStrides(*merged, expectation, host) & guard;
+  bool isKnown = host.product(merged->getSizes().drop_front(merged->getAxes().front() + 1))
+                     .getConstant()
+                     .has_value();
+  if (!isKnown && merged->getSizes().size() == fused.getSizes().size())
+    return;
+  guard = (isKnown ? assumeExpectedStrides(*merged, expectation, host)
+                   : assumeContiguous(*merged, host)) &
+          guard;
   Phases phases(*merged);
   addVariants(*merged, phases, getRules(*merged, phases, Packing::Unaligned).chooseAlongLines(),
               guard);

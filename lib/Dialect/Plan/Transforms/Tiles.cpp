@@ -40,10 +40,9 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
   if (packing == Packing::Narrow)
     width = static_cast<int>(std::gcd(width, *host(fused.getSizes().back()).getConstant()));
   // After a reduction, what rows share is loaded from the cache as it is needed.
-  int64_t ownBytes = demands.loadedBytes -
-                     (!needsOneSweep() && packing != Packing::Strided && fused.getSerial().empty()
-                          ? demands.sharedBytes
-                          : 0);
+  int64_t ownBytes = demands.loadedBytes;
+  if (!needsOneSweep() && packing != Packing::Strided && fused.getSerial().empty())
+    ownBytes -= demands.sharedBytes / (vector ? 1 : 2);
   if (!phases.getCollectives().empty())
     heldElements = floorToPowerOfTwo(getRoom(fused) * heldBytesPerThread /
                                      std::max({demands.heldBytes, ownBytes, int64_t{4}}));

@@ -14,16 +14,19 @@ def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoR
     `schedule`, and moves them into kernels. `state` is the look-back state's address. `block` is the block's
     number among its member's, where the grid is shared. With `table`, the region is known not to
     fit the budget, and takes its values from an argument table.
+    `reciprocals` has 2^63 over each size, rounded up, so that a kernel need not divide by it.
     `reason` tells users why it is not part of an earlier region.
   }];
   let arguments = (ins Variadic<I64>:$sizes, DenseI64ArrayAttr:$axes, Optional<I64>:$state,
                        Optional<I32>:$block, UnitAttr:$table,
                        OptionalAttr<Plan_ScheduleAttr>:$schedule, OptionalAttr<StrAttr>:$reason,
-                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$serial, UnitAttr:$dealt);
+                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$serial, UnitAttr:$dealt,
+                       Variadic<I64>:$reciprocals);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     `[` $sizes `]` `axes` $axes (`serial` $serial^)? (`dealt` $dealt^)?
     (`state` $state^)? (`block` $block^)? (`table` $table^)?
+    (`reciprocals` `[` $reciprocals^ `]`)?
     (`schedule` $schedule^)?
     attr-dict-with-keyword $region
   }];
