@@ -33,7 +33,12 @@ class WideTrial:
         draw = Draw(f"{program.name} {seed}", elements, device)
         self.arguments = program.draw(draw)
         results = tree_leaves(program.function(*self.arguments))
-        self.cotangents = [draw.normal(*y.shape, dtype=y.dtype) for y in results if program.trains]
+        # Near 0, rounding would decide whether a ReLU passes a gradient on.
+        self.cotangents = [
+            draw.normal(*y.shape, dtype=y.dtype) * (y.abs() > 1e-4)
+            for y in results
+            if program.trains
+        ]
         inputs, outputs = (sum(x.nbytes for x in each) for each in (self.arguments, results))
         # A backward pass reads the arguments and the cotangents, and writes the gradients.
         floats = sum(x.nbytes for x in self.arguments if x.is_floating_point())

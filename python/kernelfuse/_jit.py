@@ -18,7 +18,7 @@ from ._inputs import Choices, Inputs
 from ._overlap import Overlaps, find_overlaps
 from ._program import trace_program
 from ._sizes import Leaves
-from ._trace import ACTIVE, current
+from ._trace import ACTIVE, current, with_fastmath
 
 #: How many structures and sets of constants one function remembers.
 _MAX_READERS = 256
@@ -85,8 +85,7 @@ class Function:
         holds_locks: bool = False,
     ) -> Any:
         if trace := ACTIVE.get():
-            with trace.approximating(self._fastmath):
-                return trace.adopt(self._function)(*arguments, **options)
+            return with_fastmath(trace.adopt(self._function), self._fastmath)(*arguments, **options)
         reader, leaves, (call, values) = self._find(arguments, options, overlaps)
         self._last = compiled = call.compiled
         program, variables = compiled.program, ()

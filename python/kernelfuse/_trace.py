@@ -28,6 +28,17 @@ def current() -> "Trace":
     raise TraceError("this works only while a function is traced; put it under @kernelfuse.jit")
 
 
+def with_fastmath(function: Callable[..., Any], fastmath: bool) -> Callable[..., Any]:
+    """A function under `jit` keeps its own setting, whatever its caller's."""
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        with current().approximating(fastmath):
+            return function(*arguments, **options)
+
+    return call
+
+
 @functools.lru_cache(maxsize=64)
 def quote(text: str) -> str:
     plain = range(ord(" "), ord("~") + 1)

@@ -371,3 +371,15 @@ def test_a_promise_skips_the_check(place):
         lambda x: kf.scan(lambda a, b: (a + b) / 2, x, associative=True), np.full(9, 3.0)
     )
     assert found.tolist() == [3] * 9
+
+
+@pytest.mark.parametrize("rows", [2**15, 40001])
+def test_a_variance_across_many_rows_reads_them_once(place, rng, rows):
+    """Far from 0, with an outlier or a step where the guess looks, and with what it misses."""
+    x = (1e4 + rng.standard_normal((rows, 8))).astype(np.float32)
+    x[0, 1], x[: rows // 32, 2], x[-1, 3], x[0, 4], x[-1, 4] = 1e7, 0, np.inf, np.inf, -np.inf
+    x[-1, 5], x[:, 6] = np.nan, 12345.678
+    found = place.run(lambda x: x.var(0), x)
+    with np.errstate(invalid="ignore"):
+        wanted = x.astype(np.float64).var(0)
+    np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-9)

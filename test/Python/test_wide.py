@@ -25,6 +25,14 @@ def test_it_does_so_with_dynamic_shapes(name):
     assert check(PROGRAMS[name], dynamic=True).find_fault() == ""
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("seed", [2, 3])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_it_does_so_at_sizes_that_take_the_large_tiles(name, seed):
+    settings = wide.Settings(seed, 2**17, dynamic=seed == 3)
+    assert wide.measure(PROGRAMS[name], settings).find_fault() == ""
+
+
 def test_half_have_no_scan():
     assert len(WITHOUT_SCANS) >= len(WITH_SCANS) >= 20
 

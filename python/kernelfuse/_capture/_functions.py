@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import kernelfuse as kf
 
+from .._trace import with_fastmath
 from ._calls import find_stand_in
 from ._guards import Role
 from ._proxies import MISSING
@@ -98,7 +99,7 @@ def wrap_callable(shadows: Shadows, value: Any, expression: str, path: str) -> A
         return (
             shadows.wrap_object(value, expression, path)
             if has_own
-            else wrap_parts("__wrapped__")[0]
+            else with_fastmath(wrap_parts("__wrapped__")[0], value._fastmath)
         )
     elif kind is functools.partial:
         function, arguments, options = wrap_parts("func", "args", "keywords")

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -80,6 +80,7 @@ class Backend:
             return module.forward
         compiler = aot_autograd(
             fw_compiler=self._compile,
+            bw_compiler=self._compile_backward,
             inference_compiler=self._compile_whole,
             decompositions=get_table(),
             partition_fn=_part_passes,
@@ -94,10 +95,17 @@ class Backend:
         mark_hidden(module.graph)
         return self._compile(module, examples)
 
-    def _compile(self, module: GraphModule, _: Sequence[Any]) -> Callable[[list[Any]], Any]:
+    def _compile_backward(self, module: GraphModule, examples: Sequence[Any]) -> Any:
+        context = torch._guards.TracingContext.try_get()
+        donated = context and context.fw_metadata and context.fw_metadata.bw_donated_idxs
+        return self._compile(module, examples, donated or ())
+
+    def _compile(
+        self, module: GraphModule, _: Sequence[Any], donated: Collection[int] = ()
+    ) -> Callable[[list[Any]], Any]:
         module.graph.eliminate_dead_code()
         exposed = expose_dropouts(module)
-        partition = Partition(exposed, fastmath=self._fastmath)
+        partition = Partition(exposed, fastmath=self._fastmath, donated=donated)
         self.fused += partition.fused
         self.left += partition.left
         self.launched_by_torch += partition.launched

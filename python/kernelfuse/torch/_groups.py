@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -34,6 +34,8 @@ class Group:
     nodes: list[Node]
     outputs: list[Node]
     fastmath: bool
+    #: The outputs that are written over inputs.
+    reuses: dict[Node, Node] = field(default_factory=dict)
     #: The program of its latest call.
     latest: Compiled | None = None
 
@@ -67,7 +69,11 @@ class Group:
             if node.target is COPY:
                 target, source = node.args[:2]
                 leaves[self.inputs.index(target)].assign(values[source])  # type: ignore[arg-type,index]
-        return [kf.transpose(as_tensor(values[x]), find_order(x.meta["val"])) for x in self.outputs]
+        for output, source in self.reuses.items():
+            leaf = leaves[self.inputs.index(source)]
+            leaf.assign(kf.reshape(values[output], leaf.shape))
+        made = (x for x in self.outputs if x not in self.reuses)
+        return [kf.transpose(as_tensor(values[x]), find_order(x.meta["val"])) for x in made]
 
     def compile(self, name: str) -> Callable[..., list[torch.Tensor]]:
         """The program sees each operand in the order of its memory, for which it is fastest.
@@ -103,6 +109,12 @@ class Group:
             (at, invert(order)) for at, order in enumerate(orders) if order != sorted(order)
         ]
 
+        reused = [
+            (at, self.inputs.index(self.reuses[node]), tuple(node.meta["val"].shape))
+            for at, node in enumerate(self.outputs)
+            if node in self.reuses
+        ]
+
         def fused(*given: Any) -> list[torch.Tensor]:
             leaves = list(given)
             for at, order in turned.items():
@@ -110,6 +122,8 @@ class Group:
             call, values = dispatcher.find(leaves) or trace(leaves)
             self.latest = call.compiled
             results: list[torch.Tensor] = call.run(leaves, values)
+            for at, source, shape in reused:
+                results.insert(at, given[source].view(shape).detach())
             for at, order in permuted:
                 # To autograd, a view would not be a result of its own.
                 results[at] = results[at].permute(order).detach()

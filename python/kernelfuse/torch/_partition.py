@@ -1,58 +1,31 @@
 """Rewrites an ATen graph, so that each run of ops that can fuse is one call."""
 
-import itertools
+import functools
 import operator
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from ._followers import find_followers
 from ._groups import COPY, Group
-from ._nodes import get_example, get_tensors
+from ._memory import (
+    find_storage_users,
+    get_operands,
+    get_storages,
+    is_mutable,
+    merges_dimensions,
+    turns_and_splits,
+)
+from ._nodes import get_tensors
 from ._registry import Role, find_role
+from ._reuse import find_reuses
 
-#: How many ops may run early for the sake of one that follows a group.
-_MOST_EARLY_DEPTH = 16
-
-
-def _get_storages(node: Node) -> set[StorageWeakRef]:
-    strided = (each for each in get_tensors(node) if each.layout == torch.strided)
-    return {StorageWeakRef(each.untyped_storage()) for each in strided}
-
-
-def _get_operands(node: Node) -> set[StorageWeakRef]:
-    return set().union(*map(_get_storages, node.all_input_nodes))
-
-
-def _is_mutable(node: Node) -> bool:
-    return getattr(getattr(node.target, "_schema", None), "is_mutable", False)
-
-
-def _merges_dimensions(node: Node) -> bool:
-    def find_boundaries(each: Node) -> set[int]:
-        sizes = map(get_example, each.meta["val"].shape)
-        return set(itertools.accumulate(sizes, operator.mul, initial=1))
-
-    reshapes = (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)
-    return node.target in reshapes and not (
-        find_boundaries(node.all_input_nodes[0]) <= find_boundaries(node)
-    )
-
-
-def _find_storage_users(graph: Graph) -> set[Node]:
-    """The ops that must pass their operand's whole storage on, as `as_strided` may look into it."""
-    seen: set[StorageWeakRef] = set()
-    found = set()
-    for node in reversed(graph.nodes):
-        name = getattr(getattr(node.target, "overloadpacket", None), "__name__", "")
-        passes_on = name.endswith("_scatter") or name == "copy"
-        if passes_on and seen & _get_storages(node):
-            found.add(node)
-        if name.startswith("as_strided") or node in found:
-            seen |= _get_storages(node.all_input_nodes[0])
-    return found
+#: What these make is in memory that nothing else knows.
+_PRODUCTS = torch.ops.aten.mm.default, torch.ops.aten.addmm.default, torch.ops.aten.bmm.default
 
 
 class Partition:
@@ -61,7 +34,10 @@ class Partition:
     That is sound because the graph is functional, but for the updates of its inputs at the end.
     """
 
-    def __init__(self, module: GraphModule, *, fastmath: bool) -> None:
+    def __init__(
+        self, module: GraphModule, *, fastmath: bool, donated: Collection[int] = ()
+    ) -> None:
+        """`donated` numbers the inputs that the graph may write over."""
         self._fastmath = fastmath
         self.fused: Counter[str] = Counter()
         self.left: Counter[str] = Counter()
@@ -69,17 +45,24 @@ class Partition:
         self.groups: list[Group] = []
         self._graph = Graph()
         self._roles = {node: find_role(node) for node in module.graph.nodes}
-        self._roles |= dict.fromkeys(_find_storage_users(module.graph))
+        self._roles |= dict.fromkeys(find_storage_users(module.graph))
         self._waiting: dict[torch.device, dict[Node, None]] = defaultdict(dict)
         self._values: dict[Node, Node] = {}
         #: The nodes that wait, or have run in a group.
         self._taken: set[Node] = set()
+        given = module.graph.find_nodes(op="placeholder")
+        self._owned = {given[at] for at in donated}
+        self._owned |= {node for node in module.graph.nodes if node.target in _PRODUCTS}
+        self._aliases: dict[StorageWeakRef, list[Node]] = defaultdict(list)
+        for node in module.graph.nodes:
+            for storage in get_storages(node):
+                self._aliases[storage].append(node)
 
         *nodes, output = module.graph.nodes
         updates: list[Node] = []
         while nodes and nodes[-1].target is COPY:
             updates.insert(0, nodes.pop())
-        self._is_functional = not any(map(_is_mutable, nodes))
+        self._is_functional = not any(map(is_mutable, nodes))
         for node in nodes:
             self._add(node)
         self._update(updates)
@@ -94,7 +77,7 @@ class Partition:
     def _leave(self, node: Node) -> None:
         self._values[node] = self._graph.node_copy(node, self._need)
         self._count(self.left, node)
-        if node.target is COPY or not _get_storages(node) <= _get_operands(node):
+        if node.target is COPY or not get_storages(node) <= get_operands(node):
             self._count(self.launched, node)
 
     def _need(self, node: Node) -> Node:
@@ -108,11 +91,13 @@ class Partition:
     def _add(self, node: Node) -> None:
         role = self._roles[node]
         if role is None:
-            if _is_mutable(node):
+            if is_mutable(node):
                 self._flush_all()
             self._leave(node)
         elif role is not Role.FREE and node.target is not operator.getitem:
-            self._take(node, self._waiting[get_tensors(node)[0].device])
+            self._take(node, self._waiting[device := get_tensors(node)[0].device])
+            if turns_and_splits(node):
+                self._flush(device, takes_followers=False)
 
     def _take(self, node: Node, members: dict[Node, None]) -> None:
         if node not in self._taken:
@@ -120,51 +105,14 @@ class Partition:
             members |= dict.fromkeys([node, *parts])
             self._taken.update([node, *parts])
 
-    def _take_early(self, node: Node, members: dict[Node, None], most: int) -> bool:
-        """Takes it with all that it needs, if that waits for nothing and has at most so many
-        elements in any tensor."""
-        needed: dict[Node, None] = {}
-
-        def is_ready(each: Node, depth: int) -> bool:
-            if each in self._values or each in members or each in needed:
-                return True
-            if not self._roles[each] or each in self._taken or each.target is COPY or not depth:
-                return False
-            if self._roles[each] is not Role.FREE and not all(
-                x.device == device and get_example(x.numel()) <= most for x in get_tensors(each)
-            ):
-                return False
-            if ready := all(is_ready(operand, depth - 1) for operand in each.all_input_nodes):
-                needed[each] = None
-            return ready
-
-        device = get_tensors(next(iter(members)))[0].device
-        if not is_ready(node, _MOST_EARLY_DEPTH):
-            return False
-        for each in needed:
-            if self._roles[each] is not Role.FREE and each.target is not operator.getitem:
-                self._take(each, members)
-        return True
-
-    def _take_followers(self, members: dict[Node, None]) -> None:
-        """Later ops that could run now join, so that what they use need not be stored."""
-        pending, seen = list(members), set(members)
-        while pending:
-            node = pending.pop()
-            most = max((get_example(x.numel()) for x in get_tensors(node)), default=0)
-            for user in node.users:
-                if user not in seen and self._roles[user] and self._take_early(user, members, most):
-                    seen.add(user)
-                    pending.append(user)
-
     def _update(self, updates: list[Node]) -> None:
         """An input is updated in place by its group, unless something else may see its memory."""
         owners: Counter[StorageWeakRef] = Counter()
         for node, role in self._roles.items():
             if role is not Role.FREE and node.target is not COPY:
-                owners.update(_get_storages(node))
-        written = {each for node in updates for each in _get_storages(node.all_input_nodes[0])}
-        is_safe = not any(_get_storages(node.all_input_nodes[-1]) & written for node in updates)
+                owners.update(get_storages(node))
+        written = {each for node in updates for each in get_storages(node.all_input_nodes[0])}
+        is_safe = not any(get_storages(node.all_input_nodes[-1]) & written for node in updates)
         on_gpu = any(device.type == "cuda" for device in self._waiting)
         rest = []
         for node in updates:
@@ -176,7 +124,7 @@ class Partition:
                 and source in self._waiting[device]
                 and target.meta["val"].dtype == source.meta["val"].dtype
                 and on_gpu == (device.type == "cuda")
-                and all(owners[each] == 1 for each in _get_storages(target))
+                and all(owners[each] == 1 for each in get_storages(target))
             )
             if joins:
                 self._waiting[device][node] = None
@@ -198,10 +146,10 @@ class Partition:
 
         def is_better_outside(view: Node) -> bool:
             """PyTorch knows that the strides let dimensions merge, and the program would not."""
-            if updates or not _merges_dimensions(view):
+            if updates or not merges_dimensions(view):
                 return False
             base = view
-            while self._roles[base] is Role.FREE and _get_storages(base) & _get_operands(base):
+            while self._roles[base] is Role.FREE and get_storages(base) & get_operands(base):
                 base = base.all_input_nodes[0]
             return base not in members and self._roles[base] is not Role.FREE
 
@@ -224,12 +172,34 @@ class Partition:
         outputs = [node for node in members if node.target is not COPY and escapes(node)]
         return Group(device, list(inputs), list(nodes), outputs, self._fastmath)
 
-    def _flush(self, device: torch.device) -> None:
+    def _has_ended(self, node: Node) -> bool:
+        return node in self._values and getattr(node.target, "namespace", None) == "aten"
+
+    def _is_spent(self, group: Group, operand: Node) -> bool:
+        """Whether its memory is the graph's own, and this is the last use of any view of it."""
+        views = [view for storage in get_storages(operand) for view in self._aliases[storage]]
+        users = {user for view in views for user in view.users}.difference(views)
+        waiting = {node for members in self._waiting.values() for node in members}
+        return (
+            views[0] in self._owned
+            and all(self._roles[view] is Role.FREE for view in views[1:])
+            and sum(view in group.inputs for view in views) == 1
+            and views[0].meta["val"].untyped_storage().nbytes() == operand.meta["val"].nbytes
+            # Another library's op may still be reading it.
+            and all(user in self._taken or self._has_ended(user) for user in users)
+            and users.isdisjoint(waiting)
+        )
+
+    def _flush(self, device: torch.device, *, takes_followers: bool = True) -> None:
         if not (members := self._waiting.pop(device, None)):
             return
-        if self._is_functional:
-            self._take_followers(members)
+        if self._is_functional and takes_followers:
+            for node in find_followers(members, self._roles, self._values, self._taken):
+                if self._roles[node] is not Role.FREE and node.target is not operator.getitem:
+                    self._take(node, members)
         group = self._collect(device, members)
+        if self._is_functional and not any(node.target is COPY for node in members):
+            group.reuses = find_reuses(group, functools.partial(self._is_spent, group))
         operands: tuple[Any, ...] = tuple(map(self._need, group.inputs))
         call = self._graph.call_function(group.compile("fused"), operands)
         self.groups.append(group)

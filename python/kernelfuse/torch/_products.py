@@ -93,9 +93,8 @@ def pad_products(graph: Graph) -> None:
             for dim, added in enumerate((m, n)):
                 if added:
                     result = _call(graph, aten.slice.Tensor, result, dim, 0, -added)
-            if n:
-                result = _call(
-                    graph, aten.clone.default, result, memory_format=torch.contiguous_format
-                )
+            result = _call(graph, aten.clone.default, result, memory_format=torch.contiguous_format)
+        # Later views are of this very tensor.
+        result.meta = node.meta
         node.replace_all_uses_with(result)
         graph.erase_node(node)

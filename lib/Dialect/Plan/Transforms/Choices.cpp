@@ -294,6 +294,9 @@ Choices TileRules::chooseAcrossLines() const {
   bool takesOne = !vector && hasManyPhases(phases);
   for (int columnLanes = widest; columnLanes > leastLanes && !takesOne; columnLanes /= 2) {
     Int suits = inner.ceilDiv(columnLanes) * (int64_t{2} * columnLanes) <= inner * 3;
+    // Nothing waits for a narrow tile that accumulates.
+    if (accumulates() && vector && columnLanes > 2)
+      suits = inner.ceilDiv(columnLanes) * (int64_t{7} * columnLanes) <= inner * 8;
     // Single elements make small tiles, so several chains count for more than a row past a sector.
     if (!vector && !accumulates() && columnLanes > 8 &&
         columnLanes * demands.widestBytes > sectorBytes)

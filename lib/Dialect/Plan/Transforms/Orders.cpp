@@ -71,6 +71,12 @@ SmallVector<int64_t> findMemoryOrder(FusedOp fused, Expectation &expected) {
   auto axes = llvm::filter_to_vector(
       order, [&](int64_t d) { return llvm::is_contained(fused.getAxes(), d); });
   bool needsAxesInOrder = reducesInOrder(fused) || !fused.getOps<ScanOp>().empty();
+  if (followsLoads && !order.empty() && axes.back() == order.back() &&
+      llvm::any_of(fused.getOps<StoreOp>(), [&](StoreOp store) {
+        View view = *getView(store);
+        return !view.isBroadcast() && expected.get(view.strides[order.back()].get()) != 1;
+      }))
+    return {};
   if (llvm::is_sorted(order) || (needsAxesInOrder && !llvm::is_sorted(axes)))
     return {};
   return order;

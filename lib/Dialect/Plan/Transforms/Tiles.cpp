@@ -95,6 +95,9 @@ int64_t TileRules::estimateRegisters(const Shape &shape) const {
   // Across lines, each access has an address of its own, and ptxas keeps more of them in flight.
   if (shape.across && shape.reloads && !shape.staged)
     held += shape.getElements() * demands.loadedBytes / 2 + (demands.stateWords > 1 ? 32 : 0);
+  // So has each single element of a line with several axes.
+  if (!shape.across && !vector && fused.getAxes().size() > 1)
+    held += int64_t{4} * shape.getElements();
   if (loadsAhead(shape))
     held += shape.getElements() * (demands.loadedBytes - demands.sharedBytes);
   if (shape.across && packing == Packing::Strided && demands.stateWords > 1)
@@ -155,13 +158,8 @@ TileRules::Shape TileRules::getRowShape(int vectors, int run, int mostThreads) c
       count *= 2;
   };
   grow(shape.lanes, cacheLineBytes / vectorBytes);
-  // A loop's rows take more of each thread if one warp can then hold them.
-  int stripes = std::min(heldElements / run, 4);
-  if (fused.getDealt() && vectors <= 4 * warpLanes)
-    stripes = std::min({2 * heldElements, elementLimit, 4 * run}) / run;
-  else if (fused.getDealt())
-    stripes = std::min(heldElements, 16) / run;
-  grow(shape.stripes, stripes);
+  grow(shape.stripes,
+       fused.getDealt() ? std::min(heldElements, 16) / run : std::min(heldElements / run, 4));
   grow(shape.lanes, warpLanes);
   grow(shape.warps, fused.getDealt() ? mostWarps : std::min(mostWarps, 4));
   grow(shape.stripes, elements / run);
@@ -217,26 +215,32 @@ TileRules::Shape TileRules::getLookBackShape(const Shape &full) const {
   return fits ? shape : full;
 }
 
-/// Its threads meet only at the end, so blocks are small, and hold nothing but their totals.
+/// Its threads meet only at the end, so blocks are small, and hold nothing but their totals. All
+/// blocks are resident at once, and where few can be, each thread loads twice as much.
 TileRules::Shape TileRules::getAccumulatingShape(Shape like) const {
-  constexpr int blocksPerMultiprocessor = 4;
-  like.grid = static_cast<int>(
-      std::max<int64_t>(busyThreads * blocksPerMultiprocessor / (2 * blockThreads), 1));
-  if (like.staged)
-    return like;
-  like.threads = std::min(like.threads, blockThreads / 2);
-  like.warps = like.threads / warpLanes;
-  like.reloads = false;
-  like.residents = 0;
-  int64_t bytes = busyBytesPerThread *
-                  std::max<int64_t>(demands.streams, demands.views > demands.streams ? 1 : 2);
-  int most = floorToPowerOfTwo(std::min<int64_t>(
-      bytes / std::max(demands.loadedBytes - demands.sharedBytes, demands.widestBytes),
-      vector ? elementLimit : std::min(elementLimit, 16)));
-  int rows = std::max(most / like.columns, 1);
-  like.run = like.across ? std::min(like.run, rows) : like.run;
-  like.stripes = std::max(rows / like.run, 1);
-  return like;
+  auto fill = [&](int64_t bytes) {
+    int most = floorToPowerOfTwo(std::min<int64_t>(
+        bytes / std::max(demands.loadedBytes - demands.sharedBytes, demands.widestBytes),
+        vector ? elementLimit : std::min(elementLimit, 16)));
+    int rows = std::max(most / like.columns, 1);
+    Shape shape = like;
+    shape.threads = std::min(like.threads, blockThreads / 2);
+    shape.warps = shape.threads / warpLanes;
+    shape.reloads = false;
+    shape.residents = 0;
+    shape.run = like.across ? std::min(like.run, rows) : like.run;
+    shape.stripes = std::max(rows / shape.run, 1);
+    return shape;
+  };
+  bool onlyLoads = demands.views == demands.streams;
+  int64_t bytes = busyBytesPerThread * std::max<int64_t>(demands.streams, onlyLoads ? 2 : 1);
+  Shape shape = like.staged ? like : fill(bytes);
+  bool isLarge = estimateRegisters(shape) > baseRegisters;
+  if (isLarge && !like.staged)
+    shape = fill(2 * bytes);
+  shape.grid = static_cast<int>(
+      std::max<int64_t>(busyThreads / (isLarge ? blockThreads : blockThreads / 2), 1));
+  return shape;
 }
 
 TileRules::Shape TileRules::getSmallShape(int run) const {
