@@ -97,6 +97,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Plan/Transforms/BatchRegions.cpp
   Dialect/Plan/Transforms/Choices.cpp
   Dialect/Plan/Transforms/ChooseVariants.cpp
+  Dialect/Plan/Transforms/ColumnChoices.cpp
   Dialect/Plan/Transforms/Counts.cpp
   Dialect/Plan/Transforms/Demands.cpp
   Dialect/Plan/Transforms/Dependences.cpp

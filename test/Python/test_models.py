@@ -12,6 +12,7 @@ import transformers
 from torch.testing import assert_close
 
 from kernelfuse.torch import Backend
+from models import MAY_BE_LEFT
 
 MODELS = {
     "gpt2": lambda: transformers.GPT2LMHeadModel(transformers.GPT2Config(
@@ -25,10 +26,6 @@ MODELS = {
     "convnext": lambda: transformers.ConvNextForImageClassification(transformers.ConvNextConfig(
         hidden_sizes=[8, 16], depths=[1, 1], num_stages=2, num_labels=5)),
 }  # fmt: skip
-#: Matrix products, convolutions, attention, and the gradient of an embedding.
-MAY_BE_LEFT = (
-    r"aten\.((add|b)?mm|convolution\w*|_scaled_dot_product\w*|embedding_dense_backward)\.default"
-)
 
 
 def draw_inputs(name, length, device):

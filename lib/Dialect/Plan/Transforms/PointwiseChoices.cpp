@@ -81,10 +81,8 @@ Choices TileRules::chooseForOddRows() const {
   Choices choices;
   auto add = [&](Shape own) {
     int &count = own.staged ? own.run : own.stripes;
-    // A known length is cut into equal parts.
-    if (int64_t length = extent.length.getConstant().value_or(0); length > 0)
-      count = static_cast<int>(
-          llvm::divideCeil(length, llvm::divideCeil(length, own.getLength()) * warpLanes));
+    if (std::optional<int64_t> length = extent.length.getConstant())
+      count = cutEqually(*length, warpLanes, count);
     while (own.staged && getStagedRun(count) != count)
       ++count;
     choices.append(choosePointwise(own, extent.length >= (own.staged ? 8 : 2) * warpLanes));

@@ -23,6 +23,12 @@ inline int floorToPowerOfTwo(int64_t value) {
       std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(value, 1, 1 << 30))));
 }
 
+/// How many steps of `step` elements a tile needs, and not `most`, to cut a line into equal parts.
+inline int cutEqually(int64_t length, int64_t step, int64_t most) {
+  length = std::max<int64_t>(length, 1);
+  return static_cast<int>(llvm::divideCeil(length, llvm::divideCeil(length, step * most) * step));
+}
+
 /// Each variant of such a region is slow to compile, so the layouts that are slow anyway get few.
 inline bool hasManyPhases(const Phases &phases) { return phases.size() > 3; }
 
@@ -96,11 +102,12 @@ private:
 
   Choices choosePointwise(const Shape &shape, Int guard) const;
 
-  // Choices.cpp: which schedule suits which sizes.
+  // Choices.cpp and ColumnChoices.cpp: which schedule suits which sizes.
   Choice chooseRow(Shape shape) const;
   void addRowChoices(Choices &choices, int run, int longest, int mostThreads) const;
   /// Adds nothing where a walk cannot run the region.
   void addWalkChoice(Choices &choices, Int guard, const Shape &shape) const;
+  void addClusterChoices(Choices &choices, const Shape &full) const;
   void addLongLineChoices(Choices &choices, const Shape &full) const;
   void addLookBackChoices(Choices &choices, Int guard, Shape shape, bool mayHaveManyChains) const;
   std::optional<Shape> getFewColumnShape(int most) const;

@@ -91,7 +91,8 @@ def Plan_ScheduleAttr : AttrDef<Plan_Dialect, "Schedule"> {
   let mnemonic = "schedule";
   let summary = "How a fused region becomes a kernel";
   let description = [{
-    `prefetch` is how many tiles ahead a block prefetches into L2, or 0. `residents` is the number
+    `prefetch` is how many tiles ahead a block prefetches into L2, or 0. In a dealt loop, 1 means
+    that each turn loads the next one's elements. `residents` is the number
     of blocks that should fit one multiprocessor, which bounds the registers, or 0. In a look-back,
     `group` tiles form a group, and groups form groups in the same way, to `levels` levels.
     With `bulk`, one instruction prefetches a whole tile. With `reloads`,
