@@ -42,7 +42,7 @@ def microseconds_after_wait(launch: Launch) -> float:
     cycles = int(min(2 * (launches + 1) * host, 0.02) * CYCLES_A_SECOND)
 
     def lead() -> None:
-        torch.cuda._sleep(cycles)  # type: ignore[no-untyped-call]
+        torch.cuda._sleep(cycles)
         launch()
 
     return statistics.median(_time(lead, [launch] * launches) for _ in range(timings))

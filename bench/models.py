@@ -12,9 +12,11 @@ import re
 import statistics
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -37,8 +39,13 @@ def _draw_tokens(vocabulary: int) -> dict[str, Any]:
 
 
 def _make_llama() -> tuple[Any, dict[str, Any]]:
-    sizes = {"hidden_size": 1024, "intermediate_size": 2816, "num_hidden_layers": 4}
-    config = transformers.LlamaConfig(**sizes, num_attention_heads=16, num_key_value_heads=4)
+    config = transformers.LlamaConfig(
+        hidden_size=1024,
+        intermediate_size=2816,
+        num_hidden_layers=4,
+        num_attention_heads=16,
+        num_key_value_heads=4,
+    )
     return transformers.LlamaForCausalLM(config), _draw_tokens(config.vocab_size)
 
 
@@ -48,7 +55,8 @@ def _make_gpt2() -> tuple[Any, dict[str, Any]]:
 
 
 def _make_convnext() -> tuple[Any, dict[str, Any]]:
-    config = transformers.ConvNextConfig(depths=[1, 1, 1, 1], num_labels=1000)
+    config = transformers.ConvNextConfig(depths=[1, 1, 1, 1])
+    config.num_labels = 1000
     inputs = {"pixel_values": torch.randn(128, 3, 224, 224), "labels": torch.randint(1000, (128,))}
     return transformers.ConvNextForImageClassification(config), inputs
 
@@ -80,9 +88,10 @@ def make_step(name: str, backend: Backend | str) -> Callable[[], float]:
     with torch.device("cuda"):
         model, inputs = MODELS[name]()
 
-    def find_loss() -> Any:
+    def find_loss() -> torch.Tensor:
         with torch.autocast("cuda", torch.bfloat16):
-            return model(**inputs).loss
+            loss: torch.Tensor = model(**inputs).loss
+        return loss
 
     forward = find_loss if backend == "eager" else torch.compile(find_loss, backend=backend)
 
@@ -95,7 +104,13 @@ def make_step(name: str, backend: Backend | str) -> Callable[[], float]:
     return step
 
 
-def run(name: str, compiler: str, caches: str, barrier: Any, turn: Any) -> Run:
+def run(
+    name: str,
+    compiler: str,
+    caches: str,
+    barrier: threading.Barrier,
+    turn: AbstractContextManager[object],
+) -> Run:
     for variable in "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "KERNELFUSE_CACHE_DIR":
         os.environ[variable] = str(Path(caches, name, compiler, variable))
     backend = Backend()

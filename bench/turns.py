@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 
 import torch
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+Function = Callable[..., Any]
 
 # The one that the workers share. The first process has none.
 _locks: list[Lock] = []
@@ -17,7 +19,7 @@ _locks: list[Lock] = []
 
 def _start(lock: Lock) -> None:
     _locks.append(lock)
-    torch.cuda.init()  # type: ignore[no-untyped-call]
+    torch.cuda.init()
     for backend in "eager", "inductor":
         torch.compile(torch.neg, backend=backend)(torch.ones(1, device="meta"))
 
@@ -52,13 +54,13 @@ def _step_aside() -> Iterator[None]:
             lock.acquire()
 
 
-def compile_aside(function: Callable[..., Any], backend: Any, *, dynamic: bool) -> Any:
+def compile_aside(function: Function, backend: Function | str, *, dynamic: bool) -> Function:
     """As `torch.compile`. Others have their turns while the backend compiles, but not while it
     tunes, which is at the first launch."""
 
-    def compile_graph(*graph: Any) -> Any:
+    def compile_graph(graph: torch.fx.GraphModule, examples: list[torch.Tensor]) -> Function:
         with _step_aside(), torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
-            return torch._dynamo.lookup_backend(backend)(*graph)
+            return torch._dynamo.lookup_backend(backend)(graph, examples)
 
     torch._dynamo.reset()
     return torch.compile(function, backend=compile_graph, dynamic=dynamic, fullgraph=True)

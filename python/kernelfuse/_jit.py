@@ -235,7 +235,7 @@ def jit(
 
     It gives what the function would, or raises an error. Sizes and numbers may change between calls
     without compiling again. Parameters that `static` names are constants instead, as are booleans,
-    strings and None. With `fastmath`, divisions and a few functions of f32 are approximate on a GPU.
+    strings and None. With `fastmath`, divisions and a few functions are approximate on a GPU.
     """
     names = [static] if isinstance(static, str) else static
     make = functools.partial(Function, static=names, fastmath=fastmath)

@@ -120,9 +120,8 @@ def test_every_other_element_is_loaded_as_vectors(launch, rng, element, step):
 
 def test_a_join_of_dear_parts_stores_each_where_it_is_made(launch, rng):
     half, whole = tensor((50, 64)), tensor((50, 128))
-    names = [f"%v{i}" for i in range(13)]
     body = f"%v0 = arith.addi %a0, %a0 : {half}\n"
-    body += "".join(f"{b} = arith.addi {a}, %a0 : {half}\n" for a, b in zip(names, names[1:], strict=False))  # fmt: skip
+    body += "".join(f"%v{i + 1} = arith.addi %v{i}, %a0 : {half}\n" for i in range(12))
     body += f"%r0 = tensor.concat dim(1) %v12, %v3 : ({half}, {half}) -> {whole}"
     x = draw(rng, (50, 64))
     (found,) = launch(function([half], [whole], body), x)

@@ -14,9 +14,9 @@ from torch.fx import Graph, Node
 from ._nodes import get_tensors
 from ._registry import Role, find_overloads, find_role
 
-_ACTIVATIONS = set(
-    "elu gelu glu hardsigmoid hardswish log_sigmoid mish silu softplus _softmax _log_softmax".split()
-)
+_ACTIVATIONS = """
+    elu gelu glu hardsigmoid hardswish log_sigmoid mish silu softplus _softmax _log_softmax
+"""
 #: These pass on a relative error as it is.
 _SCALINGS = set(find_overloads("mul neg div.Tensor clone"))
 _INSIDE, _HIDDEN = "kernelfuse_activation", "kernelfuse_hidden"
@@ -25,7 +25,7 @@ _INSIDE, _HIDDEN = "kernelfuse_activation", "kernelfuse_hidden"
 def decomposing(op: OpOverload) -> Any:
     """The context in which to decompose the op."""
     name = op._opname.removesuffix("_data").removesuffix("_backward").removesuffix("_forward")
-    is_activation = name in _ACTIVATIONS
+    is_activation = name in _ACTIVATIONS.split()
     return (
         torch.fx.traceback.annotate({_INSIDE: True}) if is_activation else contextlib.nullcontext()
     )

@@ -110,7 +110,7 @@ def _drop(node: Node, x: Array, share: float, seed: Array, offset: Array) -> tup
 
 
 def dropout(*_: Any) -> Any:
-    """Stands in a graph for `native_dropout`, with the seed and the offset as its last arguments."""
+    """Stands in a graph for `native_dropout`, and also takes the seed and the offset."""
     raise NotImplementedError("this op is only ever traced")
 
 
