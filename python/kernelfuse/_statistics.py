@@ -154,21 +154,23 @@ def find_moments(
     guess = _guess_mean(x, axis)
     rough = mean(x, axis, keepdims=True) if guess is None else guess
     wide = float64 if in_double else x.dtype.part
+    # Squares around a guess may sum to 33 times as much, which must not overflow.
+    shrink = 1 if guess is None or wide is float64 else 0.125
     spreads, errors = [], []
     for part in split_complex(x - rough):
         total = sum(part, axis, keepdims=True)
         # An infinity that the guess missed shows only here.
         counts = isfinite(total) | (guess is not None)
         errors.append(where(counts, _divide(total, count), 0))
-        squares = sum(kf.square(astype(part, wide)), axis, keepdims=True)
-        excess = astype(errors[-1], wide) * astype(total, wide)
+        squares = sum(kf.square(astype(part, wide) * shrink), axis, keepdims=True)
+        excess = astype(errors[-1], wide) * shrink**2 * astype(total, wide)
         corrects = isfinite(excess) | ~isfinite(errors[-1])
         spreads.append(where(corrects, kf.maximum(squares - excess, 0), squares))
     freedom = count - (ddof.item() if isinstance(get_hint(ddof), np.generic) else ddof)
     freedom = kf.maximum(freedom, 0) if isinstance(freedom, Array) else builtins.max(freedom, 0)
     if isinstance(current().rules, JaxRules) and not isinstance(freedom, Array) and freedom == 0:
         freedom = math.nan
-    spread = _divide(functools.reduce(kf.add, spreads), freedom)
+    spread = _divide(functools.reduce(kf.add, spreads), freedom) / shrink**2
     centre = rough + (join_complex(*errors) if len(errors) > 1 else errors[0])
     axes = () if keepdims else as_axes(axis, x.ndim)
     return squeeze(spread, axes).snapshot(), squeeze(centre, axes).snapshot()

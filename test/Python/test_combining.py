@@ -378,7 +378,7 @@ def test_a_variance_across_many_rows_reads_them_once(place, rng, rows):
     """Far from 0, with an outlier or a step where the guess looks, and with what it misses."""
     x = (1e4 + rng.standard_normal((rows, 8))).astype(np.float32)
     x[0, 1], x[: rows // 32, 2], x[-1, 3], x[0, 4], x[-1, 4] = 1e7, 0, np.inf, np.inf, -np.inf
-    x[-1, 5], x[:, 6] = np.nan, 12345.678
+    x[-1, 5], x[:, 6], x[: rows // 32, 7] = np.nan, 12345.678, 2e17
     found = place.run(lambda x: x.var(0), x)
     with np.errstate(invalid="ignore"):
         wanted = x.astype(np.float64).var(0)

@@ -30,7 +30,12 @@ def train(function, arguments):
 @pytest.mark.parametrize("has_bias", [False, True])
 def test_products_get_rows_of_whole_vectors(device, sizes, has_bias, monkeypatch):
     def layer(x, *parameters):
-        return nn.linear(x, *parameters).view(-1).relu().view(m, n)
+        return (
+            nn.linear(x, parameters[0], *(bias.t() for bias in parameters[1:]))
+            .view(-1)
+            .relu()
+            .view(m, n)
+        )
 
     def partition(module, **options):
         graphs.append(module.graph)

@@ -53,7 +53,7 @@ def _pad(graph: Graph, matrix: Node, rows: int, columns: int) -> Node:
     """Before any transposition, so that a matrix and its transpose share one copy."""
     if not rows and not columns:
         return matrix
-    if matrix.target is aten.t.default:
+    if matrix.target is aten.t.default and matrix.meta["val"].ndim == 2:
         return _call(graph, aten.t.default, _pad(graph, matrix.all_input_nodes[0], columns, rows))
     widths = [0, columns, 0, rows][: 2 * matrix.meta["val"].ndim]
     return _call(graph, aten.constant_pad_nd.default, matrix, widths)

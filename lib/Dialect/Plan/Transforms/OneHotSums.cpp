@@ -39,7 +39,8 @@ static bool fold(FusedOp fused, ReduceOp reduce) {
       tests.insert(op);
     return phases.isPerLine(op) || tests.contains(op);
   });
-  if (tests.size() != 1 ||
+  // A narrower type could not hold the count.
+  if (tests.size() != 1 || getBitWidth(reduce.getType(0)) < 32 ||
       llvm::any_of(term, [](Operation *op) { return isa<PlanDialect>(op->getDialect()); }))
     return false;
   Emitter e(reduce.getLoc(), fused.getBody());
