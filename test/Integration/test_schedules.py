@@ -134,7 +134,7 @@ def test_rows_shorter_than_a_vector_move_whole(launch, rng, length):
     assert "packed" in describe(launch)
 
 
-@pytest.mark.parametrize(("length", "blocks"), [(40000, 4), (100000, 8), (50257, 4)])
+@pytest.mark.parametrize(("length", "blocks"), [(40000, 4), (100000, 8), (32003, 4)])
 def test_a_long_softmax_is_one_launch_of_clusters(launch, rng, length, blocks):
     x = rng.standard_normal((2, length), np.float32)
     (found,) = launch((EXAMPLES / "softmax.mlir").read_text(), x)

@@ -87,7 +87,7 @@ def test_a_sum_of_equal_terms_but_one_is_computed(launch, length):
     (found,) = launch(program, np.zeros((6, length), np.float32), labels, one, other)
     terms = np.where(np.arange(length) == labels, one, other)
     np.testing.assert_array_equal(found, terms.sum(1, keepdims=True))
-    assert "plan.reduce" not in plan(program)
+    launch.assert_launches("pointwise")
 
 
 @pytest.mark.parametrize("options", ["", "exclusive init(%seven)"])
@@ -134,7 +134,7 @@ def test_work_on_merged_and_on_split_dimensions_fuses(launch, rng, sizes):
     (found,) = launch(function([split, flat], [split], body), x, y)
     np.testing.assert_array_equal(found, y.reshape(x.shape) - (x * x).max(2, keepdims=True) + x)
     assert len(launch.report["launches"]) == 1
-    assert "plan.gather" not in plan(function([split, flat], [split], body))
+    assert "packed," in describe(launch)
 
 
 def test_equal_types_of_other_sizes_do_not_cancel(launch, rng):

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from ._followers import find_followers
@@ -179,12 +180,13 @@ class Partition:
         """Whether its memory is the graph's own, and this is the last use of any view of it."""
         views = [view for storage in get_storages(operand) for view in self._aliases[storage]]
         users = {user for view in views for user in view.users}.difference(views)
+        x = operand.meta["val"]
         waiting = {node for members in self._waiting.values() for node in members}
         return (
             views[0] in self._owned
             and all(self._roles[view] is Role.FREE for view in views[1:])
             and sum(view in group.inputs for view in views) == 1
-            and views[0].meta["val"].untyped_storage().nbytes() == operand.meta["val"].nbytes
+            and statically_known_true(x.untyped_storage().nbytes() == x.numel() * x.itemsize)
             # Another library's op may still be reading it.
             and all(user in self._taken or self._has_ended(user) for user in users)
             and users.isdisjoint(waiting)

@@ -20,8 +20,9 @@ def _is_large(node: Node) -> bool:
     x = node.meta.get("val")
     return (
         isinstance(x, torch.Tensor)
-        and isinstance(x.numel(), int)
-        and x.nbytes >= LEAST_BYTES
+        and x.layout == torch.strided
+        and all(isinstance(size, int) for size in (*x.shape, *x.stride()))
+        and x.numel() * x.itemsize >= LEAST_BYTES
         and x.is_contiguous()
     )
 
