@@ -135,23 +135,33 @@ def mean(
     )
 
 
-def _guess_mean(x: Array, axis: Axes | None) -> Array | None:
-    """Lines that run across many rows cannot stay on chip, so a guess reads only their start.
-
-    The mean of a 32nd of some values is within 6 standard deviations of the mean of all.
-    """
-    if 0 not in as_axes(axis, x.ndim) or x.dtype.kind == "c" or count_elements(x, axis) < 2**15:
+def _guess_mean(x: Array, axis: Axes | None, innermost: int) -> Array | None:
+    """For lines that cannot stay on chip, a guess reads only their start. The mean of a 32nd of
+    some values is within 6 standard deviations of the mean of all."""
+    axes = as_axes(axis, x.ndim)
+    if not axes or x.dtype.kind == "c":
         return None
-    guess = mean(x[: (x.shape[0] + 31) // 32], axis, keepdims=True)
+    # Lines that lie across memory share a tile, and a batch is usually split among few.
+    most = 2**11 if innermost % x.ndim not in axes else 2**15 if 0 in axes else 2**18
+    if count_elements(x, axis) < most:
+        return None
+    first = builtins.min(axes)
+    start = x[(slice(None),) * first + (slice((x.shape[first] + 31) // 32),)]
+    # Digits below those of the values would round all differences in one direction.
+    size = max(abs(start), axis, keepdims=True)
+    guess = (mean(start, axis, keepdims=True) + size) - size
     return where(isfinite(guess), guess, 0)
 
 
 def find_moments(
-    x: Array, axis: Axes | None, ddof: Any, keepdims: bool, *, in_double: bool
+    x: Array, axis: Axes | None, ddof: Any, keepdims: bool, *, in_double: bool, innermost: int = -1
 ) -> tuple[Array, Array]:
-    """The variance, unrounded, and the mean. The second pass also finds the error of the first."""
+    """The variance, unrounded, and the mean. The second pass also finds the error of the first.
+
+    `innermost` is the dimension along which memory is contiguous.
+    """
     x, count = astype(x, x.dtype.wide), count_elements(x, axis)
-    guess = _guess_mean(x, axis)
+    guess = _guess_mean(x, axis, innermost)
     rough = mean(x, axis, keepdims=True) if guess is None else guess
     wide = float64 if in_double else x.dtype.part
     # Squares around a guess may sum to 33 times as much, which must not overflow.

@@ -292,3 +292,11 @@ def test_a_jitted_function_runs_inside_a_compiled_one(place, recwarn):
         torch.compile(lambda x: inner(x + 1) * 2, backend=Backend())(x), (x + 1).cumsum(0) * 2
     )
     assert not [each for each in recwarn if "kernelfuse" in str(each.message)]
+
+
+@pytest.mark.parametrize("dims", [(0, 2), (2,)])
+def test_a_mean_near_zero_keeps_its_digits_beside_a_variance(kernels, dims):
+    x = torch.randn(16, 8192, 8, device=kernels.device).mT
+    found = compile_(lambda x: torch.var_mean(x, dims))[0](x)
+    for ours, exact in zip(found, torch.var_mean(x.double(), dims), strict=True):
+        assert (ours - exact).norm() < 5e-7 * exact.norm()

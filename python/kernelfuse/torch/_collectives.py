@@ -11,7 +11,7 @@ import kernelfuse as kf
 
 from .._array import Array
 from .._statistics import find_moments, keep_best, with_positions
-from ._nodes import bind, get_dtype, get_tensors
+from ._nodes import bind, get_dtype, get_tensors, sort_by_strides
 from ._registry import LOWERINGS, Lowering, Role, evaluate, find_role, lowers
 
 
@@ -46,7 +46,10 @@ def _define_spread(names: str, function: Callable[..., Array], *, in_double: boo
     @lowers(names)
     def lower(node: Node, x: Array, dims: Any, correction: Any, keepdims: bool) -> Any:
         axes, ddof = _find_axes(x, dims), 1 if correction is None else correction
-        variance, mean = find_moments(x, axes, ddof, keepdims, in_double=in_double)
+        order = sort_by_strides(get_tensors(node.all_input_nodes[0])[0]) or [0]
+        variance, mean = find_moments(
+            x, axes, ddof, keepdims, in_double=in_double, innermost=order[-1]
+        )
         spread = kf.astype(function(variance), x.dtype)
         return (spread, kf.astype(mean, x.dtype)) if len(get_tensors(node)) == 2 else spread
 

@@ -84,6 +84,13 @@ void TileRules::addClusterChoices(Choices &choices, const Shape &full) const {
     if (fitsSharedMemory(cluster))
       choices.push_back(chooseRow(finish(cluster)));
   }
+  // Even blocks that have their multiprocessors to themselves beat a sweep for each phase.
+  if (most == maxClusterBlocks && extent.length.getConstant() && threads == blockThreads) {
+    Shape largest = getRowShape(unlimited, full.run, 2 * threads);
+    largest.blocks = maxClusterBlocks;
+    if (largest.getLength() > full.getLength() && fitsSharedMemory(largest))
+      choices.push_back(chooseRow(largest));
+  }
 }
 
 void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
