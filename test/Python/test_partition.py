@@ -83,6 +83,20 @@ def test_the_gradient_of_logits_takes_their_memory_unless_the_graph_is_kept(plac
         assert_close(torch.autograd.grad(loss, (x, w), retain_graph=True), wanted[1])
 
 
+@pytest.mark.usefixtures("small")
+@pytest.mark.parametrize("view", [torch.t, lambda h: h.t().t(), lambda h: h.split(8)[0]])
+def test_a_view_of_a_repeated_product_keeps_its_memory(place, view):
+    def function(x, w):
+        h, again = x @ w, view(x @ w)
+        first = again @ w
+        return again @ (h.relu() + first)
+
+    x, w = torch.randint(-2, 3, (2, 8, 8), device=place.device).double()
+    compiled, backend = compile_(function)
+    assert_close(with_gradients(compiled, x, w), with_gradients(function, x, w))
+    assert set(backend.launched_by_torch) == {"aten.mm.default"}
+
+
 def test_a_transposition_is_stored_before_its_channels_are_split():
     def function(x):
         return x.contiguous().view(4, 8, 4, -1).sum((2, 3))

@@ -21,6 +21,7 @@ from ._corrections import EarlyCorrections, restrides_after_update
 from ._decompositions import get_table
 from ._dropout import expose_dropouts
 from ._groups import Group
+from ._memory import renew_views
 from ._partition import Partition
 from ._products import pad_products
 
@@ -30,6 +31,7 @@ def _part_passes(joint: GraphModule, *arguments: Any, **options: Any) -> Any:
     # The partitioner merges equal nodes, which must not have different marks.
     joint.graph.eliminate_dead_code()
     joint.graph = fx_graph_cse(joint.graph)
+    renew_views(joint.graph)
     mark_hidden(joint.graph)
     return min_cut_rematerialization_partition(joint, *arguments, **options)
 

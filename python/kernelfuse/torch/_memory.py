@@ -7,7 +7,7 @@ import torch
 from torch.fx import Graph, Node
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from ._nodes import get_example, get_tensors, sort_by_strides
+from ._nodes import find_example, get_example, get_tensors, sort_by_strides
 
 aten = torch.ops.aten
 _RESHAPES = aten.view.default, aten._unsafe_view.default
@@ -20,6 +20,16 @@ def get_storages(node: Node) -> set[StorageWeakRef]:
 
 def get_operands(node: Node) -> set[StorageWeakRef]:
     return set().union(*map(get_storages, node.all_input_nodes))
+
+
+def renew_views(graph: Graph) -> None:
+    """After equal nodes are merged, a view's example may lie in the storage of one that is gone."""
+    for node in graph.nodes:
+        is_view = getattr(node.target, "is_view", False) or node.target in _RESHAPES
+        takes_part = node.target is operator.getitem
+        is_known = all("val" in each.meta for each in node.all_input_nodes)
+        if (is_view or takes_part) and is_known and get_storages(node) - get_operands(node):
+            node.meta = node.meta | {"val": find_example(node)}
 
 
 def is_mutable(node: Node) -> bool:

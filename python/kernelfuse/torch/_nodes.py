@@ -15,6 +15,13 @@ def get_tensors(node: Node) -> list[torch.Tensor]:
     return [each for each in flatten(node.meta.get("val"))[0] if isinstance(each, torch.Tensor)]
 
 
+def find_example(node: Node) -> Any:
+    """What the node gives for its operands' examples. The first of them must hold a tensor."""
+    values, named = torch.fx.map_arg((node.args, node.kwargs), lambda each: each.meta["val"])
+    with get_tensors(node.all_input_nodes[0])[0].fake_mode:  # type: ignore[attr-defined]
+        return node.target(*values, **named)  # type: ignore[operator]
+
+
 def get_dtype(node: Node) -> DType:
     return as_dtype(get_tensors(node)[0].dtype)
 

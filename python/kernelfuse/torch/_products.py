@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, Node
 
+from ._nodes import find_example
+
 aten = torch.ops.aten
 
 #: cuBLAS takes several times as long unless rows are multiples of so many bytes.
@@ -43,9 +45,7 @@ BIASES: dict[Any, Callable[..., Any]] = {
 
 def _call(graph: Graph, op: Any, *arguments: Any, **options: Any) -> Node:
     node = graph.call_function(op, arguments, options)
-    values, named = torch.fx.map_arg((arguments, options), lambda each: each.meta["val"])
-    with node.all_input_nodes[0].meta["val"].fake_mode:
-        node.meta["val"] = op(*values, **named)
+    node.meta["val"] = find_example(node)
     return node
 
 
