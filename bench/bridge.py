@@ -64,6 +64,7 @@ def _call(name: str, *arguments: object) -> None:
 
 
 class Output(enum.IntEnum):
+    ARTIFACT = 0
     PTX = 2
     CUBIN = 3
     TIMES = 6
@@ -95,16 +96,21 @@ def _describe(tensors: Sequence[torch.Tensor]) -> tuple[object, c_size_t]:
 
 
 class Program:
-    """Compiled for the GPU. Threads may compile and bind several at once."""
+    """Compiled for the GPU, or loaded from the bytes of an artifact. Threads may compile and bind
+    several at once."""
 
-    def __init__(self, source: str, tuning: str = "", on_gpu: bool = True) -> None:
+    def __init__(self, source: str | bytes, tuning: str = "", on_gpu: bool = True) -> None:
         device, self._handle, self.executable = (c_void_p() for _ in range(3))
         if on_gpu:
             _call("kfDeviceOpen", None, byref(device))
             weakref.finalize(self, _library().kfDeviceDestroy, device)
         options = _Options(size=ctypes.sizeof(_Options), device=device, tuning=tuning.encode())
-        file = _File(b"program.mlir", source.encode(), len(source.encode()))
-        _call("kfCompile", byref(file), byref(options), byref(self._handle))
+        if isinstance(source, str):
+            file = _File(b"program.mlir", source.encode(), len(source.encode()))
+            _call("kfCompile", byref(file), byref(options), byref(self._handle))
+        else:
+            file = _File(b"program.kf", source, len(source))
+            _call("kfProgramLoad", byref(file), byref(self._handle))
         weakref.finalize(self, _library().kfProgramDestroy, self._handle)
         if on_gpu:
             _call("kfExecutableCreate", self._handle, device, byref(self.executable))
@@ -126,10 +132,12 @@ class Program:
             for view in views
         ]
 
+    def emit(self, kind: Output) -> bytes:
+        return _call_for_bytes("kfProgramEmit", self._handle, kind)
+
     def get_stage_times(self) -> dict[str, float]:
         """The milliseconds of each stage, for the plan and the kernels that have been bound."""
-        text = _call_for_bytes("kfProgramEmit", self._handle, Output.TIMES)
-        times: dict[str, float] = json.loads(text)
+        times: dict[str, float] = json.loads(self.emit(Output.TIMES))
         return times
 
     def emit_chosen(

@@ -1,8 +1,8 @@
-"""Draws the chart of the workloads and the heat map of the sweep."""
+"""Draws the charts of the workloads and of untuned programs, and the heat map of the sweep."""
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import matplotlib
@@ -23,21 +23,34 @@ def _save(figure: Figure, path: Path) -> None:
         )
 
 
-def draw_workloads(gpu: str, rows: Sequence[Row], path: Path) -> None:
-    figure = Figure(figsize=(9, 3.8), layout="constrained")
+def draw_shares(
+    title: str, own: Mapping[str, float], peers: Mapping[str, Mapping[str, float]], path: Path
+) -> None:
+    """A bar for each program's share of copy, and a mark for that of each peer that ran it."""
+    is_crowded = len(own) > 30
+    figure = Figure(figsize=(12, 4.6) if is_crowded else (9, 3.8), layout="constrained")
     axes = figure.subplots()
-    names, shares = [row["name"] for row in rows], [100 * get_share(row) for row in rows]
-    bars = axes.bar(names, shares, color="#a6cee3", label="Kernelfuse")
-    axes.bar_label(bars, fmt="%.0f", padding=4, fontsize=8)
-    for peer, label in PEER_NAMES.items():
-        if ran := [row for row in rows if peer in row["peers"]]:
-            points = [row["name"] for row in ran], [100 * get_share(row, peer) for row in ran]
+    bars = axes.bar([*own], [100 * x for x in own.values()], color="#a6cee3", label="Kernelfuse")
+    axes.bar_label(bars, fmt="%.0f", padding=4, fontsize=7 if is_crowded else 8)
+    for peer, shares in peers.items():
+        if shares:
+            points = [*shares], [100 * x for x in shares.values()]
+            label = PEER_NAMES[peer]
             axes.plot(*points, MARKERS[peer], color=COLOURS[peer], label=label, markersize=5)
-    axes.set(title=gpu, ylabel="% of the speed of a copy", ylim=(0, 112), xmargin=0.01)
-    axes.set_xticks(range(len(names)), names, rotation=40, ha="right")
+    axes.set(title=title, ylabel="% of the speed of a copy", ylim=(0, 112), xmargin=0.01)
+    axes.set_xticks(range(len(own)), own, rotation=60 if is_crowded else 40, ha="right")
+    axes.tick_params("x", labelsize=8 if is_crowded else 10)
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=5, frameon=False)
     _save(figure, path)
+
+
+def draw_workloads(gpu: str, rows: Sequence[Row], path: Path) -> None:
+    peers = {
+        peer: {row["name"]: get_share(row, peer) for row in rows if peer in row["peers"]}
+        for peer in PEER_NAMES
+    }
+    draw_shares(gpu, {row["name"]: get_share(row) for row in rows}, peers, path)
 
 
 def draw_sweep(gpu: str, rows: Sequence[Row], path: Path) -> None:

@@ -18,6 +18,7 @@ from typing import Any
 
 import torch
 
+import charts
 import kernelfuse as kf
 from kernelfuse.torch import Backend
 from measure import microseconds_after_wait, microseconds_on_host, time_copy
@@ -142,6 +143,16 @@ def tabulate(rows: Sequence[Row]) -> Iterator[str]:
             yield f"\n{title}: {share:.0%} of copy, and {speed_up:.2f} times as fast as Inductor."
 
 
+def draw(title: str, rows: Sequence[Row], path: Path) -> None:
+    rows = sorted(rows, key=lambda row: (row.has_scan, -row.share))
+
+    def find_shares(get: Callable[[Row], Score | None]) -> dict[str, float]:
+        return {row.name: row.copy_microseconds / x.microseconds for row in rows if (x := get(row))}
+
+    peers = {"eager": find_shares(lambda x: x.eager), "compiled": find_shares(lambda x: x.inductor)}
+    charts.draw_shares(title, find_shares(lambda x: x.own), peers, path)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", metavar="PATTERN", help="as in '*norm*'")
@@ -155,7 +166,7 @@ def main() -> int:
         action="store_true",
         help="on small inputs and with no GPU, give only launches and faults",
     )
-    parser.add_argument("--out", type=Path, default=Path(), help="where wide.json is written")
+    parser.add_argument("--out", type=Path, default=Path(), help="for wide.json and wide.svg")
     options = parser.parse_args()
     names = [n for n in PROGRAMS if any(fnmatch.fnmatchcase(n, p) for p in options.patterns or "*")]
     if not names:
@@ -174,7 +185,9 @@ def main() -> int:
         run = {"gpu": torch.cuda.get_device_name(), "seed": options.seed}
         options.out.mkdir(parents=True, exist_ok=True)
         (options.out / "wide.json").write_text(json.dumps(run | {"rows": [*map(asdict, rows)]}))
-        print(f"{run['gpu']}, seed {options.seed}:\n", *tabulate(rows), sep="\n")
+        title = f"{run['gpu']}, seed {options.seed}"
+        print(f"{title}:\n", *tabulate(rows), sep="\n")
+        draw(f"{title}: programs with no scan, and then with one", rows, options.out / "wide.svg")
     faults = [f"FAULT in {row.name}: {fault}" for row in rows if (fault := row.find_fault())]
     print(*faults, sep="\n")
     return 1 if faults else 0

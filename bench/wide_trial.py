@@ -33,9 +33,10 @@ class WideTrial:
         draw = Draw(f"{program.name} {seed}", elements, device)
         self.arguments = program.draw(draw)
         results = tree_leaves(program.function(*self.arguments))
-        # Near 0, rounding would decide whether a ReLU passes a gradient on.
+        # Near 0, rounding would decide whether a ReLU passes a gradient on. The first factor
+        # gives a cotangent the layout of its result, as the next layer of a model would.
         self.cotangents = [
-            draw.normal(*y.shape, dtype=y.dtype) * (y.abs() > 1e-4)
+            (y.abs() > 1e-4) * draw.normal(*y.shape, dtype=y.dtype)
             for y in results
             if program.trains
         ]
