@@ -118,8 +118,9 @@ def test_operands_in_any_order_are_read_and_updated(place, order, dynamic):
         lambda x: (F.pad(x.cumprod(-1), (1, -1), value=1.0) * x).sum(-1),
     ],
 )
-def test_views_around_a_collective_cost_no_launch(kernels, function):
-    compiled, backend = compile_(function)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_views_around_a_collective_cost_no_launch(kernels, function, dynamic):
+    compiled, backend = compile_(function, dynamic=dynamic)
     x = torch.randn(3, 4, 6, 8, device=kernels.device)
     assert_close(compiled(x), function(x))
     assert (backend.count_launches(), backend.launched_by_torch) == (1, {})

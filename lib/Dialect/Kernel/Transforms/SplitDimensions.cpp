@@ -188,7 +188,7 @@ bool Splitter::undoes(ExpandShapeOp expand, CollapseShapeOp collapse) {
   SmallVector<OpFoldResult> shape = expand.getMixedOutputShape();
   return llvm::none_of(how->factors, ShapedType::isDynamic) ||
          llvm::equal(ArrayRef(shape).slice(how->getPlace(collapse), how->factors.size()),
-                     factorsOf.lookup(collapse));
+                     factorsOf.lookup(collapse), isEqualConstantIntOrValue);
 }
 
 void Splitter::run() {

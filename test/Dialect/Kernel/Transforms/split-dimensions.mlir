@@ -17,3 +17,13 @@ func.func @a_scan_keeps_its_axis_whole(%x: tensor<6x8xf32>) -> tensor<2x3x8xf32>
   %2 = tensor.expand_shape %1 [[0, 1], [2]] output_shape [2, 3, 8] : tensor<6x8xf32> into tensor<2x3x8xf32>
   return %2 : tensor<2x3x8xf32>
 }
+
+// CHECK-LABEL: @known_and_unknown_factors
+// CHECK: %[[ONCE:.*]] = kernel.map %arg0
+// CHECK: kernel.map %[[ONCE]] : (tensor<2x?x8xf32>)
+func.func @known_and_unknown_factors(%x: tensor<2x?x8xf32>) -> tensor<?x8xf32> {
+  %0 = tensor.collapse_shape %x [[0, 1], [2]] : tensor<2x?x8xf32> into tensor<?x8xf32>
+  %1 = math.exp %0 : tensor<?x8xf32>
+  %2 = math.sin %1 : tensor<?x8xf32>
+  return %2 : tensor<?x8xf32>
+}
