@@ -3,7 +3,7 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/Gate.cpp native/Module.cpp native/Operands.cpp native/Runner.cpp)
+  native/Gate.cpp native/Module.cpp native/Operands.cpp native/Preparation.cpp native/Runner.cpp)
 target_compile_features(_native PRIVATE cxx_std_20)
 target_compile_options(_native PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/include)

@@ -57,7 +57,7 @@ const char *kfBytesGetData(const KfBytes *bytes);
 size_t kfBytesGetSize(const KfBytes *bytes);
 void kfBytesDestroy(KfBytes *bytes);
 
-/// These three take a program from kfCompile.
+/// These four take a program from kfCompile.
 KfStatus kfProgramEmit(const KfProgram *program, KfOutputKind kind, KfBytes **bytes,
                        KfDiagnostics **diagnostics);
 /// The PTX, cubin or LLVM IR of only those kernels that a binding of these operands would launch.
@@ -65,6 +65,10 @@ KfStatus kfProgramEmit(const KfProgram *program, KfOutputKind kind, KfBytes **by
 KfStatus kfProgramEmitChosen(const KfProgram *program, KfOutputKind kind, const DLTensor *arguments,
                              size_t argumentCount, const DLTensor *results, size_t resultCount,
                              KfBytes **bytes, KfDiagnostics **diagnostics);
+/// Generates those same kernels now, so that a binding on a GPU finds them ready. Other threads may
+/// use the program meanwhile.
+KfStatus kfProgramPrepare(const KfProgram *program, const DLTensor *arguments, size_t argumentCount,
+                          const DLTensor *results, size_t resultCount, KfDiagnostics **diagnostics);
 /// The file appears whole, or not at all.
 KfStatus kfProgramSave(const KfProgram *program, KfOutputKind kind, const char *path,
                        KfDiagnostics **diagnostics);

@@ -134,6 +134,19 @@ KfStatus kfProgramEmitChosen(const KfProgram *program, KfOutputKind kind, const 
   });
 }
 
+KfStatus kfProgramPrepare(const KfProgram *program, const DLTensor *arguments, size_t argumentCount,
+                          const DLTensor *results, size_t resultCount,
+                          KfDiagnostics **diagnostics) {
+  return guard(__func__, diagnostics, [&](const char *function) -> Status {
+    KERNELFUSE_LET(compiled, getCompiled(function, program));
+    KERNELFUSE_LET(in, readOperands(function, *program->plan, nullptr, arguments, argumentCount,
+                                    /*areResults=*/false));
+    KERNELFUSE_LET(out, readOperands(function, *program->plan, nullptr, results, resultCount,
+                                     /*areResults=*/true));
+    return compiled->prepare(in, out);
+  });
+}
+
 KfStatus kfProgramSave(const KfProgram *program, KfOutputKind kind, const char *path,
                        KfDiagnostics **diagnostics) {
   return guard(__func__, diagnostics, [&](const char *function) -> Status {

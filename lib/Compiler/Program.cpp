@@ -166,6 +166,16 @@ Result<std::string> Program::emitChosen(OutputKind kind, std::span<const Tensor>
   return compilations.front()->emit(kind, kernels);
 }
 
+Status Program::prepare(std::span<const Tensor> arguments, std::span<const Tensor> results) const {
+  KERNELFUSE_LET(compilations, getCompilations());
+  for (const auto &compilation : compilations) {
+    KERNELFUSE_LET(kernels, findChosenKernels(*getPlanOf(*compilation), arguments, results));
+    for (uint32_t kernel : kernels)
+      KERNELFUSE_TRY(compilation->compileForGpu(kernel, /*needsCubin=*/false).getStatus());
+  }
+  return {};
+}
+
 Result<std::string> getArchitectureName(const Device &device) {
   if (device.getCapability() == 0)
     return std::string();

@@ -1,5 +1,5 @@
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,9 @@ class Program:
     def emit(self, kind: OutputKind, /) -> bytes: ...
 
 def compile(source: str, device: Device, cache_directory: bytes, /) -> Program: ...
+def prepare(
+    program: Program, layouts: Sequence[int | tuple[Sequence[int], Sequence[int], int]], /
+) -> None: ...
 
 class Runner:
     def __init__(self, program: Program, device: Device, flags: NDArray[np.int64], /) -> None: ...

@@ -1,9 +1,13 @@
 // kernelfuse._native: as much of the C API as the package needs, with one call for a launch.
 
 #include "Gate.h"
+#include "Preparation.h"
 #include "Runner.h"
 
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
 
 namespace nb = nanobind;
 using namespace kernelfuse::python;
@@ -70,6 +74,7 @@ NB_MODULE(_native, module) {
       .def("allocate_flags", allocateFlags, nb::rv_policy::reference);
   nb::class_<kf::Program>(module, "Program").def("emit", emit);
   module.def("compile", compile);
+  module.def("prepare", prepare);
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<const kf::Program &, const kf::Device &, const Flags &>(),
            nb::keep_alive<1, 3>())

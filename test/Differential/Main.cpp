@@ -119,7 +119,8 @@ kf::Program Trial::compile(const GeneratedProgram &generated, const kf::Device &
     tuning = concatenate("tile-threads=", random.among({32, 32, 64, 128}),
                          ",tile-elements=", random.among({1, 2, 4, 4, 8, 16}),
                          ",prefetch-bytes=", random.among({0, 2048}),
-                         ",busy-threads=", random.among({0, 0, 1, 64}));
+                         ",busy-threads=", random.among({0, 0, 1, 64}),
+                         ",near-elements=", seed % 4 == 0 ? 16 : 0);
   // The simulator takes minutes over a cluster for each of very many short lines.
   bool allowsClusters =
       deviceName == "cuda" || llvm::all_of(generated.arguments, [](const auto &argument) {

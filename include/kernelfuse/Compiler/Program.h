@@ -49,6 +49,8 @@ public:
   /// With the kernels that these operands take.
   Result<std::string> emitChosen(OutputKind kind, std::span<const Tensor> arguments,
                                  std::span<const Tensor> results) const;
+  /// Generates those kernels for a GPU, and keeps them.
+  Status prepare(std::span<const Tensor> arguments, std::span<const Tensor> results) const;
 
 private:
   /// One for each architecture, oldest first.

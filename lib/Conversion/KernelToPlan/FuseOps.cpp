@@ -55,11 +55,12 @@ static void createFused(Region &region, Shapes &shapes, Emitter &host, const Reg
   // Without a collective, all elements make up one line.
   if (region.axes.empty())
     region.axes = llvm::to_vector(llvm::seq<int64_t>(std::ssize(region.sizes)));
-  auto fused = plan::FusedOp::create(
-      host, loc, shapes.onHost(region.sizes), region.axes, /*state=*/Value(),
-      /*block=*/Value(), /*table=*/false, plan::ScheduleAttr(),
-      region.reason.empty() ? nullptr : host.getStringAttr(region.reason),
-      /*serial=*/ArrayRef<int64_t>(), /*dealt=*/false, /*reciprocals=*/ValueRange());
+  auto fused =
+      plan::FusedOp::create(host, loc, shapes.onHost(region.sizes), region.axes, /*state=*/Value(),
+                            /*block=*/Value(), /*table=*/false, plan::ScheduleAttr(),
+                            region.reason.empty() ? nullptr : host.getStringAttr(region.reason),
+                            /*serial=*/ArrayRef<int64_t>(), /*dealt=*/false,
+                            /*reciprocals=*/ValueRange(), /*near=*/false);
   Block &body = fused.getRegion().emplaceBlock();
   body.getOperations().splice(body.end(), region.body->getOperations());
   SmallVector<plan::FusedOp, 2> parts{fused};

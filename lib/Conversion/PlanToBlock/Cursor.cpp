@@ -144,6 +144,10 @@ ArrayRef<Value> Cursor::getAxisIndices(int row) {
       Int position = start + getDistance(row);
       indices = splitPosition(e, fused, phases.isReverse() ? length - 1 - position : position,
                               fused.getAxes());
+      // LLVM cannot see that the remainder is a multiple of the run.
+      if (indices.size() > 1 && tile.movesRows() && !tile.across && !phases.isReverse() &&
+          !fused.getOps<plan::GatherOp>().empty())
+        indices.back() = e(indices.back()) & -tile.run;
     }
     axisIndices[row] = std::move(indices);
   }
@@ -174,7 +178,11 @@ Int Cursor::isWithin(plan::WithinOp bound, int element) {
   if (least && *least <= getLeastIndex(bound.getDimension(), element) &&
       (to >= size).getConstant() == 1)
     return e.boolean(true);
-  return (getIndex(bound.getDimension(), element) - from).isBelow(to - from);
+  unsigned bits =
+      fused.getNear() && llvm::is_contained(fused.getAxes(), bound.getDimension()) ? 32 : 64;
+  return (getIndex(bound.getDimension(), element) - from)
+      .toWidth(bits)
+      .isBelow((to - from).toWidth(bits));
 }
 
 /// For any thread that has the element.
@@ -229,10 +237,12 @@ Int Cursor::getRowAddress(const plan::View &view, Int lineOffset, int row, Array
         getDistance(row) - getDistance(earlier.back().elements.front() / tile.columns);
     return earlier.back().address + stride * (distance * (phases.isReverse() ? -bytes : bytes));
   }
-  Int offset = lineOffset;
+  unsigned bits = fused.getNear() ? 32 : 64;
+  Int offset = fused.getNear() ? e.i32(0) : lineOffset;
   for (auto [d, index] : llvm::zip_equal(fused.getAxes(), getAxisIndices(row)))
-    offset = e(index) * e(view.strides[d].get()) + offset;
-  return getAddress(view, offset) + shift;
+    offset = e(index).toWidth(bits) * e(view.strides[d].get()).toWidth(bits) + offset;
+  return fused.getNear() ? getAddress(view, lineOffset) + shift + offset.toSigned64() * bytes
+                         : getAddress(view, offset) + shift;
 }
 
 SmallVector<Cursor::Piece> Cursor::getPieces(bool perLine, bool asVectors) {

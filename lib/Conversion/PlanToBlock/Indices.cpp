@@ -33,7 +33,9 @@ Values splitPosition(Emitter &e, plan::FusedOp fused, Int position, ArrayRef<int
   std::optional<int64_t> count = e.product(llvm::map_to_vector(dimensions, [&](int64_t d) {
                                     return fused.getSizes()[d];
                                   })).getConstant();
-  if (count > 0 && llvm::isInt<32>(*count))
+  bool isNear = fused.getNear() && dimensions == fused.getAxes();
+  if ((count > 0 && llvm::isInt<32>(*count)) ||
+      (isNear && !count && fused.getReciprocals().empty()))
     return split(e, fused, position.toWidth(32), dimensions, byOperator);
   if (count || fused.getReciprocals().empty())
     return split(e, fused, position, dimensions, byOperator);
@@ -49,7 +51,7 @@ Values splitPosition(Emitter &e, plan::FusedOp fused, Int position, ArrayRef<int
     return guess - (guess * getSize(d) > n).toWidth(64);
   };
   return e.ifElse(
-      position.isBelow(INT32_MAX),
+      isNear ? e.boolean(true) : position.isBelow(INT32_MAX),
       [&] { return split(e, fused, position.toWidth(32), dimensions, narrowly); },
       [&] { return split(e, fused, position, dimensions, widely); });
 }

@@ -16,6 +16,7 @@ from .._dispatch import Compiled
 
 # These fill the table of lowerings.
 from . import _collectives, _indexing, _layouts, _pointwise, _recurrence, _windows  # noqa: F401
+from ._ahead import compile_ahead
 from ._approximations import mark_hidden
 from ._corrections import EarlyCorrections, restrides_after_update
 from ._decompositions import get_table
@@ -117,8 +118,15 @@ class Backend:
         # In a CUDA graph, only PyTorch's own kernels can reach its generator.
         captured = functools.cache(lambda: _build(Partition(module, fastmath=self._fastmath)))
 
+        # A lone program has nothing to compile beside.
+        ahead = [each for each in partition.groups if each.device.type == "cuda"]
+        pending = ahead if len(ahead) > 1 else []
+
         def run(arguments: list[Any]) -> Any:
             with torch.no_grad():
+                if pending:
+                    groups, pending[:] = [*pending], ()
+                    compile_ahead(groups)
                 if exposed is not module and torch.cuda.is_current_stream_capturing():
                     return captured()(arguments)
                 return forward(arguments)

@@ -42,6 +42,13 @@ def _logit_backward(own: Any, gradient: Tensor, x: Tensor, eps: float | None = N
     return torch.where((x < low) | (x > 1 - low), 0, slope)
 
 
+def _silu_backward(_: Any, gradient: Tensor, x: Tensor) -> Tensor:
+    """As a sum, the slope has a tenth less error than as PyTorch's product."""
+    share = widen(x).sigmoid()
+    slope = widen(x) * share * (1 - share) + share
+    return (widen(gradient) * slope).to(torch.result_type(gradient, x))
+
+
 def _pad_if_contiguous(own: Any, x: Tensor, widths: Any) -> Any:
     """Tracing takes the result to be contiguous, and the CPU's kernels keep channels last."""
     return own(x, widths) if x.is_contiguous() else NotImplemented
@@ -61,6 +68,7 @@ CORRECTIONS: dict[str, Callable[..., Any]] = {
     "reflection_pad2d reflection_pad3d replication_pad2d replication_pad3d": _pad_if_contiguous,
     "linspace logspace": lambda *_, **__: NotImplemented,
     "logit_backward": _logit_backward,
+    "silu_backward.default": _silu_backward,
     "huber_loss": lambda own, x, *rest: own(x, *rest).to(x.dtype),
     "binary_cross_entropy_with_logits": lambda own, x, y, *rest: own(x, y, *rest).to(y.dtype),
 }

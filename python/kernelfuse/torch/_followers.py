@@ -6,15 +6,11 @@ from torch.fx import Node
 
 from ._groups import COPY
 from ._memory import turns_and_splits
-from ._nodes import get_example, get_tensors
+from ._nodes import count_elements, get_tensors
 from ._registry import Role
 
 #: How long a chain of other ops may run early for the sake of one follower.
 _MOST_DEPTH = 16
-
-
-def _count(node: Node) -> int:
-    return max((get_example(x.numel()) for x in get_tensors(node)), default=0)
 
 
 def find_followers(
@@ -42,7 +38,7 @@ def find_followers(
             or turns_and_splits(node)
         ):
             return False
-        is_alike = _count(node) <= most and all(x.device == device for x in get_tensors(node))
+        is_alike = count_elements(node) <= most and all(x.device == device for x in get_tensors(node))
         ready = (is_alike or roles[node] is Role.FREE) and all(
             is_ready(operand, most, needed, depth + 1) for operand in node.all_input_nodes
         )
@@ -50,7 +46,7 @@ def find_followers(
             needed[node] = None
         return ready
 
-    pending, seen = [(node, _count(node)) for node in members], set(members)
+    pending, seen = [(node, count_elements(node)) for node in members], set(members)
     while pending:
         node, most = pending.pop()
         for user in node.users:
@@ -58,5 +54,5 @@ def find_followers(
             if user not in seen and roles[user] and is_ready(user, most, needed):
                 found |= needed
                 seen.add(user)
-                pending.append((user, min(most, _count(user))))
+                pending.append((user, min(most, count_elements(user))))
     return list(found)

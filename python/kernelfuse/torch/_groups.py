@@ -1,5 +1,6 @@
 """Runs a group of ATen nodes as one program."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ from ._nodes import find_order, get_tensors, invert, sort_by_strides
 from ._registry import evaluate
 
 COPY = torch.ops.aten.copy_.default
+_NAME = "fused"
 
 
 @dataclass
@@ -38,6 +40,10 @@ class Group:
     reuses: dict[Node, Node] = field(default_factory=dict)
     #: The program of its latest call.
     latest: Compiled | None = None
+
+    def __post_init__(self) -> None:
+        self._place = Place.on(get_framework(Torch), self.device)
+        self._dispatcher = Dispatcher(_NAME, self._place)
 
     def _take_inputs(self, leaves: Sequence[Any]) -> dict[Node, Any]:
         """Sizes that PyTorch knows to be equal become one, so that the compiler knows it too."""
@@ -75,35 +81,44 @@ class Group:
         made = (x for x in self.outputs if x not in self.reuses)
         return [kf.transpose(as_tensor(values[x]), find_order(x.meta["val"])) for x in made]
 
-    def compile(self, name: str) -> Callable[..., list[torch.Tensor]]:
-        """The program sees each operand in the order of its memory, for which it is fastest.
-
-        So results have the strides that PyTorch expects.
-        """
+    @functools.cached_property
+    def _layouts(self) -> dict[int, list[int]]:
         tensors = {at: x for at, node in enumerate(self.inputs) for x in get_tensors(node)}
-        layouts = {at: sort_by_strides(x) for at, x in tensors.items()}
-        turned = {at: order for at, order in layouts.items() if order != sorted(order)}
+        return {at: sort_by_strides(x) for at, x in tensors.items()}
+
+    @functools.cached_property
+    def turns(self) -> dict[int, list[int]]:
+        """The program sees each operand in the order of its memory, for which it is fastest."""
+        return {at: order for at, order in self._layouts.items() if order != sorted(order)}
+
+    def arrange(self, given: Sequence[Any]) -> list[Any]:
+        leaves = list(given)
+        for at, order in self.turns.items():
+            leaves[at] = leaves[at].permute(order)
+        return leaves
+
+    def find_call(self, leaves: Sequence[Any]) -> tuple[Call, list[Any]]:
+        return self._dispatcher.find(leaves) or self._add_call(leaves)
+
+    def _add_call(self, leaves: Sequence[Any]) -> tuple[Call, list[Any]]:
         static = {
             (f"argument {at}", place)
-            for at, x in tensors.items()
-            for place, dimension in enumerate(layouts[at])
-            if isinstance(x.shape[dimension], int)
+            for at, order in self._layouts.items()
+            for place, dimension in enumerate(order)
+            if isinstance(get_tensors(self.inputs[at])[0].shape[dimension], int)
         }
-        place = Place.on(get_framework(Torch), self.device)
-        dispatcher = Dispatcher(name, place)
 
-        def trace(leaves: Sequence[Any]) -> tuple[Call, list[Any]]:
-            def subject(inputs: Inputs) -> tuple[Any, None]:
-                arrays = [inputs.add(x, f"argument {at}") for at, x in enumerate(leaves)]
-                for at, order in turned.items():
-                    arrays[at] = kf.transpose(arrays[at], invert(order))
-                return self._trace(arrays), None
+        def subject(inputs: Inputs) -> tuple[Any, None]:
+            arrays = [inputs.add(x, f"argument {at}") for at, x in enumerate(leaves)]
+            for at, order in self.turns.items():
+                arrays[at] = kf.transpose(arrays[at], invert(order))
+            return self._trace(arrays), None
 
-            traced = trace_program(
-                subject, name, Choices(place.renew(), set(static)), locates=False
-            )
-            return dispatcher.add(traced.program, traced.place, leaves)
+        traced = trace_program(subject, _NAME, Choices(self._place.renew(), static), locates=False)
+        return self._dispatcher.add(traced.program, traced.place, leaves)
 
+    def compile(self) -> Callable[..., list[torch.Tensor]]:
+        """Its results have the strides that PyTorch expects."""
         orders = [find_order(node.meta["val"]) or [] for node in self.outputs]
         permuted = [
             (at, invert(order)) for at, order in enumerate(orders) if order != sorted(order)
@@ -116,10 +131,8 @@ class Group:
         ]
 
         def fused(*given: Any) -> list[torch.Tensor]:
-            leaves = list(given)
-            for at, order in turned.items():
-                leaves[at] = leaves[at].permute(order)
-            call, values = dispatcher.find(leaves) or trace(leaves)
+            leaves = self.arrange(given)
+            call, values = self.find_call(leaves)
             self.latest = call.compiled
             results: list[torch.Tensor] = call.run(leaves, values)
             for at, source, shape in reused:

@@ -31,6 +31,11 @@ def get_example(size: Any) -> int:
     return size if isinstance(size, int) else int(size.node.hint)
 
 
+def count_elements(node: Node) -> int:
+    """Of the largest tensor that it gives."""
+    return max((get_example(x.numel()) for x in get_tensors(node)), default=0)
+
+
 def find_order(tensor: torch.Tensor) -> list[int] | None:
     """Its dimensions from the outermost in memory, or None if it has gaps or overlaps."""
     sizes, strides = (list(map(get_example, each)) for each in (tensor.shape, tensor.stride()))

@@ -203,7 +203,7 @@ class Partition:
         if self._is_functional and not any(node.target is COPY for node in members):
             group.reuses = find_reuses(group, functools.partial(self._is_spent, group))
         operands: tuple[Any, ...] = tuple(map(self._need, group.inputs))
-        call = self._graph.call_function(group.compile("fused"), operands)
+        call = self._graph.call_function(group.compile(), operands)
         self.groups.append(group)
         for at, node in enumerate(group.outputs):
             self._values[node] = self._graph.call_function(operator.getitem, (call, at))

@@ -6,7 +6,7 @@ import torch
 from torch.fx import Node
 
 from ._groups import Group
-from ._nodes import get_example, get_tensors
+from ._nodes import count_elements
 from ._registry import Role, find_overloads, find_role
 
 #: Smaller tensors do not decide a model's peak of memory.
@@ -27,10 +27,6 @@ def _is_large(node: Node) -> bool:
     )
 
 
-def _count(node: Node) -> int:
-    return get_example(get_tensors(node)[0].numel())
-
-
 def _find_followers(group: Group, source: Node) -> set[Node]:
     """The nodes each of whose elements comes from the source's at the same place."""
     followers = {source}
@@ -39,7 +35,7 @@ def _find_followers(group: Group, source: Node) -> set[Node]:
         keeps_places = find_role(node) is Role.POINTWISE or node.target in _RESHAPES
         if not operands & followers or node.target in _FILLS:
             continue
-        if keeps_places and _count(node) == _count(source):
+        if keeps_places and count_elements(node) == count_elements(source):
             followers.add(node)
         # A sum shares their kernel. Other uses might not, and the result would need a temporary.
         elif node.target is not torch.ops.aten.sum.dim_IntList:

@@ -59,6 +59,17 @@ void TileRules::addRowChoices(Choices &choices, int run, int longest, int mostTh
     choices.push_back(chooseRow(getRowShape(vectors, run, mostThreads)));
 }
 
+TileRules::Shape TileRules::shareEqually(Shape shape) const {
+  int64_t length = getSpan(shape).getConstant().value_or(0), reach = shape.getLength();
+  if (length % reach == 0 || (reach - length % reach) * 8 <= length)
+    return shape;
+  int &count = shape.staged || (shape.across && shape.stripes == 1) ? shape.run : shape.stripes;
+  count = cutEqually(length, reach / count, count);
+  while (shape.staged && getStagedRun(count) != count)
+    ++count;
+  return shape;
+}
+
 void TileRules::addWalkChoice(Choices &choices, Int guard, const Shape &shape) const {
   if (phases.allows(ScheduleKind::Walk) &&
       (fused.getSerial().empty() || fitsSharedMemory(shape, /*walks=*/true)))
@@ -116,12 +127,14 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
     addWalkChoice(choices, extent.lines >= busyThreads / 4 / warpLanes,
                   Tile{warpLanes, full.run, warpLanes});
   else
-    addWalkChoice(choices, extent.lines >= std::max<int64_t>(enough / full.threads, 1), walked);
+    addWalkChoice(choices, extent.lines >= std::max<int64_t>(enough / full.threads, 1),
+                  shareEqually(walked));
   if (packing == Packing::Peeled && hasManyPhases(phases))
     return;
-  choices.push_back({host.boolean(true),
-                     getSchedule(ScheduleKind::LookBack, accumulates() ? getAccumulatingShape(swept)
-                                                                       : getLookBackShape(swept))});
+  choices.push_back(
+      {host.boolean(true),
+       getSchedule(ScheduleKind::LookBack, accumulates() ? getAccumulatingShape(swept)
+                                                         : shareEqually(getLookBackShape(swept)))});
 }
 
 /// Gives whether they suit every length.

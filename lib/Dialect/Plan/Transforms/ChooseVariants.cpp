@@ -122,14 +122,17 @@ void VariantBuilder::createLaunch(OpBuilder &builder, FusedOp fused, Value grid)
 }
 
 void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule,
-                                Int guard) {
+                                Int guard, bool isNear) {
   SmallVector<OwningOpRef<FusedOp>> parts;
   if (!phases.allows(schedule.getKind()))
     parts = splitPhases(fused, phases, host);
   else
     parts.emplace_back(fused.clone());
-  for (OwningOpRef<FusedOp> &part : parts)
+  for (OwningOpRef<FusedOp> &part : parts) {
     guard = chooseModes(*part, Phases(*part), schedule.getTile(), expected, host) & guard;
+    if (isNear)
+      guard = assumeNear(*part, getNearElements(), host) & guard;
+  }
   if (guard.getConstant() == 0)
     return;
   // The runtime passes over a variant whose clusters the GPU has no room for.
@@ -158,14 +161,28 @@ void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAtt
     createLaunch(builder, *part, grid);
 }
 
+/// Tiles reach a little past the end of a line, for which this leaves room.
+int64_t VariantBuilder::getNearElements() const {
+  return floorToPowerOfTwo(options.nearElements > 0 ? options.nearElements : 1 << 30);
+}
+
+/// With several axes each access has an address of its own, which in 64 bits takes three times the
+/// instructions. Such a variant is there only for lines that may be too long, and as a last resort.
 void VariantBuilder::addVariants(FusedOp fused, const Phases &phases, ArrayRef<Choice> choices,
                                  Int guard) {
+  bool hasAxes = fused.getAxes().size() > 1;
   for (const Choice &choice : choices) {
     hasFailed |= !choice.schedule;
     if (isCovered || hasFailed)
       return;
-    if (Int all = choice.guard & guard; all.getConstant() != 0)
-      addVariant(fused, phases, choice.schedule, all);
+    if (Int all = choice.guard & guard; all.getConstant() != 0) {
+      addVariant(fused, phases, choice.schedule, all, /*isNear=*/hasAxes);
+      if (hasAxes && !isCovered &&
+          (all.getConstant() == 1 ||
+           (choice.schedule.getKind() != ScheduleKind::Row &&
+            (getExtent(fused, phases, host).length < getNearElements()).getConstant() != 1)))
+        addVariant(fused, phases, choice.schedule, all, /*isNear=*/false);
+    }
     if (choice.guard.getConstant() == 1)
       return;
   }

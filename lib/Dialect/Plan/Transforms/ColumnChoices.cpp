@@ -53,11 +53,8 @@ void TileRules::addLookBackChoices(Choices &choices, Int guard, Shape shape,
     choices.push_back({guard, getSchedule(ScheduleKind::LookBack, getAccumulatingShape(shape))});
     return;
   }
-  // A known length is cut into equal parts, where the last would be mostly empty.
-  if (int64_t length = extent.length.getConstant().value_or(0), reach = shape.getLength();
-      shape.stripes == 1 && length > 0 && length % reach > 0 &&
-      (reach - length % reach) * 8 > length)
-    shape.run = cutEqually(length, reach / shape.run, shape.run);
+  if (shape.stripes == 1)
+    shape = shareEqually(shape);
   bool varies = extent.lines.getConstant() || (mayHaveManyChains && needsOneSweep() && !isBatched);
   for (int64_t chains = varies ? 64 : 1; chains >= 1; chains /= 4) {
     shape.groups = getGroups(shape, chains);

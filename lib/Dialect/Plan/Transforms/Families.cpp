@@ -53,8 +53,10 @@ void VariantBuilder::addVectorVariants(FusedOp fused, Int guard, Packing packing
       (rules.getWidth() == 1 || phases.allowsPartialVectors() ||
        rules.getWidth() == getRules(*packed, phases, Packing::Packed).getWidth()))
     return;
-  if (isElementwise(fused))
+  if (isElementwise(fused)) {
     addSharedColumnVariants(*packed, guard, packing);
+    addSharedRowVariants(*packed, guard, packing);
+  }
   addVariants(*packed, phases,
               isAlongLines(*packed) ? rules.chooseAlongLines() : rules.chooseAcrossLines(), guard);
 }

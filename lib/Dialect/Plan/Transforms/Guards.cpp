@@ -91,6 +91,11 @@ Int assumeContiguous(const View &view, size_t dimension, Emitter &host) {
   if (isConstantZero(stride.get()))
     return host.boolean(true);
   Int guard = host(stride.get()).equals(view.getPitch());
+  // The offsets of gathers may have it too.
+  Operation *fused = stride.getOwner()->getParentOp();
+  for (Operation &op : fused->getRegion(0).front())
+    if (isa<arith::MulIOp>(op))
+      op.replaceUsesOfWith(stride.get(), host.i64(view.getPitch()));
   stride.set(host.i64(view.getPitch()));
   return guard;
 }
@@ -123,15 +128,34 @@ Int assumeRowsJoin(FusedOp fused, Emitter &host) {
   return guard;
 }
 
+static Int getDistance(Value stride, Emitter &host) { return host(stride).max(host(stride) * -1); }
+
 Int isDenserAlongLines(FusedOp fused, const Phases &phases, Emitter &host) {
   if (phases.lineDimensions.empty())
     return host.boolean(true);
   int64_t axis = fused.getAxes().back(), across = phases.lineDimensions.back();
-  auto getDistance = [&](Value stride) { return host(stride).max(host(stride) * -1); };
   for (const View &view : getViews(fused))
     if (!isConstantZero(view.strides[axis].get()) && !isConstantZero(view.strides[across].get()))
-      return getDistance(view.strides[axis].get()) <= getDistance(view.strides[across].get());
+      return getDistance(view.strides[axis].get(), host) <=
+             getDistance(view.strides[across].get(), host);
   return host.boolean(axis > across);
+}
+
+Int assumeNear(FusedOp fused, int64_t most, Emitter &host) {
+  Int bits = host.i64(1);
+  for (int64_t axis : fused.getAxes())
+    bits = host(fused.getSizes()[axis]) * bits;
+  for (const View &view : getViews(fused)) {
+    Int span = host.i64(0);
+    for (int64_t axis : fused.getAxes())
+      span = getDistance(view.strides[axis].get(), host) * host(fused.getSizes()[axis]) + span;
+    bits = span | bits;
+  }
+  for (WithinOp bound : fused.getOps<WithinOp>())
+    if (llvm::is_contained(fused.getAxes(), bound.getDimension()))
+      bits = getDistance(bound.getFrom(), host) | getDistance(bound.getTo(), host) | bits;
+  fused.setNear(true);
+  return bits.isBelow(most);
 }
 
 Int copiesInPlace(FusedOp fused, Emitter &host) {

@@ -36,4 +36,7 @@ Int isDenserAlongLines(FusedOp fused, const Phases &phases, Emitter &host);
 /// Whether all that the region does is to store elements where they already are.
 Int copiesInPlace(FusedOp fused, Emitter &host);
 
+/// That a line has fewer than `most` elements, a power of two, and spans fewer in each view.
+Int assumeNear(FusedOp fused, int64_t most, Emitter &host);
+
 } // namespace kernelfuse::plan

@@ -149,11 +149,11 @@ AccessAttr Chooser::choose(Operation *op, const View &view, const Phases &phases
     align(view, elements, shift, last);
     return create(shift == 0 ? AccessMode::Vector : AccessMode::Shifted, elements, shift);
   }
-  int64_t rows = std::gcd<int64_t>(tile.run, most);
+  int64_t rows = std::gcd(std::gcd<int64_t>(tile.run, most),
+                          host(fused.getSizes()[axis]).getConstant().value_or(0));
   if (step == 0 || rows == 1 || !tile.across || fused.getAxes().size() > 1 || phases.isReverse() ||
       llvm::any_of(view.bounds, [&](WithinOp bound) { return bound.getDimension() == axis; }) ||
-      host(view.strides[axis].get()).getConstant() != 1 ||
-      host(fused.getSizes()[axis]).getConstant().value_or(0) % rows != 0)
+      host(view.strides[axis].get()).getConstant() != 1)
     return create(AccessMode::Single, 1);
   align(view, rows, 0, axis);
   stray = (host(fused.getSizes()[axis]) & (rows - 1)) | stray;

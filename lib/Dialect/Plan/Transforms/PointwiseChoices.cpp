@@ -3,6 +3,8 @@
 #include "TileRules.h"
 #include "kernelfuse/Support/Hardware.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace kernelfuse::plan {
@@ -16,17 +18,27 @@ Choices TileRules::choosePointwise(const Shape &shape, Int guard) const {
 }
 
 /// Each thread holds a square, which it can move along either side. A warp then covers whole
-/// sectors in both directions, with no exchange through shared memory.
+/// sectors in both directions, with no exchange through shared memory. Where a known size cuts one
+/// side short, more lanes lie along that side.
 Choices TileRules::chooseForTransposing() const {
-  constexpr int columnLanes = 16, mostColumns = 8;
+  constexpr int mostColumns = 8;
   int side = std::min(width, mostColumns), count = std::min(threads, looseThreads);
-  Shape shape =
-      Tile{count, side, warpLanes / columnLanes, 2, count / warpLanes, side, columnLanes, true};
+  std::optional<int64_t> length = extent.length.getConstant();
+  int run = std::gcd(side, length.value_or(0)),
+      columns = std::gcd(side, host(fused.getSizes().back()).getConstant().value_or(0));
+  int lanes = columns < run ? (columns == 1 ? 1 : 2) : std::min(2 * side / run, 8);
+  Shape shape = Tile{count, run, lanes, 2, count / warpLanes, columns, warpLanes / lanes, true};
   if (shape.getElements() > elementLimit || demands.streams > 2)
     shape.stripes = 1;
-  if (side == 1 || (options.tileElements == 0 && shape.getElements() > elementLimit))
+  if (length && (run * columns < side * side || *length < shape.getLength())) {
+    shape.warps = 1;
+    shape.stripes = cutEqually(*length, int64_t{run} * lanes,
+                               std::max(shape.stripes * side * side / 2 / (run * columns), 1));
+    shape.stripes = std::clamp(elementLimit / (run * columns), 1, shape.stripes);
+  }
+  if (run * columns == 1 || (options.tileElements == 0 && shape.getElements() > elementLimit))
     return {};
-  return choosePointwise(shape, host.boolean(true));
+  return choosePointwise(shape, (extent.length % run).equals(0));
 }
 
 /// Each warp holds a square, and each of its threads one column of that.
@@ -57,6 +69,24 @@ Choices TileRules::chooseForSharedColumns(int64_t sharedBytes) const {
     int64_t lines = shape.getLines();
     choices.append(
         choosePointwise(shape, extent.lines.ceilDiv(lines) * (lines * 7) <= extent.lines * 8));
+  }
+  return choices;
+}
+
+/// A thread takes several vectors of one row, and loads and computes once what they share.
+Choices TileRules::chooseForSharedRows() const {
+  std::optional<int64_t> length = extent.length.getConstant();
+  int most = std::min(4, elementLimit / width);
+  Choices choices;
+  // The widest tile that leaves few lanes idle.
+  for (int lanes = warpLanes; lanes >= 8 && most > 1; lanes /= length ? 2 : 4) {
+    Shape shape = Tile{std::min(threads, looseThreads), width, lanes, most / 2};
+    if (length)
+      shape.stripes = cutEqually(*length, int64_t{lanes} * width, most);
+    int64_t reach = shape.getLength();
+    if (shape.stripes > 1)
+      choices.append(
+          choosePointwise(shape, extent.length.ceilDiv(reach) * (reach * 3) <= extent.length * 4));
   }
   return choices;
 }

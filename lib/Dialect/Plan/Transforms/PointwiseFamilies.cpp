@@ -22,11 +22,9 @@ void VariantBuilder::addTransposingVariants(FusedOp fused, int64_t dimension,
     guard = assumeContiguous(view, dimension, host) & guard;
   Phases phases(*copy);
   TileRules rules = getRules(*copy, phases, packing);
-  if (packing != Packing::Packed)
-    return addVariants(*copy, phases, rules.chooseForTurning(), guard);
-  addVariants(*copy, phases, rules.chooseForTransposing(),
-              (host(copy->getSizes()[dimension]) % std::min(rules.getWidth(), 8)).equals(0) &
-                  guard);
+  addVariants(*copy, phases,
+              packing == Packing::Packed ? rules.chooseForTransposing() : rules.chooseForTurning(),
+              guard);
 }
 
 /// For views that are expected to be contiguous along another dimension than the last.
@@ -99,6 +97,22 @@ void VariantBuilder::addSharedColumnVariants(FusedOp fused, Int guard, Packing p
   Phases phases(*copy);
   addVariants(*copy, phases, getRules(*copy, phases, packing).chooseForSharedColumns(shared),
               guard);
+}
+
+/// For a packed region with several numbers for each row, as when a norm is applied.
+void VariantBuilder::addSharedRowVariants(FusedOp fused, Int guard, Packing packing) {
+  constexpr int leastLoads = 3;
+  auto isPerRow = [](const View &view) {
+    auto strides = view.strides.getAsOperandRange();
+    return isConstantZero(strides.back()) && !view.component &&
+           !llvm::all_of(strides, isConstantZero);
+  };
+  if (llvm::count_if(getViews(fused), isPerRow) < leastLoads)
+    return;
+  OwningOpRef<FusedOp> copy = fused.clone();
+  copy->setAxes({std::ssize(fused.getSizes()) - 1});
+  Phases phases(*copy);
+  addVariants(*copy, phases, getRules(*copy, phases, packing).chooseForSharedRows(), guard);
 }
 
 /// For rows that are cut from wider ones, and so do not merge.

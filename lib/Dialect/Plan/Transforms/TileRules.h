@@ -77,6 +77,8 @@ public:
   Choices chooseForTurning() const;
   /// Some views are the same all along it, and have so many bytes in each column.
   Choices chooseForSharedColumns(int64_t sharedBytes) const;
+  /// It is the last dimension, and several views are the same all along it.
+  Choices chooseForSharedRows() const;
   /// It is the last dimension, and has any length and address.
   Choices chooseForOddRows() const;
 
@@ -105,6 +107,8 @@ private:
   // Choices.cpp and ColumnChoices.cpp: which schedule suits which sizes.
   Choice chooseRow(Shape shape) const;
   void addRowChoices(Choices &choices, int run, int longest, int mostThreads) const;
+  /// Cuts a known length into equal tiles, where the last would be mostly empty.
+  Shape shareEqually(Shape shape) const;
   /// Adds nothing where a walk cannot run the region.
   void addWalkChoice(Choices &choices, Int guard, const Shape &shape) const;
   void addClusterChoices(Choices &choices, const Shape &full) const;

@@ -59,6 +59,9 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
     elements = std::max(elements, floorToPowerOfTwo(std::min(cached, held)));
   }
   elementLimit = floorToPowerOfTwo(unrolledOps / demands.ops);
+  // With several axes, each vector has an address and indices of its own.
+  if (vector && fused.getAxes().size() > 1 && !needsOneSweep())
+    elementLimit = std::min(elementLimit, 8 * width);
   // More would overflow the instruction cache.
   if (demands.combinerOps > dearOps && !fused.hasComponents())
     elementLimit = std::min(elementLimit, phases.onlyCommutes() ? 32 : 16);
@@ -145,7 +148,12 @@ TileRules::Shape TileRules::getPointwiseShape() const {
     warps = std::min(threads, looseThreads) / warpLanes;
     return Tile{warps * warpLanes, run, warpLanes, 1, warps};
   }
-  return Tile{warps * warpLanes, run, warpLanes, elements / run, warps};
+  // Single elements of many views are enough in flight.
+  int64_t most = vector
+                     ? elements / run
+                     : floorToPowerOfTwo(unrolledViews * 2 / std::max<int64_t>(demands.views, 1));
+  return Tile{warps * warpLanes, run, warpLanes,
+              static_cast<int>(std::min<int64_t>(elements / run, most)), warps};
 }
 
 /// The tile for a line of `vectors` runs. It grows by lanes until they span a cache line, then by a

@@ -47,13 +47,16 @@ private:
   void addCrossedVariants(FusedOp fused, Int guard);
   void addTurnedVariants(FusedOp fused);
   void addSharedColumnVariants(FusedOp fused, Int guard, Packing packing);
+  void addSharedRowVariants(FusedOp fused, Int guard, Packing packing);
   void addPitchedVariants(FusedOp fused);
   bool movesInStep(FusedOp rows, const Phases &phases);
   void addOddRowVariants(FusedOp fused);
 
   /// Adds the choices as variants under `guard`.
   void addVariants(FusedOp fused, const Phases &phases, llvm::ArrayRef<Choice> choices, Int guard);
-  void addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule, Int guard);
+  void addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule, Int guard,
+                  bool isNear);
+  int64_t getNearElements() const;
   Int applySchedule(FusedOp fused, ScheduleAttr schedule);
   void createLaunch(mlir::OpBuilder &builder, FusedOp fused, mlir::Value grid);
   void outline(FusedOp fused, LaunchOp launch);

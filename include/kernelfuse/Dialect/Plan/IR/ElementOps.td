@@ -15,16 +15,17 @@ def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoR
     number among its member's, where the grid is shared. With `table`, the region is known not to
     fit the budget, and takes its values from an argument table.
     `reciprocals` has 2^63 over each size, rounded up, so that a kernel need not divide by it.
+    With `near`, positions and bounds in a line, and each view's offsets along it, fit 32 bits.
     `reason` tells users why it is not part of an earlier region.
   }];
   let arguments = (ins Variadic<I64>:$sizes, DenseI64ArrayAttr:$axes, Optional<I64>:$state,
                        Optional<I32>:$block, UnitAttr:$table,
                        OptionalAttr<Plan_ScheduleAttr>:$schedule, OptionalAttr<StrAttr>:$reason,
                        DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$serial, UnitAttr:$dealt,
-                       Variadic<I64>:$reciprocals);
+                       Variadic<I64>:$reciprocals, UnitAttr:$near);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    `[` $sizes `]` `axes` $axes (`serial` $serial^)? (`dealt` $dealt^)?
+    `[` $sizes `]` `axes` $axes (`serial` $serial^)? (`dealt` $dealt^)? (`near` $near^)?
     (`state` $state^)? (`block` $block^)? (`table` $table^)?
     (`reciprocals` `[` $reciprocals^ `]`)?
     (`schedule` $schedule^)?

@@ -1,0 +1,61 @@
+"""Compiles all of a graph's programs at once, in threads, before its first run needs them."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from .. import _native
+from .._dispatch import Call
+from .._places import compile_source
+from ._groups import Group
+from ._nodes import get_example
+
+
+def _is_known(node: Node) -> bool:
+    """Whether its example says what the first run will have."""
+    x = node.meta["val"]
+    if isinstance(x, torch.Tensor) and x.is_complex():
+        return False
+    sizes = (*x.shape, *x.stride(), x.storage_offset()) if isinstance(x, torch.Tensor) else (x,)
+    return all(isinstance(n, int) or (isinstance(n, torch.SymInt) and n.node.has_hint()) for n in sizes)
+
+
+def _make_stand_in(x: Any) -> Any:
+    """Of the example's shape, with one element of memory."""
+    if not isinstance(x, torch.Tensor):
+        return get_example(x)
+    return torch.empty((), dtype=x.dtype, device=x.device).expand([*map(get_example, x.shape)])
+
+
+def _describe(group: Group, call: Call, leaves: Sequence[Any], values: Sequence[Any]) -> list[Any]:
+    """The layouts of the program's arguments. Only a scalar that is an integer can matter."""
+    layouts: list[Any] = []
+    for at, export in call.exports:
+        x = leaves[at] if at < len(leaves) else values[at - len(leaves)]
+        if not isinstance(x, torch.Tensor):
+            layouts.append(0 if export is float else export(x))
+            continue
+        example = group.inputs[at].meta["val"]
+        strides = [get_example(example.stride(d)) for d in group.turns.get(at, range(x.ndim))]
+        layouts.append((x.shape, tuple(strides), get_example(example.storage_offset())) if x.ndim else 0)
+    return layouts + [((1,), (1,), 0)] * len(call.compiled.program.faults)
+
+
+def compile_ahead(groups: Sequence[Group]) -> None:
+    """A run waits for a kernel that is under way. It also meets, and reports, any failure."""
+    pool, begun = ThreadPoolExecutor(len(os.sched_getaffinity(0))), set()
+    for group in groups:
+        if not all(map(_is_known, group.inputs)):
+            continue
+        leaves = group.arrange([_make_stand_in(node.meta["val"]) for node in group.inputs])
+        call, values = group.find_call(leaves)
+        source, layouts = call.compiled.program.source, _describe(group, call, leaves, values)
+        if (source, *layouts) not in begun:
+            begun.add((source, *layouts))
+            program = compile_source(source, call.compiled.place.open())
+            pool.submit(_native.prepare, program, layouts)
+    pool.shutdown(wait=False)
