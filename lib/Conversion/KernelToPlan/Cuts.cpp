@@ -33,6 +33,21 @@ static bool isWorthSelecting(Dataflow &flow, Value value, const DenseMap<Value, 
          (placement.dropsDimension || (!placement.takesOneOrAll && uses.lookup(source) == 1));
 }
 
+/// Whether a map's argument stands for so many elements that one more small launch is no loss.
+static bool isBroadcastWidely(Dataflow &flow, Value argument, Value source) {
+  constexpr double leastElements = 1 << 20, leastCopies = 64;
+  auto count = [&](Value value) {
+    double elements = 1;
+    for (AffineExpr size : flow.getSizes(value))
+      if (auto known = dyn_cast<AffineConstantExpr>(size))
+        elements *= static_cast<double>(known.getValue());
+      else
+        elements *= leastCopies;
+    return elements;
+  };
+  return count(argument) >= std::max(leastElements, leastCopies * count(source));
+}
+
 Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
   Cuts cuts = preludes.results;
   DenseMap<Value, int> uses;
@@ -67,6 +82,8 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
   struct Cost {
     int64_t ops = 0, viewDepth = 0;
     llvm::SmallSetVector<Value, dearReads> reads;
+    /// Whether its index must be divided.
+    bool merges = false;
   };
   DenseMap<Value, Cost> costs;
   auto countDimensions = [&](Value value) {
@@ -83,8 +100,17 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
       inputs = {*llvm::max_element(inputs, [&](Value one, Value other) {
         return costs.lookup(one).ops < costs.lookup(other).ops;
       })};
+    // As with a number for each group of channels, which a norm applies to whole images.
+    if (isa<BlockArgument>(value) && !inputs.empty() && costs[inputs.front()].merges &&
+        isBroadcastWidely(flow, value, inputs.front())) {
+      cuts.insert(inputs.front());
+      costs[inputs.front()] = {};
+    }
     for (Value input : inputs) {
       const Cost &before = costs[input];
+      cost.merges |= before.merges ||
+                     (flow.getPlacement(value).kind == kernel::Placement::Merges &&
+                      countDimensions(input) > countDimensions(value) && !isGivenInMemory(input));
       cost.ops = std::min(cost.ops + before.ops, dearToRepeat);
       cost.viewDepth = std::max(cost.viewDepth, before.viewDepth);
       // What is broadcast comes from the cache.

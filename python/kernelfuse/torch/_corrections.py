@@ -11,9 +11,14 @@ from torch.fx import GraphModule
 from torch.nn.functional import instance_norm, softshrink
 from torch.overrides import TorchFunctionMode
 
-from ._norms import group_norm, group_norm_backward, normalize_instances, widen
+from ._norms import group_norm, group_norm_backward, normalize_groups, normalize_instances, widen
 
 _SCAN = importlib.import_module("torch._higher_order_ops.associative_scan")
+#: Each gives None for what PyTorch's own form suits.
+_NORMS: dict[Any, Callable[..., Any]] = {
+    instance_norm: normalize_instances,
+    torch.nn.functional.group_norm: normalize_groups,
+}
 _UPDATES = {"setitem"} | {
     name for name in vars(operator) if name[0] == "i" and name[1:] in vars(operator)
 }
@@ -90,7 +95,7 @@ class EarlyCorrections(TorchFunctionMode):
                 return tuple(each.clone() for each in scanned)
         if func is softshrink and args and _widen_on_cpu(args[0]) is not args[0]:
             return _shrink_narrow(args[0], *args[1:], **options)
-        if func is instance_norm and (y := normalize_instances(*args, **options)) is not None:
+        if func in _NORMS and (y := _NORMS[func](*args, **options)) is not None:
             return y
         return func(*args, **options)
 

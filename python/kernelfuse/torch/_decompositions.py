@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from ._approximations import decomposing
 from ._corrections import CORRECTIONS
-from ._nodes import find_order, invert
+from ._nodes import find_order, lay_out
 from ._products import BIASES
 from ._registry import LOWERINGS, find_overloads, is_plain
 
@@ -93,14 +93,6 @@ def _describe(value: Any) -> Any:
     return value if isinstance(value, bool | str | torch.dtype) else type(value)
 
 
-def _lay_out(result: Any, like: Any) -> Any:
-    """Later views were chosen for the strides of the op itself."""
-    order = find_order(like) if isinstance(like, torch.Tensor) and result is not None else None
-    if order is None or find_order(result) == order:
-        return result
-    return result.permute(order).contiguous().permute(invert(order))
-
-
 def _where_it_fuses(op: OpOverload, decomposition: Callable[..., Any]) -> Callable[..., Any]:
     """One kernel of PyTorch's is better than its parts, unless all of those fuse."""
     verdicts: dict[Any, bool] = {}
@@ -128,8 +120,8 @@ def _where_it_fuses(op: OpOverload, decomposition: Callable[..., Any]) -> Callab
         if wanted is None:
             return results
         if isinstance(results, list | tuple):
-            return type(wanted)(map(_lay_out, results, wanted))
-        return results if results is NotImplemented else _lay_out(results, wanted)
+            return type(wanted)(map(lay_out, results, wanted))
+        return results if results is NotImplemented else lay_out(results, wanted)
 
     return decompose
 

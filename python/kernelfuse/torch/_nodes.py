@@ -53,6 +53,14 @@ def invert(order: Sequence[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
 
 
+def lay_out(result: Any, like: Any) -> Any:
+    """Later views were chosen for the strides of the op itself."""
+    order = find_order(like) if isinstance(like, torch.Tensor) and result is not None else None
+    if order is None or find_order(result) == order:
+        return result
+    return result.permute(order).contiguous().permute(invert(order))
+
+
 def sort_by_strides(tensor: torch.Tensor) -> list[int]:
     """Its dimensions from the outermost in memory. Those that do not move stay where they are."""
     sizes, strides = (list(map(get_example, each)) for each in (tensor.shape, tensor.stride()))

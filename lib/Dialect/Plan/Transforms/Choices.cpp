@@ -89,19 +89,16 @@ void TileRules::addClusterChoices(Choices &choices, const Shape &full) const {
     half.blocks = blocks;
     choices.push_back(chooseRow(half));
   }
-  for (int blocks = maxClusterBlocks / (hasHalves ? 1 : 2); blocks <= most; blocks *= 2) {
-    Shape cluster = full;
-    cluster.blocks = blocks;
-    if (fitsSharedMemory(cluster))
-      choices.push_back(chooseRow(finish(cluster)));
-  }
-  // Even blocks that have their multiprocessors to themselves beat a sweep for each phase.
-  if (most == maxClusterBlocks && extent.length.getConstant() && threads == blockThreads) {
-    Shape largest = getRowShape(unlimited, full.run, 2 * threads);
-    largest.blocks = maxClusterBlocks;
-    if (largest.getLength() > full.getLength() && fitsSharedMemory(largest))
-      choices.push_back(chooseRow(largest));
-  }
+  auto add = [&](Shape shape, int least) {
+    for (shape.blocks = least; shape.blocks <= most; shape.blocks *= 2)
+      if (fitsSharedMemory(shape))
+        choices.push_back(chooseRow(shape.residents > 0 ? shape : finish(shape)));
+  };
+  bool mayBeDeep = extent.length.getConstant() && threads == blockThreads;
+  if (!mayBeDeep || (phases.getCollectives().size() < 3 && fused.getAxes().size() == 1))
+    add(full, maxClusterBlocks / (hasHalves ? 1 : 2));
+  if (mayBeDeep)
+    add(getDeepShape(full), maxClusterBlocks / 2);
 }
 
 void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
@@ -120,6 +117,11 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
     enough = needsOneSweep() ? busyThreads : 2 * busyThreads;
     walked = needsOneSweep() ? getAccumulatingShape(swept) : swept;
     walked.grid = 0;
+  }
+  // With lines to spare, warps that meet fewer others wait less.
+  if (walked.staged && needsOneSweep() && walked.threads > looseThreads) {
+    walked.threads = looseThreads;
+    walked.warps = looseThreads / warpLanes;
   }
   // The states of many components are too much to hand on, or to meet at barriers for.
   // In a block of one warp, ptxas knows that all lanes have one line, and a loop gains a sixth.

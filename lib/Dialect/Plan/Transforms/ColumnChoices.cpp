@@ -64,6 +64,42 @@ void TileRules::addLookBackChoices(Choices &choices, Int guard, Shape shape,
   }
 }
 
+/// For many lines of a known length and several phases. What each column costs between the phases
+/// outweighs the elements, unless a thread has few columns and many rows.
+void TileRules::addTallChoices(Choices &choices, int columns) const {
+  constexpr int mostBytes = 256, mostColumns = 4, mostRun = 4;
+  std::optional<int64_t> length = extent.length.getConstant();
+  if (!vector || !length || demands.leastHeldBytes > 0 || !fused.getSerial().empty() ||
+      fused.foldsInLanes() || !phases.onlyCommutes())
+    return;
+  columns = std::min(columns, mostColumns);
+  int run = static_cast<int>(std::gcd<int64_t>(mostRun, *length));
+  int64_t rows = std::min<int64_t>(mostBytes / std::max(demands.loadedBytes, demands.widestBytes),
+                                   elementLimit) /
+                 columns;
+  for (int columnLanes = run > 1 ? 8 : 4;
+       columnLanes * columns * demands.widestBytes >= sectorBytes && rows >= run; columnLanes /= 2)
+    for (int warps = 1; warps * warpLanes <= std::min(threads, blockThreads / 2); warps *= 2) {
+      Shape shape = Tile{std::max(warps, 2) * warpLanes,
+                         run,
+                         warpLanes / columnLanes,
+                         1,
+                         warps,
+                         columns,
+                         columnLanes,
+                         true};
+      int64_t stripes = llvm::divideCeil(std::max<int64_t>(*length, 1), shape.getLength());
+      if (stripes * run > rows || !fitsSharedMemory(shape))
+        continue;
+      shape.stripes = static_cast<int>(stripes);
+      shape.reloads = shape.getElements() > heldElements;
+      shape.residents = blockThreads / shape.threads;
+      choices.push_back({extent.lines >= busyThreads / 4 / shape.threads * shape.getLines(),
+                         getSchedule(ScheduleKind::Row, shape)});
+      return;
+    }
+}
+
 Choices TileRules::chooseAcrossLines() const {
   // This is rare: only where folding has removed the collectives that the region was made for.
   if (phases.getCollectives().empty())
@@ -123,6 +159,7 @@ Choices TileRules::chooseAcrossLines() const {
   Choices choices = chooseByOptions(shapes.front().second);
   choices.push_back(chooseRow(alone));
   if (!needsOneSweep()) {
+    addTallChoices(choices, columns);
     Int earlier = host.boolean(false);
     for (const auto &[suits, shape] : shapes) {
       // A known length takes no more warps than it fills.

@@ -31,6 +31,10 @@ void VariantBuilder::addVectorVariants(FusedOp fused, Int guard, Packing packing
   if (isElementwise(fused) && expected && packing == Packing::Packed)
     addCrossedVariants(*packed, guard);
 
+  // Each would load all the vectors that it touches, and most of those twice.
+  constexpr int mostStepping = 4;
+  if (isElementwise(fused) && llvm::count_if(views, isLeft) > mostStepping)
+    return;
   // Single stores from a thread's neighbours would each write part of a sector.
   bool transposes = !isAlongLines(*packed) && packed->getAxes().size() == 1;
   bool loadsVectors = packed->getOps<LoadOp>().empty() || isElementwise(fused);

@@ -52,9 +52,19 @@ SmallVector<int64_t> findMemoryOrder(FusedOp fused, Expectation &expected) {
   // Only a tile that is across lines can transpose, so loads that lie across them decide.
   bool followsLoads = !fused.getOps<CollectiveOpInterface>().empty() &&
                       fused.getAxes().back() + 1 == std::ssize(fused.getSizes());
+  SmallVector<View> views = getViews(fused);
+  auto isDenseAlongLines = [&](const View &view) {
+    return expected.get(view.strides[fused.getAxes().back()].get()) == 1;
+  };
+  auto counts = [&](const View &view) {
+    return !view.isBroadcast() && !(followsLoads && isStore(view.address->getOwner()));
+  };
+  bool transposes = followsLoads && llvm::any_of(views, [&](const View &view) {
+                      return counts(view) && !isDenseAlongLines(view);
+                    });
   SmallVector<int64_t> order;
-  for (const View &view : getViews(fused)) {
-    if (view.isBroadcast() || (followsLoads && isStore(view.address->getOwner())))
+  for (const View &view : views) {
+    if (!counts(view) || (transposes && isDenseAlongLines(view)))
       continue;
     auto isOuter = [&](int64_t one, int64_t other) {
       return expected.get(view.strides[one].get()) > expected.get(view.strides[other].get());

@@ -26,15 +26,23 @@ Choices TileRules::chooseForTransposing() const {
   std::optional<int64_t> length = extent.length.getConstant();
   int run = std::gcd(side, length.value_or(0)),
       columns = std::gcd(side, host(fused.getSizes().back()).getConstant().value_or(0));
-  int lanes = columns < run ? (columns == 1 ? 1 : 2) : std::min(2 * side / run, 8);
+  // What is broadcast may take a register for each row or column.
+  bool isBroadcasting = llvm::count_if(fused.getOps<LoadOp>(), [](LoadOp load) {
+                          return getView(load)->isBroadcast();
+                        }) > 1;
+  int lanes = columns < run ? (columns == 1 ? 1 : 2) : run < side ? 8 : 2;
   Shape shape = Tile{count, run, lanes, 2, count / warpLanes, columns, warpLanes / lanes, true};
-  if (shape.getElements() > elementLimit || demands.streams > 2)
+  if (shape.getElements() > elementLimit || demands.streams > 2 || isBroadcasting)
     shape.stripes = 1;
+  // A block takes much of each line, or its neighbours would load the same sectors.
   if (length && (run * columns < side * side || *length < shape.getLength())) {
-    shape.warps = 1;
-    shape.stripes = cutEqually(*length, int64_t{run} * lanes,
-                               std::max(shape.stripes * side * side / 2 / (run * columns), 1));
-    shape.stripes = std::clamp(elementLimit / (run * columns), 1, shape.stripes);
+    int most = std::clamp(isBroadcasting ? 0 : shape.stripes * side * side / 2, run * columns,
+                          std::max(elementLimit, run * columns)) /
+               (run * columns);
+    if (*length <= int64_t{run} * lanes * most * shape.warps / 2)
+      shape.warps = 1;
+    shape.stripes =
+        cutEqually(*length, int64_t{run} * lanes * shape.warps, shape.warps > 1 ? 2 * most : most);
   }
   if (run * columns == 1 || (options.tileElements == 0 && shape.getElements() > elementLimit))
     return {};

@@ -115,6 +115,7 @@ private:
   void addLongLineChoices(Choices &choices, const Shape &full) const;
   void addLookBackChoices(Choices &choices, Int guard, Shape shape, bool mayHaveManyChains) const;
   std::optional<Shape> getFewColumnShape(int most) const;
+  void addTallChoices(Choices &choices, int columns) const;
   bool addStagedChoices(Choices &choices, int run) const;
   /// The positions that a tile must cover for a line.
   Int getSpan(const Shape &shape) const {
@@ -142,6 +143,8 @@ private:
   Shape getLookBackShape(const Shape &full) const;
   /// For a look-back that accumulates, with the runs and columns of `like`.
   Shape getAccumulatingShape(Shape like) const;
+  /// For a cluster of two blocks to a multiprocessor, with few threads and many registers.
+  Shape getDeepShape(const Shape &full) const;
   /// For a look-back whose latency counts for more than its bandwidth.
   Shape getSmallShape(int run) const;
   /// With as long a run as fits, or nothing.

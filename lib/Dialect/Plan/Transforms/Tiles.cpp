@@ -58,10 +58,10 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
     int64_t held = heldBytesPerThread / std::max<int64_t>(demands.leastHeldBytes, 1);
     elements = std::max(elements, floorToPowerOfTwo(std::min(cached, held)));
   }
-  elementLimit = floorToPowerOfTwo(unrolledOps / demands.ops);
   // With several axes, each vector has an address and indices of its own.
   if (vector && fused.getAxes().size() > 1 && !needsOneSweep())
-    elementLimit = std::min(elementLimit, 8 * width);
+    elements = std::min(elements, 8 * width);
+  elementLimit = floorToPowerOfTwo(unrolledOps / demands.ops);
   // More would overflow the instruction cache.
   if (demands.combinerOps > dearOps && !fused.hasComponents())
     elementLimit = std::min(elementLimit, phases.onlyCommutes() ? 32 : 16);
@@ -248,6 +248,19 @@ TileRules::Shape TileRules::getAccumulatingShape(Shape like) const {
     shape = fill(2 * bytes);
   shape.grid = static_cast<int>(
       std::max<int64_t>(busyThreads / (isLarge ? blockThreads : blockThreads / 2), 1));
+  return shape;
+}
+
+/// Each collective costs every thread a few hundred instructions, whatever it holds.
+TileRules::Shape TileRules::getDeepShape(const Shape &full) const {
+  int mostStripes = fused.getAxes().size() > 1 ? 10 : 20;
+  Shape shape = full;
+  shape.threads = std::min(full.threads, blockThreads / 2);
+  shape.warps = shape.threads / warpLanes;
+  int stripes = full.getLength() / shape.getLength() * full.stripes;
+  shape.stripes = std::min(
+      {stripes + stripes / 4, mostStripes, std::max(3 * elementLimit / full.run, full.stripes)});
+  shape.residents = 2;
   return shape;
 }
 
