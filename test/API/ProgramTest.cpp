@@ -159,6 +159,21 @@ TEST(Programs, TellTheTimesOfTheStagesThatHaveRun) {
   EXPECT_EQ(program.emit(KfOutputTimes).find(idle), std::string::npos);
 }
 
+TEST(Programs, PrepareTheKernelsOfOperandsThatHaveNoData) {
+  kf::Program program = compile(sumProgram);
+  kf::Tensor x{.data = reinterpret_cast<void *>(1 << 20), .dtype = i32, .shape = {500}}, y = x;
+  y.data = reinterpret_cast<void *>(2 << 20);
+  DLTensor argument = x, result = y;
+  kf::call(kfProgramPrepare, program.get(), &argument, 1, &result, 1);
+  std::string times = program.emit(KfOutputTimes);
+  EXPECT_EQ(times.find("\"assemble\": 0e-3"), std::string::npos);
+  kf::call(kfProgramPrepare, program.get(), &argument, 1, &result, 1);
+  EXPECT_EQ(program.emit(KfOutputTimes), times);
+  y.shape[0] = 7;
+  EXPECT_THAT(errorOf([&] { kf::call(kfProgramPrepare, program.get(), &argument, 1, &result, 1); }),
+              HasSubstr("result 0"));
+}
+
 TEST(Programs, AreSavedAndLoadedAndRunOnTheCallersOwnHostMemory) {
   std::string path = ::testing::TempDir() + "kernelfuse sum " + std::to_string(getpid()) + ".kfa";
   compile(sumProgram, tinyTiles).save(path);

@@ -49,7 +49,42 @@ def test_odd_sizes_are_transposed_through_shared_memory(launch, rng, element, is
     a, b = draw(rng, shape, element), draw(rng, turned, element)
     (found,) = launch(function([t, u], [t], body), a, b)
     np.testing.assert_array_equal(found, a - b.swapaxes(-1, -2))
-    assert describe(launch).endswith("tiles of 128 x 32")
+    has_vectors = is_known and shape[-1] % 2 == 0
+    assert describe(launch).endswith("tiles of 128 x 32") != has_vectors
+
+
+@pytest.mark.parametrize("element", ["i8", "i16", "i32"])
+@pytest.mark.parametrize("shape", [(196, 32), (32, 196), (1089, 24), (24, 1089), (50, 6)], ids=str)
+def test_a_side_that_a_size_cuts_short_leaves_the_other_its_vectors(launch, rng, element, shape):
+    t, u = tensor((3, *shape), element), tensor((3, *shape[::-1]), element)
+    body = f"""%b = linalg.transpose ins(%a1 : {u}) outs(%a0 : {t}) permutation = [0, 2, 1]
+      %r0 = arith.subi %a0, %b : {t}"""
+    a, b = draw(rng, (3, *shape), element), draw(rng, (3, *shape[::-1]), element)
+    (found,) = launch(function([t, u], [t], body), a, b)
+    np.testing.assert_array_equal(found, a - b.swapaxes(1, 2))
+    assert "packed" in describe(launch)
+
+
+@pytest.mark.parametrize("is_known", [True, False])
+@pytest.mark.parametrize("most", [0, 1024])
+def test_offsets_are_right_in_32_bits_and_in_64(launch, rng, is_known, most):
+    shape, row = (5, 37, 24), (5, 1, 24)
+    own, its = (shape, row) if is_known else ("???", "?1?")
+    x, y = draw(rng, shape), draw(rng, row)
+    program = function([tensor(own), tensor(its)], [tensor(own)], combine(own, "i32", a0=own, a1=its))
+    (found,) = launch(program, x, y, flags=[f"--tune=near-elements={most}"])
+    np.testing.assert_array_equal(found, x + 2 * y)
+
+
+@pytest.mark.parametrize("length", [196, 1024])
+def test_a_thread_takes_several_vectors_of_a_row_that_has_many_numbers(launch, rng, length):
+    shape, each = (41, length), (41, 1)
+    body = combine(shape, "i16", a0=shape, a1=each, a2=each, a3=each)
+    x, (a, b, c) = draw(rng, shape, "i16"), draw(rng, (3, *each), "i16")
+    types = [tensor(own, "i16") for own in (shape, each, each, each)]
+    (found,) = launch(function(types, types[:1], body), x, a, b, c)
+    np.testing.assert_array_equal(found, x + 2 * a + 3 * b + 4 * c)
+    assert "tiles of 4 x" in describe(launch)
 
 
 def test_a_padded_operand_is_transposed_as_vectors(launch, rng):

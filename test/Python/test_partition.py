@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional as nn
 from torch.testing import assert_close
 
-from kernelfuse.torch import Backend, _reuse
+from kernelfuse.torch import Backend, _norms, _reuse
 from test_backend import compile_, fresh, with_gradients  # noqa: F401
 
 
@@ -105,6 +105,23 @@ def test_a_transposition_is_stored_before_its_channels_are_split():
     compiled, backend = compile_(function)
     assert_close(compiled(x), function(x))
     assert backend.groups == 2
+
+
+@pytest.mark.parametrize("parameters", [0, 2])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_large_group_norm_takes_channels_last_as_they_lie(place, monkeypatch, parameters, dynamic):
+    def function(x, weight=None, bias=None):
+        return nn.group_norm(x.permute(0, 3, 1, 2), 4, weight, bias)
+
+    monkeypatch.setattr(_norms, "_LEAST_BY_CHANNEL", 1)
+    shapes = [(3, 6, 5, 12), (12,), (12,)][: 1 + parameters]
+    arguments = [torch.randn(shape, dtype=torch.float64, device=place.device) for shape in shapes]
+    arguments[0] += 1000
+    backend = Backend()
+    found = with_gradients(torch.compile(function, backend=backend, dynamic=dynamic), *arguments)
+    assert_close(found, wanted := with_gradients(function, *arguments))
+    assert found[0].stride() == wanted[0].stride()
+    assert not backend.launched_by_torch
 
 
 @pytest.mark.parametrize("parameters", [0, 2])

@@ -10,7 +10,7 @@ from torch.fx import Node
 
 from .. import _native
 from .._dispatch import Call
-from .._places import compile_source
+from .._places import SIMULATING, compile_source
 from ._groups import Group
 from ._nodes import get_example
 
@@ -47,6 +47,9 @@ def _describe(group: Group, call: Call, leaves: Sequence[Any], values: Sequence[
 
 def compile_ahead(groups: Sequence[Group]) -> None:
     """A run waits for a kernel that is under way. It also meets, and reports, any failure."""
+    groups = [each for each in groups if each.device.type == "cuda" or SIMULATING.get()]
+    if len(groups) < 2:
+        return
     pool, begun = ThreadPoolExecutor(len(os.sched_getaffinity(0))), set()
     for group in groups:
         if not all(map(_is_known, group.inputs)):

@@ -118,9 +118,7 @@ class Backend:
         # In a CUDA graph, only PyTorch's own kernels can reach its generator.
         captured = functools.cache(lambda: _build(Partition(module, fastmath=self._fastmath)))
 
-        # A lone program has nothing to compile beside.
-        ahead = [each for each in partition.groups if each.device.type == "cuda"]
-        pending = ahead if len(ahead) > 1 else []
+        pending = [*partition.groups]
 
         def run(arguments: list[Any]) -> Any:
             with torch.no_grad():

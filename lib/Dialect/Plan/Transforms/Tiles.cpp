@@ -226,11 +226,16 @@ TileRules::Shape TileRules::getLookBackShape(const Shape &full) const {
 /// Its threads meet only at the end, so blocks are small, and hold nothing but their totals. All
 /// blocks are resident at once, and where few can be, each thread loads twice as much.
 TileRules::Shape TileRules::getAccumulatingShape(Shape like) const {
+  // A transposed load needs a whole run.
+  bool transposes = vector && like.across && llvm::any_of(fused.getOps<LoadOp>(), [&](LoadOp load) {
+                      return host(load.getStrides()[fused.getAxes().front()]).getConstant() == 1 &&
+                             !isConstantZero(load.getStrides().back());
+                    });
   auto fill = [&](int64_t bytes) {
     int most = floorToPowerOfTwo(std::min<int64_t>(
         bytes / std::max(demands.loadedBytes - demands.sharedBytes, demands.widestBytes),
         vector ? elementLimit : std::min(elementLimit, 16)));
-    int rows = std::max(most / like.columns, 1);
+    int rows = std::max(most / like.columns, transposes ? like.run : 1);
     Shape shape = like;
     shape.threads = std::min(like.threads, blockThreads / 2);
     shape.warps = shape.threads / warpLanes;
