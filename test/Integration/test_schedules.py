@@ -237,3 +237,27 @@ def test_an_impossible_override_is_refused(tuning, message):
     done = tool("kernel-compile", EXAMPLES / "cumsum_rows.mlir", "--explain", f"--tune={tuning}")
     assert (done.returncode, done.stdout) == (1, "")
     assert message in done.stderr
+
+
+@pytest.mark.parametrize("length", [196, 1089, 40])
+def test_columns_of_a_known_length_are_centred_by_tall_tiles(launch, rng, length):
+    t, row = f"tensor<3x{length}x24xi32>", "tensor<3x1x24xi32>"
+    body = f"""%sum = kernel.reduce add %a0 axes = [1] : ({t}) -> {row}
+      %r0 = kernel.map %a0, %sum : ({t}, {row}) -> {t} {{
+      ^bb0(%x: i32, %s: i32):
+        %0 = arith.subi %x, %s : i32
+        kernel.yield %0 : i32
+      }}"""
+    x = rng.integers(-99, 99, (3, length, 24), np.int32)
+    (found,) = launch(function([t], [t], body), x, flags=["--tune=busy-threads=1"])
+    np.testing.assert_array_equal(found, x - x.sum(1, keepdims=True))
+    launch.assert_launches("row")
+
+
+def test_a_warp_walks_each_of_many_lines_of_a_dear_scan(launch, rng):
+    t = "tensor<?x?xf32>"
+    x = rng.normal(size=(5, 2576)).astype(np.float32)
+    program = function([t], [t], f"%r0 = kernel.scan logaddexp %a0 axis = 1 : ({t}) -> {t}")
+    (found,) = launch(program, x, flags=["--tune=busy-threads=64"])
+    np.testing.assert_allclose(found, np.log(np.exp(x.astype(float)).cumsum(1)), atol=2e-6)
+    launch.assert_launches("walk")

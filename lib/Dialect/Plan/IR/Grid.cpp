@@ -33,11 +33,14 @@ Int countChains(FusedOp fused, const Phases &phases, Tile tile, Emitter &e) {
 }
 
 Int countSharers(ScheduleAttr schedule, Int chains, Int tiles, Emitter &e) {
-  // Many chains take several waves of blocks, so that the last is no great loss.
-  constexpr int least = 8;
+  // Many chains take several waves of blocks, so that the last is no great loss. But each block
+  // needs a few tiles to be worth its look-back.
+  constexpr int waves = 8, leastTiles = 8;
   if (schedule.getGrid() == 0)
     return tiles;
-  return (e.i64(schedule.getGrid()) / chains.max(1)).max(least).min(tiles);
+  return (e.i64(schedule.getGrid()) / chains.max(1))
+      .max(tiles.ceilDiv(leastTiles).min(waves))
+      .min(tiles);
 }
 
 Int countBlocks(ScheduleAttr schedule, Int chains, Int tiles) {

@@ -204,6 +204,15 @@ Choices TileRules::chooseAlongLines() const {
       choices.push_back({isSmall & (extent.length > int64_t{2} * small.getLength()),
                          getSchedule(ScheduleKind::LookBack, small)});
   }
+  // Where arithmetic is the limit, a warp that has its line to itself combines the least.
+  if (packing == Packing::Packed && needsOneSweep() && demands.combinesByFunction && !isBatched &&
+      !fused.getOps<ScanOp>().empty() && fused.getSerial().empty() && fused.getAxes().size() == 1) {
+    Shape alone = Tile{warpLanes, std::min(elements, 2 * run), warpLanes};
+    addWalkChoice(choices,
+                  (extent.lines >= busyThreads / 16) &
+                      (extent.length >= int64_t{4} * alone.getLength()),
+                  alone);
+  }
   if (!hasShortRows)
     addRowChoices(choices, run, longest.getLength(), mostThreads);
   if (!isBatched || extent.lines.getConstant() != 1 || extent.length.getConstant() ||

@@ -8,6 +8,7 @@
 #include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -113,7 +114,12 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolT
     ops += words;
     int64_t own = -1;
     symbols.lookup(cast<CollectiveOpInterface>(collective).getCombinerAttr().getAttr())
-        ->walk([&](Operation *op) { own += !isa<arith::ConstantOp>(op); });
+        ->walk([&](Operation *op) {
+          own += !isa<arith::ConstantOp>(op);
+          combinesByFunction |=
+              isa<math::MathDialect>(op->getDialect()) &&
+              !isa<math::AbsFOp, math::CopySignOp, math::FmaOp, math::IsNaNOp>(op);
+        });
     combinerOps = std::max(combinerOps, own / words);
   }
 }

@@ -19,6 +19,8 @@ struct Demands {
   int64_t ops = 1, views = 0;
   /// Those of the largest combiner, for each word of its state.
   int64_t combinerOps = 0;
+  /// Whether a combiner has an exponential, a logarithm or the like.
+  bool combinesByFunction = false;
   bool appends = false;
   /// The widest state, and all states together, in 32-bit words.
   int stateWords = 0, allStateWords = 0;

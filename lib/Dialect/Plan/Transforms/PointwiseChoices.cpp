@@ -18,32 +18,43 @@ Choices TileRules::choosePointwise(const Shape &shape, Int guard) const {
 }
 
 /// Each thread holds a square, which it can move along either side. A warp then covers whole
-/// sectors in both directions, with no exchange through shared memory. Where a known size cuts one
-/// side short, more lanes lie along that side.
+/// sectors in both directions, with no exchange through shared memory. A known size may cut a side
+/// of the square short.
 Choices TileRules::chooseForTransposing() const {
-  constexpr int mostColumns = 8;
-  int side = std::min(width, mostColumns), count = std::min(threads, looseThreads);
-  std::optional<int64_t> length = extent.length.getConstant();
-  int run = std::gcd(side, length.value_or(0)),
-      columns = std::gcd(side, host(fused.getSizes().back()).getConstant().value_or(0));
+  constexpr int mostSide = 8, mostLanes = 8, shortRow = 512;
+  int side = std::min(width, mostSide), count = std::min(threads, looseThreads);
+  std::optional<int64_t> length = extent.length.getConstant(),
+                         row = host(fused.getSizes().back()).getConstant();
+  int run = std::gcd(side, length.value_or(0)), columns = std::gcd(side, row.value_or(0));
   // What is broadcast may take a register for each row or column.
   bool isBroadcasting = llvm::count_if(fused.getOps<LoadOp>(), [](LoadOp load) {
                           return getView(load)->isBroadcast();
                         }) > 1;
-  int lanes = columns < run ? (columns == 1 ? 1 : 2) : run < side ? 8 : 2;
-  Shape shape = Tile{count, run, lanes, 2, count / warpLanes, columns, warpLanes / lanes, true};
-  if (shape.getElements() > elementLimit || demands.streams > 2 || isBroadcasting)
-    shape.stripes = 1;
-  // A block takes much of each line, or its neighbours would load the same sectors.
-  if (length && (run * columns < side * side || *length < shape.getLength())) {
-    int most = std::clamp(isBroadcasting ? 0 : shape.stripes * side * side / 2, run * columns,
-                          std::max(elementLimit, run * columns)) /
-               (run * columns);
-    if (*length <= int64_t{run} * lanes * most * shape.warps / 2)
+  int squares = demands.streams > 2 || isBroadcasting || 2 * side * side > elementLimit ? 1 : 2;
+  Shape shape = Tile{count, run, 2, squares, count / warpLanes, columns, 1, true};
+  if (length && columns < side) {
+    shape.lanes = columns == 1 ? 1 : 2;
+    int most = isBroadcasting ? 1 : std::max(squares * side * side / 2 / (run * columns), 1);
+    if (*length <= int64_t{run} * shape.lanes * most * shape.warps / 2)
       shape.warps = 1;
-    shape.stripes =
-        cutEqually(*length, int64_t{run} * lanes * shape.warps, shape.warps > 1 ? 2 * most : most);
+    shape.stripes = cutEqually(*length, int64_t{run} * shape.lanes * shape.warps, 2 * most);
+  } else if (length && *length <= (squares == 1 ? shortRow : run * mostLanes)) {
+    shape.lanes = std::clamp<int>(llvm::PowerOf2Ceil(*length / run), 2, mostLanes);
+    shape.warps = shape.stripes = 1;
+  } else if (length &&
+             (run < side || row.value_or(INT64_MAX) <= std::min<int64_t>(*length, shortRow))) {
+    // Short rows lie end to end, so it is the lines that need long stretches, or all of one.
+    shape.lanes = mostLanes;
+    shape.threads = std::min<int64_t>(*length > warpLanes * mostLanes ? 2 * count : count, threads);
+    shape.warps = std::min<int>(shape.threads / warpLanes,
+                                llvm::PowerOf2Ceil(llvm::divideCeil(*length, run * mostLanes)));
+    shape.threads = shape.warps > 1 ? shape.warps * warpLanes : shape.threads;
+    int64_t whole = llvm::divideCeil(*length, int64_t{run} * mostLanes * shape.warps);
+    bool fits =
+        whole * run * columns <= std::min(squares * 2 * side * side, std::min(elementLimit, 128));
+    shape.stripes = fits ? static_cast<int>(whole) : run == 1 ? 2 : 1;
   }
+  shape.columnLanes = warpLanes / shape.lanes;
   if (run * columns == 1 || (options.tileElements == 0 && shape.getElements() > elementLimit))
     return {};
   return choosePointwise(shape, (extent.length % run).equals(0));

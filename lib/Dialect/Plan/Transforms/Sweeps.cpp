@@ -36,28 +36,20 @@ static Temporary createTemporary(FusedOp fused, Value value, bool perLine, bool 
 
 SmallVector<OwningOpRef<FusedOp>> splitPhases(FusedOp fused, const Phases &phases, Emitter &host) {
   // Scans are done again in later phases, which is cheaper than storing them, unless their
-  // directions differ. What follows from totals is computed once, where they are known.
-  Folding folding(*fused.getBody(), fused.getSerial());
-  auto followsTotals = [&](Operation *op) {
-    return phases.isPerLine(op) && phases.getPhase(op) > 0 && fused.getSerial().empty() &&
-           !isa<ReduceOp>(op) && !isLoad(op) && !isStore(op) &&
-           llvm::none_of(op->getResultTypes(), std::mem_fn(&Type::isIndex));
-  };
+  // directions differ.
   auto isHandedOn = [&](Operation *op) {
-    return isa<ReduceOp>(op) || (isa<ScanOp>(op) && phases.mixesDirections()) || followsTotals(op);
+    return isa<ReduceOp>(op) || (isa<ScanOp>(op) && phases.mixesDirections());
   };
-  auto getPart = [&](Operation *op) { return phases.getPhase(op) - followsTotals(op); };
+  Folding folding(*fused.getBody(), fused.getSerial());
   DenseMap<Value, Temporary> temporaries;
   SmallVector<OwningOpRef<FusedOp>> parts;
   // From the last phase, so that each knows which of its results the later ones load.
   for (int phase = phases.size() - 1; phase >= 0; --phase) {
-    auto isEarlier = [&](Operation *op) { return isHandedOn(op) && getPart(op) < phase; };
+    auto isEarlier = [&](Operation *op) { return isHandedOn(op) && phases.getPhase(op) < phase; };
     Operations goals = phases.getGoals(phase);
-    auto isKept = [&](Value result) { return temporaries.contains(result); };
-    for (Operation &op : *fused.getBody())
-      if (isHandedOn(&op) && getPart(&op) == phase &&
-          (!followsTotals(&op) || llvm::any_of(op.getResults(), isKept)))
-        goals.push_back(&op);
+    for (Operation *op : phases.getCollectives())
+      if (isHandedOn(op) && phases.getPhase(op) == phase)
+        goals.push_back(op);
 
     FusedOp part = *parts.emplace_back(fused.cloneWithoutRegions());
     OpBuilder builder = OpBuilder::atBlockEnd(&part.getRegion().emplaceBlock());
