@@ -58,14 +58,28 @@ endif()
 configure_file(Target/BuildToolkit.h.in ${PROJECT_BINARY_DIR}/include/kernelfuse/Target/BuildToolkit.h)
 kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Block/IR/BlockOps.cpp
+  Dialect/Kernel/Derivatives/Activity.cpp
+  Dialect/Kernel/Derivatives/Combination.cpp
+  Dialect/Kernel/Derivatives/Differentiation.cpp
+  Dialect/Kernel/Derivatives/Expansion.cpp
+  Dialect/Kernel/Derivatives/Indexing.cpp
+  Dialect/Kernel/Derivatives/Keeping.cpp
+  Dialect/Kernel/Derivatives/LinearScan.cpp
+  Dialect/Kernel/Derivatives/Maps.cpp
+  Dialect/Kernel/Derivatives/Reductions.cpp
+  Dialect/Kernel/Derivatives/Scans.cpp
+  Dialect/Kernel/Derivatives/Slopes.cpp
+  Dialect/Kernel/Derivatives/Views.cpp
   Dialect/Kernel/IR/Canonicalization.cpp
   Dialect/Kernel/IR/Combiners.cpp
   Dialect/Kernel/IR/KernelOps.cpp
   Dialect/Kernel/IR/Meaning.cpp
   Dialect/Kernel/IR/ModuleTarget.cpp
+  Dialect/Kernel/IR/Tensors.cpp
   Dialect/Kernel/Ops/Combining.cpp
   Dialect/Kernel/Ops/Compact.cpp
   Dialect/Kernel/Ops/Constraints.cpp
+  Dialect/Kernel/Ops/Derivatives.cpp
   Dialect/Kernel/Ops/Gather.cpp
   Dialect/Kernel/Ops/Iota.cpp
   Dialect/Kernel/Ops/LinalgViews.cpp
@@ -83,6 +97,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/Transforms/Programs.cpp
   Dialect/Kernel/Transforms/ScaledSums.cpp
   Dialect/Kernel/Transforms/SimplifyProgram.cpp
+  Dialect/Kernel/Transforms/SortScatters.cpp
   Dialect/Kernel/Transforms/SplitDimensions.cpp
   Dialect/Kernel/Transforms/Variation.cpp
   Dialect/Kernel/Transforms/VerifyCombiners.cpp
@@ -217,8 +232,10 @@ kernelfuse_mlir_library(KernelfuseReference
 kernelfuse_mlir_library(KernelfuseCompiler
   Compiler/CacheKey.cpp
   Compiler/Compilation.cpp
+  Compiler/Differentiate.cpp
   Compiler/Explain.cpp
   Compiler/ForeignKernels.cpp
+  Compiler/Gradient.cpp
   Compiler/Kernels.cpp
   Compiler/Options.cpp
   Compiler/Pipeline.cpp

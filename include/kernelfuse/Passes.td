@@ -1,4 +1,4 @@
-// Every pass, in the order in which its work is done. kernel-fuse-ops begins with that of the six
+// Every pass, in the order in which its work is done. kernel-fuse-ops begins with that of the seven
 // before it, so no pipeline lists those.
 
 include "mlir/Pass/PassBase.td"
@@ -7,6 +7,10 @@ defvar ArchOption = Option<"arch", "arch", "std::string", "",
     "Target architecture; by default the module's, or sm_90">;
 defvar BudgetOption = Option<"paramBudget", "param-budget", "int64_t", "0",
     "Bytes of parameters that a kernel may take; by default the module's, or the target's limit">;
+// What kernel-normalize-program may create.
+defvar Normalizing = ["::kernelfuse::kernel::KernelDialect", "::mlir::linalg::LinalgDialect",
+                      "::mlir::math::MathDialect", "::mlir::scf::SCFDialect",
+                      "::mlir::tensor::TensorDialect"];
 defvar Arith = "::mlir::arith::ArithDialect";
 
 def KernelImportOps : Pass<"kernel-import-ops", "::mlir::ModuleOp"> {
@@ -16,6 +20,25 @@ def KernelImportOps : Pass<"kernel-import-ops", "::mlir::ModuleOp"> {
     it has reduction loops. TOSA goes through upstream's lowering to linalg first. Any other op of
     theirs, such as `linalg.matmul`, is refused by name.
   }];
+  let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::mlir::affine::AffineDialect",
+                           "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
+}
+
+def KernelDifferentiate : Pass<"kernel-differentiate", "::mlir::ModuleOp"> {
+  let summary = "Add the derivative of each program beside it";
+  let description = [{
+    In reverse mode, `@f_vjp` takes the arguments of `@f` and a cotangent for each float result, and
+    gives a gradient for each float argument. In forward mode, `@f_jvp` takes the arguments and a
+    tangent for each float one, and gives a tangent for each float result. With `split`, `@f_primal`
+    also returns what is worth keeping, and `@f_backward` takes that. All are ordinary programs, so
+    the pass can run on them again. [Gradients](gradients.md) has the rules.
+  }];
+  let options = [
+    Option<"mode", "mode", "std::string", "\"reverse\"", "reverse or forward">,
+    ListOption<"arguments", "arguments", "int64_t",
+               "The numbers of the arguments to differentiate by; by default all that are floats">,
+    Option<"split", "split", "bool", "false", "Make a forward and a backward program">];
   let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::mlir::affine::AffineDialect",
                            "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
                            "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
@@ -36,9 +59,10 @@ def KernelNormalizeProgram : Pass<"kernel-normalize-program", "::mlir::ModuleOp"
   let description = [{
     Refuses what no device can run. Then inlines calls on tensors, and turns `arith` and `math` on
     tensors, splats and scalar results into `kernel.map`: `arith.addf %x, %y : tensor<?xf32>` becomes
-    a map whose body is `arith.addf` on f32.
+    a map whose body is `arith.addf` on f32. `kernel.vjp` and `kernel.jvp` become the ops that compute
+    them, and `kernel.stop_gradient` then goes.
   }];
-  let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::mlir::tensor::TensorDialect"];
+  let dependentDialects = Normalizing;
 }
 
 def KernelApproximateMath : Pass<"kernel-approximate-math", "::mlir::ModuleOp"> {
@@ -58,6 +82,17 @@ def KernelContractArithmetic : Pass<"kernel-contract-arithmetic", "::mlir::Modul
     dropped. Fusion and schedules copy bodies, and all copies must round alike.
   }];
   let dependentDialects = ["::mlir::math::MathDialect"];
+}
+
+def KernelSortScatters : Pass<"kernel-sort-scatters", "::mlir::ModuleOp"> {
+  let summary = "Sum the floats of a scatter in a fixed order (internal)";
+  let description = [{
+    A stable radix sort brings equal indices together, with one scan and one launch for each digit of
+    4 bits. A segmented scan then sums the values, and the last of each segment is scattered. Where
+    the base's size is dynamic there are 6 digits, as wide as that size needs. The sort is left out
+    where `kernel-order-scatters` would find the indices distinct.
+  }];
+  let dependentDialects = ["::mlir::tensor::TensorDialect"];
 }
 
 def KernelOrderScatters : Pass<"kernel-order-scatters", "::mlir::ModuleOp"> {
@@ -86,7 +121,7 @@ def KernelFlattenWideOps : Pass<"kernel-flatten-wide-ops", "::mlir::ModuleOp"> {
     A call with 1,000 operands is inlined, and an `scf.if` that uses as many becomes both its
     branches and `arith.select`. Fusion can then split between their ops. Calls keep their guards.
   }];
-  let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::mlir::tensor::TensorDialect"];
+  let dependentDialects = Normalizing;
 }
 
 def KernelSplitDimensions : Pass<"kernel-split-dimensions", "::mlir::ModuleOp"> {
@@ -108,8 +143,7 @@ def KernelFuseOps : Pass<"kernel-fuse-ops", "::mlir::ModuleOp"> {
     the budget is split, or marked `table` if it cannot be. Each decision is a remark in the category `fusion`.
   }];
   let options = [BudgetOption, ArchOption];
-  let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::kernelfuse::plan::PlanDialect",
-                           "::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"];
+  let dependentDialects = Normalizing # ["::kernelfuse::plan::PlanDialect"];
 }
 
 def KernelBatchRegions : Pass<"kernel-batch-regions", "::mlir::ModuleOp"> {

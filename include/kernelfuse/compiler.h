@@ -10,6 +10,19 @@
 extern "C" {
 #endif
 
+/// Which derivative of the program to compile in its place.
+typedef enum KfGradient {
+  KfGradientNone = 0,
+  /// It takes the arguments and a cotangent for each float result, and gives the gradients.
+  KfGradientReverse = 1,
+  /// It takes the arguments and their tangents, and gives a tangent for each float result.
+  KfGradientForward = 2,
+  /// The program itself, with further results that are worth keeping for the next.
+  KfGradientPrimal = 3,
+  /// It takes the arguments, all those results and then the cotangents, and gives the gradients.
+  KfGradientBackward = 4,
+} KfGradient;
+
 typedef struct KfCompileOptions {
   size_t size;
   /// By default, the only public function.
@@ -29,6 +42,10 @@ typedef struct KfCompileOptions {
   int64_t cacheBytes;
   /// Internal: overrides of the rules that choose tiles, as in "tile-threads=128,tile-elements=8".
   const char *tuning;
+  KfGradient gradient;
+  /// The numbers of the arguments to differentiate by. By default, all that are floats.
+  const int64_t *gradientArguments;
+  size_t gradientArgumentCount;
 } KfCompileOptions;
 
 /// `source` is MLIR text or bytecode. The plan is made, and its budget and links are verified. Each

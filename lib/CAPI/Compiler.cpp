@@ -43,6 +43,18 @@ static Result<CompileOptions> readCompileOptions(const char *function,
                         " bytes; give a positive number");
   if (given.cacheBytes > 0)
     read.cacheBytes = given.cacheBytes;
+  if (toNumber(given.gradient) > KfGradientBackward)
+    return invalidInput("there is no kind of gradient ", toNumber(given.gradient),
+                        "; use a KfGradient");
+  read.gradient = static_cast<Gradient>(given.gradient);
+  if (given.gradientArgumentCount > 0) {
+    KERNELFUSE_REQUIRE(given.gradientArguments);
+    if (read.gradient == Gradient::None)
+      return invalidInput("arguments are named to differentiate by, but no gradient is; ask for "
+                          "one with --gradient");
+    read.gradientArguments.assign(given.gradientArguments,
+                                  given.gradientArguments + given.gradientArgumentCount);
+  }
   if (given.device && read.arch.empty()) {
     KERNELFUSE_LET(own, getArchitectureName(*given.device->device));
     read.arch = own;
@@ -164,6 +176,9 @@ KfStatus kfCompileKernels(const KfFile *source, const KfCompileOptions *options,
   return create(__func__, bytes, diagnostics, [&](const char *function) -> Result<KfBytes> {
     KERNELFUSE_LET(file, copyFile(function, source));
     KERNELFUSE_LET(read, readCompileOptions(function, options));
+    if (read.gradient != Gradient::None)
+      return invalidInput("'", file.name,
+                          "' holds kernels, and only a program has a gradient; leave that out");
     KERNELFUSE_LET(wanted, readKind(kind));
     KERNELFUSE_LET(output, compileKernels(file, read, wanted));
     return KfBytes{std::move(output)};

@@ -2,6 +2,7 @@
 
 #include "Explain.h"
 
+#include "kernelfuse/Dialect/Kernel/Transforms/Derivatives.h"
 #include "kernelfuse/Dialect/Plan/IR/Phases.h"
 #include "kernelfuse/Support/Status.h"
 #include "kernelfuse/Target/ParameterLayout.h"
@@ -146,6 +147,28 @@ static std::string describeLaunch(plan::LaunchOp launch, const SymbolTable &symb
       launch.getRow().empty()
           ? ""
           : concatenate(", and ", launch.getRow().size(), " values in a table"));
+}
+
+std::string explainSplit(func::FuncOp program, func::FuncOp forward, func::FuncOp backward) {
+  unsigned arguments = program.getNumArguments(), results = forward.getNumResults();
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  stream << "'" << backward.getName() << "' takes the " << arguments << " argument(s) and the "
+         << results << " result(s) of '" << forward.getName() << "', and then "
+         << backward.getNumArguments() - arguments - results << " cotangent(s).\n";
+  for (BlockArgument value : backward.getArguments().take_front(arguments + results)) {
+    unsigned number = value.getArgNumber();
+    if (!isa<TensorType>(value.getType()) || backward.getArgAttr(number, kernel::unreadAttrName))
+      continue;
+    stream << "  reads " << (number < arguments ? "argument " : "result ")
+           << (number < arguments ? number : number - arguments) << ", a " << value.getType();
+    if (number >= arguments + program.getNumResults())
+      stream << ", which is kept from " << describeLines(value.getLoc());
+    stream << "\n";
+  }
+  if (auto again = backward->getAttrOfType<LocationAttr>(kernel::recomputesAttrName))
+    stream << "  recomputes " << describeLines(again) << "\n";
+  return text;
 }
 
 std::string explainPlan(plan::ProgramOp program, const SymbolTable &symbols) {

@@ -3,8 +3,13 @@
 
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
 namespace kernelfuse {
 
 std::string explainPlan(plan::ProgramOp program, const mlir::SymbolTable &symbols);
+/// What a backward program reads, and what it computes again.
+std::string explainSplit(mlir::func::FuncOp program, mlir::func::FuncOp forward,
+                         mlir::func::FuncOp backward);
 
 } // namespace kernelfuse

@@ -3,6 +3,7 @@
 #include "kernelfuse/Compiler/Program.h"
 
 #include "Compilation.h"
+#include "Gradient.h"
 #include "Options.h"
 #include "Unplanned.h"
 #include "kernelfuse/Artifact/Artifact.h"
@@ -18,6 +19,8 @@ struct Program::State {
   std::mutex making;
   Compilations compilations;
   std::shared_ptr<Unplanned> unplanned;
+  /// What an explanation starts with.
+  std::string preface;
 };
 
 static std::shared_ptr<const format::PlanT> getPlanOf(const Compilation &compilation) {
@@ -43,6 +46,14 @@ Result<Program::Compilations> Program::getCompilations() const {
 Result<Program> Program::compile(const File &source, CompileOptions options) {
   KERNELFUSE_TRY(parseArchitectures(options).getStatus());
   KERNELFUSE_TRY(resolveBudget(options.parameterBudget).getStatus());
+  if (options.gradient != Gradient::None) {
+    KERNELFUSE_LET(derived, deriveProgram(source, options));
+    options.gradient = Gradient::None;
+    options.entry.clear();
+    KERNELFUSE_LET(program, compile(derived.source, std::move(options)));
+    program.state->preface = derived.explanation;
+    return program;
+  }
   Program program;
   program.state = std::make_shared<State>(source, std::move(options));
   State &state = *program.state;
@@ -146,7 +157,7 @@ Result<std::string> Program::emit(OutputKind kind) const {
   }
   if (kind != OutputKind::Explanation && compilations.size() > 1)
     return invalidInput("only an artifact holds several architectures; give --arch one of them");
-  std::string output;
+  std::string output = kind == OutputKind::Explanation ? state->preface : "";
   for (const auto &compilation : compilations) {
     KERNELFUSE_LET(part, compilation->emit(kind));
     output +=

@@ -38,22 +38,33 @@ static Status runScatter(Frame &frame, kernel::ScatterOp scatter) {
   Tensor base = frame.get(scatter.getBase()), values = frame.broadcast(scatter.getValues(), shape),
          indices = frame.broadcast(scatter.getIndices(), shape);
   KERNELFUSE_LET(result, frame.create(scatter->getResult(0), base.shape));
-  forEachIndex(base.shape, [&](Index index) { write(result, index, read(base, index)); });
+  if (!scatter.getCombiner()) {
+    forEachIndex(base.shape, [&](Index index) { write(result, index, read(base, index)); });
+    forEachIndex(shape, [&](Index index) {
+      if (std::optional<Shape> to = follow(indices, index, axis, base.shape[axis]))
+        write(result, *to, read(values, index));
+    });
+    return {};
+  }
+  // Each total is rounded only once.
+  const Body &body = frame.bodies.get(scatter);
+  KERNELFUSE_LET(totals, allocateOnHost(ElementType::I64, base.shape));
+  auto apply = [](Function function, std::array<uint64_t, 2> operands) {
+    uint64_t made = 0;
+    function(operands.data(), &made);
+    return made;
+  };
+  forEachIndex(base.shape, [&](Index index) {
+    write(totals.view, index, apply(body.widen, {read(base, index)}));
+  });
   forEachIndex(shape, [&](Index index) {
-    std::optional<Shape> to = follow(indices, index, axis, base.shape[axis]);
-    if (!to)
-      return;
-    uint64_t value = read(values, index);
-    if (scatter.getCombiner()) {
-      const Body &body = frame.bodies.get(scatter);
-      uint64_t old = read(result, *to), both = 0;
-      std::array<uint64_t, 2> wide{};
-      body.widen(&old, &wide[0]);
-      body.widen(&value, &wide[1]);
-      body.compute(wide.data(), &both);
-      body.narrow(&both, &value);
-    }
-    write(result, *to, value);
+    if (std::optional<Shape> to = follow(indices, index, axis, base.shape[axis]))
+      write(
+          totals.view, *to,
+          apply(body.compute, {read(totals.view, *to), apply(body.widen, {read(values, index)})}));
+  });
+  forEachIndex(base.shape, [&](Index index) {
+    write(result, index, apply(body.narrow, {read(totals.view, index)}));
   });
   return {};
 }

@@ -26,6 +26,17 @@ static cl::opt<int64_t>
 static cl::list<std::string>
     libraries("link", cl::value_desc("library"), cl::cat(getMainCategory()),
               cl::desc("LLVM IR, bitcode, PTX or a cubin that defines externs; may be repeated"));
+static cl::opt<KfGradient> gradient(
+    "gradient", cl::ValueOptional, cl::cat(getMainCategory()),
+    cl::desc("Take a derivative of the program in its place"),
+    cl::values(clEnumValN(KfGradientReverse, "", ""),
+               clEnumValN(KfGradientReverse, "reverse", "From cotangents to gradients (default)"),
+               clEnumValN(KfGradientForward, "forward", "From tangents to tangents"),
+               clEnumValN(KfGradientPrimal, "primal", "The program, and what is worth keeping"),
+               clEnumValN(KfGradientBackward, "backward", "The gradients, from what is kept")));
+static cl::list<int64_t> gradientArguments(
+    "wrt", cl::CommaSeparated, cl::value_desc("N[,N]"), cl::cat(getMainCategory()),
+    cl::desc("The arguments to differentiate by, from 0 (default: all that are floats)"));
 
 static cl::opt<std::string> cacheFolder("cache-dir", cl::value_desc("folder"),
                                         cl::cat(getMainCategory()),
@@ -60,12 +71,16 @@ Result<std::unique_ptr<CompileFlags>> readCompileFlags() {
                                : std::getenv("KERNELFUSE_CACHE_DIR");
   options.cacheBytes = cacheBytes;
   options.tuning = flags->tuning.c_str();
+  options.gradient = gradient;
+  options.gradientArguments = (&gradientArguments)->data();
+  options.gradientArgumentCount = gradientArguments.size();
   return flags;
 }
 
 std::string findCompileFlag() {
   for (const cl::Option *flag : std::initializer_list<const cl::Option *>{
-           std::addressof(arch), &budget, std::addressof(libraries), std::addressof(tuning)})
+           std::addressof(arch), &budget, std::addressof(libraries), std::addressof(tuning),
+           &gradient, std::addressof(gradientArguments)})
     if (flag->getNumOccurrences() > 0)
       return "--" + flag->ArgStr.str();
   return {};

@@ -6,6 +6,9 @@
 
 namespace kernelfuse {
 
+/// As KfGradient.
+enum class Gradient { None, Reverse, Forward, Primal, Backward };
+
 struct CompileOptions {
   /// By default, the only public function.
   std::string entry;
@@ -24,6 +27,9 @@ struct CompileOptions {
   bool isForReference = false;
   /// Off for an artifact's program, which must open as it did when it was made.
   bool verifiesCombiners = true;
+  /// Which derivative to compile in place of the program, and by which arguments.
+  Gradient gradient = Gradient::None;
+  std::vector<int64_t> gradientArguments;
 };
 
 enum class OutputKind { Artifact, StrippedArtifact, Ptx, Cubin, LLVM, Explanation, Times };

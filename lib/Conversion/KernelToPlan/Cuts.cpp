@@ -127,9 +127,15 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
     bool isDear =
         isTensor && uses[value] > 1 && (cost.ops >= dearToRepeat || cost.reads.size() >= dearReads);
     isDear |= uses[value] > 1 && preludes.contains(value);
-    // What is cut and padded again is a shift, which the collective's own region can make.
-    bool selects = isWorthSelecting(flow, value, uses) &&
-                   !(padded.contains(value) && takesNearlyAll(flow, value));
+    // What is both cut and padded is a shift, which the collective's own region can make.
+    auto isShift = [&] {
+      Elements before = flow.getInputs(inputs.front());
+      return takesNearlyAll(flow, value) &&
+             (padded.contains(value) ||
+              (!before.empty() && before.front().unchecked &&
+               flow.getSizes(before.front().value) == flow.getSizes(value)));
+    };
+    bool selects = isWorthSelecting(flow, value, uses) && !isShift();
     if (flow.isCollective(value) || isDear || cost.viewDepth >= maxViewDepth || selects)
       cuts.insert(value);
     if (isGivenInMemory(value) || cuts.contains(value)) {

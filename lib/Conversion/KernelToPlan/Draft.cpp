@@ -190,21 +190,24 @@ Values Draft::getRow(const Buffer &buffer, ArrayRef<AffineExpr> indices, bool un
 bool Draft::shift(const Element &element) {
   AffineMap own = region.firstIndices.lookup(element.value);
   Value value = own ? region.elements.lookup({element.value, own, false}) : Value();
-  if (!value || region.axes.size() != 1 ||
-      llvm::any_of(region.body->getOps<plan::ScanOp>(), std::mem_fn(&plan::ScanOp::getReverse)))
+  if (!value || region.axes.size() != 1)
     return false;
-  int64_t distance = 0;
+  // It goes the way of the region's scans.
+  auto scans = region.body->getOps<plan::ScanOp>();
+  bool reverse = !scans.empty() && (*scans.begin()).getReverse();
+  if (llvm::any_of(scans, [&](plan::ScanOp scan) { return scan.getReverse() != reverse; }))
+    return false;
+  int64_t distance = 0, step = reverse ? -1 : 1;
   for (auto [made, wanted] : llvm::zip_equal(own.getResults(), element.getIndices())) {
-    while (made == e.getAffineDimExpr(region.axes.front()) && distance < maxShift &&
-           wanted + distance != made)
+    bool isAxis = made == e.getAffineDimExpr(region.axes.front());
+    while (isAxis && distance < maxShift && wanted + distance * step != made)
       ++distance;
-    if (wanted != made &&
-        (made != e.getAffineDimExpr(region.axes.front()) || wanted + distance != made))
+    if (wanted + (isAxis ? distance * step : 0) != made)
       return false;
   }
   for (Type type = value.getType(); distance > 0; --distance)
     value = plan::ScanOp::create(e, type, combiners.getLater(e.getLoc(), type).getValue(), value,
-                                 e.zeros(type), /*exclusive=*/true, /*reverse=*/false)
+                                 e.zeros(type), /*exclusive=*/true, reverse)
                 .getResult(0);
   define(element, value);
   return true;

@@ -9,7 +9,9 @@
 #include "kernelfuse/Dialect/Plan/IR/Accesses.h"
 #include "kernelfuse/Passes.h"
 
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Remarks.h"
 
@@ -103,6 +105,7 @@ static LogicalResult fuse(func::FuncOp function, const SymbolTable &symbols,
   if (failed(shapes.check()))
     return failure();
   kernel::simplifyProgram(function);
+  kernel::sortScatters(function);
   kernel::orderScatters(function);
   kernel::expandCombiners(function);
   kernel::flattenWideOps(function, symbols);

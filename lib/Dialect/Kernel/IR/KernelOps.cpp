@@ -7,6 +7,7 @@
 #include "mlir/Bytecode/BytecodeImplementation.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 
 using namespace mlir;
 using namespace kernelfuse::kernel;
@@ -106,6 +107,7 @@ void KernelDialect::initialize() {
   DialectRegistry views;
   registerTensorViews(views);
   registerLinalgViews(views);
+  registerViewDerivatives(views);
   getContext()->appendDialectRegistry(views);
   addOperations<
 #define GET_OP_LIST
@@ -119,6 +121,10 @@ bool isElementType(Type type) {
   if (type.isSignlessInteger())
     return llvm::is_contained({1U, 8U, 16U, 32U, 64U}, type.getIntOrFloatBitWidth());
   return isa<IndexType, Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
+}
+
+bool isAmongTensors(Operation *op) {
+  return isa<FunctionOpInterface, VjpOp, JvpOp>(op->getParentOp());
 }
 
 ArrayRef<int64_t> getShape(Type type) {

@@ -80,7 +80,7 @@ LogicalResult verifyScalarOp(Operation *root) {
   WalkResult walked =
       root->walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
         if (!isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
-            !isa<scf::IfOp, scf::YieldOp, func::CallOp, YieldOp>(op))
+            !isa<scf::IfOp, scf::YieldOp, func::CallOp, StopGradientOp, YieldOp>(op))
           return op->emitOpError("is not supported in a body; use arith, math, scf.if and "
                                  "func.call, and kernel.gather to read a tensor at an index");
         for (TypeRange types : {TypeRange(op->getOperands()), TypeRange(op->getResults())})

@@ -21,10 +21,10 @@ LogicalResult ScatterOp::verify() {
     if (!suits(*named, element))
       return emitOpError() << "cannot combine " << element << " with '" << stringifyCombiner(*named)
                            << "'; convert the operands";
-    if (!isIndependentOfOrder(*named, element))
+    if (!isIndependentOfOrder(*named, element) && named != Combiner::Add)
       return emitOpError() << "cannot combine floats with '" << stringifyCombiner(*named)
-                           << "', as the bits would vary from run to run; bring equal indices "
-                              "together, and use a segmented scan: kernel.scan with heads(...)";
+                           << "'; use add, min or max, or bring equal indices together and use a "
+                              "segmented scan: kernel.scan with heads(...)";
   }
   FailureOr<SmallVector<int64_t>> shape =
       verifyBroadcast(*this, getOperands(),

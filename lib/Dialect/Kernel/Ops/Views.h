@@ -7,6 +7,7 @@ namespace kernelfuse::kernel {
 
 void registerTensorViews(mlir::DialectRegistry &registry);
 void registerLinalgViews(mlir::DialectRegistry &registry);
+void registerViewDerivatives(mlir::DialectRegistry &registry);
 
 /// Attaches `Model`, which has the methods of an indexed op, and `inferSizes` as a static one.
 template <typename Op, typename Model>

@@ -25,13 +25,6 @@ namespace kernelfuse {
 
 namespace kernelfuse::kernel {
 
-static Values join(ValueRange first, ValueRange second, ValueRange third = {}) {
-  Values all(first);
-  llvm::append_range(all, second);
-  llvm::append_range(all, third);
-  return all;
-}
-
 namespace {
 /// One scan or reduction while it is rewritten. Its state is the operands, widened if the combiner
 /// is named, and then the scalars that the body uses from outside. For `logaddexp`, each operand

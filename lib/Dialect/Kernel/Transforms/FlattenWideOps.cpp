@@ -7,6 +7,8 @@
 #include "kernelfuse/Passes.h"
 
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

@@ -86,7 +86,16 @@ static LogicalResult verifyProgramOp(Operation *op) {
     return success(llvm::all_of(pad.getBody()->without_terminator(), [](Operation &inner) {
       return succeeded(verifyScalarOp(&inner));
     }));
-  if (isa<IndexedOpInterface, cf::AssertOp, func::CallOp, func::ReturnOp>(op))
+  if (isa<VjpOp, JvpOp>(op))
+    return success(llvm::all_of(op->getRegion(0).front(), [](Operation &inner) {
+      return succeeded(verifyProgramOp(&inner));
+    }));
+  if (isa<IndexedOpInterface, StopGradientOp, YieldOp, cf::AssertOp, func::CallOp, func::ReturnOp>(
+          op))
+    return success();
+  if (auto extract = dyn_cast<tensor::ExtractOp>(op);
+      extract && extract.getIndices().empty() &&
+      llvm::all_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>))
     return success();
   if (llvm::none_of(op->getResultTypes(), isTensor) &&
       llvm::none_of(op->getOperandTypes(), isTensor) &&
@@ -118,6 +127,7 @@ public:
 
 private:
   LogicalResult verifyCall(func::CallOp call, int64_t depth);
+  LogicalResult verifyDerivatives(func::FuncOp function) const;
 
   /// What a function comes to when its calls are inlined. `operations` is -1 until it is known.
   struct Size {
@@ -139,15 +149,37 @@ LogicalResult CallGraphVerifier::verifyCall(func::CallOp call, int64_t depth) {
            << "calls nest deeper than the limit of " << maxNesting << "; inline some of them";
   if (failed(verify(callee, depth + 1)))
     return failure();
-  if (onTensors.contains(callee) && !isa<func::FuncOp>(call->getParentOp()))
+  if (onTensors.contains(callee) && !isAmongTensors(call))
     return emitError(call.getLoc())
            << "'" << call.getCallee() << "' works on tensors, so a body cannot call it";
   return success();
 }
 
+LogicalResult CallGraphVerifier::verifyDerivatives(func::FuncOp function) const {
+  Attribute declared = function->getAttr(derivativesAttrName);
+  auto isAlike = [&](Attribute entry) {
+    auto name = dyn_cast<FlatSymbolRefAttr>(entry);
+    auto slope = name ? symbols.lookup<func::FuncOp>(name.getValue()) : nullptr;
+    return slope && slope.getFunctionType() == function.getFunctionType();
+  };
+  auto slopes = dyn_cast_if_present<ArrayAttr>(declared);
+  int64_t floats = llvm::count_if(function.getArgumentTypes(), llvm::IsaPred<FloatType>);
+  if (!declared || (slopes && std::ssize(slopes) == floats && llvm::all_of(slopes, isAlike) &&
+                    function.getNumResults() == 1 && isa<FloatType>(function.getResultTypes()[0]) &&
+                    llvm::none_of(function.getArgumentTypes(), isTensor)))
+    return success();
+  return emitError(function.getLoc())
+         << "'" << function.getName() << "' has " << derivativesAttrName << " = " << declared
+         << "; it must take scalars and give one float, and list a function of its own type for "
+            "each of its "
+         << floats << " float argument(s)";
+}
+
 LogicalResult CallGraphVerifier::verify(func::FuncOp function, int64_t depth) {
   if (!sizes.try_emplace(function).second)
     return success();
+  if (failed(verifyDerivatives(function)))
+    return failure();
   if (function.isExternal()) {
     sizes[function] = {0, 0};
     if (llvm::all_of(function.getArgumentTypes(), isElementType) && function.getNumResults() <= 1 &&

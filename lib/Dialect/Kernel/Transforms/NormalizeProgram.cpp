@@ -2,10 +2,14 @@
 
 #include "Language.h"
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Dialect/Kernel/Transforms/Derivatives.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -66,38 +70,85 @@ static Operation *normalize(OpBuilder &builder, Operation *op) {
   return op->hasTrait<OpTrait::Elementwise>() ? convertToMap(builder, op) : nullptr;
 }
 
-static void returnTensors(func::FuncOp program) {
+/// A result may be the element of a tensor of rank 0, but nothing else may be.
+static LogicalResult returnTensors(func::FuncOp program) {
   Operation *returns = &program.front().back();
   OpBuilder builder(returns);
-  for (OpOperand &operand : returns->getOpOperands())
-    if (Value value = operand.get(); !isa<TensorType>(value.getType()))
+  for (OpOperand &operand : returns->getOpOperands()) {
+    Value value = operand.get();
+    if (auto extract = value.getDefiningOp<tensor::ExtractOp>())
+      operand.set(extract.getTensor());
+    else if (!isa<TensorType>(value.getType()))
       operand.set(tensor::SplatOp::create(builder, value.getLoc(), value,
                                           RankedTensorType::get({}, value.getType())));
+  }
   program.setType(builder.getFunctionType(program.getArgumentTypes(), returns->getOperandTypes()));
+  return failure(program
+                     .walk([](tensor::ExtractOp extract) -> WalkResult {
+                       if (!extract.use_empty())
+                         return extract.emitOpError("may only give a result of a program; return "
+                                                    "the tensor, as kernel.map can take it");
+                       extract.erase();
+                       return WalkResult::advance();
+                     })
+                     .wasInterrupted());
 }
 
-LogicalResult normalizePrograms(ModuleOp module) {
-  SmallVector<func::FuncOp> programs = getPrograms(module);
+/// The ops of a program, with those in its derivatives.
+static SmallVector<Operation *> listOps(func::FuncOp program) {
+  SmallVector<Operation *> ops;
+  program.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+    ops.push_back(op);
+    return isa<VjpOp, JvpOp>(op) ? WalkResult::advance() : WalkResult::skip();
+  });
+  return ops;
+}
+
+LogicalResult expandPrograms(ModuleOp module, ArrayRef<func::FuncOp> programs) {
   FailureOr<DenseSet<Operation *>> inlined = verifyLanguage(module, programs);
   if (failed(inlined))
     return failure();
   // A program stops being a function, so other programs cannot go on calling it.
   inlined->insert_range(programs);
   SymbolTable symbols(module);
-  for (func::FuncOp program : programs)
-    inlineCalls(llvm::to_vector(program.getOps<func::CallOp>()), symbols,
-                [&](func::CallOp, func::FuncOp callee) { return inlined->contains(callee); });
-  eraseUnreached(module, symbols);
   for (func::FuncOp program : programs) {
-    for (Operation &op : llvm::make_early_inc_range(program.front())) {
-      OpBuilder builder(&op);
-      if (Operation *replacement = normalize(builder, &op)) {
-        op.replaceAllUsesWith(replacement);
-        op.erase();
+    SmallVector<func::CallOp> calls;
+    for (Operation *op : listOps(program))
+      if (auto call = dyn_cast<func::CallOp>(op))
+        calls.push_back(call);
+    inlineCalls(std::move(calls), symbols,
+                [&](func::CallOp, func::FuncOp callee) { return inlined->contains(callee); });
+  }
+  for (func::FuncOp program : programs) {
+    for (Operation *op : listOps(program)) {
+      OpBuilder builder(op);
+      if (Operation *replacement = normalize(builder, op)) {
+        op->replaceAllUsesWith(replacement);
+        op->erase();
       }
     }
-    returnTensors(program);
+    if (failed(returnTensors(program)))
+      return failure();
+    FailureOr<bool> hasGrown = expandDerivatives(program, symbols);
+    if (failed(hasGrown) || (*hasGrown && failed(verifyLanguage(module, program))))
+      return failure();
   }
+  return success();
+}
+
+LogicalResult normalizePrograms(ModuleOp module) {
+  if (failed(expandPrograms(module, getPrograms(module))))
+    return failure();
+  module.walk([](Operation *op) {
+    if (isa<func::FuncOp>(op))
+      op->removeAttr(derivativesAttrName);
+    if (auto stop = dyn_cast<StopGradientOp>(op)) {
+      stop.replaceAllUsesWith(stop.getInput());
+      stop.erase();
+    }
+  });
+  SymbolTable symbols(module);
+  eraseUnreached(module, symbols);
   return success();
 }
 

@@ -12,7 +12,7 @@ namespace kernelfuse::kernel {
 SmallVector<func::FuncOp> getPrograms(ModuleOp module) {
   DenseSet<StringRef> calledByBodies;
   module.walk([&](func::CallOp call) {
-    if (!isa<func::FuncOp>(call->getParentOp()))
+    if (!isAmongTensors(call))
       calledByBodies.insert(call.getCallee());
   });
   return llvm::filter_to_vector(module.getOps<func::FuncOp>(), [&](func::FuncOp function) {

@@ -23,7 +23,7 @@ static llvm::hash_code hashWithBodies(Operation *op) {
   return hash;
 }
 
-static void mergeEqualOps(Block &block) {
+void mergeEqualOps(Block &block) {
   DenseMap<llvm::hash_code, SmallVector<Operation *, 1>> known;
   for (Operation &op : llvm::make_early_inc_range(block)) {
     if (op.getNumResults() == 0)

@@ -212,7 +212,9 @@ static bool mustCommute(ReduceOp reduce) {
 
 template <typename Op>
 static LogicalResult verifyCombiners(func::FuncOp function, const SymbolTable &symbols) {
-  for (Op op : function.getOps<Op>()) {
+  SmallVector<Op> ops;
+  function.walk([&](Op op) { ops.push_back(op); });
+  for (Op op : ops) {
     if (op.getAssociative() || op.getBody().empty())
       continue;
     Block &body = op.getBody().front();
@@ -237,8 +239,9 @@ struct VerifyCombiners : impl::KernelVerifyCombinersBase<VerifyCombiners> {
       if (failed(verifyCombiners<ScanOp>(function, symbols)) ||
           failed(verifyCombiners<ReduceOp>(function, symbols)))
         return signalPassFailure();
-      for (func::CallOp call : function.getOps<func::CallOp>())
+      function.walk([&](func::CallOp call) {
         reached.insert(symbols.lookup<func::FuncOp>(call.getCallee()));
+      });
     }
     markAllAnalysesPreserved();
   }

@@ -60,3 +60,15 @@ def Kernel_CollectiveOp : Kernel_Interface<"CollectiveOpInterface"> {
     InterfaceMethod<"What the result holds before the op's stores, if anything. It is the last source.",
                     "::mlir::Value", "getInitialValue", (ins), "", "return {};">];
 }
+
+def Kernel_DifferentiableOp : Kernel_Interface<"DifferentiableOpInterface"> {
+  let description = [{
+    An op on tensors that has a derivative. These methods are in lib/Dialect/Kernel/Derivatives. Each
+    is called only if one of the op's results has a cotangent, or one of its operands a tangent.
+  }];
+  let methods = [
+    InterfaceMethod<"Adds to the cotangents of what the op uses, from those of its results.", "void",
+                    "pullBack", (ins "::kernelfuse::kernel::Differentiation &":$d)>,
+    InterfaceMethod<"Gives its results their tangents, from those of what it uses.", "void",
+                    "pushForward", (ins "::kernelfuse::kernel::Differentiation &":$d)>];
+}

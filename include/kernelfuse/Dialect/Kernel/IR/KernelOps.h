@@ -20,6 +20,10 @@ namespace kernelfuse::kernel {
 /// On an argument: the number of the result that may share its memory.
 constexpr llvm::StringLiteral aliasAttrName = "kernel.alias";
 
+/// On a function of scalars: for each float argument, the function that gives its partial
+/// derivative.
+constexpr llvm::StringLiteral derivativesAttrName = "kernel.derivatives";
+
 /// For messages.
 constexpr llvm::StringLiteral elementTypeNames =
     "i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64";
@@ -35,6 +39,9 @@ std::optional<llvm::SmallVector<int64_t>> getBroadcastShape(mlir::TypeRange type
 
 /// Checks that the op is one that a body may hold: scalar arith, math, scf.if or func.call.
 mlir::LogicalResult verifyScalarOp(mlir::Operation *root);
+
+/// Whether the op stands among a function's tensors, and in no body of scalars.
+bool isAmongTensors(mlir::Operation *op);
 
 /// Creates a map, whose body `compute` fills in from one element of each input. Its results have
 /// `shape`, or by default the shape to which the inputs broadcast.

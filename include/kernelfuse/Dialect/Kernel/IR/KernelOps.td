@@ -39,9 +39,11 @@ class Kernel_Op<string mnemonic, list<Trait> traits = []>
 class Kernel_TensorOp<string mnemonic, list<string> methods = [], list<Trait> traits = []>
     : Kernel_Op<mnemonic, traits # [DeclareOpInterfaceMethods<Kernel_SizedOp>,
                                     DeclareOpInterfaceMethods<Kernel_IndexedOp, methods>]>;
-defvar Collective = [DeclareOpInterfaceMethods<Kernel_CollectiveOp>, AttrSizedOperandSegments];
+defvar Differentiable = DeclareOpInterfaceMethods<Kernel_DifferentiableOp>;
+defvar Collective = [DeclareOpInterfaceMethods<Kernel_CollectiveOp>, Differentiable,
+                     AttrSizedOperandSegments];
 
-def Kernel_MapOp : Kernel_TensorOp<"map"> {
+def Kernel_MapOp : Kernel_TensorOp<"map", [], [Differentiable]> {
   let summary = "Computes each element of its results from the same element of its operands";
   let description = [{
     ```mlir
@@ -114,7 +116,8 @@ def Kernel_ScanOp : Kernel_TensorOp<"scan", [], Collective> {
 }
 
 def Kernel_ReduceOp : Kernel_TensorOp<"reduce", [], [
-    DeclareOpInterfaceMethods<Kernel_CollectiveOp, ["isReduction", "buildInOrder"]>, AttrSizedOperandSegments]> {
+    DeclareOpInterfaceMethods<Kernel_CollectiveOp, ["isReduction", "buildInOrder"]>, Differentiable,
+    AttrSizedOperandSegments]> {
   let summary = "Combines all elements along some axes";
   let description = [{
     ```mlir
@@ -207,7 +210,7 @@ def Kernel_CompactOp : Kernel_TensorOp<"compact", [], Collective> {
 def Kernel_Indices : AnyTypeOf<[RankedTensorOf<[I8, I16, I32, I64, Index]>, I8, I16, I32, I64, Index],
                                "a tensor or scalar of integers wider than i1">;
 
-def Kernel_GatherOp : Kernel_TensorOp<"gather", ["buildElement", "getIndexCost"]> {
+def Kernel_GatherOp : Kernel_TensorOp<"gather", ["buildElement", "getIndexCost"], [Differentiable]> {
   let summary = "Takes elements along an axis, at indices";
   let description = [{
     ```mlir
@@ -235,7 +238,8 @@ def Kernel_GatherOp : Kernel_TensorOp<"gather", ["buildElement", "getIndexCost"]
 }
 
 def Kernel_ScatterOp
-    : Kernel_TensorOp<"scatter", [], [DeclareOpInterfaceMethods<Kernel_CollectiveOp, ["getInitialValue"]>]> {
+    : Kernel_TensorOp<"scatter", [], [DeclareOpInterfaceMethods<Kernel_CollectiveOp, ["getInitialValue"]>,
+                                      Differentiable]> {
   let summary = "Gives its base, with values put or combined at indices along an axis";
   let description = [{
     ```mlir
@@ -250,14 +254,13 @@ def Kernel_ScatterOp
     later of two values at one index wins. Every run gives the same bits.
 
     `unique` promises that no index in range comes twice along the axis, which saves the passes
-    that find the winners.
+    that find the winners, or that sort the terms of a float sum.
 
     Constraints:
     - `axis` is a dimension of the base. The values and the indices broadcast to each other on it,
       and to the base in all others.
     - The values and the result have the base's element type, and the result has its shape.
-    - The combiner suits that type, and its result is independent of order. For floats that leaves
-      `min` and `max`.
+    - The combiner suits that type. For floats it is `add`, `min` or `max`.
   }];
   let arguments = (ins OptionalAttr<Kernel_Combiner>:$combiner, Kernel_Operand:$values,
                        Kernel_Tensor:$base, Kernel_Indices:$indices, I64Attr:$axis,
@@ -270,11 +273,91 @@ def Kernel_ScatterOp
   let hasVerifier = 1;
 }
 
+def Kernel_Floats : RankedTensorOf<[F16, BF16, F32, F64]>;
+
+def Kernel_StopGradientOp : Kernel_Op<"stop_gradient", [AllTypesMatch<["input", "output"]>]> {
+  let summary = "Gives its operand, which derivatives take for a constant";
+  let description = [{
+    ```mlir
+    func.func @straight_through(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %rounded = math.roundeven %x : tensor<?xf32>
+      %change = arith.subf %rounded, %x : tensor<?xf32>
+      %fixed = kernel.stop_gradient %change : tensor<?xf32>
+      %y = arith.addf %x, %fixed : tensor<?xf32>
+      return %y : tensor<?xf32>
+    }
+    ```
+
+    It takes a tensor or a scalar, and may stand in a body.
+  }];
+  let arguments = (ins Kernel_Operand:$input);
+  let results = (outs Kernel_Operand:$output);
+  let assemblyFormat = "$input attr-dict `:` type($input)";
+}
+
+class Kernel_DerivativeOp<string mnemonic> : Kernel_Op<mnemonic, [AttrSizedOperandSegments]> {
+  let arguments = (ins Variadic<Kernel_Floats>:$inputs, Variadic<Kernel_Floats>:$seeds);
+  let results = (outs Variadic<Kernel_Floats>:$outputs);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $inputs `by` `(` $seeds `)` attr-dict `:` functional-type(operands, results) $body
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Kernel_VjpOp : Kernel_DerivativeOp<"vjp"> {
+  let summary = "Gives the gradients of part of a program, for a cotangent of each value it yields";
+  let description = [{
+    ```mlir
+    !T = tensor<?xf32>
+    func.func @slopes(%x: !T, %dy: !T) -> !T {
+      %dx = kernel.vjp %x by(%dy) : (!T, !T) -> !T {
+      ^bb0(%own: !T):
+        %y = math.sin %own : !T
+        kernel.yield %y : !T
+      }
+      return %dx : !T
+    }
+    ```
+
+    The body holds whatever a program may, further derivatives too. What it uses from outside is a
+    constant to it.
+
+    Constraints:
+    - The body takes the inputs, and yields one value of the type of each seed.
+    - There is one result per input, of its type.
+  }];
+}
+
+def Kernel_JvpOp : Kernel_DerivativeOp<"jvp"> {
+  let summary = "Gives the tangents of what part of a program yields, for a tangent of each input";
+  let description = [{
+    ```mlir
+    !T = tensor<?xf32>
+    func.func @slopes(%x: !T, %dx: !T) -> !T {
+      %dy = kernel.jvp %x by(%dx) : (!T, !T) -> !T {
+      ^bb0(%own: !T):
+        %y = math.sin %own : !T
+        kernel.yield %y : !T
+      }
+      return %dy : !T
+    }
+    ```
+
+    The body is as that of `kernel.vjp`.
+
+    Constraints:
+    - There is one seed per input, of its type.
+    - The body takes the inputs, and yields one value of the type of each result.
+  }];
+}
+
 def Kernel_YieldOp
-    : Kernel_Op<"yield", [Terminator, ParentOneOf<["MapOp", "ScanOp", "ReduceOp"]>]> {
+    : Kernel_Op<"yield", [Terminator, ParentOneOf<["MapOp", "ScanOp", "ReduceOp", "VjpOp", "JvpOp"]>]> {
   let summary = "Ends a body with its values";
   let description = [{
-    A map's body yields one element of each result, and a combiner's yields the combined state.
+    A map's body yields one element of each result, and a combiner's yields the combined state. A
+    derivative's yields the tensors that it differentiates.
   }];
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";

@@ -8,6 +8,8 @@
 
 namespace kernelfuse::kernel {
 
+class Differentiation;
+
 /// Sizes, or indices. A symbol is a value that the host knows, and a dimension is an index.
 using Exprs = llvm::SmallVector<mlir::AffineExpr, 4>;
 

@@ -1,6 +1,8 @@
 // The kernel dialect's transformations, for the passes that begin with them.
 #pragma once
 
+#include "kernelfuse/Dialect/Kernel/IR/Tensors.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 
@@ -16,6 +18,9 @@ void inlineCalls(llvm::SmallVector<mlir::func::CallOp> calls, const mlir::Symbol
 /// Erases the symbols that are private and that nothing else reaches.
 void eraseUnreached(mlir::ModuleOp module, mlir::SymbolTable &symbols);
 
+/// As `normalizePrograms`, but for these alone, and so that they can still be differentiated.
+mlir::LogicalResult expandPrograms(mlir::ModuleOp module,
+                                   llvm::ArrayRef<mlir::func::FuncOp> programs);
 /// See `kernel-normalize-program`.
 mlir::LogicalResult normalizePrograms(mlir::ModuleOp module);
 
@@ -28,6 +33,16 @@ void contractArithmetic(mlir::ModuleOp module);
 /// of their shapes, so these must have been taken first.
 void simplifyProgram(mlir::func::FuncOp program);
 
+/// Merges the ops of a block that are the same.
+void mergeEqualOps(mlir::Block &block);
+
+/// A scatter's indices, with its rank, and with as many on the axis as it has values.
+mlir::Value spreadIndices(Tensors &t, ScatterOp scatter);
+/// The same, with -1 for each that comes again later.
+mlir::Value dropOverwritten(Tensors &t, ScatterOp scatter);
+
+/// See `kernel-sort-scatters`.
+void sortScatters(mlir::func::FuncOp program);
 /// See `kernel-order-scatters`.
 void orderScatters(mlir::func::FuncOp program);
 /// See `kernel-flatten-wide-ops`.

@@ -1,0 +1,157 @@
+// kernel-differentiate: adds the derivative of each program beside it.
+
+#include "kernelfuse/Conversion/Import.h"
+#include "kernelfuse/Dialect/Kernel/IR/Tensors.h"
+#include "kernelfuse/Dialect/Kernel/Transforms/Derivatives.h"
+#include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
+#include "kernelfuse/Passes.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Pass/PassManager.h"
+
+using namespace mlir;
+
+namespace kernelfuse {
+#define GEN_PASS_DEF_KERNELDIFFERENTIATE
+#include "kernelfuse/Passes.h.inc"
+
+static bool holdsFloats(Type type) { return isa<FloatType>(getElementTypeOrSelf(type)); }
+
+static SmallVector<unsigned> findFloats(TypeRange types) {
+  return llvm::filter_to_vector(llvm::seq<unsigned>(types.size()),
+                                [&](unsigned number) { return holdsFloats(types[number]); });
+}
+
+namespace {
+/// A program, and the copy of it that becomes its derivative.
+struct Job {
+  func::FuncOp program, copy;
+  SmallVector<unsigned> arguments;
+};
+
+struct Differentiate : impl::KernelDifferentiateBase<Differentiate> {
+  using Base::Base;
+  void runOnOperation() override {
+    if (failed(run()))
+      signalPassFailure();
+  }
+
+private:
+  LogicalResult run();
+  bool isForward() const { return mode == "forward"; }
+  SmallVector<std::string, 2> getNames(func::FuncOp program) const;
+  FailureOr<SmallVector<unsigned>> chooseArguments(func::FuncOp program) const;
+  LogicalResult derive(Job job, SymbolTable &symbols);
+};
+} // namespace
+
+/// That of the derivative comes first.
+SmallVector<std::string, 2> Differentiate::getNames(func::FuncOp program) const {
+  std::string name = program.getName().str();
+  if (split)
+    return {name + "_backward", name + "_primal"};
+  return {name + (isForward() ? "_jvp" : "_vjp")};
+}
+
+FailureOr<SmallVector<unsigned>> Differentiate::chooseArguments(func::FuncOp program) const {
+  SmallVector<unsigned> floats = findFloats(program.getArgumentTypes()), chosen;
+  for (int64_t number : arguments) {
+    if (!llvm::is_contained(floats, number) || llvm::is_contained(chosen, number))
+      return emitError(program.getLoc())
+             << "'" << program.getName() << "' cannot be differentiated by argument " << number
+             << "; name each at most once, among its float arguments: " << floats;
+    chosen.push_back(number);
+  }
+  return chosen.empty() ? floats : chosen;
+}
+
+LogicalResult Differentiate::derive(Job job, SymbolTable &symbols) {
+  Block &block = job.copy.front();
+  Operation *returns = &block.back();
+  Values results(returns->getOperands()), inputs, outputs, seeds;
+  DenseSet<Value> primal(llvm::from_range, block.getArguments());
+  for (Operation &op : block)
+    primal.insert_range(op.getResults());
+
+  SmallVector<Type> ofInputs, ofOutputs;
+  for (unsigned number : job.arguments) {
+    inputs.push_back(block.getArgument(number));
+    ofInputs.push_back(inputs.back().getType());
+  }
+  for (unsigned number : findFloats(job.program.getResultTypes())) {
+    outputs.push_back(results[number]);
+    ofOutputs.push_back(job.program.getResultTypes()[number]);
+  }
+  for (Type type : isForward() ? ofInputs : ofOutputs)
+    seeds.push_back(block.addArgument(type, job.program.getLoc()));
+  FailureOr<Values> made =
+      kernel::differentiateBlock(block, inputs, outputs, seeds, isForward(), symbols);
+  if (failed(made))
+    return failure();
+
+  OpBuilder builder(returns);
+  ArrayRef<Type> types = isForward() ? ofOutputs : ofInputs;
+  for (auto [value, type] : llvm::zip_equal(*made, types))
+    if (!isa<TensorType>(type))
+      value = tensor::ExtractOp::create(builder, value.getLoc(), value, ValueRange());
+  returns->setOperands(*made);
+  job.copy.setType(builder.getFunctionType(block.getArgumentTypes(), types));
+  if (!split)
+    return success();
+  func::FuncOp forward =
+      kernel::splitGradient(job.copy, primal, results, job.program.getNumArguments());
+  forward.setName(getNames(job.program).back());
+  forward->setAttr(kernel::derivedAttrName, builder.getUnitAttr());
+  symbols.insert(forward, job.copy->getIterator());
+  return success();
+}
+
+LogicalResult Differentiate::run() {
+  ModuleOp module = getOperation();
+  if ((mode != "reverse" && !isForward()) || (split && isForward()))
+    return module.emitError() << "there is no " << (split ? "split " : "") << "mode '"
+                              << mode.getValue()
+                              << "'; use reverse, which alone can be split, or forward";
+  OpPassManager importing(ModuleOp::getOperationName());
+  importing.addPass(createKernelImportOps());
+  if (needsImport(module) && failed(runPipeline(importing, module)))
+    return failure();
+
+  SymbolTable symbols(module);
+  SmallVector<Job> jobs;
+  SmallVector<func::FuncOp> copies;
+  for (func::FuncOp program : kernel::getPrograms(module)) {
+    FailureOr<SmallVector<unsigned>> chosen = chooseArguments(program);
+    if (failed(chosen))
+      return failure();
+    // What an earlier run has added stays as it is.
+    bool isThere = false;
+    for (const std::string &name : getNames(program))
+      if (Operation *taken = symbols.lookup(name)) {
+        if (!taken->hasAttr(kernel::derivedAttrName))
+          return emitError(taken->getLoc()) << "the derivative of '" << program.getName()
+                                            << "' needs the name '" << name << "'; rename this";
+        isThere = true;
+      }
+    if (isThere || chosen->empty() || llvm::none_of(program.getResultTypes(), holdsFloats))
+      continue;
+    func::FuncOp copy = copies.emplace_back(program.clone());
+    copy.setName(getNames(program).front());
+    copy.removeArgAttrsAttr();
+    copy.removeResAttrsAttr();
+    copy->setDiscardableAttrs(
+        {NamedAttribute(kernel::derivedAttrName, UnitAttr::get(&getContext()))});
+    symbols.insert(copy, std::next(program->getIterator()));
+    jobs.push_back({program, copy, *chosen});
+  }
+  if (failed(kernel::expandPrograms(module, copies)))
+    return failure();
+  return success(
+      llvm::all_of(jobs, [&](const Job &job) { return succeeded(derive(job, symbols)); }));
+}
+
+} // namespace kernelfuse

@@ -1,0 +1,144 @@
+// The derivatives of kernel.reduce. Most named combiners give each term a weight. Any other
+// reduction is the end of a scan.
+
+#include "Combination.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace kernelfuse::kernel {
+
+namespace {
+class Reduction : public Combination {
+public:
+  Reduction(Differentiation &d, ReduceOp reduce)
+      : Combination(d, reduce), e(d.e), t(d.t), axes(reduce.getAxes()), total(reduce.getResult(0)) {
+    llvm::sort(axes);
+  }
+
+  bool hasWeights() const { return named && named != Combiner::Mul; }
+  void differentiateByWeights();
+  void pullBackAsScan();
+
+private:
+  Linear weigh(Value term, Value count, Linear linear);
+
+  Emitter &e;
+  Tensors &t;
+  SmallVector<int64_t> axes;
+  Value total;
+};
+} // namespace
+
+static Int isExtreme(Real term, Real total) { return term.equals(total) | term.isNan(); }
+
+/// Terms that tie for an extreme share evenly.
+Linear Reduction::weigh(Value term, Value count, Linear linear) {
+  Value like = term == inputs.front() ? term : total;
+  auto compute = [&](ValueRange x, ArrayRef<Linear> given) -> Linears {
+    Real own(e, x[0]), all(e, x[1]);
+    if (named == Combiner::Add)
+      return {given[0]};
+    if (named == Combiner::LogAddExp)
+      return {multiply(e, given[0], {getShare(own, all), /*isMasked=*/true})};
+    return {mask(e, given[0].with(Real(e, given[0].value) / Real(e, x[2])), isExtreme(own, all))};
+  };
+  return linear && d.isActive(term)
+             ? d.mapLinear(like, {term, total, count}, linear, compute).front()
+             : Linear();
+}
+
+void Reduction::differentiateByWeights() {
+  Value input = inputs.front(), count = total;
+  auto countTies = [&](Value term, Value like) {
+    return t.mapOne(like, {term, total}, [&](ValueRange x) {
+      Real own(e, x[0]);
+      return own.number(1).where(isExtreme(own, {e, x[1]}));
+    });
+  };
+  if (named == Combiner::Min || named == Combiner::Max) {
+    count = t.reduce(Combiner::Add, countTies(input, input), axes);
+    for (Value first : init)
+      count = t.mapOne(total, {count, countTies(first, total)},
+                       [&](ValueRange x) { return Real(e, x[0]) + Real(e, x[1]); });
+  }
+  if (d.mode == Mode::Reverse) {
+    for (Value term : join(input, init))
+      d.addBroadcast(term, weigh(term, count, d.get(total)));
+    return;
+  }
+  if (Linear terms = weigh(input, count, d.get(input)))
+    d.add(total, terms.with(t.cast(t.reduce(Combiner::Add, terms.value, axes),
+                                   getShape(total.getType()))));
+  for (Value first : init)
+    d.add(total, weigh(first, count, d.get(first)));
+}
+
+void Reduction::pullBackAsScan() {
+  ArrayRef<int64_t> dropped = ArrayRef(axes).drop_back();
+  int64_t axis = axes.back() - std::ssize(dropped), rank = getRank(total);
+  auto toLines = [&](Value each) { return t.dropUnits(t.toRank(each, rank), dropped); };
+  ScanOp scan;
+  auto ops = d.record([&] {
+    Value common = t.getCommon(inputs);
+    auto lines = llvm::map_to_vector(
+        inputs, [&](Value input) { return t.merge(t.broadcast(input, common), axes); });
+    scan = ScanOp::create(e, ValueRange(lines).getTypes(), cast<ReduceOp>(op).getCombinerAttr(),
+                          lines, axis, /*exclusive=*/false, /*reverse=*/false,
+                          llvm::map_to_vector(init, toLines), Value(), /*associative=*/true);
+    IRMapping mapping;
+    op->getRegion(0).cloneInto(&scan.getBody(), mapping);
+  });
+
+  Value like = scan.getResult(0);
+  OpFoldResult length = t.getSizes(like)[axis];
+  Int last = e.toBits(t.toIndex(length)) - 1;
+  Value indices = t.iota(length, axis, getRank(like));
+  for (auto [i, result] : llvm::enumerate(op->getResults())) {
+    Linear seed = d.get(result);
+    if (!seed)
+      continue;
+    auto keep = [&](Value shape, Linear linear, Value at) {
+      auto compute = [&](ValueRange x, ArrayRef<Linear> g) {
+        return Linears{mask(e, g[0], e(x[0]).equals(last))};
+      };
+      return d.mapLinear(shape, at, linear, compute).front();
+    };
+    SmallVector<int64_t> line(getShape(result.getType()));
+    for (int64_t own : axes)
+      line[own] = 1;
+    d.add(scan.getResult(i), keep(like, seed.with(toLines(t.cast(seed.value, line))), indices));
+    // With no elements, the total is the init.
+    if (!init.empty() && last.getConstant().value_or(-1) == -1)
+      d.addBroadcast(init[i], keep(total, seed, e.i64(-1)));
+  }
+  d.sweep(ops);
+}
+
+void ReduceOp::pullBack(Differentiation &d) {
+  Reduction reduction(d, *this);
+  if (!reduction.differentiateOneByOne())
+    reduction.hasWeights() ? reduction.differentiateByWeights() : reduction.pullBackAsScan();
+}
+
+void ReduceOp::pushForward(Differentiation &d) {
+  Reduction reduction(d, *this);
+  if (reduction.differentiateOneByOne())
+    return;
+  if (reduction.hasWeights())
+    return reduction.differentiateByWeights();
+  auto emit = [&](ValueRange inputs, ValueRange init, BodyBuilder combine) -> Values {
+    auto types = llvm::map_to_vector(inputs, [&](Value input) -> Type {
+      return cast<ShapedType>(getResult(0).getType()).clone(getElementTypeOrSelf(input));
+    });
+    auto pairs = ReduceOp::create(d.e, types, CombinerAttr(), inputs, getAxes(), init,
+                                  /*associative=*/true, getCommutative() || getCombiner());
+    buildBody(d.e, getLoc(), pairs.getBody(), getElementTypes(join(inputs, inputs)), combine);
+    eraseUnused(pairs.getBody().front());
+    return pairs.getOutputs();
+  };
+  reduction.pushForwardPairs(getCombiner().has_value(), emit);
+}
+
+} // namespace kernelfuse::kernel
