@@ -45,8 +45,8 @@ Value Builder::combine(const Value &x, const Value &other) {
   Value y = fresh(x);
   std::string_view element = getName(x.element);
   line(y.name, " = kernel.map ", names({x, other}), " : (", types({x, other}), ") -> ", y.getType(),
-       " {\n^bb0(%a: ", element, ", %b: ", element, "):\n%r = arith.subi %a, %b : ", element,
-       "\nkernel.yield %r : ", element, "\n}");
+       " {\n^bb0(%a: ", element, ", %b: ", element, "):\n%r = arith.", isReal ? "subf" : "subi",
+       " %a, %b : ", element, "\nkernel.yield %r : ", element, "\n}");
   return y;
 }
 

@@ -18,9 +18,13 @@ inline std::string names(const Values &values) { return join(values, &Value::nam
 inline std::string types(const Values &values) { return join(values, &Value::getType); }
 inline std::string list(const Shape &numbers) { return "[" + join(numbers, std::identity()) + "]"; }
 
+/// Replaces each $ with the element type.
+std::string instantiate(std::string_view text, ElementType element);
+
 class Builder {
 public:
-  Builder(Random &random, int64_t maxElements) : random(random), maxElements(maxElements) {}
+  Builder(Random &random, int64_t maxElements, Arithmetic arithmetic)
+      : random(random), maxElements(maxElements), isReal(arithmetic == Arithmetic::Real) {}
 
   // Ops.cpp. Each adds an op on `x`, if one suits it.
   void addMap(const Value &x);
@@ -52,7 +56,7 @@ public:
   Value addResized(Value like);
   GeneratedProgram finish();
 
-  /// Integer tensors, which later ops may use.
+  /// Tensors of integers, or of reals, which later ops may use.
   Values pool;
   /// What is returned in any case.
   Values results;
@@ -62,7 +66,17 @@ private:
   struct Combiner {
     std::string name, body;
     Values operands;
+    /// For an identity that is infinite.
+    bool needsInit = false;
   };
+  // Reals.cpp
+  Combiner chooseRealCombiner(const Value &x, bool mustCommute);
+  /// Makes `%t<number>` from the two.
+  std::string writeRealStep(int64_t number, const std::string &left, const std::string &right);
+  /// `x`, or for reals an argument of its shape.
+  Value toIntegers(const Value &x);
+  /// Whole numbers from 0 to 7, whose sums are exact in any order.
+  Value toSmallFloats(const Value &x, ElementType type);
   Combiner chooseCombiner(const Value &x, bool mustCommute);
   Values chooseInit(const Values &operands, const Shape &axes);
   void keep(const Values &results);
@@ -91,6 +105,7 @@ private:
   std::string addIndex(int64_t value);
   Value addEmpty(const Value &like);
   ElementType chooseInteger();
+  ElementType chooseElement() { return isReal ? ElementType::F64 : chooseInteger(); }
   bool fits(const Shape &shape) const;
   template <typename... Parts>
   void line(const Parts &...parts) {
@@ -99,6 +114,7 @@ private:
 
   Random &random;
   int64_t maxElements;
+  bool isReal;
   std::string body;
   Values arguments;
   int nextName = 0;

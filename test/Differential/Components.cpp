@@ -17,7 +17,7 @@ Value Builder::withComponents(const Value &x, size_t place, int64_t count) {
         mixed = fresh(y);
   line(mixed.name, " = kernel.map ", names({y, other}), " : (", types({y, other}), ") -> ",
        y.getType(), " {\n^bb0(%a: ", getName(x.element), ", %b: ", getName(x.element),
-       "):\n%r = arith.xori %a, %b : ", getName(x.element),
+       "):\n%r = arith.", isReal ? "mulf" : "xori", " %a, %b : ", getName(x.element),
        "\nkernel.yield %r : ", getName(x.element), "\n}");
   return mixed;
 }
@@ -59,7 +59,8 @@ void Builder::addInterleavedScan(const Value &x) {
     parts.push_back(takeComponent(all, index));
     scanned.push_back(fresh(parts.back()));
   }
-  line(names(scanned), " = kernel.scan ", random.among({"add", "max", "xor"}), " ", names(parts),
+  line(names(scanned), " = kernel.scan ",
+       random.among({"add", "max", isReal ? "logaddexp" : "xor"}), " ", names(parts),
        " axis = ", axis, random.oneIn(3) ? " reverse" : "", " : (", types(parts), ") -> (",
        types(parts), ")");
   std::swap(scanned.front(), scanned[random.below(count)]);

@@ -58,7 +58,7 @@ Value Builder::addFirstArgument() {
     x.shape[x.stated.size()] = sizes[d];
     x.stated.push_back(isStatic || random.oneIn(4) ? sizes[d] : -1);
   }
-  return addArgument(x, chooseInteger());
+  return addArgument(x, chooseElement());
 }
 
 Value Builder::addResized(Value like) {
@@ -95,7 +95,7 @@ Value Builder::findPartner(const Value &like, std::optional<ElementType> element
     partner.shape.erase(partner.shape.begin(), partner.shape.begin() + dropped);
     partner.stated.erase(partner.stated.begin(), partner.stated.begin() + dropped);
   }
-  partner.element = element.value_or(chooseInteger());
+  partner.element = element.value_or(chooseElement());
   if (partner.shape.size() != 1 || partner.stated[0] < 1 || partner.stated[0] > 40 ||
       isFloat(partner.element))
     return addArgument(partner, partner.element);
@@ -151,8 +151,8 @@ static void addOps(Builder &builder, Random &random) {
   builder.results.push_back(builder.pool.back());
 }
 
-GeneratedProgram generateProgram(Random &random, int64_t maxElements) {
-  Builder builder(random, maxElements);
+GeneratedProgram generateProgram(Random &random, int64_t maxElements, Arithmetic arithmetic) {
+  Builder builder(random, maxElements, arithmetic);
   Values firsts{builder.addFirstArgument()};
   for (int64_t copies = random.among({0, 0, 0, 0, 0, 1, 2, 4}); copies > 0; --copies)
     firsts.push_back(builder.addResized(firsts.front()));

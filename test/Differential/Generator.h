@@ -1,8 +1,9 @@
-// Seeded random programs. Their arithmetic is exact, so any two right devices agree to the bit.
+// Seeded random programs.
 #pragma once
 
 #include "kernelfuse/Runtime/Tensor.h"
 
+#include <cmath>
 #include <random>
 
 namespace kernelfuse::differential {
@@ -13,6 +14,8 @@ public:
   explicit Random(uint64_t seed) : engine(seed) {}
   uint64_t bits() { return engine(); }
   int64_t below(int64_t limit) { return static_cast<int64_t>(engine() % limit); }
+  /// From -1 to 1.
+  double real() { return std::ldexp(static_cast<double>(engine() >> 11), -52) - 1; }
   bool oneIn(int64_t count) { return below(count) == 0; }
   template <typename T>
   T among(std::initializer_list<T> choices) {
@@ -46,15 +49,21 @@ struct Value {
 };
 using Values = std::vector<Value>;
 
+enum class Arithmetic {
+  /// Any two right devices agree to the bit, if float arguments hold small whole numbers.
+  Exact,
+  /// In f64, finite and with a derivative almost everywhere, if float arguments are within 1 of 0.
+  Real,
+};
+
 struct GeneratedProgram {
   std::string text;
-  /// Float arguments must hold small whole numbers.
   Values arguments;
   /// For each argument, the result that may share its memory, or -1.
   Shape aliases;
 };
 
 /// No tensor has much more than `maxElements`.
-GeneratedProgram generateProgram(Random &random, int64_t maxElements);
+GeneratedProgram generateProgram(Random &random, int64_t maxElements, Arithmetic arithmetic);
 
 } // namespace kernelfuse::differential

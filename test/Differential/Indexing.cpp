@@ -4,7 +4,8 @@
 
 namespace kernelfuse::differential {
 
-Value Builder::toIndices(const Value &x, int64_t size) {
+Value Builder::toIndices(const Value &like, int64_t size) {
+  Value x = toIntegers(like);
   // As they are, they are wild.
   if (random.oneIn(8))
     return x;
@@ -31,7 +32,7 @@ void Builder::addGather(const Value &x) {
     return;
   size_t axis = random.below(std::ssize(x.shape));
   bool isSource = random.oneIn(2);
-  Value other = addArgument(resize(random, x, axis, /*mayBroadcast=*/true), chooseInteger());
+  Value other = addArgument(resize(random, x, axis, /*mayBroadcast=*/true), chooseElement());
   Value source = isSource ? x : other,
         indices = toIndices(isSource ? other : x, source.shape[axis]);
   Value y = fresh(x, source.element);
@@ -57,6 +58,8 @@ void Builder::addScatter(const Value &x) {
     base = addArgument(resize(random, x, axis, /*mayBroadcast=*/false), x.element);
   std::string combiner =
       random.among({"", "", "add", "add", "mul", "min", "max", "umin", "umax", "and", "or", "xor"});
+  if (isReal)
+    combiner = random.among({"", "add", "min", "max"});
   Value values = x, indices;
   bool isUnique = combiner.empty() && random.oneIn(3);
   if (isUnique) {
@@ -74,6 +77,12 @@ void Builder::addScatter(const Value &x) {
   } else {
     indices = toIndices(random.oneIn(2) ? x : findPartner(x), base.shape[axis]);
     values = random.oneIn(4) && indices.shape == x.shape ? addScalar(x.element) : x;
+  }
+  if (!isReal && combiner == "add" && !values.isScalar && random.oneIn(2)) {
+    ElementType type =
+        random.among({ElementType::F16, ElementType::BF16, ElementType::F32, ElementType::F64});
+    values = toSmallFloats(values, type);
+    base = toSmallFloats(base, type);
   }
   Value y = fresh(base);
   line(y.name, " = kernel.scatter ", combiner, " ", values.name, " into(", base.name, ") at(",

@@ -8,15 +8,17 @@ namespace kernelfuse::differential {
 
 static int getBits(ElementType type) { return type == ElementType::I1 ? 1 : 8 * getByteSize(type); }
 
+/// A real is made small, so that what is made from it does not swing between two close points.
 static std::string convert(const std::string &to, const std::string &from, ElementType source,
                            ElementType target) {
+  if (isFloat(source))
+    return concatenate(to, " = math.asinh ", from, " : f64\n");
   std::string_view op = getBits(source) < getBits(target) ? "extsi" : "trunci";
   return concatenate(to, " = arith.", source == target ? "bitcast" : op, " ", from, " : ",
                      getName(source), " to ", getName(target), "\n");
 }
 
-/// Replaces each $ with the element type.
-static std::string instantiate(std::string_view text, ElementType element) {
+std::string instantiate(std::string_view text, ElementType element) {
   std::string filled;
   for (char c : text)
     filled += c == '$' ? getName(element) : std::string_view(&c, 1);
@@ -44,7 +46,11 @@ Value Builder::apply(const Value &x, ElementType element, const std::string &cod
 
 void Builder::keep(const Values &results) {
   for (const Value &result : results) {
-    if (!isFloat(result.element)) {
+    if (isReal) {
+      pool.push_back(isFloat(result.element)
+                         ? result
+                         : apply(result, ElementType::F64, "%r = arith.sitofp %a : $ to f64\n"));
+    } else if (!isFloat(result.element)) {
       pool.push_back(result.element == ElementType::I1
                          ? apply(result, ElementType::I8, "%r = arith.extui %a : i1 to i8\n")
                          : result);
@@ -69,10 +75,10 @@ void Builder::addMap(const Value &x) {
   if (!isSmaller)
     operands = {x, findPartner(x)};
   if (random.oneIn(3))
-    operands.push_back(random.oneIn(2) ? addScalar(chooseInteger()) : findPartner(operands[0]));
+    operands.push_back(random.oneIn(2) ? addScalar(chooseElement()) : findPartner(operands[0]));
 
-  ElementType element = random.oneIn(2) ? x.element : chooseInteger();
-  std::string header, code = "%zero = arith.constant 0 : $\n";
+  ElementType element = random.oneIn(2) ? x.element : chooseElement();
+  std::string header, code = isReal ? "" : "%zero = arith.constant 0 : $\n";
   for (size_t i = 0; i < operands.size(); ++i) {
     header += concatenate(i > 0 ? ", " : "", "%in", i, ": ", getName(operands[i].element));
     code += convert(concatenate("%t", i), concatenate("%in", i), operands[i].element, element);
@@ -81,7 +87,9 @@ void Builder::addMap(const Value &x) {
   for (int64_t last = count + 1 + random.below(3); count < last; ++count) {
     std::string left = concatenate("%t", count - 1),
                 right = concatenate("%t", random.below(count - 1));
-    if (random.oneIn(8))
+    if (isReal)
+      code += writeRealStep(count, left, right);
+    else if (random.oneIn(8))
       code += concatenate("%c", count, " = arith.cmpi slt, ", right, ", %zero : $\n%t", count,
                           " = scf.if %c", count, " -> $ {\n%n = arith.subi ", right, ", ", left,
                           " : $\nscf.yield %n : $\n} else {\nscf.yield ", left, " : $\n}\n");
@@ -103,18 +111,24 @@ void Builder::addMap(const Value &x) {
   keep(results);
 }
 
+Value Builder::toSmallFloats(const Value &x, ElementType type) {
+  if (random.oneIn(2))
+    return addArgument(x, type);
+  return apply(
+      x, type,
+      concatenate(
+          "%k = arith.constant 7 : $\n%b = arith.andi %a, %k : $\n%r = arith.uitofp %b : $ to ",
+          getName(type), "\n"));
+}
+
 Builder::Combiner Builder::chooseCombiner(const Value &x, bool mustCommute) {
+  if (isReal)
+    return chooseRealCombiner(x, mustCommute);
   switch (random.below(mustCommute ? 6 : 10)) {
   case 0: {
-    // Sums of small whole numbers are exact, whatever their order.
     ElementType type =
         random.among({ElementType::F16, ElementType::BF16, ElementType::F32, ElementType::F64});
-    std::string small = concatenate(
-        "%k = arith.constant 7 : $\n%b = arith.andi %a, %k : $\n%r = arith.uitofp %b : $ to ",
-        getName(type), "\n");
-    return {random.among({"add", "min", "max"}),
-            "",
-            {random.oneIn(2) ? apply(x, type, small) : addArgument(x, type)}};
+    return {random.among({"add", "min", "max"}), "", {toSmallFloats(x, type)}};
   }
   case 1:
     return {random.among({"and", "or", "xor"}),
@@ -183,7 +197,7 @@ void Builder::scanAlong(const Value &x, int64_t axis) {
   Values all = combiner.operands, results;
   std::string options =
       concatenate(exclusive ? " exclusive" : "", random.oneIn(3) ? " reverse" : "");
-  if ((exclusive && combiner.name.empty()) || random.oneIn(3)) {
+  if ((exclusive && (combiner.name.empty() || combiner.needsInit)) || random.oneIn(3)) {
     Values init = chooseInit(combiner.operands, {axis});
     options += " init(" + names(init) + ")";
     all.insert(all.end(), init.begin(), init.end());
@@ -193,7 +207,7 @@ void Builder::scanAlong(const Value &x, int64_t axis) {
     std::string rare =
         concatenate("%k = arith.constant ", random.among({1, 15, 127}),
                     " : $\n%m = arith.andi %a, %k : $\n%r = arith.cmpi eq, %m, %k : $\n");
-    all.push_back(random.oneIn(2) ? apply(x, ElementType::I1, rare)
+    all.push_back(random.oneIn(2) ? apply(toIntegers(x), ElementType::I1, rare)
                                   : findPartner(common, ElementType::I1));
     options += " heads(" + all.back().name + ")";
     common = getCommon({common, all.back()});
@@ -219,7 +233,8 @@ void Builder::addReduce(const Value &x) {
 void Builder::reduceAlong(const Value &x, const Shape &axes) {
   Combiner combiner = chooseCombiner(x, axes.size() > 1);
   Values all = combiner.operands, init, results;
-  if (random.oneIn(3) || (combiner.name.empty() && std::ranges::count(x.shape, 0) > 0))
+  if (random.oneIn(3) ||
+      ((combiner.name.empty() || combiner.needsInit) && std::ranges::count(x.shape, 0) > 0))
     init = chooseInit(combiner.operands, axes);
   all.insert(all.end(), init.begin(), init.end());
   Value lines = getCommon(combiner.operands);
@@ -240,7 +255,7 @@ void Builder::addCompact(const Value &x) {
   if (x.shape.empty())
     return;
   Value mask = x.shape.size() == 1
-                   ? apply(x, ElementType::I1, "%r = arith.trunci %a : $ to i1\n")
+                   ? apply(toIntegers(x), ElementType::I1, "%r = arith.trunci %a : $ to i1\n")
                    : addArgument({{}, {}, {x.shape[0]}, {x.stated[0]}}, ElementType::I1);
   Value fill = addScalar(x.element), count = fresh({{}, ElementType::I64, {}, {}}), kept = fresh(x);
   line(names({kept, count}), " = kernel.compact ", x.name, " mask(", mask.name, ") fill(",
@@ -255,7 +270,7 @@ void Builder::addIota(const Value &x) {
   line(y.name, " = kernel.iota ", x.name, " axis = ", random.below(std::ssize(x.shape)), " : (",
        x.getType(), ") -> ", y.getType());
   keep({y});
-  addMap(y);
+  addMap(Value(pool.back()));
 }
 
 } // namespace kernelfuse::differential
