@@ -38,6 +38,8 @@ class _Options(ctypes.Structure):
         ("device", c_void_p),
         ("defaults", c_int64 * 5),
         ("tuning", c_char_p),
+        ("gradient", c_int32),
+        ("gradient_arguments", c_int64 * 2),
     )
 
 
@@ -70,6 +72,12 @@ class Output(enum.IntEnum):
     TIMES = 6
 
 
+class Gradient(enum.IntEnum):
+    NONE = 0
+    PRIMAL = 3
+    BACKWARD = 4
+
+
 def _call_for_bytes(name: str, *arguments: object) -> bytes:
     handle, library = c_void_p(), _library()
     _call(name, *arguments, byref(handle))
@@ -99,12 +107,20 @@ class Program:
     """Compiled for the GPU, or loaded from the bytes of an artifact. Threads may compile and bind
     several at once."""
 
-    def __init__(self, source: str | bytes, tuning: str = "", on_gpu: bool = True) -> None:
+    def __init__(
+        self,
+        source: str | bytes,
+        tuning: str = "",
+        on_gpu: bool = True,
+        gradient: int = Gradient.NONE,
+    ) -> None:
         device, self._handle, self.executable = (c_void_p() for _ in range(3))
         if on_gpu:
             _call("kfDeviceOpen", None, byref(device))
             weakref.finalize(self, _library().kfDeviceDestroy, device)
-        options = _Options(size=ctypes.sizeof(_Options), device=device, tuning=tuning.encode())
+        options = _Options(
+            size=ctypes.sizeof(_Options), device=device, tuning=tuning.encode(), gradient=gradient
+        )
         if isinstance(source, str):
             file = _File(b"program.mlir", source.encode(), len(source.encode()))
             _call("kfCompile", byref(file), byref(options), byref(self._handle))

@@ -27,9 +27,7 @@ import transformers
 from kernelfuse.torch import Backend
 
 #: Matrix products, convolutions, attention, and the gradient of an embedding.
-MAY_BE_LEFT = (
-    r"aten\.((add|b)?mm|convolution\w*|_scaled_dot_product\w*|embedding_dense_backward)\.default"
-)
+MAY_BE_LEFT = r"aten\.((add|b)?mm|convolution\w*|_scaled_dot_product\w*)\.default"
 BACKENDS = "eager", "inductor", "kernelfuse"
 
 

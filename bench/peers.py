@@ -5,10 +5,9 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
 import cub
@@ -17,6 +16,7 @@ from measure import Launch, capture, microseconds
 from trial import Score, Trial
 
 Results = TypeVar("Results")
+Peer = Callable[[Trial], Iterator[Score]]
 
 
 def prepare(names: Sequence[str], cache_folder: str) -> None:
@@ -61,30 +61,31 @@ def _score_compiled(trial: Trial) -> Iterator[Score]:
         yield Score(microseconds(call), trial.find_error(results), first)
 
 
+def score_jitted(trial: Trial, function: Callable[[], Sequence[Any]]) -> Score:
+    import jax
+
+    def run(count: int = 1) -> Sequence[Any]:
+        for _ in range(count):
+            results = function()
+        jax.block_until_ready(results)  # type: ignore[no-untyped-call]
+        return results
+
+    torch.cuda.empty_cache()
+    results, first = _call_first(run)
+    error = trial.find_error([from_dlpack(x) for x in results])
+    # XLA's stream takes no events of ours. The difference leaves out the host's start and wait.
+    times = (_call_first(lambda: run(7))[1] - _call_first(lambda: run(2))[1] for _ in range(5))
+    return Score(1000 * statistics.median(times) / 5, error, first)
+
+
 def _score_jax(trial: Trial) -> Iterator[Score]:
     import jax
 
     from jax_idioms import IDIOMS
 
-    def run(function: Callable[..., Sequence[Tensor]], count: int = 1) -> Sequence[Tensor]:
-        for _ in range(count):
-            results = function(*arrays)
-        jax.block_until_ready(results)  # type: ignore[no-untyped-call]
-        return results
-
-    torch.cuda.empty_cache()
     for idiom in IDIOMS.get(trial.workload.name, ()):
         arrays = [jax.dlpack.from_dlpack(x) for x in trial.inputs]
-        repeat = functools.partial(run, jax.jit(idiom))
-        results, first = _call_first(repeat)
-        error = trial.find_error([from_dlpack(x) for x in results])
-        # XLA's stream takes no events of ours. The difference leaves out the host's start and wait.
-        times = (
-            _call_first(functools.partial(repeat, 7))[1]
-            - _call_first(functools.partial(repeat, 2))[1]
-            for _ in range(5)
-        )
-        yield Score(1000 * statistics.median(times) / 5, error, first)
+        yield score_jitted(trial, functools.partial(jax.jit(idiom), *arrays))
 
 
 PEERS = {"cub": _score_cub, "eager": _score_eager, "compiled": _score_compiled, "jax": _score_jax}

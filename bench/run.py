@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
@@ -18,6 +18,7 @@ import report
 from bridge import Binding
 from measure import time_copy
 from patterns import PATTERNS
+from peers import Peer
 from trial import Trial
 from workloads import WORKLOADS, Workload
 
@@ -29,7 +30,9 @@ WARM_UP = """func.func @warm_up(%x: tensor<8xf32>) -> tensor<8xf32> {
 }"""
 
 
-def measure(workload: Workload, names: Sequence[str], dynamic: bool, tuning: str) -> report.Row:
+def measure(
+    workload: Workload, others: Mapping[str, Peer], dynamic: bool = False, tuning: str = ""
+) -> report.Row:
     trial = Trial(workload)
     moved = trial.count_bytes()
     row: report.Row = {
@@ -41,9 +44,9 @@ def measure(workload: Workload, names: Sequence[str], dynamic: bool, tuning: str
         "peers": {},
         "failed_peers": {},
     }
-    for name in names:
+    for name, peer in others.items():
         try:
-            scores = sorted(peers.PEERS[name](trial), key=lambda score: score.microseconds)
+            scores = sorted(peer(trial), key=lambda score: score.microseconds)
         except Exception as error:
             row["failed_peers"][name] = repr(error)[:200]
             continue
@@ -72,13 +75,14 @@ def main() -> int:
     defaults = PATTERNS if options.patterns else WORKLOADS
     rows, names = [], options.names or [workload.name for workload in defaults]
     options.peers = [] if options.patterns else options.peers
+    others = {name: peers.PEERS[name] for name in options.peers}
     with tempfile.TemporaryDirectory() as cache_folder, ThreadPoolExecutor() as pool:
         building = pool.submit(cub.build if "cub" in options.peers else list)
         peers.prepare(options.peers, cache_folder)
         Binding(WARM_UP, [torch.ones(8, device="cuda")])()
         building.result()
         for number, name in enumerate(names, 1):
-            rows.append(measure(known[name], options.peers, options.dynamic, options.tune))
+            rows.append(measure(known[name], others, options.dynamic, options.tune))
             print(f"[{number}/{len(names)}] {report.summarize(rows[-1])}", file=sys.stderr)
 
     gpu = torch.cuda.get_device_name()

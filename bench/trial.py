@@ -51,7 +51,7 @@ class Trial:
         """Each input read once, and each result that counts written once."""
         pairs = zip(self.wanted, self.make_results(), strict=True)
         written = sum(int((~want.isnan()).sum()) * result.element_size() for want, result in pairs)
-        return written + sum(x.nbytes for x in self.inputs)
+        return written + sum(x.nbytes for x in self.workload.list_read(self.inputs))
 
     def find_error(self, results: Sequence[Tensor]) -> float:
         """The worst of the results'. One may lack a tail that does not count."""
@@ -77,7 +77,7 @@ class Trial:
         results = results or self.make_results()
         torch.cuda.synchronize()
         start = time.perf_counter()
-        program = Program(source, tuning)
+        program = Program(source, tuning, gradient=self.workload.gradient)
         binding = Binding(program, arguments, results)
         binding()
         torch.cuda.synchronize()

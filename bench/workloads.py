@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
+from bridge import Gradient
 from programs import ROOT, adamw, fix_shapes, spread_sizes
 
 Shape = tuple[int, ...]
@@ -22,6 +23,8 @@ class Workload:
     reference: Callable[..., Sequence[Tensor]]
     # The most relative error, in the 2-norm, that a result may have, whatever the peers' is.
     tolerance: float = 1e-5
+    # The derivative that is compiled in the source's place.
+    gradient: Gradient = field(default=Gradient.NONE, kw_only=True)
 
     def get_source(self, dynamic: bool = False) -> str:
         source = (ROOT / "examples" / f"{self.name}.mlir").read_text()
@@ -34,6 +37,10 @@ class Workload:
     def collect(self, results: Sequence[Tensor]) -> Sequence[Tensor]:
         """Results, as the reference gives them."""
         return results
+
+    def list_read(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """What any implementation must read."""
+        return inputs
 
 
 LR, BETA1, BETA2, EPS, DECAY, STEP = 0.1, 0.9, 0.99, 1e-8, 0.1, 4

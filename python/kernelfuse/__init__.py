@@ -69,6 +69,7 @@ from ._creation import (
     zeros_like,
 )
 from ._cumulative import cummax, cummin, cumprod, cumsum, logcumsumexp
+from ._derivatives import stop_gradient
 from ._dtypes import (
     DType,
     bfloat16,
@@ -88,6 +89,7 @@ from ._dtypes import (
     uint64,
 )
 from ._errors import Error, TraceError
+from ._gradients import grad, jvp, vjp
 from ._indexing import diff, flip, roll, split
 from ._jit import Function, jit
 from ._math import (
@@ -250,6 +252,7 @@ __all__ = [
     "fmod",
     "full",
     "full_like",
+    "grad",
     "greater",
     "greater_equal",
     "hstack",
@@ -265,6 +268,7 @@ __all__ = [
     "isinf",
     "isnan",
     "jit",
+    "jvp",
     "left_shift",
     "less",
     "less_equal",
@@ -325,6 +329,7 @@ __all__ = [
     "squeeze",
     "stack",
     "std",
+    "stop_gradient",
     "subtract",
     "sum",
     "swapaxes",
@@ -339,6 +344,7 @@ __all__ = [
     "uint32",
     "uint64",
     "var",
+    "vjp",
     "vstack",
     "where",
     "zeros",

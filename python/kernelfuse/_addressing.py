@@ -134,11 +134,11 @@ def _scatter_one(
     name = ""
     if combine is not None:
         named = find_combiner(combine)
-        if not named or named.depends_on_order(base.dtype):
+        if not named or not named.can_scatter(base.dtype):
             by = named.name if named else "this combiner"
             raise TraceError(
-                f"a scatter of {base.dtype} by {by} would depend on the order, so its bits would "
-                "vary; use integers, min or max, or a scan with heads="
+                f"a scatter of {base.dtype} cannot combine by {by}; use add, min or max, or a "
+                "scan with heads="
             )
         name = named.spell(base.dtype) + " "
     parts: list[str] = []

@@ -37,8 +37,8 @@ class Combiner:
             )
         return "u" + self.name if self.selects and dtype.kind == "u" else self.name
 
-    def depends_on_order(self, dtype: DType) -> bool:
-        return dtype.rank >= 2 and not self.selects
+    def can_scatter(self, dtype: DType) -> bool:
+        return dtype.rank < 2 or self.selects or self.name == "add"
 
     def __call__(self, a: Any, b: Any) -> Any:
         return getattr(kf, self.function)(a, b)

@@ -109,6 +109,13 @@ class Function:
                 raise
         return self._run(arguments, options, overlaps, holds_locks)
 
+    def _defer(self, /, *arguments: Any) -> tuple[Leaves, Callable[[Leaves], Any]]:
+        """The tensors and numbers that a call would take now, and what runs it on others alike."""
+        _, leaves, (call, values) = self._find(arguments, {})
+        if call.compiled.program.reads_variables:
+            raise TraceError("the function changes a variable or an object; return the new value")
+        return leaves, lambda others: call.run(others, values, ())
+
     def _find(self, arguments: Arguments, options: Options, overlaps: Overlaps = ()) -> _Found:
         for reader in (readers := self._readers):
             leaves = reader.read(arguments, options)

@@ -92,8 +92,10 @@ def _hypot(a: Array, b: Array) -> Array:
 
 
 def _logaddexp(a: Array, b: Array) -> Array:
+    # Unlike maximum and abs, these leave every derivative right at a tie.
+    high, low = where(a > b, a, b), where(a > b, b, a)
     # Two equal infinities have no difference.
-    return maximum(a, b) + log1p(exp(where(a == b, 0, -abs(a - b))))
+    return high + log1p(exp(where(isinf(high) & (a == b), 0, low - high)))
 
 
 arctan2: _Binary = _inexact("arctan2", lambda a, b: primitive("math.atan2", a, b))

@@ -43,7 +43,7 @@ def with_fastmath(function: Callable[..., Any], fastmath: bool) -> Callable[...,
 def quote(text: str) -> str:
     plain = range(ord(" "), ord("~") + 1)
     escaped = (
-        chr(b) if b in plain and b not in b'"\\' else f"\\{b:02X}" for b in os.fsencode(text)
+        chr(b) if b in plain and b not in b'"%\\' else f"\\{b:02X}" for b in os.fsencode(text)
     )
     return f'"{"".join(escaped)}"'
 
@@ -102,6 +102,7 @@ _FLOAT_OPS: dict[object, str] = {
 }
 _MAX_FLOAT_DEPTH = 16
 _NAMES = re.compile(r"%\w+")
+_DEFINITIONS = re.compile(r"^ *(?:\^bb0\(.*|%[^=]*=)", re.MULTILINE)
 
 
 def _read_stride(at: int, dimension: int, leaves: Leaves) -> int:
@@ -194,6 +195,12 @@ class Trace:
             yield self._blocks[-1]
         finally:
             self._blocks.pop()
+
+    def rename_definitions(self, text: str) -> str:
+        """A copy of some ops, which can stand in the scope of the originals."""
+        defined = _NAMES.findall(" ".join(_DEFINITIONS.findall(text)))
+        renamed = {name: self.new_name() for name in defined}
+        return _NAMES.sub(lambda name: renamed.get(name[0], name[0]), text)
 
     def find_sources(self, names: Iterable[str]) -> set[str]:
         """These values, and all that they are computed from."""

@@ -45,12 +45,19 @@ def test_frozen_promises_are_kept(run, name):
     ) == (2, 1)
 
 
+@pytest.mark.parametrize("name", ["v4.mlir", "v4.mlirbc"])
+def test_frozen_derivatives_still_run(run, name):
+    assert run.text(FROZEN / name, "3xf32=1,2,3", "3xi32=2,0,2") == [
+        "3xf32=6,10,9", "3xf32=2,8,18", "3xf32=3,2,7",
+    ]  # fmt: skip
+
+
 def test_bytecode_of_a_later_dialect_is_refused(cpu):
     frozen = (FROZEN / "v1.mlirbc").read_bytes()
     # The dialect's version section: its id, a length of 1, and the version, the last two as varints.
     at = frozen.index(b"\x07\x03\x03")
-    (cpu.folder / "later.mlirbc").write_bytes(frozen[: at + 2] + b"\x09" + frozen[at + 3 :])
-    assert "has version 4 of the kernel dialect" in cpu.error(cpu.folder / "later.mlirbc")
+    (cpu.folder / "later.mlirbc").write_bytes(frozen[: at + 2] + b"\x0b" + frozen[at + 3 :])
+    assert "has version 5 of the kernel dialect" in cpu.error(cpu.folder / "later.mlirbc")
 
 
 @pytest.mark.parametrize("program", [SUM, FROZEN / "v1.mlir"], ids=["sum", "many"])

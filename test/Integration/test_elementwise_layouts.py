@@ -71,7 +71,9 @@ def test_offsets_are_right_in_32_bits_and_in_64(launch, rng, is_known, most):
     shape, row = (5, 37, 24), (5, 1, 24)
     own, its = (shape, row) if is_known else ("???", "?1?")
     x, y = draw(rng, shape), draw(rng, row)
-    program = function([tensor(own), tensor(its)], [tensor(own)], combine(own, "i32", a0=own, a1=its))
+    program = function(
+        [tensor(own), tensor(its)], [tensor(own)], combine(own, "i32", a0=own, a1=its)
+    )
     (found,) = launch(program, x, y, flags=[f"--tune=near-elements={most}"])
     np.testing.assert_array_equal(found, x + 2 * y)
 

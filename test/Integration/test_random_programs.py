@@ -35,6 +35,17 @@ def test_thousands_agree(launch, first):
     compare(launch.device, first, 500)
 
 
+@pytest.mark.parametrize("first", [0, 100])
+def test_hundreds_of_derivatives_agree(launch, first):
+    compare(launch.device, first, 100, "--gradient", "--max-elements=1024")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("first", range(1000, 6000, 500))
+def test_thousands_of_derivatives_agree(launch, first):
+    compare(launch.device, first, 500, "--gradient", "--max-elements=1024")
+
+
 @pytest.mark.full
 def test_large_tensors_agree(gpu):
     compare("cuda", 10_000, 300, "--max-elements=1000000", f"--jobs={os.cpu_count()}")

@@ -14,6 +14,7 @@ import charts
 import jax_idioms
 import report
 import torch_idioms
+from backward import BACKWARD
 from cells import PROGRAMS, TYPES, Cell, Layout, get_layouts
 from trial import Trial
 from tune import expand
@@ -47,6 +48,21 @@ def test_jaxs_idioms_compute_the_workload(trial):
         results = jax.jit(idiom)(*map(jax.dlpack.from_dlpack, trial.inputs))
         error = trial.find_error([torch.from_dlpack(x) for x in results])
         assert error <= 2 * trial.workload.tolerance
+
+
+@pytest.mark.parametrize("backward", BACKWARD, ids=lambda workload: workload.name)
+def test_a_backward_pass_is_jaxs_gradient(backward):
+    import jax
+
+    shape = tuple(min(size, 48) for size in backward.shape)
+    trial = Trial(dataclasses.replace(backward, shape=shape), "cpu")
+    arguments, cotangents = (
+        [*map(jax.dlpack.from_dlpack, x)] for x in backward.split(trial.inputs)
+    )
+    (idiom,) = jax_idioms.IDIOMS[backward.name]
+    found = jax.vjp(jax.jit(lambda *x: list(idiom(*x))), *arguments)[1](cotangents)
+    found = [torch.from_dlpack(x) for x in found[: len(trial.wanted)]]
+    assert trial.find_error(found) <= 2 * backward.tolerance
 
 
 def test_a_nan_in_any_result_is_an_error(trial):

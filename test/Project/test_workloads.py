@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import gate
+from backward import BACKWARD
 from harness import EXAMPLES, tool
 from workloads import WORKLOADS
 
@@ -43,6 +44,14 @@ def get_taken(name):
 @pytest.mark.parametrize("name", SOURCES)
 def test_it_is_one_launch_on_packed_operands(name):
     assert get_taken(name).operands == "packed"
+
+
+@pytest.mark.parametrize("workload", BACKWARD, ids=lambda workload: workload.name)
+def test_a_backward_pass_is_one_launch(workload):
+    flags = "--gradient=backward", "--explain"
+    explained = tool("kernel-compile", "-", *flags, input=workload.get_source()).stdout
+    assert "runs in 1 step(s)" in explained
+    assert explained.split("  variant ")[1].count("parameter bytes") == 1
 
 
 @pytest.mark.parametrize("name", SOURCES)

@@ -172,7 +172,55 @@ def test_the_gradient_of_a_scan_of_pairs(place):
 
     a = torch.tensor([2.0, 3, 1, 2], device=place.device, requires_grad=True)
     b = torch.tensor([1.0, -1, 4, 2], device=place.device)
-    assert torch.autograd.grad(compile_(function)[0](a, b).sum(), a)[0].tolist() == [0, 4, 6, 6]
+    compiled, backend = compile_(function)
+    assert torch.autograd.grad(compiled(a, b).sum(), a)[0].tolist() == [0, 4, 6, 6]
+    assert backend.fused["kernelfuse.associative_scan_backward.default"] == 1
+    assert not backend.launched_by_torch
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_gradient_of_a_scan_does_not_grow_with_its_length(kernels, dynamic):
+    def function(a, b):
+        return associative_scan_op(affine, [a.T.sigmoid(), b.T], ())[1].T
+
+    compiled, backend = compile_(function)
+    a, b = (torch.randn(3, 300, device=kernels.device) for _ in "ab")
+    if dynamic:
+        with_gradients(compiled, a[:, :9].contiguous(), b[:, :9].contiguous())
+    wanted = with_gradients(lambda a, b: loop(a.sigmoid(), b, reverse=False), a, b)
+    assert_close(with_gradients(compiled, a, b), wanted)
+    assert backend.count_launches() == 2 * (1 + dynamic)
+    assert not backend.launched_by_torch
+
+
+def test_a_combiner_that_does_not_fuse_has_a_gradient_too(place):
+    def function(x):
+        return associative_scan_op(lambda p, q: [p + q + 0 * torch.special.i0e(q)], [x], ())[0]
+
+    x = torch.randn(5, device=place.device)
+    assert_close(with_gradients(compile_(function)[0], x), with_gradients(lambda x: x.cumsum(0), x))
+
+
+SUMS_BY_INDEX = {
+    "embedding": lambda x, at: F.embedding(at, x),
+    "padded embedding": lambda x, at: F.embedding(at, x, padding_idx=1),
+    "gather": lambda x, at: x.gather(0, at),
+    "gather of one": lambda x, at: x.gather(1, at[:, :1]),
+    "index_select": lambda x, at: x.index_select(1, at[0]),
+    "subscript": lambda x, at: x[:, at - 2],
+    "two subscripts": lambda x, at: x[None].expand(2, -1, -1).transpose(0, 1)[at, :, at[0]],
+    "index_add": lambda x, at: x.index_add(0, at[0], x[:4] * x[1:5], alpha=0.5),
+}
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("name", SUMS_BY_INDEX)
+def test_the_gradient_of_an_index_is_fused(place, name, dynamic):
+    x, at = torch.randn(6, 5, device=place.device), torch.randint(4, (3, 4), device=place.device)
+    function = functools.partial(SUMS_BY_INDEX[name], at=at)
+    compiled, backend = compile_(function, dynamic=dynamic)
+    assert_close(with_gradients(compiled, x), with_gradients(function, x))
+    assert not backend.launched_by_torch
 
 
 def test_a_maximum_is_found_again_by_its_gradient(place):

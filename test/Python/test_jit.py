@@ -61,7 +61,7 @@ FAULTS = {
     r"add\(where=\) cannot be traced; choose": lambda x: np.add(x, x, where=x > 0),
     r"reduce\(where=\)": lambda x: kf.scan(lambda a, b: a + b.sum(where=False), x, state_ndim=1),
     "subtract.accumulate cannot be traced": lambda x: np.subtract.accumulate(x),
-    "by add would depend on the order": lambda x: np.add.at(x, [0, 0], 1),
+    "cannot combine by mul": lambda x: np.multiply.at(x, [0, 0], 1),
     "cannot put float64 into int64": lambda x: np.add.at(x.astype(int), [0], 0.5),
     "state_ndim does not match the state": lambda x: kf.scan("add", (x, x), state_ndim=(1, 1, 1)),
     "count trailing dimensions": lambda x: kf.scan("add", (x, x), state_ndim=(3, 1)),

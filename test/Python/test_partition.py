@@ -109,7 +109,9 @@ def test_a_transposition_is_stored_before_its_channels_are_split():
 
 @pytest.mark.parametrize("parameters", [0, 2])
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_a_large_group_norm_takes_channels_last_as_they_lie(place, monkeypatch, parameters, dynamic):
+def test_a_large_group_norm_takes_channels_last_as_they_lie(
+    place, monkeypatch, parameters, dynamic
+):
     def function(x, weight=None, bias=None):
         return nn.group_norm(x.permute(0, 3, 1, 2), 4, weight, bias)
 

@@ -192,19 +192,23 @@ bool Draft::shift(const Element &element) {
   Value value = own ? region.elements.lookup({element.value, own, false}) : Value();
   if (!value || region.axes.size() != 1)
     return false;
-  // It goes the way of the region's scans.
-  auto scans = region.body->getOps<plan::ScanOp>();
-  bool reverse = !scans.empty() && (*scans.begin()).getReverse();
-  if (llvm::any_of(scans, [&](plan::ScanOp scan) { return scan.getReverse() != reverse; }))
-    return false;
-  int64_t distance = 0, step = reverse ? -1 : 1;
+  int64_t distance = 0;
   for (auto [made, wanted] : llvm::zip_equal(own.getResults(), element.getIndices())) {
-    bool isAxis = made == e.getAffineDimExpr(region.axes.front());
-    while (isAxis && distance < maxShift && wanted + distance * step != made)
-      ++distance;
-    if (wanted + (isAxis ? distance * step : 0) != made)
+    if (made == wanted)
+      continue;
+    auto steps = llvm::seq_inclusive<int64_t>(-maxShift, maxShift);
+    auto found = llvm::find_if(steps, [&](int64_t step) { return wanted + step == made; });
+    if (made != e.getAffineDimExpr(region.axes.front()) || found == steps.end())
       return false;
+    distance = *found;
   }
+  // It goes the way of one of the region's scans, so that it rules out no schedule.
+  bool reverse = distance < 0;
+  auto scans = region.body->getOps<plan::ScanOp>();
+  auto goesAlong = [&](plan::ScanOp scan) { return scan.getReverse() == reverse; };
+  if (distance != 0 && (scans.empty() ? reverse : llvm::none_of(scans, goesAlong)))
+    return false;
+  distance = std::abs(distance);
   for (Type type = value.getType(); distance > 0; --distance)
     value = plan::ScanOp::create(e, type, combiners.getLater(e.getLoc(), type).getValue(), value,
                                  e.zeros(type), /*exclusive=*/true, reverse)

@@ -21,7 +21,9 @@ def _is_known(node: Node) -> bool:
     if isinstance(x, torch.Tensor) and x.is_complex():
         return False
     sizes = (*x.shape, *x.stride(), x.storage_offset()) if isinstance(x, torch.Tensor) else (x,)
-    return all(isinstance(n, int) or (isinstance(n, torch.SymInt) and n.node.has_hint()) for n in sizes)
+    return all(
+        isinstance(n, int) or (isinstance(n, torch.SymInt) and n.node.has_hint()) for n in sizes
+    )
 
 
 def _make_stand_in(x: Any) -> Any:
@@ -41,7 +43,9 @@ def _describe(group: Group, call: Call, leaves: Sequence[Any], values: Sequence[
             continue
         example = group.inputs[at].meta["val"]
         strides = [get_example(example.stride(d)) for d in group.turns.get(at, range(x.ndim))]
-        layouts.append((x.shape, tuple(strides), get_example(example.storage_offset())) if x.ndim else 0)
+        layouts.append(
+            (x.shape, tuple(strides), get_example(example.storage_offset())) if x.ndim else 0
+        )
     return layouts + [((1,), (1,), 0)] * len(call.compiled.program.faults)
 
 

@@ -25,6 +25,7 @@ from ._groups import Group
 from ._memory import renew_views
 from ._partition import Partition
 from ._products import pad_products
+from ._scans import ScanGradients
 
 
 def _part_passes(joint: GraphModule, *arguments: Any, **options: Any) -> Any:
@@ -89,7 +90,7 @@ class Backend:
             partition_fn=_part_passes,
             keep_inference_input_mutations=True,
         )
-        with EarlyCorrections():
+        with EarlyCorrections(), ScanGradients():
             compiled: Callable[..., Any] = compiler(module, examples)
         return compiled
 

@@ -1,18 +1,17 @@
-"""Lowers ATen's reductions and cumulative ops, and associative_scan."""
+"""Lowers ATen's reductions and cumulative ops."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-import torch
-from torch.fx import GraphModule, Node
+from torch.fx import Node
 
 import kernelfuse as kf
 
 from .._array import Array
 from .._statistics import find_moments, keep_best, with_positions
 from ._nodes import bind, get_dtype, get_tensors, sort_by_strides
-from ._registry import LOWERINGS, Lowering, Role, evaluate, find_role, lowers
+from ._registry import lowers
 
 
 def _find_axes(x: Array, dims: Any) -> Any:
@@ -107,44 +106,3 @@ def _define_cumulative(names: str, function: Callable[..., Array]) -> None:
 _define_cumulative("cumsum.default", kf.cumsum)
 _define_cumulative("cumprod.default", kf.cumprod)
 _define_cumulative("logcumsumexp.default", kf.logcumsumexp)
-
-
-def _get_combiner(node: Node) -> GraphModule:
-    module: GraphModule = node.graph.owning_module.get_submodule(node.all_input_nodes[0].target)
-    return module
-
-
-def _is_elementwise(node: Node) -> bool:
-    def is_allowed(each: Node) -> bool:
-        is_number = each.target is torch.ops.aten.scalar_tensor.default
-        return (
-            each.op in ("placeholder", "output") or is_number or find_role(each) is Role.POINTWISE
-        )
-
-    shapes = {str(each.shape) for each in get_tensors(node)}
-    outside = [each.meta["val"] for each in node.args[2]]  # type: ignore[union-attr]
-    return (
-        len(shapes) == 1
-        and not any(isinstance(each, torch.Tensor) for each in outside)
-        and all(map(is_allowed, _get_combiner(node).graph.nodes))
-    )
-
-
-def _associative_scan(node: Node, _: Any, xs: Sequence[Array], outside: Sequence[Any]) -> Any:
-    graph = _get_combiner(node).graph
-
-    def combine(earlier: list[Array], later: list[Array]) -> Any:
-        operands = [*earlier, *later, *outside]
-        values = dict(zip(graph.find_nodes(op="placeholder"), operands, strict=True))
-        for each in graph.nodes:
-            if each.op == "call_function":
-                values[each] = evaluate(each, values.__getitem__)
-        results: Any = graph.output_node().args[0]
-        return list(torch.fx.map_arg(results, values.__getitem__))
-
-    return kf.scan(combine, list(xs), 0)
-
-
-LOWERINGS[torch.ops.higher_order.associative_scan] = Lowering(
-    _associative_scan, Role.WORK, _is_elementwise
-)

@@ -1,6 +1,5 @@
 """The places where PyTorch's tracing differs from its eager mode, or is wrong."""
 
-import importlib
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +12,6 @@ from torch.overrides import TorchFunctionMode
 
 from ._norms import group_norm, group_norm_backward, normalize_groups, normalize_instances, widen
 
-_SCAN = importlib.import_module("torch._higher_order_ops.associative_scan")
 #: Each gives None for what PyTorch's own form suits.
 _NORMS: dict[Any, Callable[..., Any]] = {
     instance_norm: normalize_instances,
@@ -80,19 +78,10 @@ CORRECTIONS: dict[str, Callable[..., Any]] = {
 
 
 class EarlyCorrections(TorchFunctionMode):
-    """For what PyTorch rewrites before it asks a backend.
-
-    Its gradient of associative_scan treats each part of a state as if it depended on no other,
-    which is wrong for h = a h + b. So a scan that needs one becomes a tree of slices and combiners.
-    """
+    """For what PyTorch rewrites before it asks a backend."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         options = kwargs or {}
-        if func is _SCAN.associative_scan_op and torch.is_grad_enabled():
-            combine, xs, outside = args
-            if any(getattr(each, "requires_grad", False) for each in (*xs, *outside)):
-                scanned = _SCAN.generic_associative_scan(combine, xs, additional_inputs=outside)
-                return tuple(each.clone() for each in scanned)
         if func is softshrink and args and _widen_on_cpu(args[0]) is not args[0]:
             return _shrink_narrow(args[0], *args[1:], **options)
         if func in _NORMS and (y := _NORMS[func](*args, **options)) is not None:

@@ -38,7 +38,9 @@ def find_followers(
             or turns_and_splits(node)
         ):
             return False
-        is_alike = count_elements(node) <= most and all(x.device == device for x in get_tensors(node))
+        is_alike = count_elements(node) <= most and all(
+            x.device == device for x in get_tensors(node)
+        )
         ready = (is_alike or roles[node] is Role.FREE) and all(
             is_ready(operand, most, needed, depth + 1) for operand in node.all_input_nodes
         )

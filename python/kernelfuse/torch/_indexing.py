@@ -13,6 +13,7 @@ from .._addressing import as_indices, require_in_range
 from .._array import Array
 from .._errors import IndexOutOfRange
 from .._faults import report
+from .._views import with_size
 from ._nodes import bind, get_dtype
 from ._registry import lowers
 
@@ -58,9 +59,11 @@ def _has_no_mask(node: Node) -> bool:
     return all(each is None or each.dtype in (torch.int32, torch.int64) for each in indices)
 
 
-@lowers("index.Tensor _unsafe_index.Tensor", accepts=_has_no_mask)
-def _index(_: Node, x: Array, indices: Sequence[Array | None]) -> Array:
-    """The indexed dimensions become one: where they were if they are neighbours, and else first."""
+def _merge_indexed(x: Array, indices: Sequence[Array | None]) -> tuple[Array, Array, int]:
+    """The indexed dimensions become one: where they were if they are neighbours, and else first.
+
+    Gives a view with that dimension, the indices into it, and its place.
+    """
     given = {at: index for at, index in enumerate(indices) if index is not None}
     axis = min(given) if max(given) - min(given) < len(given) else 0
     flat = kf.zeros((), kf.int64)
@@ -69,19 +72,68 @@ def _index(_: Node, x: Array, indices: Sequence[Array | None]) -> Array:
         flat = flat * size + as_indices(index, size)
     x = kf.moveaxis(x, list(given), list(range(axis, axis + len(given))))
     end = axis + len(given)
-    merged = kf.reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:end]), *x.shape[end:]))
-    return kf.take(merged, flat, axis)
+    return (
+        kf.reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:end]), *x.shape[end:])),
+        flat,
+        axis,
+    )
 
 
-@lowers("scatter.value scatter.src", accepts=_has_equal_ranks)
-def _scatter(node: Node, x: Array, dim: int, index: Array, new: Any) -> Array:
-    index, new = _check(index, x, dim), kf.astype(new, get_dtype(node))
-    new, result = _cut_to(new, index.shape) if new.ndim else new, x.snapshot()
-    part = _cut_to(result, index.shape, dim % x.ndim)
-    if isinstance(count := index.shape[dim], int) and count == 1:
-        # One comparison for each element fuses with what follows, as a loss's gradient needs.
-        places = kf.arange(x.shape[dim])[(..., *[None] * (x.ndim - 1 - dim % x.ndim))]
-        part.assign(kf.where(places == index, new, part))
-    else:
-        part.assign(kf.scatter(part, index, new, dim))
-    return result
+@lowers("index.Tensor _unsafe_index.Tensor", accepts=_has_no_mask)
+def _index(_: Node, x: Array, indices: Sequence[Array | None]) -> Array:
+    return kf.take(*_merge_indexed(x, indices))
+
+
+def _add_slices(x: Array, index: Array, new: Array, axis: int) -> Array:
+    """The inverse of `take`: the dimensions of the index stand at the axis of `new`."""
+    new = kf.broadcast_to(new, (*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]))
+    new = kf.reshape(new, with_size(x.shape, axis, index.size))
+    added: Array = kf.scatter(x, kf.ravel(index), new, axis, combine="add")
+    return added
+
+
+@lowers(
+    "index_put.default _unsafe_index_put.default",
+    accepts=lambda node: bind(node)["accumulate"] and _has_no_mask(node),
+)
+def _index_put(_: Node, x: Array, indices: Sequence[Array | None], new: Array, *__: Any) -> Array:
+    merged, flat, axis = _merge_indexed(x, indices)
+    places = [at for at, index in enumerate(indices) if index is not None]
+    moved = list(range(axis, axis + len(places)))
+    shape = kf.moveaxis(x, places, moved).shape
+    return kf.moveaxis(kf.reshape(_add_slices(merged, flat, new, axis), shape), moved, places)
+
+
+@lowers("index_add.default", accepts=lambda node: _get_values(node, "self")[0].ndim > 0)
+def _index_add(_: Node, x: Array, dim: int, index: Array, new: Array, alpha: Any) -> Array:
+    new = new if isinstance(alpha, int) and alpha == 1 else new * alpha
+    return _add_slices(x, kf.ravel(_check(index, x, dim)), new, dim % x.ndim)
+
+
+@lowers("embedding_dense_backward.default", accepts=lambda node: not node.args[4])
+def _embedding_backward(
+    _: Node, dy: Array, index: Array, count: Any, padding: Any, *__: Any
+) -> Array:
+    index = kf.astype(index, kf.int64)
+    if not isinstance(padding, int) or padding >= 0:
+        index = kf.where(index == padding, count, index)
+    return _add_slices(kf.zeros((count, dy.shape[-1]), dy.dtype), index, dy, 0)
+
+
+def _define_scatter(names: str, combine: str | None) -> None:
+    @lowers(names, accepts=_has_equal_ranks)
+    def lower(node: Node, x: Array, dim: int, index: Array, new: Any) -> Array:
+        index, new = _check(index, x, dim), kf.astype(new, get_dtype(node))
+        new, result = _cut_to(new, index.shape) if new.ndim else new, x.snapshot()
+        part = _cut_to(result, index.shape, dim % x.ndim)
+        if isinstance(count := index.shape[dim], int) and count == 1:
+            # One comparison for each element fuses with what follows, as a loss's gradient needs.
+            places = kf.arange(x.shape[dim])[(..., *[None] * (x.ndim - 1 - dim % x.ndim))]
+            part.assign(kf.where(places == index, part + new if combine else new, part))
+        else:
+            part.assign(kf.scatter(part, index, new, dim, combine=combine))
+        return result
+
+
+_define_scatter("scatter.value scatter.src", None)
+_define_scatter("scatter_add.default", "add")

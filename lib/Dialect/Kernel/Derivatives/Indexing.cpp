@@ -82,14 +82,15 @@ private:
 void Scattering::differentiateExtreme() {
   Emitter &e = d.e;
   Value result = scatter.getOutput(), base = scatter.getBase(), values = scatter.getValues();
-  Value reached = t.gather(result, indices, axis);
+  // As for a reduction, it is found again from the terms that are compared with it.
+  Value extremes = e.clone(*scatter)->getResult(0), reached = t.gather(extremes, indices, axis);
   auto findTies = [&](Value term, Value extreme) {
     return t.mapOne(extreme, {term, extreme}, [&](ValueRange x) {
       Real own(e, x[0]);
       return (own.equals({e, x[1]}) | own.isNan()).toWidth(64);
     });
   };
-  Value ofBase = findTies(base, result), ofValues = findTies(values, reached),
+  Value ofBase = findTies(base, extremes), ofValues = findTies(values, reached),
         counts = t.scatter(Combiner::Add, ofValues, ofBase, indices, axis);
   auto share = [&](Linear linear, Value ties, Value count) {
     auto compute = [&](ValueRange x, ArrayRef<Linear> given) -> Linears {

@@ -46,6 +46,27 @@ static Values getReadValues(Operation *op) {
   return read.takeVector();
 }
 
+/// One result of a map may need only some of its operands.
+static Values getReadValues(Value value) {
+  auto map = value.getDefiningOp<MapOp>();
+  if (!map || map.getNumResults() == 1)
+    return getReadValues(value.getDefiningOp());
+  Block &body = map.getBody().front();
+  SetVector<Value> needed;
+  needed.insert(body.back().getOperand(cast<OpResult>(value).getResultNumber()));
+  Values read;
+  for (size_t next = 0; next < needed.size(); ++next) {
+    Value own = needed[next];
+    if (own.getParentBlock() != &body)
+      read.push_back(own);
+    else if (auto argument = dyn_cast<BlockArgument>(own))
+      read.push_back(map.getInputs()[argument.getArgNumber()]);
+    else
+      needed.insert_range(getUsedValues(own.getDefiningOp()));
+  }
+  return read;
+}
+
 static bool isFreeToRepeat(Operation *op) {
   if (auto scan = dyn_cast<ScanOp>(op)) {
     ArrayRef<int64_t> shape = getShape(scan.getResult(0).getType());
@@ -130,7 +151,7 @@ static SetVector<Value> chooseKept(Block &block, const DenseSet<Value> &primal,
       graph.connect(ValueGraph::source, graph.getMade(value));
       continue;
     }
-    for (Value read : getReadValues(op)) {
+    for (Value read : getReadValues(value)) {
       needed.insert(read);
       graph.connect(graph.getUsed(read), graph.getMade(value));
     }
@@ -180,7 +201,7 @@ func::FuncOp splitGradient(func::FuncOp gradient, const DenseSet<Value> &primal,
   auto enter = [&](Value value, SmallVectorImpl<Value> &next) {
     if (!read.insert(value).second || !value.getDefiningOp())
       return false;
-    next.append(getReadValues(value.getDefiningOp()));
+    next.append(getReadValues(value));
     if (primal.contains(value) && isa<MapOp, ScanOp, GatherOp>(value.getDefiningOp()))
       recomputed.push_back(value.getLoc());
     return true;

@@ -22,19 +22,22 @@ public:
   void pullBackAsScan();
 
 private:
-  Linear weigh(Value term, Value count, Linear linear);
+  void findExtreme();
+  Linear weigh(Value term, Linear linear);
 
   Emitter &e;
   Tensors &t;
   SmallVector<int64_t> axes;
   Value total;
+  /// What the terms are weighed against, and how many tie for it.
+  Value reached = total, count = total;
 };
 } // namespace
 
 static Int isExtreme(Real term, Real total) { return term.equals(total) | term.isNan(); }
 
 /// Terms that tie for an extreme share evenly.
-Linear Reduction::weigh(Value term, Value count, Linear linear) {
+Linear Reduction::weigh(Value term, Linear linear) {
   Value like = term == inputs.front() ? term : total;
   auto compute = [&](ValueRange x, ArrayRef<Linear> given) -> Linears {
     Real own(e, x[0]), all(e, x[1]);
@@ -45,34 +48,51 @@ Linear Reduction::weigh(Value term, Value count, Linear linear) {
     return {mask(e, given[0].with(Real(e, given[0].value) / Real(e, x[2])), isExtreme(own, all))};
   };
   return linear && d.isActive(term)
-             ? d.mapLinear(like, {term, total, count}, linear, compute).front()
+             ? d.mapLinear(like, {term, reached, count}, linear, compute).front()
              : Linear();
 }
 
-void Reduction::differentiateByWeights() {
-  Value input = inputs.front(), count = total;
-  auto countTies = [&](Value term, Value like) {
-    return t.mapOne(like, {term, total}, [&](ValueRange x) {
-      Real own(e, x[0]);
-      return own.number(1).where(isExtreme(own, {e, x[1]}));
-    });
-  };
-  if (named == Combiner::Min || named == Combiner::Max) {
-    count = t.reduce(Combiner::Add, countTies(input, input), axes);
-    for (Value first : init)
-      count = t.mapOne(total, {count, countTies(first, total)},
-                       [&](ValueRange x) { return Real(e, x[0]) + Real(e, x[1]); });
+/// A backward program may compute the terms again, with other roundings than its forward program.
+/// So it finds their extreme again too, in the pass that counts the ties.
+void Reduction::findExtreme() {
+  Values terms, first;
+  for (Value term : join(inputs, init)) {
+    Value constant = StopGradientOp::create(e, term.getType(), term);
+    Value one = Real(e, e.zeros(getElementTypeOrSelf(term)).front()).number(1);
+    (terms.empty() ? terms : first) = {constant,
+                                       terms.empty() ? t.splat(one, t.getSizes(term)) : one};
   }
+  if (first.empty()) {
+    Real zero(e, e.zeros(getElementTypeOrSelf(total)).front());
+    first = {zero.number(named == Combiner::Max ? -INFINITY : INFINITY), zero};
+  }
+  auto found = ReduceOp::create(e, TypeRange{total.getType(), total.getType()}, CombinerAttr(),
+                                terms, axes, first, /*associative=*/true, /*commutative=*/true);
+  buildBody(e, e.getLoc(), found.getBody(), getElementTypes(join(terms, terms)), [&](ValueRange x) {
+    Real earlier(e, x[0]), later(e, x[2]);
+    Real best = named == Combiner::Max ? earlier.call<arith::MaximumFOp>(later)
+                                       : earlier.call<arith::MinimumFOp>(later);
+    auto countAt = [&](size_t at) { return Real(e, x[at + 1]).where(isExtreme({e, x[at]}, best)); };
+    return Values{best, countAt(0) + countAt(2)};
+  });
+  reached = found.getResult(0);
+  count = found.getResult(1);
+}
+
+void Reduction::differentiateByWeights() {
+  Value input = inputs.front();
+  if (named == Combiner::Min || named == Combiner::Max)
+    findExtreme();
   if (d.mode == Mode::Reverse) {
     for (Value term : join(input, init))
-      d.addBroadcast(term, weigh(term, count, d.get(total)));
+      d.addBroadcast(term, weigh(term, d.get(total)));
     return;
   }
-  if (Linear terms = weigh(input, count, d.get(input)))
+  if (Linear terms = weigh(input, d.get(input)))
     d.add(total, terms.with(t.cast(t.reduce(Combiner::Add, terms.value, axes),
                                    getShape(total.getType()))));
   for (Value first : init)
-    d.add(total, weigh(first, count, d.get(first)));
+    d.add(total, weigh(first, d.get(first)));
 }
 
 void Reduction::pullBackAsScan() {

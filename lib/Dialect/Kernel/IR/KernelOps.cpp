@@ -85,7 +85,7 @@ namespace {
 /// Bytecode states the dialect's version, so that a change of an op can be migrated.
 struct Versioning : BytecodeDialectInterface {
   explicit Versioning(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
-  static constexpr uint64_t current = 3;
+  static constexpr uint64_t current = 4;
 
   void writeVersion(DialectBytecodeWriter &writer) const override { writer.writeVarInt(current); }
   std::unique_ptr<DialectVersion> readVersion(DialectBytecodeReader &reader) const override {

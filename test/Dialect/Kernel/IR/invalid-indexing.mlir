@@ -40,9 +40,9 @@ func.func @type_of_fill(%x: tensor<4xf32>, %i: i32) {
 
 // -----
 
-func.func @float_sum(%x: tensor<4xf32>, %i: tensor<4xi32>) {
-  // expected-error @+1 {{the bits would vary from run to run; bring equal indices together, and use a segmented scan}}
-  %y = kernel.scatter add %x into(%x) at(%i) axis = 0 : (tensor<4xf32>, tensor<4xf32>, tensor<4xi32>) -> tensor<4xf32>
+func.func @float_product(%x: tensor<4xf32>, %i: tensor<4xi32>) {
+  // expected-error @+1 {{cannot combine floats with 'mul'; use add, min or max}}
+  %y = kernel.scatter mul %x into(%x) at(%i) axis = 0 : (tensor<4xf32>, tensor<4xf32>, tensor<4xi32>) -> tensor<4xf32>
   return
 }
 

@@ -1,0 +1,141 @@
+"""grad, vjp and jvp. Outside a trace, each is a function under `jit` itself."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ._derivatives import Recording, is_inexact, match_seed
+from ._emitting import as_tensor
+from ._errors import TraceError
+from ._frameworks import find_framework
+from ._jit import Function
+from ._trace import ACTIVE
+from ._trees import flatten, flatten_like, unflatten
+
+
+def _differentiate(
+    function: Callable[..., Any], argnums: Any, has_aux: bool, /, *arguments: Any, **options: Any
+) -> Any:
+    numbers = [argnums] if isinstance(argnums, int) else argnums
+    chosen = [at % len(arguments) for at in numbers if -len(arguments) <= at < len(arguments)]
+    if len(set(chosen)) != len(numbers):
+        raise TraceError(
+            f"argnums is {argnums}, and the call has {len(arguments)} positional arguments; "
+            "name each of those at most once"
+        )
+
+    def call(*varied: Any) -> Any:
+        given = dict(zip(chosen, varied, strict=True))
+        return function(*(given.get(at, x) for at, x in enumerate(arguments)), **options)
+
+    recording = Recording(call, [arguments[at] for at in chosen], has_aux=has_aux)
+    loss = None if flatten(recording.value)[1] else as_tensor(recording.value)
+    if loss is None or loss.shape or loss.dtype.kind != "f":
+        raise TraceError(
+            f"grad needs one real number, and the function gives {recording.value!r}; return a "
+            "sum, or use kernelfuse.vjp"
+        )
+    gradients = recording.pull_back(1)
+    gradients = gradients[0] if isinstance(argnums, int) else gradients
+    return (gradients, recording.aux) if has_aux else gradients
+
+
+def _place(tree: Any) -> Any:
+    """Numbers alone would not tell where to run."""
+    leaves, structure = flatten(tree)
+    if ACTIVE.get() or any(getattr(x, "ndim", 0) for x in leaves):
+        return tree
+    is_float = float, complex, np.inexact
+    return unflatten(structure, (np.asarray(x) if isinstance(x, is_float) else x for x in leaves))
+
+
+class _Gradient(Function):
+    def __call__(self, /, *arguments: Any, **options: Any) -> Any:
+        return super().__call__(*_place(arguments), **options)
+
+
+def grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+) -> Callable[..., Any]:
+    """The gradient of a function that gives one real number, by the arguments in `argnums`.
+
+    With `has_aux`, the function gives a pair, and so does its gradient, with the same second part.
+    """
+    numbers = argnums if isinstance(argnums, int) else tuple(argnums)
+    derived = functools.partial(_differentiate, function, numbers, has_aux)
+    if ACTIVE.get():
+        return derived
+    functools.update_wrapper(derived, function, updated=[])
+    return _Gradient(derived, function._static if isinstance(function, Function) else ())
+
+
+@Function
+def _jvp(function: Callable[..., Any], primals: Any, tangents: Any) -> tuple[Any, Any]:
+    recording = Recording(function, primals)
+    return recording.value, recording.push_forward(tangents)
+
+
+def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
+    """The function's value at `primals`, and its derivative there along `tangents`."""
+    if not isinstance(primals, tuple | list):
+        raise TraceError(
+            "primals is no tuple; give (x,) for one argument, and (dx,) for its tangent"
+        )
+    if ACTIVE.get():
+        return _jvp.__wrapped__(function, primals, tangents)  # type: ignore[attr-defined]
+    return _jvp(function, _place(primals), tangents)
+
+
+@Function
+def _evaluate(function: Callable[..., Any], primals: Any, has_aux: bool) -> tuple[Any, Any, Any]:
+    recording = Recording(function, primals, has_aux=has_aux)
+    floats = [is_inexact(y) for y in flatten(recording.value)[0]]
+    return recording.value, recording.aux if has_aux else None, floats
+
+
+@Function
+def _pull_back(function: Callable[..., Any], primals: Any, has_aux: bool, cotangent: Any) -> Any:
+    return Recording(function, primals, has_aux=has_aux).pull_back(cotangent)
+
+
+@Function
+def _match(seeds: list[Any], like: list[Any]) -> list[Any]:
+    return [match_seed(x, as_tensor(y), "cotangent") for x, y in zip(seeds, like, strict=True)]
+
+
+def _copy(x: Any) -> Any:
+    owner = find_framework(x)
+    return owner.copy(x) if owner else x
+
+
+def _as_arrays(leaves: Sequence[Any]) -> list[Any]:
+    return [np.asarray(x) if isinstance(x, np.generic | float) else x for x in leaves]
+
+
+def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """The function's value, and a function from its cotangent to a tuple of the gradients.
+
+    With `has_aux`, the function gives a pair, whose second part comes third here.
+    """
+    if ACTIVE.get():
+        recording = Recording(function, primals, has_aux=has_aux)
+        pair = recording.value, recording.pull_back
+        return (*pair, recording.aux) if has_aux else pair
+    primals = _place(primals)
+    value, aux, floats = _evaluate(function, primals, has_aux)
+    results, structure = flatten(value)
+    like = [_copy(y) if f else None for y, f in zip(_as_arrays(results), floats, strict=True)]
+    # The arguments, and what the function reads from elsewhere, may change before the pullback.
+    leaves, run = _pull_back._defer(function, primals, has_aux, unflatten(structure, like))
+    slots = {id(y): y for y in like if y is not None}
+    kept = [x if id(x) in slots else _copy(x) for x in leaves]
+
+    def pull_back(cotangent: Any) -> Any:
+        given = flatten_like(structure, cotangent, "the cotangent", "the result")
+        seeds = [x for x, is_float in zip(given, floats, strict=True) if is_float]
+        matched = dict(zip(slots, _as_arrays(_match(seeds, [*slots.values()])), strict=True))
+        return run([matched.get(id(x), x) for x in kept])
+
+    return (value, pull_back, aux) if has_aux else (value, pull_back)
