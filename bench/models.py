@@ -26,7 +26,7 @@ import transformers
 
 from kernelfuse.torch import Backend
 
-#: Matrix products, convolutions, attention, and the gradient of an embedding.
+#: Matrix products, convolutions and attention.
 MAY_BE_LEFT = r"aten\.((add|b)?mm|convolution\w*|_scaled_dot_product\w*)\.default"
 BACKENDS = "eager", "inductor", "kernelfuse"
 

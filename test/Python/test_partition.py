@@ -137,3 +137,26 @@ def test_an_instance_norm_takes_channels_last_as_they_lie(place, parameters):
     found = with_gradients(torch.compile(function, backend=backend), *arguments)
     assert_close(found, wanted := with_gradients(function, *arguments))
     assert found[0].stride() == wanted[0].stride()
+
+
+def list_saved(function, *arguments):
+    """The result, and the types of the whole matrices that are kept for its backward pass."""
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        y = function(*arguments)
+    return y, [x.dtype for x in saved if x.shape == y.shape]
+
+
+@pytest.mark.usefixtures("small")
+def test_what_other_saved_tensors_give_for_nothing_is_not_saved(place):
+    def block(x, w, scale, gain):
+        residual = x * gain
+        return nn.layer_norm(residual + (residual.bfloat16() @ w) * scale, [32], scale)
+
+    x, w = (torch.randn(n, 32, device=place.device).bfloat16().requires_grad_() for n in (64, 32))
+    scale, gain = (torch.randn(32, device=place.device, requires_grad=True) for _ in "ab")
+    y, saved = list_saved(compile_(block)[0], x, w, scale, gain)
+    assert saved == [torch.bfloat16] * 2
+    dy = torch.randn_like(y)
+    wanted = torch.autograd.grad(block(x, w, scale, gain), scale, dy)
+    assert_close(torch.autograd.grad(y, scale, dy), wanted, atol=1e-2, rtol=1e-3)

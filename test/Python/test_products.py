@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional as nn
 from torch.testing import assert_close
 
-from kernelfuse.torch import Backend, _backend, _products
+from kernelfuse.torch import Backend, _backend, _products, _reuse
 from kernelfuse.torch._partition import Partition
 
 
@@ -63,3 +63,22 @@ def test_a_convolution_leaves_its_bias_to_us(device, convolve):
     backend = Backend()
     assert_close(train(torch.compile(convolve, backend=backend), arguments), train(convolve, arguments))  # fmt: skip
     assert {"aten.add.Tensor", "aten.sum.dim_IntList"} <= set(backend.fused)
+
+
+@pytest.mark.parametrize(("rows", "first"), [(8, (8, 16)), (256, (64, 16))])
+def test_the_gradient_that_frees_more_memory_runs_first(device, rows, first, monkeypatch):
+    def layer(x, w):
+        return nn.linear(x.sin(), w.sin())
+
+    def partition(module, **options):
+        graphs.append(module.graph)
+        return Partition(module, **options)
+
+    graphs = []
+    monkeypatch.setattr(_backend, "Partition", partition)
+    monkeypatch.setattr(_reuse, "LEAST_BYTES", 64)
+    arguments = torch.randn(rows, 16, device=device), torch.randn(64, 16, device=device)
+    found = train(torch.compile(layer, backend=Backend(), dynamic=False), arguments)
+    assert_close(found, train(layer, arguments), atol=1e-4, rtol=1e-4)
+    product, _ = graphs[1].find_nodes(op="call_function", target=torch.ops.aten.mm.default)
+    assert product.meta["val"].shape == first

@@ -24,7 +24,8 @@ from ._dropout import expose_dropouts
 from ._groups import Group
 from ._memory import renew_views
 from ._partition import Partition
-from ._products import pad_products
+from ._products import order_products, pad_products
+from ._saved import drop_derivable
 from ._scans import ScanGradients
 
 
@@ -35,7 +36,10 @@ def _part_passes(joint: GraphModule, *arguments: Any, **options: Any) -> Any:
     joint.graph = fx_graph_cse(joint.graph)
     renew_views(joint.graph)
     mark_hidden(joint.graph)
-    return min_cut_rematerialization_partition(joint, *arguments, **options)
+    forward, backward = min_cut_rematerialization_partition(joint, *arguments, **options)
+    drop_derivable(forward, backward, options["num_fwd_outputs"])
+    order_products(backward.graph)
+    return forward, backward
 
 
 def _build(partition: Partition) -> Callable[[list[Any]], Any]:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
 from .._dtypes import DType, as_dtype
 from .._trees import flatten
@@ -22,6 +23,13 @@ def find_example(node: Node) -> Any:
         return node.target(*values, **named)  # type: ignore[operator]
 
 
+def call(graph: Graph, op: Any, *arguments: Any, **options: Any) -> Node:
+    """A new node, with its example."""
+    node = graph.call_function(op, arguments, options)
+    node.meta["val"] = find_example(node)
+    return node
+
+
 def get_dtype(node: Node) -> DType:
     return as_dtype(get_tensors(node)[0].dtype)
 
@@ -34,6 +42,12 @@ def get_example(size: Any) -> int:
 def count_elements(node: Node) -> int:
     """Of the largest tensor that it gives."""
     return max((get_example(x.numel()) for x in get_tensors(node)), default=0)
+
+
+def count_bytes(node: Node) -> int:
+    """0 where only the data tells."""
+    known = (x for x in get_tensors(node) if not has_free_unbacked_symbols(x))
+    return sum(get_example(x.numel()) * x.itemsize for x in known)
 
 
 def find_order(tensor: torch.Tensor) -> list[int] | None:

@@ -1,5 +1,6 @@
-"""Moves work out of a GPU's matrix products and convolutions, to where it fuses."""
+"""Moves work out of a GPU's matrix products and convolutions, and orders them to save memory."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +8,9 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, Node
 
-from ._nodes import find_example
+from . import _reuse
+from ._nodes import call, count_bytes
+from ._registry import Role, find_role
 
 aten = torch.ops.aten
 
@@ -43,20 +46,14 @@ BIASES: dict[Any, Callable[..., Any]] = {
 }
 
 
-def _call(graph: Graph, op: Any, *arguments: Any, **options: Any) -> Node:
-    node = graph.call_function(op, arguments, options)
-    node.meta["val"] = find_example(node)
-    return node
-
-
 def _pad(graph: Graph, matrix: Node, rows: int, columns: int) -> Node:
     """Before any transposition, so that a matrix and its transpose share one copy."""
     if not rows and not columns:
         return matrix
     if matrix.target is aten.t.default and matrix.meta["val"].ndim == 2:
-        return _call(graph, aten.t.default, _pad(graph, matrix.all_input_nodes[0], columns, rows))
+        return call(graph, aten.t.default, _pad(graph, matrix.all_input_nodes[0], columns, rows))
     widths = [0, columns, 0, rows][: 2 * matrix.meta["val"].ndim]
-    return _call(graph, aten.constant_pad_nd.default, matrix, widths)
+    return call(graph, aten.constant_pad_nd.default, matrix, widths)
 
 
 def _find_padding(a: Tensor, b: Tensor) -> Sequence[int]:
@@ -89,12 +86,39 @@ def pad_products(graph: Graph) -> None:
         with graph.inserting_before(node):
             operands = [_pad(graph, x, 0, n) for x in biases]
             operands += _pad(graph, a, m, k), _pad(graph, b, k, n)
-            result = _call(graph, node.target, *operands, **node.kwargs)
+            result = call(graph, node.target, *operands, **node.kwargs)
             for dim, added in enumerate((m, n)):
                 if added:
-                    result = _call(graph, aten.slice.Tensor, result, dim, 0, -added)
-            result = _call(graph, aten.clone.default, result, memory_format=torch.contiguous_format)
+                    result = call(graph, aten.slice.Tensor, result, dim, 0, -added)
+            result = call(graph, aten.clone.default, result, memory_format=torch.contiguous_format)
         # Later views are of this very tensor.
         result.meta = node.meta
         node.replace_all_uses_with(result)
         graph.erase_node(node)
+
+
+def _list_views(node: Node) -> list[Node]:
+    """The node, and what it is a view of, to the base."""
+    is_view = find_role(node) is Role.FREE and getattr(node.target, "is_view", False)
+    return [node, *_list_views(node.all_input_nodes[0])] if is_view else [node]
+
+
+def _find_growth(product: Node) -> int:
+    """The bytes that it makes, less those that only it uses."""
+    chains = map(_list_views, product.all_input_nodes)
+    spent = (views[-1] for views in chains if all(len(view.users) == 1 for view in views))
+    return count_bytes(product) - sum(map(count_bytes, spent))
+
+
+def order_products(graph: Graph) -> None:
+    """Of the two gradients of a product, the one that frees far more memory runs first."""
+    products = [node for node in graph.nodes if node.target is aten.mm.default]
+    for first, second in itertools.pairwise(products):
+        views = [view for operand in second.all_input_nodes for view in _list_views(operand)]
+        late = sorted({view for view in views if not view < first})
+        is_ready = all(
+            len(_list_views(view)) > 1 and len(view.all_input_nodes) == 1 for view in late
+        )
+        if is_ready and _find_growth(first) - _find_growth(second) >= _reuse.LEAST_BYTES:
+            for node in (*late, second):
+                first.prepend(node)

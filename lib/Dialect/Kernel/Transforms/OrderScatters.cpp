@@ -20,6 +20,12 @@ namespace kernelfuse::kernel {
 Value spreadIndices(Tensors &t, ScatterOp scatter) {
   int64_t rank = scatter.getType().getRank(), axis = scatter.getAxisAttr().getInt();
   Value indices = t.toRank(scatter.getIndices(), rank);
+  // Lines that have the same indices share the work on them. Unlike a slice, a gather may take an
+  // element of nothing.
+  for (int64_t d : llvm::seq(rank))
+    if (d != axis && getShape(indices.getType())[d] != 1 &&
+        findVariation(scatter.getIndices(), rank - 1 - d).isConstant)
+      indices = t.gather(indices, t.iota(t.e.getIndexAttr(1), d, rank), d);
   int64_t own = axis - rank + getRank(scatter.getValues());
   if (getShape(indices.getType())[axis] != 1 || own < 0)
     return indices;
