@@ -20,6 +20,9 @@ from kernelfuse.torch import linear_recurrence
 from measure import microseconds_after_wait, relative_error
 from trial import Score, Trial
 
+# PyTorch's gradient of associative_scan is quadratic in the length, and would take minutes.
+QUADRATIC = "linrec_inner", "mingru", "gae"
+
 
 def _score_autograd(trial: Trial, function: torch_idioms.Idiom) -> Score:
     assert isinstance(trial.workload, Backward)
@@ -31,6 +34,8 @@ def _score_autograd(trial: Trial, function: torch_idioms.Idiom) -> Score:
 
 
 def _score_compiled(trial: Trial) -> Iterator[Score]:
+    if trial.workload.name in QUADRATIC:
+        return
     for idiom in torch_idioms.COMPILED[trial.workload.name]:
         with torch._functorch.config.patch(donated_buffer=False):
             yield _score_autograd(trial, torch.compile(idiom, dynamic=False, fullgraph=True))
