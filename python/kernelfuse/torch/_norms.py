@@ -131,6 +131,6 @@ def normalize_groups(
         return None
     # This checks the arguments, and tells the layout. Nothing uses it, so it does not run.
     like = torch.nn.functional.group_norm(x.detach(), num_groups)
-    sizes = *x.shape[:2], math.prod(x.shape[2:])
+    sizes = x.shape[0], x.shape[1], math.prod(x.shape[2:])
     y: Tensor = lay_out(torch.native_group_norm(x, weight, bias, *sizes, num_groups, eps)[0], like)
     return y

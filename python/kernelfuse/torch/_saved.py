@@ -86,6 +86,6 @@ def drop_derivable(forward: GraphModule, backward: GraphModule, result_count: in
                 values[op] = backward.graph.node_copy(op, values.__getitem__)
         holder.replace_all_uses_with(values[node])
         backward.graph.erase_node(holder)
-    output.args = (type(output.args[0])(given),)  # type: ignore[call-arg,misc]
+    output.args = (tuple(given),)
     forward.recompile()
     backward.recompile()

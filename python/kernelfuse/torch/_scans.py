@@ -73,13 +73,13 @@ LOWERINGS[torch.ops.higher_order.associative_scan] = Lowering(
     lambda node, _, xs, outside: _scan(_get_combiner(node), xs, outside), Role.WORK, _accepts
 )
 
-_LIBRARY = torch.library.Library("kernelfuse", "FRAGMENT")  # type: ignore[no-untyped-call]
+_LIBRARY = torch.library.Library("kernelfuse", "FRAGMENT")
 for _schema in (
     "associative_scan(str combiner, Tensor[] xs)",
     "associative_scan_backward(str combiner, Tensor[] xs, Tensor?[] dys)",
 ):
     # Each is fused wherever it is made, and so needs no kernel.
-    _name = _LIBRARY.define(f"{_schema} -> Tensor[]")  # type: ignore[no-untyped-call]
+    _name = _LIBRARY.define(f"{_schema} -> Tensor[]")
     torch.library.register_fake(
         f"kernelfuse::{_name}", lambda _, xs, *__: [torch.empty_like(x) for x in xs], lib=_LIBRARY
     )
@@ -120,7 +120,7 @@ class _Scan(torch.autograd.Function):
 def _register(combine: Any, xs: Sequence[Tensor]) -> str | None:
     """None for a scan that would not fuse."""
     with suspend_functionalization(), disable_functional_mode(), disable_proxy_modes_tracing():
-        samples = [_from_fun(x).detach()[0] for x in (*xs, *xs)]  # type: ignore[no-untyped-call]
+        samples = [_from_fun(x).detach()[0] for x in (*xs, *xs)]
         combiner = make_fx(combine, get_table())(*samples)
     combiner.graph.eliminate_dead_code()
     if not (_is_elementwise(combiner, xs, ()) and all(is_plain(x, xs[0].device) for x in xs)):

@@ -152,6 +152,13 @@ bool TileRules::addStagedChoices(Choices &choices, int run) const {
     Shape shape = *full;
     shape.warps = warps;
     shape.threads = warps > 1 ? warps * warpLanes : std::min(looseThreads, threads);
+    // A block that is half empty holds as much shared memory, and has half the bytes in flight.
+    if (!length && extent.lines.getConstant() != 1 && warps > 1 && needsOneSweep()) {
+      Shape shorter = shape;
+      shorter.run = getStagedRun(2 * shape.run / 3);
+      if (shorter.run > shape.run / 2 && shorter.run < shape.run)
+        choices.push_back(chooseRow(shorter));
+    }
     if (length || extent.lines.getConstant() != 1 || warps == full->warps)
       choices.push_back(chooseRow(shape));
   }
