@@ -39,9 +39,8 @@ def KernelDifferentiate : Pass<"kernel-differentiate", "::mlir::ModuleOp"> {
     ListOption<"arguments", "arguments", "int64_t",
                "The numbers of the arguments to differentiate by; by default all that are floats">,
     Option<"split", "split", "bool", "false", "Make a forward and a backward program">];
-  let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::mlir::affine::AffineDialect",
-                           "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
-                           "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
+  let dependentDialects = Normalizing # ["::mlir::affine::AffineDialect",
+                                         "::mlir::cf::ControlFlowDialect"];
 }
 
 def KernelVerifyCombiners : Pass<"kernel-verify-combiners", "::mlir::ModuleOp"> {

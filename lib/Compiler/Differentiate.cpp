@@ -7,11 +7,13 @@
 #include "kernelfuse/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/PassManager.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
@@ -24,6 +26,26 @@ static bool holdsFloats(Type type) { return isa<FloatType>(getElementTypeOrSelf(
 static SmallVector<unsigned> findFloats(TypeRange types) {
   return llvm::filter_to_vector(llvm::seq<unsigned>(types.size()),
                                 [&](unsigned number) { return holdsFloats(types[number]); });
+}
+
+/// The ops that use a seed would check it too, but could not name it.
+static void requireShapes(Block &block, ValueRange seeds, ValueRange values, bool isForward) {
+  Emitter e(block.getParentOp()->getLoc(), &block);
+  e.setInsertionPoint(&block.back());
+  kernel::Tensors t(e);
+  for (auto [number, seed, value] : llvm::enumerate(seeds, values)) {
+    if (ShapedType::isStaticShape(kernel::getShape(seed.getType())))
+      continue;
+    Int agree = e.boolean(true);
+    for (auto [own, its] : llvm::zip_equal(t.getSizes(seed), t.getSizes(value)))
+      agree = e.toBits(t.toIndex(own)).equals(e.toBits(t.toIndex(its))) & agree;
+    cf::AssertOp::create(
+        e, agree,
+        llvm::formatv("{0} {1} does not have the shape of its {2}; give it that shape",
+                      isForward ? "tangent" : "cotangent", number,
+                      isForward ? "argument" : "result")
+            .str());
+  }
 }
 
 namespace {
@@ -88,6 +110,7 @@ LogicalResult Differentiate::derive(Job job, SymbolTable &symbols) {
   }
   for (Type type : isForward() ? ofInputs : ofOutputs)
     seeds.push_back(block.addArgument(type, job.program.getLoc()));
+  requireShapes(block, seeds, isForward() ? inputs : outputs, isForward());
   FailureOr<Values> made =
       kernel::differentiateBlock(block, inputs, outputs, seeds, isForward(), symbols);
   if (failed(made))

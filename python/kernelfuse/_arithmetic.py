@@ -228,7 +228,8 @@ def _remainder(a: Array, b: Array) -> Array:
     if rest.dtype.kind == "u":
         return rest
     if rest.dtype.kind == "f" and isinstance(current().rules, NumPyRules):
-        rest = where(rest == 0, primitive("math.copysign", *unify(rest, b)), rest)
+        # This gives a zero the sign of b, and unlike copysign keeps its slope.
+        rest = where(b < 0, -(0.0 - rest), rest + 0.0)
     return where(_needs_floor(rest, b), rest + b, rest)
 
 
@@ -329,7 +330,9 @@ def _clip(x: Array, *bounds: Array, has_min: bool, has_max: bool) -> Array:
         if is_numpy and not fits(bound, x.dtype) and bound.number * side > 0:
             continue
         require_fit(bound, rules.integer if isinstance(rules, JaxRules) else common.dtype)
-        result = limit(result, cast(bound, common.dtype, weak=result.weak))
+        limited = limit(result, cast(bound, common.dtype, weak=result.weak))
+        # At a bound, PyTorch gives x the whole slope, and not the half of a tie.
+        result = where(limited == result, result, limited) if current().recordings else limited
     result.yields = common.strength is Strength.YIELDING
     return result
 

@@ -64,7 +64,9 @@ class Recording:
             self._inputs[at].snapshot() if at in self._inputs else x
             for at, x in enumerate(self._primals)
         )
+        trace.recordings += 1
         self.value = function(*unflatten(self._structure, given))
+        trace.recordings -= 1
         if has_aux:
             if not isinstance(self.value, tuple | list) or len(self.value) != 2:
                 raise TraceError("has_aux is set; return a pair of the value and the rest")

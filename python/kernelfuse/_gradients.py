@@ -42,18 +42,25 @@ def _differentiate(
     return (gradients, recording.aux) if has_aux else gradients
 
 
-def _place(tree: Any) -> Any:
-    """Numbers alone would not tell where to run."""
-    leaves, structure = flatten(tree)
-    if ACTIVE.get() or any(getattr(x, "ndim", 0) for x in leaves):
-        return tree
-    is_float = float, complex, np.inexact
-    return unflatten(structure, (np.asarray(x) if isinstance(x, is_float) else x for x in leaves))
+def _place(arguments: Sequence[Any], varied: Sequence[int]) -> list[Any]:
+    """Numbers alone would not tell where to run, so those that vary become arrays."""
+    placed = list(arguments)
+    if not ACTIVE.get() and not any(getattr(x, "ndim", 0) for x in flatten(placed)[0]):
+        for at in (at for at in varied if -len(placed) <= at < len(placed)):
+            leaves, structure = flatten(placed[at])
+            placed[at] = unflatten(structure, _as_arrays(leaves))
+    return placed
+
+
+def _as_arrays(leaves: Sequence[Any]) -> list[Any]:
+    return [np.asarray(x) if isinstance(x, np.inexact | float | complex) else x for x in leaves]
 
 
 class _Gradient(Function):
+    _varied: Sequence[int]
+
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
-        return super().__call__(*_place(arguments), **options)
+        return super().__call__(*_place(arguments, self._varied), **options)
 
 
 def grad(
@@ -68,7 +75,9 @@ def grad(
     if ACTIVE.get():
         return derived
     functools.update_wrapper(derived, function, updated=[])
-    return _Gradient(derived, function._static if isinstance(function, Function) else ())
+    gradient = _Gradient(derived, function._static if isinstance(function, Function) else ())
+    gradient._varied = [numbers] if isinstance(numbers, int) else numbers
+    return gradient
 
 
 @Function
@@ -85,7 +94,7 @@ def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence
         )
     if ACTIVE.get():
         return _jvp.__wrapped__(function, primals, tangents)  # type: ignore[attr-defined]
-    return _jvp(function, _place(primals), tangents)
+    return _jvp(function, _place(primals, range(len(primals))), tangents)
 
 
 @Function
@@ -96,22 +105,20 @@ def _evaluate(function: Callable[..., Any], primals: Any, has_aux: bool) -> tupl
 
 
 @Function
-def _pull_back(function: Callable[..., Any], primals: Any, has_aux: bool, cotangent: Any) -> Any:
+def _vjp(function: Callable[..., Any], primals: Any, has_aux: bool, cotangent: Any) -> Any:
     return Recording(function, primals, has_aux=has_aux).pull_back(cotangent)
 
 
 @Function
-def _match(seeds: list[Any], like: list[Any]) -> list[Any]:
-    return [match_seed(x, as_tensor(y), "cotangent") for x, y in zip(seeds, like, strict=True)]
+def _pullback(cotangent: list[Any], result: list[Any]) -> list[Any]:
+    """Gives the cotangent the result's types. Errors show these names."""
+    pairs = zip(cotangent, result, strict=True)
+    return [match_seed(x, as_tensor(y), "cotangent") for x, y in pairs]
 
 
 def _copy(x: Any) -> Any:
     owner = find_framework(x)
     return owner.copy(x) if owner else x
-
-
-def _as_arrays(leaves: Sequence[Any]) -> list[Any]:
-    return [np.asarray(x) if isinstance(x, np.generic | float) else x for x in leaves]
 
 
 def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -123,19 +130,19 @@ def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -
         recording = Recording(function, primals, has_aux=has_aux)
         pair = recording.value, recording.pull_back
         return (*pair, recording.aux) if has_aux else pair
-    primals = _place(primals)
+    primals = tuple(_place(primals, range(len(primals))))
     value, aux, floats = _evaluate(function, primals, has_aux)
     results, structure = flatten(value)
     like = [_copy(y) if f else None for y, f in zip(_as_arrays(results), floats, strict=True)]
     # The arguments, and what the function reads from elsewhere, may change before the pullback.
-    leaves, run = _pull_back._defer(function, primals, has_aux, unflatten(structure, like))
+    leaves, run = _vjp._defer(function, primals, has_aux, unflatten(structure, like))
     slots = {id(y): y for y in like if y is not None}
     kept = [x if id(x) in slots else _copy(x) for x in leaves]
 
     def pull_back(cotangent: Any) -> Any:
         given = flatten_like(structure, cotangent, "the cotangent", "the result")
         seeds = [x for x, is_float in zip(given, floats, strict=True) if is_float]
-        matched = dict(zip(slots, _as_arrays(_match(seeds, [*slots.values()])), strict=True))
+        matched = dict(zip(slots, _as_arrays(_pullback(seeds, [*slots.values()])), strict=True))
         return run([matched.get(id(x), x) for x in kept])
 
     return (value, pull_back, aux) if has_aux else (value, pull_back)

@@ -113,7 +113,10 @@ class Function:
         """The tensors and numbers that a call would take now, and what runs it on others alike."""
         _, leaves, (call, values) = self._find(arguments, {})
         if call.compiled.program.reads_variables:
-            raise TraceError("the function changes a variable or an object; return the new value")
+            raise TraceError(
+                "the function changes a variable or an object, and its pullback would do so again; "
+                "make that change outside it, or call vjp inside jit"
+            )
         return leaves, lambda others: call.run(others, values, ())
 
     def _find(self, arguments: Arguments, options: Options, overlaps: Overlaps = ()) -> _Found:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ._arithmetic import maximum, minimum, where
+from ._arithmetic import maximum, where
 from ._array import Array, Operand
 from ._dtypes import bool_, uint8
 from ._errors import TraceError
@@ -47,6 +47,10 @@ def _op(name: str, of_complex: Callable[[Array], Array] | None = None) -> _Unary
     return _inexact(name, lambda x: primitive("math." + name, x), of_complex)
 
 
+# Where one of the functions below is smooth, no step of it may have a kink, as maximum has at a tie
+# and abs at 0. Its derivatives would be wrong there.
+
+
 def _exp_complex(z: Array) -> Array:
     # In two factors, as the length may overflow where its products do not.
     is_large = z.real > math.log(z.dtype.part.largest) - 1
@@ -57,21 +61,21 @@ def _exp_complex(z: Array) -> Array:
     real, imaginary = (first * part(z.imag) * second for part in (cos, sin))
     is_zero, is_lost = z.real == -math.inf, ~isfinite(z.imag)
     real = where(is_lost & is_zero, 0, where(is_lost & (z.real == math.inf), math.inf, real))
-    return join_complex(real, where(z.imag == 0, z.imag, where(is_lost & is_zero, 0, imaginary)))
+    imaginary = where(is_lost & is_zero, 0, imaginary)
+    return join_complex(real, where((z.imag == 0) & isnan(imaginary), z.imag, imaginary))
 
 
 def _sqrt_complex(z: Array) -> Array:
     """The larger part comes from a sum that cannot cancel, and the other by a division."""
-    x, y = abs(z.real), abs(z.imag)
-    scale = cast(where(maximum(x, y) > 1, 0.5, 2.0), x.dtype, weak=x.weak)
+    is_left = z.real < 0
+    x, y = where(is_left, -z.real, z.real), z.imag
+    scale = cast(where(maximum(x, abs(y)) > 1, 0.5, 2.0), x.dtype, weak=x.weak)
     square = scale * scale
     large = sqrt((x * square + hypot(x * square, y * square)) * 0.5) / scale
-    large = where(isinf(y), y, large)
-    small = where(isinf(y), y, where(large == 0, 0, y / large * 0.5))
-    is_left = z.real < 0
-    return join_complex(
-        where(is_left, small, large), copysign(where(is_left, large, small), z.imag)
-    )
+    large = where(isinf(y), math.inf, large)
+    small = where(isinf(y) | (large == 0), y, y / large * 0.5)
+    side = copysign(1, y)
+    return join_complex(where(is_left, small * side, large), where(is_left, large * side, small))
 
 
 exp: _Unary = _op("exp", _exp_complex)
@@ -85,14 +89,13 @@ arcsinh, arccosh, arctanh = map(_op, ("asinh", "acosh", "atanh"))
 
 
 def _hypot(a: Array, b: Array) -> Array:
-    a, b = abs(a), abs(b)
-    large = maximum(a, b)
-    ratio = where(large == 0, 0, minimum(a, b) / large)
-    return where(isinf(a) | isinf(b), math.inf, large * sqrt(1 + ratio * ratio))
+    is_first = abs(a) > abs(b)
+    large, small = where(is_first, a, b), where(is_first, b, a)
+    ratio = where(large == 0, small, small / large)
+    return where(isinf(a) | isinf(b), math.inf, abs(large) * sqrt(1 + ratio * ratio))
 
 
 def _logaddexp(a: Array, b: Array) -> Array:
-    # Unlike maximum and abs, these leave every derivative right at a tie.
     high, low = where(a > b, a, b), where(a > b, b, a)
     # Two equal infinities have no difference.
     return high + log1p(exp(where(isinf(high) & (a == b), 0, low - high)))

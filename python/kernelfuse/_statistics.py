@@ -175,7 +175,7 @@ def find_moments(
         squares = sum(kf.square(astype(part, wide) * shrink), axis, keepdims=True)
         excess = astype(errors[-1], wide) * shrink**2 * astype(total, wide)
         corrects = isfinite(excess) | ~isfinite(errors[-1])
-        spreads.append(where(corrects, kf.maximum(squares - excess, 0), squares))
+        spreads.append(where(corrects, kf.clip(squares - excess, 0), squares))
     freedom = count - (ddof.item() if isinstance(get_hint(ddof), np.generic) else ddof)
     freedom = kf.maximum(freedom, 0) if isinstance(freedom, Array) else builtins.max(freedom, 0)
     if isinstance(current().rules, JaxRules) and not isinstance(freedom, Array) and freedom == 0:
@@ -201,7 +201,9 @@ def var(x: Operand, axis: Axes | None = None, *, ddof: Any = 0, keepdims: bool =
 @checks_arguments
 def std(x: Operand, axis: Axes | None = None, *, ddof: Any = 0, keepdims: bool = False) -> Array:
     x = cast_for(Rules.inexact, x, None)
-    return astype(sqrt(_find_variance(x, axis, ddof, keepdims)), x.dtype.part)
+    variance = _find_variance(x, axis, ddof, keepdims)
+    # As in PyTorch, equal values have the slope 0.
+    return astype(where(variance == 0, 0, sqrt(variance)), x.dtype.part)
 
 
 def with_positions(x: Array, axis: int) -> tuple[Array, Array]:

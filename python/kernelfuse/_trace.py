@@ -141,6 +141,8 @@ class Trace:
         self.is_lifting = False
         #: Whether functions and divisions may be approximate.
         self.fastmath = False
+        #: How many of the functions that are running will be differentiated.
+        self.recordings = 0
         self._leaves = leaves
         self._floats: dict[int, str] = {}
         #: The lengths, in this call, of the axes that have been scanned.

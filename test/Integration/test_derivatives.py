@@ -113,6 +113,13 @@ def test_an_extern_has_the_derivative_that_it_declares(launch):
             [],
             r":4:\d+: error: the extern .*kernel.derivatives = ",
         ),
+        (
+            call(
+                "func.func private @__nv_sinf(f32) -> f32 attributes {kernel.derivatives = [@no]}"
+            ),
+            [],
+            "the derivative @no of '__nv_sinf' is no function of the type",
+        ),
         (SQUARES, ["--wrt=1"], "cannot be differentiated by argument 1"),
         (EXAMPLES / "cumsum_i32.mlir", [], "needs a float argument and a float result"),
     ],
@@ -122,7 +129,9 @@ def test_what_has_no_derivative(cpu, program, flags, message):
 
 
 def test_a_cotangent_of_another_size_is_refused(run):
-    assert "error" in run.error(SQUARES, *GIVEN, "2xf32=1,1", flags=["--gradient"])
+    assert "cotangent 0 does not have the shape" in run.error(
+        SQUARES, *GIVEN, "2xf32=1,1", flags=["--gradient"]
+    )
 
 
 def has_floats(types):

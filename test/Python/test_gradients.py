@@ -88,6 +88,10 @@ def test_a_recurrence_against_its_adjoint_loop(place, rng, length):
     assert_same(found, (total[:-1] * h[:-1], total[:-1]))
 
 
+def add_logs(a, b):
+    return kf.maximum(a, b) + kf.log1p(kf.exp(-abs(a - b)))
+
+
 EDGES = {
     "one zero": (kf.prod, [2.0, 0, 3], [0, 6, 0]),
     "two zeros": (kf.prod, [2.0, 0, 0], [0, 0, 0]),
@@ -107,6 +111,17 @@ EDGES = {
     "sigmoid far out": (kf.sigmoid, [-1000.0, 0, 1000], [0, 0.25, 0]),
     "softplus": (kf.softplus, [-1000.0, 0, 1000], [0, 0.5, 1]),
     "hypot at 0": (lambda x: kf.hypot(x, 0.0), [0.0, -2], [0, -1]),
+    "exp on the real axis": (lambda x: kf.exp(1j * x + 1).imag, [0.0], [np.e]),
+    "sqrt on the real axis": (lambda x: kf.sqrt(4 + 1j * x).imag, [0.0], [0.25]),
+    "sqrt on the imaginary axis": (lambda x: kf.sqrt(x + 2j).real, [0.0], [0.25]),
+    "a remainder of 0": (lambda x: x % 1 + x % -1, [0.0, 1, -2], [2, 2, 2]),
+    "clip at its bounds": (lambda x: kf.clip(x, 0, 1), [-1.0, 0, 1, 2], [0, 1, 1, 0]),
+    "std of equal values": (kf.std, [1.0, 1], [0, 0]),
+    "logsumexp far out": (kf.logsumexp, [-1e20, -1e20], [0.5, 0.5]),
+    "a tiny angle": (lambda x: kf.arctan2(x, 1e-200) * 1e-200, [1e-200], [0.5]),
+    "a smooth combiner at a tie": (lambda x: kf.reduce(add_logs, x), [3.0, 3], [0.5, 0.5]),
+    "hypot's curvature": (kf.grad(lambda x: kf.hypot(x, 1).sum()), [0.0, 1], [1, 8**-0.5]),
+    "curvature of equal values": (lambda x: kf.grad(kf.var)(x)[0], [1.0, 1], [0.5, -0.5]),
     "nothing": (lambda x: kf.cumsum(x) * x.sum(), [], []),
     "stopped": (lambda x: x * kf.stop_gradient(x * x), [3.0], [9]),
 }
@@ -166,6 +181,7 @@ def test_structures_numbers_and_aux(place):
 
 def test_numbers_alone():
     assert kf.grad(kf.sin)(0.0) == 1
+    assert kf.grad(lambda x, sign: x * x if sign > 0 else -x)(2.0, 1.0) == 4
     assert kf.jvp(lambda x: x * x, (3.0,), (1.0,)) == (9, 6)
     assert kf.vjp(lambda x: x * x, 3.0)[1](2.0) == (12,)
 
@@ -213,11 +229,14 @@ REFUSED = {
     r"a cotangent has the shape \(2,\)": lambda x: kf.vjp(kf.sin, x)[1](x[:2]),
     "does not match the result": lambda x: kf.vjp(lambda x: (x, x), x)[1](x),
     "primals is no tuple": lambda x: kf.jvp(kf.sin, x, x),
+    "state of 36 values has 72": lambda x: kf.vjp(
+        lambda x: kf.scan(kf.matmul, x), x[:, None, None] * np.eye(6)
+    )[1](np.ones((3, 6, 6))),
     "return a pair": lambda x: kf.grad(kf.sum, has_aux=True)(x),
 }
 
 
 @pytest.mark.parametrize("message", REFUSED)
 def test_mistakes(message):
-    with pytest.raises(kf.TraceError, match=message):
+    with pytest.raises(kf.Error, match=message):
         REFUSED[message](np.ones(3))

@@ -4,6 +4,7 @@
 
 #include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 #include "kernelfuse/IR/CloneBody.h"
+#include "kernelfuse/Support/Limits.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -51,6 +52,15 @@ bool Combination::differentiateOneByOne() {
   return true;
 }
 
+void Combination::requireWidth(size_t width) {
+  if (width <= maxStateWidth)
+    return;
+  emitError(op->getLoc()) << "the derivative of this state of " << inputs.size() << " values has "
+                          << width << ", and the limit is " << maxStateWidth
+                          << "; split it into parts that do not depend on each other";
+  d.fail();
+}
+
 Values Combination::combine(ValueRange earlier, ValueRange later) {
   if (!named)
     return cloneBody(d.e, op->getRegion(0).front(), join(earlier, later));
@@ -87,10 +97,11 @@ void Combination::pushForwardPairs(bool needsInit,
     first.push_back(e.constant(getIdentity(*named, getLinearType(inputs[0]))));
   Values operands = withTangents(inputs);
   first = withTangents(first);
+  requireWidth(operands.size());
 
   bool endsMasked = isMasked;
   Values made = emit(operands, first, [&](ValueRange both) {
-    Differentiation inner = d.nest(/*isCombiner=*/true);
+    Differentiation inner = d.nest(named.has_value());
     ValueRange earlier = both.take_front(operands.size()), later = both.drop_front(operands.size());
     for (ValueRange state : {earlier, later})
       for (auto [i, tangent] : llvm::zip_equal(varied, state.drop_front(width))) {

@@ -18,7 +18,10 @@ public:
   /// with totals that broadcast. Gives false if it is so already.
   bool differentiateOneByOne();
 
-  /// Emits one step, in a form whose derivative is associative too.
+  /// Reports a derived state that is too wide.
+  void requireWidth(size_t width);
+
+  /// Emits one step.
   Values combine(mlir::ValueRange earlier, mlir::ValueRange later);
 
   /// Forward mode runs the op again, on pairs of a value and its tangent. `emit` makes that op from

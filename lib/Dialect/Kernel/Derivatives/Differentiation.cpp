@@ -17,10 +17,10 @@ namespace kernelfuse::kernel {
 
 Type getLinearType(Value value) { return getAccumulatorType(getElementTypeOrSelf(value)); }
 
-Differentiation Differentiation::nest(bool isCombiner) {
+Differentiation Differentiation::nest(bool isNamedCombiner) {
   Differentiation inner(e, symbols, mode);
   inner.outer = this;
-  inner.splitsTies = splitsTies && !isCombiner;
+  inner.splitsTies = splitsTies && !isNamedCombiner;
   return inner;
 }
 

@@ -21,9 +21,8 @@ public:
 
   Differentiation(Emitter &e, const mlir::SymbolTable &symbols, Mode mode)
       : e(e), t(e), mode(mode), symbols(symbols) {}
-  /// For the scalars of a new body. In a combiner, a tie goes to one side, so that the derivative
-  /// too is associative.
-  Differentiation nest(bool isCombiner = false);
+  /// For the scalars of a new body. In a named combiner, a tie goes to the later element.
+  Differentiation nest(bool isNamedCombiner = false);
 
   /// Whether it depends on what is varied.
   bool isActive(mlir::Value value) const {

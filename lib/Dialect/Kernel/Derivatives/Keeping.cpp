@@ -177,7 +177,7 @@ func::FuncOp splitGradient(func::FuncOp gradient, const DenseSet<Value> &primal,
   IRMapping mapping;
   mapping.map(block.getArguments().take_front(argumentCount), forward.getArguments());
   for (Operation &op : block.without_terminator())
-    if (op.getNumResults() == 0 || primal.contains(op.getResult(0)))
+    if (primal.contains(op.getNumResults() > 0 ? op.getResult(0) : op.getOperand(0)))
       builder.clone(op, mapping);
   func::ReturnOp::create(builder, gradient.getLoc(), llvm::map_to_vector(handed, [&](Value value) {
                            return mapping.lookup(value);

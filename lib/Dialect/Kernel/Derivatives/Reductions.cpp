@@ -23,13 +23,14 @@ public:
 
 private:
   void findExtreme();
+  void sumShares();
   Linear weigh(Value term, Linear linear);
 
   Emitter &e;
   Tensors &t;
   SmallVector<int64_t> axes;
   Value total;
-  /// What the terms are weighed against, and how many tie for it.
+  /// What the terms are weighed against, and the sum of their weights.
   Value reached = total, count = total;
 };
 } // namespace
@@ -43,8 +44,11 @@ Linear Reduction::weigh(Value term, Linear linear) {
     Real own(e, x[0]), all(e, x[1]);
     if (named == Combiner::Add)
       return {given[0]};
-    if (named == Combiner::LogAddExp)
-      return {multiply(e, given[0], {getShare(own, all), /*isMasked=*/true})};
+    if (named == Combiner::LogAddExp) {
+      Real share = getShare(own, all);
+      return {multiply(e, given[0],
+                       {share.where(share.equals(0), share / Real(e, x[2])), /*isMasked=*/true})};
+    }
     return {mask(e, given[0].with(Real(e, given[0].value) / Real(e, x[2])), isExtreme(own, all))};
   };
   return linear && d.isActive(term)
@@ -79,10 +83,24 @@ void Reduction::findExtreme() {
   count = found.getResult(1);
 }
 
+/// They would sum to 1, but for the rounding of a large total.
+void Reduction::sumShares() {
+  auto findShares = [&](Value term, Value like) {
+    return t.mapOne(like, {term, total},
+                    [&](ValueRange x) { return getShare({e, x[0]}, {e, x[1]}); });
+  };
+  count = t.reduce(Combiner::Add, findShares(inputs.front(), inputs.front()), axes);
+  for (Value first : init)
+    count = t.mapOne(total, {count, findShares(first, total)},
+                     [&](ValueRange x) { return Real(e, x[0]) + Real(e, x[1]); });
+}
+
 void Reduction::differentiateByWeights() {
   Value input = inputs.front();
   if (named == Combiner::Min || named == Combiner::Max)
     findExtreme();
+  if (named == Combiner::LogAddExp)
+    sumShares();
   if (d.mode == Mode::Reverse) {
     for (Value term : join(input, init))
       d.addBroadcast(term, weigh(term, d.get(total)));

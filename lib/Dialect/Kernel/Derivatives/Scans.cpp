@@ -73,8 +73,8 @@ Values BackwardScan::getOperands() {
 }
 
 BackwardScan::Step BackwardScan::emitStep(ValueRange x) {
-  Step step{d.nest(/*isCombiner=*/true), {}, x.take_front(width),
-            x.slice(width, width),       {}, e(x.back())};
+  Step step{d.nest(named.has_value()), {}, x.take_front(width),
+            x.slice(width, width),     {}, e(x.back())};
   if (!how.exclusive && !init.empty())
     step.earlier = e.selectEach(step.starts, x.slice(2 * width, width), step.earlier);
   for (size_t i = 0; i < width; ++i) {
@@ -159,6 +159,7 @@ Linears BackwardScan::findTotals(ValueRange operands) {
     return totals;
   }
   Values state = llvm::map_to_vector(steps, std::mem_fn(&Linear::value));
+  requireWidth(state.size());
   state = t.scan(like, state, Values(state.size(), zero),
                  {how.axis, /*exclusive=*/true, !how.reverse, how.heads}, [&](ValueRange both) {
                    return pattern->compose(e, both.take_front(steps.size()),

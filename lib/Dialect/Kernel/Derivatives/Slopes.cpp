@@ -88,6 +88,14 @@ static Slope ofExponent(const Point &p) {
   return Slope(p.y * p.x.call<LogOp>()).where(!(p.x.equals(0) & (p.b >= p.b.number(0))));
 }
 
+/// Scaled, as the squares may leave the range.
+static Slope ofAngle(const Point &p) {
+  Real scale = p.x.call<AbsFOp>().call<MaximumFOp>(p.b.call<AbsFOp>());
+  Real rise = p.x / scale, run = p.b / scale;
+  return Slope((p.operand == 0 ? run : -rise) / (rise * rise + run * run) / scale)
+      .where(!scale.equals(0));
+}
+
 static Real toReal(const Point &p, Value integer) {
   return {p.e, SIToFPOp::create(p.e, Value(p.x).getType(), Value(p.e.toBits(integer)))};
 }
@@ -137,7 +145,7 @@ static const std::pair<StringRef, Rule> rules[] = {
   RULE(AsinOp,     ((1 - p.x) * (p.x + 1)).call<RsqrtOp>()),
   RULE(AcosOp,     -((1 - p.x) * (p.x + 1)).call<RsqrtOp>()),
   RULE(AtanOp,     over(p.x * p.x + 1)),
-  RULE(Atan2Op,    Slope((p.operand == 0 ? p.b : -p.x) / (p.x * p.x + p.b * p.b)).where(!(p.x.equals(0) & p.b.equals(0)))),
+  RULE(Atan2Op,    ofAngle(p)),
   RULE(SinhOp,     p.x.call<CoshOp>()),
   RULE(CoshOp,     p.x.call<SinhOp>()),
   RULE(TanhOp,     1 - p.y * p.y),

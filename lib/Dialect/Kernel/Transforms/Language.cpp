@@ -168,6 +168,11 @@ LogicalResult CallGraphVerifier::verifyDerivatives(func::FuncOp function) const 
                     function.getNumResults() == 1 && isa<FloatType>(function.getResultTypes()[0]) &&
                     llvm::none_of(function.getArgumentTypes(), isTensor)))
     return success();
+  for (Attribute entry : slopes ? slopes.getValue() : ArrayRef<Attribute>())
+    if (!isAlike(entry))
+      return emitError(function.getLoc())
+             << "the derivative " << entry << " of '" << function.getName()
+             << "' is no function of the type " << function.getFunctionType() << "; define it so";
   return emitError(function.getLoc())
          << "'" << function.getName() << "' has " << derivativesAttrName << " = " << declared
          << "; it must take scalars and give one float, and list a function of its own type for "

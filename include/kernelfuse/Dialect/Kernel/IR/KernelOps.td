@@ -273,7 +273,9 @@ def Kernel_ScatterOp
   let hasVerifier = 1;
 }
 
-def Kernel_Floats : RankedTensorOf<[F16, BF16, F32, F64]>;
+def Kernel_Floats : RankedTensorOf<[F16, BF16, F32, F64]> {
+  let summary = "ranked tensor of floats (make a scalar one of rank 0 with tensor.splat)";
+}
 
 def Kernel_StopGradientOp : Kernel_Op<"stop_gradient", [AllTypesMatch<["input", "output"]>]> {
   let summary = "Gives its operand, which derivatives take for a constant";
