@@ -34,7 +34,10 @@ DECOMPOSED = """
     native_group_norm native_batch_norm _native_batch_norm_legit nll_loss
 """
 #: Their lowerings take only some arguments. test_backend.py shows that the usual ones fuse.
-PARTLY = "gather index_select scatter embedding avg_pool2d max_pool2d_with_indices"
+PARTLY = """
+    gather index_select index_add index_put scatter scatter_add embedding avg_pool2d
+    max_pool2d_with_indices
+"""
 #: OpInfos that reach the claimed ops under another name.
 OTHER_NAMES = """
     softmax log_softmax _softmax_backward_data nn.functional.layer_norm nn.functional.rms_norm

@@ -28,7 +28,6 @@ FAULTS = {
     "give 2 values": lambda x: kf.scan(lambda a, b: a[0], (x, x)),
     "cannot use whole arrays": lambda x: kf.scan(lambda a, b: a + b * x, x),
     "no combiner 'sum'": lambda x: kf.scan("sum", x),
-    "its bits would vary": lambda x: kf.scatter(x, [0], 1.0, combine="add"),
     "does not take float64": lambda x: x & 1,
     "int8 cannot hold 300": lambda x: x.astype("i1") + 300,
     "no element type": lambda x: x.astype("U3"),
