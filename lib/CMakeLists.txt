@@ -59,6 +59,7 @@ configure_file(Target/BuildToolkit.h.in ${PROJECT_BINARY_DIR}/include/kernelfuse
 kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Block/IR/BlockOps.cpp
   Dialect/Kernel/Derivatives/Activity.cpp
+  Dialect/Kernel/Derivatives/Cancellation.cpp
   Dialect/Kernel/Derivatives/Combination.cpp
   Dialect/Kernel/Derivatives/Differentiation.cpp
   Dialect/Kernel/Derivatives/Expansion.cpp

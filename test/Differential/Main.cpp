@@ -34,7 +34,7 @@ int main(int argc, char **argv) {
   std::atomic<uint64_t> next = 0;
   std::mutex reporting;
   std::map<std::string, int> schedules;
-  uint64_t failures = 0;
+  uint64_t failures = 0, done = 0;
   auto work = [&] {
     for (uint64_t i = next++; i < count; i = next++) {
       Trial trial(firstSeed + i, settings);
@@ -47,6 +47,8 @@ int main(int argc, char **argv) {
       std::scoped_lock lock(reporting);
       for (const auto &[kernel, schedule] : trial.launches)
         ++schedules[schedule];
+      if (++done % 100 == 0 && done < count)
+        std::cerr << done << " done\n";
       if (failure.empty())
         continue;
       ++failures;

@@ -35,9 +35,9 @@ def test_thousands_agree(launch, first):
     compare(launch.device, first, 500)
 
 
-@pytest.mark.parametrize("first", [0, 100])
+@pytest.mark.parametrize("first", range(0, 200, 50))
 def test_hundreds_of_derivatives_agree(launch, first):
-    compare(launch.device, first, 100, "--gradient", "--max-elements=1024")
+    compare(launch.device, first, 50, "--gradient", "--max-elements=1024")
 
 
 @pytest.mark.full

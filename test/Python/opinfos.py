@@ -88,7 +88,7 @@ EXCLUSIONS = {
     "a result on another device than the operand is left to PyTorch": lambda _, values: changes_device(values),
     "arange by floats is left to PyTorch": lambda name, values: name == "arange" and any(isinstance(x, float) for x in values),
     "PyTorch's tracing resizes bytes in its own way, before any backend is called": lambda name, values: "interpolate.bi" in name and values[0].dtype == torch.uint8,
-    "Dynamo hands no backend a subscript by a mask": lambda name, values: name == "__getitem__" and any(torch.is_tensor(x) and x.dtype == torch.bool for x in values[1:]),
+    "Dynamo hands no backend a subscript by a mask": lambda name, values: name in ("__getitem__", "index_put") and any(torch.is_tensor(x) and x.dtype == torch.bool for x in values[1:]),
 }  # fmt: skip
 
 

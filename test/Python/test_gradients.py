@@ -40,11 +40,22 @@ def add_at(x, w):
     return y
 
 
+def centre(x):
+    return x - x.max(1, keepdims=True)
+
+
 PROGRAMS = {
     "cumsum": lambda x, w: np.cumsum(x * w, 1),
     "cumprod": lambda x, w: np.cumprod(x + w, 0),
     "logcumsumexp": lambda x, w: np.logaddexp.accumulate(x * w, 1),
     "softmax": lambda x, w: np.exp(x * w) / np.exp(x * w).sum(1, keepdims=True),
+    "shifted softmax": lambda x, w: (e := np.exp(centre(x * w))) / e.sum(1, keepdims=True),
+    "log-softmax": lambda x, w: (c := centre(x * w)) - np.log(np.exp(c).sum(1, keepdims=True)),
+    "a sum the other way": lambda x, w: (e := np.exp(centre(x * w))) / e.sum(0, keepdims=True),
+    "a sum with a constant": lambda x, w: (
+        (e := np.exp(centre(x * w))) / (1 + e).sum(1, keepdims=True)
+    ),
+    "a maximum that stays": lambda x, w: (e := np.exp(centre(x * w))) * e / e.sum(1, keepdims=True),
     "norm": lambda x, w: (x - x.mean(0)) / np.sqrt(x.var(0) + 0.1) * w,
     "spread": lambda x, w: (x * w).std(1) + x.prod(1) + x.max(1) - np.abs(x).min(1),
     "views": lambda x, w: np.pad(np.concatenate([x.T[::-1], w[:, None]], 1).ravel()[1::3], 2),
@@ -139,6 +150,14 @@ def test_narrow_gradients_are_summed_in_f32(place):
     assert_same(found, np.full(2, 5000, np.float16), rtol=1e-9)
     wanted = np.arange(5000, 0, -1).astype(np.float16)
     assert_same(pull(place, kf.cumsum, x[:, 0].copy()), wanted, rtol=1e-9)
+
+
+def test_a_maximum_that_cancels_adds_no_error(kernels, rng):
+    x, dy = rng.normal(size=(2, 8, 4096)).astype(np.float32)
+    p = np.exp(x.astype(float)) / np.exp(x.astype(float)).sum(1, keepdims=True)
+    wanted = p * (dy - (p * dy).sum(1, keepdims=True))
+    found = pull(kernels, lambda x: PROGRAMS["shifted softmax"](x, 1), x, dy)
+    assert np.linalg.norm(found - wanted) < 1.5e-7 * np.linalg.norm(wanted)
 
 
 def test_higher_derivatives(place):

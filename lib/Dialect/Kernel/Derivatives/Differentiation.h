@@ -13,6 +13,9 @@ enum class Mode { Reverse, Forward };
 /// The type of the elements of a value's tangent or cotangent.
 mlir::Type getLinearType(mlir::Value value);
 
+/// Whether it is a maximum on which the results of its block provably do not depend.
+bool cancelsOut(mlir::Operation *op);
+
 /// A tensor's tangent or cotangent has its shape. So has a scalar's, but for the cotangent of one
 /// outside all bodies: that comes from a reduction, and is a tensor of rank 0.
 class Differentiation {

@@ -19,7 +19,8 @@ FailureOr<Values> differentiateBlock(Block &block, ValueRange inputs, ValueRange
   for (Value input : inputs)
     d.activate(input);
   for (Operation *op : ops)
-    d.markActive(op);
+    if (!cancelsOut(op))
+      d.markActive(op);
 
   // These check each seed's sizes, and so stay even if nothing uses them.
   DenseSet<Operation *> kept(ops.begin(), ops.end());
