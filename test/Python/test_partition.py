@@ -5,6 +5,7 @@ import torch
 from torch.nn import functional as nn
 from torch.testing import assert_close
 
+import kernelfuse as kf
 from kernelfuse.torch import Backend, _norms, _reuse
 from test_backend import compile_, fresh, with_gradients  # noqa: F401
 
@@ -137,6 +138,16 @@ def test_an_instance_norm_takes_channels_last_as_they_lie(place, parameters):
     found = with_gradients(torch.compile(function, backend=backend), *arguments)
     assert_close(found, wanted := with_gradients(function, *arguments))
     assert found[0].stride() == wanted[0].stride()
+
+
+def test_an_instance_norm_of_large_planes_is_one_launch():
+    def norm(x, w):
+        y = x - x.mean((0, 2, 3), keepdims=True)
+        return y * (kf.broadcast_to(w, (64, 8)).reshape(-1, 1, 1) + 1)
+
+    with kf.simulate():
+        explained = kf.jit(norm).explain(torch.empty(1, 512, 64, 64), torch.empty(8))
+    assert "runs in 1 step(s)" in explained
 
 
 def list_saved(function, *arguments):

@@ -85,6 +85,7 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
     /// Whether its index must be divided.
     bool merges = false;
   };
+  DenseSet<Value> fromCollectives;
   DenseMap<Value, Cost> costs;
   auto countDimensions = [&](Value value) {
     return llvm::count_if(flow.getSizes(value), std::not_fn(isUnit));
@@ -100,11 +101,22 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
       inputs = {*llvm::max_element(inputs, [&](Value one, Value other) {
         return costs.lookup(one).ops < costs.lookup(other).ops;
       })};
+    if (flow.isCollective(value) ||
+        llvm::any_of(inputs, [&](Value input) { return fromCollectives.contains(input); }))
+      fromCollectives.insert(value);
+    // Keeping a mere weight would part a map from the collectives whose region it may join.
+    auto partsMap = [&] {
+      return !fromCollectives.contains(value) &&
+             llvm::any_of(value.getParentBlock()->getParentOp()->getOperands(), [&](Value other) {
+               return fromCollectives.contains(flow.resolve(other));
+             });
+    };
     // As with a number for each group of channels, which a norm applies to whole images.
     if (isa<BlockArgument>(value) && !inputs.empty() && costs[inputs.front()].merges &&
-        isBroadcastWidely(flow, value, inputs.front())) {
+        isBroadcastWidely(flow, value, inputs.front()) && !partsMap()) {
       cuts.insert(inputs.front());
       costs[inputs.front()] = {};
+      fromCollectives.erase(value);
     }
     for (Value input : inputs) {
       const Cost &before = costs[input];
