@@ -47,7 +47,7 @@ int main(int argc, char **argv) {
       std::scoped_lock lock(reporting);
       for (const auto &[kernel, schedule] : trial.launches)
         ++schedules[schedule];
-      if (++done % 100 == 0 && done < count)
+      if (++done % 100 == 0)
         std::cerr << done << " done\n";
       if (failure.empty())
         continue;
