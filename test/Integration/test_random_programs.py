@@ -14,6 +14,8 @@ def compare(device, first, count, *flags, **options):
         f"--device={device}",
         f"--first={first}",
         f"--count={count}",
+        # On a GPU, most of the time goes to ptxas.
+        f"--jobs={min(os.cpu_count(), 8) if device == 'cuda' else 1}",
         *flags,
         timeout=900,
         **options,
@@ -48,7 +50,7 @@ def test_thousands_of_derivatives_agree(launch, first):
 
 @pytest.mark.full
 def test_large_tensors_agree(gpu):
-    compare("cuda", 10_000, 300, "--max-elements=1000000", f"--jobs={os.cpu_count()}")
+    compare("cuda", 10_000, 300, "--max-elements=1000000")
 
 
 @pytest.mark.full

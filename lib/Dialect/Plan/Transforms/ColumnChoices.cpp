@@ -130,6 +130,12 @@ Choices TileRules::chooseAcrossLines() const {
   if (std::optional<int64_t> length = extent.length.getConstant())
     rows = cutEqually(*length, 1, rows);
   Shape alone = Tile{std::min(looseThreads, threads), rows, 1, 1, 1, columns, warpLanes, true};
+  // A short run would fetch each sector of a transposed view in several steps.
+  Shape walking = alone;
+  if (loadsAlongLines() && fused.getSerial().empty() && !fused.foldsInLanes()) {
+    walking.lanes = std::min(floorToPowerOfTwo(sectorBytes / 2 / rows), 8);
+    walking.columnLanes = warpLanes / walking.lanes;
+  }
 
   // A tile is a cache line wide, unless a third of its lanes would be idle.
   SmallVector<std::pair<Int, Shape>> shapes;
@@ -180,7 +186,7 @@ Choices TileRules::chooseAcrossLines() const {
                 (extent.lines >= busyThreads / 2 * columns) | (extent.length <= 4 * rows) |
                     ((extent.lines >= busyThreads / 8 * columns) &
                      (extent.length <= shapes.front().second.getLength() / 2)),
-                alone);
+                walking);
   if (fused.hasComponents() || fused.foldsInLanes()) {
     int lanes = std::min(warpLanes / leastLanes, 4);
     Shape sector = Tile{alone.threads,

@@ -152,6 +152,8 @@ private:
   /// The longest run up to `most` with which the lanes of a warp go to different banks.
   int getStagedRun(int64_t most) const;
   Shape finish(Shape shape) const;
+  /// Across lines: whether some load is contiguous along them instead.
+  bool loadsAlongLines() const;
   bool loadsAhead(const Shape &shape) const;
   int64_t estimateRegisters(const Shape &shape) const;
   int getPrefetch(ScheduleKind kind, const Shape &shape) const;

@@ -83,6 +83,13 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
                                         : int64_t{target.multiprocessors} * 2 * blockThreads;
 }
 
+bool TileRules::loadsAlongLines() const {
+  return vector && llvm::any_of(fused.getOps<LoadOp>(), [&](LoadOp load) {
+           return host(load.getStrides()[fused.getAxes().front()]).getConstant() == 1 &&
+                  !isConstantZero(load.getStrides().back());
+         });
+}
+
 /// Where several warps meet in each turn of a loop, and the next turn's loads take few registers.
 bool TileRules::loadsAhead(const Shape &shape) const {
   constexpr int mostBytes = 64;
@@ -227,10 +234,7 @@ TileRules::Shape TileRules::getLookBackShape(const Shape &full) const {
 /// blocks are resident at once, and where few can be, each thread loads twice as much.
 TileRules::Shape TileRules::getAccumulatingShape(Shape like) const {
   // A transposed load needs a whole run.
-  bool transposes = vector && like.across && llvm::any_of(fused.getOps<LoadOp>(), [&](LoadOp load) {
-                      return host(load.getStrides()[fused.getAxes().front()]).getConstant() == 1 &&
-                             !isConstantZero(load.getStrides().back());
-                    });
+  bool transposes = like.across && loadsAlongLines();
   auto fill = [&](int64_t bytes) {
     int most = floorToPowerOfTwo(std::min<int64_t>(
         bytes / std::max(demands.loadedBytes - demands.sharedBytes, demands.widestBytes),
