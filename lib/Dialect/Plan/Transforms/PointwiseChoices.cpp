@@ -9,6 +9,8 @@ using namespace mlir;
 
 namespace kernelfuse::plan {
 
+static constexpr int mostTurnedViews = 4;
+
 /// A shorter line would leave most of the tile empty.
 Choices TileRules::choosePointwise(const Shape &shape, Int guard) const {
   Choices choices = chooseByOptions(shape);
@@ -57,7 +59,12 @@ Choices TileRules::chooseForTransposing() const {
   shape.columnLanes = warpLanes / shape.lanes;
   if (run * columns == 1 || (options.tileElements == 0 && shape.getElements() > elementLimit))
     return {};
-  return choosePointwise(shape, (extent.length % run).equals(0));
+  Int isWhole = (extent.length % run).equals(0);
+  Choices choices = choosePointwise(shape, isWhole);
+  // Odd rows of too many views to turn: only the views that lie along the axis move as vectors.
+  if (!row && run > 1 && demands.views > mostTurnedViews)
+    choices.append(choosePointwise(Tile{count, run, 1, 4, 1, 1, warpLanes, true}, isWhole));
+  return choices;
 }
 
 /// Each warp holds a square, and each of its threads one column of that.
@@ -66,7 +73,7 @@ Choices TileRules::chooseForTurning() const {
                      .run = warpLanes,
                      .columnLanes = warpLanes,
                      .across = true};
-  if (!fitsSharedMemory(shape) || demands.views > 4 ||
+  if (!fitsSharedMemory(shape) || demands.views > mostTurnedViews ||
       (options.tileElements == 0 && shape.getElements() > elementLimit))
     return {};
   return {{(extent.length >= warpLanes / 2) & (host(fused.getSizes().back()) >= warpLanes),
