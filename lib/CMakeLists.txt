@@ -67,6 +67,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/Derivatives/Keeping.cpp
   Dialect/Kernel/Derivatives/LinearScan.cpp
   Dialect/Kernel/Derivatives/Maps.cpp
+  Dialect/Kernel/Derivatives/Recurrences.cpp
   Dialect/Kernel/Derivatives/Reductions.cpp
   Dialect/Kernel/Derivatives/Scans.cpp
   Dialect/Kernel/Derivatives/Slopes.cpp
@@ -85,8 +86,14 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/Ops/Iota.cpp
   Dialect/Kernel/Ops/LinalgViews.cpp
   Dialect/Kernel/Ops/Map.cpp
+  Dialect/Kernel/Ops/Recur.cpp
   Dialect/Kernel/Ops/Scatter.cpp
   Dialect/Kernel/Ops/TensorViews.cpp
+  Dialect/Kernel/Recurrences/Hoisting.cpp
+  Dialect/Kernel/Recurrences/Resets.cpp
+  Dialect/Kernel/Recurrences/Stacking.cpp
+  Dialect/Kernel/Recurrences/Steps.cpp
+  Dialect/Kernel/Recurrences/TrimSteps.cpp
   Dialect/Kernel/Transforms/ApproximateMath.cpp
   Dialect/Kernel/Transforms/ContractArithmetic.cpp
   Dialect/Kernel/Transforms/Evaluation.cpp
@@ -107,9 +114,19 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Plan/IR/Folding.cpp
   Dialect/Plan/IR/Grid.cpp
   Dialect/Plan/IR/Holding.cpp
+  Dialect/Plan/IR/Loop.cpp
+  Dialect/Plan/IR/LoopOps.cpp
+  Dialect/Plan/IR/LoopTile.cpp
   Dialect/Plan/IR/Phases.cpp
   Dialect/Plan/IR/PlanOps.cpp
   Dialect/Plan/IR/Tile.cpp
+  Dialect/Plan/Splitting/Affine.cpp
+  Dialect/Plan/Splitting/Chunks.cpp
+  Dialect/Plan/Splitting/Levels.cpp
+  Dialect/Plan/Splitting/Ratio.cpp
+  Dialect/Plan/Splitting/Semiring.cpp
+  Dialect/Plan/Splitting/SplitLoops.cpp
+  Dialect/Plan/Splitting/Unrolling.cpp
   Dialect/Plan/Transforms/BatchRegions.cpp
   Dialect/Plan/Transforms/Choices.cpp
   Dialect/Plan/Transforms/ChooseVariants.cpp
@@ -122,6 +139,9 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Plan/Transforms/Families.cpp
   Dialect/Plan/Transforms/Guards.cpp
   Dialect/Plan/Transforms/Lanes.cpp
+  Dialect/Plan/Transforms/LoopCosts.cpp
+  Dialect/Plan/Transforms/LoopLayouts.cpp
+  Dialect/Plan/Transforms/LoopVariants.cpp
   Dialect/Plan/Transforms/Members.cpp
   Dialect/Plan/Transforms/Modes.cpp
   Dialect/Plan/Transforms/OneHotSums.cpp
@@ -160,6 +180,10 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/KernelToPlan/Grouping.cpp
   Conversion/KernelToPlan/InPlace.cpp
   Conversion/KernelToPlan/Interleaving.cpp
+  Conversion/KernelToPlan/LoopDraft.cpp
+  Conversion/KernelToPlan/LoopParts.cpp
+  Conversion/KernelToPlan/LoopRoots.cpp
+  Conversion/KernelToPlan/LoopShape.cpp
   Conversion/KernelToPlan/Origins.cpp
   Conversion/KernelToPlan/Preludes.cpp
   Conversion/KernelToPlan/Region.cpp
@@ -179,6 +203,11 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/PlanToBlock/ExpandSchedules.cpp
   Conversion/PlanToBlock/Indices.cpp
   Conversion/PlanToBlock/LookBack.cpp
+  Conversion/PlanToBlock/Loop/Frame.cpp
+  Conversion/PlanToBlock/Loop/Meetings.cpp
+  Conversion/PlanToBlock/Loop/Moves.cpp
+  Conversion/PlanToBlock/Loop/Steps.cpp
+  Conversion/PlanToBlock/Loop/Visits.cpp
   Conversion/PlanToBlock/MemoryOps.cpp
   Conversion/PlanToBlock/Pointwise.cpp
   Conversion/PlanToBlock/Prefetch.cpp
@@ -228,6 +257,7 @@ kernelfuse_mlir_library(KernelfuseReference
   Reference/Frame.cpp
   Reference/Indexing.cpp
   Reference/Interpreter.cpp
+  Reference/Recurrences.cpp
   Reference/Views.cpp
   LINK KernelfuseConversion KernelfuseHost KernelfuseLink KernelfuseRuntime)
 kernelfuse_mlir_library(KernelfuseCompiler

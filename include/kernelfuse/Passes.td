@@ -1,4 +1,4 @@
-// Every pass, in the order in which its work is done. kernel-fuse-ops begins with that of the seven
+// Every pass, in the order in which its work is done. kernel-fuse-ops begins with that of the eight
 // before it, so no pipeline lists those.
 
 include "mlir/Pass/PassBase.td"
@@ -83,6 +83,16 @@ def KernelContractArithmetic : Pass<"kernel-contract-arithmetic", "::mlir::Modul
   let dependentDialects = ["::mlir::math::MathDialect"];
 }
 
+def KernelTrimSteps : Pass<"kernel-trim-steps", "::mlir::ModuleOp"> {
+  let summary = "Leave in the step of a recurrence only what must be done in order (internal)";
+  let description = [{
+    Heads become a `select` in the step. What is the same in every step moves before the loop, and so
+    do the reductions and gathers that need no state, for all steps at once. A reduction on which no
+    state depends, such as `y = sum(h * c)`, moves after the loop. Fusion then places them like any op.
+  }];
+  let dependentDialects = Normalizing;
+}
+
 def KernelSortScatters : Pass<"kernel-sort-scatters", "::mlir::ModuleOp"> {
   let summary = "Sum the floats of a scatter in a fixed order (internal)";
   let description = [{
@@ -136,7 +146,7 @@ def KernelSplitDimensions : Pass<"kernel-split-dimensions", "::mlir::ModuleOp"> 
 def KernelFuseOps : Pass<"kernel-fuse-ops", "::mlir::ModuleOp"> {
   let summary = "Fuse each program into as few regions as the parameter budget allows";
   let description = [{
-    Takes the checks of shapes, canonicalises and merges equal ops, and does the work of the five passes above.
+    Takes the checks of shapes, canonicalises and merges equal ops, and does the work of the six passes above.
     Then it turns each public function into a `plan.program` of `plan.fused` regions. A map, a scan of it
     and a map of the scan become one region, which loads once and stores once. A region that would exceed
     the budget is split, or marked `table` if it cannot be. Each decision is a remark in the category `fusion`.
@@ -155,17 +165,28 @@ def KernelBatchRegions : Pass<"kernel-batch-regions", "::mlir::ModuleOp"> {
   let dependentDialects = [Arith];
 }
 
+def KernelSplitLoops : Pass<"kernel-split-loops", "::mlir::ModuleOp"> {
+  let summary = "Run the chunks of a long loop side by side, if its step has a closed form (internal)";
+  let description = [{
+    From `h = a * h + b` it derives the combiner `(a1, b1), (a2, b2) -> (a2 * a1, a2 * b1 + b2)`, in f64.
+    One loop summarises each chunk, a scan joins the summaries, and the step itself then runs each chunk
+    from its true start. The whole loop stays, for calls with enough lines and for those whose scan fails a check.
+  }];
+  let options = [Option<"chunk", "chunk", "int64_t", "0", "Steps in a chunk, or -1 for no chunks; 0 lets rules choose">];
+  let dependentDialects = [Arith, "::mlir::func::FuncDialect", "::mlir::math::MathDialect"];
+}
+
 def KernelChooseVariants : Pass<"kernel-choose-variants", "::mlir::ModuleOp"> {
   let summary = "Give each fused region its variants, and outline their kernels (internal)";
   let description = [{
     A 1-D scan of dynamic length becomes a `plan.step` that takes the row schedule for short
     inputs and look-back for long ones, each with vector accesses where the strides and addresses
-    allow.
+    allow. It begins with the work of the pass above, and gives each loop a `#plan.layout`.
 
     The options are for tuning, and `kernel-opt --help` lists them. With `schedule`, that schedule is preferred
     wherever it can run, and further options replace fields of its `#plan.tile` and `#plan.schedule`.
   }];
-  let dependentDialects = [Arith, "::mlir::func::FuncDialect"];
+  let dependentDialects = [Arith, "::mlir::func::FuncDialect", "::mlir::math::MathDialect"];
 }
 
 def KernelVerifyBudget : Pass<"kernel-verify-budget", "::mlir::ModuleOp"> {

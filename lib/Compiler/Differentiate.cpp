@@ -93,6 +93,7 @@ FailureOr<SmallVector<unsigned>> Differentiate::chooseArguments(func::FuncOp pro
 
 LogicalResult Differentiate::derive(Job job, SymbolTable &symbols) {
   Block &block = job.copy.front();
+  kernel::prepareRecurrences(block, isForward());
   Operation *returns = &block.back();
   Values results(returns->getOperands()), inputs, outputs, seeds;
   DenseSet<Value> primal(llvm::from_range, block.getArguments());

@@ -3,7 +3,7 @@
 #include "Explain.h"
 
 #include "kernelfuse/Dialect/Kernel/Transforms/Derivatives.h"
-#include "kernelfuse/Dialect/Plan/IR/Phases.h"
+#include "kernelfuse/Dialect/Plan/IR/LoopTile.h"
 #include "kernelfuse/Support/Status.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
@@ -50,14 +50,15 @@ namespace {
 /// Bytes, as a sum of products of the dynamic sizes, which are named n0, n1 and so on.
 class Traffic {
 public:
-  void add(plan::FusedOp fused, int64_t bytes, function_ref<bool(size_t)> spans) {
+  void add(plan::FusedOp fused, int64_t bytes, function_ref<bool(size_t)> spans, ValueRange per) {
     std::string factors;
     for (auto [d, size] : llvm::enumerate(fused.getSizes())) {
       std::optional<int64_t> known = getConstantIntValue(size);
+      int64_t divisor = per.empty() ? 1 : getConstantIntValue(per[d]).value_or(1);
       if (spans(d) && known)
-        bytes *= *known;
+        bytes *= llvm::divideCeilSigned(*known, divisor);
       else if (spans(d))
-        factors += "*n" + std::to_string(d);
+        factors += concatenate("*n", d, divisor > 1 ? concatenate("/", divisor) : "");
     }
     terms[factors] += bytes;
   }
@@ -76,7 +77,7 @@ private:
 static std::string describeTraffic(plan::FusedOp fused) {
   plan::Phases phases(fused);
   plan::Operations ops(llvm::make_pointer_range(*fused.getBody()));
-  if (fused.getSchedule()->getKind() == plan::ScheduleKind::Walk) {
+  if (fused.getSchedule() && fused.getSchedule()->getKind() == plan::ScheduleKind::Walk) {
     ops.clear();
     for (const plan::Operations &sweep : phases.getSweeps())
       ops.append(sweep);
@@ -90,12 +91,14 @@ static std::string describeTraffic(plan::FusedOp fused) {
     isExact &= view && view->bounds.empty();
     bool loads = plan::isLoad(op);
     (loads ? reads : writes)
-        .add(fused, getByteSize((loads ? op->getResult(0) : op->getOperand(0)).getType()),
-             [&](size_t d) {
-               if (view)
-                 return !plan::isConstantZero(view->strides[d].get());
-               return !phases.isPerLine(op) || !llvm::is_contained(fused.getAxes(), d);
-             });
+        .add(
+            fused, getByteSize((loads ? op->getResult(0) : op->getOperand(0)).getType()),
+            [&](size_t d) {
+              if (view)
+                return !plan::isConstantZero(view->strides[d].get());
+              return !phases.isPerLine(op) || !llvm::is_contained(fused.getAxes(), d);
+            },
+            isa<plan::StoreOp>(op) ? ValueRange(cast<plan::StoreOp>(op).getPer()) : ValueRange());
   }
   return concatenate(isExact ? "" : "at most ", reads.describe(), " bytes read and ",
                      writes.describe(), " written");
@@ -122,31 +125,70 @@ static std::string describeAccesses(plan::FusedOp fused, plan::Tile tile) {
   return isContiguous ? "unaligned" : "any strides";
 }
 
-static std::string describeLaunch(plan::LaunchOp launch, const SymbolTable &symbols) {
-  plan::FusedOp fused =
-      *symbols.lookup<func::FuncOp>(launch.getKernel()).getOps<plan::FusedOp>().begin();
+static std::string describeTiles(plan::FusedOp fused, ArrayRef<std::string> sizes) {
   plan::Tile tile = fused.getSchedule()->getTile();
+  return concatenate(
+      describeAccesses(fused, tile),
+      fused.getSerial().empty()
+          ? ""
+          : concatenate(", looping over ",
+                        llvm::join(sizes.slice(fused.getDealt(), fused.getSerial().size()), " x "),
+                        fused.getDealt() ? " in parts" : ""),
+      tile.blocks > 1 ? concatenate(", clusters of ", tile.blocks) : "", ", tiles of ",
+      tile.getLines(), " x ", tile.getLength());
+}
+
+static std::string describeLayout(plan::FusedOp fused) {
+  plan::Layout layout = plan::Layout::get(fused.getLayoutAttr());
+  plan::Loop loop(fused, layout.staged);
+  plan::LoopTile tile(loop, layout);
+  auto extents = llvm::map_range(llvm::seq<int64_t>(std::ssize(layout.each)),
+                                 [&](int64_t d) { return std::to_string(layout.getExtent(d)); });
+  bool isPacked = llvm::any_of(*fused.getBody(), [](Operation &op) {
+    std::optional<plan::View> view = plan::getView(&op);
+    return view && view->hasMode(plan::AccessMode::Vector);
+  });
+  return concatenate(isPacked ? "packed" : "any strides", ", tiles of ", llvm::join(extents, " x "),
+                     ", states in ", tile.holders.getBits(~plan::Dims{0}) + 1, " of ",
+                     layout.threads, " threads",
+                     loop.keeps.empty() ? ""
+                                        : concatenate(", keeping them every ", loop.interval,
+                                                      " steps for the gradient"),
+                     loop.replayed.empty()
+                         ? ""
+                         : concatenate(", recomputing ", loop.interval, " steps at a time ",
+                                       tile.hasStashOnChip()
+                                           ? "on chip"
+                                           : "in scratch memory, as shared memory is too small"));
+}
+
+static plan::FusedOp getRegion(plan::LaunchOp launch, const SymbolTable &symbols) {
+  return *symbols.lookup<func::FuncOp>(launch.getKernel()).getOps<plan::FusedOp>().begin();
+}
+
+static std::optional<StringRef> findForm(plan::StepOp step, const SymbolTable &symbols) {
+  for (plan::VariantOp variant : step.getOps<plan::VariantOp>())
+    for (plan::LaunchOp launch : variant.getOps<plan::LaunchOp>())
+      return getRegion(launch, symbols).getForm();
+  return std::nullopt;
+}
+
+static std::string describeLaunch(plan::LaunchOp launch, const SymbolTable &symbols) {
+  plan::FusedOp fused = getRegion(launch, symbols);
   SmallVector<std::string> sizes;
   for (auto [d, size] : llvm::enumerate(fused.getSizes())) {
     std::optional<int64_t> known = getConstantIntValue(size);
     sizes.push_back(known ? std::to_string(*known) : "n" + std::to_string(d));
   }
-  return concatenate(
-      launch.getKernel().str(), ": ", plan::getName(launch.getSchedule()), " over [",
-      llvm::join(sizes, ", "), "], ", describeAccesses(fused, tile),
-      fused.getSerial().empty()
-          ? ""
-          : concatenate(
-                ", looping over ",
-                llvm::join(ArrayRef(sizes).slice(fused.getDealt(), fused.getSerial().size()),
-                           " x "),
-                fused.getDealt() ? " in parts" : ""),
-      tile.blocks > 1 ? concatenate(", clusters of ", tile.blocks) : "", ", tiles of ",
-      tile.getLines(), " x ", tile.getLength(), "; ", describeTraffic(fused), "; ",
-      ParameterLayout(launch.getKernelParameterTypes()).getBytes(), " parameter bytes",
-      launch.getRow().empty()
-          ? ""
-          : concatenate(", and ", launch.getRow().size(), " values in a table"));
+  return concatenate(launch.getKernel().str(), ": ", plan::getName(launch.getSchedule()), " over [",
+                     llvm::join(sizes, ", "), "], ",
+                     fused.isLoop() ? describeLayout(fused) : describeTiles(fused, sizes), "; ",
+                     describeTraffic(fused), "; ",
+                     ParameterLayout(launch.getKernelParameterTypes()).getBytes(),
+                     " parameter bytes",
+                     launch.getRow().empty()
+                         ? ""
+                         : concatenate(", and ", launch.getRow().size(), " values in a table"));
 }
 
 std::string explainSplit(func::FuncOp program, func::FuncOp forward, func::FuncOp backward) {
@@ -185,6 +227,8 @@ std::string explainPlan(plan::ProgramOp program, const SymbolTable &symbols) {
           " members, which share the launches of a variant; bytes are for each member\n");
     if (StringAttr reason = step.getReasonAttr())
       text += concatenate("  not fused with an earlier step: ", reason.str(), "\n");
+    if (std::optional<StringRef> form = findForm(step, symbols))
+      text += concatenate("  ", form->str(), "\n");
     for (plan::VariantOp variant : step.getOps<plan::VariantOp>()) {
       if (variant.getBody()->empty())
         text += "  variant with no launch, if the result is bound in place\n";

@@ -125,7 +125,12 @@ FailureOr<std::unique_ptr<Bodies>> Bodies::compile(func::FuncOp program, ArrayRe
   program.getContext()->loadDialect<LLVM::LLVMDialect, math::MathDialect>();
   auto compiled = std::make_unique<Bodies>();
   Outliner outliner(program);
-  for (Operation &op : program.front().without_terminator()) {
+  SmallVector<Operation *> ops;
+  program.getBody().walk([&](Operation *op) {
+    if (kernel::isAmongTensors(op))
+      ops.push_back(op);
+  });
+  for (Operation &op : llvm::make_pointee_range(ops)) {
     auto named = op.getAttrOfType<kernel::CombinerAttr>("combiner");
     if (isa<kernel::ScanOp, kernel::ReduceOp, kernel::ScatterOp>(op) && named)
       outliner.outlineNamed(&op, named.getValue(), compiled->bodies[&op]);

@@ -94,8 +94,7 @@ Result<Shape> Frame::getBroadcastShape(Operation *op, ValueRange operands,
   return shape;
 }
 
-Tensor Frame::broadcast(Value value, const Shape &shape) const {
-  Tensor own = get(value);
+Tensor broadcast(const Tensor &own, const Shape &shape) {
   Shape strides(shape.size(), 0);
   for (size_t d = 0; d < own.shape.size(); ++d)
     strides[shape.size() - own.shape.size() + d] = own.shape[d] == 1 ? 0 : own.strides[d];

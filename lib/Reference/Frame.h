@@ -12,6 +12,9 @@ using Index = llvm::ArrayRef<int64_t>;
 uint64_t read(const Tensor &tensor, Index index);
 void write(const Tensor &tensor, Index index, uint64_t bits);
 
+/// A view that repeats the tensor over `shape`, which it must fit.
+Tensor broadcast(const Tensor &own, const Shape &shape);
+
 /// In row-major order.
 void forEachIndex(Index shape, llvm::function_ref<void(Index)> visit);
 
@@ -36,8 +39,9 @@ struct Frame {
   Result<Shape>
   getBroadcastShape(mlir::Operation *op, mlir::ValueRange operands,
                     std::optional<std::pair<size_t, size_t>> indexed = std::nullopt) const;
-  /// A view that repeats the value over `shape`, which it must fit.
-  Tensor broadcast(mlir::Value value, const Shape &shape) const;
+  Tensor broadcast(mlir::Value value, const Shape &shape) const {
+    return reference::broadcast(get(value), shape);
+  }
   /// Room for a body's `arguments`, followed by its scalars from outside.
   std::vector<uint64_t> getSlots(const Body &body, size_t arguments) const;
 };
@@ -46,6 +50,10 @@ inline void copy(const Tensor &from, const Tensor &to) {
   forEachIndex(from.shape, [&](Index index) { write(to, index, read(from, index)); });
 }
 
+// Interpreter.cpp
+Status runOp(Frame &frame, mlir::Operation *op);
+// Recurrences.cpp
+Status runRecurrence(Frame &frame, mlir::Operation *op);
 // Combining.cpp
 Status runScanOrReduce(Frame &frame, mlir::Operation *op);
 // Indexing.cpp

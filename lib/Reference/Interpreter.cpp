@@ -4,6 +4,7 @@
 
 #include "Frame.h"
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/IR/UsedValues.h"
 #include "kernelfuse/Target/Elements.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -69,7 +70,9 @@ static Status runCompact(Frame &frame, kernel::CompactOp compact) {
   return {};
 }
 
-static Status runOp(Frame &frame, Operation *op) {
+Status runOp(Frame &frame, Operation *op) {
+  if (isa<kernel::RecurOp>(op))
+    return runRecurrence(frame, op);
   if (auto map = dyn_cast<kernel::MapOp>(op))
     return runBody(frame, op, map.getInputs());
   if (isa<kernel::ScanOp, kernel::ReduceOp>(op))
@@ -123,12 +126,12 @@ Status Interpreter::run(std::span<const Tensor> arguments, std::span<const Tenso
     frame.values[parameter] = {argument, nullptr};
   DenseMap<Value, Operation *> lastUsers;
   for (Operation &op : block)
-    for (Value operand : op.getOperands())
+    for (Value operand : getUsedValues(&op))
       lastUsers[operand] = &op;
 
   for (Operation &op : block.without_terminator()) {
     KERNELFUSE_TRY(runOp(frame, &op));
-    for (Value operand : op.getOperands())
+    for (Value operand : getUsedValues(&op))
       if (isa<TensorType>(operand.getType()) && lastUsers[operand] == &op)
         frame.values.erase(operand);
   }

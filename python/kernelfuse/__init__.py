@@ -143,6 +143,7 @@ from ._math import (
 )
 from ._matmul import matmul
 from ._places import simulate
+from ._recurrences import recur
 from ._sizes import Size
 from ._statistics import (
     all,
@@ -305,6 +306,7 @@ __all__ = [
     "ravel",
     "real",
     "reciprocal",
+    "recur",
     "reduce",
     "remainder",
     "reshape",

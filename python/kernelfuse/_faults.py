@@ -28,7 +28,11 @@ _MARK = 0x5BD1E995_9E3779B9
 
 def report(x: Array, is_wrong: Callable[[Array], Array], kind: type[TraceError], text: str) -> None:
     """Raises an error if one of these integers is wrong. It stands for `{}` in the text."""
-    trace, x = current(), kf.ravel(as_tensor(x))
+    trace, x = current(), as_tensor(x)
+    if trace.step:
+        trace.step.checks.append((x.snapshot(), (is_wrong, kind, text)))
+        return
+    x = kf.ravel(x)
     flag = Array([f"%flag{len(trace.faults)}"], int64, (1,))
 
     def mark(value: Array) -> Array:

@@ -168,7 +168,8 @@ class Inputs:
             return None
         self.leaves.append(value)
         self.about.append(Leaf(name, is_hidden))
-        self.traced.append(self._declare(len(self.leaves) - 1, classify(value)))
+        with current().outside_step():
+            self.traced.append(self._declare(len(self.leaves) - 1, classify(value)))
         return self.traced[-1]
 
     def _declare_number(self, at: int, dimension: int, value: Any) -> Any:

@@ -15,7 +15,7 @@ from ._trace import current
 
 
 def matmul(a: Operand, b: Operand) -> Array:
-    """For small matrices: in a combiner, or with at most 32 terms in each sum."""
+    """For small matrices: in a combiner or a step, or with at most 32 terms in each sum."""
     if current().in_body:
         if not all(isinstance(each, np.ndarray) for each in (a, b)):
             raise NeedsComponents(2)
@@ -23,7 +23,9 @@ def matmul(a: Operand, b: Operand) -> Array:
         return product
     a, b = as_tensor(a), as_tensor(b)
     inner = b.shape[-2:][:1]
-    if not a.ndim or a.shape[-1:] != inner or int(inner[0]) > MAX_COMPONENTS:
+    if not a.ndim or a.shape[-1:] != inner:
+        raise TraceError(f"{a.shape} @ {b.shape} needs equal inner sizes; transpose or reshape one")
+    if int(inner[0]) > MAX_COMPONENTS and not current().step:
         raise TraceError(
             f"{a.shape} @ {b.shape} needs equal inner sizes of at most {MAX_COMPONENTS}; leave "
             "larger products to the framework, outside this function"

@@ -9,7 +9,15 @@ from ._operands import as_array, emit_constant
 from ._rules import COMPARISONS, JaxRules, Strength, Type
 from ._trace import current
 
-_APPROXIMATE = {"arith.divf", "math.erf", "math.exp", "math.log", "math.log1p", "math.tanh"}
+_APPROXIMATE = {
+    "arith.divf",
+    "math.erf",
+    "math.exp",
+    "math.exp2",
+    "math.log",
+    "math.log1p",
+    "math.tanh",
+}
 
 
 def _saturate(x: Array, target: DType) -> Array:

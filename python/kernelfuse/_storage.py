@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -18,7 +19,7 @@ from ._replays import Replay
 from ._rules import JaxRules, NumPyRules, Strength, TorchRules, Type
 from ._sizes import Dim, Shape
 from ._strides import Strides, pack
-from ._trace import Trace, current, tensor_type
+from ._trace import Step, Trace, current, tensor_type
 
 _S = TypeVar("_S", bound="Storage")
 
@@ -85,6 +86,8 @@ class Storage:
     _shape: Shape
     _parts: tuple[str, ...]
     _trace: Trace
+    #: The step of a recurrence in which it was made.
+    _step: Step | None
     _view: _View[Self] | None = None
     _seen_writes: int
     _is_in_doubt = False
@@ -110,6 +113,7 @@ class Storage:
             _shape=shape or (),
             _parts=parts,
             _trace=trace,
+            _step=trace.step,
             _seen_writes=trace.writes,
         )
 
@@ -161,7 +165,8 @@ class Storage:
             if view.seen == view.base.version or x._is_in_doubt:
                 continue
             if is_shared := view.is_shared():
-                x._parts, view.seen = view.derive(view.base.snapshot()).parts, view.base.version
+                with contextlib.nullcontext() if x._step else x._trace.outside_step():
+                    x._parts, view.seen = view.derive(view.base.snapshot()).parts, view.base.version
                 x.version += 1
             else:
                 x._view, x._is_in_doubt = None, is_shared is None
@@ -173,6 +178,10 @@ class Storage:
             raise TraceError("this array is left over from another call; pass it as an argument")
         if self.constant is not None:
             return kf._operands.emit_constant(self.constant, self._dtype).parts
+        if self._step and self._step is not self._trace.step:
+            raise TraceError(
+                "this array was made in a step, which is over; return it from the step"
+            )
         self._refresh()
         if self._is_in_doubt:
             raise TraceError(_RESHAPE_IN_DOUBT)
@@ -231,6 +240,10 @@ class Storage:
             raise TraceError("a single number on the host is changed in place; move it to the GPU")
         if self.is_scalar:
             raise TraceError("a single number cannot be assigned to; make a new one")
+        if self._step is not self._trace.step:
+            raise TraceError(
+                "a step changes an array from outside it; make that part of the state, or an output"
+            )
         value = kf.broadcast_to(kf.astype(value, self._dtype), self.shape).snapshot()
         self._refresh()
         view = self._view

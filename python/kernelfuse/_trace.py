@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -121,6 +122,15 @@ def _are_in_order(count: int, leaves: Leaves) -> bool:
     return True
 
 
+@dataclass
+class Step:
+    """The step of a recurrence, while it is traced."""
+
+    lines: list[str] = field(default_factory=list)
+    #: Arrays that are to be checked for faults after the loop, each with the rest of its report.
+    checks: list[tuple[Any, tuple[Any, ...]]] = field(default_factory=list)
+
+
 class Trace:
     def __init__(self, place: Place, leaves: Leaves, *, locates: bool) -> None:
         self.rules, self.framework, self.sizes = place.rules, place.framework, Sizes()
@@ -143,6 +153,7 @@ class Trace:
         self.fastmath = False
         #: How many of the functions that are running will be differentiated.
         self.recordings = 0
+        self.step: Step | None = None
         self._leaves = leaves
         self._floats: dict[int, str] = {}
         #: The lengths, in this call, of the axes that have been scanned.
@@ -154,11 +165,37 @@ class Trace:
 
     @property
     def in_body(self) -> bool:
-        return len(self._blocks) > 1
+        return self._blocks[-1] is not self.lines
 
     @property
     def lines(self) -> list[str]:
-        return self._blocks[0]
+        """The ops on whole arrays: those of the program, or of the step that is being traced."""
+        return self.step.lines if self.step else self._blocks[0]
+
+    @contextlib.contextmanager
+    def stepping(self) -> Iterator[Step]:
+        with self.body() as lines:
+            self.step = Step(lines)
+            try:
+                yield self.step
+            finally:
+                self.step = None
+
+    @contextlib.contextmanager
+    def outside_step(self) -> Iterator[None]:
+        """For arrays that outlive the step in which they are first needed."""
+        before = self.step, self._blocks
+        if self.step:
+            self.step, self._blocks = None, self._blocks[:1]
+        try:
+            yield
+        finally:
+            self.step, self._blocks = before
+
+    def mix_along(self, *sizes: Dim) -> None:
+        """Threads exchange a step's elements along these dimensions, so they must be static."""
+        if self.step:
+            self.sizes.pin(*sizes)
 
     @contextlib.contextmanager
     def approximating(self, fastmath: bool) -> Iterator[None]:

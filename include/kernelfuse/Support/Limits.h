@@ -10,6 +10,8 @@ constexpr int64_t maxRank = 8;
 constexpr int64_t maxStateWidth = 64;
 /// The most components that are joined, or reduced, within one thread.
 constexpr int64_t maxComponents = 32;
+/// The elements that a step mixes with one another, which one block must hold.
+constexpr int64_t maxStepElements = 1 << 16;
 /// The depth of brackets in a program's text, and of calls.
 constexpr int64_t maxNesting = 64;
 /// The operations of a program, after calls are inlined.

@@ -2,6 +2,7 @@
 //
 // Each keeps a relative error under 2^-13 over the whole range, with subnormals, infinities and
 // NaN. The hardware's fastest forms take subnormals for 0, so operands are scaled around them.
+// Only exp2 is the bare instruction, for loops that are bound by it.
 
 #include "Lowerings.h"
 #include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
@@ -22,6 +23,7 @@ class Approximations {
 public:
   explicit Approximations(Emitter &e) : e(e) {}
 
+  Value exp2(Value x) { return call("llvm.nvvm.ex2.approx.ftz", x); }
   Value exp(Value x) {
     Value root = exp2(times(x, std::numbers::log2e / 2));
     return times(root, root);
@@ -60,7 +62,6 @@ private:
     return LLVM::CallIntrinsicOp::create(e, x.getType(), e.getStringAttr(intrinsic), x)
         .getResult(0);
   }
-  Value exp2(Value x) { return call("llvm.nvvm.ex2.approx.ftz", x); }
   Value invert(Value x) { return NVVM::RcpApproxFtzF32Op::create(e, x.getType(), x); }
 
   // The hardware's errors are absolute, so small results come from the start of a series.
@@ -96,8 +97,8 @@ Value Approximations::divide(Value a, Value b) {
 }
 
 bool isApproximate(Operation *op) {
-  return isa<arith::DivFOp, math::ErfOp, math::ExpOp, math::LogOp, math::Log1pOp, math::TanhOp>(
-             op) &&
+  return isa<arith::DivFOp, math::ErfOp, math::ExpOp, math::Exp2Op, math::LogOp, math::Log1pOp,
+             math::TanhOp>(op) &&
          kernel::getAccumulatorType(op->getResult(0).getType()).isF32() &&
          bitEnumContainsAll(
              cast<arith::ArithFastMathInterface>(op).getFastMathFlagsAttr().getValue(),
@@ -113,6 +114,7 @@ Value approximate(Emitter &e, Operation *op) {
                    .Case([&](arith::DivFOp) { return fast.divide(x[0], x[1]); })
                    .Case([&](math::ErfOp) { return fast.erf(x[0]); })
                    .Case([&](math::ExpOp) { return fast.exp(x[0]); })
+                   .Case([&](math::Exp2Op) { return fast.exp2(x[0]); })
                    .Case([&](math::LogOp) { return fast.log(x[0]); })
                    .Case([&](math::Log1pOp) { return fast.log1p(x[0]); })
                    .Case([&](math::TanhOp) { return fast.tanh(x[0]); });

@@ -9,9 +9,9 @@ namespace kernelfuse::nvvm {
 Int lowerBuffer(Machine &machine, block::BufferOp buffer) {
   Emitter &e = machine.e;
   int64_t bytes = buffer.getBytes();
-  Value array = machine.allocateShared(bytes * buffer.getWarps() / 4);
+  Value array = machine.allocateShared(bytes * std::max(buffer.getWarps(), 1U) / 4);
   return e(LLVM::PtrToIntOp::create(e, e.getI64Type(), array)) +
-         (machine.getThread() / warpLanes * bytes).toWidth(64);
+         (machine.getThread() / warpLanes * (buffer.getWarps() > 0 ? bytes : 0)).toWidth(64);
 }
 
 void lowerCopy(Machine &machine, block::CopyOp copy) {

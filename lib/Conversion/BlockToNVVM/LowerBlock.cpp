@@ -51,6 +51,10 @@ static Values lower(Machine &machine, Operation *op, int64_t &zeros) {
         machine.warpBarrier();
         return Values();
       })
+      .Case([&](block::SyncOp) {
+        machine.barrier();
+        return Values();
+      })
       .Case([&](block::BufferOp buffer) { return Values{lowerBuffer(machine, buffer)}; })
       .Case([&](block::CopyOp copy) {
         lowerCopy(machine, copy);

@@ -33,18 +33,21 @@ const Buffer &Grouping::getResult(unsigned number) {
   return getOperand(program.getNumArguments() + number, results[number]);
 }
 
-const Buffer &Grouping::createPacked(Value value, Value address) {
-  Buffer buffer{address, {}, flow.getSizes(value), getElementTypeOrSelf(value)};
+const Buffer &Grouping::createPacked(const Exprs &shape, Type element, Value address) {
+  Buffer buffer{address, {}, shape, element};
   Values sizes = flow.shapes.onHost(buffer.sizes);
   for (size_t d = 0; d < sizes.size(); ++d)
     buffer.strides.push_back(host.product(ValueRange(sizes).drop_front(d + 1)));
   return buffers.emplace_back(std::move(buffer));
 }
 
+const Buffer &Grouping::createTemporary(const Exprs &sizes, Type element) {
+  Int bytes = host.product(flow.shapes.onHost(sizes)) * getByteSize(element);
+  return createPacked(sizes, element, plan::TemporaryOp::create(host, bytes));
+}
+
 const Buffer &Grouping::createTemporary(Value value) {
-  Int bytes = host.product(flow.shapes.onHost(flow.getSizes(value))) *
-              getByteSize(getElementTypeOrSelf(value));
-  return createPacked(value, plan::TemporaryOp::create(host, bytes));
+  return createTemporary(flow.getSizes(value), getElementTypeOrSelf(value));
 }
 
 Grouping::Home Grouping::getHome(Value value) {
@@ -55,8 +58,9 @@ Grouping::Home Grouping::getHome(Value value) {
     home.buffer = &getArgument(argument.getArgNumber());
   else
     home.buffer = &createPacked(
-        value, plan::ConstantOp::create(
-                   host, cast<ElementsAttr>(value.getDefiningOp<arith::ConstantOp>().getValue())));
+        flow.getSizes(value), getElementTypeOrSelf(value),
+        plan::ConstantOp::create(
+            host, cast<ElementsAttr>(value.getDefiningOp<arith::ConstantOp>().getValue())));
   return home;
 }
 

@@ -2,6 +2,7 @@
 
 #include "Dataflow.h"
 
+#include "kernelfuse/Dialect/Kernel/IR/Tensors.h"
 #include "kernelfuse/IR/PostOrder.h"
 #include "kernelfuse/IR/UsedValues.h"
 
@@ -13,10 +14,12 @@ namespace kernelfuse::fusion {
 
 /// Those of a region, and room for any number that stand for data.
 static constexpr unsigned allDimensions = 1U << 30;
+static constexpr unsigned allSymbols = 1U << 30;
 
 bool isGivenInMemory(Value value) {
   return isa<TensorType>(value.getType()) &&
-         (isa<BlockArgument>(value) || matchPattern(value, m_Constant()));
+         ((isa<BlockArgument>(value) && isa<func::FuncOp>(value.getParentBlock()->getParentOp())) ||
+          matchPattern(value, m_Constant()));
 }
 
 /// The map in whose body the value is. Constants are the same everywhere, so they are in none.
@@ -41,6 +44,9 @@ kernel::Placement Dataflow::getPlacement(Value value) {
 void Dataflow::findRenames(Operation &op) {
   if (op.getNumResults() == 1 && getPlacement(op.getResult(0)).kind == kernel::Placement::Renames)
     renamed[op.getResult(0)] = resolve(op.getOperand(0));
+  if (auto recur = dyn_cast<kernel::RecurOp>(op))
+    for (Operation &inner : recur.getStep())
+      findRenames(inner);
   auto map = dyn_cast<kernel::MapOp>(op);
   if (!map)
     return;
@@ -85,8 +91,7 @@ Exprs Dataflow::getIdentity(size_t rank) const {
 }
 
 Element Dataflow::inDomain(Value value, ArrayRef<AffineExpr> indices, bool unchecked) const {
-  return {value, AffineMap::get(allDimensions, shapes.getNumSymbols(), indices, context),
-          unchecked};
+  return {value, AffineMap::get(allDimensions, allSymbols, indices, context), unchecked};
 }
 
 Element Dataflow::at(Value value, ArrayRef<AffineExpr> indices, bool unchecked) {
@@ -95,7 +100,7 @@ Element Dataflow::at(Value value, ArrayRef<AffineExpr> indices, bool unchecked) 
   for (auto [index, size] : llvm::zip_equal(own, sizes))
     if (isUnit(size))
       index = getAffineConstantExpr(0, context);
-  return {value, AffineMap::get(allDimensions, shapes.getNumSymbols(), own, context),
+  return {value, AffineMap::get(allDimensions, allSymbols, own, context),
           unchecked && !llvm::all_of(sizes, isUnit)};
 }
 
@@ -126,9 +131,38 @@ bool Dataflow::isIndexedByData(const Element &element) const {
                       [&](AffineExpr index) { return findData(index).has_value(); });
 }
 
+/// An output is what the step yields, and a slice is its input at this step.
+Elements Dataflow::crossStep(kernel::RecurOp recur, const Element &element) {
+  for (auto [output, yielded] : llvm::zip_equal(recur.getOutputs(), recur.getYielded()))
+    if (output == element.value)
+      return atSameIndices(yielded, element);
+  Exprs indices = getIdentity(1);
+  llvm::append_range(indices, element.getIndices());
+  for (auto [slice, input] : llvm::zip_equal(recur.getSlices(), recur.getInputs()))
+    if (slice == element.value)
+      return {at(input, indices, element.unchecked)};
+  return {};
+}
+
+Elements Dataflow::getInputs(Value value) {
+  auto getWhole = [&](Value own) { return at(own, getIdentity(getSizes(own).size())); };
+  auto recur = value.getDefiningOp<kernel::RecurOp>();
+  if (!recur)
+    return getSources(getWhole(value));
+  SetVector<Value> read;
+  recur->walk([&](Operation *op) {
+    for (OpOperand &use : op->getOpOperands())
+      if (use.get().getParentBlock() == recur->getBlock() && kernel::readsElements(use))
+        read.insert(use.get());
+  });
+  return llvm::map_to_vector<4>(read, getWhole);
+}
+
 Elements Dataflow::getSources(const Element &element) {
   Value value = element.value;
   Operation *op = value.getDefiningOp();
+  if (auto recur = dyn_cast<kernel::RecurOp>(op ? op : value.getParentBlock()->getParentOp()))
+    return crossStep(recur, element);
   if (!op) {
     kernel::MapOp map = getEnclosingMap(value);
     return map ? atSameIndices(map.getInputs()[cast<BlockArgument>(value).getArgNumber()], element)

@@ -50,7 +50,8 @@ public:
   bool isShortReduction(mlir::Operation *op) const { return shortReductions.contains(op); }
   /// Whether an op makes the value, at which threads must meet.
   bool isCollective(mlir::Value value) const {
-    return value.getDefiningOp<kernel::CollectiveOpInterface>() &&
+    return llvm::isa_and_present<kernel::CollectiveOpInterface, kernel::RecurOp>(
+               value.getDefiningOp()) &&
            !isShortReduction(value.getDefiningOp());
   }
 
@@ -71,12 +72,11 @@ public:
   /// Whether the element is found by an index that is data.
   bool isIndexedByData(const Element &element) const;
 
-  /// What the element is made from.
+  /// What the element is made from. That leads through a recurrence's output into its step, where
+  /// dimension 0 numbers the steps.
   Elements getInputs(const Element &element);
-  /// For a reduction, only the first term.
-  Elements getInputs(mlir::Value value) {
-    return getSources(at(value, getIdentity(getSizes(value).size())));
-  }
+  /// For a reduction, only the first term. For a recurrence, all that it reads.
+  Elements getInputs(mlir::Value value);
 
   /// All that `wanted` needs, each after its inputs, down to and including where `stopsAt`.
   Elements collect(llvm::ArrayRef<Element> wanted,
@@ -90,6 +90,7 @@ public:
 private:
   void findRenames(mlir::Operation &op);
   Elements getSources(const Element &element);
+  Elements crossStep(kernel::RecurOp recur, const Element &element);
 
   // Origins.cpp
   void findOrigins();

@@ -65,7 +65,7 @@ void Draft::compute(const Element &element) {
   Value result;
   if (Value onHost = flow.shapes.getScalar(value)) {
     result = onHost;
-  } else if (!op) {
+  } else if (!op || isa<kernel::RecurOp>(op)) {
     result = inputs.front();
   } else if (flow.isShortReduction(op)) {
     return defineAll(cast<kernel::CollectiveOpInterface>(op).buildInOrder(*this, inputs));
@@ -218,22 +218,25 @@ bool Draft::shift(const Element &element) {
 }
 
 void Draft::load(const Element &element, const Buffer &buffer) {
-  ArrayRef<AffineExpr> indices = element.indices.getResults();
-  std::optional<Values> within = getBounds(buffer, indices, element.unchecked);
+  define(element, load(buffer, element.getIndices(), element.unchecked));
+}
+
+Value Draft::load(const Buffer &buffer, ArrayRef<AffineExpr> indices, bool unchecked) {
+  std::optional<Values> within = getBounds(buffer, indices, unchecked);
   Operation *op = nullptr;
   if (auto view = within ? getStridedView(buffer, indices) : std::nullopt) {
     op = plan::LoadOp::create(e, buffer.element, view->first, *within, view->second,
                               /*aliased=*/false, plan::ComponentAttr(), plan::AccessAttr());
   } else {
-    Int inside = element.unchecked ? isInRange(indices, buffer.sizes) : e.boolean(true);
+    Int inside = unchecked ? isInRange(indices, buffer.sizes) : e.boolean(true);
     op = plan::GatherOp::create(e, buffer.element, buffer.address, getOffset(buffer, indices),
-                                inside, getRow(buffer, indices, element.unchecked));
+                                inside, getRow(buffer, indices, unchecked));
   }
   added.accesses.push_back({&buffer, op, Exprs(indices)});
-  define(element, op->getResult(0));
+  return op->getResult(0);
 }
 
-void Draft::store(Value value, const Buffer &buffer, const Destination &destination) {
+Operation *Draft::store(Value value, const Buffer &buffer, const Destination &destination) {
   std::optional<Values> within = getBounds(buffer, destination.indices, destination.unchecked);
   Int wanted = e.boolean(true);
   for (AffineExpr zero : destination.zeros)
@@ -250,7 +253,7 @@ void Draft::store(Value value, const Buffer &buffer, const Destination &destinat
                       ? getStridedView(buffer, destination.indices)
                       : std::nullopt) {
     op = plan::StoreOp::create(e, value, view->first, *within, view->second, /*aliased=*/false,
-                               plan::ComponentAttr(), plan::AccessAttr());
+                               plan::ComponentAttr(), plan::AccessAttr(), /*per=*/ValueRange());
   } else {
     if (destination.unchecked)
       wanted = wanted & isInRange(destination.indices, buffer.sizes);
@@ -261,6 +264,7 @@ void Draft::store(Value value, const Buffer &buffer, const Destination &destinat
                              : nullptr);
   }
   added.accesses.push_back({&buffer, op, destination.indices});
+  return op;
 }
 
 Values Draft::scan(mlir::Region &combiner, ValueRange inputs, ValueRange init, bool exclusive,

@@ -23,14 +23,16 @@ public:
   /// Takes an element from one that the region makes a little earlier in the line, if it can.
   bool shift(const Element &element);
   void load(const Element &element, const Buffer &buffer);
-  void store(mlir::Value value, const Buffer &buffer, const Destination &destination);
+  mlir::Value load(const Buffer &buffer, llvm::ArrayRef<mlir::AffineExpr> indices,
+                   bool unchecked = false);
+  mlir::Operation *store(mlir::Value value, const Buffer &buffer, const Destination &destination);
+  Int emitIndex(mlir::AffineExpr expr) override;
 
   /// The region's footprint with the draft in it.
   Footprint measure();
   void commit(const Footprint &measured);
 
 private:
-  Int emitIndex(mlir::AffineExpr expr) override;
   Int isInRange(llvm::ArrayRef<mlir::AffineExpr> indices,
                 llvm::ArrayRef<mlir::AffineExpr> sizes) override;
   Values scan(mlir::Region &combiner, mlir::ValueRange inputs, mlir::ValueRange init,

@@ -2,6 +2,7 @@
 
 #include "InPlace.h"
 #include "Interleaving.h"
+#include "LoopParts.h"
 #include "SecondAxis.h"
 #include "kernelfuse/Conversion/KernelToPlan.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
@@ -42,7 +43,8 @@ static void dropUnreadStores(Grouping &grouping) {
   }
 }
 
-static void createFused(Region &region, Shapes &shapes, Emitter &host, const RegionLimits &limits) {
+static LogicalResult createFused(Region &region, Shapes &shapes, Emitter &host,
+                                 const RegionLimits &limits) {
   SetVector<Location> sources;
   for (Operation &op : *region.body)
     if (!isa<arith::ConstantOp>(op))
@@ -57,20 +59,27 @@ static void createFused(Region &region, Shapes &shapes, Emitter &host, const Reg
   // Without a collective, all elements make up one line.
   if (region.axes.empty())
     region.axes = llvm::to_vector(llvm::seq<int64_t>(std::ssize(region.sizes)));
-  auto fused =
-      plan::FusedOp::create(host, loc, shapes.onHost(region.sizes), region.axes, /*state=*/Value(),
-                            /*block=*/Value(), /*table=*/false, plan::ScheduleAttr(),
-                            region.reason.empty() ? nullptr : host.getStringAttr(region.reason),
-                            /*serial=*/ArrayRef<int64_t>(), /*dealt=*/false,
-                            /*reciprocals=*/ValueRange(), /*near=*/false);
+  auto fused = plan::FusedOp::create(
+      host, loc, shapes.onHost(region.sizes), region.axes, /*state=*/Value(),
+      /*block=*/Value(), /*table=*/false, plan::ScheduleAttr(),
+      region.reason.empty() ? nullptr : host.getStringAttr(region.reason),
+      /*serial=*/ArrayRef<int64_t>(), /*dealt=*/false,
+      /*reciprocals=*/ValueRange(), /*near=*/false, plan::LayoutAttr(), /*form=*/nullptr);
   Block &body = fused.getRegion().emplaceBlock();
   body.getOperations().splice(body.end(), region.body->getOperations());
   SmallVector<plan::FusedOp, 2> parts{fused};
   if (!region.serial.empty())
     parts = createSerialLoop(fused, region, limits, host);
+  if (region.loop) {
+    auto loops = separateLoops(fused, host);
+    if (failed(loops))
+      return failure();
+    parts = *loops;
+  }
   for (plan::FusedOp part : parts)
     part.setTable((region.mayUseTable || part.getDealt() || part != fused) &&
                   plan::getParameterBytes(part) > limits.parameterBytes);
+  return success();
 }
 
 /// With a signature, but no body yet.
@@ -105,6 +114,7 @@ static LogicalResult fuse(func::FuncOp function, const SymbolTable &symbols,
   if (failed(shapes.check()))
     return failure();
   kernel::simplifyProgram(function);
+  kernel::trimSteps(function);
   kernel::sortScatters(function);
   kernel::orderScatters(function);
   kernel::expandCombiners(function);
@@ -116,13 +126,17 @@ static LogicalResult fuse(func::FuncOp function, const SymbolTable &symbols,
   DenseSet<unsigned> delayed;
   for (int attempt = 0;; ++attempt) {
     Grouping grouping(function, flow, host, combiners, limits, delayed);
+    if (failed(grouping.placeAll()))
+      return failure();
     SmallVector<unsigned> unsafe = orderInPlaceAccesses(grouping, program.getAliases());
     if (unsafe.empty()) {
-      llvm::for_each(grouping.regions, markInterleavedAccesses);
+      for (Region &region : grouping.regions)
+        if (!region.loop)
+          markInterleavedAccesses(region);
       dropUnreadStores(grouping);
       for (Region &region : grouping.regions)
-        if (!region.body->empty())
-          createFused(region, shapes, host, limits);
+        if (!region.body->empty() && failed(createFused(region, shapes, host, limits)))
+          return failure();
       break;
     }
     // Delaying some results regroups the others. If that goes on, delay all that are in place.

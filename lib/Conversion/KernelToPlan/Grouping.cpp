@@ -22,6 +22,8 @@ static constexpr size_t maxGatheredRegions = 3;
 SmallVector<std::pair<Value, const Buffer *>> Grouping::emitRoot(const Root &root, Draft &draft,
                                                                  const Embedding &embedding) {
   kernel::Outcome outcome;
+  for (const Buffer *part : root.parts)
+    outcome.values.push_back(draft.load(*part, embedding.indices));
   for (const Element &input : root.getInputs(flow, embedding.indices, embedding.isLate))
     outcome.values.push_back(draft.find(input));
   if (kernel::CollectiveOpInterface collective = root.collective) {
@@ -191,6 +193,11 @@ bool Grouping::tryExisting(const Root &root, ArrayRef<Element> needed, Refusal &
   for (int64_t number : candidates) {
     if (number < std::max<int64_t>(producer, 0))
       continue;
+    if (regions[number].loop) {
+      if (number == producer && tryJoinLoop(root, number, refusal.reason))
+        return true;
+      continue;
+    }
     Refusal own{regions[number].closedBecause};
     if (root.hasBase() && number <= bases.lookup(root.value).region)
       own.reason = "its base must be stored first";
@@ -283,30 +290,32 @@ bool Grouping::split(const Root &root, ArrayRef<Element> needed) {
   return placed;
 }
 
+bool Grouping::tryAlone(const Root &root, const Refusal &refusal, bool force) {
+  Region &region = regions.emplace_back();
+  region.reason = refusal.reason;
+  region.mayUseTable = force || countAffordableViews(root) < leastViews;
+  Refusal own;
+  if (tryJoin(root, std::ssize(regions) - 1, embedInNew(root, region, program.getContext()), force,
+              own))
+    return true;
+  regions.pop_back();
+  return false;
+}
+
 void Grouping::place(const Root &root, bool isInOrder) {
   host.setLoc(root.value.getLoc());
   for (;;) {
     Elements needed =
         flow.collect(root.getInputs(flow, flow.getIdentity(root.sizes.size())),
                      [&](const Element &element) { return isInMemory(element.value); });
-    Refusal refusal, alone;
+    Refusal refusal;
     bool staysAlone = root.isBase && !flow.getOrigin(root.source).followsCollective;
     if ((!staysAlone && tryExisting(root, needed, refusal)) || (isInOrder && backUp(refusal)))
       return;
-    auto tryAlone = [&](bool force) {
-      Region &region = regions.emplace_back();
-      region.reason = refusal.reason;
-      region.mayUseTable = force || countAffordableViews(root) < leastViews;
-      if (tryJoin(root, std::ssize(regions) - 1, embedInNew(root, region, program.getContext()),
-                  force, alone))
-        return true;
-      regions.pop_back();
-      return false;
-    };
-    if (tryAlone(/*force=*/false))
+    if (tryAlone(root, refusal, /*force=*/false))
       return;
     if (!split(root, needed)) {
-      tryAlone(/*force=*/true);
+      tryAlone(root, refusal, /*force=*/true);
       return;
     }
   }
@@ -364,12 +373,22 @@ Grouping::Grouping(func::FuncOp program, Dataflow &flow, Emitter &host,
     if (delayed.contains(number))
       standIns[number] = &createTemporary(results[number]);
   listRoots();
-  while (nextRoot < roots.size())
-    if (const Root &root = roots[nextRoot++]; root.copyTo || !isInMemory(root.value))
+}
+
+LogicalResult Grouping::placeAll() {
+  while (nextRoot < roots.size()) {
+    const Root &root = roots[nextRoot++];
+    if (!root.copyTo && isInMemory(root.value))
+      continue;
+    if (auto recur = root.value.getDefiningOp<kernel::RecurOp>(); !recur || root.copyTo)
       place(root, /*isInOrder=*/true);
+    else if (failed(placeLoop(recur)))
+      return failure();
+  }
   for (unsigned number = 0; number < results.size(); ++number)
-    if (delayed.contains(number))
+    if (standIns.contains(number))
       writeDelayed(number);
+  return success();
 }
 
 Grouping::~Grouping() {

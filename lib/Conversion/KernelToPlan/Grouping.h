@@ -9,6 +9,8 @@
 
 namespace kernelfuse::fusion {
 
+class LoopDraft;
+
 class Grouping {
 public:
   /// The `delayed` results are written last of all, from temporaries.
@@ -17,6 +19,9 @@ public:
   ~Grouping();
   Grouping(const Grouping &) = delete;
   Grouping &operator=(const Grouping &) = delete;
+
+  /// Fails for a recurrence that no region can hold.
+  mlir::LogicalResult placeAll();
 
   std::deque<Region> regions;
   /// Each is made on first use.
@@ -47,6 +52,8 @@ private:
   /// `isInOrder` is for the root that is next among `roots`, rather than part of one.
   void place(const Root &root, bool isInOrder);
   bool tryExisting(const Root &root, llvm::ArrayRef<Element> needed, Refusal &refusal);
+  /// In a new region, which gets the refusal's reason.
+  bool tryAlone(const Root &root, const Refusal &refusal, bool force);
   /// Ends a full region earlier, if that moves fewer bytes. Its last roots are then placed again.
   bool backUp(const Refusal &refusal);
   /// With `force`, a root joins even if the region is then too large.
@@ -61,13 +68,20 @@ private:
   void writeDelayed(unsigned result);
   void listRoots();
 
+  // LoopRoots.cpp
+  mlir::LogicalResult placeLoop(kernel::RecurOp op);
+  bool tryJoinLoop(const Root &root, int64_t number, std::string &reason);
+  LoopDraft startLoopDraft(int64_t number, mlir::Location loc);
+  Root storeParts(const Root &root, LoopDraft &loop, Exprs indices, mlir::ValueRange sources);
+
   bool isInMemory(mlir::Value value) const {
     return isGivenInMemory(value) || homes.contains(value);
   }
   Home getHome(mlir::Value value);
   const Buffer &getTarget(const Root &root, mlir::Value value);
   const Buffer &getOperand(unsigned number, mlir::Value value);
-  const Buffer &createPacked(mlir::Value value, mlir::Value address);
+  const Buffer &createPacked(const Exprs &shape, mlir::Type element, mlir::Value address);
+  const Buffer &createTemporary(const Exprs &sizes, mlir::Type element);
   const Buffer &createTemporary(mlir::Value value);
 
   mlir::func::FuncOp program;

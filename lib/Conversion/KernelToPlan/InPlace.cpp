@@ -22,7 +22,7 @@ static bool isSameOrComponent(AffineExpr one, AffineExpr other) {
 
 /// Whether only the thread that stores an element loads it.
 static bool isPrivate(const Region &region, const Access &load, const Access &store) {
-  if (!isa<plan::LoadOp>(load.op) || !isa<plan::StoreOp>(store.op) ||
+  if (region.loop || !isa<plan::LoadOp>(load.op) || !isa<plan::StoreOp>(store.op) ||
       !llvm::equal(load.indices, store.indices, isSameOrComponent))
     return false;
   for (auto [d, size] : llvm::enumerate(region.sizes))

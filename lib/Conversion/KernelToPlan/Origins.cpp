@@ -100,7 +100,7 @@ void Dataflow::findOrigins() {
       shortReductions.insert(collective);
       origin.ops *= terms;
       origin.joined &= ~axes;
-    } else if (collective) {
+    } else if (isCollective(value)) {
       origin = {/*followsCollective=*/true};
       for (auto [d, size] : llvm::enumerate(getSizes(value)))
         origin.spanned[d] = !isUnit(size);

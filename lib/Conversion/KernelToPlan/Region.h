@@ -1,7 +1,7 @@
 // A fused region while it grows.
 #pragma once
 
-#include "Dataflow.h"
+#include "LoopShape.h"
 
 namespace kernelfuse::fusion {
 
@@ -38,6 +38,8 @@ struct Region {
   llvm::SmallVector<int64_t> serial;
   /// For each collective, which of the two it works along.
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<int64_t>> ownAxes;
+  /// If it is a recurrence's.
+  std::optional<LoopShape> loop;
   std::unique_ptr<mlir::Block> body = std::make_unique<mlir::Block>();
   llvm::MapVector<Element::Key, mlir::Value> elements;
   /// For each value in memory or kept here, the indices at which it is first used.

@@ -14,7 +14,7 @@ static constexpr int64_t dearJoinOps = 12;
 
 Root Root::forKept(Dataflow &flow, Value value) {
   Root root{value, nullptr, {}, value, flow.getSizes(value), {}, std::nullopt};
-  if (flow.isCollective(value)) {
+  if (flow.isCollective(value) && !value.getDefiningOp<kernel::RecurOp>()) {
     root.collective = value.getDefiningOp<kernel::CollectiveOpInterface>();
     kernel::Domain domain =
         root.collective.getDomain(flow.shapes, cast<OpResult>(value).getResultNumber());
@@ -119,6 +119,7 @@ Elements Root::getInputs(Dataflow &flow, ArrayRef<AffineExpr> indices, bool unch
   Elements inputs = flow.getInputs(flow.inDomain(value, indices));
   if (hasBase())
     inputs.pop_back();
+  inputs.erase(inputs.begin(), inputs.begin() + parts.size());
   return inputs;
 }
 
@@ -149,10 +150,6 @@ Embedding embedInNew(const Root &root, Region &region, MLIRContext *context) {
     region.sizes.push_back(getAffineConstantExpr(1, context));
   }
   return embedding;
-}
-
-static bool isOfRegion(AffineExpr index) {
-  return isa<AffineDimExpr>(index) && cast<AffineDimExpr>(index).getPosition() < maxRank;
 }
 
 std::optional<Embedding> embed(const Root &root, ArrayRef<Element> leaves, const Region &region,
@@ -193,9 +190,9 @@ std::optional<Embedding> embed(const Root &root, ArrayRef<Element> leaves, const
   for (const Element &leaf : leaves)
     if (AffineMap there = region.firstIndices.lookup(leaf.value))
       for (auto [own, its] : llvm::zip(leaf.indices.getResults(), there.getResults())) {
-        if (isOfRegion(own) && isOfRegion(its))
-          claim(cast<AffineDimExpr>(own).getPosition(), cast<AffineDimExpr>(its).getPosition());
-        else if (isOfRegion(its) && follows && !root.collective && &leaf == leaves.begin())
+        if (getDimension(own) && getDimension(its))
+          claim(*getDimension(own), *getDimension(its));
+        else if (getDimension(its) && follows && !root.collective && &leaf == leaves.begin())
           claimBackwards(own, cast<AffineDimExpr>(its));
       }
   for (size_t own = 0; own < root.sizes.size(); ++own) {

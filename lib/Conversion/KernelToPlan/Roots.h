@@ -24,6 +24,8 @@ struct Root {
   bool isBase = false;
   /// Dimensions of `source` along which it takes one component, each with its index.
   llvm::SmallVector<std::pair<size_t, int64_t>, 2> components;
+  /// For a reduction that a loop has begun: the partial totals, which stand in for its operands.
+  llvm::SmallVector<const Buffer *, 1> parts;
 
   static Root forKept(Dataflow &flow, mlir::Value value);
   static Root forBase(Dataflow &flow, mlir::Value value);

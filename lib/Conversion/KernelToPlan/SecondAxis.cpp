@@ -41,7 +41,7 @@ static bool isDealt(const Region &region, Block &body, const RegionLimits &limit
   if (body.getOps<plan::ScanOp>().empty() || !turns || std::cmp_greater(*turns, limits.components))
     return true;
   uint64_t few = limits.busyElements / 128;
-  return rest && *rest < few && *rest * *turns > 64 * few;
+  return rest && *rest<few && * rest * * turns> 64 * few;
 }
 
 /// Whether the loop takes elements that are neighbours in memory in different turns.
@@ -123,7 +123,8 @@ static plan::FusedOp splitOffFinish(plan::FusedOp fused, Emitter &host) {
     for (auto [result, none] : llvm::zip(fold.getOutputs(), fold.getIdentity())) {
       Value address = plan::TemporaryOp::create(host, count * getByteSize(result.getType()));
       plan::StoreOp::create(first, op->getLoc(), result, address, ValueRange(), strides,
-                            /*aliased=*/false, plan::ComponentAttr(), plan::AccessAttr());
+                            /*aliased=*/false, plan::ComponentAttr(), plan::AccessAttr(),
+                            /*per=*/ValueRange());
       partials.push_back(plan::LoadOp::create(second, op->getLoc(), result.getType(), address,
                                               ValueRange(), strides, /*aliased=*/false,
                                               plan::ComponentAttr(), plan::AccessAttr()));

@@ -229,8 +229,11 @@ Shapes::Shapes(func::FuncOp program, Emitter &host) : program(program), host(hos
   }
 }
 
-void Shapes::infer() {
-  for (Operation &op : program.front().without_terminator()) {
+void Shapes::inferBlock(Block &block, ArrayRef<Exprs> arguments) {
+  for (auto [argument, own] : llvm::zip(block.getArguments(), arguments))
+    define(argument, own);
+  Location outside = host.getLoc();
+  for (Operation &op : block.without_terminator()) {
     host.setLoc(op.getLoc());
     if (auto sized = dyn_cast<kernel::SizedOpInterface>(op)) {
       for (OpResult result : op.getResults())
@@ -245,6 +248,8 @@ void Shapes::infer() {
     if (refused)
       break;
   }
+  if (!arguments.empty())
+    host.setLoc(outside);
 }
 
 LogicalResult Shapes::check() {

@@ -30,7 +30,7 @@ public:
   Exprs getSizes(mlir::Value tensor) override;
   mlir::AffineExpr getExpr(mlir::OpFoldResult index) override;
   mlir::AffineExpr getConstant(int64_t value) override { return host.getAffineConstantExpr(value); }
-  unsigned getNumSymbols() const { return symbols.size(); }
+  mlir::AffineExpr createSymbol(mlir::Value onHost);
 
   Int onHost(mlir::AffineExpr expr) override;
   Values onHost(llvm::ArrayRef<mlir::AffineExpr> exprs);
@@ -39,10 +39,10 @@ public:
   mlir::Value getScalar(mlir::Value scalar) const;
 
 private:
-  void infer();
+  void infer() { inferBlock(program.front(), {}); }
+  void inferBlock(mlir::Block &block, llvm::ArrayRef<Exprs> arguments) override;
   void inferScalar(mlir::Operation *op);
   void define(mlir::Value tensor, Exprs inferred);
-  mlir::AffineExpr createSymbol(mlir::Value onHost);
   mlir::AffineExpr find(mlir::AffineExpr size);
 
   void require(Int condition, const llvm::Twine &message,

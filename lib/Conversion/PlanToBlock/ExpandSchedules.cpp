@@ -28,19 +28,37 @@ static LogicalResult verifySchedule(plan::FusedOp fused, const plan::Phases &pha
   return success();
 }
 
-static LogicalResult expand(func::FuncOp function, plan::FusedOp fused) {
+static void setBounds(func::FuncOp function, int threads, int64_t sharedBytes) {
+  Builder builder(function);
+  function->setAttr(plan::sharedBytesAttrName, builder.getI64IntegerAttr(sharedBytes));
+  function->setAttr("nvvm.reqntid", builder.getDenseI32ArrayAttr(threads));
+}
+
+static LogicalResult expandLoop(func::FuncOp function, plan::FusedOp fused, Emitter &e, Int block) {
+  if (!fused.getLayout())
+    return fused.emitOpError("has no layout; run kernel-choose-variants");
+  plan::Layout layout = plan::Layout::get(fused.getLayoutAttr());
+  if (layout.spread.size() != fused.getSizes().size())
+    return fused.emitOpError("needs a layout with its own number of dimensions");
+  plan::Loop loop(fused, layout.staged);
+  plan::LoopTile tile(loop, layout);
+  if (!tile.isSound() || (!tile.hasStashOnChip() && !loop.replayed.empty() && !fused.getState()))
+    return fused.emitOpError(
+        "has a layout that does not suit it; let kernel-choose-variants choose one");
+  emitLoop(e, tile, block);
+  setBounds(function, layout.threads, tile.getSharedBytes());
+  return success();
+}
+
+static LogicalResult expandTiles(func::FuncOp function, plan::FusedOp fused, Emitter &e,
+                                 Int block) {
   plan::Phases phases(fused);
   if (failed(verifySchedule(fused, phases)))
     return failure();
-  Emitter e(fused.getLoc(), &function.front());
-  e.setInsertionPoint(fused);
   plan::ScheduleAttr schedule = fused.getScheduleAttr();
-  Kernel kernel{e,
-                fused,
-                phases,
-                schedule,
-                plan::Operations(llvm::make_pointer_range(*fused.getBody())),
-                e(fused.getBlock() ? Value(fused.getBlock()) : block::IndexOp::create(e))};
+  Kernel kernel{
+      e,    fused, phases, schedule, plan::Operations(llvm::make_pointer_range(*fused.getBody())),
+      block};
   switch (schedule.getKind()) {
   case plan::ScheduleKind::Pointwise:
     emitPointwise(kernel);
@@ -54,16 +72,26 @@ static LogicalResult expand(func::FuncOp function, plan::FusedOp fused) {
   case plan::ScheduleKind::LookBack:
     emitLookBack(kernel);
     break;
+  case plan::ScheduleKind::Loop:
+    return fused.emitOpError("has no plan.carry, so it is no loop");
   }
-  fused.erase();
-  for (plan::ReadTableOp read : llvm::to_vector(function.getOps<plan::ReadTableOp>()))
-    expandReadTable(e, read);
-  function->setAttr(plan::sharedBytesAttrName, e.getI64IntegerAttr(schedule.getSharedBytes()));
-  function->setAttr("nvvm.reqntid", e.getDenseI32ArrayAttr(schedule.getTile().threads));
+  setBounds(function, schedule.getTile().threads, schedule.getSharedBytes());
   if (int blocks = schedule.getTile().blocks; blocks > 1)
     function->setAttr("nvvm.cluster_dim", e.getDenseI32ArrayAttr({blocks, 1, 1}));
   if (schedule.getResidents() > 0)
     function->setAttr("nvvm.minctasm", e.getI32IntegerAttr(schedule.getResidents()));
+  return success();
+}
+
+static LogicalResult expand(func::FuncOp function, plan::FusedOp fused) {
+  Emitter e(fused.getLoc(), &function.front());
+  e.setInsertionPoint(fused);
+  Int block = e(fused.getBlock() ? Value(fused.getBlock()) : block::IndexOp::create(e));
+  if (failed((fused.isLoop() ? expandLoop : expandTiles)(function, fused, e, block)))
+    return failure();
+  fused.erase();
+  for (plan::ReadTableOp read : llvm::to_vector(function.getOps<plan::ReadTableOp>()))
+    expandReadTable(e, read);
   return success();
 }
 

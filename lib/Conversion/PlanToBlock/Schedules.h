@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Evaluator.h"
+#include "kernelfuse/Dialect/Plan/IR/LoopTile.h"
 
 namespace kernelfuse::schedule {
 
@@ -20,6 +21,7 @@ void emitPointwise(Kernel &kernel);
 void emitRow(Kernel &kernel);
 void emitWalk(Kernel &kernel);
 void emitLookBack(Kernel &kernel);
+void emitLoop(Emitter &e, const plan::LoopTile &tile, Int block);
 /// Runs the region on every `step`th tile of a chain, from the `first`, and carries the states.
 void walkTiles(Kernel &kernel, Cursor &cursor, Evaluator &evaluator, Int chain, Int first,
                Int step);

@@ -38,7 +38,8 @@ static SmallVector<Operation *> getSources(Operation *op) {
 static void sinkBetweenBarriers(Block *block) {
   SmallVector<Operation *> ops;
   for (Operation &op : llvm::make_early_inc_range(*block)) {
-    if (isa<block::ScanOp, block::SyncWarpOp, NVVM::Barrier0Op, NVVM::SyncWarpOp>(op) ||
+    if (isa<block::ScanOp, block::SyncOp, block::SyncWarpOp, NVVM::Barrier0Op, NVVM::SyncWarpOp>(
+            op) ||
         !op.getNextNode())
       sinkToUses<Operation *>(std::exchange(ops, {}), isScalar, getSources,
                               [](Operation *moved, Operation *user) { moved->moveBefore(user); });

@@ -58,6 +58,15 @@ void Differentiation::markActive(Operation *op) {
     combine(scan);
   } else if (auto reduce = dyn_cast<ReduceOp>(op)) {
     combine(reduce);
+  } else if (auto recur = dyn_cast<RecurOp>(op)) {
+    pass(recur.getInit(), recur.getStates());
+    pass(recur.getInputs(), recur.getSlices());
+    for (size_t known = 0; known != active.size();) {
+      known = active.size();
+      run(recur.getStep());
+      pass(recur.getNextStates(), recur.getStates());
+    }
+    pass(recur.getStates(), recur.getFinals());
   } else if (isa<scf::IfOp>(op)) {
     for (Region &branch : op->getRegions())
       llvm::for_each(branch, run);

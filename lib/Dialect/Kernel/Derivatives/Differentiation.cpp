@@ -24,6 +24,12 @@ Differentiation Differentiation::nest(bool isNamedCombiner) {
   return inner;
 }
 
+Differentiation Differentiation::enterStep() {
+  Differentiation inner = nest();
+  inner.step = e.getInsertionBlock();
+  return inner;
+}
+
 Linear Differentiation::get(Value value) const {
   Linear own = linears.lookup(value);
   return own || !outer || mode == Mode::Reverse ? own : outer->get(value);
@@ -44,6 +50,8 @@ void Differentiation::add(Value value, Linear linear) {
   if (!linear || !isActive(value))
     return;
   linear.value = t.convert(linear.value, getLinearType(value));
+  if (isOwed(value))
+    return owed.push_back({value, linear});
   Linear known = linears.lookup(value);
   auto sum = [&](ValueRange, ArrayRef<Linear> x) { return Linears{kernel::add(e, x[0], x[1])}; };
   linears[value] = known && isa<TensorType>(known.value.getType())
@@ -53,7 +61,7 @@ void Differentiation::add(Value value, Linear linear) {
 
 void Differentiation::addBroadcast(Value value, Linear cotangent) {
   if (cotangent && isActive(value))
-    add(value, cotangent.with(t.sumTo(cotangent.value, value)));
+    add(value, isOwed(value) ? cotangent : cotangent.with(t.sumTo(cotangent.value, value)));
 }
 
 Differentiation::Operations Differentiation::record(function_ref<void()> emit) {

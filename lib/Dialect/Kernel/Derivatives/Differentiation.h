@@ -27,6 +27,12 @@ public:
   /// For the scalars of a new body. In a named combiner, a tie goes to the later element.
   Differentiation nest(bool isNamedCombiner = false);
 
+  /// For the tensors of a new step.
+  Differentiation enterStep();
+  /// In reverse mode, what a step adds to the cotangents of values from outside it. Each has the
+  /// shape to which its value was broadcast, so that one sum serves that and all steps.
+  llvm::ArrayRef<std::pair<mlir::Value, Linear>> getOwed() const { return owed; }
+
   /// Whether it depends on what is varied.
   bool isActive(mlir::Value value) const {
     return active.contains(value) || (outer && outer->isActive(value));
@@ -65,6 +71,9 @@ public:
 
 private:
   void differentiate(mlir::Operation *op);
+  bool isOwed(mlir::Value value) const {
+    return step && mode == Mode::Reverse && value.getParentBlock() != step;
+  }
   void differentiateBranch(mlir::Operation *op);
   void differentiateCall(mlir::Operation *op);
   /// `apply` multiplies by the derivative of one result by one operand.
@@ -73,6 +82,9 @@ private:
 
   const mlir::SymbolTable &symbols;
   Differentiation *outer = nullptr;
+  /// The block that it is for, if that is a step.
+  mlir::Block *step = nullptr;
+  llvm::SmallVector<std::pair<mlir::Value, Linear>, 0> owed;
   bool splitsTies = true, failed = false;
   llvm::DenseSet<mlir::Value> active;
   llvm::DenseMap<mlir::Value, Linear> linears;

@@ -48,6 +48,7 @@ FailureOr<Values> differentiateBlock(Block &block, ValueRange inputs, ValueRange
 template <typename Op>
 static LogicalResult expand(Op op, const SymbolTable &symbols) {
   Block &body = op.getBody().front();
+  prepareRecurrences(body, isa<JvpOp>(*op));
   FailureOr<Values> results =
       differentiateBlock(body, body.getArguments(), body.back().getOperands(), op.getSeeds(),
                          isa<JvpOp>(*op), symbols);

@@ -4,12 +4,10 @@
 // again. The cheapest choice is a minimum cut of the graph of values, in which each costs the bytes
 // that keeping it would move.
 
-#include "kernelfuse/Dialect/Kernel/IR/LinalgViews.h"
 #include "kernelfuse/Dialect/Kernel/IR/Tensors.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Derivatives.h"
 #include "kernelfuse/IR/PostOrder.h"
 #include "kernelfuse/IR/UsedValues.h"
-#include "kernelfuse/Target/ParameterLayout.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
@@ -23,19 +21,8 @@ using namespace mlir;
 
 namespace kernelfuse::kernel {
 
-/// A dynamic size counts as this.
-static constexpr double usualSize = 1024;
 /// A block holds a line of so many elements, so that scanning it again moves no bytes.
 static constexpr int64_t longestHeldLine = 2048;
-
-/// Whether the op reads the operand's elements, and not just its shape.
-static bool readsElements(OpOperand &use) {
-  Operation *op = use.getOwner();
-  if (auto map = dyn_cast<MapOp>(op))
-    return !map.getBody().getArgument(use.getOperandNumber()).use_empty();
-  return !isa<IotaOp, tensor::DimOp>(op) &&
-         (use.getOperandNumber() == 0 || !getPlacedDimensions(op));
-}
 
 static Values getReadValues(Operation *op) {
   SetVector<Value> read;
@@ -73,7 +60,7 @@ static bool isFreeToRepeat(Operation *op) {
     return scan.getAxis() + 1 == shape.size() && ShapedType::isStatic(shape.back()) &&
            shape.back() <= longestHeldLine;
   }
-  return !isa<CollectiveOpInterface>(op);
+  return !isa<CollectiveOpInterface, RecurOp>(op);
 }
 
 namespace {
@@ -126,10 +113,7 @@ private:
 static double getKeepingCost(Value value, ValueRange results) {
   if (!isa<TensorType>(value.getType()))
     return isa<BlockArgument>(value) ? 1 : ValueGraph::unlimited;
-  auto bytes = static_cast<double>(getByteSize(getElementTypeOrSelf(value)));
-  for (int64_t size : getShape(value.getType()))
-    bytes *=
-        ShapedType::isDynamic(size) ? usualSize : static_cast<double>(std::max<int64_t>(size, 1));
+  double bytes = estimateBytes(value);
   return isa<BlockArgument>(value) || llvm::is_contained(results, value) ? bytes : 2 * bytes;
 }
 

@@ -85,7 +85,7 @@ namespace {
 /// Bytecode states the dialect's version, so that a change of an op can be migrated.
 struct Versioning : BytecodeDialectInterface {
   explicit Versioning(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
-  static constexpr uint64_t current = 4;
+  static constexpr uint64_t current = 5;
 
   void writeVersion(DialectBytecodeWriter &writer) const override { writer.writeVarInt(current); }
   std::unique_ptr<DialectVersion> readVersion(DialectBytecodeReader &reader) const override {
@@ -124,7 +124,7 @@ bool isElementType(Type type) {
 }
 
 bool isAmongTensors(Operation *op) {
-  return isa<FunctionOpInterface, VjpOp, JvpOp>(op->getParentOp());
+  return isa<FunctionOpInterface, RecurOp, VjpOp, JvpOp>(op->getParentOp());
 }
 
 ArrayRef<int64_t> getShape(Type type) {

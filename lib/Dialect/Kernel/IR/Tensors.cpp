@@ -3,6 +3,8 @@
 #include "kernelfuse/Dialect/Kernel/IR/Tensors.h"
 
 #include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
+#include "kernelfuse/Dialect/Kernel/IR/LinalgViews.h"
+#include "kernelfuse/Target/ParameterLayout.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -29,6 +31,33 @@ void eraseUnused(Block &body) {
     for (Region &region : op.getRegions())
       llvm::for_each(region, eraseUnused);
   }
+}
+
+bool readsElements(OpOperand &use) {
+  Operation *op = use.getOwner();
+  if (auto map = dyn_cast<MapOp>(op))
+    return !map.getBody().getArgument(use.getOperandNumber()).use_empty();
+  return !isa<IotaOp, tensor::DimOp>(op) &&
+         (use.getOperandNumber() == 0 || !getPlacedDimensions(op));
+}
+
+DenseSet<Value> findFollowers(Block &block, ValueRange values) {
+  DenseSet<Value> followers(llvm::from_range, values);
+  for (Operation &op : block)
+    if (llvm::any_of(op.getOpOperands(), [&](OpOperand &use) {
+          return followers.contains(use.get()) && readsElements(use);
+        }))
+      followers.insert_range(op.getResults());
+  return followers;
+}
+
+double estimateBytes(Value value) {
+  constexpr double usualSize = 1024;
+  auto bytes = static_cast<double>(getByteSize(getElementTypeOrSelf(value)));
+  for (int64_t size : getShape(value.getType()))
+    bytes *=
+        ShapedType::isDynamic(size) ? usualSize : static_cast<double>(std::max<int64_t>(size, 1));
+  return bytes;
 }
 
 static RankedTensorType getType(ArrayRef<int64_t> shape, Value elements) {

@@ -265,9 +265,10 @@ void expandCombiners(func::FuncOp program) {
     widenScatter(e, scatter);
   for (ScanOp scan : llvm::to_vector(program.getOps<ScanOp>()))
     replace(e, scan);
-  for (ReduceOp reduce : llvm::to_vector(program.getOps<ReduceOp>()))
+  program.walk([&](ReduceOp reduce) {
     if (!isExpanded(reduce))
       replace(e, reduce);
+  });
 }
 
 namespace {

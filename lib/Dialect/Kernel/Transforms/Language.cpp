@@ -86,7 +86,7 @@ static LogicalResult verifyProgramOp(Operation *op) {
     return success(llvm::all_of(pad.getBody()->without_terminator(), [](Operation &inner) {
       return succeeded(verifyScalarOp(&inner));
     }));
-  if (isa<VjpOp, JvpOp>(op))
+  if (isa<RecurOp, VjpOp, JvpOp>(op))
     return success(llvm::all_of(op->getRegion(0).front(), [](Operation &inner) {
       return succeeded(verifyProgramOp(&inner));
     }));
@@ -224,6 +224,17 @@ LogicalResult CallGraphVerifier::verify(func::FuncOp function, int64_t depth) {
   return success(succeeded(verifyTensorTypes(function, function.getArgumentTypes())) &&
                  llvm::all_of(function.front(),
                               [](Operation &op) { return succeeded(verifyProgramOp(&op)); }));
+}
+
+LogicalResult verifySteps(func::FuncOp program) {
+  return failure(program
+                     .walk([](Operation *op) -> WalkResult {
+                       if (isa<CompactOp, RecurOp>(op) && op->getParentOfType<RecurOp>())
+                         return op->emitOpError(
+                             "is not supported in a step; do that before or after the loop");
+                       return WalkResult::advance();
+                     })
+                     .wasInterrupted());
 }
 
 FailureOr<DenseSet<Operation *>> verifyLanguage(ModuleOp module, ArrayRef<func::FuncOp> programs) {

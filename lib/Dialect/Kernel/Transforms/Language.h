@@ -11,4 +11,7 @@ namespace kernelfuse::kernel {
 mlir::FailureOr<llvm::DenseSet<mlir::Operation *>>
 verifyLanguage(mlir::ModuleOp module, llvm::ArrayRef<mlir::func::FuncOp> programs);
 
+/// Checks the ops of each step, once calls are inlined.
+mlir::LogicalResult verifySteps(mlir::func::FuncOp program);
+
 } // namespace kernelfuse::kernel

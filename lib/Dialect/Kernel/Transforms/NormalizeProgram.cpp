@@ -94,12 +94,12 @@ static LogicalResult returnTensors(func::FuncOp program) {
                      .wasInterrupted());
 }
 
-/// The ops of a program, with those in its derivatives.
+/// The ops of a program, with those in its derivatives and its steps.
 static SmallVector<Operation *> listOps(func::FuncOp program) {
   SmallVector<Operation *> ops;
   program.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
     ops.push_back(op);
-    return isa<VjpOp, JvpOp>(op) ? WalkResult::advance() : WalkResult::skip();
+    return isa<RecurOp, VjpOp, JvpOp>(op) ? WalkResult::advance() : WalkResult::skip();
   });
   return ops;
 }
@@ -127,7 +127,7 @@ LogicalResult expandPrograms(ModuleOp module, ArrayRef<func::FuncOp> programs) {
         op->erase();
       }
     }
-    if (failed(returnTensors(program)))
+    if (failed(returnTensors(program)) || failed(verifySteps(program)))
       return failure();
     FailureOr<bool> hasGrown = expandDerivatives(program, symbols);
     if (failed(hasGrown) || (*hasGrown && failed(verifyLanguage(module, program))))

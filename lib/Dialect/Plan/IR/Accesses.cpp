@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
@@ -52,8 +53,7 @@ void setIndexedDimension(Operation *op, unsigned dimension) {
     cast<WithinOp>(op).setDimension(dimension);
 }
 
-/// Drops the `row` of a gather or scatter, when another dimension becomes the last.
-static void forgetRows(Operation *op) {
+void forgetRows(Operation *op) {
   if (auto gather = dyn_cast<GatherOp>(op))
     gather.getRowMutable().clear();
   else if (auto scatter = dyn_cast<ScatterOp>(op))
@@ -72,6 +72,10 @@ void setDimensions(FusedOp fused, ArrayRef<int64_t> from, Value newSize, Value z
       rearrange(view->strides, zero);
     if (std::optional<unsigned> d = getIndexedDimension(&op))
       setIndexedDimension(&op, renumber(*d));
+    if (auto store = dyn_cast<StoreOp>(op); store && !store.getPer().empty())
+      rearrange(store.getPerMutable(), newSize);
+    llvm::TypeSwitch<Operation *>(&op).Case<CarryOp, TotalOp, ExchangeOp>(
+        [&](auto own) { own.setDimensions(llvm::map_to_vector(own.getDimensions(), renumber)); });
     if (!keepsRows)
       forgetRows(&op);
   }

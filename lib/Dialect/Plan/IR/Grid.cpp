@@ -52,8 +52,10 @@ Int countBlocks(ScheduleAttr schedule, Int chains, Int tiles) {
   case ScheduleKind::Row:
   case ScheduleKind::Walk:
     return chains.ceilDiv(tile.repeats) * tile.blocks * tiles.min(1);
+  case ScheduleKind::Loop:
+    break;
   }
-  llvm_unreachable("every schedule is handled");
+  llvm_unreachable("a loop has a layout, and no schedule");
 }
 
 Int layOutLookBack(const Phases &phases, ScheduleAttr schedule, Int chains, Int tiles, Int start,

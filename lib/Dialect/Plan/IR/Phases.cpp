@@ -97,6 +97,8 @@ bool Phases::allows(ScheduleKind kind) const {
     return !mixesDirections() && keepsCarries;
   case ScheduleKind::LookBack:
     return count == 1;
+  case ScheduleKind::Loop:
+    return false;
   }
   llvm_unreachable("every schedule is handled");
 }

@@ -117,6 +117,8 @@ SmallVector<Type> LaunchOp::getKernelParameterTypes() {
 
 bool FusedOp::foldsInLanes() { return getSerial().empty() && !getOps<FoldOp>().empty(); }
 
+bool FusedOp::isLoop() { return !getOps<CarryOp>().empty(); }
+
 bool FusedOp::hasCounts() {
   return llvm::any_of(getOps<ScanOp>(), std::mem_fn(&ScanOp::getCounts));
 }
@@ -133,6 +135,10 @@ LogicalResult FusedOp::verify() {
     return emitOpError("needs its parts and then its serial dimensions to come before its axes");
   if (!getReciprocals().empty() && getReciprocals().size() != getSizes().size())
     return emitOpError("needs one reciprocal for each size, or none");
+  if (getLayout() && (!isLoop() || getLayout()->getSpread().size() != getSizes().size()))
+    return emitOpError("has a layout, so it must be a loop of as many dimensions");
+  if (isLoop())
+    return getSchedule() ? emitOpError("is a loop, so it has a layout and no schedule") : success();
   bool looksBack = getSchedule() && getSchedule()->getKind() == ScheduleKind::LookBack;
   if (looksBack != static_cast<bool>(getState()))
     return emitOpError("must have a state if, and only if, its schedule is look_back");
@@ -184,6 +190,13 @@ static LogicalResult verifyView(Operation *op) {
   if (llvm::is_contained(view.bounds, WithinOp()))
     return op->emitOpError("needs bounds that are results of plan.within");
   auto fused = cast<FusedOp>(op->getParentOp());
+  if (view.access && view.access.getAlong() >= 0)
+    return fused.getLayout() && std::cmp_less(view.access.getAlong(), view.strides.size()) &&
+                   (view.access.getWidth() == 1 ||
+                    matchPattern(view.strides[view.access.getAlong()].get(), m_One()))
+               ? success()
+               : op->emitOpError()
+                     << "has " << view.access << ", which its strides or its loop do not allow";
   if (view.access && (!fused.getSchedule() ||
                       !allowsMode(fused, fused.getSchedule()->getTile(), view, isLoad(op))))
     return op->emitOpError() << "has " << view.access
@@ -255,6 +268,10 @@ LogicalResult ReduceOp::verifySymbolUses(SymbolTableCollection &symbols) {
 }
 
 LogicalResult FoldOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyCombiner(*this, symbols, getCombinerAttr());
+}
+
+LogicalResult TotalOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return verifyCombiner(*this, symbols, getCombinerAttr());
 }
 

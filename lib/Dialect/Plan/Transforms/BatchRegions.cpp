@@ -65,6 +65,10 @@ void Batcher::groupByBody() {
            std::map<std::optional<std::vector<bool>>, Group>>
       bodies;
   for (auto [number, fused] : llvm::enumerate(regions)) {
+    if (FusedOp(fused).isLoop()) {
+      groups.push_back({{number}});
+      continue;
+    }
     Signature signature(fused);
     bodies[{depths[number], std::move(signature.code)}][signature.broadcasts].regions.push_back(
         number);
@@ -95,7 +99,7 @@ void Batcher::groupByShape(int64_t budget) {
   for (Group &group : groups) {
     size_t number = group.regions.front();
     FusedOp fused = regions[number];
-    if (group.isBatch || fused.getAxes().size() != fused.getSizes().size() ||
+    if (group.isBatch || fused.isLoop() || fused.getAxes().size() != fused.getSizes().size() ||
         !fused.getOps<ScanOp>().empty() || !fused.getOps<ReduceOp>().empty())
       continue;
     sizes[number] = fused.getSizes();

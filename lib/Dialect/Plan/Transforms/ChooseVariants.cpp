@@ -8,12 +8,14 @@
 #include "Sums.h"
 #include "Sweeps.h"
 #include "VariantBuilder.h"
+#include "kernelfuse/Dialect/Plan/Transforms/SplitLoops.h"
 #include "kernelfuse/Passes.h"
 #include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Support/TableLayout.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -116,9 +118,12 @@ void VariantBuilder::createLaunch(OpBuilder &builder, FusedOp fused, Value grid)
       target.budget)
     row.append(std::exchange(parameters, {}));
   ScheduleAttr schedule = fused.getScheduleAttr();
-  outline(fused,
-          LaunchOp::create(builder, fused.getLoc(), prefix, schedule.getKind(), grid,
-                           schedule.getTile().threads, parameters, row, schedule.getTile().blocks));
+  outline(fused, schedule
+                     ? LaunchOp::create(builder, fused.getLoc(), prefix, schedule.getKind(), grid,
+                                        schedule.getTile().threads, parameters, row,
+                                        schedule.getTile().blocks)
+                     : LaunchOp::create(builder, fused.getLoc(), prefix, ScheduleKind::Loop, grid,
+                                        fused.getLayout()->getThreads(), parameters, row));
 }
 
 void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule,
@@ -195,6 +200,8 @@ LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> af
       StepOp::create(host, SmallVector<int64_t>(after.begin(), after.end()), fused.getReasonAttr());
   step.getRegion().emplaceBlock();
   host.setInsertionPoint(step);
+  if (fused.isLoop())
+    return addLoopVariants(fused);
 
   // The base of a scatter that is in place needs no launch.
   if (Int isIdle = copiesInPlace(fused, host); isIdle.getConstant() != 0) {
@@ -239,7 +246,8 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
     FailureOr<ModuleTarget> target = ModuleTarget::get(getOperation());
     if (failed(target))
       return signalPassFailure();
-    if (!schedule.empty() && !symbolizeScheduleKind(schedule)) {
+    if (!schedule.empty() &&
+        symbolizeScheduleKind(schedule).value_or(ScheduleKind::Loop) == ScheduleKind::Loop) {
       getOperation().emitError() << "there is no schedule '" << schedule.getValue()
                                  << "'; use pointwise, row, walk or look_back";
       return signalPassFailure();
@@ -250,6 +258,7 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
     SymbolTable symbols(getOperation());
     DistinctFunctions combiners(symbols);
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
+      splitLoops(program, chunk, symbols, combiners);
       DistinctFunctions kernels(symbols);
       Expectation expectation(program);
       auto createBuilder = [&](Block &block) {

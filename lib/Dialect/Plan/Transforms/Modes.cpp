@@ -27,7 +27,7 @@ public:
 private:
   AccessAttr create(AccessMode mode, int64_t elements, int64_t shift = 0) {
     return AccessAttr::get(host.getContext(), mode, static_cast<int>(elements),
-                           static_cast<int>(shift));
+                           static_cast<int>(shift), /*along=*/-1);
   }
   /// Requires vectors of so many elements to be aligned, if they start `before` the view's.
   void align(const View &view, int64_t elements, int64_t before, size_t contiguous);

@@ -71,7 +71,7 @@ SmallVector<OwningOpRef<FusedOp>> splitPhases(FusedOp fused, const Phases &phase
         if (auto kept = temporaries.find(result); kept != temporaries.end())
           StoreOp::create(builder, op->getLoc(), mapping.lookup(result), kept->second.address,
                           ValueRange(), kept->second.strides, /*aliased=*/false, ComponentAttr(),
-                          AccessAttr());
+                          AccessAttr(), /*per=*/ValueRange());
     }
   }
   std::ranges::reverse(parts);

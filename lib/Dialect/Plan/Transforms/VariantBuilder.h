@@ -4,6 +4,7 @@
 #include "Expectation.h"
 #include "TileRules.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
+#include "kernelfuse/Dialect/Plan/IR/LoopTile.h"
 #include "kernelfuse/IR/DistinctFunctions.h"
 
 namespace kernelfuse::plan {
@@ -51,6 +52,10 @@ private:
   void addPitchedVariants(FusedOp fused);
   bool movesInStep(FusedOp rows, const Phases &phases);
   void addOddRowVariants(FusedOp fused);
+
+  // LoopVariants.cpp
+  mlir::LogicalResult addLoopVariants(FusedOp fused);
+  void addLoopVariant(FusedOp fused, const Layout &layout, Int guard);
 
   /// Adds the choices as variants under `guard`.
   void addVariants(FusedOp fused, const Phases &phases, llvm::ArrayRef<Choice> choices, Int guard);

@@ -40,7 +40,7 @@ def Block_LoadOp : Block_Op<"load", [MemoryEffects<[MemRead]>]> {
     before `from` read, which is below `count` if that is above 0. With `vector` they are
     adjacent and aligned to their total size. `constant` says that the kernel never writes them, and
     `once` that no other load reads them. With `shared` they are in a `block.buffer`, and stay as they
-    are until the next `block.sync_warp`. `again` says that an earlier load has left them in the cache.
+    are until the next `block.sync_warp` or `block.sync`. `again` says that an earlier load has left them in the cache.
   }];
   let arguments = (ins I64:$address, I64:$stride, I32:$count, Optional<I32>:$from,
                        UnitAttr:$vector, UnitAttr:$whole,
@@ -62,7 +62,7 @@ def Block_StoreOp : Block_Op<"store", [MemoryEffects<[MemWrite]>, AttrSizedOpera
 }
 
 def Block_BufferOp : Block_Op<"buffer"> {
-  let summary = "The address of some shared memory, of which each of the block's warps has its own";
+  let summary = "The address of some shared memory, of which each of `warps` warps has its own; with 0, all share it";
   let arguments = (ins I32Attr:$bytes, I32Attr:$warps);
   let results = (outs I64:$address);
   let assemblyFormat = "$bytes `warps` $warps attr-dict";
@@ -81,6 +81,11 @@ def Block_CopyOp : Block_Op<"copy", [MemoryEffects<[MemRead, MemWrite]>]> {
 
 def Block_SyncWarpOp : Block_Op<"sync_warp"> {
   let summary = "Orders what the lanes of a warp do to its buffers";
+  let assemblyFormat = "attr-dict";
+}
+
+def Block_SyncOp : Block_Op<"sync"> {
+  let summary = "Orders what all the threads of the block do to its buffers";
   let assemblyFormat = "attr-dict";
 }
 

@@ -156,6 +156,81 @@ def Kernel_ReduceOp : Kernel_TensorOp<"reduce", [], [
   let hasCanonicalizer = 1;
 }
 
+def Kernel_RecurOp : Kernel_Op<"recur", [DeclareOpInterfaceMethods<Kernel_SizedOp>, Differentiable,
+                                         AttrSizedOperandSegments]> {
+  let summary = "Runs a step on one slice of its inputs after another, and carries states";
+  let description = [{
+    ```mlir
+    !Line = tensor<?xf32>
+    !All = tensor<?x?xf32>
+    func.func @rnn(%first: !Line, %w: !Line, %xs: !All) -> (!Line, !All) {
+      %last, %ys = kernel.recur init(%first) over(%xs) : (!Line, !All) -> (!Line, !All) {
+      ^bb0(%h: !Line, %x: !Line):
+        %0 = arith.mulf %w, %h : !Line
+        %1 = arith.addf %0, %x : !Line
+        %2 = math.tanh %1 : !Line
+        kernel.yield %2, %2 : !Line, !Line
+      }
+      return %last, %ys : !Line, !All
+    }
+    ```
+
+    Steps lie along axis 0 of the inputs and of the outputs. The body takes the states and a slice
+    of each input, and yields the next states and a slice of each output. The results are the final
+    states, and then the outputs. The body may use any value from outside.
+
+    `reverse` starts at the highest index. `heads` marks the lowest index of each segment, and every
+    segment starts from `init`. With `per_segment`, `init` has a state for each segment along a
+    further axis 0. Segments are numbered from index 0, and one past the end starts from zeros.
+
+    Gradients use the rest. `keep every 64` cuts the steps into stretches of 64 from index 0, and
+    gives as further results the states with which each is entered. `replay` takes such states, of
+    a loop in the other direction. The body then takes and yields those after its own states.
+
+    Constraints:
+    - There is at least one state and one input. Inputs, heads and outputs have one length.
+    - A state keeps its type and its sizes. A slice of `heads` broadcasts to each state.
+    - The body holds maps, reductions, gathers and views.
+    - At most one of `heads`, `keep` and `replay` is given. The last two have `every`, a power of two.
+    - The replayed states do not depend on the others.
+  }];
+  let arguments = (ins Variadic<Kernel_Tensor>:$init, Variadic<Kernel_Tensor>:$inputs, UnitAttr:$reverse,
+                       Optional<RankedTensorOf<[I1]>>:$heads, UnitAttr:$per_segment, UnitAttr:$keeps,
+                       Variadic<Kernel_Tensor>:$replayed, OptionalAttr<I64Attr>:$interval);
+  let results = (outs Variadic<Kernel_Tensor>:$all);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    `init` `(` $init `)` `over` `(` $inputs `)` (`reverse` $reverse^)? (`heads` `(` $heads^ `)`)?
+    (`per_segment` $per_segment^)? (`keep` $keeps^)? (`replay` `(` $replayed^ `)`)?
+    (`every` $interval^)? attr-dict `:` functional-type(operands, results) $body
+  }];
+  let extraClassDeclaration = [{
+    static constexpr uint64_t maxInterval = 1024;
+    int64_t getIntervalOrOne() { return static_cast<int64_t>(getInterval().value_or(1)); }
+
+    mlir::ResultRange getFinals() { return getAll().take_front(getInit().size()); }
+    mlir::ResultRange getKept() { return getAll().take_back(getKeeps() ? getInit().size() : 0); }
+    mlir::ResultRange getOutputs() { return getAll().drop_front(getInit().size()).drop_back(getKept().size()); }
+
+    mlir::Block &getStep() { return getBody().front(); }
+    mlir::ValueRange getStates() { return getStep().getArguments().take_front(getInit().size()); }
+    mlir::ValueRange getReplayedStates() {
+      return getStep().getArguments().slice(getInit().size(), getReplayed().size());
+    }
+    mlir::ValueRange getSlices() { return getStep().getArguments().take_back(getInputs().size()); }
+    mlir::ValueRange getNextStates() { return getStep().back().getOperands().take_front(getInit().size()); }
+    mlir::ValueRange getNextReplayed() {
+      return getStep().back().getOperands().slice(getInit().size(), getReplayed().size());
+    }
+    /// The slices of the outputs.
+    mlir::ValueRange getYielded() {
+      return getStep().back().getOperands().drop_front(getInit().size() + getReplayed().size());
+    }
+  }];
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+}
+
 def Kernel_IotaOp : Kernel_TensorOp<"iota", ["buildElement"]> {
   let summary = "Gives each element's index along an axis";
   let description = [{
@@ -355,11 +430,11 @@ def Kernel_JvpOp : Kernel_DerivativeOp<"jvp"> {
 }
 
 def Kernel_YieldOp
-    : Kernel_Op<"yield", [Terminator, ParentOneOf<["MapOp", "ScanOp", "ReduceOp", "VjpOp", "JvpOp"]>]> {
+    : Kernel_Op<"yield", [Terminator, ParentOneOf<["MapOp", "ScanOp", "ReduceOp", "RecurOp", "VjpOp", "JvpOp"]>]> {
   let summary = "Ends a body with its values";
   let description = [{
     A map's body yields one element of each result, and a combiner's yields the combined state. A
-    derivative's yields the tensors that it differentiates.
+    step yields its next states and its outputs, and a derivative the tensors that it differentiates.
   }];
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";

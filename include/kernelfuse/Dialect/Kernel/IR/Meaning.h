@@ -26,6 +26,8 @@ public:
   virtual mlir::AffineExpr getExpr(mlir::OpFoldResult index) = 0;
   virtual mlir::AffineExpr getConstant(int64_t value) = 0;
   virtual Int onHost(mlir::AffineExpr expr) = 0;
+  /// Infers the sizes of a block's tensors, from those of its arguments.
+  virtual void inferBlock(mlir::Block &block, llvm::ArrayRef<Exprs> arguments) = 0;
 
   // Each of these is checked when arguments are bound. A `{}` in the message shows the next size.
   virtual void require(Int condition, const llvm::Twine &message,

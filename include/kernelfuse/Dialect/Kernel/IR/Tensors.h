@@ -16,6 +16,13 @@ Values join(mlir::ValueRange first, mlir::ValueRange second, mlir::ValueRange th
 /// Erases the ops of a body, and of those in it, that nothing uses.
 void eraseUnused(mlir::Block &body);
 
+/// Whether the op reads the operand's elements, and not just its shape.
+bool readsElements(mlir::OpOperand &use);
+/// The values, and those of the block whose elements depend on theirs.
+llvm::DenseSet<mlir::Value> findFollowers(mlir::Block &block, mlir::ValueRange values);
+/// With a usual size for each dynamic one.
+double estimateBytes(mlir::Value value);
+
 class Tensors {
 public:
   explicit Tensors(Emitter &e) : e(e) {}

@@ -14,9 +14,12 @@ constexpr llvm::StringLiteral unreadAttrName = "kernel.unread";
 /// On a backward program: the location of the forward ops that it runs again.
 constexpr llvm::StringLiteral recomputesAttrName = "kernel.recomputes";
 
-/// Adds ops before the terminator of a block that `expandPrograms` has been through. In reverse
-/// mode the seeds are the cotangents of the outputs, and it gives those of the inputs. In forward
-/// mode it goes the other way. It gives tensors, of rank 0 for a scalar.
+/// Makes plain loops of the block's recurrences, which in reverse mode keep states.
+void prepareRecurrences(mlir::Block &block, bool isForward);
+
+/// Adds ops before the terminator of a block that has been through that and `expandPrograms`. In
+/// reverse mode the seeds are the cotangents of the outputs, and it gives those of the inputs. In
+/// forward mode it goes the other way. It gives tensors, of rank 0 for a scalar.
 mlir::FailureOr<Values> differentiateBlock(mlir::Block &block, mlir::ValueRange inputs,
                                            mlir::ValueRange outputs, mlir::ValueRange seeds,
                                            bool isForward, const mlir::SymbolTable &symbols);

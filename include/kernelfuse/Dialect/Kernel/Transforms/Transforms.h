@@ -41,6 +41,8 @@ mlir::Value spreadIndices(Tensors &t, ScatterOp scatter);
 /// The same, with -1 for each that comes again later.
 mlir::Value dropOverwritten(Tensors &t, ScatterOp scatter);
 
+/// See `kernel-trim-steps`.
+void trimSteps(mlir::func::FuncOp program);
 /// See `kernel-sort-scatters`.
 void sortScatters(mlir::func::FuncOp program);
 /// See `kernel-order-scatters`.

@@ -48,6 +48,9 @@ struct Indexed {
 };
 std::optional<Indexed> getIndexed(mlir::Operation *op);
 
+/// Drops the `row` of a gather or scatter, when another dimension becomes the last.
+void forgetRows(mlir::Operation *op);
+
 /// Gives the region these dimensions, each of which is one of its own, or new if it is -1. A new
 /// one has `newSize`, and strides of `zero`.
 void setDimensions(FusedOp fused, llvm::ArrayRef<int64_t> from, mlir::Value newSize,

@@ -17,24 +17,30 @@ def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoR
     `reciprocals` has 2^63 over each size, rounded up, so that a kernel need not divide by it.
     With `near`, positions and bounds in a line, and each view's offsets along it, fit 32 bits.
     `reason` tells users why it is not part of an earlier region.
+
+    A region with a `plan.carry` is a loop along dimension 0, and its values each vary along some of
+    its dimensions. It gets a `layout` and no `schedule`, and its `state` is scratch memory.
+    `form` tells users what was found in its step.
   }];
   let arguments = (ins Variadic<I64>:$sizes, DenseI64ArrayAttr:$axes, Optional<I64>:$state,
                        Optional<I32>:$block, UnitAttr:$table,
                        OptionalAttr<Plan_ScheduleAttr>:$schedule, OptionalAttr<StrAttr>:$reason,
                        DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$serial, UnitAttr:$dealt,
-                       Variadic<I64>:$reciprocals, UnitAttr:$near);
+                       Variadic<I64>:$reciprocals, UnitAttr:$near,
+                       OptionalAttr<Plan_LayoutAttr>:$layout, OptionalAttr<StrAttr>:$form);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     `[` $sizes `]` `axes` $axes (`serial` $serial^)? (`dealt` $dealt^)? (`near` $near^)?
     (`state` $state^)? (`block` $block^)? (`table` $table^)?
     (`reciprocals` `[` $reciprocals^ `]`)?
-    (`schedule` $schedule^)?
+    (`schedule` $schedule^)? (`layout` $layout^)?
     attr-dict-with-keyword $region
   }];
   let extraClassDeclaration = [{
     /// Whether each thread has the states of many scans.
     bool hasComponents() { return !getSerial().empty() && !getDealt(); }
     bool foldsInLanes();
+    bool isLoop();
     /// Whether one of its scans `counts`.
     bool hasCounts();
   }];
@@ -63,19 +69,21 @@ def Plan_WithinOp : Plan_ElementOp<"within", [NoMemoryEffect]> {
   let summary = "Whether the element's index along a dimension is at least `from` and below `to`";
   let description = [{
     Both are values of the host's, and `to` is not below `from`. `whole` says that no vector lies
-    across either, so that one test serves all its elements.
+    across either, so that one test serves all its elements. In a loop whose dimension 1 numbers
+    chunks of the steps, a step's index counts from the first chunk, with `pitch` steps in each.
   }];
-  let arguments = (ins I32Attr:$dimension, I64:$from, I64:$to, UnitAttr:$whole);
+  let arguments = (ins I32Attr:$dimension, I64:$from, I64:$to, UnitAttr:$whole,
+                       DefaultValuedAttr<I64Attr, "0">:$pitch);
   let results = (outs I1:$result);
-  let assemblyFormat = "$dimension `from` $from `to` $to (`whole` $whole^)? attr-dict";
+  let assemblyFormat = "$dimension `from` $from `to` $to (`whole` $whole^)? (`pitch` $pitch^)? attr-dict";
   let hasVerifier = 1;
 }
 
-class Plan_ViewOp<string mnemonic, MemoryEffect effect, dag first = (ins)>
+class Plan_ViewOp<string mnemonic, MemoryEffect effect, dag first = (ins), dag last = (ins)>
     : Plan_ElementOp<mnemonic, [MemoryEffects<[effect]>, AttrSizedOperandSegments]> {
   let arguments = !con(first, (ins I64:$address, Variadic<I1>:$bounds, Variadic<I64>:$strides,
                                    UnitAttr:$aliased, OptionalAttr<Plan_ComponentAttr>:$component,
-                                   OptionalAttr<Plan_AccessAttr>:$access));
+                                   OptionalAttr<Plan_AccessAttr>:$access), last);
   string view = [{
     $address `[` $strides `]` (`if` $bounds^)? (`aliased` $aliased^)? (`as` $access^)? attr-dict `:`
   }];
@@ -92,13 +100,16 @@ def Plan_LoadOp : Plan_ViewOp<"load", MemRead> {
   let assemblyFormat = view # "type($result)";
 }
 
-def Plan_StoreOp : Plan_ViewOp<"store", MemWrite, (ins AnyType:$value)> {
+def Plan_StoreOp : Plan_ViewOp<"store", MemWrite, (ins AnyType:$value), (ins Variadic<I64>:$per)> {
   let summary = "Stores the element of a strided view, within its bounds";
   let description = [{
     With constant strides of 0 on all axes, a value that is the same along a line is stored once,
     even if the line is empty. `aliased` says that the region may also read this memory.
+
+    In a loop, `per` divides each index first. Along the steps, the first of each stretch is stored.
+    Along another dimension, it is 1 or the block's share.
   }];
-  let assemblyFormat = "$value `,`" # view # "type($value)";
+  let assemblyFormat = "$value `,`" # view # "type($value) (`per` `[` $per^ `]`)?";
 }
 
 def Plan_GatherOp : Plan_ElementOp<"gather", [MemoryEffects<[MemRead]>]> {

@@ -64,10 +64,13 @@ def Plan_AccessAttr : AttrDef<Plan_Dialect, "Access"> {
     the axis in a tile that is across lines: as vectors if the tile has them, and else through shared
     memory. `single` takes any strides. `covered` is `shifted` for an argument whose rows are whole
     vectors. It loads those whole even at the ends of its view, whose elements may be a few apart.
+
+    In a loop, a view is `vector` or `single`, and its neighbours in memory lie `along` a dimension.
   }];
   let parameters = (ins EnumParameter<Plan_AccessMode>:$mode, "int":$width,
-                        DefaultValuedParameter<"int", "0">:$shift);
-  let assemblyFormat = "`<` $mode `,` $width (`,` `shift` $shift^)? `>`";
+                        DefaultValuedParameter<"int", "0">:$shift,
+                        DefaultValuedParameter<"int", "-1">:$along);
+  let assemblyFormat = "`<` $mode `,` $width (`,` `shift` $shift^)? (` ` `along` $along^)? `>`";
 }
 
 def Plan_ComponentAttr : AttrDef<Plan_Dialect, "Component"> {
@@ -116,7 +119,26 @@ def Plan_ScheduleAttr : AttrDef<Plan_Dialect, "Schedule"> {
   let genVerifyDecl = 1;
 }
 
+def Plan_LayoutAttr : AttrDef<Plan_Dialect, "Layout"> {
+  let mnemonic = "layout";
+  let summary = "How a loop becomes a kernel";
+  let description = [{
+    Along each dimension, `spread` threads of a block hold `each` neighbours of the states. Both are
+    powers of two, and are 1 for the steps. A tile has `steps` steps, and the code runs `unroll` of them at a time.
+
+    With `staged`, all `threads` load a tile ahead and compute what needs no state, and hand that to
+    those that hold states through shared memory. Outputs come back the same way.
+  }];
+  let parameters = (ins "int":$threads, "int":$steps, "int":$unroll, ArrayRefParameter<"int">:$spread,
+                        ArrayRefParameter<"int">:$each, "bool":$staged);
+  let assemblyFormat = [{
+    `<` `spread` `[` $spread `]` `,` `each` `[` $each `]` `,` struct($threads, $steps, $unroll, $staged) `>`
+  }];
+  let genVerifyDecl = 1;
+}
+
 class Plan_Op<string mnemonic, list<Trait> traits = []> : Op<Plan_Dialect, mnemonic, traits>;
 
 include "kernelfuse/Dialect/Plan/IR/HostOps.td"
 include "kernelfuse/Dialect/Plan/IR/ElementOps.td"
+include "kernelfuse/Dialect/Plan/IR/LoopOps.td"

@@ -1,0 +1,266 @@
+// What in a loop varies along which dimensions, and which threads compute it.
+
+#include "kernelfuse/Dialect/Plan/IR/Loop.h"
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+using namespace mlir;
+
+namespace kernelfuse::plan {
+
+Dims toDims(ArrayRef<int64_t> dimensions) {
+  Dims dims = 0;
+  for (int64_t d : dimensions)
+    dims |= Dims{1} << d;
+  return dims;
+}
+
+SmallVector<int64_t> listDims(Dims dims) {
+  SmallVector<int64_t> dimensions;
+  for (; dims != 0; dims &= dims - 1)
+    dimensions.push_back(llvm::countr_zero(dims));
+  return dimensions;
+}
+
+Dims getSharedDims(Operation *store) {
+  Dims dims = 0;
+  if (auto direct = dyn_cast<StoreOp>(store))
+    for (auto [d, per] : llvm::enumerate(direct.getPer()))
+      dims |= d == 0 || isOneInteger(per) ? 0 : Dims{1} << d;
+  return dims;
+}
+
+std::optional<int64_t> Loop::getSize(int64_t dimension) const {
+  return getConstantIntValue(fused.getSizes()[dimension]);
+}
+
+Loop::Facts Loop::findFacts(Operation *op) const {
+  if (auto carry = dyn_cast<CarryOp>(op))
+    return {toDims(carry.getDimensions()) | stepDim, /*isCarried=*/true};
+  if (auto last = dyn_cast<LastOp>(op))
+    return {getDims(last.getState()) & ~stepDim, /*isCarried=*/false, /*isLate=*/true};
+  Facts own;
+  SmallVector<Facts> loaded;
+  for (Value used : getUsedValues(op)) {
+    Facts its = facts.lookup(used.getDefiningOp());
+    own.dims |= its.dims;
+    own.isCarried |= its.isCarried;
+    own.isLate |= its.isLate;
+    if (its.isLoaded)
+      loaded.push_back(its);
+  }
+  if (std::optional<unsigned> dimension = getIndexedDimension(op))
+    own.dims |= toDims(*dimension);
+  if (auto within = dyn_cast<WithinOp>(op); within && within.getPitch() != 0)
+    own.dims |= toDims(1);
+  if (std::optional<View> view = getView(op))
+    for (auto [d, stride] : llvm::enumerate(view->strides.getAsOperandRange()))
+      own.dims |= isConstantZero(stride) ? 0 : Dims{1} << d;
+  own.dims &= ~getSharedDims(op);
+  if (auto exchange = dyn_cast<ExchangeOp>(op)) {
+    own.dims = getDims(exchange.getSource()) & ~toDims(exchange.getDimensions());
+    for (Value index : exchange.getIndices())
+      own.dims |= getDims(index);
+  }
+  // Only the threads that hold the states can meet, so a total counts as one of those.
+  if (auto total = dyn_cast<TotalOp>(op)) {
+    own.isLate |= isAlongSteps(total);
+    own.isCarried = !own.isLate;
+    own.dims = (own.dims | (own.isLate ? 0 : stepDim)) & ~toDims(total.getDimensions());
+  }
+  own.isLoaded = !loaded.empty() || (isLoad(op) && (own.dims & stepDim) != 0);
+  own.isWide = !isLoad(op) && !loaded.empty() &&
+               (llvm::any_of(loaded, std::mem_fn(&Facts::isWide)) ||
+                llvm::none_of(loaded, [&](const Facts &its) { return its.dims == own.dims; }));
+  return own;
+}
+
+/// `outputs` gets the stores of each step, and the totals along the steps.
+void Loop::note(Operation *op, Operations &outputs) {
+  facts[op] = findFacts(op);
+  if (auto carry = dyn_cast<CarryOp>(op)) {
+    (carry.getInterval() > 0 ? replayed : carries).push_back(carry);
+    interval = std::max(interval, static_cast<int64_t>(carry.getInterval()));
+  } else if (auto advance = dyn_cast<AdvanceOp>(op)) {
+    nexts[advance.getState().getDefiningOp()] = advance.getNext();
+  } else if (auto exchange = dyn_cast<ExchangeOp>(op)) {
+    whole |= toDims(exchange.getDimensions());
+    meetings.push_back(op);
+  } else if (auto total = dyn_cast<TotalOp>(op)) {
+    (total.getPartial() ? shared : whole) |= toDims(total.getDimensions()) & ~stepDim;
+    (isAlongSteps(total) ? outputs : meetings).push_back(op);
+  } else if (isStore(op)) {
+    auto store = dyn_cast<StoreOp>(op);
+    int64_t stretch =
+        store && !store.getPer().empty() ? getConstantIntValue(store.getPer()[0]).value_or(1) : 1;
+    auto sum = op->getOperand(0).getDefiningOp<TotalOp>();
+    if (stretch > 1) {
+      keeps.push_back(op);
+      interval = stretch;
+    } else if (!sum || !isAlongSteps(sum)) {
+      ((getDims(op) & stepDim) != 0 ? outputs : finishes).push_back(op);
+    }
+  }
+}
+
+Operations Loop::getSlice(ValueRange values, function_ref<bool(Value)> stopsAt) const {
+  DenseSet<Value> needed(llvm::from_range, values);
+  Operations slice;
+  for (Operation &op : llvm::reverse(*fused.getBody())) {
+    auto own = llvm::make_filter_range(op.getResults(),
+                                       [&](Value result) { return needed.contains(result); });
+    if (own.empty() || (getDims(&op) & stepDim) == 0)
+      continue;
+    slice.push_back(&op);
+    if (!isa<CarryOp>(op) && !llvm::all_of(own, stopsAt))
+      needed.insert_range(getUsedValues(&op));
+  }
+  std::ranges::reverse(slice);
+  return slice;
+}
+
+Operations Loop::getInOrder(ValueRange values) const {
+  Operations slice = getSlice(values, [&](Value value) { return fed.contains(value); });
+  llvm::erase_if(slice, [&](Operation *op) { return !inOrder.contains(op); });
+  return slice;
+}
+
+void Loop::complete(Stage &stage) const {
+  Values wanted = stage.values;
+  for (Operation *op : stage.ops)
+    llvm::append_range(wanted, op->getOperands());
+  stage.slice = getSlice(wanted, [&](Value value) { return handed.contains(value); });
+  for (bool hasAll : {true, false})
+    for (Operation *op : llvm::concat<Operation *>(stage.ops, stage.slice))
+      if (std::optional<View> view = getView(op);
+          view && !stage.leading && (!hasAll || getDims(op) == stage.dims))
+        stage.leading = view->access;
+}
+
+static Stage &findStage(SmallVectorImpl<Stage> &stages, Dims dims) {
+  auto *found = llvm::find_if(stages, [&](const Stage &stage) { return stage.dims == dims; });
+  return found != stages.end() ? *found : stages.emplace_back(Stage{dims, {}, {}, {}, {}});
+}
+
+/// A value is fed where the work on it would next grow, as when a decay meets each state's rate.
+void Loop::runInOrder(ValueRange values, bool staged) {
+  auto isFed = [&](Value value) {
+    Facts its = facts.lookup(value.getDefiningOp());
+    return staged && its.isLoaded && !its.isCarried && !its.isWide;
+  };
+  Values used(values);
+  for (Operation *op : getSlice(values, isFed))
+    if (!isFed(op->getResult(0)) && inOrder.insert(op) && !isa<CarryOp>(op))
+      llvm::append_range(used, getUsedValues(op));
+  for (Value value : used)
+    if (isFed(value) && fed.insert(value))
+      findStage(feeds, getDims(value)).values.push_back(value);
+}
+
+void Loop::stage(const Operations &outputs) {
+  auto needsThreads = [&](Value value) {
+    return isCarried(value) && (inOrder.contains(value.getDefiningOp()) ||
+                                isa<TotalOp, ExchangeOp>(value.getDefiningOp()));
+  };
+  auto getFrontier = [&](Operation *output) {
+    Values used(output->getOperands());
+    for (Operation *op : getSlice(used, needsThreads))
+      if (!needsThreads(op->getResult(0)))
+        llvm::append_range(used, getUsedValues(op));
+    return llvm::filter_to_vector(used, needsThreads);
+  };
+  for (Operation *output : outputs)
+    for (Value value : getFrontier(output)) {
+      auto total = value.getDefiningOp<TotalOp>();
+      runInOrder(total && total.getCommutes() ? ValueRange(total.getInputs()) : value,
+                 /*staged=*/true);
+    }
+  // A sum of what the steps compute anyway is cheaper to carry than to hand on.
+  for (Operation *output : outputs) {
+    auto total = dyn_cast<TotalOp>(output);
+    Values frontier = getFrontier(output);
+    if (total && !frontier.empty() && llvm::all_of(frontier, [&](Value value) {
+          return inOrder.contains(value.getDefiningOp());
+        })) {
+      accumulators.push_back(total);
+      runInOrder(total.getInputs(), /*staged=*/true);
+    }
+  }
+  for (Operation *output : outputs) {
+    if (llvm::is_contained(accumulators, dyn_cast<TotalOp>(output)))
+      continue;
+    Dims dims = getDims(output) | stepDim;
+    for (Operation *store : output->getUsers())
+      dims |= getDims(store);
+    findStage(drains, dims).ops.push_back(output);
+    for (Value value : getFrontier(output))
+      handed.insert_range(isa<TotalOp>(value.getDefiningOp())
+                              ? ValueRange(value.getDefiningOp()->getResults())
+                              : value);
+  }
+}
+
+Loop::Loop(FusedOp fused, bool staged) : fused(fused), isStaged(staged) {
+  Operations outputs;
+  for (Operation &op : *fused.getBody())
+    note(&op, outputs);
+  Values chain;
+  for (CarryOp carry : llvm::concat<CarryOp>(carries, replayed))
+    chain.append({carry, getNext(carry)});
+  runInOrder(chain, staged);
+  if (staged)
+    stage(std::exchange(outputs, {}));
+  for (Operation *output : outputs) {
+    runInOrder(output->getOperands(), /*staged=*/false);
+    if (auto total = dyn_cast<TotalOp>(output))
+      accumulators.push_back(total);
+    else
+      stores.push_back(output);
+  }
+  for (Stage &stage : llvm::concat<Stage>(feeds, drains))
+    complete(stage);
+  // Totals within a warp need no barrier, so those that a state waits for get the lanes.
+  SetVector<int64_t> dimensions;
+  for (bool waits : {true, false})
+    for (Operation *op : meetings)
+      if (auto total = dyn_cast<TotalOp>(op); total && inOrder.contains(op) == waits)
+        dimensions.insert_range(llvm::reverse(total.getDimensions()));
+  dimensions.insert_range(llvm::reverse(llvm::seq<int64_t>(1, std::ssize(fused.getSizes()))));
+  order = llvm::to_vector(dimensions);
+}
+
+void eraseUnneeded(FusedOp loop) {
+  SetVector<Operation *> needed;
+  for (Operation &op : *loop.getBody())
+    if (isStore(&op) || isa<OnlyIfOp>(op))
+      needed.insert(&op);
+  // A loop has a state of its own, even if its outputs need none.
+  auto isOwn = [](Operation *op) {
+    return isa<CarryOp>(op) && cast<CarryOp>(op).getInterval() == 0;
+  };
+  for (size_t next = 0; next <= needed.size(); ++next) {
+    if (next == needed.size() && llvm::any_of(needed, isOwn))
+      break;
+    if (next == needed.size()) {
+      auto any =
+          cast<CarryOp>(*llvm::find_if(*loop.getBody(), [&](Operation &op) { return isOwn(&op); }));
+      OpBuilder builder = OpBuilder::atBlockEnd(loop.getBody());
+      Value nothing = arith::ConstantIntOp::create(builder, any.getLoc(), 0, 1);
+      auto idle = CarryOp::create(builder, any.getLoc(), nothing.getType(), nothing,
+                                  ArrayRef<int64_t>(), any.getReverse());
+      needed.insert(AdvanceOp::create(builder, any.getLoc(), idle, idle));
+    }
+    Operation *op = needed[next];
+    for (Value used : getUsedValues(op))
+      if (used.getParentBlock() == loop.getBody())
+        needed.insert(used.getDefiningOp());
+    for (Operation *user : op->getUsers())
+      if (isa<CarryOp>(op) && isa<AdvanceOp>(user) && user->getOperand(0) == op->getResult(0))
+        needed.insert(user);
+  }
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*loop.getBody())))
+    if (!needed.contains(&op))
+      op.erase();
+}
+
+} // namespace kernelfuse::plan

@@ -1,0 +1,230 @@
+// The variants of a loop. Each guess at its dynamic sizes has a layout, and each layout a variant
+// with vectors where the expected strides allow them, and one for any strides.
+
+#include "Guards.h"
+#include "LoopCosts.h"
+#include "VariantBuilder.h"
+#include "kernelfuse/Target/ParameterLayout.h"
+
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+
+namespace kernelfuse::plan {
+
+/// For dynamic sizes: from how many lines each guess applies, how many it assumes, and how many of
+/// those in the last dimension.
+static constexpr auto guesses = std::to_array<std::array<int64_t, 3>>({{1 << 17, 1 << 19, 1024},
+                                                                       {1 << 14, 1 << 15, 1024},
+                                                                       {1 << 14, 1 << 16, 1},
+                                                                       {1 << 12, 1 << 13, 1024},
+                                                                       {1 << 9, 1 << 11, 32},
+                                                                       {1 << 9, 1 << 11, 1},
+                                                                       {0, 1 << 7, 8}});
+
+/// The indices that no vector may lie across.
+static Values getEnds(FusedOp fused, const View &view, int64_t along) {
+  Values ends{fused.getSizes()[along]};
+  for (WithinOp bound : view.bounds)
+    if (bound.getDimension() == along)
+      ends.append({bound.getFrom(), bound.getTo()});
+  return ends;
+}
+
+/// Gives the view the widest vectors that its expected strides allow.
+static AccessAttr expectAccess(const Loop &loop, Operation *op, Expectation &expected) {
+  View view = *getView(op);
+  Dims dims = loop.getDims(op) & ~(llvm::is_contained(loop.keeps, op) ? stepDim : 0);
+  auto getDistance = [&](int64_t d) {
+    int64_t stride = expected.get(view.strides[d].get()).value_or(INT64_MAX);
+    return stride == 0 || loop.getSize(d) == 1 ? INT64_MAX : std::abs(stride);
+  };
+  int64_t along = -1;
+  for (int64_t d : listDims(dims))
+    along = along < 0 || getDistance(d) <= getDistance(along) ? d : along;
+  int64_t bytes = getByteSize(view.element), bits = vectorBytes / bytes;
+  if (along < 0 || expected.get(view.strides[along].get()) != 1)
+    return AccessAttr::get(op->getContext(), AccessMode::Single, 1, 0,
+                           static_cast<int>(std::max<int64_t>(along, 0)));
+  bits |= expected.get(view.address->get()).value_or(0) / bytes;
+  for (Value end : getEnds(loop.fused, view, along))
+    bits |= expected.get(end).value_or(1);
+  for (auto [d, stride] : llvm::enumerate(view.strides.getAsOperandRange()))
+    bits |= std::cmp_equal(d, along) ? 0 : expected.get(stride).value_or(0);
+  auto width = static_cast<int>(bits & -bits);
+  return AccessAttr::get(op->getContext(), width > 1 ? AccessMode::Vector : AccessMode::Single,
+                         width, 0, static_cast<int>(along));
+}
+
+/// Gives the condition under which the region's vectors are whole and aligned.
+static Int assumeVectors(FusedOp fused, Emitter &host) {
+  Int guard = host.boolean(true);
+  for (View &view : getViews(fused)) {
+    if (!view.hasMode(AccessMode::Vector))
+      continue;
+    int along = view.access.getAlong(), width = view.access.getWidth();
+    Int bits = host.i64(0);
+    for (Value end : getEnds(fused, view, along))
+      bits = host(end) | bits;
+    for (auto [d, stride] : llvm::enumerate(view.strides.getAsOperandRange()))
+      bits = std::cmp_equal(d, along) ? bits : host(stride) | bits;
+    guard = (bits & (width - 1)).equals(0) &
+            (host(view.address->get()) & (width * getByteSize(view.element) - 1)).equals(0) &
+            host(view.strides[along].get()).equals(1) & guard;
+    view.strides[along].set(host.i64(1));
+  }
+  return guard;
+}
+
+static void dropVectors(FusedOp fused) {
+  for (Operation &op : *fused.getBody())
+    if (std::optional<View> view = getView(&op))
+      setAccess(
+          &op, AccessAttr::get(op.getContext(), AccessMode::Single, 1, 0, view->access.getAlong()));
+}
+
+/// The sizes, with so many lines in the dynamic dimensions, of which the last has `inner` at most.
+static SmallVector<int64_t> guessSizes(const Loop &loop, int64_t lines, int64_t inner) {
+  constexpr int64_t usualLength = 2048;
+  SmallVector<int64_t> sizes, unknown;
+  for (int64_t d : llvm::seq<int64_t>(std::ssize(loop.fused.getSizes()))) {
+    sizes.push_back(std::max<int64_t>(loop.getSize(d).value_or(d == 0 ? usualLength : 1), 1));
+    if (d > 0 && !loop.getSize(d))
+      unknown.push_back(d);
+    lines =
+        d > 0 && (loop.whole >> d & 1) == 0 ? std::max<int64_t>(lines / sizes.back(), 1) : lines;
+  }
+  if (unknown.size() > 1)
+    sizes[unknown.back()] = std::min(lines, inner);
+  if (!unknown.empty())
+    sizes[unknown.front()] = unknown.size() > 1 ? lines / sizes[unknown.back()] : lines;
+  return sizes;
+}
+
+namespace {
+struct Case {
+  /// It applies from so many lines up, if they also fill its blocks.
+  int64_t lines;
+  Layout layout;
+};
+} // namespace
+
+static Int applies(const Case &one, const Loop &loop, Emitter &host) {
+  if (one.lines == 0)
+    return host.boolean(true);
+  Int lines = host.i64(1), fills = host.boolean(true);
+  for (int64_t d : loop.order) {
+    Int size = host(loop.fused.getSizes()[d]);
+    lines = (loop.whole >> d & 1) == 0 ? size * lines : lines;
+    fills = size.getConstant() ? fills : (size * 2 > one.layout.getExtent(d)) & fills;
+  }
+  return (lines >= one.lines) & fills;
+}
+
+/// The last one always applies. There are none if no layout is sound.
+static SmallVector<Case, 0> chooseCases(FusedOp fused, const Architecture &architecture) {
+  Loop staged(fused, /*staged=*/true), plain(fused, /*staged=*/false);
+  OwningOpRef<FusedOp> singles = fused.clone();
+  dropVectors(*singles);
+  Loop ofSingles(*singles, /*staged=*/true);
+  bool isDynamic = llvm::any_of(staged.order, [&](int64_t d) { return !staged.getSize(d); });
+  SmallVector<Case, 0> cases;
+  for (auto [least, usual, inner] : ArrayRef(guesses).take_back(isDynamic ? guesses.size() : 1)) {
+    SmallVector<int64_t> sizes = guessSizes(staged, usual, inner);
+    std::optional<Layout> layout = chooseLayout(staged, sizes, architecture);
+    if (!layout || !LoopTile(ofSingles, *layout).isSound())
+      layout = chooseLayout(plain, sizes, architecture);
+    if (!layout)
+      return {};
+    if (!cases.empty() && cases.back().layout == *layout)
+      cases.pop_back();
+    cases.push_back({least, *layout});
+  }
+  return cases;
+}
+
+/// Later regions choose by what follows from a value that is now known.
+static void replaceAndFold(Value from, Value to, Emitter &host) {
+  SmallVector<std::pair<Value, Value>> pending{{from, to}};
+  while (!pending.empty()) {
+    auto [old, now] = pending.pop_back_val();
+    SetVector<Operation *> users(llvm::from_range, old.getUsers());
+    old.replaceAllUsesWith(now);
+    for (Operation *user : users) {
+      SmallVector<OpFoldResult> folded;
+      if (!isa<ProgramOp>(user->getParentOp()) || user->getNumResults() != 1 ||
+          failed(user->fold(folded)) || folded.empty())
+        continue;
+      auto value = dyn_cast<Value>(folded.front());
+      pending.emplace_back(user->getResult(0),
+                           value ? value
+                                 : host.constant(cast<TypedAttr>(cast<Attribute>(folded.front()))));
+    }
+  }
+}
+
+static LogicalResult resolveShares(const Loop &loop, ArrayRef<Case> cases, Emitter &host) {
+  for (StoreOp store : loop.fused.getOps<StoreOp>())
+    for (int64_t d : listDims(getSharedDims(store))) {
+      auto share = store.getPer()[d].getDefiningOp<ShareOp>();
+      if (!share)
+        continue;
+      Int extent = host.i64(cases.back().layout.getExtent(d));
+      for (const Case &one : llvm::reverse(cases.drop_back()))
+        extent = applies(one, loop, host).choose(host.i64(one.layout.getExtent(d)), extent);
+      IRRewriter rewriter(share);
+      if (!extent.getConstant() && failed(moveValueDefinitions(rewriter, Value(extent), share)))
+        return share.emitOpError("comes before the sizes of its loop");
+      replaceAndFold(share, extent, host);
+    }
+  return success();
+}
+
+void VariantBuilder::addLoopVariant(FusedOp fused, const Layout &layout, Int guard) {
+  if (guard.getConstant() == 0)
+    return;
+  fused.setLayoutAttr(layout.toAttribute(fused.getContext()));
+  Loop loop(fused, layout.staged);
+  LoopTile tile(loop, layout);
+  Int blocks = host.i64(1);
+  for (int64_t d : loop.order)
+    blocks = tile.countBlocksAlong(d, host) * blocks;
+  if (!loop.replayed.empty() && !tile.hasStashOnChip())
+    fused.getStateMutable().assign(TemporaryOp::create(host, blocks * tile.getStashBytes()));
+  OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
+  builder.setInsertionPointToEnd(
+      &VariantOp::create(builder, fused.getLoc(), guard).getRegion().emplaceBlock());
+  createLaunch(builder, fused, blocks);
+}
+
+LogicalResult VariantBuilder::addLoopVariants(FusedOp fused) {
+  Loop loop(fused, /*staged=*/false);
+  for (Operation &op : *fused.getBody())
+    if (getView(&op))
+      setAccess(&op, expectAccess(loop, &op, expectation));
+  SmallVector<Case, 0> cases = chooseCases(fused, *target.architecture);
+  if (cases.empty())
+    return emitError(loop.carries.front().getLoc())
+           << "the step's threads would exchange more than " << maxSharedBytes
+           << " bytes, which a block's shared memory does not hold; use a smaller state, or "
+              "several recurrences";
+  if (failed(resolveShares(loop, cases, host)))
+    return failure();
+  for (const Case &one : cases) {
+    OwningOpRef<FusedOp> own = fused.clone();
+    for (StoreOp store : own->getOps<StoreOp>())
+      for (int64_t d : listDims(getSharedDims(store)))
+        store.getPerMutable()[d].set(host.i64(one.layout.getExtent(d)));
+    OwningOpRef<FusedOp> vectors = own->clone();
+    Int guard = applies(one, loop, host), isAligned = assumeVectors(*vectors, host);
+    addLoopVariant(*vectors, one.layout, isAligned & guard);
+    dropVectors(*own);
+    if (isAligned.getConstant() != 1)
+      addLoopVariant(*own, one.layout, guard);
+  }
+  fused.erase();
+  return success();
+}
+
+} // namespace kernelfuse::plan

@@ -1,0 +1,78 @@
+"""Connectionist temporal classification, with the arguments of PyTorch."""
+
+import math
+from typing import Any
+
+import kernelfuse as kf
+
+from ._inputs import widen
+
+
+def _list_labels(targets: Any, lengths: Any, steps: int) -> Any:
+    """Each target, in a row with room for one more. Its width is a power of two, so that few
+    programs serve all lengths. Concatenated targets that outlast the steps are cut, and impossible."""
+    width = 8
+    while width <= targets.shape[-1] and width <= steps:
+        width *= 2
+    places = kf.arange(width)
+    starts = (
+        kf.cumsum(lengths) - lengths
+        if targets.ndim == 1
+        else kf.arange(targets.shape[0]) * targets.shape[1]
+    )
+    is_label = places < lengths[:, None]
+    return kf.take(
+        kf.pad(targets.ravel(), (1, 0)), kf.where(is_label, starts[:, None] + places + 1, 0)
+    )
+
+
+@kf.jit
+def ctc_loss(
+    log_probs: Any,
+    targets: Any,
+    input_lengths: Any,
+    target_lengths: Any,
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> Any:
+    """Less the log of the probability of all paths that spell each target.
+
+    `log_probs` is (length, batch, classes), or has no batch. `targets` is (batch, longest), or all of
+    them end to end.
+    """
+    if reduction not in ("none", "mean", "sum"):
+        raise kf.TraceError(f"reduction is {reduction!r}; pass 'none', 'mean' or 'sum'")
+    scores = widen(log_probs if log_probs.ndim == 3 else log_probs[:, None])
+    steps, lengths = (kf.asarray(each).ravel() for each in (input_lengths, target_lengths))
+    labels = _list_labels(targets, lengths, scores.shape[0])
+    places = kf.arange(labels.shape[1])
+
+    def shift(x: Any, fill: float) -> Any:
+        return kf.pad(x[:, :-1], [(0, 0), (1, 0)], constant_values=fill)
+
+    def step(state: Any, slices: Any) -> tuple[Any, None]:
+        # Paths that have spelled so many labels and rest on a blank, or are on the next label.
+        (resting, spelling), (of_blank, of_label, is_live) = state, slices
+        spelled = kf.logaddexp(resting, shift(spelling, -math.inf))
+        going = kf.logaddexp(spelling, kf.where(repeats, resting, spelled))
+        return (
+            kf.where(is_live, spelled + of_blank, resting),
+            kf.where(is_live, going + of_label, spelling),
+        ), None
+
+    repeats = labels == shift(labels, -1)
+    never = kf.full(labels.shape, -math.inf, scores.dtype)
+    is_live = kf.arange(scores.shape[0])[:, None, None] < steps[:, None]
+    xs = scores[:, :, blank, None], kf.take_along_axis(scores, labels[None], 2), is_live
+    resting, spelling = kf.recur(step, (kf.where(places == 0, 0, never), never), xs)[0]
+    spelled = kf.logaddexp(resting, shift(spelling, -math.inf))
+    losses = -kf.where(places == lengths[:, None], spelled, -math.inf).max(1)
+    losses = kf.where(losses == math.inf, 0, losses) if zero_infinity else losses
+    if reduction == "none":
+        return losses if log_probs.ndim == 3 else losses[0]
+    return (
+        losses.sum()
+        if reduction == "sum"
+        else (losses / kf.maximum(lengths, 1).astype(losses.dtype)).mean()
+    )

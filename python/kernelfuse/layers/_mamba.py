@@ -1,0 +1,109 @@
+"""Mamba's selective scan, with the arguments of mamba-ssm."""
+
+import math
+from typing import Any
+
+import kernelfuse as kf
+
+from ._inputs import fast_if_narrow, find_heads, silu, widen
+
+
+@kf.jit(fastmath=True)
+def _decay(dt: Any, rates: Any) -> Any:
+    """exp(dt rates). In base 2, the GPU needs one instruction for it."""
+    if rates.dtype.kind == "c":
+        return kf.exp(dt * rates)
+    return kf.exp2(dt * (rates * math.log2(math.e)))
+
+
+@kf.jit
+def selective_scan_fn(
+    u: Any,
+    delta: Any,
+    A: Any,
+    B: Any,
+    C: Any,
+    D: Any = None,
+    z: Any = None,
+    delta_bias: Any = None,
+    delta_softplus: bool = False,
+    return_last_state: bool = False,
+    initial_state: Any = None,
+    seq_idx: Any = None,
+) -> Any:
+    """h = exp(delta A) h + delta B u, and y = (C h + D u) silu(z).
+
+    `u`, `delta` and `z` are (batch, dim, length), and `A` is (dim, states). `B` and `C` are like `A`,
+    or (batch, states, length), or (batch, groups, states, length). `initial_state` is
+    (batch, dim, states). `seq_idx` is (batch, length), and the state returns to 0 where it changes.
+    """
+    dim, is_complex = u.shape[1], A.dtype.kind == "c"
+    groups = math.lcm(*(int(m.shape[1]) for m in (B, C) if m.ndim == 4))
+
+    def grouped(x: Any, axis: int) -> Any:
+        return widen(x).reshape(*x.shape[:axis], groups, dim // groups, *x.shape[axis + 1 :])
+
+    def over_time(m: Any) -> Any:
+        """As (batch, groups, 1, states, length), or None if it is the same in all steps."""
+        if m.ndim == 2:
+            return None
+        m = widen(m if m.ndim == 4 else m[:, None])
+        if is_complex:
+            m = kf.make_complex(m[..., ::2], m[..., 1::2])
+        if m.shape[1] not in (1, groups):
+            m = kf.take(m, kf.arange(groups) // (groups // m.shape[1]), 1)
+        return m[:, :, None]
+
+    def step(h: Any, slices: Any) -> tuple[Any, Any]:
+        x, dt, b, c, head = slices
+        b, c = grouped(B, 0) if b is None else b, grouped(C, 0) if c is None else c
+        if head is not None:
+            h = kf.where(head[:, None, None, None], 0, h)
+        h = _decay(dt[..., None], rates) * h + (dt * x)[..., None] * b
+        return h, kf.real(h * c).sum(-1)
+
+    dt = widen(delta) if delta_bias is None else widen(delta) + delta_bias[:, None]
+    dt = fast_if_narrow(kf.softplus, u)(dt) if delta_softplus else dt
+    heads, rates = None if seq_idx is None else find_heads(seq_idx), grouped(A, 0)
+    xs = grouped(u, 1), grouped(dt, 1), over_time(B), over_time(C), heads
+    last, y = kf.recur(step, 0.0 if initial_state is None else grouped(initial_state, 1), xs, -1)
+    y = y.reshape(u.shape) * 2 if is_complex else y.reshape(u.shape)
+    y = y if D is None else y + D[:, None] * widen(u)
+    y = (y if z is None else y * fast_if_narrow(silu, u)(widen(z))).astype(u.dtype)
+    return (y, last.reshape(u.shape[0], *A.shape)) if return_last_state else y
+
+
+@kf.jit
+def selective_state_update(
+    state: Any,
+    x: Any,
+    dt: Any,
+    A: Any,
+    B: Any,
+    C: Any,
+    D: Any = None,
+    z: Any = None,
+    dt_bias: Any = None,
+    dt_softplus: bool = False,
+    state_batch_indices: Any = None,
+) -> Any:
+    """One step of `selective_scan_fn`, which changes `state` in place and gives y.
+
+    `state` is (batch, dim, states) or (batch, heads, dim, states). `B` and `C` are (batch, states) or
+    (batch, groups, states). `state_batch_indices` names the row of `state` for each of the batch.
+    """
+
+    def spread(m: Any) -> Any:
+        if m.ndim == 2:
+            return widen(m)[:, None] if state.ndim == 3 else widen(m)[:, None, None]
+        rows = kf.take(widen(m), kf.arange(state.shape[1]) // (state.shape[1] // m.shape[1]), 1)
+        return rows if state.ndim == 3 else rows[:, :, None]
+
+    rows = ... if state_batch_indices is None else state_batch_indices
+    dt = widen(dt) if dt_bias is None else widen(dt) + dt_bias
+    dt = kf.softplus(dt) if dt_softplus else dt
+    h = _decay(dt[..., None], widen(A)) * state[rows] + (dt * x)[..., None] * spread(B)
+    state[rows] = h.astype(state.dtype)
+    y = (h * spread(C)).sum(-1)
+    y = y if D is None else y + D * widen(x)
+    return (y if z is None else y * silu(widen(z))).astype(x.dtype)

@@ -1,0 +1,126 @@
+"""kf.recur against the plain loop, and its gradients against central differences of that."""
+
+import numpy as np
+import pytest
+
+import kernelfuse as kf
+from loops import check_gradients, check_values
+from places import assert_same
+
+
+def twice(h):
+    return h, h
+
+
+def gated(loop, a, b, h):
+    return loop(lambda h, x: twice(np.tanh(x[0]) * h + x[1]), h, (a, b))
+
+
+def gated_along_rows(loop, a, b, h):
+    return loop(lambda h, x: twice(np.tanh(x[0]) * h + x[1]), h, (a, b), axis=2, reverse=True)
+
+
+def diagonal_rnn(loop, x, w):
+    return np.sin(loop(lambda h, x: twice(np.tanh(w * h + x)), 0.0, x * 2, axis=1)[1]) * x
+
+
+def dense_rnn(loop, x, w, h):
+    return loop(lambda h, x: twice(np.tanh((h[:, None, :] * w).sum(2) / 8 + x)), h, x)
+
+
+def lstm(loop, x, w):
+    def step(state, x):
+        i, f, g, o = (np.tanh(x[..., k] + w[k] * state["h"]) for k in range(4))
+        c = f * state["c"] + i * g
+        return {"c": c, "h": o * np.tanh(c)}, (c, o)
+
+    return loop(step, {"c": np.zeros_like(x[0, :, 0]), "h": np.zeros_like(x[0, :, 0])}, x)
+
+
+def selective(loop, u, dt, a, b, c):
+    def step(h, x):
+        u, dt, b, c = x
+        h = np.exp(-(dt * dt)[..., None] * a * a) * h + (dt * u)[..., None] * b[:, None]
+        return h, (h * c[:, None]).sum(-1)
+
+    last, y = loop(step, 0.0, (u, dt, b, c), axis=2)
+    return last, y * np.tanh(u)
+
+
+def delta(loop, q, k, v):
+    def step(s, x):
+        q, k, v = x
+        error = v - (s * k[..., None]).sum(1)
+        s = s + k[..., None] * error[:, None] / 64
+        return s, (s * q[..., None]).sum(1)
+
+    return loop(step, np.zeros_like(k[0, :, :, None] * v[0, :, None]), (q, k, v))
+
+
+def delay_line(loop, x, w, z):
+    def step(z, x):
+        y = x + z[:, 0] / 4
+        shifted = np.concatenate([z[:, 1:], np.zeros_like(z[:, :1])], 1)
+        return shifted / 2 + np.tanh(w) * y[:, None], y
+
+    return loop(step, z, x, axis=1)
+
+
+def normalised(loop, x, h):
+    def step(h, x):
+        e = np.exp(x + h - (x + h).max(1, keepdims=True))
+        return e / e.sum(1, keepdims=True), e.sum(1)
+
+    return loop(step, h, x, reverse=True)
+
+
+def summed(loop, x, w):
+    ys = loop(lambda h, x: twice(np.tanh(h + x)), 0.0, x * w)[1]
+    return ys.sum(0), ys.sum(1), ys.max(2), (ys * ys).sum()
+
+
+def packed(reverse):
+    def program(loop, x, h, marks):
+        return loop(lambda h, x: twice(np.sin(h) + x), h, x, reverse=reverse, heads=marks > 1)
+
+    return program
+
+
+def two_loops(loop, x):
+    forth = loop(lambda h, x: twice(np.sin(h) + x), 0.0, x)
+    return loop(lambda h, x: twice(np.cos(h) * x), forth[0], forth[1], reverse=True)
+
+
+CASES = {
+    "gated": (gated, (70, 40), (70, 40), (40,)),
+    "gated, one line": (gated, (333,), (333,), ()),
+    "gated, one step": (gated, (1, 3), (1, 3), (3,)),
+    "gated along rows": (gated_along_rows, (2, 5, 136), (2, 5, 136), (2, 5)),
+    "gated along odd rows": (gated_along_rows, (1, 37, 67), (1, 37, 67), (1, 37)),
+    "diagonal RNN": (diagonal_rnn, (3, 75, 20), (20,)),
+    "dense RNN": (dense_rnn, (21, 3, 5), (5, 5), (3, 5)),
+    "wide dense RNN": (dense_rnn, (9, 2, 48), (48, 48), (2, 48)),
+    "LSTM": (lstm, (66, 7, 4), (4, 7)),
+    "selective": (selective, (2, 40, 72), (2, 40, 72), (40, 16), (2, 16, 72), (2, 16, 72)),
+    "odd selective": (selective, (1, 5, 131), (1, 5, 131), (5, 3), (1, 3, 131), (1, 3, 131)),
+    "delta": (delta, (67, 2, 16), (67, 2, 16), (67, 2, 24)),
+    "delay line": (delay_line, (3, 90), (6,), (3, 6)),
+    "long delay line": (delay_line, (2, 20), (100,), (2, 100)),
+    "normalised": (normalised, (30, 3, 50), (3, 50)),
+    "summed": (summed, (70, 300, 3), (3,)),
+    "packed": (packed(False), (80, 6), (6,), (80,)),
+    "packed in reverse": (packed(True), (80, 6), (6,), (80, 6)),
+    "two loops": (two_loops, (65, 4)),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_values_are_the_loops(place, rng, name):
+    program, *shapes = CASES[name]
+    check_values(place, program, *(rng.normal(size=shape) for shape in shapes))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_gradients_are_the_loops(place, rng, name):
+    program, *shapes = CASES[name]
+    check_gradients(place, program, *(rng.normal(size=shape) for shape in shapes))
