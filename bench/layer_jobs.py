@@ -103,7 +103,7 @@ def _gated_jobs() -> Iterator[Job]:
         {"accelerated-scan": _find("accelerated_scan.scalar", "scan")},
     )
 
-    def rg_lru(x: Tensor, r: Tensor, i: Tensor, a: Tensor) -> Tensor:
+    def rg_lru(x: Tensor, r: Tensor, i: Tensor, a: Tensor) -> Any:
         log_a = -8 * F.softplus(-a) * r.float().sigmoid()
         gated = (-torch.expm1(2 * log_a)).sqrt() * i.float().sigmoid() * x
         return hgrn["chunk_hgrn"](gated.to(x.dtype), log_a)
@@ -160,7 +160,11 @@ def _ctc() -> Job:
         lambda x, *rest: layers.ctc_loss(
             x - kf.logsumexp(x, 2, keepdims=True), *rest, reduction="none"
         ),
-        {"PyTorch": lambda x, *rest: F.ctc_loss(x.log_softmax(2), *rest, reduction="none")},
+        {
+            "PyTorch": lambda x, *rest: _find("torch.nn.functional", "ctc_loss")(
+                x.log_softmax(2), *rest, reduction="none"
+            )
+        },
     )
 
 

@@ -9,11 +9,13 @@ import argparse
 import functools
 import importlib
 import os
+import timeit
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 import kernelfuse as kf
 from layer_jobs import JOBS, Function, Job
@@ -21,7 +23,6 @@ from measure import (
     Launch,
     get_worst,
     microseconds_after_wait,
-    microseconds_on_host,
     relative_error,
     time_copy,
 )
@@ -57,8 +58,13 @@ def bind(name: str, function: Function, inputs: Sequence[Tensor], trains: bool) 
     return functools.partial(kf.jit(whole) if name == "ours" else whole, *inputs)
 
 
+def _time_on_host(launch: Launch) -> float:
+    """For a call that waits, and takes milliseconds."""
+    return 1e6 * min(timeit.repeat(launch, number=1, repeat=5))
+
+
 def _run(launch: Any) -> list[Tensor]:
-    return [x.detach() if isinstance(x, Tensor) else torch.from_dlpack(x) for x in launch()]
+    return [x.detach() if isinstance(x, Tensor) else from_dlpack(x) for x in launch()]
 
 
 def compare(job: Job, trains: bool, has_peers: bool) -> None:
@@ -74,21 +80,22 @@ def compare(job: Job, trains: bool, has_peers: bool) -> None:
         launch = bind(name, function, inputs, trains)
         try:
             found = _run(launch)
-        except ImportError as error:
-            print(f"  {name}: {error}")
+        except ImportError as missing:
+            print(f"  {name}: {missing}")
             continue
         torch.cuda.reset_peak_memory_stats()
         held = torch.cuda.memory_allocated()
         is_steady = all(map(torch.equal, found, _run(launch)))
         memory = (torch.cuda.max_memory_allocated() - held) / 2**20
-        time = (microseconds_on_host if name == "JAX" else microseconds_after_wait)(launch)
+        time = _time_on_host(launch) if name == "JAX" else microseconds_after_wait(launch)
         ours = ours or time
         moved = sum(x.nbytes for x in [*inputs, *found]) + trains * sum(
             x.nbytes for x in inputs[:-1]
         )
+        error = get_worst(map(relative_error, found, wanted))
         print(
-            f"  {name:28} {time:9.0f} µs {time / ours:6.2f}x {100 * time_copy(moved) / time:4.0f} % of copy {memory:6.0f} MiB,"
-            f" error {get_worst(map(relative_error, found, wanted)):.1e}{'' if is_steady else ', bits vary'}",
+            f"  {name:28} {time:9.0f} µs {time / ours:6.2f}x {100 * time_copy(moved) / time:4.0f} %"
+            f" of copy {memory:6.0f} MiB, error {error:.1e}{'' if is_steady else ', bits vary'}",
             flush=True,
         )
 

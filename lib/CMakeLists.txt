@@ -139,6 +139,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Plan/Transforms/Families.cpp
   Dialect/Plan/Transforms/Guards.cpp
   Dialect/Plan/Transforms/Lanes.cpp
+  Dialect/Plan/Transforms/LoopAccesses.cpp
   Dialect/Plan/Transforms/LoopCosts.cpp
   Dialect/Plan/Transforms/LoopLayouts.cpp
   Dialect/Plan/Transforms/LoopVariants.cpp

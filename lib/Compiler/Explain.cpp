@@ -151,6 +151,9 @@ static std::string describeLayout(plan::FusedOp fused) {
   return concatenate(isPacked ? "packed" : "any strides", ", tiles of ", llvm::join(extents, " x "),
                      ", states in ", tile.holders.getBits(~plan::Dims{0}) + 1, " of ",
                      layout.threads, " threads",
+                     fused.getOps<plan::OnlyIfOp>().empty()
+                         ? ""
+                         : ", idle if it has run in chunks and their check has passed",
                      loop.keeps.empty() ? ""
                                         : concatenate(", keeping them every ", loop.interval,
                                                       " steps for the gradient"),

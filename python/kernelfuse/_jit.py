@@ -14,6 +14,7 @@ from ._capture._libraries import get_package, refusing_draws
 from ._capture._shadows import Shadows
 from ._dispatch import Call, Compiled, Dispatcher, Lock
 from ._errors import Error, TraceError
+from ._explanations import keep_launches
 from ._inputs import Choices, Inputs
 from ._overlap import Overlaps, find_overlaps
 from ._program import trace_program
@@ -212,8 +213,13 @@ class Function:
         return self._find_compiled(arguments, options).emit(_native.OutputKind.CUBIN)
 
     def explain(self, /, *arguments: Any, **options: Any) -> str:
-        """What fused, what did not and why, and what each kernel moves."""
-        return self._find_compiled(arguments, options).explain()
+        """What fused, what did not and why, and what each kernel moves.
+
+        After a call that launched kernels, it shows only those. Otherwise it shows every variant.
+        """
+        compiled = self._find_compiled(arguments, options)
+        kernels = [] if arguments or options else compiled.load().list_kernels()
+        return keep_launches(compiled.explain(), kernels) if kernels else compiled.explain()
 
     @property
     def program_count(self) -> int:
@@ -223,7 +229,7 @@ class Function:
     @property
     def launch_count(self) -> int:
         """How many kernels its latest call launched. That is 0 on the host, unless simulated."""
-        return self._find_compiled((), {}).load().count_launches()
+        return len(self._find_compiled((), {}).load().list_kernels())
 
 
 @overload

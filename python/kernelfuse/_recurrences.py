@@ -63,8 +63,8 @@ class _State:
             is_lost = result_type(Array((), self.dtype), Array((), dtype)) is not dtype
         if is_lost:
             raise TraceError(
-                f"the step turns a state of {self.dtype} into {dtype}; cast init to {dtype}, or the "
-                f"next state to {self.dtype}"
+                f"the step turns a state of {self.dtype} into {dtype}; cast init to {dtype}, or "
+                f"the next state to {self.dtype}"
             )
         changes = dtype is not self.dtype or shape != self.shape or self.is_weak
         if changes:
@@ -106,7 +106,7 @@ def _trace_step(
             flatten_like(structure, result[0], "the next state", "init"), leaves, strict=True
         )
         news = [as_array(new) for new, leaf in pairs if leaf is not None]
-        if any([state.follow(new) for state, new in zip(states, news, strict=False)]):  # noqa: C419
+        if any([state.follow(new) for state, new in zip(states, news, strict=False)]):
             return None
         nexts = [_settle(new, s.dtype, s.shape) for new, s in zip(news, states, strict=False)]
         outputs = [as_tensor(y) for y in _list_arrays(result[1])] + [x for x, _ in step.checks]

@@ -79,5 +79,5 @@ NB_MODULE(_native, module) {
       .def(nb::init<const kf::Program &, const kf::Device &, const Flags &>(),
            nb::keep_alive<1, 3>())
       .def("run", &Runner::run)
-      .def("count_launches", &Runner::countLaunches);
+      .def("list_kernels", &Runner::listKernels);
 }

@@ -45,10 +45,14 @@ void Runner::run(const nb::list &values, uintptr_t stream, const nb::callable &a
     device.synchronize(reinterpret_cast<KfStream>(stream));
 }
 
-size_t Runner::countLaunches() {
+std::vector<std::string> Runner::listKernels() {
   Work work;
   std::scoped_lock lock(running);
-  return slots.empty() ? 0 : kfBindingGetLaunchCount(slots.front().binding.get());
+  std::vector<std::string> kernels;
+  if (!slots.empty())
+    for (const KfLaunch &launch : slots.front().binding.getLaunches())
+      kernels.emplace_back(launch.kernel);
+  return kernels;
 }
 
 static bool isLarge(const kf::Binding &binding) {

@@ -24,8 +24,8 @@ public:
   /// the kernels have ended.
   void run(const nanobind::list &values, uintptr_t stream, const nanobind::callable &allocate,
            bool waits);
-  /// Of the latest run.
-  size_t countLaunches();
+  /// The kernel of each launch of the latest run.
+  std::vector<std::string> listKernels();
 
 private:
   struct Slot {

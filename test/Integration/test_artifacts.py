@@ -52,12 +52,19 @@ def test_frozen_derivatives_still_run(run, name):
     ]  # fmt: skip
 
 
+@pytest.mark.parametrize("name", ["v5.mlir", "v5.mlirbc"])
+def test_frozen_recurrences_still_run(run, name):
+    assert run.text(FROZEN / name, "5xf32=1,2,3,4,5", "5xi1=1,0,1,0,0") == [
+        "f32=4", "5xf32=4,3,14,11,7", "3xf32=0,3,10", "5xf32=0,1,3,6,10",
+    ]  # fmt: skip
+
+
 def test_bytecode_of_a_later_dialect_is_refused(cpu):
     frozen = (FROZEN / "v1.mlirbc").read_bytes()
     # The dialect's version section: its id, a length of 1, and the version, the last two as varints.
     at = frozen.index(b"\x07\x03\x03")
-    (cpu.folder / "later.mlirbc").write_bytes(frozen[: at + 2] + b"\x0b" + frozen[at + 3 :])
-    assert "has version 5 of the kernel dialect" in cpu.error(cpu.folder / "later.mlirbc")
+    (cpu.folder / "later.mlirbc").write_bytes(frozen[: at + 2] + b"\x0d" + frozen[at + 3 :])
+    assert "has version 6 of the kernel dialect" in cpu.error(cpu.folder / "later.mlirbc")
 
 
 @pytest.mark.parametrize("program", [SUM, FROZEN / "v1.mlir"], ids=["sum", "many"])

@@ -69,3 +69,16 @@ def test_the_min_gru_example_learns(place):
     assert done.returncode == 0, done.stderr
     first, last = map(float, done.stdout.splitlines()[-1].split()[-2:])
     assert last < first / 2
+
+
+def test_the_mamba_example_learns_with_either_scan(place):
+    if place.name == "sim":
+        pytest.skip("too long for the simulator")
+    script = Path(__file__).resolve().parents[2] / "examples" / "train_mamba.py"
+    sizes = ["--batch=4", "--length=8", "--width=8", "--steps=80", "--rate=0.05"]
+    done = subprocess.run(
+        [sys.executable, script, f"--device={place.device}", *sizes], capture_output=True, text=True
+    )
+    losses = [tuple(map(float, pair)) for pair in re.findall(r"loss (\S+) to (\S+),", done.stdout)]
+    assert len(losses) == 2, done.stderr
+    assert all(last < first - 0.2 for first, last in losses), losses

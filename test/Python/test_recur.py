@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kernelfuse as kf
-from loops import check_gradients, check_values
+from loops import check_gradients, check_values, plain
 from places import assert_same
 
 
@@ -124,3 +124,58 @@ def test_values_are_the_loops(place, rng, name):
 def test_gradients_are_the_loops(place, rng, name):
     program, *shapes = CASES[name]
     check_gradients(place, program, *(rng.normal(size=shape) for shape in shapes))
+
+
+@pytest.mark.parametrize("turned", [[0], [0, 1], [1]])
+@pytest.mark.parametrize("length", [64, 37])
+def test_transposed_arguments(place, rng, turned, length):
+    given = [rng.normal(size=shape) for shape in [(2, 24, length), (2, 24, length), (2, 24)]]
+    ours = [place.put(x.mT).mT if at in turned else place.put(x) for at, x in enumerate(given)]
+    found = kf.jit(lambda *given: gated_along_rows(kf.recur, *given))(*ours)
+    assert_same(place.get(found), gated_along_rows(plain, *given), 1e-9)
+
+
+def test_no_steps_leave_the_first_state(place):
+    found = place.run(lambda *given: gated(kf.recur, *given), *[np.ones((0, 3))] * 2, np.ones(3))
+    assert_same(found, (np.ones(3), np.ones((0, 3))))
+
+
+@pytest.mark.parametrize(
+    ("reverse", "wanted"), [(False, [11, 13, 23, 34, 39]), (True, [13, 12, 23, 39, 35])]
+)
+def test_each_segment_may_have_its_own_first_state(place, reverse, wanted):
+    def program(init, x, heads):
+        step = lambda h, x: twice(h + x)  # noqa: E731
+        return kf.recur(step, init, x, reverse=reverse, heads=heads, per_segment=True)[1]
+
+    found = place.run(
+        program, np.array([10, 20, 30]), np.arange(1, 6), np.array([1, 0, 1, 1, 0]) > 0
+    )
+    assert_same(found, np.array(wanted))
+
+
+def test_a_gradient_runs_the_forward_loop_once(rng):
+    def program(x, dy):
+        y, pull_back = kf.vjp(lambda x: kf.recur(lambda h, x: twice(np.tanh(h + x)), 0.0, x)[1], x)
+        return y, pull_back(dy)
+
+    function, x = kf.jit(program), rng.normal(size=(200, 8))
+    with kf.simulate():
+        function(x, x)
+    assert function.launch_count == 2
+    assert "recomputing 64 steps at a time on chip" in function.explain()
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        (lambda h, x: h + x, "return the next state and the output"),
+        (lambda h, x: twice(np.concatenate([h, x])), "broadcast"),
+        (lambda h, x: twice(h.astype(np.int32)), "turns a state of float64 into int32"),
+        (lambda h, x: kf.recur(lambda h, x: twice(h + x), h, x), "cannot hold another recurrence"),
+        (lambda h, x: twice(np.cumsum(h) + x), "write it as a sum over a mask"),
+    ],
+)
+def test_a_bad_step_is_refused_with_its_remedy(step, words):
+    with kf.simulate(), pytest.raises(kf.Error, match=words):
+        kf.jit(lambda x: kf.recur(step, x[0], x))(np.ones((4, 3)))

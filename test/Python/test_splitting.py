@@ -24,7 +24,7 @@ def biquad_by_shifts(z, x):
 
 
 def rotation(z, x):
-    c, s = np.cos(x[0]), np.sin(x[0])
+    c, s = (1 - x[0] * x[0]) / (1 + x[0] * x[0]), 2 * x[0] / (1 + x[0] * x[0])
     z = (np.stack([np.stack([c, -s]), np.stack([s, c])]) * z).sum(1) * 0.99 + x[1]
     return z, z[0]
 
@@ -44,7 +44,7 @@ def moments(state, x):
 
 #: Each step, its states' shapes, and the form that it has.
 STEPS = {
-    "gated": (lambda h, x: twice(np.cos(x[0] / 8) * h + x[1]), [()], "is affine"),
+    "gated": (lambda h, x: twice((1 - x[0] * x[0] / 128) * h + x[1]), [()], "is affine"),
     "roundabout": (lambda h, x: twice(h - (h - x[0]) / (50 + x[1]) + -x[1]), [()], "is affine"),
     "reset": (lambda h, x: twice(np.where(x[0] > 3, 1, h + x[1])), [()], "is affine"),
     "shifts": (biquad_by_shifts, [(2,)], "is affine"),
@@ -84,6 +84,7 @@ def test_each_form_is_found_and_is_as_good_as_the_loop(kernels, rng, name, rever
     function = kf.jit(lambda init, xs: kf.recur(step, init, xs, reverse=reverse))
     final, ys = kernels.run(function, init, xs)
     assert form in function.explain()
+    assert function.explain().count("parameter bytes") == function.launch_count
     assert (function.launch_count > 1) == (name != "none")
     exact = plain(step, *widen((init, xs)), reverse=reverse)
     assert_as_good(ys, plain(step, init, xs, reverse=reverse)[1], exact[1])

@@ -24,15 +24,17 @@ def _convolve(
         if head is not None:
             window = [kf.where(head[:, None], 0, old) for old in window]
         window = [*window, new]
-        return window[1:], sum(tap * each for tap, each in zip(taps, window, strict=True))
+        y = widen(bias) if bias is not None else -0.0
+        for tap, each in zip(taps, window, strict=True):
+            y = tap * each + y
+        return window[1:], fast_if_narrow(silu, x)(y) if activation else y
 
     zeros = kf.zeros(x.shape[:2], widen(x).dtype)
     first = [
         zeros if before is None else before[..., k].astype(zeros.dtype) for k in range(width - 1)
     ]
     last, y = kf.recur(step, first, (widen(x), heads), -1)
-    y = y if bias is None else y + bias[:, None]
-    return (fast_if_narrow(silu, x)(y) if activation else y).astype(x.dtype), last
+    return y.astype(x.dtype), last
 
 
 @kf.jit

@@ -10,7 +10,7 @@ from ._inputs import widen
 
 def _list_labels(targets: Any, lengths: Any, steps: int) -> Any:
     """Each target, in a row with room for one more. Its width is a power of two, so that few
-    programs serve all lengths. Concatenated targets that outlast the steps are cut, and impossible."""
+    programs serve all lengths. A target that outlasts the steps is impossible, and may be cut."""
     width = 8
     while width <= targets.shape[-1] and width <= steps:
         width *= 2
@@ -38,8 +38,8 @@ def ctc_loss(
 ) -> Any:
     """Less the log of the probability of all paths that spell each target.
 
-    `log_probs` is (length, batch, classes), or has no batch. `targets` is (batch, longest), or all of
-    them end to end.
+    `log_probs` is (length, batch, classes), or has no batch. `targets` is (batch, longest), or all
+    of them end to end.
     """
     if reduction not in ("none", "mean", "sum"):
         raise kf.TraceError(f"reduction is {reduction!r}; pass 'none', 'mean' or 'sum'")

@@ -4,6 +4,8 @@ from typing import Any
 
 import kernelfuse as kf
 
+from ._inputs import has_kind
+
 
 def _section(b: list[Any], a: list[Any], delays: list[Any], x: Any) -> tuple[list[Any], Any]:
     y = b[0] * x + delays[0] if delays else b[0] * x
@@ -18,7 +20,7 @@ def _promote(x: Any, *others: Any) -> Any:
     """To the type of all together, as NumPy finds it."""
     for other in others:
         x = x if other is None else x.astype((x[..., :0].ravel() + other.ravel()[:0]).dtype)
-    return x if x.dtype.kind in "fc" else x.astype(kf.float64)
+    return x if has_kind(x, "float", "complex") else x.astype(kf.float64)
 
 
 def _list_delays(zi: Any, x: Any, count: int, axis: int) -> list[Any]:
@@ -52,7 +54,7 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
 def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     """Second-order sections, one after another. Each row of `sos` is b0, b1, b2, 1, a1 and a2.
 
-    With `zi`, each section's two delays before the first sample, it also gives those after the last.
+    With `zi`, each section's two delays at the start, it also gives those at the end.
     """
     sos = kf.asarray(sos).reshape(-1, 6)
     x = _promote(x, sos, zi)
@@ -61,7 +63,7 @@ def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     def step(delays: list[Any], x: Any) -> tuple[list[Any], Any]:
         after = []
         for row, own in zip(rows, delays, strict=True):
-            own, x = _section(row[:3], row[3:], own, x)  # noqa: PLW2901
+            own, x = _section(row[:3], row[3:], own, x)
             after.append(own)
         return after, x
 

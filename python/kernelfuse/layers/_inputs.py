@@ -6,9 +6,14 @@ from typing import Any
 import kernelfuse as kf
 
 
+def has_kind(x: Any, *kinds: str) -> bool:
+    """Whether it is "float" or "complex". Every framework names its types so."""
+    return any(kind in str(x.dtype) for kind in kinds)
+
+
 def widen(x: Any) -> Any:
-    """To float32, unless it is a wider float already. None stays None."""
-    if x is None or x.dtype in (kf.float64, kf.complex64, kf.complex128):
+    """To float32, unless it is a float at least as wide. None stays None."""
+    if x is None or (has_kind(x, "float", "complex") and x.itemsize >= 4):
         return x
     return x.astype(kf.float32)
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import kernelfuse as kf
 
-from ._inputs import fast_if_narrow, find_heads, silu, widen
+from ._inputs import fast_if_narrow, find_heads, has_kind, silu, widen
 
 
 @kf.jit(fastmath=True)
 def _decay(dt: Any, rates: Any) -> Any:
     """exp(dt rates). In base 2, the GPU needs one instruction for it."""
-    if rates.dtype.kind == "c":
+    if has_kind(rates, "complex"):
         return kf.exp(dt * rates)
     return kf.exp2(dt * (rates * math.log2(math.e)))
 
@@ -33,14 +33,16 @@ def selective_scan_fn(
 ) -> Any:
     """h = exp(delta A) h + delta B u, and y = (C h + D u) silu(z).
 
-    `u`, `delta` and `z` are (batch, dim, length), and `A` is (dim, states). `B` and `C` are like `A`,
-    or (batch, states, length), or (batch, groups, states, length). `initial_state` is
+    `u`, `delta` and `z` are (batch, dim, length), and `A` is (dim, states). `B` and `C` are like
+    `A`, or (batch, states, length), or (batch, groups, states, length). `initial_state` is
     (batch, dim, states). `seq_idx` is (batch, length), and the state returns to 0 where it changes.
     """
-    dim, is_complex = u.shape[1], A.dtype.kind == "c"
+    dim, is_complex = u.shape[1], has_kind(A, "complex")
     groups = math.lcm(*(int(m.shape[1]) for m in (B, C) if m.ndim == 4))
 
     def grouped(x: Any, axis: int) -> Any:
+        if x is None:
+            return None
         return widen(x).reshape(*x.shape[:axis], groups, dim // groups, *x.shape[axis + 1 :])
 
     def over_time(m: Any) -> Any:
@@ -55,21 +57,25 @@ def selective_scan_fn(
         return m[:, :, None]
 
     def step(h: Any, slices: Any) -> tuple[Any, Any]:
-        x, dt, b, c, head = slices
+        x, dt, gate, b, c, head = slices
         b, c = grouped(B, 0) if b is None else b, grouped(C, 0) if c is None else c
         if head is not None:
             h = kf.where(head[:, None, None, None], 0, h)
         h = _decay(dt[..., None], rates) * h + (dt * x)[..., None] * b
-        return h, kf.real(h * c).sum(-1)
+        y = 2 * kf.real(h * c).sum(-1) if is_complex else (h * c).sum(-1)
+        y = y if skip is None else y + skip * x
+        return h, y if gate is None else y * fast_if_narrow(silu, u)(gate)
 
     dt = widen(delta) if delta_bias is None else widen(delta) + delta_bias[:, None]
     dt = fast_if_narrow(kf.softplus, u)(dt) if delta_softplus else dt
-    heads, rates = None if seq_idx is None else find_heads(seq_idx), grouped(A, 0)
-    xs = grouped(u, 1), grouped(dt, 1), over_time(B), over_time(C), heads
+    heads, rates, skip = (
+        None if seq_idx is None else find_heads(seq_idx),
+        grouped(A, 0),
+        grouped(D, 0),
+    )
+    xs = grouped(u, 1), grouped(dt, 1), grouped(z, 1), over_time(B), over_time(C), heads
     last, y = kf.recur(step, 0.0 if initial_state is None else grouped(initial_state, 1), xs, -1)
-    y = y.reshape(u.shape) * 2 if is_complex else y.reshape(u.shape)
-    y = y if D is None else y + D[:, None] * widen(u)
-    y = (y if z is None else y * fast_if_narrow(silu, u)(widen(z))).astype(u.dtype)
+    y = y.reshape(u.shape).astype(u.dtype)
     return (y, last.reshape(u.shape[0], *A.shape)) if return_last_state else y
 
 
@@ -89,8 +95,8 @@ def selective_state_update(
 ) -> Any:
     """One step of `selective_scan_fn`, which changes `state` in place and gives y.
 
-    `state` is (batch, dim, states) or (batch, heads, dim, states). `B` and `C` are (batch, states) or
-    (batch, groups, states). `state_batch_indices` names the row of `state` for each of the batch.
+    `state` is (batch, dim, states) or (batch, heads, dim, states). `B` and `C` are (batch, states)
+    or (batch, groups, states). `state_batch_indices` names the state's row for each of the batch.
     """
 
     def spread(m: Any) -> Any:

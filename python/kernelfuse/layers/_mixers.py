@@ -19,22 +19,26 @@ def rg_lru(
     initial_state: Any = None,
     c: float = 8.0,
 ) -> tuple[Any, Any]:
-    """h = a h + sqrt(1 - a²) sigmoid(input_gate) x, with a = sigmoid(a_param) ** (c sigmoid(recurrence_gate)).
+    """h = a h + sqrt(1 - a²) sigmoid(input_gate) x.
 
-    `x` and the gates are (batch, length, dim), and `a_param` is (dim,).
+    Here a = sigmoid(a_param) ** (c sigmoid(recurrence_gate)). `x` and the gates are
+    (batch, length, dim), and `a_param` is (dim,).
     """
 
-    def open_gates(r: Any, i: Any) -> tuple[Any, Any]:
-        log_a = rates * kf.sigmoid(r)
-        return kf.exp(log_a), kf.sqrt(-kf.expm1(2 * log_a)) * kf.sigmoid(i) * x
-
     def step(h: Any, slices: Any) -> tuple[Any, Any]:
-        h = slices[0] * h + slices[1]
+        x, r, i = slices
+        log_a = rates * kf.sigmoid(r)
+        h = kf.exp(log_a) * h + kf.sqrt(-kf.expm1(2 * log_a)) * kf.sigmoid(i) * x
         return h, h
 
     rates = -c * kf.softplus(-widen(a_param))
-    xs = fast_if_narrow(open_gates, x)(widen(recurrence_gate), widen(input_gate))
-    last, y = kf.recur(step, 0.0 if initial_state is None else widen(initial_state), xs, 1)
+    first = 0.0 if initial_state is None else widen(initial_state)
+    last, y = kf.recur(
+        fast_if_narrow(step, x),
+        first,
+        [widen(each) for each in (x, recurrence_gate, input_gate)],
+        1,
+    )
     return y.astype(x.dtype), last
 
 
@@ -42,8 +46,8 @@ def rg_lru(
 def wkv(w: Any, u: Any, k: Any, v: Any, initial_state: Any = None) -> tuple[Any, Any]:
     """The mean of `v` so far, with weights exp(k - age w), and exp(k + u) for the newest.
 
-    `k` and `v` are (batch, length, dim), and `w` and `u` are (dim,). The state is the sums above and
-    below the line, and the exponent by which both are scaled.
+    `k` and `v` are (batch, length, dim), and `w` and `u` are (dim,). The state is the sums above
+    and below the line, and the exponent by which both are scaled.
     """
 
     def add(above: Any, below: Any, scale: Any, k: Any, v: Any) -> tuple[Any, Any, Any]:
@@ -71,7 +75,7 @@ def delta_rule(
 ) -> tuple[Any, Any]:
     """S += beta k (v - Sᵀk)ᵀ, and y = scale Sᵀq. By default, `scale` is 1 / sqrt(keys).
 
-    `q` and `k` are (batch, length, heads, keys), `v` ends in values, and `beta` lacks the last axis.
+    `q` and `k` are (batch, length, heads, keys), `v` ends in values, and `beta` lacks that axis.
     The state is (batch, heads, keys, values).
     """
     scale = q.shape[-1] ** -0.5 if scale is None else scale

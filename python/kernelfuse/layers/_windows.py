@@ -5,11 +5,11 @@ from typing import Any
 
 import kernelfuse as kf
 
-from ._inputs import widen
+from ._inputs import has_kind, widen
 
 
 def _as_float(x: Any) -> Any:
-    return x if x.dtype.kind == "f" else x.astype(kf.float64)
+    return x if has_kind(x, "float") else x.astype(kf.float64)
 
 
 def _ewm(x: Any, alpha: float, axis: int, adjust: bool, ignore_na: bool, least: int) -> list[Any]:
@@ -92,7 +92,7 @@ def rolling(x: Any, window: int, op: str, axis: int = 0, min_periods: int | None
     least = window if min_periods is None else min_periods
     if op not in _JOINS or window < 1 or not 0 <= least <= window:
         raise kf.TraceError(
-            "op must be sum, mean, var, min or max, and min_periods from 0 to a window of at least 1"
+            "op must be sum, mean, var, min or max, and window at least 1 and at least min_periods"
         )
     join, empty = _JOINS[op]
     x = kf.moveaxis(_as_float(x), axis, -1)

@@ -71,7 +71,8 @@ class Backend:
 
     def count_launches(self) -> int:
         """The kernels of each program's latest call. That is 0 on the host, unless simulated."""
-        return sum(each.runner.count_launches() for _, each in self._list_programs() if each.runner)
+        runners = (each.runner for _, each in self._list_programs() if each.runner)
+        return sum(len(runner.list_kernels()) for runner in runners)
 
     def explain(self) -> str:
         """Its launches, what is left to PyTorch, and then what fused in each program and why."""

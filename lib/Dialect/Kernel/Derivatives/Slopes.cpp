@@ -104,7 +104,9 @@ static Real bell(Real x) { return (-(x * x)).call<ExpOp>() * (2 * std::numbers::
 
 using Rule = Slope (*)(const Point &);
 #define RULE(Op, slope)                                                                            \
-  {Op::getOperationName(), []([[maybe_unused]] const Point &p) -> Slope { return slope; }}
+  {                                                                                                \
+    Op::getOperationName(), []([[maybe_unused]] const Point &p) -> Slope { return slope; }         \
+  }
 
 // clang-format off
 static const std::pair<StringRef, Rule> rules[] = {
@@ -216,18 +218,35 @@ static Point getPoint(Emitter &e, OpResult result, unsigned operand, bool splits
           splitsTies};
 }
 
+/// The slope of an approximate op divides approximately too. Its ops end at the insertion point.
+static void passOnApproximation(Emitter &e, Operation *op, Operation *before) {
+  auto flagged = dyn_cast<ArithFastMathInterface>(op);
+  FastMathFlagsAttr flags = flagged ? flagged.getFastMathFlagsAttr() : nullptr;
+  if (!flags || !bitEnumContainsAll(flags.getValue(), FastMathFlags::afn))
+    return;
+  for (Operation &made :
+       llvm::make_range(before ? std::next(before->getIterator()) : e.getInsertionBlock()->begin(),
+                        e.getInsertionPoint()))
+    if (auto division = dyn_cast<DivFOp>(made))
+      division.setFastmath(FastMathFlags::afn);
+}
+
 std::optional<Linear> applySlope(Emitter &e, OpResult result, unsigned operand, Linear linear,
                                  bool splitsTies) {
   const auto *rule = std::ranges::find(rules, result.getOwner()->getName().getStringRef(),
                                        &std::pair<StringRef, Rule>::first);
   if (rule == std::end(rules))
     return std::nullopt;
+  Operation *before = e.getInsertionPoint() == e.getInsertionBlock()->begin()
+                          ? nullptr
+                          : &*std::prev(e.getInsertionPoint());
   Slope slope = rule->second(getPoint(e, result, operand, splitsTies));
   if (slope.divides)
     linear.value = keepZeros(e, Real(e, linear.value) / slope.factor, linear, {slope.factor});
   else if (Value(slope.factor))
     linear = multiply(e, linear, {slope.factor});
   linear.isMasked |= slope.mayVanish;
+  passOnApproximation(e, result.getOwner(), before);
   return slope.holds ? mask(e, linear, *slope.holds) : linear;
 }
 

@@ -54,16 +54,13 @@ static bool absorb(RecurOp &op, RecurOp later) {
   if (later.getKeeps())
     keepStates(op, later.getIntervalOrOne());
   Values outputs = addOutputs(op, ArrayRef(theirs).drop_front(states));
-  for (auto [from, to] :
-       llvm::zip(later.getResults(), join(op.getFinals(), outputs, op.getKept()))) {
-    Value same = to;
-    for (auto [output, slice] : llvm::zip_equal(op.getOutputs(), op.getYielded()))
-      if (llvm::is_contained(outputs, same) && output.getType() == from.getType() &&
-          slice == op.getStep().back().getOperand(cast<OpResult>(same).getResultNumber()))
-        same = output;
-    same.setType(from.getType());
-    from.replaceAllUsesWith(same);
-  }
+  // An output that the loop has already is not stored twice.
+  for (auto [output, slice] : llvm::zip_equal(outputs, ArrayRef(theirs).drop_front(states)))
+    output = op.getOutputs()[llvm::find(op.getYielded(), slice) - op.getYielded().begin()];
+  Emitter e(later.getLoc(), later->getBlock());
+  e.setInsertionPoint(later);
+  for (auto [from, to] : llvm::zip(later.getResults(), join(op.getFinals(), outputs, op.getKept())))
+    from.replaceAllUsesWith(Tensors(e).cast(to, getShape(from.getType())));
   later.erase();
   dropUnused(op);
   return true;

@@ -15,21 +15,21 @@ using namespace mlir;
 namespace kernelfuse::plan {
 
 // Latencies, in cycles.
-static constexpr double arithmeticWait = 4.5, sharedWait = 30, barrierWait = 40, memoryWait = 900;
+static constexpr double arithmeticWait = 4.5, sharedWait = 30, barrierWait = 40, memoryWait = 1200;
 // What a multiprocessor does in a cycle: alone, and when all of them share the memory.
 static constexpr double issuedWarps = 3.2, bytesAlone = 48, bytesTogether = 13;
 // What a multiprocessor holds.
 static constexpr double allRegisters = 65536, allSharedBytes = 227 << 10, allThreads = 2048,
                         allBlocks = 32;
 /// Past these a thread spills, and the code outgrows the instruction cache.
-static constexpr double mostRegisters = 200, mostInstructions = 1536;
+static constexpr double mostRegisters = 232, mostInstructions = 1536;
 
 static double countInstructions(Operation *op) {
   double count = 0;
   op->walk([&](Operation *inner) {
     if (isa<arith::DivFOp, CallOpInterface>(inner) ||
         (isa<math::MathDialect>(inner->getDialect()) && !isa<math::FmaOp, math::AbsFOp>(inner)))
-      count += 6;
+      count += isa<math::Exp2Op>(inner) ? 3 : 6;
     else if (isa<GatherOp, ScatterOp>(inner))
       count += 8;
     else if (!isa<CarryOp, TotalOp, ExchangeOp, LoadOp, StoreOp>(inner))
@@ -205,11 +205,11 @@ double LoopCosts::getMovedBytes(const LoopTile &tile) const {
     }
     // A partial total is read again.
     share *= getSharedDims(op) != 0 ? 2 : 1;
-    all += bytes * share * (std::max(sectorBytes / run, 1.0) + 24 / run);
+    all += bytes * share * (std::max(sectorBytes / run, 1.0) + 12 / run);
   }
   return all + (tile.hasStashOnChip()
                     ? 0
-                    : static_cast<double>(tile.getStashBytes() * tile.layout.steps) /
+                    : static_cast<double>(2 * tile.getStashBytes() * tile.layout.steps) /
                           static_cast<double>(tile.getStretch()));
 }
 

@@ -1,10 +1,9 @@
 // The variants of a loop. Each guess at its dynamic sizes has a layout, and each layout a variant
 // with vectors where the expected strides allow them, and one for any strides.
 
-#include "Guards.h"
+#include "LoopAccesses.h"
 #include "LoopCosts.h"
 #include "VariantBuilder.h"
-#include "kernelfuse/Target/ParameterLayout.h"
 
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -13,76 +12,32 @@ using namespace mlir;
 
 namespace kernelfuse::plan {
 
-/// For dynamic sizes: from how many lines each guess applies, how many it assumes, and how many of
-/// those in the last dimension.
-static constexpr auto guesses = std::to_array<std::array<int64_t, 3>>({{1 << 17, 1 << 19, 1024},
-                                                                       {1 << 14, 1 << 15, 1024},
-                                                                       {1 << 14, 1 << 16, 1},
-                                                                       {1 << 12, 1 << 13, 1024},
-                                                                       {1 << 9, 1 << 11, 32},
-                                                                       {1 << 9, 1 << 11, 1},
-                                                                       {0, 1 << 7, 8}});
+namespace {
+/// For dynamic sizes: from how many lines it applies, how many it assumes, and how many of those
+/// in the last dimension.
+struct Guess {
+  int64_t least, usual, inner;
+};
 
-/// The indices that no vector may lie across.
-static Values getEnds(FusedOp fused, const View &view, int64_t along) {
-  Values ends{fused.getSizes()[along]};
-  for (WithinOp bound : view.bounds)
-    if (bound.getDimension() == along)
-      ends.append({bound.getFrom(), bound.getTo()});
-  return ends;
-}
+struct Case {
+  /// It applies where its strides hold, from so many lines up if they also fill its blocks.
+  FusedOp fused;
+  Int strides;
+  int64_t lines;
+  Layout layout;
+};
+} // namespace
 
-/// Gives the view the widest vectors that its expected strides allow.
-static AccessAttr expectAccess(const Loop &loop, Operation *op, Expectation &expected) {
-  View view = *getView(op);
-  Dims dims = loop.getDims(op) & ~(llvm::is_contained(loop.keeps, op) ? stepDim : 0);
-  auto getDistance = [&](int64_t d) {
-    int64_t stride = expected.get(view.strides[d].get()).value_or(INT64_MAX);
-    return stride == 0 || loop.getSize(d) == 1 ? INT64_MAX : std::abs(stride);
-  };
-  int64_t along = -1;
-  for (int64_t d : listDims(dims))
-    along = along < 0 || getDistance(d) <= getDistance(along) ? d : along;
-  int64_t bytes = getByteSize(view.element), bits = vectorBytes / bytes;
-  if (along < 0 || expected.get(view.strides[along].get()) != 1)
-    return AccessAttr::get(op->getContext(), AccessMode::Single, 1, 0,
-                           static_cast<int>(std::max<int64_t>(along, 0)));
-  bits |= expected.get(view.address->get()).value_or(0) / bytes;
-  for (Value end : getEnds(loop.fused, view, along))
-    bits |= expected.get(end).value_or(1);
-  for (auto [d, stride] : llvm::enumerate(view.strides.getAsOperandRange()))
-    bits |= std::cmp_equal(d, along) ? 0 : expected.get(stride).value_or(0);
-  auto width = static_cast<int>(bits & -bits);
-  return AccessAttr::get(op->getContext(), width > 1 ? AccessMode::Vector : AccessMode::Single,
-                         width, 0, static_cast<int>(along));
-}
-
-/// Gives the condition under which the region's vectors are whole and aligned.
-static Int assumeVectors(FusedOp fused, Emitter &host) {
-  Int guard = host.boolean(true);
-  for (View &view : getViews(fused)) {
-    if (!view.hasMode(AccessMode::Vector))
-      continue;
-    int along = view.access.getAlong(), width = view.access.getWidth();
-    Int bits = host.i64(0);
-    for (Value end : getEnds(fused, view, along))
-      bits = host(end) | bits;
-    for (auto [d, stride] : llvm::enumerate(view.strides.getAsOperandRange()))
-      bits = std::cmp_equal(d, along) ? bits : host(stride) | bits;
-    guard = (bits & (width - 1)).equals(0) &
-            (host(view.address->get()) & (width * getByteSize(view.element) - 1)).equals(0) &
-            host(view.strides[along].get()).equals(1) & guard;
-    view.strides[along].set(host.i64(1));
-  }
-  return guard;
-}
-
-static void dropVectors(FusedOp fused) {
-  for (Operation &op : *fused.getBody())
-    if (std::optional<View> view = getView(&op))
-      setAccess(
-          &op, AccessAttr::get(op.getContext(), AccessMode::Single, 1, 0, view->access.getAlong()));
-}
+static constexpr auto guesses = std::to_array<Guess>({{1 << 17, 1 << 18, 1024},
+                                                      {1 << 15, 1 << 15, 1024},
+                                                      {1 << 14, 1 << 14, 1024},
+                                                      {1 << 14, 1 << 16, 1},
+                                                      {1 << 12, 1 << 13, 1024},
+                                                      {1 << 9, 1 << 11, 32},
+                                                      {1 << 9, 1 << 11, 1},
+                                                      {0, 1 << 7, 8}});
+static constexpr auto turnedGuesses =
+    std::to_array<Guess>({{1 << 13, 1 << 15, 1024}, {0, 1 << 11, 32}});
 
 /// The sizes, with so many lines in the dynamic dimensions, of which the last has `inner` at most.
 static SmallVector<int64_t> guessSizes(const Loop &loop, int64_t lines, int64_t inner) {
@@ -102,18 +57,10 @@ static SmallVector<int64_t> guessSizes(const Loop &loop, int64_t lines, int64_t 
   return sizes;
 }
 
-namespace {
-struct Case {
-  /// It applies from so many lines up, if they also fill its blocks.
-  int64_t lines;
-  Layout layout;
-};
-} // namespace
-
 static Int applies(const Case &one, const Loop &loop, Emitter &host) {
   if (one.lines == 0)
-    return host.boolean(true);
-  Int lines = host.i64(1), fills = host.boolean(true);
+    return one.strides;
+  Int lines = host.i64(1), fills = one.strides;
   for (int64_t d : loop.order) {
     Int size = host(loop.fused.getSizes()[d]);
     lines = (loop.whole >> d & 1) == 0 ? size * lines : lines;
@@ -122,15 +69,16 @@ static Int applies(const Case &one, const Loop &loop, Emitter &host) {
   return (lines >= one.lines) & fills;
 }
 
-/// The last one always applies. There are none if no layout is sound.
-static SmallVector<Case, 0> chooseCases(FusedOp fused, const Architecture &architecture) {
+/// The last one applies to any sizes. There are none if no layout is sound.
+static SmallVector<Case, 0> chooseCases(FusedOp fused, Int strides, ArrayRef<Guess> tried,
+                                        const Architecture &architecture) {
   Loop staged(fused, /*staged=*/true), plain(fused, /*staged=*/false);
   OwningOpRef<FusedOp> singles = fused.clone();
   dropVectors(*singles);
   Loop ofSingles(*singles, /*staged=*/true);
   bool isDynamic = llvm::any_of(staged.order, [&](int64_t d) { return !staged.getSize(d); });
   SmallVector<Case, 0> cases;
-  for (auto [least, usual, inner] : ArrayRef(guesses).take_back(isDynamic ? guesses.size() : 1)) {
+  for (auto [least, usual, inner] : tried.take_back(isDynamic ? tried.size() : 1)) {
     SmallVector<int64_t> sizes = guessSizes(staged, usual, inner);
     std::optional<Layout> layout = chooseLayout(staged, sizes, architecture);
     if (!layout || !LoopTile(ofSingles, *layout).isSound())
@@ -139,7 +87,7 @@ static SmallVector<Case, 0> chooseCases(FusedOp fused, const Architecture &archi
       return {};
     if (!cases.empty() && cases.back().layout == *layout)
       cases.pop_back();
-    cases.push_back({least, *layout});
+    cases.push_back({fused, strides, least, *layout});
   }
   return cases;
 }
@@ -200,19 +148,26 @@ void VariantBuilder::addLoopVariant(FusedOp fused, const Layout &layout, Int gua
 
 LogicalResult VariantBuilder::addLoopVariants(FusedOp fused) {
   Loop loop(fused, /*staged=*/false);
-  for (Operation &op : *fused.getBody())
-    if (getView(&op))
-      setAccess(&op, expectAccess(loop, &op, expectation));
-  SmallVector<Case, 0> cases = chooseCases(fused, *target.architecture);
+  expectAccesses(loop, expectation);
+  SmallVector<Case, 0> cases =
+      chooseCases(fused, host.boolean(true), guesses, *target.architecture);
   if (cases.empty())
     return emitError(loop.carries.front().getLoc())
            << "the step's threads would exchange more than " << maxSharedBytes
            << " bytes, which a block's shared memory does not hold; use a smaller state, or "
               "several recurrences";
+  SmallVector<OwningOpRef<FusedOp>> turned;
+  for (bool turnsAll : {false, true}) {
+    FusedOp own = *turned.emplace_back(fused.clone());
+    if (Int strides = assumeTurned(own, turnsAll, expectation, host); strides.getConstant() != 0) {
+      SmallVector<Case, 0> its = chooseCases(own, strides, turnedGuesses, *target.architecture);
+      cases.insert(cases.begin(), its.begin(), its.end());
+    }
+  }
   if (failed(resolveShares(loop, cases, host)))
     return failure();
   for (const Case &one : cases) {
-    OwningOpRef<FusedOp> own = fused.clone();
+    OwningOpRef<FusedOp> own = FusedOp(one.fused).clone();
     for (StoreOp store : own->getOps<StoreOp>())
       for (int64_t d : listDims(getSharedDims(store)))
         store.getPerMutable()[d].set(host.i64(one.layout.getExtent(d)));

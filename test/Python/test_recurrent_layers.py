@@ -1,7 +1,10 @@
 """Each layer against its definition, written as a plain loop in float64."""
 
+import importlib
 import itertools
 import math
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +12,7 @@ import pytest
 import kernelfuse as kf
 from kernelfuse import layers
 from loops import check_slopes
-from places import assert_same
+from places import Place, assert_same, each
 
 NAN = np.nan
 
@@ -298,3 +301,32 @@ def test_ctc_loss_sums_all_paths(place, rng):
 def test_bad_arguments_are_named(call, words):
     with pytest.raises(kf.TraceError, match=words):
         call(np.ones((2, 3, 4)))
+
+
+def test_a_copy_of_the_layers_works_on_pytorch_tensors(tmp_path, monkeypatch, rng):
+    import torch
+
+    shutil.copytree(Path(layers.__file__).parent, tmp_path / "copied")
+    monkeypatch.syspath_prepend(tmp_path)
+    copied = importlib.import_module("copied")
+    x, w, rows = rng.random((2, 4, 6)), rng.random((4, 6)), np.array([2, 2])
+    for name, given in {
+        "selective_scan_fn": (x, x, -w, w, w, w[:, 0], x, w[:, 0], True),
+        "selective_state_update": (x, x[..., 0], x[..., 1], -w, x[:, 0], x[:, 1]),
+        "causal_conv1d_fn": (x, w, w[:, 0], None, None, True, None, "silu"),
+        "causal_conv1d_update": (x, x, w, None, None, rows),
+        "lfilter": (w[0], w[1], x, -1, x[..., 1:]),
+        "sosfilt": (w, x),
+        "ewm_mean": (x, 0.5),
+        "ewm_var": (x, 0.5),
+        "rolling": (x, 2, "var", 2),
+        "rg_lru": (x, x, x, w[0]),
+        "wkv": (w[0], w[1], x, x),
+        "delta_rule": (x[None], x[None], x[None], x[None, ..., 0]),
+        "gae": (x, x, x, x > 0.5),
+        "vtrace": (x, x, x, x, x),
+        "ctc_loss": (x.swapaxes(0, 1), np.array([[1, 2], [3, 3]]), rows + 2, rows),
+    }.items():
+        tensors = each(lambda x: torch.tensor(x) if isinstance(x, np.ndarray) else x, given)
+        wanted = Place("cpu").run(getattr(layers, name), *given)
+        assert_same(each(np.asarray, getattr(copied, name)(*tensors)), each(np.asarray, wanted))
