@@ -75,7 +75,12 @@ def draw_program(rng, is_long):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(24), *(pytest.param(k, marks=pytest.mark.full) for k in range(24, 200))]
+    "seed",
+    [
+        *range(16),
+        109,
+        *(pytest.param(k, marks=pytest.mark.full) for k in range(16, 200) if k != 109),
+    ],
 )
 def test_random_steps(kernels, seed):
     drawn = draw_program(np.random.default_rng(seed), is_long=seed % 8 == 0)

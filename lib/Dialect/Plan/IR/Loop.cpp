@@ -23,11 +23,8 @@ SmallVector<int64_t> listDims(Dims dims) {
 }
 
 Dims getSharedDims(Operation *store) {
-  Dims dims = 0;
-  if (auto direct = dyn_cast<StoreOp>(store))
-    for (auto [d, per] : llvm::enumerate(direct.getPer()))
-      dims |= d == 0 || isOneInteger(per) ? 0 : Dims{1} << d;
-  return dims;
+  auto total = isa<StoreOp>(store) ? store->getOperand(0).getDefiningOp<TotalOp>() : nullptr;
+  return total && total.getPartial() ? toDims(total.getDimensions()) : 0;
 }
 
 std::optional<int64_t> Loop::getSize(int64_t dimension) const {
