@@ -83,7 +83,7 @@ def train(is_clipped: bool, options: argparse.Namespace) -> None:
         tokens = torch.randint(TOKENS, (options.batch, options.length), device=options.device)
         loss = functional.cross_entropy(model(tokens)[:, 1:].mT, tokens[:, :-1])
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimiser.step()
         losses.append(loss.item())
         times.append(time.perf_counter() - start)

@@ -16,6 +16,7 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
+#include "llvm/Support/VirtualFileSystem.h"
 #include "llvm/Target/TargetMachine.h"
 
 #include <mutex>
@@ -160,7 +161,9 @@ void Backend::optimize(ArrayRef<std::string> exported) {
   FunctionAnalysisManager functions;
   CGSCCAnalysisManager components;
   ModuleAnalysisManager modules;
-  PassBuilder builder(machine.get());
+  // LLVM's own static is safe too, but ThreadSanitizer cannot see its guard.
+  static const IntrusiveRefCntPtr<vfs::FileSystem> files = vfs::getRealFileSystem();
+  PassBuilder builder(machine.get(), PipelineTuningOptions(), std::nullopt, nullptr, files);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(components);
   builder.registerFunctionAnalyses(functions);

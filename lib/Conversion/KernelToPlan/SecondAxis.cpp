@@ -41,7 +41,7 @@ static bool isDealt(const Region &region, Block &body, const RegionLimits &limit
   if (body.getOps<plan::ScanOp>().empty() || !turns || std::cmp_greater(*turns, limits.components))
     return true;
   uint64_t few = limits.busyElements / 128;
-  return rest && *rest<few && * rest * * turns> 64 * few;
+  return rest && *rest < few && *rest * *turns > 64 * few;
 }
 
 /// Whether the loop takes elements that are neighbours in memory in different turns.

@@ -104,9 +104,7 @@ static Real bell(Real x) { return (-(x * x)).call<ExpOp>() * (2 * std::numbers::
 
 using Rule = Slope (*)(const Point &);
 #define RULE(Op, slope)                                                                            \
-  {                                                                                                \
-    Op::getOperationName(), []([[maybe_unused]] const Point &p) -> Slope { return slope; }         \
-  }
+  {Op::getOperationName(), []([[maybe_unused]] const Point &p) -> Slope { return slope; }}
 
 // clang-format off
 static const std::pair<StringRef, Rule> rules[] = {

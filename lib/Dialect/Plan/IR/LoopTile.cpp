@@ -35,8 +35,8 @@ int Distribution::countPoints(Dims dims) const {
 }
 
 LoopTile::LoopTile(const Loop &loop, const Layout &layout)
-    : loop(loop),
-      layout(layout), holders{layout.spread, Counts(layout.spread.size(), 1), layout.each} {
+    : loop(loop), layout(layout),
+      holders{layout.spread, Counts(layout.spread.size(), 1), layout.each} {
   int apart = 1;
   for (int64_t d : loop.order)
     holders.apart[d] = std::exchange(apart, apart * holders.threads[d]);
