@@ -218,8 +218,9 @@ class Function:
         After a call that launched kernels, it shows only those. Otherwise it shows every variant.
         """
         compiled = self._find_compiled(arguments, options)
-        kernels = [] if arguments or options else compiled.load().list_kernels()
-        return keep_launches(compiled.explain(), kernels) if kernels else compiled.explain()
+        text, runner = compiled.explain(), None if arguments or options else compiled.runner
+        kernels = runner.list_kernels() if runner else []
+        return keep_launches(text, kernels) if kernels else text
 
     @property
     def program_count(self) -> int:

@@ -58,27 +58,29 @@ def test_outputs_and_gradients_match(place, name):
     assert [op for op in backend.launched_by_torch if not re.fullmatch(MAY_BE_LEFT, op)] == []
 
 
-def test_the_min_gru_example_learns(place):
+def run_example(place, name, *options):
     if place.name == "sim":
         pytest.skip("too long for the simulator")
-    script = Path(__file__).resolve().parents[2] / "examples" / "train_min_gru.py"
-    sizes = ["--batch=16", "--length=16", "--width=32", "--steps=60", "--only=kernelfuse"]
+    script = Path(__file__).resolve().parents[2] / "examples" / name
     done = subprocess.run(
-        [sys.executable, script, f"--device={place.device}", *sizes], capture_output=True, text=True
+        [sys.executable, script, f"--device={place.device}", *options],
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_the_min_gru_example_learns(place):
+    sizes = ["--batch=16", "--length=16", "--width=32", "--steps=60", "--only=kernelfuse"]
+    done = run_example(place, "train_min_gru.py", *sizes)
     first, last = map(float, done.stdout.splitlines()[-1].split()[-2:])
     assert last < first / 2
 
 
 def test_the_mamba_example_learns_with_either_scan(place):
-    if place.name == "sim":
-        pytest.skip("too long for the simulator")
-    script = Path(__file__).resolve().parents[2] / "examples" / "train_mamba.py"
     sizes = ["--batch=4", "--length=8", "--width=8", "--steps=80", "--rate=0.05"]
-    done = subprocess.run(
-        [sys.executable, script, f"--device={place.device}", *sizes], capture_output=True, text=True
-    )
+    done = run_example(place, "train_mamba.py", *sizes)
     losses = [tuple(map(float, pair)) for pair in re.findall(r"loss (\S+) to (\S+),", done.stdout)]
     assert len(losses) == 2, done.stderr
     assert all(last < first - 0.2 for first, last in losses), losses

@@ -37,16 +37,17 @@ static SmallVector<uint64_t> findReach(const Loop &loop) {
   return reach;
 }
 
-static bool hasForm(FusedOp unrolled, const Level &level, size_t values) {
+/// Gives its name, or nothing if there is none with so few values.
+static StringRef findForm(FusedOp unrolled, const Level &level, size_t values) {
   if (2 * level.size() > values)
-    return false;
+    return {};
   OwningOpRef<FusedOp> scratch = unrolled.clone();
   Emitter e(unrolled.getLoc(), scratch->getBody());
   std::unique_ptr<Form> form = derive(e, Loop(*scratch, /*staged=*/false), level);
-  return form && form->getIdentity(e).size() <= values;
+  return form && form->getIdentity(e).size() <= values ? form->getName() : StringRef();
 }
 
-SmallVector<Level, 0> findLevels(FusedOp unrolled) {
+Cascade findCascade(FusedOp unrolled) {
   Loop loop(unrolled, /*staged=*/false);
   if (loop.carries.size() > mostStates)
     return {};
@@ -54,20 +55,25 @@ SmallVector<Level, 0> findLevels(FusedOp unrolled) {
   // States that depend on one another have the same reach, and it is above that of any they use.
   llvm::sort(groups);
   groups.erase(llvm::unique(groups), groups.end());
-  SmallVector<Level, 0> levels;
+  Cascade cascade;
+  auto &[levels, forms] = cascade;
   for (uint64_t group : groups) {
     Level own = llvm::filter_to_vector(llvm::seq(reach.size()),
                                        [&](size_t number) { return reach[number] == group; });
     Level joined = levels.empty() ? Level() : levels.back();
     joined.append(own);
-    if (!levels.empty() && hasForm(unrolled, joined, usualValues))
+    if (StringRef form = levels.empty() ? "" : findForm(unrolled, joined, usualValues);
+        !form.empty()) {
       levels.back() = joined;
-    else if (levels.size() < mostLevels && hasForm(unrolled, own, mostValues))
-      levels.push_back(own);
-    else
+      forms.back() = form;
+      continue;
+    }
+    levels.push_back(own);
+    forms.push_back(findForm(unrolled, own, mostValues));
+    if (levels.size() > mostLevels || forms.back().empty())
       return {};
   }
-  return levels;
+  return cascade;
 }
 
 } // namespace kernelfuse::plan

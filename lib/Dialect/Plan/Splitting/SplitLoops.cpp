@@ -328,15 +328,9 @@ static std::string split(FusedOp fused, int64_t chunk, SymbolTable &symbols,
   host.setInsertionPoint(fused);
   host.setLoc(fused.getLoc());
   Unrolled unrolled = unroll(loop, mixed, symbols, host);
-  SmallVector<Level, 0> levels = findLevels(*unrolled.fused);
+  auto [levels, names] = findCascade(*unrolled.fused);
   if (levels.empty())
     return "the step has no closed form";
-  SmallVector<StringRef> names;
-  for (const Level &level : levels) {
-    OwningOpRef<FusedOp> scratch = unrolled.fused->clone();
-    Emitter e(fused.getLoc(), scratch->getBody());
-    names.push_back(derive(e, Loop(*scratch, /*staged=*/false), level)->getName());
-  }
   std::string form = (levels.size() > 1 ? "the step is a cascade: " : "the step is ") +
                      llvm::join(names, ", then ");
 

@@ -24,8 +24,13 @@ Unrolled unroll(const Loop &loop, Dims dims, const mlir::SymbolTable &symbols, E
 // Levels.cpp
 /// The numbers of states that have a closed form once those of the levels before are known.
 using Level = llvm::SmallVector<size_t>;
-/// None if some state has no closed form.
-llvm::SmallVector<Level, 0> findLevels(FusedOp unrolled);
+struct Cascade {
+  llvm::SmallVector<Level, 0> levels;
+  /// The name of each level's form.
+  llvm::SmallVector<llvm::StringRef> forms;
+};
+/// It has no levels if some state has no closed form.
+Cascade findCascade(FusedOp unrolled);
 /// Emits at the end of the loop.
 std::unique_ptr<Form> derive(Emitter &e, const Loop &loop, const Level &level);
 
