@@ -24,7 +24,8 @@ class Job:
     ours: Function
     #: By name. Those of JAX take and give its arrays.
     peers: dict[str, Function] = field(default_factory=dict)
-    trains: bool = True
+    #: Those that have no gradient.
+    forward_peers: dict[str, Function] = field(default_factory=dict)
 
 
 def _find(module: str, name: str) -> Function:
@@ -142,10 +143,9 @@ def _biquad(channels: int, length: int) -> Job:
     def by_torchaudio(sos: Tensor, x: Tensor) -> Any:
         return _find("torchaudio.functional", "lfilter")(x, sos[0, 3:], sos[0, :3], clamp=False)
 
-    peers: dict[str, Function] = {"CuPy": by_cupy}
-    # On one long line it takes seconds.
-    peers |= {"torchaudio": by_torchaudio} if channels > 1 else {}
-    return Job(f"sosfilt {channels}x{length}", draw, layers.sosfilt, peers, trains=False)
+    # On one long line torchaudio takes seconds.
+    peers: dict[str, Function] = {"torchaudio": by_torchaudio} if channels > 1 else {}
+    return Job(f"sosfilt {channels}x{length}", draw, layers.sosfilt, peers, {"CuPy": by_cupy})
 
 
 def _ctc() -> Job:

@@ -76,7 +76,8 @@ def compare(job: Job, trains: bool, has_peers: bool) -> None:
     )
     print(job.name + ", training" * trains)
     ours = 0.0
-    for name, function in {"ours": job.ours, **(job.peers if has_peers else {})}.items():
+    peers = job.peers | ({} if trains else job.forward_peers) if has_peers else {}
+    for name, function in {"ours": job.ours, **peers}.items():
         launch = bind(name, function, inputs, trains)
         try:
             found = _run(launch)
@@ -109,7 +110,7 @@ def main() -> None:
     print(torch.cuda.get_device_name())
     for job in JOBS:
         if job.name.startswith(tuple(options.names) or ""):
-            for trains in [False, True][: 1 + job.trains]:
+            for trains in (False, True):
                 compare(job, trains, not options.no_peers)
 
 

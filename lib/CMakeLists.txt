@@ -89,7 +89,10 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/Ops/Recur.cpp
   Dialect/Kernel/Ops/Scatter.cpp
   Dialect/Kernel/Ops/TensorViews.cpp
+  Dialect/Kernel/Recurrences/Collectives.cpp
+  Dialect/Kernel/Recurrences/Contraction.cpp
   Dialect/Kernel/Recurrences/Hoisting.cpp
+  Dialect/Kernel/Recurrences/Merging.cpp
   Dialect/Kernel/Recurrences/Resets.cpp
   Dialect/Kernel/Recurrences/Stacking.cpp
   Dialect/Kernel/Recurrences/Steps.cpp
@@ -103,12 +106,14 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/Transforms/NormalizeProgram.cpp
   Dialect/Kernel/Transforms/OrderScatters.cpp
   Dialect/Kernel/Transforms/Programs.cpp
+  Dialect/Kernel/Transforms/Ranges.cpp
   Dialect/Kernel/Transforms/ScaledSums.cpp
   Dialect/Kernel/Transforms/SimplifyProgram.cpp
   Dialect/Kernel/Transforms/SortScatters.cpp
   Dialect/Kernel/Transforms/SplitDimensions.cpp
   Dialect/Kernel/Transforms/Variation.cpp
   Dialect/Kernel/Transforms/VerifyCombiners.cpp
+  Dialect/Kernel/Transforms/WidenProducts.cpp
   Dialect/Kernel/Transforms/WidenScatters.cpp
   Dialect/Plan/IR/Accesses.cpp
   Dialect/Plan/IR/Folding.cpp
@@ -204,10 +209,11 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/PlanToBlock/ExpandSchedules.cpp
   Conversion/PlanToBlock/Indices.cpp
   Conversion/PlanToBlock/LookBack.cpp
+  Conversion/PlanToBlock/Loop/Exchanges.cpp
   Conversion/PlanToBlock/Loop/Frame.cpp
-  Conversion/PlanToBlock/Loop/Meetings.cpp
   Conversion/PlanToBlock/Loop/Moves.cpp
   Conversion/PlanToBlock/Loop/Steps.cpp
+  Conversion/PlanToBlock/Loop/Totals.cpp
   Conversion/PlanToBlock/Loop/Visits.cpp
   Conversion/PlanToBlock/MemoryOps.cpp
   Conversion/PlanToBlock/Pointwise.cpp
@@ -268,6 +274,7 @@ kernelfuse_mlir_library(KernelfuseCompiler
   Compiler/Explain.cpp
   Compiler/ForeignKernels.cpp
   Compiler/Gradient.cpp
+  Compiler/KernelView.cpp
   Compiler/Kernels.cpp
   Compiler/Options.cpp
   Compiler/Pipeline.cpp

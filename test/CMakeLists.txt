@@ -5,7 +5,7 @@ include_directories(SYSTEM ${KERNELFUSE_CUDA_ROOT}/include)
 add_executable(kernel-differential
   Differential/Axes.cpp Differential/Components.cpp Differential/Generator.cpp Differential/Gradients.cpp
   Differential/Indexing.cpp Differential/Main.cpp Differential/Ops.cpp Differential/Reals.cpp
-  Differential/Trial.cpp Differential/Views.cpp)
+  Differential/Steps.cpp Differential/Trial.cpp Differential/Views.cpp)
 target_link_libraries(kernel-differential PRIVATE kernelfuse KernelfuseRuntime KernelfuseLLVMSupport)
 
 # Tests that run on a real GPU in one program, and on a simulated one in another.

@@ -83,12 +83,27 @@ def KernelContractArithmetic : Pass<"kernel-contract-arithmetic", "::mlir::Modul
   let dependentDialects = ["::mlir::math::MathDialect"];
 }
 
+def KernelWidenProducts : Pass<"kernel-widen-products", "::mlir::ModuleOp"> {
+  let summary = "Keep regrouping from changing a scan or reduction that multiplies (internal)";
+  let description = [{
+    It applies to `mul`, and to a body without division that multiplies a float of the earlier state by one of
+    the later, as `h = a * h + b` does. The factors become f64, and with more than two, as for a matrix, so does the whole
+    state. A reduction keeps its order. A flag lets 0 times a product that has only overflowed be 0.
+    A body with exponentials gets only that. One that multiplies in f64 already becomes a `kernel.recur`.
+
+    Factors that the IR shows to be within 1 of 0, as a sigmoid is, need no flag. They need no f64 either,
+    unless the same one repeats and is near 1.
+  }];
+  let dependentDialects = Normalizing;
+}
+
 def KernelTrimSteps : Pass<"kernel-trim-steps", "::mlir::ModuleOp"> {
   let summary = "Leave in the step of a recurrence only what must be done in order (internal)";
   let description = [{
     Heads become a `select` in the step. What is the same in every step moves before the loop, and so
     do the reductions and gathers that need no state, for all steps at once. A reduction on which no
     state depends, such as `y = sum(h * c)`, moves after the loop. Fusion then places them like any op.
+    A product whose one user is a sum becomes a `math.fma` with it.
   }];
   let dependentDialects = Normalizing;
 }

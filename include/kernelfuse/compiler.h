@@ -77,8 +77,8 @@ void kfBytesDestroy(KfBytes *bytes);
 /// These four take a program from kfCompile.
 KfStatus kfProgramEmit(const KfProgram *program, KfOutputKind kind, KfBytes **bytes,
                        KfDiagnostics **diagnostics);
-/// The PTX, cubin or LLVM IR of only those kernels that a binding of these operands would launch.
-/// It needs no device, and reads the data of scalars alone.
+/// The PTX, cubin, LLVM IR or explanation of only those kernels that a binding of these operands
+/// would launch. It needs no device, and reads the data of scalars alone.
 KfStatus kfProgramEmitChosen(const KfProgram *program, KfOutputKind kind, const DLTensor *arguments,
                              size_t argumentCount, const DLTensor *results, size_t resultCount,
                              KfBytes **bytes, KfDiagnostics **diagnostics);

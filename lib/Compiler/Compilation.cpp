@@ -197,14 +197,15 @@ StageTimes Compilation::getTimes() {
 }
 
 Result<std::string> Compilation::emit(OutputKind kind,
-                                      std::optional<std::span<const uint32_t>> chosen) {
+                                      std::optional<std::span<const ChosenLaunch>> chosen) {
   std::scoped_lock lock(compiling);
   KERNELFUSE_LET(ir, getPlanned());
   if (kind == OutputKind::Explanation)
-    return explainPlan(ir->getProgram(), *ir->symbols);
+    return chosen ? explainCall(ir->getProgram(), *ir->symbols, *chosen)
+                  : explainPlan(ir->getProgram(), *ir->symbols);
   std::vector<std::string> kernels;
   for (auto [number, kernel] : llvm::enumerate(target->plan->kernels))
-    if (!chosen || llvm::is_contained(*chosen, number))
+    if (!chosen || std::ranges::count(*chosen, number, &ChosenLaunch::kernel) > 0)
       kernels.push_back(kernel->name);
   return ir->emit(kernels, options.libraries, kind);
 }

@@ -4,6 +4,7 @@
 #include "StageTimes.h"
 #include "kernelfuse/Compiler/Program.h"
 #include "kernelfuse/Files/Cache.h"
+#include "kernelfuse/Runtime/Operands.h"
 
 #include <map>
 
@@ -26,7 +27,7 @@ public:
   Result<KernelImage> compileForSimulator(uint32_t kernel);
   /// Any kind but the artifacts and the times, with the `chosen` kernels or with all.
   Result<std::string> emit(OutputKind kind,
-                           std::optional<std::span<const uint32_t>> chosen = std::nullopt);
+                           std::optional<std::span<const ChosenLaunch>> chosen = std::nullopt);
   StageTimes getTimes();
 
   const File source;

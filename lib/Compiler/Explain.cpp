@@ -2,197 +2,14 @@
 
 #include "Explain.h"
 
+#include "KernelView.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Derivatives.h"
-#include "kernelfuse/Dialect/Plan/IR/LoopTile.h"
-#include "kernelfuse/Support/Status.h"
-#include "kernelfuse/Target/ParameterLayout.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 #include <map>
-#include <set>
 
 using namespace mlir;
 
 namespace kernelfuse {
-
-/// As in `model.mlir:3-5,9`.
-static std::string describeLines(Location loc) {
-  std::map<StringRef, std::set<unsigned>> files;
-  loc->walk([&](Location part) {
-    if (auto place = dyn_cast<FileLineColLoc>(part))
-      files[place.getFilename()].insert(place.getLine());
-    return WalkResult::advance();
-  });
-  constexpr int maxRanges = 16;
-  SmallVector<std::string> parts;
-  for (const auto &[file, lines] : files) {
-    std::string &text = parts.emplace_back(file);
-    int ranges = 0;
-    for (auto [number, line] : llvm::enumerate(lines)) {
-      bool starts = !lines.contains(line - 1);
-      ranges += starts;
-      if (ranges > maxRanges) {
-        text += concatenate(" and ", lines.size() - number, " more lines");
-        break;
-      }
-      if (starts)
-        text += (number == 0 ? ":" : ",") + std::to_string(line);
-      else if (!lines.contains(line + 1))
-        text += "-" + std::to_string(line);
-    }
-  }
-  return llvm::join(parts, " ");
-}
-
-namespace {
-/// Bytes, as a sum of products of the dynamic sizes, which are named n0, n1 and so on.
-class Traffic {
-public:
-  void add(plan::FusedOp fused, int64_t bytes, function_ref<bool(size_t)> spans, ValueRange per) {
-    std::string factors;
-    for (auto [d, size] : llvm::enumerate(fused.getSizes())) {
-      std::optional<int64_t> known = getConstantIntValue(size);
-      int64_t divisor = per.empty() ? 1 : getConstantIntValue(per[d]).value_or(1);
-      if (spans(d) && known)
-        bytes *= llvm::divideCeilSigned(*known, divisor);
-      else if (spans(d))
-        factors += concatenate("*n", d, divisor > 1 ? concatenate("/", divisor) : "");
-    }
-    terms[factors] += bytes;
-  }
-  std::string describe() const {
-    SmallVector<std::string> parts;
-    for (const auto &[factors, bytes] : llvm::reverse(terms))
-      parts.push_back(std::to_string(bytes) + factors);
-    return parts.empty() ? "0" : llvm::join(parts, " + ");
-  }
-
-private:
-  std::map<std::string, int64_t> terms;
-};
-} // namespace
-
-static std::string describeTraffic(plan::FusedOp fused) {
-  plan::Phases phases(fused);
-  plan::Operations ops(llvm::make_pointer_range(*fused.getBody()));
-  if (fused.getSchedule() && fused.getSchedule()->getKind() == plan::ScheduleKind::Walk) {
-    ops.clear();
-    for (const plan::Operations &sweep : phases.getSweeps())
-      ops.append(sweep);
-  }
-  Traffic reads, writes;
-  bool isExact = true;
-  for (Operation *op : ops) {
-    std::optional<plan::View> view = plan::getView(op);
-    if (!plan::isLoad(op) && !plan::isStore(op))
-      continue;
-    isExact &= view && view->bounds.empty();
-    bool loads = plan::isLoad(op);
-    (loads ? reads : writes)
-        .add(
-            fused, getByteSize((loads ? op->getResult(0) : op->getOperand(0)).getType()),
-            [&](size_t d) {
-              if (view)
-                return !plan::isConstantZero(view->strides[d].get());
-              return !phases.isPerLine(op) || !llvm::is_contained(fused.getAxes(), d);
-            },
-            isa<plan::StoreOp>(op) ? ValueRange(cast<plan::StoreOp>(op).getPer()) : ValueRange());
-  }
-  return concatenate(isExact ? "" : "at most ", reads.describe(), " bytes read and ",
-                     writes.describe(), " written");
-}
-
-static std::string describeAccesses(plan::FusedOp fused, plan::Tile tile) {
-  if (tile.staged)
-    return "staged";
-  std::set<plan::AccessMode> others;
-  for (Operation &op : *fused.getBody())
-    if (std::optional<plan::View> view = plan::getView(&op);
-        view && view->access && !plan::isConstantZero(view->strides.getAsOperandRange().back()))
-      others.insert(view->access.getMode());
-  others.erase(plan::AccessMode::Vector);
-  if (tile.vector)
-    return others.empty()
-               ? "packed"
-               : (tile.peeled ? "" : "packed with ") +
-                     llvm::join(llvm::map_range(others, plan::stringifyAccessMode), " and ");
-  bool isContiguous = llvm::all_of(*fused.getBody(), [](Operation &op) {
-    std::optional<plan::View> view = plan::getView(&op);
-    return !view || getConstantIntValue(view->strides.getAsOperandRange().back());
-  });
-  return isContiguous ? "unaligned" : "any strides";
-}
-
-static std::string describeTiles(plan::FusedOp fused, ArrayRef<std::string> sizes) {
-  plan::Tile tile = fused.getSchedule()->getTile();
-  return concatenate(
-      describeAccesses(fused, tile),
-      fused.getSerial().empty()
-          ? ""
-          : concatenate(", looping over ",
-                        llvm::join(sizes.slice(fused.getDealt(), fused.getSerial().size()), " x "),
-                        fused.getDealt() ? " in parts" : ""),
-      tile.blocks > 1 ? concatenate(", clusters of ", tile.blocks) : "", ", tiles of ",
-      tile.getLines(), " x ", tile.getLength());
-}
-
-static std::string describeLayout(plan::FusedOp fused) {
-  plan::Layout layout = plan::Layout::get(fused.getLayoutAttr());
-  plan::Loop loop(fused, layout.staged);
-  plan::LoopTile tile(loop, layout);
-  auto extents = llvm::map_range(llvm::seq<int64_t>(std::ssize(layout.each)),
-                                 [&](int64_t d) { return std::to_string(layout.getExtent(d)); });
-  bool isPacked = llvm::any_of(*fused.getBody(), [](Operation &op) {
-    std::optional<plan::View> view = plan::getView(&op);
-    return view && view->hasMode(plan::AccessMode::Vector);
-  });
-  return concatenate(isPacked ? "packed" : "any strides", ", tiles of ", llvm::join(extents, " x "),
-                     ", states in ", tile.holders.getBits(~plan::Dims{0}) + 1, " of ",
-                     layout.threads, " threads",
-                     fused.getOps<plan::OnlyIfOp>().empty()
-                         ? ""
-                         : ", idle if it has run in chunks and their check has passed",
-                     loop.keeps.empty() ? ""
-                                        : concatenate(", keeping them every ", loop.interval,
-                                                      " steps for the gradient"),
-                     loop.replayed.empty()
-                         ? ""
-                         : concatenate(", recomputing ", loop.interval, " steps at a time ",
-                                       tile.hasStashOnChip()
-                                           ? "on chip"
-                                           : "in scratch memory, as shared memory is too small"));
-}
-
-static plan::FusedOp getRegion(plan::LaunchOp launch, const SymbolTable &symbols) {
-  return *symbols.lookup<func::FuncOp>(launch.getKernel()).getOps<plan::FusedOp>().begin();
-}
-
-static std::optional<StringRef> findForm(plan::StepOp step, const SymbolTable &symbols) {
-  for (plan::VariantOp variant : step.getOps<plan::VariantOp>())
-    for (plan::LaunchOp launch : variant.getOps<plan::LaunchOp>())
-      return getRegion(launch, symbols).getForm();
-  return std::nullopt;
-}
-
-static std::string describeLaunch(plan::LaunchOp launch, const SymbolTable &symbols) {
-  plan::FusedOp fused = getRegion(launch, symbols);
-  SmallVector<std::string> sizes;
-  for (auto [d, size] : llvm::enumerate(fused.getSizes())) {
-    std::optional<int64_t> known = getConstantIntValue(size);
-    sizes.push_back(known ? std::to_string(*known) : "n" + std::to_string(d));
-  }
-  return concatenate(launch.getKernel().str(), ": ", plan::getName(launch.getSchedule()), " over [",
-                     llvm::join(sizes, ", "), "], ",
-                     fused.isLoop() ? describeLayout(fused) : describeTiles(fused, sizes), "; ",
-                     describeTraffic(fused), "; ",
-                     ParameterLayout(launch.getKernelParameterTypes()).getBytes(),
-                     " parameter bytes",
-                     launch.getRow().empty()
-                         ? ""
-                         : concatenate(", and ", launch.getRow().size(), " values in a table"));
-}
 
 std::string explainSplit(func::FuncOp program, func::FuncOp forward, func::FuncOp backward) {
   unsigned arguments = program.getNumArguments(), results = forward.getNumResults();
@@ -216,9 +33,19 @@ std::string explainSplit(func::FuncOp program, func::FuncOp forward, func::FuncO
   return text;
 }
 
-std::string explainPlan(plan::ProgramOp program, const SymbolTable &symbols) {
+static SmallVector<plan::StepOp> listSteps(plan::ProgramOp program) {
   SmallVector<plan::StepOp> steps;
   program.walk([&](plan::StepOp step) { steps.push_back(step); });
+  return steps;
+}
+
+static std::string describeForm(const KernelView &kernel) {
+  std::optional<StringRef> form = kernel.fused.getForm();
+  return form ? concatenate("  ", form->str(), "\n") : "";
+}
+
+std::string explainPlan(plan::ProgramOp program, const SymbolTable &symbols) {
+  SmallVector<plan::StepOp> steps = listSteps(program);
   std::string text =
       concatenate("'", program.getName().str(), "' runs in ", steps.size(),
                   " step(s). Each takes the first variant that suits what is bound.\n");
@@ -230,17 +57,140 @@ std::string explainPlan(plan::ProgramOp program, const SymbolTable &symbols) {
           " members, which share the launches of a variant; bytes are for each member\n");
     if (StringAttr reason = step.getReasonAttr())
       text += concatenate("  not fused with an earlier step: ", reason.str(), "\n");
-    if (std::optional<StringRef> form = findForm(step, symbols))
-      text += concatenate("  ", form->str(), "\n");
+    bool isFirst = true;
     for (plan::VariantOp variant : step.getOps<plan::VariantOp>()) {
       if (variant.getBody()->empty())
         text += "  variant with no launch, if the result is bound in place\n";
-      for (plan::LaunchOp launch : variant.getOps<plan::LaunchOp>())
+      for (plan::LaunchOp launch : variant.getOps<plan::LaunchOp>()) {
+        KernelView kernel(launch, symbols);
+        text += std::exchange(isFirst, false) ? describeForm(kernel) : "";
         text += concatenate(launch->getPrevNode() ? "     then " : "  variant ",
-                            describeLaunch(launch, symbols), "\n");
+                            launch.getKernel().str(), ": ", kernel.describe(), "\n");
+      }
     }
   }
   return text;
+}
+
+namespace {
+/// The kernels of one call, and the temporaries that they hand to one another.
+class Call {
+public:
+  Call(plan::ProgramOp program, const SymbolTable &symbols, std::span<const ChosenLaunch> launches);
+  std::string describeStored(size_t writer) const;
+
+  std::vector<KernelView> kernels;
+
+private:
+  bool isVerdict(Operation *store, size_t writer) const;
+  std::optional<size_t> findLastWriter(size_t reader) const;
+  std::string findReason(Operation *store, size_t writer, size_t reader) const;
+
+  DenseMap<Value, SmallVector<size_t>> readers;
+  DenseMap<Value, size_t> writers;
+};
+} // namespace
+
+Call::Call(plan::ProgramOp program, const SymbolTable &symbols,
+           std::span<const ChosenLaunch> launches) {
+  SmallVector<plan::StepOp> steps = listSteps(program);
+  for (const ChosenLaunch &chosen : launches) {
+    plan::VariantOp variant =
+        *std::next(steps[chosen.step].getOps<plan::VariantOp>().begin(), chosen.variant);
+    const KernelView &kernel =
+        kernels.emplace_back(*std::next(variant.getOps<plan::LaunchOp>().begin(), chosen.launch),
+                             symbols, chosen.values);
+    for (Operation &op : *kernel.fused.getBody())
+      for (Value buffer :
+           plan::isLoad(&op) || plan::isStore(&op) ? kernel.getBuffers(&op) : Values()) {
+        if (plan::isLoad(&op))
+          readers[buffer].push_back(kernels.size() - 1);
+        else
+          writers[buffer] = kernels.size() - 1;
+      }
+  }
+}
+
+std::optional<size_t> Call::findLastWriter(size_t reader) const {
+  std::optional<size_t> last;
+  for (Operation &op : *kernels[reader].fused.getBody())
+    for (Value buffer : plan::isLoad(&op) ? kernels[reader].getBuffers(&op) : Values())
+      if (size_t writer = writers.lookup_or(buffer, reader); writer < reader)
+        last = std::max(last, std::optional(writer));
+  return last;
+}
+
+/// Whether it is the one word of a check, which a loop's `plan.only_if` reads.
+bool Call::isVerdict(Operation *store, size_t writer) const {
+  Value buffer = kernels[writer].getBuffers(store).front();
+  return llvm::any_of(readers.lookup(buffer), [&](size_t reader) {
+    const KernelView &to = kernels[reader];
+    return !to.fused.getOps<plan::OnlyIfOp>().empty() &&
+           llvm::any_of(to.fused.getOps<plan::GatherOp>(), [&](plan::GatherOp gather) {
+             return to.loop->getDims(gather.getResult()) == 0 &&
+                    to.getBuffers(gather).front() == buffer;
+           });
+  });
+}
+
+/// Fusion tries to join a reader to the last of the kernels that it needs, and notes why it could
+/// not.
+std::string Call::findReason(Operation *store, size_t writer, size_t reader) const {
+  const KernelView &from = kernels[writer], &to = kernels[reader];
+  auto step = to.launch->getParentOfType<plan::StepOp>();
+  if (from.loop && llvm::is_contained(from.loop->keeps, store))
+    return "the gradient starts again from these states";
+  if (step->isAncestor(from.launch))
+    return "the lines are too long for one block to go over them again";
+  if (isVerdict(store, writer))
+    return "that runs the loop again, in order, only if this check fails";
+  if (size_t last = findLastWriter(reader).value_or(writer); !to.loop && last > writer)
+    return concatenate("that also needs what ", kernels[last].launch.getKernel().str(), " makes");
+  if (StringAttr reason = step.getReasonAttr())
+    return reason.str();
+  if (to.loop && !from.loop && plan::Phases(from.fused).getCollectives().empty())
+    return "it has several users, and computing it again for each would cost more";
+  return to.loop ? "a loop cannot join the kernel that makes its input"
+                 : "that needs all of it before it can start";
+}
+
+std::string Call::describeStored(size_t writer) const {
+  const KernelView &kernel = kernels[writer];
+  llvm::MapVector<std::string, plan::Operations, std::map<std::string, unsigned>> stores;
+  for (Operation &op : *kernel.fused.getBody()) {
+    Values buffers = plan::isStore(&op) ? kernel.getBuffers(&op) : Values();
+    if (buffers.empty() || !buffers.front().getDefiningOp<plan::TemporaryOp>())
+      continue;
+    SmallVector<size_t> own = readers.lookup(buffers.front());
+    if (auto *reader = llvm::upper_bound(own, writer); reader != own.end())
+      stores[concatenate(" for ", kernels[*reader].launch.getKernel().str(), ", as ",
+                         findReason(&op, writer, *reader))]
+          .push_back(&op);
+  }
+  std::string text;
+  for (const auto &[why, ops] : stores)
+    text += concatenate("    stores ", kernel.describeBytes(ops), " bytes", why, "\n");
+  return text;
+}
+
+std::string explainCall(plan::ProgramOp program, const SymbolTable &symbols,
+                        std::span<const ChosenLaunch> launches) {
+  Call call(program, symbols, launches);
+  std::string text;
+  size_t steps = 0;
+  for (auto [number, kernel, chosen] : llvm::enumerate(call.kernels, launches)) {
+    if (number == 0 || launches[number - 1].step != chosen.step)
+      text += concatenate("step ", steps++, " fuses ",
+                          describeLines(kernel.launch->getParentOfType<plan::StepOp>().getLoc()),
+                          "\n", describeForm(kernel));
+    if (chosen.members > 1)
+      text += concatenate("  a batch of ", chosen.members,
+                          " members; sizes and bytes are the first one's\n");
+    text += concatenate("  ", kernel.launch.getKernel().str(), ": ", kernel.describe(), "\n",
+                        call.describeStored(number));
+  }
+  return concatenate("'", program.getName().str(), "' runs in ", steps,
+                     " step(s). These operands take ", launches.size(), " launch(es).\n", text);
 }
 
 } // namespace kernelfuse

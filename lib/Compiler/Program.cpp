@@ -169,20 +169,22 @@ Result<std::string> Program::emit(OutputKind kind) const {
 Result<std::string> Program::emitChosen(OutputKind kind, std::span<const Tensor> arguments,
                                         std::span<const Tensor> results) const {
   KERNELFUSE_LET(compilations, getCompilations());
-  if (!llvm::is_contained({OutputKind::Ptx, OutputKind::Cubin, OutputKind::LLVM}, kind) ||
+  if (!llvm::is_contained(
+          {OutputKind::Ptx, OutputKind::Cubin, OutputKind::LLVM, OutputKind::Explanation}, kind) ||
       compilations.size() > 1)
-    return invalidInput("chosen kernels are PTX, a cubin or LLVM IR, for one architecture; ask for "
-                        "one of those");
-  KERNELFUSE_LET(kernels, findChosenKernels(*getPlanOf(*compilations.front()), arguments, results));
-  return compilations.front()->emit(kind, kernels);
+    return invalidInput("chosen kernels are PTX, a cubin, LLVM IR or an explanation, for one "
+                        "architecture; ask for one of those");
+  KERNELFUSE_LET(launches,
+                 findChosenLaunches(*getPlanOf(*compilations.front()), arguments, results));
+  return compilations.front()->emit(kind, launches);
 }
 
 Status Program::prepare(std::span<const Tensor> arguments, std::span<const Tensor> results) const {
   KERNELFUSE_LET(compilations, getCompilations());
   for (const auto &compilation : compilations) {
-    KERNELFUSE_LET(kernels, findChosenKernels(*getPlanOf(*compilation), arguments, results));
-    for (uint32_t kernel : kernels)
-      KERNELFUSE_TRY(compilation->compileForGpu(kernel, /*needsCubin=*/false).getStatus());
+    KERNELFUSE_LET(launches, findChosenLaunches(*getPlanOf(*compilation), arguments, results));
+    for (const ChosenLaunch &launch : launches)
+      KERNELFUSE_TRY(compilation->compileForGpu(launch.kernel, /*needsCubin=*/false).getStatus());
   }
   return {};
 }

@@ -2,6 +2,7 @@
 
 #include "BoundOperands.h"
 
+#include "Evaluate.h"
 #include "kernelfuse/Runtime/Operands.h"
 #include "kernelfuse/Runtime/Overlap.h"
 #include "kernelfuse/Support/Hardware.h"
@@ -34,20 +35,30 @@ Result<BoundOperands> BoundOperands::create(const Executable &executable,
   return bound;
 }
 
-Result<std::vector<uint32_t>> findChosenKernels(const format::PlanT &plan,
-                                                std::span<const Tensor> arguments,
-                                                std::span<const Tensor> results) {
+Result<std::vector<ChosenLaunch>> findChosenLaunches(const format::PlanT &plan,
+                                                     std::span<const Tensor> arguments,
+                                                     std::span<const Tensor> results) {
   KERNELFUSE_LET(shapes, inferResultShapes(plan, arguments));
   KERNELFUSE_TRY(checkResults(plan, results, shapes));
   std::vector<Tensor> operands(arguments.begin(), arguments.end());
   operands.insert(operands.end(), results.begin(), results.end());
   KERNELFUSE_LET(chosen, selectVariants(plan, operands, maxClusterBlocks));
-  std::vector<uint32_t> kernels;
-  kernels.reserve(chosen.nodes.size());
-  for (const LaunchNode &node : chosen.nodes)
-    kernels.push_back(chosen.getLaunch(node).kernel);
-  sortDistinct(kernels);
-  return kernels;
+  std::vector<int64_t> values = evaluate(plan, operands);
+  std::vector<ChosenLaunch> launches;
+  for (const LaunchNode &node : chosen.nodes) {
+    const Cohort &cohort = chosen.cohorts[node.cohort];
+    const format::LaunchT &launch = chosen.getLaunch(node);
+    const auto &variants = cohort.step->variants;
+    auto variant =
+        std::ranges::find(variants, cohort.variant, &std::unique_ptr<format::VariantT>::get);
+    launches.push_back({cohort.stepNumber, static_cast<uint32_t>(variant - variants.begin()),
+                        node.launch, launch.kernel, cohort.members.size()});
+    evaluateMember(plan, *cohort.step, cohort.members.front(), {}, values);
+    for (const auto *nodes : {&launch.values, &launch.row})
+      for (uint32_t own : *nodes)
+        launches.back().values.push_back(values[own]);
+  }
+  return launches;
 }
 
 Status BoundOperands::chooseLaunches(const Executable &executable, uint32_t mostBlocks) {

@@ -128,7 +128,10 @@ Value *Instrumenter::replaceIntrinsic(CallInst &intrinsic) {
     return call("clusterBarrier", hooks::clusterBarrier, b.getVoidTy(), getInt(++sites));
   case Intrinsic::nvvm_mapa_shared_cluster:
     return call("mapShared", hooks::mapShared, intrinsic.getType(),
-                {intrinsic.getArgOperand(0), intrinsic.getArgOperand(1)});
+                {intrinsic.getArgOperand(0), intrinsic.getArgOperand(1),
+                 getInt(module.getDataLayout()
+                            .getTypeStoreSize(intrinsic.user_back()->getAccessType())
+                            .getFixedValue())});
   case Intrinsic::nvvm_prefetch_global_L2:
     return touch(intrinsic.getArgOperand(0), getInt(1), Align(), Touch::Prefetch);
   case Intrinsic::nvvm_barrier_cta_sync_aligned_all:
@@ -147,6 +150,8 @@ Value *Instrumenter::replaceIntrinsic(CallInst &intrinsic) {
     return call("log2", takeLogarithm, b.getFloatTy(), intrinsic.getArgOperand(0));
   case Intrinsic::nvvm_lg2_approx_f:
     return b.CreateUnaryIntrinsic(Intrinsic::log2, intrinsic.getArgOperand(0));
+  case Intrinsic::nvvm_sqrt_approx_f:
+    return b.CreateUnaryIntrinsic(Intrinsic::sqrt, intrinsic.getArgOperand(0));
   case Intrinsic::nvvm_rcp_approx_ftz_d:
     return call("invertWide", invertTopHalf, b.getDoubleTy(), intrinsic.getArgOperand(0));
   case Intrinsic::nvvm_bar_warp_sync:

@@ -76,13 +76,15 @@ class Compiled:
                 self.runner = _native.Runner(program, device, self._flags)
         return self.runner
 
-    def emit(self, kind: _native.OutputKind) -> bytes:
+    def plan(self) -> _native.Program:
+        """For its GPU, or for the simulator if it runs on the host."""
         on_host = self.place.ordinal == HOST
         device = open_device(_native.DeviceKind.SIM, HOST) if on_host else self.place.open()
-        return compile_source(self.program.source, device).emit(kind)
+        return compile_source(self.program.source, device)
 
-    def explain(self) -> str:
-        return self.emit(_native.OutputKind.EXPLANATION).decode(errors="replace")
+    def explain(self, operands: list[object] | None = None) -> str:
+        """For these operands, or else for those of its latest run."""
+        return self.load().explain(self.plan(), operands).decode(errors="replace")
 
     def run_and_check(self, operands: list[object]) -> None:
         with self._lock.current:
@@ -105,19 +107,25 @@ class Call:
     #: Whether any argument is not a leaf.
     is_derived: bool
 
+    def list_operands(self, leaves: Leaves, values: list[Any]) -> tuple[list[object], list[Any]]:
+        """With the results, which are allocated here."""
+        sources = [*leaves, *values, leaves] if self.is_derived else leaves
+        operands = [export(sources[at]) for at, export in self.exports]
+        results = [allocate() for allocate in self.allocators]
+        operands += map(self.compiled.export_result, results)
+        if self.written:
+            operands += [export(sources[at]) for at, export in self.written]
+        return operands, results
+
     def run(self, leaves: Leaves, values: list[Any], variables: Sequence[Any] = ()) -> Any:
         compiled = self.compiled
         program, framework = compiled.program, compiled.framework
         framework.before_run()
         if PAGES:
             poll()
-        sources = [*leaves, *values, leaves] if self.is_derived else leaves
-        operands = [export(sources[at]) for at, export in self.exports]
-        results = [allocate() for allocate in self.allocators]
-        operands += map(compiled.export_result, results)
+        operands, results = self.list_operands(leaves, values)
         if self.written:
             framework.note_written([leaves[at] for x in program.written for at in x.list_leaves()])
-            operands += [export(sources[at]) for at, export in self.written]
         if compiled.checks_flags:
             compiled.run_and_check(operands)
         elif results or self.written or program.faults:

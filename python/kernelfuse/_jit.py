@@ -14,7 +14,6 @@ from ._capture._libraries import get_package, refusing_draws
 from ._capture._shadows import Shadows
 from ._dispatch import Call, Compiled, Dispatcher, Lock
 from ._errors import Error, TraceError
-from ._explanations import keep_launches
 from ._inputs import Choices, Inputs
 from ._overlap import Overlaps, find_overlaps
 from ._program import trace_program
@@ -205,22 +204,22 @@ class Function:
 
     def ptx(self, /, *arguments: Any, **options: Any) -> str:
         """Its kernels, for the arguments' GPU or else for sm_90."""
-        text = self._find_compiled(arguments, options).emit(_native.OutputKind.PTX)
+        text = self._find_compiled(arguments, options).plan().emit(_native.OutputKind.PTX)
         return text.decode(errors="replace")
 
     def cubin(self, /, *arguments: Any, **options: Any) -> bytes:
         """The same kernels, assembled. `nvdisasm` shows their instructions."""
-        return self._find_compiled(arguments, options).emit(_native.OutputKind.CUBIN)
+        return self._find_compiled(arguments, options).plan().emit(_native.OutputKind.CUBIN)
 
     def explain(self, /, *arguments: Any, **options: Any) -> str:
-        """What fused, what did not and why, and what each kernel moves.
+        """Each kernel of that call: its source lines, its schedule, and what it moves and stores.
 
-        After a call that launched kernels, it shows only those. Otherwise it shows every variant.
+        For arrays on the host, they are the kernels that a GPU would launch.
         """
-        compiled = self._find_compiled(arguments, options)
-        text, runner = compiled.explain(), None if arguments or options else compiled.runner
-        kernels = runner.list_kernels() if runner else []
-        return keep_launches(text, kernels) if kernels else text
+        if not (arguments or options):
+            return self._find_compiled((), {}).explain()
+        _, leaves, (call, values) = self._find(arguments, options)
+        return call.compiled.explain(call.list_operands(leaves, values)[0])
 
     @property
     def program_count(self) -> int:

@@ -14,6 +14,8 @@ _APPROXIMATE = {
     "math.erf",
     "math.exp",
     "math.exp2",
+    "math.expm1",
+    "math.sqrt",
     "math.log",
     "math.log1p",
     "math.tanh",

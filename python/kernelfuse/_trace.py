@@ -348,4 +348,4 @@ class Trace:
 
 def region(arguments: Sequence[str], lines: Sequence[str], last: str) -> str:
     indented = "".join(f"  {line}\n" for line in (*lines, last))
-    return f"{{\n^bb0({', '.join(arguments)}):\n{indented}}}"
+    return f"{{\n^bb0({', '.join(map(current().locate, arguments))}):\n{indented}}}"

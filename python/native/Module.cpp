@@ -4,6 +4,7 @@
 #include "Preparation.h"
 #include "Runner.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
@@ -66,8 +67,7 @@ NB_MODULE(_native, module) {
       .value("CPU", KfDeviceCpu);
   nb::enum_<KfOutputKind>(module, "OutputKind")
       .value("PTX", KfOutputPtx)
-      .value("CUBIN", KfOutputCubin)
-      .value("EXPLANATION", KfOutputExplanation);
+      .value("CUBIN", KfOutputCubin);
 
   nb::class_<kf::Device>(module, "Device")
       .def(nb::init<KfDeviceKind, int32_t>())
@@ -79,5 +79,6 @@ NB_MODULE(_native, module) {
       .def(nb::init<const kf::Program &, const kf::Device &, const Flags &>(),
            nb::keep_alive<1, 3>())
       .def("run", &Runner::run)
+      .def("explain", &Runner::explain, nb::arg(), nb::arg().none())
       .def("list_kernels", &Runner::listKernels);
 }

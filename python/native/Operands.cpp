@@ -56,7 +56,8 @@ void Operands::addTensor(Memory memory, bool isScalar) {
   words.push_back(reinterpret_cast<int64_t>(tensor.data));
   // A scalar argument is read when it is bound.
   if (isScalar && rank == 0 && tensor.data && tensor.device.device_type != kDLCUDA)
-    std::memcpy(&words.emplace_back(0), tensor.data, std::min<size_t>(type.bits / 8, 8));
+    tensor.data =
+        std::memcpy(&words.emplace_back(0), tensor.data, std::min<size_t>(type.bits / 8, 8));
 
   tensor.shape = words.data() + words.size();
   for (size_t d = 0; d < rank; ++d)

@@ -22,6 +22,8 @@ public:
   const std::vector<DLTensor> &getTensors() const { return tensors; }
   /// Equal for two calls if a binding of one is a binding of the other.
   const std::vector<int64_t> &getFingerprint() const { return words; }
+  /// Gives up what holds the tensors' memory, and keeps their description.
+  std::vector<Memory> disown() { return std::move(owners); }
 
 private:
   void addNumber(DLDataTypeCode code, int64_t bits);

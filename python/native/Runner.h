@@ -6,6 +6,7 @@
 
 #include <list>
 #include <mutex>
+#include <optional>
 
 namespace kernelfuse::python {
 
@@ -26,17 +27,21 @@ public:
            bool waits);
   /// The kernel of each launch of the latest run.
   std::vector<std::string> listKernels();
+  /// The kernels that `planned` takes for these values, or else for those of the latest run.
+  nanobind::bytes explain(const kf::Program &planned, const std::optional<nanobind::list> &values);
 
 private:
   struct Slot {
     kf::Binding binding;
-    std::vector<int64_t> fingerprint;
+    Operands operands;
     KfTemporaries lent{};
 
     void lend(void *memory, size_t bytes);
   };
 
-  Slot &bind(const Operands &operands);
+  /// The arguments and the results, with the flags.
+  std::pair<kf::Tensors, kf::Tensors> separate(const Operands &operands);
+  Slot &bind(Operands operands);
 
   const kf::Device &device;
   kf::Executable executable;

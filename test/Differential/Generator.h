@@ -66,4 +66,13 @@ struct GeneratedProgram {
 /// No tensor has much more than `maxElements`.
 GeneratedProgram generateProgram(Random &random, int64_t maxElements, Arithmetic arithmetic);
 
+/// One recurrence, with its step in f64 and in f32. Both take and give f64, within 1 of 0 at the
+/// start.
+struct GeneratedLoop {
+  GeneratedProgram wide, narrow;
+  /// Whether rounding can move its derivatives only a little.
+  bool isSmooth;
+};
+GeneratedLoop generateLoop(Random &random, int64_t maxElements);
+
 } // namespace kernelfuse::differential

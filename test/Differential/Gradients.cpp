@@ -10,7 +10,8 @@
 namespace kernelfuse::differential {
 
 /// Each is relative to the largest value that is compared, or to 1.
-static constexpr double differenceTolerance = 1e-6, roundingTolerance = 1e-9;
+static constexpr double differenceTolerance = 1e-6, roundingTolerance = 1e-9,
+                        narrowTolerance = 1e-4;
 
 static std::span<double> getReals(const Operand &x) {
   return {static_cast<double *>(x.view.data),
@@ -118,31 +119,30 @@ static Status checkTransposed(const Operands &cotangents, const Operands &pushed
   return {};
 }
 
-Status Trial::runGradient() {
-  GeneratedProgram generated = generateProgram(random, settings.maxElements, Arithmetic::Real);
+static kf::Program derive(const GeneratedProgram &generated, KfGradient gradient) {
+  kf::Device reference(KfDeviceCpu);
+  return kf::Program::compile(
+      generated.text,
+      {.size = sizeof(KfCompileOptions), .device = reference.get(), .gradient = gradient},
+      "random.mlir");
+}
+
+Result<Trial::Derivations> Trial::checkDerivatives(const GeneratedProgram &generated) {
   description = generated.text;
   Operands arguments;
   for (const Value &argument : generated.arguments) {
     KERNELFUSE_LET(drawn, draw(random, argument.element, argument.shape, argument.isScalar));
     arguments.push_back(std::move(drawn));
   }
-  kf::Device reference(KfDeviceCpu);
-  auto derive = [&](KfGradient gradient) {
-    return kf::Program::compile(
-        generated.text,
-        {.size = sizeof(KfCompileOptions), .device = reference.get(), .gradient = gradient},
-        "random.mlir");
-  };
-  kf::Program program = derive(KfGradientNone);
+  kf::Program program = derive(generated, KfGradientNone);
   KERNELFUSE_LET(results, evaluate(program, toDLPack(arguments)));
   KERNELFUSE_LET(tangents, drawDirections(random, arguments));
   KERNELFUSE_LET(cotangents, drawDirections(random, results));
-  KERNELFUSE_LET(kept, evaluate(derive(KfGradientPrimal), toDLPack(arguments)));
-  // By KfGradient.
-  std::array operands{arguments, join(arguments, cotangents), join(arguments, tangents), arguments,
-                      join(join(arguments, kept), cotangents)};
+  KERNELFUSE_LET(kept, evaluate(derive(generated, KfGradientPrimal), toDLPack(arguments)));
+  Derivations operands{arguments, join(arguments, cotangents), join(arguments, tangents), arguments,
+                       join(join(arguments, kept), cotangents)};
   auto run = [&](KfGradient gradient) {
-    return evaluate(derive(gradient), toDLPack(operands[gradient]));
+    return evaluate(derive(generated, gradient), toDLPack(operands[gradient]));
   };
 
   KERNELFUSE_LET(pushed, run(KfGradientForward));
@@ -151,11 +151,41 @@ Status Trial::runGradient() {
     KERNELFUSE_LET(pulled, run(gradient));
     KERNELFUSE_TRY(checkTransposed(cotangents, pushed, pulled, tangents));
   }
+  return operands;
+}
+
+KfGradient Trial::chooseGradient() {
   KfGradient chosen =
       random.among({KfGradientReverse, KfGradientReverse, KfGradientForward, KfGradientBackward});
   description += concatenate(
       "// --gradient=", std::array{"", "reverse", "forward", "primal", "backward"}[chosen], "\n");
-  return compare(compile(generated, chosen), operands[chosen], roundingTolerance);
+  return chosen;
+}
+
+Status Trial::runGradient() {
+  GeneratedProgram generated = generateProgram(random, settings.maxElements, Arithmetic::Real);
+  KERNELFUSE_LET(operands, checkDerivatives(generated));
+  KfGradient chosen = chooseGradient();
+  kf::Program program = compile(generated, chosen);
+  return compare(program, program, operands[chosen], roundingTolerance);
+}
+
+/// In either precision, the device must give what the reference's loop does in f64.
+Status Trial::runLoop() {
+  GeneratedLoop loop = generateLoop(random, settings.maxElements);
+  KERNELFUSE_LET(operands, checkDerivatives(loop.wide));
+  bool isNarrow = random.oneIn(2);
+  chunk = random.among({0, 0, 0, 4, 32});
+  auto check = [&](KfGradient gradient, bool narrows) {
+    const GeneratedProgram &own = narrows ? loop.narrow : loop.wide;
+    description += narrows ? "// In f32.\n" : "";
+    return compare(compile(own, gradient), derive(loop.wide, gradient), operands[gradient],
+                   narrows ? narrowTolerance : roundingTolerance);
+  };
+  KERNELFUSE_TRY(check(KfGradientNone, isNarrow));
+  // What the primal program keeps has its type.
+  KfGradient chosen = chooseGradient();
+  return check(chosen, isNarrow && loop.isSmooth && chosen != KfGradientBackward);
 }
 
 } // namespace kernelfuse::differential

@@ -23,6 +23,7 @@ static cl::opt<unsigned> jobs("jobs", cl::init(1), cl::desc("The number of threa
 static cl::opt<int64_t> maxElements("max-elements", cl::init(8192),
                                     cl::desc("About the largest tensor"));
 static cl::opt<bool> gradient("gradient", cl::desc("Check the derivatives of programs on reals"));
+static cl::opt<bool> steps("steps", cl::desc("Check recurrences, and their derivatives"));
 static cl::opt<bool> show("show", cl::desc("Print each program before it is compiled"));
 
 int main(int argc, char **argv) {
@@ -33,20 +34,25 @@ int main(int argc, char **argv) {
   kf::Device opener(settings.device);
   std::atomic<uint64_t> next = 0;
   std::mutex reporting;
-  std::map<std::string, int> schedules;
+  std::map<std::string, int> schedules, forms;
   uint64_t failures = 0, done = 0;
   auto work = [&] {
     for (uint64_t i = next++; i < count; i = next++) {
       Trial trial(firstSeed + i, settings);
       std::string failure;
       try {
-        failure = (gradient ? trial.runGradient() : trial.run()).describe();
+        failure = (steps      ? trial.runLoop()
+                   : gradient ? trial.runGradient()
+                              : trial.run())
+                      .describe();
       } catch (const kf::Error &error) {
         failure = error.what();
       }
       std::scoped_lock lock(reporting);
       for (const auto &[kernel, schedule] : trial.launches)
         ++schedules[schedule];
+      for (const std::string &form : trial.forms)
+        ++forms[form];
       if (++done % 100 == 0)
         std::cerr << done << " done\n";
       if (failure.empty())
@@ -56,8 +62,11 @@ int main(int argc, char **argv) {
                 << trial.description << "// launches: "
                 << join(trial.launches, [](const auto &launch) { return launch.first; })
                 << "\n// again: " << argv[0] << " --device " << deviceName
-                << (gradient ? " --gradient" : "") << " --max-elements " << maxElements
-                << " --count 1 --first " << trial.seed << "\n\n"
+                << (steps      ? " --steps"
+                    : gradient ? " --gradient"
+                               : "")
+                << " --max-elements " << maxElements << " --count 1 --first " << trial.seed
+                << "\n\n"
                 << std::flush;
     }
   };
@@ -67,9 +76,10 @@ int main(int argc, char **argv) {
     threads.emplace_back(work);
   for (std::thread &thread : threads)
     thread.join();
-  std::cout << count - failures << " of " << count << " programs agree. Launches: "
-            << join(schedules,
-                    [](const auto &entry) { return concatenate(entry.second, " ", entry.first); })
-            << "\n";
+  auto tally = [](const auto &entry) { return concatenate(entry.second, " ", entry.first); };
+  std::cout << count - failures << " of " << count
+            << " programs agree. Launches: " << join(schedules, tally) << "\n";
+  if (!forms.empty())
+    std::cout << "Split as: " << join(forms, tally) << "\n";
   return failures == 0 ? 0 : 1;
 }

@@ -5,6 +5,7 @@
 #include "Builder.h"
 
 #include "llvm/ADT/APFloat.h"
+#include "llvm/ADT/StringExtras.h"
 
 #include <cstring>
 #include <iostream>
@@ -78,6 +79,8 @@ kf::Program Trial::compile(const GeneratedProgram &generated, KfGradient gradien
                          ",prefetch-bytes=", random.among({0, 2048}),
                          ",busy-threads=", random.among({0, 0, 1, 64}),
                          ",near-elements=", seed % 4 == 0 ? 16 : 0);
+  if (chunk > 0)
+    tuning += concatenate(tuning.empty() ? "" : ",", "chunk=", chunk);
   // The simulator takes minutes over a cluster for each of very many short lines.
   bool allowsClusters = settings.device == KfDeviceCuda ||
                         llvm::all_of(generated.arguments, [](const auto &argument) {
@@ -155,10 +158,11 @@ Status Trial::run() {
   for (auto [argument, alias] : llvm::zip_equal(generated.arguments, generated.aliases))
     buffers.emplace_back(layOut(argument.element, argument.shape, alias < 0)).isScalar =
         argument.isScalar;
-  return compare(program, std::move(buffers), generated.aliases);
+  return compare(program, program, std::move(buffers), generated.aliases);
 }
 
-Status Trial::compare(const kf::Program &program, const Operands &arguments, double tolerance) {
+Status Trial::compare(const kf::Program &program, const kf::Program &oracle,
+                      const Operands &arguments, double tolerance) {
   isPacked = random.oneIn(2);
   std::deque<Buffer> buffers;
   for (const Operand &argument : arguments) {
@@ -168,15 +172,15 @@ Status Trial::compare(const kf::Program &program, const Operands &arguments, dou
     const char *packed = static_cast<const char *>(argument.view.data);
     spread(packed, buffer.bytes.data() + buffer.offset, buffer.view);
   }
-  return compare(program, std::move(buffers), {}, tolerance);
+  return compare(program, oracle, std::move(buffers), {}, tolerance);
 }
 
-Status Trial::compare(const kf::Program &program, std::deque<Buffer> buffers, const Shape &aliases,
-                      double tolerance) {
+Status Trial::compare(const kf::Program &program, const kf::Program &oracle,
+                      std::deque<Buffer> buffers, const Shape &aliases, double tolerance) {
   kf::Tensors arguments, results;
   for (Buffer &buffer : buffers)
     arguments.push_back(buffer.in(buffer.bytes.data()));
-  KERNELFUSE_LET(expected, evaluate(program, arguments));
+  KERNELFUSE_LET(expected, evaluate(oracle, arguments));
 
   std::vector<size_t> homes;
   for (const OwnedTensor &result : expected) {
@@ -195,6 +199,12 @@ Status Trial::compare(const kf::Program &program, std::deque<Buffer> buffers, co
   kf::Binding binding(kf::Executable(program, device), arguments, results);
   for (const KfLaunch &launch : binding.getLaunches())
     launches.emplace_back(launch.kernel, launch.schedule);
+  std::string explanation = program.emitChosen(KfOutputExplanation, arguments, results);
+  for (llvm::StringRef line : llvm::split(explanation, '\n'))
+    if (line.consume_front("  these states are "))
+      forms.push_back(line.str());
+    else if (line.starts_with("  the step is a cascade") && !forms.empty())
+      forms.emplace_back("a cascade");
 
   // The second run finds the look-back state as the first left it.
   for (int replay = 0; replay < 2; ++replay) {

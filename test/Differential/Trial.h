@@ -47,26 +47,37 @@ class Trial {
 public:
   Trial(uint64_t seed, const Settings &settings);
   Status run();
-  /// Gradients.cpp
+  // Gradients.cpp
   Status runGradient();
+  Status runLoop();
 
   const uint64_t seed;
   std::string description;
   /// The kernel and the schedule of each.
   std::vector<std::pair<std::string, std::string>> launches;
+  /// The closed forms by which its loops were split.
+  std::vector<std::string> forms;
 
 private:
+  /// The operands of each derivative, by KfGradient.
+  using Derivations = std::array<Operands, 5>;
+  Result<Derivations> checkDerivatives(const GeneratedProgram &generated);
+  KfGradient chooseGradient();
+
   Buffer layOut(ElementType type, const Shape &shape, bool mayRepeat);
   kf::Program compile(const GeneratedProgram &generated, KfGradient gradient = KfGradientNone);
   /// `buffers` holds the arguments. Without a tolerance, every byte must agree.
-  Status compare(const kf::Program &program, std::deque<Buffer> buffers, const Shape &aliases,
-                 double tolerance = 0);
-  Status compare(const kf::Program &program, const Operands &arguments, double tolerance);
+  Status compare(const kf::Program &program, const kf::Program &oracle, std::deque<Buffer> buffers,
+                 const Shape &aliases, double tolerance = 0);
+  Status compare(const kf::Program &program, const kf::Program &oracle, const Operands &arguments,
+                 double tolerance);
 
   Settings settings;
   Random random;
   kf::Device device;
   bool isPacked = true;
+  /// The option `chunk`.
+  int64_t chunk = 0;
 };
 
 } // namespace kernelfuse::differential

@@ -13,6 +13,8 @@ from kernelfuse.torch import Backend
 
 FUNCTIONS = {
     "exp": (kf.exp, torch.exp),
+    "expm1": (kf.expm1, torch.expm1),
+    "sqrt": (kf.sqrt, torch.sqrt),
     "log": (kf.log, torch.log),
     "log1p": (kf.log1p, torch.log1p),
     "tanh": (kf.tanh, torch.tanh),

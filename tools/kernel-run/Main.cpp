@@ -41,6 +41,9 @@ static cl::list<std::string> outputPaths("output", cl::value_desc("OUT.npy"),
 static cl::opt<std::string>
     reportPath("report", cl::value_desc("OUT.json"), cl::cat(getMainCategory()),
                cl::desc("Where to write the launches, scratch bytes and times"));
+static cl::opt<bool>
+    explain("explain", cl::cat(getMainCategory()),
+            cl::desc("Before the results, describe the kernels that these inputs take"));
 static cl::opt<uint64_t> seed("seed", cl::cat(getMainCategory()),
                               cl::desc("The seed of the simulator's scheduler (default: 0)"));
 
@@ -112,7 +115,7 @@ static Status run() {
   KERNELFUSE_LET(results, runner.run(program, arguments, /*warm=*/!reportPath.empty()));
 
   Outputs outputs;
-  std::string printed;
+  std::string printed = explain ? runner.explain(program) : "";
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor &result = results[i].view;
     std::string_view bytes(static_cast<const char *>(result.data),

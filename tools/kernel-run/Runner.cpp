@@ -52,6 +52,10 @@ std::string Runner::getReport() {
   return text + "\n";
 }
 
+std::string Runner::explain(const kf::Program &program) const {
+  return program.emitChosen(KfOutputExplanation, inputs, outputs);
+}
+
 kf::Program Runner::compile(const File &source, KfCompileOptions options) {
   options.device = device.get();
   return measure<std::milli>(compileMilliseconds, [&] {
@@ -65,8 +69,6 @@ void Runner::load(const kf::Program &program) {
 
 Result<std::vector<OwnedTensor>> Runner::run(const kf::Program &program,
                                              std::span<const Tensor> arguments, bool warm) {
-
-  kf::Tensors inputs, outputs;
   for (const Tensor &argument : arguments)
     inputs.push_back(toDLPack(argument, {kDLCPU, 0}));
   std::vector<OwnedTensor> results;

@@ -18,14 +18,16 @@ public:
   /// The arguments must fill their memory. With `warm`, a GPU's time is that of a second replay.
   Result<std::vector<OwnedTensor>> run(const kf::Program &program,
                                        std::span<const Tensor> arguments, bool warm);
-  /// As JSON, after a run.
+  // After a run. The report is JSON.
   std::string getReport();
+  std::string explain(const kf::Program &program) const;
 
 private:
   kf::Device device;
   std::vector<Memory> memories;
   std::optional<kf::Executable> executable;
   std::optional<kf::Binding> binding;
+  kf::Tensors inputs, outputs;
   double compileMilliseconds = 0, runMicroseconds = 0;
 };
 

@@ -17,10 +17,19 @@ Status checkResults(const format::PlanT &plan, std::span<const Tensor> results,
 /// Operands are numbered with the arguments first.
 Status checkData(const format::PlanT &plan, size_t number, const Tensor &operand);
 
-/// The kernels that the operands take, on a GPU with room for any cluster.
-Result<std::vector<uint32_t>> findChosenKernels(const format::PlanT &plan,
-                                                std::span<const Tensor> arguments,
-                                                std::span<const Tensor> results);
+struct ChosenLaunch {
+  /// Its place in the plan.
+  uint32_t step, variant, launch;
+  uint32_t kernel;
+  size_t members;
+  /// The first member's parameters, and then its row of the table. Temporaries are at address 0.
+  std::vector<int64_t> values;
+};
+
+/// The launches that the operands take, on a GPU with room for any cluster.
+Result<std::vector<ChosenLaunch>> findChosenLaunches(const format::PlanT &plan,
+                                                     std::span<const Tensor> arguments,
+                                                     std::span<const Tensor> results);
 
 /// As in `argument 0 of 'main'`.
 std::string describeOperand(const format::PlanT &plan, size_t operand);

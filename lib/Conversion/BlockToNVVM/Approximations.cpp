@@ -1,4 +1,4 @@
-// Lowers the functions that have the flag `afn` to the hardware's exp2, log2 and reciprocal.
+// Lowers the functions that have the flag `afn` to the hardware's exp2, log2, root and reciprocal.
 //
 // Each keeps a relative error under 2^-13 over the whole range, with subnormals, infinities and
 // NaN. The hardware's fastest forms take subnormals for 0, so operands are scaled around them.
@@ -28,6 +28,11 @@ public:
     Value root = exp2(times(x, std::numbers::log2e / 2));
     return times(root, root);
   }
+  Value expm1(Value x) {
+    return e.select(isBelow(x, 0x1p-7), times(x, fma(x, number(0.5), number(1))),
+                    plus(exp2(times(x, std::numbers::log2e)), -1));
+  }
+  Value sqrt(Value x) { return call("llvm.nvvm.sqrt.approx.f", x); }
   Value log(Value x) {
     return nearOne(arith::SubFOp::create(e, x, number(1)), call("llvm.nvvm.lg2.approx.f", x));
   }
@@ -97,8 +102,8 @@ Value Approximations::divide(Value a, Value b) {
 }
 
 bool isApproximate(Operation *op) {
-  return isa<arith::DivFOp, math::ErfOp, math::ExpOp, math::Exp2Op, math::LogOp, math::Log1pOp,
-             math::TanhOp>(op) &&
+  return isa<arith::DivFOp, math::ErfOp, math::ExpOp, math::Exp2Op, math::ExpM1Op, math::LogOp,
+             math::Log1pOp, math::SqrtOp, math::TanhOp>(op) &&
          kernel::getAccumulatorType(op->getResult(0).getType()).isF32() &&
          bitEnumContainsAll(
              cast<arith::ArithFastMathInterface>(op).getFastMathFlagsAttr().getValue(),
@@ -115,6 +120,8 @@ Value approximate(Emitter &e, Operation *op) {
                    .Case([&](math::ErfOp) { return fast.erf(x[0]); })
                    .Case([&](math::ExpOp) { return fast.exp(x[0]); })
                    .Case([&](math::Exp2Op) { return fast.exp2(x[0]); })
+                   .Case([&](math::ExpM1Op) { return fast.expm1(x[0]); })
+                   .Case([&](math::SqrtOp) { return fast.sqrt(x[0]); })
                    .Case([&](math::LogOp) { return fast.log(x[0]); })
                    .Case([&](math::Log1pOp) { return fast.log1p(x[0]); })
                    .Case([&](math::TanhOp) { return fast.tanh(x[0]); });

@@ -114,6 +114,7 @@ static LogicalResult fuse(func::FuncOp function, const SymbolTable &symbols,
   if (failed(shapes.check()))
     return failure();
   kernel::simplifyProgram(function);
+  kernel::widenProducts(function, symbols);
   kernel::trimSteps(function);
   kernel::sortScatters(function);
   kernel::orderScatters(function);

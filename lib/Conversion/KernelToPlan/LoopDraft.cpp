@@ -94,6 +94,11 @@ std::optional<Exprs> LoopDraft::embed(ArrayRef<AffineExpr> sizes, ArrayRef<Eleme
   return indices;
 }
 
+static bool isSum(Block &combiner) {
+  auto sum = combiner.back().getOperand(0).getDefiningOp<arith::AddFOp>();
+  return sum && llvm::equal(sum->getOperands(), combiner.getArguments());
+}
+
 Values LoopDraft::createTotal(kernel::ReduceOp reduce, ValueRange sources, plan::Dims dims,
                               bool isPartial) {
   ValueRange inputs = sources.take_front(reduce.getNumResults());
@@ -101,7 +106,7 @@ Values LoopDraft::createTotal(kernel::ReduceOp reduce, ValueRange sources, plan:
   return plan::TotalOp::create(draft.e, reduce.getLoc(), inputs.getTypes(),
                                combiners.outline(reduce.getBody()).getValue(), inputs,
                                sources.drop_front(inputs.size()), plan::listDims(dims),
-                               reduce.getCommutative(), isPartial)
+                               reduce.getCommutative(), isPartial, isSum(reduce.getBody().front()))
       .getOutputs();
 }
 

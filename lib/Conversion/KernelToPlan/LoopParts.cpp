@@ -25,7 +25,7 @@ static void completeViews(plan::FusedOp fused, Emitter &host) {
 
 /// For each store, the dimensions along which several blocks share it.
 static SmallVector<plan::Dims> findFreeDims(plan::FusedOp fused) {
-  plan::Loop loop(fused, /*staged=*/false);
+  plan::Loop loop(fused);
   SmallVector<plan::Dims> found;
   for (Operation &op : *fused.getBody())
     if (plan::isStore(&op))
@@ -36,7 +36,7 @@ static SmallVector<plan::Dims> findFreeDims(plan::FusedOp fused) {
 
 static LogicalResult trim(plan::FusedOp fused) {
   plan::eraseUnneeded(fused);
-  plan::Loop loop(fused, /*staged=*/false);
+  plan::Loop loop(fused);
   plan::Dims used = loop.whole | loop.shared;
   for (Operation &op : *fused.getBody())
     used |= loop.getDims(&op);

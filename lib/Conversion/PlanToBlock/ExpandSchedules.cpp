@@ -28,10 +28,15 @@ static LogicalResult verifySchedule(plan::FusedOp fused, const plan::Phases &pha
   return success();
 }
 
-static void setBounds(func::FuncOp function, int threads, int64_t sharedBytes) {
+static void setBounds(func::FuncOp function, int threads, int blocks, int residents,
+                      int64_t sharedBytes) {
   Builder builder(function);
   function->setAttr(plan::sharedBytesAttrName, builder.getI64IntegerAttr(sharedBytes));
   function->setAttr("nvvm.reqntid", builder.getDenseI32ArrayAttr(threads));
+  if (blocks > 1)
+    function->setAttr("nvvm.cluster_dim", builder.getDenseI32ArrayAttr({blocks, 1, 1}));
+  if (residents > 0)
+    function->setAttr("nvvm.minctasm", builder.getI32IntegerAttr(residents));
 }
 
 static LogicalResult expandLoop(func::FuncOp function, plan::FusedOp fused, Emitter &e, Int block) {
@@ -40,13 +45,13 @@ static LogicalResult expandLoop(func::FuncOp function, plan::FusedOp fused, Emit
   plan::Layout layout = plan::Layout::get(fused.getLayoutAttr());
   if (layout.spread.size() != fused.getSizes().size())
     return fused.emitOpError("needs a layout with its own number of dimensions");
-  plan::Loop loop(fused, layout.staged);
+  plan::Loop loop(fused, layout.staging);
   plan::LoopTile tile(loop, layout);
   if (!tile.isSound() || (!tile.hasStashOnChip() && !loop.replayed.empty() && !fused.getState()))
     return fused.emitOpError(
         "has a layout that does not suit it; let kernel-choose-variants choose one");
   emitLoop(e, tile, block);
-  setBounds(function, layout.threads, tile.getSharedBytes());
+  setBounds(function, layout.threads, /*blocks=*/1, layout.residents, tile.getSharedBytes());
   return success();
 }
 
@@ -75,11 +80,8 @@ static LogicalResult expandTiles(func::FuncOp function, plan::FusedOp fused, Emi
   case plan::ScheduleKind::Loop:
     return fused.emitOpError("has no plan.carry, so it is no loop");
   }
-  setBounds(function, schedule.getTile().threads, schedule.getSharedBytes());
-  if (int blocks = schedule.getTile().blocks; blocks > 1)
-    function->setAttr("nvvm.cluster_dim", e.getDenseI32ArrayAttr({blocks, 1, 1}));
-  if (schedule.getResidents() > 0)
-    function->setAttr("nvvm.minctasm", e.getI32IntegerAttr(schedule.getResidents()));
+  setBounds(function, schedule.getTile().threads, schedule.getTile().blocks,
+            schedule.getResidents(), schedule.getSharedBytes());
   return success();
 }
 

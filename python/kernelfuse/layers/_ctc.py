@@ -65,7 +65,9 @@ def ctc_loss(
     never = kf.full(labels.shape, -math.inf, scores.dtype)
     is_live = kf.arange(scores.shape[0])[:, None, None] < steps[:, None]
     xs = scores[:, :, blank, None], kf.take_along_axis(scores, labels[None], 2), is_live
-    resting, spelling = kf.recur(step, (kf.where(places == 0, 0, never), never), xs)[0]
+    # The logs' own rounding is larger than the errors of fastmath.
+    first = kf.where(places == 0, 0, never), never
+    resting, spelling = kf.recur(kf.jit(step, fastmath=True), first, xs)[0]
     spelled = kf.logaddexp(resting, shift(spelling, -math.inf))
     losses = -kf.where(places == lengths[:, None], spelled, -math.inf).max(1)
     losses = kf.where(losses == math.inf, 0, losses) if zero_infinity else losses

@@ -70,7 +70,7 @@ public:
   void read(mlir::Value value, int step);
   void write(mlir::Value value, Writes &writes);
 
-  // Meetings.cpp
+  // Totals.cpp
   /// Combines the thread's inputs of a total along the steps into `totals`, which starts with
   /// a state for each point.
   Values accumulate(plan::TotalOp total, int step, mlir::ValueRange totals);
@@ -105,7 +105,7 @@ private:
   int getWidth(const plan::View &view) const;
   llvm::SmallVector<Piece, 0> getPieces(mlir::Operation *access) const;
   llvm::SmallVector<Piece, 0> getPieces(Int buffer, const plan::SharedArray &array, mlir::Type type,
-                                        int step) const;
+                                        int step, bool hasVectors = true) const;
   Int isStorer(mlir::Operation *store) const;
   void runStore(plan::StoreOp store);
   void runIndexed(mlir::Operation *op, int step);
@@ -114,8 +114,10 @@ private:
   void write(mlir::Value value, Int buffer, const plan::SharedArray &array, int step, Int wanted,
              Writes &writes);
 
-  // Meetings.cpp
-  Values combineInThread(plan::TotalOp total, const Point &point, int step) const;
+  // Totals.cpp
+  Values addInput(plan::TotalOp total, mlir::ValueRange state, const Point &point) const;
+  Values combineInThread(plan::TotalOp total, const Point &point, int step,
+                         mlir::ValueRange first = {}) const;
   Values shuffle(mlir::ValueRange state, int bit) const;
   Values combineLanes(plan::TotalOp total, mlir::ValueRange state, int bit) const;
   Int getPart(plan::TotalOp total, mlir::Value result, const plan::SharedArray &array) const;
@@ -125,6 +127,8 @@ private:
   void combineThreads(plan::TotalOp total, int step, States states);
   void runTotal(plan::TotalOp total, int step);
   void meet() const;
+
+  // Exchanges.cpp
   mlir::Value pick(plan::ExchangeOp exchange, const Point &point) const;
   void runExchange(plan::ExchangeOp exchange, int step);
 

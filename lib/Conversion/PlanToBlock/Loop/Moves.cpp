@@ -141,21 +141,21 @@ void Frame::runIndexed(Operation *op, int step) {
 }
 
 SmallVector<Frame::Piece, 0> Frame::getPieces(Int buffer, const plan::SharedArray &array, Type type,
-                                              int step) const {
+                                              int step, bool hasVectors) const {
   auto bytes = static_cast<int>(getByteSize(type));
   int along = std::max(array.minor, 0);
-  int width = array.minor < 0 || (along == 0 && step != allSteps)
+  int width = !hasVectors || array.minor < 0 || (along == 0 && step != allSteps)
                   ? 1
                   : std::min(distribution.each[along], vectorBytes / bytes);
   Int offset = e.i32(0);
   for (auto dimensions = plan::listDims(array.dims); int64_t d : llvm::reverse(dimensions))
-    offset = firsts[d] * (int64_t{array.pitches[d]} * bytes) + offset;
+    offset = array.getOffset(d, firsts[d]) * bytes + offset;
   Int base = buffer + offset.toWidth(64);
   SmallVector<Piece, 0> pieces;
   for (const Point &point : getPoints(array.dims, step, along, width)) {
     int64_t further = 0;
     for (int64_t d : plan::listDims(array.dims))
-      further += int64_t{point[d]} * array.pitches[d] * bytes;
+      further += array.getOffset(d, int64_t{point[d]}) * bytes;
     pieces.push_back({getRun(point, along, width), base + further, e.boolean(true)});
   }
   return pieces;

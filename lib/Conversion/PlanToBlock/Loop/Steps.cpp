@@ -67,11 +67,18 @@ Values Steps::getReplayedStates(Int start) {
   return states;
 }
 
-void Steps::keep(Int start, ValueRange states) {
-  Frame frame = holders.atSteps(start, e.i32(0), 1);
-  setStates(frame, loop.carries, 0, states);
-  for (Operation *store : loop.keeps)
-    frame.run(store, 0);
+/// If the loop enters an interval with these steps.
+void Steps::keep(Int first, int steps, ValueRange states) {
+  Int end = first + steps,
+      enters = ((loop.isReverse() ? end : first) & (loop.interval - 1)).equals(0);
+  if (loop.isReverse())
+    enters = end.equals(e(loop.fused.getSizes().front())) | enters;
+  e.ifThen(enters, [&] {
+    Frame frame = holders.atSteps(first & -loop.interval, e.i32(0), 1);
+    setStates(frame, loop.carries, 0, states);
+    for (Operation *store : loop.keeps)
+      frame.run(store, 0);
+  });
 }
 
 void Steps::finish(ValueRange states) {
@@ -87,25 +94,25 @@ void Steps::finish(ValueRange states) {
     holders.run(store, allSteps);
 }
 
-/// Groups of unrolled steps, and at the tile's end the single steps that are left over.
-Values Steps::inGroups(Int start, Int count, bool reverse, ValueRange first, Body body) {
-  int unroll = tile.layout.unroll;
-  Int grouped = count & -unroll, inStretch = (start & (tile.getStretch() - 1)).toWidth(32);
-  auto runPart = [&](Int from, Int to, int steps, ValueRange states) {
-    return e.loop(from, to, steps, states, [&](Int i, ValueRange carried) {
-      Int local = reverse ? to - steps - (i - from) : i, place = inStretch + local;
-      Frame frame = holders.atSteps(start, local, steps);
-      return body(frame, steps == unroll ? place / unroll : place / unroll + place % unroll,
-                  carried);
-    });
-  };
+/// Groups of `most` steps, and at the tile's end the unrolled and then the single steps that are
+/// left over.
+Values Steps::inGroups(Int start, Int count, int most, bool reverse, ValueRange first, Body body) {
+  SmallVector<std::tuple<Int, Int, int>> parts{{e.i32(0), count & -most, most}};
+  for (int steps : {tile.layout.unroll, 1})
+    if (auto [from, to, longer] = parts.back();
+        steps < longer && loop.getSize(0).value_or(1) % longer != 0)
+      parts.emplace_back(to, count & -steps, steps);
+  if (reverse)
+    std::ranges::reverse(parts);
   auto runAll = [&] {
     Values states = first;
-    bool hasSingles = loop.getSize(0).value_or(1) % unroll != 0;
-    if (hasSingles && reverse)
-      states = runPart(grouped, count, 1, states);
-    states = runPart(e.i32(0), grouped, unroll, states);
-    return hasSingles && !reverse ? runPart(grouped, count, 1, states) : states;
+    for (auto [from, to, steps] : parts)
+      states = e.loop(from, to, steps, states, [&](Int i, ValueRange carried) {
+        Int local = reverse ? to - steps - (i - from) : i;
+        Frame frame = holders.atSteps(start, local, steps);
+        return body(frame, local, carried);
+      });
+    return states;
   };
   if (tile.countWorkers() == tile.layout.threads)
     return runAll();
@@ -185,7 +192,10 @@ Values Steps::runGroup(Frame &frame, Values states) {
   return states;
 }
 
-void Steps::inSlot(Int slot, function_ref<void(Int, Type, size_t)> move) {
+void Steps::inSlot(Int step, function_ref<void(Int, Type, size_t)> move) {
+  // Single steps come after the last group.
+  Int place = step & (tile.getStretch() - 1),
+      slot = place / tile.layout.unroll + place % tile.layout.unroll;
   int64_t offset = 0;
   Int base = stash + slot.toWidth(64) * (tile.getStashBytes() / tile.countSlots());
   for (plan::CarryOp carry : loop.replayed) {
@@ -199,23 +209,39 @@ void Steps::inSlot(Int slot, function_ref<void(Int, Type, size_t)> move) {
   }
 }
 
+/// It stashes several groups at once, as no load from shared memory can pass a store to it.
 Values Steps::replay(Int start, Int count, ValueRange first) {
+  int unroll = tile.layout.unroll;
+  bool reverse = !loop.isReverse();
   return inGroups(
-      start, count, !loop.isReverse(), first, [&](Frame &frame, Int slot, ValueRange states) {
-        Values next = replayGroup(frame, states);
-        inSlot(slot, [&](Int address, Type, size_t width) {
-          createStore(e, take(states, width), address, e.boolean(true), tile.hasStashOnChip());
-        });
+      start, count, tile.countReplayedAtOnce(), reverse, first,
+      [&](Frame &frame, Int local, ValueRange states) {
+        SmallVector<std::pair<int, Values>> stashed;
+        Values next = states;
+        for (auto [number, step] : llvm::enumerate(listSteps(frame, reverse))) {
+          if (number % unroll == 0)
+            stashed.emplace_back(step & -unroll, next);
+          ValueRange rest = next;
+          next = runStep(frame, loop.replayed, replayOps, step, rest);
+        }
+        for (const auto &[step, own] : stashed) {
+          ValueRange rest = own;
+          inSlot(start.toWidth(32) + local + step, [&](Int address, Type, size_t width) {
+            createStore(e, take(rest, width), address, e.boolean(true), tile.hasStashOnChip());
+          });
+        }
         return next;
       });
 }
 
 Values Steps::run(Int start, Int count, ValueRange first) {
-  return inGroups(start, count, loop.isReverse(), first,
-                  [&](Frame &frame, Int slot, ValueRange states) {
+  return inGroups(start, count, tile.layout.unroll, loop.isReverse(), first,
+                  [&](Frame &frame, Int local, ValueRange states) {
+                    if (!loop.keeps.empty())
+                      keep(start + local.toWidth(64), frame.countSteps(), states);
                     if (!loop.replayed.empty()) {
                       Values stashed;
-                      inSlot(slot, [&](Int address, Type type, size_t width) {
+                      inSlot(start.toWidth(32) + local, [&](Int address, Type type, size_t width) {
                         stashed.append(createLoad(e, type, width, address, e.boolean(true),
                                                   /*constant=*/false, tile.hasStashOnChip()));
                       });

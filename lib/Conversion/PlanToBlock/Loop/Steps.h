@@ -19,15 +19,16 @@ public:
   Values getFirstStates();
   /// For the stretch from step `start`.
   Values getReplayedStates(Int start);
-  void keep(Int start, mlir::ValueRange states);
   /// Runs only the replayed states through a tile, and stashes them on the way.
   Values replay(Int start, Int count, mlir::ValueRange states);
   Values run(Int start, Int count, mlir::ValueRange states);
   void finish(mlir::ValueRange states);
 
 private:
-  using Body = llvm::function_ref<Values(Frame &, Int slot, mlir::ValueRange)>;
-  Values inGroups(Int start, Int count, bool reverse, mlir::ValueRange states, Body body);
+  /// It gets the group's first step within the tile.
+  using Body = llvm::function_ref<Values(Frame &, Int local, mlir::ValueRange)>;
+  Values inGroups(Int start, Int count, int most, bool reverse, mlir::ValueRange states, Body body);
+  void keep(Int first, int steps, mlir::ValueRange states);
   size_t countPoints(mlir::Value value) const;
   void setStates(Frame &frame, llvm::ArrayRef<plan::CarryOp> carries, int step,
                  mlir::ValueRange &states) const;
@@ -36,8 +37,8 @@ private:
                  llvm::ArrayRef<mlir::Operation *> ops, int step, mlir::ValueRange &states);
   Values replayGroup(Frame &frame, Values states);
   Values runGroup(Frame &frame, Values states);
-  /// Calls `move` with the address, type and number of each run of a slot's states.
-  void inSlot(Int slot, llvm::function_ref<void(Int, mlir::Type, size_t)> move);
+  /// Calls `move` with the address, type and number of each run of the states before a step.
+  void inSlot(Int step, llvm::function_ref<void(Int, mlir::Type, size_t)> move);
 
   Site &site;
   Emitter &e;

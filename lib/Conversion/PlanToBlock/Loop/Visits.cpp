@@ -26,9 +26,10 @@ private:
   Visit locate(Int number);
   std::vector<Frame> startFrames(ArrayRef<plan::Stage> stages);
   Values fetch(ArrayRef<plan::Stage> stages, ArrayRef<Frame> frames, Int start, Int count);
-  Frame compute(const plan::Stage &stage, const Frame &base, const Visit &visit, ValueRange &words);
-  void feed(const Visit &visit, ValueRange words);
-  Values drain(const Visit &visit, ValueRange words, ValueRange totals);
+  Frame compute(const plan::Stage &stage, const Frame &base, const Visit &visit, ValueRange &words,
+                ArrayRef<Frame> fed = {});
+  std::vector<Frame> feed(const Visit &visit, ValueRange words);
+  Values drain(const Visit &visit, ArrayRef<Frame> fed, ValueRange words, ValueRange totals);
   void sync() const;
 
   Site &site;
@@ -93,8 +94,10 @@ Values Visits::fetch(ArrayRef<plan::Stage> stages, ArrayRef<Frame> frames, Int s
 }
 
 Frame Visits::compute(const plan::Stage &stage, const Frame &base, const Visit &visit,
-                      ValueRange &words) {
+                      ValueRange &words, ArrayRef<Frame> fed) {
   Frame frame = base.inTile(visit.start, visit.count);
+  for (Value value : stage.kept)
+    frame.set(value, allSteps, fed[stage.feed].get(value, allSteps));
   for (plan::LoadOp load : getLoads(stage))
     frame.accept(load, words);
   for (Operation *op : stage.slice) {
@@ -111,20 +114,22 @@ Frame Visits::compute(const plan::Stage &stage, const Frame &base, const Visit &
   return frame;
 }
 
-void Visits::feed(const Visit &visit, ValueRange words) {
+std::vector<Frame> Visits::feed(const Visit &visit, ValueRange words) {
+  std::vector<Frame> frames;
   Writes writes;
   for (auto [stage, base] : llvm::zip_equal(loop.feeds, feeds)) {
-    Frame frame = compute(stage, base, visit, words);
+    Frame &frame = frames.emplace_back(compute(stage, base, visit, words));
     for (Value value : stage.values)
       frame.write(value, writes);
     flush(e, std::exchange(writes, {}));
   }
+  return frames;
 }
 
-Values Visits::drain(const Visit &visit, ValueRange words, ValueRange totals) {
+Values Visits::drain(const Visit &visit, ArrayRef<Frame> fed, ValueRange words, ValueRange totals) {
   Values next;
   for (auto [stage, base] : llvm::zip_equal(loop.drains, drains)) {
-    Frame frame = compute(stage, base, visit, words);
+    Frame frame = compute(stage, base, visit, words, fed);
     for (Operation *op : stage.ops)
       if (auto total = dyn_cast<plan::TotalOp>(op))
         next.append(frame.accumulate(total, allSteps, totals.drop_front(next.size())));
@@ -135,7 +140,7 @@ Values Visits::drain(const Visit &visit, ValueRange words, ValueRange totals) {
 }
 
 void Visits::sync() const {
-  if (site.tile.layout.staged)
+  if (site.tile.layout.isStaged())
     block::SyncOp::create(e);
 }
 
@@ -154,9 +159,20 @@ void Visits::emit() {
         sums.emplace_back(&frame, total, identities.size());
         firstTotals.append(identities);
       }
+  // They are on their way while the stretch before is run.
+  auto restart = [&](Int number, const Values &replayed) {
+    Visit visit = locate(number);
+    return loop.replayed.empty()
+               ? Values()
+               : e.ifElse(
+                     visit.isFirst & (number < visits),
+                     [&] { return steps.getReplayedStates(visit.start & -site.tile.getStretch()); },
+                     [&] { return replayed; });
+  };
   for (plan::CarryOp carry : loop.replayed)
     firstReplayed.append(site.tile.holders.countPoints(loop.getDims(carry.getResult())),
                          e.zeros(carry.getType()).front());
+  firstReplayed = restart(e.i64(0), firstReplayed);
   auto join = [](auto &...parts) {
     return llvm::to_vector_of<Value>(llvm::concat<Value>(parts...));
   };
@@ -170,12 +186,7 @@ void Visits::emit() {
         auto when = [&](Int condition, Values &values, function_ref<Values()> update) {
           values = e.ifElse(condition, update, [&] { return values; });
         };
-        feed(visit, carried);
-        if (!loop.replayed.empty())
-          when(visit.isFirst, replayed,
-               [&] { return steps.getReplayedStates(visit.start & -site.tile.getStretch()); });
-        if (!loop.keeps.empty())
-          e.ifThen(visit.isFirst, [&] { steps.keep(visit.start, states); });
+        std::vector<Frame> fed = feed(visit, carried);
         Values late = fetch(loop.drains, drains, visit.start,
                             visit.runs.choose(visit.count, e.i32(0))),
                ahead = fetchFeeds(number + 1);
@@ -183,9 +194,10 @@ void Visits::emit() {
         if (!loop.replayed.empty())
           when(visit.replays, replayed,
                [&] { return steps.replay(visit.start, visit.count, replayed); });
+        replayed = restart(number + 1, replayed);
         when(visit.runs, states, [&] { return steps.run(visit.start, visit.count, states); });
         sync();
-        when(visit.runs, totals, [&] { return drain(visit, late, totals); });
+        when(visit.runs, totals, [&] { return drain(visit, fed, late, totals); });
         return join(states, totals, replayed, ahead);
       });
   ValueRange rest = last;

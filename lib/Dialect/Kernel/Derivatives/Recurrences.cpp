@@ -13,16 +13,20 @@ using namespace mlir;
 namespace kernelfuse::kernel {
 
 /// The kept states take at most half the bytes of the inputs, if the longest interval allows that.
+/// Small ones are kept so often that one tile replays all the steps between them.
 static int64_t chooseInterval(RecurOp op) {
-  constexpr double least = 64, most = 256;
+  constexpr int64_t often = 32;
+  constexpr double small = 4, least = 64, most = 256;
   auto count = [](ValueRange values) {
     double bytes = 1;
     for (Value value : values)
       bytes += estimateBytes(value);
     return bytes;
   };
-  return static_cast<int64_t>(llvm::PowerOf2Ceil(static_cast<uint64_t>(
-      std::clamp(2 * count(op.getStates()) / count(op.getSlices()), least, most))));
+  double ratio = count(op.getStates()) / count(op.getSlices());
+  return ratio <= small ? often
+                        : static_cast<int64_t>(llvm::PowerOf2Ceil(
+                              static_cast<uint64_t>(std::clamp(2 * ratio, least, most))));
 }
 
 void prepareRecurrences(Block &block, bool isForward) {

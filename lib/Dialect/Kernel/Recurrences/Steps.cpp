@@ -93,6 +93,26 @@ void dropUnused(RecurOp &op) {
   eraseUnused(op.getStep());
 }
 
+void dropUnneeded(RecurOp &op) {
+  Block &step = op.getStep();
+  DenseSet<Value> follows = findFollowers(step, op.getReplayedStates());
+  if (llvm::none_of(join(op.getNextStates(), op.getYielded()),
+                    [&](Value value) { return follows.contains(value); })) {
+    size_t first = op.getInit().size(), count = op.getReplayed().size();
+    step.back().eraseOperands(first, count);
+    eraseUnused(step);
+    step.eraseArguments(first, count);
+    op.getReplayedMutable().clear();
+    if (llvm::all_of(op.getKept(), [](Value kept) { return kept.use_empty(); }))
+      recreate(op, op.getOutputs(), Values(op.getYielded()), std::nullopt, /*keeps=*/false);
+  }
+  for (size_t number = op.getInputs().size(); number-- > 0 && op.getInputs().size() > 1;)
+    if (auto slice = cast<BlockArgument>(op.getSlices()[number]); slice.use_empty()) {
+      op.getStep().eraseArgument(slice.getArgNumber());
+      op.getInputsMutable().erase(number);
+    }
+}
+
 void keepStates(RecurOp &op, int64_t interval) {
   recreate(op, op.getOutputs(), Values(op.getYielded()), interval, /*keeps=*/true);
 }

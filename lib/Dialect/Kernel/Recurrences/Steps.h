@@ -3,6 +3,7 @@
 
 #include "kernelfuse/Dialect/Kernel/IR/Tensors.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace kernelfuse::kernel {
@@ -30,6 +31,9 @@ mlir::Value addInput(RecurOp op, mlir::Value input);
 Values addOutputs(RecurOp &op, mlir::ValueRange slices);
 /// Drops the outputs that nothing uses, and the ops that only they need.
 void dropUnused(RecurOp &op);
+/// Drops the replayed states, the kept ones and the inputs that no result needs, with the checks of
+/// their sizes.
+void dropUnneeded(RecurOp &op);
 /// The op also gives its states at every so many steps.
 void keepStates(RecurOp &op, int64_t interval);
 
@@ -43,6 +47,18 @@ void expandIntervals(Tensors &t, RecurOp &op);
 void hoistFromStep(Tensors &t, RecurOp &op);
 /// Moves out all on which no state depends, but for maps that only lead to outputs.
 void sinkFromStep(Tensors &t, RecurOp &op);
+
+// Collectives.cpp: these emit a loop, and give what replaces the op's results. The op has a body.
+Values writeAsLoop(Tensors &t, ScanOp op);
+/// It has one axis.
+Values writeAsLoop(Tensors &t, ReduceOp op);
+
+// Contraction.cpp
+/// Makes one `math.fma` of a sum and a product that nothing else uses. Each map has one result.
+void contractStep(RecurOp op);
+
+// Merging.cpp
+void mergeLoops(mlir::func::FuncOp program);
 
 // Stacking.cpp
 /// Emits a step's op for all steps at once. `stacks` maps the values that differ between steps.

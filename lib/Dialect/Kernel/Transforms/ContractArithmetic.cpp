@@ -56,7 +56,7 @@ static bool isExact(arith::MulFOp product) {
 }
 
 /// It does not ask who else uses a product, so one expression rounds alike wherever it stands.
-static void contract(Operation *sum, bool isInCombiner) {
+void contractSum(Operation *sum, bool isInCombiner) {
   // Narrow floats keep every rounding.
   Type type = sum->getResult(0).getType();
   if (!type.isF32() && !type.isF64())
@@ -113,7 +113,7 @@ void contractArithmetic(ModuleOp module) {
     }
     if (isa<arith::AddFOp, arith::SubFOp>(op))
       if (Operation *owner = getBodyOwner(op); owner && !programs.contains(owner))
-        contract(op, combiners.contains(owner));
+        contractSum(op, combiners.contains(owner));
   });
 }
 

@@ -15,7 +15,7 @@ static constexpr size_t maxRedoneOps = 16;
 /// Conditions are cheaper than words, and a widened value is as cheap as its source. An index
 /// follows from that of the run.
 static int64_t getHeldBytes(Value value) {
-  if (isa_and_present<arith::ExtUIOp, arith::ExtSIOp>(value.getDefiningOp()))
+  if (isa_and_present<arith::ExtUIOp, arith::ExtSIOp, arith::ExtFOp>(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
   if (auto narrowed = value.getDefiningOp<arith::TruncIOp>(); isa_and_present<IndexOp, WithinOp>(
           (narrowed ? Value(narrowed.getIn()) : value).getDefiningOp()))
@@ -38,7 +38,7 @@ static bool canRedo(Operation *op, Operation *collective) {
                               FastMathFlags::afn);
   return isa<AddFOp, AddIOp, AndIOp, BitcastOp, CmpFOp, CmpIOp, ExtFOp, ExtSIOp, ExtUIOp, MulFOp,
              MulIOp, NegFOp, OrIOp, SelectOp, SubFOp, SubIOp, TruncFOp, TruncIOp, XOrIOp,
-             math::AbsFOp, math::FmaOp>(op);
+             math::AbsFOp, math::FmaOp, math::IsFiniteOp>(op);
 }
 
 Holding::Holding(Operation *collective, const Phases &phases, bool reloads) {

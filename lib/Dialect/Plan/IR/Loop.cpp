@@ -22,6 +22,14 @@ SmallVector<int64_t> listDims(Dims dims) {
   return dimensions;
 }
 
+arith::MulFOp findProducts(TotalOp total) {
+  Value input = total.getInputs().front();
+  if (!total.getSums() || input.getParentBlock() != total->getBlock() ||
+      getBitWidth(input.getType()) < 32)
+    return {};
+  return input.getDefiningOp<arith::MulFOp>();
+}
+
 Dims getSharedDims(Operation *store) {
   auto total = isa<StoreOp>(store) ? store->getOperand(0).getDefiningOp<TotalOp>() : nullptr;
   return total && total.getPartial() ? toDims(total.getDimensions()) : 0;
@@ -29,6 +37,13 @@ Dims getSharedDims(Operation *store) {
 
 std::optional<int64_t> Loop::getSize(int64_t dimension) const {
   return getConstantIntValue(fused.getSizes()[dimension]);
+}
+
+std::optional<int64_t> Loop::getShare(int64_t dimension) const {
+  for (StoreOp store : fused.getOps<StoreOp>())
+    if ((getSharedDims(store) & toDims(dimension)) != 0)
+      return getConstantIntValue(store.getPer()[dimension]);
+  return std::nullopt;
 }
 
 Loop::Facts Loop::findFacts(Operation *op) const {
@@ -134,17 +149,44 @@ void Loop::complete(Stage &stage) const {
         stage.leading = view->access;
 }
 
+void Loop::keepFromFeed(Stage &drain) {
+  auto *feed = llvm::find_if(feeds, [&](const Stage &own) {
+    return own.dims == drain.dims && own.leading && drain.leading &&
+           own.leading.getAlong() == drain.leading.getAlong();
+  });
+  if (feed == feeds.end())
+    return;
+  DenseSet<Operation *> computed(llvm::from_range, feed->slice);
+  auto isKept = [&](Value value) { return computed.contains(value.getDefiningOp()); };
+  Values used;
+  for (Operation *op : drain.ops)
+    llvm::append_range(used, op->getOperands());
+  drain.slice =
+      getSlice(used, [&](Value value) { return handed.contains(value) || isKept(value); });
+  llvm::erase_if(drain.slice, [&](Operation *op) { return computed.contains(op); });
+  for (Operation *op : drain.slice)
+    if (!isHanded(op))
+      llvm::append_range(used, getUsedValues(op));
+  drain.kept = llvm::filter_to_vector(SetVector<Value>(llvm::from_range, used), isKept);
+  drain.feed = feed - feeds.begin();
+  if (!drain.kept.empty())
+    drain.leading = feed->leading =
+        std::ranges::max(feed->leading, drain.leading, {}, &AccessAttr::getWidth);
+}
+
 static Stage &findStage(SmallVectorImpl<Stage> &stages, Dims dims) {
   auto *found = llvm::find_if(stages, [&](const Stage &stage) { return stage.dims == dims; });
-  return found != stages.end() ? *found : stages.emplace_back(Stage{dims, {}, {}, {}, {}});
+  return found != stages.end() ? *found : stages.emplace_back(Stage{.dims = dims});
 }
 
 /// A value is fed where the work on it would next grow, as when a decay meets each state's rate.
+bool Loop::canFeed(Value value) const {
+  Facts its = facts.lookup(value.getDefiningOp());
+  return its.isLoaded && !its.isCarried && !its.isWide;
+}
+
 void Loop::runInOrder(ValueRange values, bool staged) {
-  auto isFed = [&](Value value) {
-    Facts its = facts.lookup(value.getDefiningOp());
-    return staged && its.isLoaded && !its.isCarried && !its.isWide;
-  };
+  auto isFed = [&](Value value) { return staged && canFeed(value); };
   Values used(values);
   for (Operation *op : getSlice(values, isFed))
     if (!isFed(op->getResult(0)) && inOrder.insert(op) && !isa<CarryOp>(op))
@@ -152,6 +194,24 @@ void Loop::runInOrder(ValueRange values, bool staged) {
   for (Value value : used)
     if (isFed(value) && fed.insert(value))
       findStage(feeds, getDims(value)).values.push_back(value);
+}
+
+/// What follows a total or an exchange is left to the drains, which finish those more cheaply.
+void Loop::merge(const Operations &outputs) {
+  Values wanted;
+  for (Operation *output : outputs)
+    llvm::append_range(wanted, output->getOperands());
+  DenseSet<Value> late;
+  for (Operation *op : getSlice(wanted, [](Value) { return false; })) {
+    if (inOrder.contains(op))
+      continue;
+    SetVector<Value> used = getUsedValues(op);
+    if (isa<TotalOp, ExchangeOp>(op) ||
+        llvm::any_of(used, [&](Value value) { return late.contains(value); }))
+      late.insert_range(op->getResults());
+    else if (llvm::count_if(used, [&](Value value) { return isCarried(value); }) > 1)
+      runInOrder(op->getResults(), /*staged=*/true);
+  }
 }
 
 void Loop::stage(const Operations &outputs) {
@@ -173,12 +233,19 @@ void Loop::stage(const Operations &outputs) {
                  /*staged=*/true);
     }
   // A sum of what the steps compute anyway is cheaper to carry than to hand on.
+  auto needsMoreFed = [&](TotalOp total) {
+    auto isFed = [&](Value value) { return canFeed(value); };
+    return llvm::any_of(getSlice(total.getInputs(), isFed), [&](Operation *op) {
+      return isFed(op->getResult(0)) && !fed.contains(op->getResult(0)) &&
+             getDims(op) == getDims(total.getInputs().front());
+    });
+  };
   for (Operation *output : outputs) {
     auto total = dyn_cast<TotalOp>(output);
     Values frontier = getFrontier(output);
-    if (total && !frontier.empty() && llvm::all_of(frontier, [&](Value value) {
-          return inOrder.contains(value.getDefiningOp());
-        })) {
+    if (total && !frontier.empty() && !needsMoreFed(total) &&
+        llvm::all_of(frontier,
+                     [&](Value value) { return inOrder.contains(value.getDefiningOp()); })) {
       accumulators.push_back(total);
       runInOrder(total.getInputs(), /*staged=*/true);
     }
@@ -197,7 +264,8 @@ void Loop::stage(const Operations &outputs) {
   }
 }
 
-Loop::Loop(FusedOp fused, bool staged) : fused(fused), isStaged(staged) {
+Loop::Loop(FusedOp fused, Staging staging) : fused(fused), staging(staging) {
+  bool staged = staging != Staging::None;
   Operations outputs;
   for (Operation &op : *fused.getBody())
     note(&op, outputs);
@@ -205,6 +273,8 @@ Loop::Loop(FusedOp fused, bool staged) : fused(fused), isStaged(staged) {
   for (CarryOp carry : llvm::concat<CarryOp>(carries, replayed))
     chain.append({carry, getNext(carry)});
   runInOrder(chain, staged);
+  if (staging == Staging::Merged)
+    merge(outputs);
   if (staged)
     stage(std::exchange(outputs, {}));
   for (Operation *output : outputs) {
@@ -216,6 +286,8 @@ Loop::Loop(FusedOp fused, bool staged) : fused(fused), isStaged(staged) {
   }
   for (Stage &stage : llvm::concat<Stage>(feeds, drains))
     complete(stage);
+  for (Stage &drain : drains)
+    keepFromFeed(drain);
   // Totals within a warp need no barrier, so those that a state waits for get the lanes.
   SetVector<int64_t> dimensions;
   for (bool waits : {true, false})

@@ -50,7 +50,10 @@ LogicalResult ExchangeOp::verify() {
 
 LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError, int threads,
                                  int steps, int unroll, ArrayRef<int> spread, ArrayRef<int> each,
-                                 bool) {
+                                 bool staged, bool merged, int residents) {
+  if (residents < 1 || (merged && !staged))
+    return emitError()
+           << "a layout has at least 1 resident block, and is merged only if it is staged";
   std::array counts{threads, steps, unroll};
   int64_t holders = 1;
   for (int count : spread)

@@ -10,14 +10,20 @@ namespace kernelfuse::plan {
 
 /// A thread picks one of so many registers sooner than it goes through shared memory.
 static constexpr int mostPicked = 16;
+/// Elements times steps.
+static constexpr int mostReplayed = 64;
 
 Layout Layout::get(LayoutAttr attribute) {
-  return {attribute.getThreads(),        attribute.getSteps(),        attribute.getUnroll(),
-          Counts(attribute.getSpread()), Counts(attribute.getEach()), attribute.getStaged()};
+  Staging staging = attribute.getStaged() ? Staging::Staged : Staging::None;
+  return {attribute.getThreads(),      attribute.getSteps(),
+          attribute.getUnroll(),       Counts(attribute.getSpread()),
+          Counts(attribute.getEach()), attribute.getMerged() ? Staging::Merged : staging,
+          attribute.getResidents()};
 }
 
 LayoutAttr Layout::toAttribute(MLIRContext *context) const {
-  return LayoutAttr::get(context, threads, steps, unroll, spread, each, staged);
+  return LayoutAttr::get(context, threads, steps, unroll, spread, each, isStaged(),
+                         staging == Staging::Merged, residents);
 }
 
 int Distribution::getBits(Dims dims) const {
@@ -44,8 +50,14 @@ LoopTile::LoopTile(const Loop &loop, const Layout &layout)
 }
 
 bool LoopTile::isSound() const {
-  return stagedBytes <= maxSharedBytes && (loop.interval == 0 || layout.steps <= loop.interval) &&
+  return stagedBytes <= maxSharedBytes && layout.steps <= loop.getMostSteps() &&
+         (loop.keeps.empty() || layout.unroll <= loop.interval) &&
          (layout.threads == countWorkers() || !meetsInSteps()) &&
+         llvm::all_of(listDims(loop.shared),
+                      [&](int64_t d) {
+                        return loop.getShare(d).value_or(layout.getExtent(d)) ==
+                               layout.getExtent(d);
+                      }) &&
          llvm::all_of(listDims(loop.whole), [&](int64_t d) {
            return loop.getSize(d).value_or(INT64_MAX) <= layout.getExtent(d);
          });
@@ -81,10 +93,12 @@ SharedArray LoopTile::layOut(Value value, Dims dims, int minor, int parts) const
   SharedArray array{dims, minor, Counts(holders.threads.size(), 0), parts, 1, 0};
   if (minor >= 0) {
     array.pitches[minor] = 1;
-    // Rows then start in different banks.
-    array.partPitch = layout.getExtent(minor);
-    if (array.partPitch * bytes >= int64_t{2} * vectorBytes && dims != toDims(minor))
-      array.partPitch += vectorBytes / bytes;
+    int64_t extent = layout.getExtent(minor), vector = vectorBytes / bytes;
+    array.gap = extent > vector * vectorsInBanks ? vector : 0;
+    array.partPitch = array.getOffset(minor, extent - 1) + 1;
+    // Rows of an odd number of vectors start in different banks too.
+    if (array.partPitch % (2 * vector) == 0 && dims != toDims(minor))
+      array.partPitch += vector;
   }
   for (auto dimensions = listDims(dims); int64_t d : llvm::reverse(dimensions))
     if (d != minor)
@@ -134,9 +148,18 @@ bool LoopTile::meetsInSteps() const {
 }
 
 int64_t LoopTile::getStretch() const {
+  if (loop.replayed.empty())
+    return layout.steps;
   auto length = static_cast<int64_t>(
       llvm::PowerOf2Ceil(std::min(loop.getSize(0).value_or(loop.interval), loop.interval)));
   return std::max<int64_t>(length, layout.steps);
+}
+
+int LoopTile::countReplayedAtOnce() const {
+  int points = 1;
+  for (CarryOp carry : loop.replayed)
+    points = std::max(points, holders.countPoints(loop.getDims(carry.getResult())));
+  return std::clamp(mostReplayed / std::max(points, 4), layout.unroll, layout.steps);
 }
 
 int64_t LoopTile::getStashBytes() const {

@@ -17,7 +17,7 @@ static void confine(Operation *access, Value bound, Emitter &e) {
 }
 
 void cutIntoChunks(FusedOp fused, Chunks chunks, bool ignoresEnd, Emitter &host) {
-  Loop loop(fused, /*staged=*/false);
+  Loop loop(fused);
   Operations ops(llvm::make_pointer_range(*fused.getBody()));
   Int length = host(fused.getSizes().front());
   SmallVector<int64_t> from{0, -1};

@@ -43,12 +43,12 @@ static StringRef findForm(FusedOp unrolled, const Level &level, size_t values) {
     return {};
   OwningOpRef<FusedOp> scratch = unrolled.clone();
   Emitter e(unrolled.getLoc(), scratch->getBody());
-  std::unique_ptr<Form> form = derive(e, Loop(*scratch, /*staged=*/false), level);
+  std::unique_ptr<Form> form = derive(e, Loop(*scratch), level);
   return form && form->getIdentity(e).size() <= values ? form->getName() : StringRef();
 }
 
 Cascade findCascade(FusedOp unrolled) {
-  Loop loop(unrolled, /*staged=*/false);
+  Loop loop(unrolled);
   if (loop.carries.size() > mostStates)
     return {};
   SmallVector<uint64_t> reach = findReach(loop), groups = reach;

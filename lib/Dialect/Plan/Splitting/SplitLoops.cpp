@@ -8,6 +8,7 @@
 #include "Splitting.h"
 #include "kernelfuse/Emit/Combining.h"
 #include "kernelfuse/Passes.h"
+#include "kernelfuse/Support/Limits.h"
 #include "kernelfuse/Support/Status.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
@@ -26,7 +27,7 @@ namespace kernelfuse::plan {
 /// With more lines, the loop itself moves bytes sooner than chunks could read them twice. With
 /// fewer steps, it is over before the further launches are.
 static constexpr int64_t mostLines = 1024, leastSteps = 4096, usualChunk = 256;
-static constexpr int64_t mostMixed = 16;
+static constexpr int64_t mostMixed = 16, usualShare = 32;
 
 namespace {
 /// Some values for each line and chunk, with the chunks adjacent.
@@ -193,7 +194,7 @@ void Splitter::check(const Form &form, const Table &summaries, const Table &outc
 
 void Splitter::summarise(FusedOp unrolled, const Level &level) {
   FusedOp fused = unrolled.clone();
-  Loop own(fused, /*staged=*/false);
+  Loop own(fused);
   Emitter e(fused.getLoc(), fused.getBody());
   std::unique_ptr<Form> form = derive(e, own, level);
   Dims dims = 0;
@@ -272,7 +273,7 @@ void Splitter::addUpChunks(FusedOp chunked, TotalOp total, const Table &table,
 void Splitter::runChunks(ArrayRef<Component> components, Dims mixed) {
   FusedOp fused = loop.fused.clone();
   cutIntoChunks(fused, chunks, /*ignoresEnd=*/false, host);
-  Loop own(fused, /*staged=*/false);
+  Loop own(fused);
   Emitter e(fused.getLoc(), fused.getBody());
   for (auto [number, component] : llvm::enumerate(components)) {
     CarryOp carry = own.carries[component.state];
@@ -315,10 +316,26 @@ void Splitter::runWholeIfNeeded() {
   fused.setTable(true);
 }
 
+/// The chunks and the whole loop store the same partial totals, so their layouts cannot decide how
+/// many those are.
+static void fixShares(const Loop &loop, Emitter &host) {
+  for (StoreOp store : loop.fused.getOps<StoreOp>())
+    for (int64_t d : listDims(getSharedDims(store)))
+      if (auto share = store.getPer()[d].getDefiningOp<ShareOp>()) {
+        // Along one of them a block takes some lines, and along the others what it must.
+        int64_t most = (loop.whole & toDims(d)) != 0       ? maxStepElements
+                       : d == listDims(loop.shared).back() ? usualShare
+                                                           : 1;
+        auto extent = static_cast<int64_t>(
+            llvm::PowerOf2Ceil(std::clamp<int64_t>(loop.getSize(d).value_or(most), 1, most)));
+        share.replaceAllUsesWith(Value(host.i64(extent)));
+      }
+}
+
 /// Gives what users are told of the loop.
 static std::string split(FusedOp fused, int64_t chunk, SymbolTable &symbols,
                          DistinctFunctions &combiners, Emitter &host) {
-  Loop loop(fused, /*staged=*/false);
+  Loop loop(fused);
   Dims mixed = findMixedDims(loop), dims = 0;
   int64_t elements = 1;
   for (int64_t d : listDims(mixed))
@@ -356,8 +373,9 @@ static std::string split(FusedOp fused, int64_t chunk, SymbolTable &symbols,
   });
   if (isSplit.getConstant() == 0)
     return form;
-  if (loop.shared != 0 || !hasPlainTotals)
-    return form + ", but a loop that also reduces across its lines is not split";
+  if (!hasPlainTotals)
+    return form + ", but it is not split, as a total along its steps has an identity that varies";
+  fixShares(loop, host);
 
   Splitter splitter(loop, host, combiners,
                     {steps, isSplit.choose(length.ceilDiv(steps), host.i64(0))}, isSplit);

@@ -107,9 +107,11 @@ Choices TileRules::chooseAcrossLines() const {
   int stateWords = fused.hasComponents() ? demands.allStateWords : demands.stateWords;
   int columns =
       vector
-          ? std::min(width,
-                     floorToPowerOfTwo(
-                         (fused.hasComponents() || demands.widestBytes != 2 ? 8 : 16) / stateWords))
+          ? std::min(
+                width,
+                floorToPowerOfTwo(
+                    (fused.hasComponents() || demands.widestBytes != 2 || stateWords > 3 ? 8 : 16) /
+                    stateWords))
           : 1;
   Int inner = host(fused.getSizes()[phases.lineDimensions.back()]);
   // A warp holds all the components that are folded in lanes, and no vector lies across their end.

@@ -118,7 +118,8 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolT
           own += !isa<arith::ConstantOp>(op);
           combinesByFunction |=
               isa<math::MathDialect>(op->getDialect()) &&
-              !isa<math::AbsFOp, math::CopySignOp, math::FmaOp, math::IsNaNOp>(op);
+              !isa<math::AbsFOp, math::CopySignOp, math::FmaOp, math::IsFiniteOp, math::IsNaNOp>(
+                  op);
         });
     combinerOps = std::max(combinerOps, own / words);
   }

@@ -60,7 +60,7 @@ void expectAccesses(const Loop &loop, Expectation &expected) {
 }
 
 Int assumeTurned(FusedOp fused, bool turnsAll, Expectation &expected, Emitter &host) {
-  Loop loop(fused, /*staged=*/false);
+  Loop loop(fused);
   auto loads = llvm::filter_to_vector(fused.getOps<LoadOp>(), [&](LoadOp load) {
     Dims dims = loop.getDims(load.getResult());
     return (dims & stepDim) != 0 && (dims & ~stepDim & ~loop.whole) != 0 &&
@@ -75,6 +75,14 @@ Int assumeTurned(FusedOp fused, bool turnsAll, Expectation &expected, Emitter &h
   int most = count(*llvm::max_element(
       loads, [&](LoadOp one, LoadOp other) { return count(one) < count(other); }));
   llvm::erase_if(loads, [&](LoadOp load) { return count(load) < most; });
+  // A gradient's cotangents come last, and have the layout of our own results.
+  llvm::sort(loads, [](LoadOp one, LoadOp other) {
+    auto getPlace = [](LoadOp load) {
+      return getBuffer(load.getAddress()).getDefiningOp<AddressOp>().getNumber();
+    };
+    return getPlace(one) != getPlace(other) ? getPlace(one) < getPlace(other)
+                                            : one->isBeforeInBlock(other);
+  });
   if (turnsAll && loads.size() == 1)
     return host.boolean(false);
   Int guard = host.boolean(true);

@@ -16,15 +16,20 @@ namespace kernelfuse::plan {
 
 // Latencies, in cycles.
 static constexpr double arithmeticWait = 4.5, sharedWait = 30, barrierWait = 40, memoryWait = 1200;
-// What a multiprocessor does in a cycle: alone, and when all of them share the memory.
-static constexpr double issuedWarps = 3.2, bytesAlone = 48, bytesTogether = 13;
+// The bytes that a multiprocessor moves in a cycle: alone, and when all of them share the memory.
+static constexpr double bytesAlone = 48, bytesTogether = 13;
+// What each run of neighbours in memory costs besides its own bytes.
+static constexpr double readRunBytes = 34, writtenRunBytes = 8;
 // What a multiprocessor holds.
 static constexpr double allRegisters = 65536, allSharedBytes = 227 << 10, allThreads = 2048,
                         allBlocks = 32;
 /// Past these a thread spills, and the code outgrows the instruction cache.
-static constexpr double mostRegisters = 232, mostInstructions = 1536;
+static constexpr double mostRegisters = 232, mostInstructions = 2560;
 
 static double countInstructions(Operation *op) {
+  if (auto total = op->hasOneUse() ? dyn_cast<TotalOp>(*op->user_begin()) : TotalOp();
+      total && findProducts(total))
+    return 0;
   double count = 0;
   op->walk([&](Operation *inner) {
     if (isa<arith::DivFOp, CallOpInterface>(inner) ||
@@ -60,6 +65,23 @@ LoopCosts::Work LoopCosts::addUp(ArrayRef<Operation *> ops) const {
   return work;
 }
 
+double LoopCosts::findDepth(ArrayRef<CarryOp> from, ArrayRef<CarryOp> to) const {
+  DenseMap<Operation *, double> depths;
+  for (CarryOp carry : from)
+    depths[carry] = 0;
+  for (Operation &op : *loop.fused.getBody())
+    if (loop.inOrder.contains(&op) && !isa<CarryOp>(op))
+      for (Value used : getUsedValues(&op))
+        if (auto found = depths.find(used.getDefiningOp()); found != depths.end()) {
+          double through = found->second + countInstructions(&op) * arithmeticWait;
+          depths[&op] = std::max(depths.lookup(&op), through);
+        }
+  double deepest = 0;
+  for (CarryOp carry : to)
+    deepest = std::max(deepest, depths.lookup(loop.getNext(carry).getDefiningOp()));
+  return deepest;
+}
+
 LoopCosts::LoopCosts(const Loop &loop, ArrayRef<int64_t> sizes, const Architecture &architecture)
     : loop(loop), sizes(sizes), multiprocessors(architecture.multiprocessors),
       own(addUp(loop.inOrder.getArrayRef())) {
@@ -68,26 +90,22 @@ LoopCosts::LoopCosts(const Loop &loop, ArrayRef<int64_t> sizes, const Architectu
   for (const Stage &stage : llvm::concat<const Stage>(loop.feeds, loop.drains))
     stages.push_back(addUp(
         llvm::filter_to_vector(stage.slice, [&](Operation *op) { return !loop.isHanded(op); })));
-  DenseMap<Operation *, double> depths;
   DenseSet<Value> invariants;
   for (Operation &op : *loop.fused.getBody()) {
     if (getView(&op) && (loop.getDims(&op) & stepDim) != 0 && !llvm::is_contained(loop.keeps, &op))
       accesses.push_back(&op);
     if (!loop.inOrder.contains(&op) || isa<CarryOp>(op))
       continue;
-    double depth = 0;
-    for (Value used : getUsedValues(&op)) {
-      depth = std::max(depth, depths.lookup(used.getDefiningOp()));
+    for (Value used : getUsedValues(&op))
       if (used.getParentBlock() == op.getBlock() && (loop.getDims(used) & stepDim) == 0 &&
           invariants.insert(used).second)
         held[loop.getDims(used)] += countWords(used);
-    }
-    depths[&op] = op.getNumResults() > 0 && loop.isCarried(op.getResult(0))
-                      ? depth + countInstructions(&op) * arithmeticWait
-                      : 0;
   }
-  for (CarryOp carry : llvm::concat<const CarryOp>(loop.carries, loop.replayed)) {
-    chain = std::max(chain, depths.lookup(loop.getNext(carry).getDefiningOp()));
+  auto carries =
+      llvm::to_vector_of<CarryOp>(llvm::concat<const CarryOp>(loop.carries, loop.replayed));
+  depth = findDepth(carries, carries);
+  for (CarryOp carry : carries) {
+    chain = std::max(chain, findDepth(carry, carry));
     held[loop.getDims(carry.getResult())] += countWords(carry) * 1.5;
   }
   for (TotalOp total : loop.accumulators)
@@ -101,11 +119,12 @@ LoopCosts::Effort LoopCosts::getStep(const LoopTile &tile) const {
   const Distribution &holders = tile.holders;
   double unroll = tile.layout.unroll;
   Effort step{multiply(own, holders) + multiply(replayed, holders) + 8 / unroll,
-              chain + 2 * sharedWait / unroll, multiply(held, holders)};
+              chain + (depth - chain + 2 * sharedWait) / unroll, multiply(held, holders)};
   for (CarryOp carry : loop.replayed) {
     double words = countWords(carry) * holders.countPoints(loop.getDims(carry.getResult()));
     step.registers += 2 * words * unroll;
-    step.instructions += (words + 12) / unroll;
+    step.instructions += (words / 2 + 12) / unroll;
+    step.shared += 2 * words / unroll;
     step.waits += tile.hasStashOnChip() ? 0 : memoryWait / 2 / unroll;
   }
   for (Value value : llvm::concat<const Value>(loop.fed, loop.handed)) {
@@ -114,9 +133,11 @@ LoopCosts::Effort LoopCosts::getStep(const LoopTile &tile) const {
            width = std::min(array.minor == 0 ? unroll : holders.each[array.minor],
                             4 / countWords(value));
     bool isFed = loop.fed.contains(value);
-    // Shared memory serves one warp in a cycle, and a word for each lane.
-    step.instructions +=
-        points / width * (1.5 + width / 2) * (isFed && !loop.replayed.empty() ? 2 : 1);
+    double moves = points / width * (isFed && !loop.replayed.empty() ? 2 : 1);
+    // A warp takes a cycle for a word in each lane, or half that where lanes share their vectors.
+    bool isShared = (~holders.getBits(array.dims) & 3) != 0 && isFed;
+    step.instructions += moves;
+    step.shared += moves * std::max(width * countWords(value) / (isShared ? 2 : 1), 1.0);
     if (isFed || loop.inOrder.contains(value.getDefiningOp()))
       step.registers += points * countWords(value) *
                         (isFed && array.minor != 0 && loop.replayed.empty() ? 1 : unroll);
@@ -133,6 +154,7 @@ LoopCosts::Effort LoopCosts::getStep(const LoopTile &tile) const {
       } else {
         step.instructions +=
             2 * points + 3 * holders.countPoints(loop.getDims(exchange.getSource())) + 4;
+        step.shared += points + holders.countPoints(loop.getDims(exchange.getSource()));
         step.waits += sharedWait + (tile.countWorkers() > warpLanes ? 2 * barrierWait : sharedWait);
       }
       continue;
@@ -140,13 +162,15 @@ LoopCosts::Effort LoopCosts::getStep(const LoopTile &tile) const {
     Dims over = toDims(cast<TotalOp>(op).getDimensions());
     double results = op->getNumResults(), rounds = countLaneBits(holders, over),
            warps = holders.countWarps(over);
-    step.instructions += results * points * (holders.countPoints(over) - 1);
+    step.instructions += results * points * holders.countPoints(over);
     if (!loop.inOrder.contains(op)) {
-      step.instructions += rounds == 0 ? 0 : results * 5 * (points + rounds / unroll);
+      step.instructions += rounds == 0 ? 0 : results * 4 * (points + rounds / unroll);
+      step.shared += rounds == 0 ? 0 : results * (points + rounds / unroll);
       step.waits += rounds * sharedWait / unroll;
       continue;
     }
-    step.instructions += results * points * (3 * rounds + (warps > 1 ? 3 * warps : 0));
+    step.instructions += results * points * (2 * rounds + (warps > 1 ? 2 * warps : 0));
+    step.shared += results * points * (rounds + (warps > 1 ? warps : 0));
     step.waits += rounds * sharedWait + std::min(holders.countPoints(over), 4) * arithmeticWait +
                   (warps > 1 ? 2 * barrierWait + sharedWait : 0);
   }
@@ -154,7 +178,7 @@ LoopCosts::Effort LoopCosts::getStep(const LoopTile &tile) const {
 }
 
 LoopCosts::Effort LoopCosts::getStages(const LoopTile &tile) const {
-  Effort all{60, 2 * barrierWait + 2 * sharedWait, 0};
+  Effort all{16, 2 * barrierWait + 2 * sharedWait, 0};
   for (auto [stage, work] :
        llvm::zip_equal(llvm::concat<const Stage>(loop.feeds, loop.drains), stages)) {
     Distribution own = tile.distribute(stage);
@@ -163,8 +187,11 @@ LoopCosts::Effort LoopCosts::getStages(const LoopTile &tile) const {
       SharedArray array = tile.getArray(value);
       double width = std::min<double>(own.each[array.minor], 4 / countWords(value));
       all.instructions += array.parts * own.countPoints(array.dims) * (0.5 + 2 / width);
+      all.shared += array.parts * own.countPoints(array.dims) * countWords(value);
     };
     llvm::for_each(stage.values, addMoves);
+    for (Value value : stage.kept)
+      all.registers += countWords(value) * own.countPoints(loop.getDims(value));
     for (Operation *op : llvm::concat<Operation *const>(stage.slice, stage.ops)) {
       if (loop.isHanded(op))
         llvm::for_each(op->getResults(), addMoves);
@@ -205,7 +232,9 @@ double LoopCosts::getMovedBytes(const LoopTile &tile) const {
     }
     // A partial total is read again.
     share *= getSharedDims(op) != 0 ? 2 : 1;
-    all += bytes * share * (std::max(sectorBytes / run, 1.0) + 12 / run);
+    all += bytes * share *
+           (std::max(sectorBytes / run, 1.0) + 
+            (isLoad(op) ? readRunBytes : writtenRunBytes) / run);
   }
   return all + (tile.hasStashOnChip()
                     ? 0
@@ -213,45 +242,90 @@ double LoopCosts::getMovedBytes(const LoopTile &tile) const {
                           static_cast<double>(tile.getStretch()));
 }
 
+/// How large the partial totals are beside all else that the loop moves.
+double LoopCosts::getPartialShare(const Layout &layout) const {
+  double partial = 0, others = 1;
+  for (Operation *op : accesses) {
+    auto bytes = static_cast<double>(getByteSize(getView(op)->element));
+    for (int64_t d : listDims(loop.getDims(op)))
+      bytes *= static_cast<double>(sizes[d]);
+    for (int64_t d : listDims(getSharedDims(op)))
+      bytes *= std::ceil(static_cast<double>(sizes[d]) / layout.getExtent(d));
+    (getSharedDims(op) != 0 ? partial : others) += bytes;
+  }
+  return partial / others;
+}
+
+static double countRegisters(double step, double stages) { return 28 + step + stages; }
+
+double LoopCosts::countBlocks(const Layout &layout) const {
+  double blocks = 1;
+  for (int64_t d : loop.order)
+    blocks *= std::ceil(static_cast<double>(sizes[d]) / layout.getExtent(d));
+  return blocks;
+}
+
+double LoopCosts::countResidents(const LoopTile &tile, double registers) const {
+  double threads = tile.layout.threads;
+  return std::max(
+      std::floor(std::min({allRegisters / std::min(registers, 255.0) / threads,
+                           allSharedBytes / static_cast<double>(tile.getSharedBytes() + 1024),
+                           allThreads / threads, allBlocks,
+                           std::ceil(countBlocks(tile.layout) / multiprocessors)})),
+      1.0);
+}
+
+int LoopCosts::countResidents(const Layout &layout) const {
+  LoopTile tile(loop, layout);
+  return static_cast<int>(
+      countResidents(tile, countRegisters(getStep(tile).registers, getStages(tile).registers)));
+}
+
+/// The weights are fitted to the times of some 3,000 layouts of the layers.
 double LoopCosts::estimate(const Layout &layout) const {
   LoopTile tile(loop, layout);
   Effort step = getStep(tile), staged = getStages(tile);
-  double blocks = 1, steps = static_cast<double>(std::min<int64_t>(layout.steps, sizes.front()));
-  for (size_t d = 1; d < sizes.size(); ++d)
-    blocks *= std::ceil(static_cast<double>(sizes[d]) / layout.getExtent(static_cast<int64_t>(d)));
+  double blocks = countBlocks(layout),
+         steps = static_cast<double>(std::min<int64_t>(layout.steps, sizes.front()));
   double tilesInStretch = static_cast<double>(tile.getStretch()) / layout.steps;
   double visits = loop.replayed.empty() ? 1 : 2 - 1 / tilesInStretch;
-  double registers = 28 + step.registers + staged.registers,
-         sharedBytes = static_cast<double>(tile.getSharedBytes());
-  double residents =
-      std::max(std::floor(std::min({allRegisters / std::min(registers, 255.0) / layout.threads,
-                                    allSharedBytes / (sharedBytes + 1024),
-                                    allThreads / layout.threads, allBlocks})),
-               1.0);
+  double registers = countRegisters(step.registers, staged.registers),
+         residents = countResidents(tile, registers);
   double turns = std::ceil(blocks / multiprocessors),
          waves = turns <= 4 * residents ? std::ceil(turns / residents) : turns / residents + 0.5;
+  double warps = static_cast<double>(layout.threads) / warpLanes,
+         workers = static_cast<double>(tile.countWorkers()) / warpLanes;
+  auto excess = [](double used, double most) { return std::max(used / most, 1.0); };
 
-  double issue = turns *
-                 (steps * step.instructions * tile.countWorkers() +
-                  visits * staged.instructions * layout.threads) /
-                 warpLanes / issuedWarps;
-  double busy =
-      steps * std::hypot(step.instructions * 1.3, step.waits * (loop.replayed.empty() ? 1 : 2)) +
-      visits * (staged.instructions * 2 + staged.waits);
+  // A block's first warps run the steps, and a warp's number decides its scheduler.
+  double issue =
+      turns *
+      (steps * step.instructions * std::max(workers, std::min<double>(warps, schedulers)) +
+       visits * staged.instructions * warps) /
+      schedulers;
+  double shared = turns * (0.75 * steps * step.shared * workers + visits * staged.shared * warps);
+  double busy = steps * std::hypot(1.15 * step.instructions * excess(workers, schedulers),
+                                   step.waits * (loop.replayed.empty() ? 0.6 : 1.05)) +
+                visits * (1.9 * staged.instructions * excess(warps, schedulers) + staged.waits);
   double latency =
-      waves * std::hypot(busy, memoryWait * (layout.staged ? visits : steps / layout.unroll));
+      waves *
+      std::hypot(busy, 0.63 * memoryWait * (layout.isStaged() ? visits : steps / layout.unroll));
   double memory =
       getMovedBytes(tile) * std::max(blocks / multiprocessors / bytesTogether, turns / bytesAlone);
   double tiles = std::ceil(static_cast<double>(sizes.front()) / layout.steps);
   double cycles =
-      tiles * std::cbrt(std::pow(issue, 3) + std::pow(latency, 3) + std::pow(memory, 3)) +
-      waves * memoryWait;
+      tiles * std::hypot(std::hypot(issue, shared), latency, memory) + waves * memoryWait;
 
-  auto excess = [](double used, double most) { return std::max(used / most, 1.0); };
   double code = step.instructions * layout.unroll + staged.instructions;
   cycles *= std::pow(excess(registers, std::min(mostRegisters, allRegisters / layout.threads)), 3) *
-            excess(code, mostInstructions) * (1 + code / 4e4);
-  return tile.isSound() ? cycles : cycles * 1e6 * std::pow(excess(sharedBytes, maxSharedBytes), 4);
+            excess(code, mostInstructions) * (1 + code / 13e3);
+  // Memory is worth some speed, the more so once it outgrows the operands.
+  double partial = getPartialShare(layout);
+  cycles *= (1 + partial / 10) * excess(partial, 1);
+  return tile.isSound()
+             ? cycles
+             : cycles * 1e6 *
+                   std::pow(excess(static_cast<double>(tile.getSharedBytes()), maxSharedBytes), 4);
 }
 
 } // namespace kernelfuse::plan

@@ -13,6 +13,8 @@ public:
 
   /// In cycles. It grows steeply where the layout is not sound, so that a search finds its way out.
   double estimate(const Layout &layout) const;
+  /// The blocks that the estimate has on a multiprocessor at once.
+  int countResidents(const Layout &layout) const;
 
 private:
   /// Instructions for each element, by the dimensions along which the elements lie.
@@ -20,10 +22,16 @@ private:
   /// What a thread does in one step, or in one tile.
   struct Effort {
     double instructions = 0, waits = 0, registers = 0;
+    /// The cycles for which it occupies shared memory, which also carries shuffles.
+    double shared = 0;
   };
   Work addUp(llvm::ArrayRef<mlir::Operation *> ops) const;
+  double findDepth(llvm::ArrayRef<CarryOp> from, llvm::ArrayRef<CarryOp> to) const;
   Effort getStep(const LoopTile &tile) const;
   Effort getStages(const LoopTile &tile) const;
+  double countBlocks(const Layout &layout) const;
+  double countResidents(const LoopTile &tile, double registers) const;
+  double getPartialShare(const Layout &layout) const;
   double getMovedBytes(const LoopTile &tile) const;
 
   const Loop &loop;
@@ -32,12 +40,12 @@ private:
   Work own, replayed, held;
   llvm::SmallVector<Work, 0> stages;
   Operations accesses;
-  /// The cycles from one state to the next, less those of meetings.
-  double chain = 0;
+  /// The cycles from a state to its next value, and through all of a step, less those of meetings.
+  double chain = 0, depth = 0;
 };
 
-/// The cheapest layout that a search finds, if any is sound.
-std::optional<Layout> chooseLayout(const Loop &loop, llvm::ArrayRef<int64_t> sizes,
-                                   const Architecture &architecture);
+/// The cheapest sound layout that a search finds, for any of these stagings of one loop.
+std::optional<Layout> chooseLayout(llvm::ArrayRef<const Loop *> loops,
+                                   llvm::ArrayRef<int64_t> sizes, const Architecture &architecture);
 
 } // namespace kernelfuse::plan

@@ -72,17 +72,19 @@ static Int applies(const Case &one, const Loop &loop, Emitter &host) {
 /// The last one applies to any sizes. There are none if no layout is sound.
 static SmallVector<Case, 0> chooseCases(FusedOp fused, Int strides, ArrayRef<Guess> tried,
                                         const Architecture &architecture) {
-  Loop staged(fused, /*staged=*/true), plain(fused, /*staged=*/false);
+  Loop staged(fused, Staging::Staged), merged(fused, Staging::Merged), plain(fused);
+  SmallVector<const Loop *> stagings{&staged};
+  if (merged.handed.size() < staged.handed.size())
+    stagings.push_back(&merged);
   OwningOpRef<FusedOp> singles = fused.clone();
   dropVectors(*singles);
-  Loop ofSingles(*singles, /*staged=*/true);
   bool isDynamic = llvm::any_of(staged.order, [&](int64_t d) { return !staged.getSize(d); });
   SmallVector<Case, 0> cases;
   for (auto [least, usual, inner] : tried.take_back(isDynamic ? tried.size() : 1)) {
     SmallVector<int64_t> sizes = guessSizes(staged, usual, inner);
-    std::optional<Layout> layout = chooseLayout(staged, sizes, architecture);
-    if (!layout || !LoopTile(ofSingles, *layout).isSound())
-      layout = chooseLayout(plain, sizes, architecture);
+    std::optional<Layout> layout = chooseLayout(stagings, sizes, architecture);
+    if (!layout || !LoopTile(Loop(*singles, layout->staging), *layout).isSound())
+      layout = chooseLayout(&plain, sizes, architecture);
     if (!layout)
       return {};
     if (!cases.empty() && cases.back().layout == *layout)
@@ -133,7 +135,7 @@ void VariantBuilder::addLoopVariant(FusedOp fused, const Layout &layout, Int gua
   if (guard.getConstant() == 0)
     return;
   fused.setLayoutAttr(layout.toAttribute(fused.getContext()));
-  Loop loop(fused, layout.staged);
+  Loop loop(fused, layout.staging);
   LoopTile tile(loop, layout);
   Int blocks = host.i64(1);
   for (int64_t d : loop.order)
@@ -147,7 +149,7 @@ void VariantBuilder::addLoopVariant(FusedOp fused, const Layout &layout, Int gua
 }
 
 LogicalResult VariantBuilder::addLoopVariants(FusedOp fused) {
-  Loop loop(fused, /*staged=*/false);
+  Loop loop(fused);
   expectAccesses(loop, expectation);
   SmallVector<Case, 0> cases =
       chooseCases(fused, host.boolean(true), guesses, *target.architecture);

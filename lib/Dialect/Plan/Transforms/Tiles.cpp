@@ -64,7 +64,10 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
   elementLimit = floorToPowerOfTwo(unrolledOps / demands.ops);
   // More would overflow the instruction cache.
   if (demands.combinerOps > dearOps && !fused.hasComponents())
-    elementLimit = std::min(elementLimit, phases.onlyCommutes() ? 32 : 16);
+    elementLimit = std::min(elementLimit, phases.onlyCommutes() || (demands.stateWords <= 4 &&
+                                                                    !demands.combinesByFunction)
+                                              ? 32
+                                              : 16);
   if (options.tileElements > 0) {
     elementLimit = std::min(elementLimit, floorToPowerOfTwo(options.tileElements));
     // Both shrink alike, so that small tiles reload where large ones would.

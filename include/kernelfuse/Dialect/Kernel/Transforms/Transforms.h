@@ -28,6 +28,8 @@ mlir::LogicalResult normalizePrograms(mlir::ModuleOp module);
 void approximateMath(mlir::ModuleOp module);
 /// See `kernel-contract-arithmetic`.
 void contractArithmetic(mlir::ModuleOp module);
+/// The same for one addition or subtraction, which it may erase.
+void contractSum(mlir::Operation *sum, bool isInCombiner);
 
 /// Canonicalises the kernel ops, merges equal ops, and erases unused ones. With those go the checks
 /// of their shapes, so these must have been taken first.
@@ -43,6 +45,8 @@ mlir::Value dropOverwritten(Tensors &t, ScatterOp scatter);
 
 /// See `kernel-trim-steps`.
 void trimSteps(mlir::func::FuncOp program);
+/// See `kernel-widen-products`.
+void widenProducts(mlir::func::FuncOp program, const mlir::SymbolTable &symbols);
 /// See `kernel-sort-scatters`.
 void sortScatters(mlir::func::FuncOp program);
 /// See `kernel-order-scatters`.

@@ -23,14 +23,19 @@ struct Stage {
   Operations slice;
   /// The access whose order in memory the stage follows, if any.
   AccessAttr leading;
+  /// What a drain takes from the registers of a feed with the same order, and that feed's number.
+  Values kept;
+  size_t feed = 0;
 };
+
+/// With `None`, the threads that hold the states do everything. For the others, see `#plan.layout`.
+enum class Staging : uint8_t { None, Staged, Merged };
 
 /// A tile goes through three parts. Feeds compute what needs no state. The threads that hold the
 /// states then run the steps in order. Drains finish and store the outputs.
 class Loop {
 public:
-  /// If it is not `staged`, the threads that hold the states do everything.
-  Loop(FusedOp fused, bool staged);
+  explicit Loop(FusedOp fused, Staging staging = Staging::None);
 
   Dims getDims(mlir::Value value) const { return facts.lookup(value.getDefiningOp()).dims; }
   Dims getDims(mlir::Operation *op) const { return facts.lookup(op).dims; }
@@ -50,13 +55,18 @@ public:
   bool isReverse() const { return CarryOp(carries.front()).getReverse(); }
   std::optional<int64_t> getSize(int64_t dimension) const;
 
+  /// The indices of a dimension that a block must have, if its partial totals are laid out already.
+  std::optional<int64_t> getShare(int64_t dimension) const;
+  /// A tile may span several intervals, unless it is replayed from its end, which need not exist.
+  int64_t getMostSteps() const { return replayed.empty() || isReverse() ? INT32_MAX : interval; }
+
   /// The ops of each step that the values need, down to and including states and `stopsAt`.
   Operations getSlice(mlir::ValueRange values, llvm::function_ref<bool(mlir::Value)> stopsAt) const;
   /// Those of `inOrder` that the values need.
   Operations getInOrder(mlir::ValueRange values) const;
 
   mutable FusedOp fused;
-  bool isStaged;
+  Staging staging;
   llvm::SmallVector<CarryOp> carries, replayed;
   /// Of the states that are kept or replayed, or 0.
   int64_t interval = 0;
@@ -87,8 +97,11 @@ private:
   };
   Facts findFacts(mlir::Operation *op) const;
   void note(mlir::Operation *op, Operations &outputs);
+  void merge(const Operations &outputs);
   void stage(const Operations &outputs);
   void complete(Stage &stage) const;
+  void keepFromFeed(Stage &drain);
+  bool canFeed(mlir::Value value) const;
   void runInOrder(mlir::ValueRange values, bool staged);
 
   llvm::DenseMap<mlir::Operation *, Facts> facts;
@@ -96,6 +109,9 @@ private:
 };
 
 inline bool isAlongSteps(TotalOp total) { return llvm::is_contained(total.getDimensions(), 0); }
+
+/// Of a float sum of products, each of which it adds with one instruction.
+mlir::arith::MulFOp findProducts(TotalOp total);
 
 /// The dimensions along which a store has one element for each block.
 Dims getSharedDims(mlir::Operation *store);

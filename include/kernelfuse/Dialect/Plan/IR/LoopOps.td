@@ -36,14 +36,15 @@ def Plan_TotalOp : Plan_ElementOp<"total", [NoMemoryEffect, SameVariadicOperandS
   let summary = "Reduces along dimensions that one block holds whole, or along the steps";
   let description = [{
     With `partial`, it reduces only the block's share of them. Such a total, and one along the steps,
-    commutes and is only stored.
+    commutes and is only stored. `sums` says that the combiner is one `arith.addf`.
   }];
   let arguments = (ins FlatSymbolRefAttr:$combiner, Variadic<AnyType>:$inputs, Variadic<AnyType>:$identity,
-                       DenseI64ArrayAttr:$dimensions, UnitAttr:$commutes, UnitAttr:$partial);
+                       DenseI64ArrayAttr:$dimensions, UnitAttr:$commutes, UnitAttr:$partial,
+                       UnitAttr:$sums);
   let results = (outs Variadic<AnyType>:$outputs);
   let assemblyFormat = [{
     $combiner `(` $inputs `)` `identity` `(` $identity `)` `along` $dimensions (`commutes` $commutes^)?
-    (`partial` $partial^)? attr-dict `:` functional-type(operands, results)
+    (`partial` $partial^)? (`sums` $sums^)? attr-dict `:` functional-type(operands, results)
   }];
   let hasVerifier = 1;
 }

@@ -20,9 +20,12 @@ struct Layout {
     return dimension == 0 ? steps : spread[dimension] * each[dimension];
   }
 
+  bool isStaged() const { return staging != Staging::None; }
+
   int threads, steps, unroll;
   Counts spread, each;
-  bool staged;
+  Staging staging;
+  int residents = 1;
 };
 
 /// Along each dimension, `threads` threads that are `apart` in the block hold `each` neighbours.
@@ -40,6 +43,13 @@ struct Distribution {
 
 /// A block's elements of a value, in shared memory. A total has a part for each warp.
 struct SharedArray {
+  /// In elements, for a number or an Int. Offsets add where the indices have no bit in common.
+  template <typename Index>
+  Index getOffset(int64_t dimension, Index index) const {
+    return dimension == minor && gap > 0 ? index + index / (gap * vectorsInBanks) * gap
+                                         : index * pitches[dimension];
+  }
+
   Dims dims;
   /// The dimension along which neighbours are adjacent, or -1.
   int minor;
@@ -47,6 +57,9 @@ struct SharedArray {
   Counts pitches;
   int parts;
   int64_t partPitch, bytes;
+  /// A long row skips so many elements after each turn through the banks, so that the threads' runs
+  /// start in different ones.
+  int64_t gap = 0;
 };
 
 class LoopTile {
@@ -67,13 +80,16 @@ public:
   /// The threads that run the steps: whole warps.
   int countWorkers() const { return std::max(holders.getBits(~Dims{0}) + 1, warpLanes); }
 
-  /// The steps of a stretch that can be in use, or of a tile if nothing is kept.
+  /// The steps of a stretch that can be in use, or of a tile if that is longer or nothing is
+  /// replayed.
   int64_t getStretch() const;
   /// The stash holds the replayed states before each group of steps, and before each step that is
   /// left over.
   int64_t countSlots() const {
     return getStretch() / layout.unroll + std::max(layout.unroll - 2, 0);
   }
+  /// The steps that the code replays at a time, on its way to fill the stash.
+  int countReplayedAtOnce() const;
   int64_t getStashBytes() const;
   bool hasStashOnChip() const { return stagedBytes + getStashBytes() <= maxSharedBytes; }
   int64_t getSharedBytes() const { return stagedBytes + (hasStashOnChip() ? getStashBytes() : 0); }

@@ -127,12 +127,17 @@ def Plan_LayoutAttr : AttrDef<Plan_Dialect, "Layout"> {
     powers of two, and are 1 for the steps. A tile has `steps` steps, and the code runs `unroll` of them at a time.
 
     With `staged`, all `threads` load a tile ahead and compute what needs no state, and hand that to
-    those that hold states through shared memory. Outputs come back the same way.
+    those that hold states through shared memory. Outputs come back the same way. With `merged`,
+    those threads also do the work that merges several of their values, and so hand fewer back.
+
+    Threads take so few registers that `residents` blocks fit on a multiprocessor.
   }];
   let parameters = (ins "int":$threads, "int":$steps, "int":$unroll, ArrayRefParameter<"int">:$spread,
-                        ArrayRefParameter<"int">:$each, "bool":$staged);
+                        ArrayRefParameter<"int">:$each, "bool":$staged,
+                        DefaultValuedParameter<"bool", "false">:$merged, DefaultValuedParameter<"int", "1">:$residents);
   let assemblyFormat = [{
-    `<` `spread` `[` $spread `]` `,` `each` `[` $each `]` `,` struct($threads, $steps, $unroll, $staged) `>`
+    `<` `spread` `[` $spread `]` `,` `each` `[` $each `]` `,`
+    struct($threads, $steps, $unroll, $staged, $merged, $residents) `>`
   }];
   let genVerifyDecl = 1;
 }

@@ -1,10 +1,10 @@
-// The ops of a loop at which threads meet: totals and exchanges.
+// The totals of a loop: within a thread, a warp and a block.
 
 #include "Frame.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
-#include <numeric>
+#include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 
@@ -19,18 +19,37 @@ static SmallVector<int> listBits(int bits) {
   return llvm::map_to_vector(plan::listDims(bits), [](int64_t position) { return 1 << position; });
 }
 
-Values Frame::combineInThread(plan::TotalOp total, const Point &point, int step) const {
+/// `state` is empty at the start of a chain.
+Values Frame::addInput(plan::TotalOp total, ValueRange state, const Point &point) const {
+  Int isThere = isValid(getOver(total), point);
+  arith::MulFOp product = plan::findProducts(total);
+  if (!state.empty() && product && llvm::all_of(product->getOperands(), [&](Value factor) {
+        return factor.getParentBlock() != product->getBlock() || has(factor, point.front());
+      }))
+    return {e.select(isThere,
+                     math::FmaOp::create(e, at(product.getLhs(), point),
+                                         at(product.getRhs(), point), state.front()),
+                     state.front())};
+  Values input =
+      e.selectEach(isThere, at(total.getInputs(), point), at(total.getIdentity(), point));
+  return state.empty() ? input : e.combine(total.getCombinerAttr(), state, input);
+}
+
+Values Frame::combineInThread(plan::TotalOp total, const Point &point, int step,
+                              ValueRange first) const {
   SmallVector<Point> parts = getPoints(getOver(total), step);
-  States chains(total.getCommutes() ? std::clamp<size_t>(parts.size() / mostChains, 1, mostChains)
+  // The chains of the thread's other points overlap with these too.
+  size_t others = distribution.countPoints(loop.getDims(total.getOperation()) & ~plan::stepDim);
+  States chains(total.getCommutes() ? std::clamp<size_t>(parts.size() / mostChains, 1,
+                                                         llvm::divideCeil(mostChains, others))
                                     : 1);
+  chains.front() = first;
   for (auto [number, part] : llvm::enumerate(parts)) {
     Point own = point;
     for (int64_t d : total.getDimensions())
       own[d] = part[d];
-    Values state = e.selectEach(isValid(getOver(total), own), at(total.getInputs(), own),
-                                at(total.getIdentity(), own));
     Values &chain = chains[number % chains.size()];
-    chain = chain.empty() ? state : e.combine(total.getCombinerAttr(), chain, state);
+    chain = addInput(total, chain, own);
   }
   for (size_t distance = 1; distance < chains.size(); distance *= 2)
     for (size_t i = 0; i < chains.size(); i += 2 * distance)
@@ -134,8 +153,8 @@ Values Frame::getIdentities(plan::TotalOp total) const {
 Values Frame::accumulate(plan::TotalOp total, int step, ValueRange totals) {
   Values next;
   for (const Point &point : getPoints(loop.getDims(total.getOperation()), allSteps))
-    next.append(e.combine(total.getCombinerAttr(), totals.slice(next.size(), total.getNumResults()),
-                          combineInThread(total, point, step)));
+    next.append(
+        combineInThread(total, point, step, totals.slice(next.size(), total.getNumResults())));
   return next;
 }
 
@@ -159,7 +178,10 @@ void Frame::writeParts(plan::TotalOp total, int step, Writes &writes) {
   auto arrays = llvm::map_to_vector(total.getResults(),
                                     [&](Value result) { return site.tile.getArray(result); });
   auto getOffset = [&](const plan::SharedArray &array, const Point &point) {
-    return std::inner_product(point.begin(), point.end(), array.pitches.begin(), int64_t{0});
+    int64_t offset = 0;
+    for (int64_t d : plan::listDims(array.dims))
+      offset += array.getOffset(d, int64_t{point[d]});
+    return offset;
   };
   SmallVector<Int> offsets(arrays.size(), e.i32(0));
   int halved = 0;
@@ -187,14 +209,12 @@ void Frame::writeParts(plan::TotalOp total, int step, Writes &writes) {
     Int buffer =
         getPart(total, result, array) + (offset * getByteSize(result.getType())).toWidth(64);
     // The points that are left come first, but need not make whole vectors.
-    plan::SharedArray own = array;
-    own.minor = halved == 0 ? own.minor : -1;
-    for (auto pieces = getPieces(buffer, own, result.getType(), step);
+    for (auto pieces = getPieces(buffer, array, result.getType(), step, /*hasVectors=*/halved == 0);
          const Piece &piece : ArrayRef(pieces).take_front(states.size())) {
       Write &made = writes.emplace_back(Write{{}, piece.address, wanted});
       for (const Point &point : piece.points)
         made.values.push_back(
-            states[getNumber(own.dims, point) - getNumber(own.dims, points.front())][number]);
+            states[getNumber(array.dims, point) - getNumber(array.dims, points.front())][number]);
     }
   }
 }
@@ -203,74 +223,6 @@ void Frame::readParts(plan::TotalOp total) {
   combineParts(total, allSteps, llvm::map_to_vector(total.getResults(), [&](Value result) {
                  return site.tile.getArray(result);
                }));
-}
-
-Value Frame::pick(plan::ExchangeOp exchange, const Point &point) const {
-  Value picked;
-  plan::Dims along = plan::toDims(exchange.getDimensions()) & loop.getDims(exchange.getSource());
-  for (const Point &candidate : getPoints(along, allSteps)) {
-    Point own = point;
-    Int isIt = e.boolean(true);
-    for (auto [d, index] : llvm::zip_equal(exchange.getDimensions(), exchange.getIndices()))
-      if ((along >> d & 1) != 0) {
-        own[d] = candidate[d];
-        isIt = e(at(index, point)).equals(own[d]) & isIt;
-      }
-    picked = picked ? Value(e.select(isIt, at(exchange.getSource(), own), picked))
-                    : at(exchange.getSource(), own);
-  }
-  return picked;
-}
-
-/// Where an exchange only puts one dimension in another's place, its source's array is its own.
-static std::optional<plan::SharedArray>
-rename(const plan::LoopTile &tile, plan::ExchangeOp exchange, const plan::SharedArray &array) {
-  plan::SharedArray renamed = array;
-  renamed.dims &= ~plan::toDims(exchange.getDimensions());
-  for (auto [d, index] : llvm::zip_equal(exchange.getDimensions(), exchange.getIndices())) {
-    auto plain = index.getDefiningOp<plan::IndexOp>();
-    int to = plain ? static_cast<int>(plain.getDimension()) : 0;
-    if ((plan::toDims(to) & tile.loop.whole & ~renamed.dims) == 0 ||
-        tile.layout.getExtent(to) > tile.layout.getExtent(d))
-      return std::nullopt;
-    renamed.dims |= plan::toDims(to);
-    renamed.pitches[to] = array.pitches[d];
-    renamed.minor = array.minor == d ? to : renamed.minor;
-  }
-  return renamed;
-}
-
-void Frame::runExchange(plan::ExchangeOp exchange, int step) {
-  Value source = exchange.getSource();
-  SmallVector<Point> points = getPoints(loop.getDims(exchange.getResult()), step);
-  if (site.tile.isInThread(exchange)) {
-    for (const Point &point : points)
-      put(exchange, point, pick(exchange, point));
-    return;
-  }
-  plan::SharedArray array = site.tile.getScratch(source, distribution, 0);
-  Int buffer = site.getBuffer(source, array);
-  if (published.lookup_or(source, allSteps) != step) {
-    published[source] = step;
-    Writes writes;
-    write(source, buffer, array, step, isFirst(array.dims), writes);
-    meet();
-    flush(e, writes);
-    meet();
-  }
-  if (std::optional<plan::SharedArray> renamed = rename(site.tile, exchange, array))
-    return read(exchange, buffer, *renamed, step);
-  for (const Point &point : points) {
-    SmallVector<Int> places;
-    for (auto [first, place] : llvm::zip_equal(firsts, point))
-      places.push_back(first + place);
-    for (auto [d, index] : llvm::zip_equal(exchange.getDimensions(), exchange.getIndices()))
-      places[d] = e(at(index, point)).toWidth(32) & (site.tile.layout.getExtent(d) - 1);
-    Int offset = e.i32(0);
-    for (int64_t d : plan::listDims(array.dims))
-      offset = places[d] * (array.pitches[d] * getByteSize(source.getType())) + offset;
-    put(exchange, point, loadShared(buffer + offset.toWidth(64), source.getType(), 1).front());
-  }
 }
 
 } // namespace kernelfuse::schedule
