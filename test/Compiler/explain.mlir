@@ -12,3 +12,12 @@ func.func @summed_area(%x: tensor<64x128xi8>) -> tensor<64x128xi32> {
   %t = kernel.scan add %s axis = 0 : (tensor<64x128xi32>) -> tensor<64x128xi32>
   return %t : tensor<64x128xi32>
 }
+
+// RUN: kernel-run %s --device sim --input 64x128xi8=1 --output %t.npy --explain | FileCheck %s --check-prefix=CALL
+// CALL: These operands take 2 launch(es).
+// CALL-NEXT: step 0 fuses
+// CALL-NEXT: row over [64, 128], packed, {{.*}}; 8192 bytes read and 32768 written
+// CALL-NEXT: stores 32768 bytes for {{.*}}, as it works along another axis
+// CALL-NEXT: step 1 fuses
+// CALL-NEXT: 32768 bytes read and 32768 written
+// CALL-NOT: {{.}}

@@ -7,8 +7,11 @@ import pytest
 
 from harness import tool
 
+SCHEDULES = "pointwise", "row", "walk", "look-back", "batch"
+FORMS = "affine", "(max, +)", "(min, +)", "(logaddexp, +)", "ratio"
 
-def compare(device, first, count, *flags, **options):
+
+def compare(device, first, count, *flags, covers=SCHEDULES, **options):
     done = tool(
         "kernel-differential",
         f"--device={device}",
@@ -22,8 +25,8 @@ def compare(device, first, count, *flags, **options):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert f"{count} of {count} programs agree" in done.stdout
-    for schedule in ("pointwise", "row", "walk", "look-back", "batch"):
-        assert schedule in done.stdout
+    for word in covers:
+        assert word in done.stdout
 
 
 @pytest.mark.parametrize("first", range(0, 400, 100))
@@ -46,6 +49,17 @@ def test_hundreds_of_derivatives_agree(launch, first):
 @pytest.mark.parametrize("first", range(1000, 6000, 500))
 def test_thousands_of_derivatives_agree(launch, first):
     compare(launch.device, first, 500, "--gradient", "--max-elements=1024")
+
+
+@pytest.mark.parametrize("first", range(0, 60, 30))
+def test_tens_of_recurrences_agree(launch, first):
+    compare(launch.device, first, 30, "--steps", covers=["affine"])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("first", range(1000, 1500, 250))
+def test_hundreds_of_recurrences_agree(launch, first):
+    compare(launch.device, first, 250, "--steps", covers=FORMS)
 
 
 @pytest.mark.full

@@ -1,5 +1,7 @@
 """What `kf.recur` means, as a plain loop in NumPy, and checks against it."""
 
+import math
+
 import numpy as np
 
 import kernelfuse as kf
@@ -50,3 +52,24 @@ def check_slopes(place, traced, oracle, arguments, rtol=2e-6):
 def check_gradients(place, program, *arguments):
     traced, oracle = (lambda *given, loop=loop: program(loop, *given) for loop in (kf.recur, plain))
     check_slopes(place, traced, oracle, arguments)
+
+
+def widen(tree, dtype=np.float64):
+    return each(lambda x: np.asarray(x, dtype), tree)
+
+
+def assert_as_good(found, own, exact):
+    """Within twice the error of the plain loop in the same type, or of one rounding."""
+    for ours, theirs, right in zip(*(flatten(x)[0] for x in (found, own, exact)), strict=True):
+        floor = np.finfo(ours.dtype).eps * np.abs(right).max()
+        assert np.abs(ours - right).max() <= 2 * max(np.abs(theirs - right).max(), floor)
+
+
+def butterworth(order, cutoff, is_high=False):
+    """By the bilinear transform. `cutoff` is a share of the Nyquist rate."""
+    poles = (
+        math.tan(math.pi * cutoff / 2) * 1j * np.exp(1j * np.pi * (np.arange(order) + 0.5) / order)
+    )
+    a, b = np.poly((1 + poles) / (1 - poles)).real, np.poly([1 if is_high else -1] * order)
+    edge = -1 if is_high else 1
+    return b * np.polyval(a, edge) / np.polyval(b, edge), a

@@ -163,7 +163,7 @@ def test_a_gradient_runs_the_forward_loop_once(rng):
     with kf.simulate():
         function(x, x)
     assert function.launch_count == 2
-    assert "recomputing 64 steps at a time on chip" in function.explain()
+    assert "recomputing 32 steps at a time on chip" in function.explain()
 
 
 @pytest.mark.parametrize(

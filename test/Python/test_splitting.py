@@ -1,14 +1,12 @@
 """Long loops with few lines run in chunks, and their answer is still the loop's."""
 
-import math
-
 import numpy as np
 import pytest
 
 import kernelfuse as kf
 from kernelfuse import layers
 from kernelfuse._trees import flatten
-from loops import check_gradients, plain
+from loops import assert_as_good, butterworth, check_gradients, plain, widen
 from places import assert_same, each
 
 LENGTH = 4500
@@ -63,17 +61,6 @@ def draw(rng, shapes, dtype, length=LENGTH):
     init = [rng.random(shape).astype(dtype) for shape in shapes]
     xs = tuple(rng.normal(size=length).astype(dtype) for _ in range(2))
     return each(np.asarray, init[0] if len(init) == 1 else tuple(init)), xs
-
-
-def widen(tree, dtype=np.float64):
-    return each(lambda x: np.asarray(x, dtype), tree)
-
-
-def assert_as_good(found, own, exact):
-    """Within twice the error of the plain loop in the same type, or of one rounding."""
-    for ours, theirs, right in zip(*(flatten(x)[0] for x in (found, own, exact)), strict=True):
-        floor = np.finfo(ours.dtype).eps * np.abs(right).max()
-        assert np.abs(ours - right).max() <= 2 * max(np.abs(theirs - right).max(), floor)
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -135,6 +122,17 @@ def test_a_loop_with_other_work_runs_in_chunks(kernels, rng):
     assert_same(found, program(plain, *arguments), 1e-9)
 
 
+@pytest.mark.parametrize("lines", [3, 70])
+def test_a_loop_that_sums_across_its_lines_runs_in_chunks(kernels, rng, lines):
+    def program(loop, x, w):
+        return loop(lambda h, x: (h * w + x, (h * h).sum()), 0 * w, x)
+
+    arguments = rng.normal(size=(LENGTH, lines)), rng.random(lines)
+    function = kf.jit(lambda *given: program(kf.recur, *given))
+    assert_same(kernels.run(function, *arguments), program(plain, *arguments), 1e-9)
+    assert "these states are affine" in function.explain()
+
+
 def test_growth_from_zero_gives_no_nan(kernels):
     b = np.zeros(LENGTH, np.float32)
     b[-3] = 1
@@ -149,16 +147,6 @@ def test_a_nan_ends_at_a_reset(kernels):
         lambda x, heads: kf.recur(lambda h, x: twice(h + x), 0.0, x, heads=heads)[1], x, heads
     )
     assert_same(found, np.float32([*range(1, 701), *[np.nan] * 300, *range(1, LENGTH - 999)]))
-
-
-def butterworth(order, cutoff, is_high=False):
-    """By the bilinear transform. `cutoff` is a share of the Nyquist rate."""
-    poles = (
-        math.tan(math.pi * cutoff / 2) * 1j * np.exp(1j * np.pi * (np.arange(order) + 0.5) / order)
-    )
-    a, b = np.poly((1 + poles) / (1 - poles)).real, np.poly([1 if is_high else -1] * order)
-    edge = -1 if is_high else 1
-    return b * np.polyval(a, edge) / np.polyval(b, edge), a
 
 
 @pytest.mark.parametrize(

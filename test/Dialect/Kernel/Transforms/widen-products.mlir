@@ -1,0 +1,51 @@
+// RUN: kernel-opt %s --kernel-widen-products | FileCheck %s
+
+!T = tensor<4096xf32>
+
+// CHECK-LABEL: func.func @product
+// CHECK: math.isfinite
+// CHECK: kernel.scan {{.*}} -> (tensor<4096xf64>, tensor<4096xi1>, tensor<4096xi1>)
+// CHECK: arith.truncf
+func.func @product(%x: !T) -> !T {
+  %y = kernel.scan mul %x axis = 0 : (!T) -> !T
+  return %y : !T
+}
+
+// What the factor multiplies stays narrow.
+// CHECK-LABEL: func.func @affine
+// CHECK: kernel.scan {{.*}} -> (tensor<4096xf64>, tensor<4096xf32>, tensor<4096xi1>, tensor<4096xi1>)
+func.func @affine(%a: !T, %b: !T) -> !T {
+  %p, %h = kernel.scan %a, %b axis = 0 : (!T, !T) -> (!T, !T) {
+  ^bb0(%a0: f32, %b0: f32, %a1: f32, %b1: f32):
+    %0 = arith.mulf %a0, %a1 : f32
+    %1 = math.fma %b0, %a1, %b1 : f32
+    kernel.yield %0, %1 : f32, f32
+  }
+  return %h : !T
+}
+
+// CHECK-LABEL: func.func @bounded
+// CHECK-NOT: f64
+// CHECK: kernel.scan {{.*}} -> tensor<4096xf32>
+// CHECK-NOT: f64
+// CHECK: return
+func.func @bounded(%x: !T) -> !T {
+  %gate = math.tanh %x : !T
+  %y = kernel.scan mul %gate axis = 0 : (!T) -> !T
+  return %y : !T
+}
+
+// CHECK-LABEL: func.func @already_wide
+// CHECK-NOT: kernel.scan
+// CHECK: kernel.recur
+func.func @already_wide(%x: tensor<4096xf64>) -> tensor<4096xf64> {
+  %y = kernel.scan mul %x axis = 0 : (tensor<4096xf64>) -> tensor<4096xf64>
+  return %y : tensor<4096xf64>
+}
+
+// CHECK-LABEL: func.func @integers
+// CHECK: kernel.scan mul
+func.func @integers(%x: tensor<4096xi32>) -> tensor<4096xi32> {
+  %y = kernel.scan mul %x axis = 0 : (tensor<4096xi32>) -> tensor<4096xi32>
+  return %y : tensor<4096xi32>
+}
