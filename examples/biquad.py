@@ -16,7 +16,7 @@ def compose(earlier: Step, later: Step) -> Step:
 @kf.jit
 def biquad(x: kf.Array, b0: float, b1: float, b2: float, a1: float, a2: float) -> kf.Array:
     """The state is (y[n], y[n - 1])."""
-    # With poles near 1, products of the matrices lose most of their digits in 32 bits.
+    # With poles near 1, even the plain loop loses digits in 32 bits.
     past = kf.pad(x.astype(kf.float64), ((0, 0), (2, 0)))
     drive = b0 * past[:, 2:] + b1 * past[:, 1:-1] + b2 * past[:, :-2]
     feedback = kf.array([[-a1, -a2], [1, 0]], kf.float64)

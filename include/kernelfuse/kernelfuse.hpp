@@ -135,8 +135,11 @@ public:
   std::string emit(KfOutputKind kind = KfOutputArtifact) const {
     return std::string(Bytes(kfProgramEmit, get(), kind).view());
   }
-  std::string emitChosen(KfOutputKind kind, const Tensors &arguments, const Tensors &results) const {
-    return std::string(Bytes(kfProgramEmitChosen, get(), kind, arguments.data(), arguments.size(), results.data(), results.size()).view());
+  std::string emitChosen(KfOutputKind kind, const Tensors &arguments,
+                         const Tensors &results) const {
+    return std::string(Bytes(kfProgramEmitChosen, get(), kind, arguments.data(), arguments.size(),
+                             results.data(), results.size())
+                           .view());
   }
   void save(const std::string &path, KfOutputKind kind = KfOutputArtifact) const {
     call(kfProgramSave, get(), kind, path.c_str());

@@ -19,5 +19,5 @@ func.func @summed_area(%x: tensor<64x128xi8>) -> tensor<64x128xi32> {
 // CALL-NEXT: row over [64, 128], packed, {{.*}}; 8192 bytes read and 32768 written
 // CALL-NEXT: stores 32768 bytes for {{.*}}, as it works along another axis
 // CALL-NEXT: step 1 fuses
-// CALL-NEXT: 32768 bytes read and 32768 written
+// CALL-NEXT: 32768 bytes read and 32768 written; {{[0-9]+}} parameter bytes
 // CALL-NOT: {{.}}

@@ -34,7 +34,7 @@ TAPS = {
 
 @pytest.mark.parametrize("name", TAPS)
 def test_biquad(place, rng, name):
-    for shape in (1, 1), (2, 2), (3, 5000):
+    for shape in (1, 1), (3, 5000), (2, 2), (3, 300):
         x = rng.standard_normal(shape, np.float32)
         assert_same(place.run(biquad, x, *TAPS[name]), filter_in_order(x, *TAPS[name]))
     assert_launches(place, biquad, 1)

@@ -233,8 +233,7 @@ double LoopCosts::getMovedBytes(const LoopTile &tile) const {
     // A partial total is read again.
     share *= getSharedDims(op) != 0 ? 2 : 1;
     all += bytes * share *
-           (std::max(sectorBytes / run, 1.0) + 
-            (isLoad(op) ? readRunBytes : writtenRunBytes) / run);
+           (std::max(sectorBytes / run, 1.0) + (isLoad(op) ? readRunBytes : writtenRunBytes) / run);
   }
   return all + (tile.hasStashOnChip()
                     ? 0

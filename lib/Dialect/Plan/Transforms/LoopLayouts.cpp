@@ -81,8 +81,10 @@ bool Search::complete(Layout &layout) const {
 Layout Search::getStart(const Start &start) const {
   int holders = start.holders;
   Counts ones(sizes.size(), 1);
-  int steps = static_cast<int>(std::min<int64_t>({start.steps, getMostExtent(0), loop.getMostSteps()}));
-  Layout layout{start.threads, steps, loop.interval == 1 ? 1 : std::min(steps, 2), ones, ones, loop.staging};
+  int steps =
+      static_cast<int>(std::min<int64_t>({start.steps, getMostExtent(0), loop.getMostSteps()}));
+  Layout layout{start.threads, steps, loop.interval == 1 ? 1 : std::min(steps, 2),
+                ones,          ones,  loop.staging};
   for (bool fixed : {true, false})
     for (int64_t d : loop.order)
       if (isFixed(d) == fixed) {
