@@ -18,6 +18,7 @@ kernelfuse_library(KernelfuseRuntime
   Runtime/Evaluate.cpp
   Runtime/Executable.cpp
   Runtime/HostDevice.cpp
+  Runtime/Launcher.cpp
   Runtime/Operands.cpp
   Runtime/Overlap.cpp
   Runtime/Parameters.cpp
@@ -113,6 +114,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/Transforms/SplitDimensions.cpp
   Dialect/Kernel/Transforms/Variation.cpp
   Dialect/Kernel/Transforms/VerifyCombiners.cpp
+  Dialect/Kernel/Transforms/VmapPrograms.cpp
   Dialect/Kernel/Transforms/WidenProducts.cpp
   Dialect/Kernel/Transforms/WidenScatters.cpp
   Dialect/Plan/IR/Accesses.cpp
@@ -270,16 +272,18 @@ kernelfuse_mlir_library(KernelfuseReference
 kernelfuse_mlir_library(KernelfuseCompiler
   Compiler/CacheKey.cpp
   Compiler/Compilation.cpp
+  Compiler/Dependence.cpp
+  Compiler/Derivation.cpp
   Compiler/Differentiate.cpp
   Compiler/Explain.cpp
   Compiler/ForeignKernels.cpp
-  Compiler/Gradient.cpp
   Compiler/KernelView.cpp
   Compiler/Kernels.cpp
   Compiler/Options.cpp
   Compiler/Pipeline.cpp
   Compiler/Program.cpp
   Compiler/Session.cpp
+  Compiler/Signature.cpp
   Compiler/Unplanned.cpp
   Compiler/VerifyLinks.cpp
   LINK KernelfuseFiles KernelfuseReference)

@@ -3,7 +3,12 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/Gate.cpp native/Module.cpp native/Operands.cpp native/Preparation.cpp native/Runner.cpp)
+  native/Devices.cpp native/Gate.cpp native/Module.cpp native/Operands.cpp native/Programs.cpp
+  native/Runner.cpp native/Xla.cpp)
+# XLA's foreign function interface is headers alone, so nothing of JAX is needed once this is built.
+execute_process(COMMAND_ERROR_IS_FATAL ANY OUTPUT_VARIABLE jaxlib COMMAND ${Python_EXECUTABLE} -c
+  "import importlib.util as u; print(u.find_spec('jaxlib').submodule_search_locations[0], end='')")
+target_include_directories(_native SYSTEM PRIVATE ${jaxlib}/include)
 target_compile_features(_native PRIVATE cxx_std_20)
 target_compile_options(_native PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/include)

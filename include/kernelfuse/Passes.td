@@ -38,9 +38,25 @@ def KernelDifferentiate : Pass<"kernel-differentiate", "::mlir::ModuleOp"> {
     Option<"mode", "mode", "std::string", "\"reverse\"", "reverse or forward">,
     ListOption<"arguments", "arguments", "int64_t",
                "The numbers of the arguments to differentiate by; by default all that are floats">,
+    ListOption<"results", "results", "int64_t",
+               "The numbers of the results to differentiate; by default all that are floats">,
     Option<"split", "split", "bool", "false", "Make a forward and a backward program">];
   let dependentDialects = Normalizing # ["::mlir::affine::AffineDialect",
                                          "::mlir::cf::ControlFlowDialect"];
+}
+
+def KernelVmapPrograms : Pass<"kernel-vmap-programs", "::mlir::ModuleOp"> {
+  let summary = "Add beside each program one that runs it for each slice of some arguments";
+  let description = [{
+    `@f_vmap` takes the chosen arguments of `@f` with a further axis 0, of any size, and gives each result
+    with that axis too: a scan of a `tensor<?xf32>` becomes one along axis 1 of a `tensor<?x?xf32>`.
+    A result that aliases an argument which is not chosen gets no axis. It must be the same for all slices, or
+    be a scatter into a vector, which the slices then make in turn.
+  }];
+  let options = [
+    ListOption<"arguments", "arguments", "int64_t",
+               "The numbers of the arguments to map over; by default all that are tensors">];
+  let dependentDialects = Normalizing # ["::mlir::cf::ControlFlowDialect"];
 }
 
 def KernelVerifyCombiners : Pass<"kernel-verify-combiners", "::mlir::ModuleOp"> {

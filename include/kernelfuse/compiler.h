@@ -46,6 +46,13 @@ typedef struct KfCompileOptions {
   /// The numbers of the arguments to differentiate by. By default, all that are floats.
   const int64_t *gradientArguments;
   size_t gradientArgumentCount;
+  /// These arguments, and the results, get a further axis 0, and the program runs for each slice.
+  /// With a gradient, that is what is mapped.
+  const int64_t *mappedArguments;
+  size_t mappedArgumentCount;
+  /// The numbers of the results to differentiate. By default, all that are floats.
+  const int64_t *gradientResults;
+  size_t gradientResultCount;
 } KfCompileOptions;
 
 /// `source` is MLIR text or bytecode. The plan is made, and its budget and links are verified. Each
@@ -65,6 +72,10 @@ typedef enum KfOutputKind {
   /// A JSON object with the milliseconds that each stage has taken so far, for the plan and for the
   /// kernels of bindings and artifacts.
   KfOutputTimes = 6,
+  /// MLIR text of the program, or of the one that the options have derived from it.
+  KfOutputSource = 7,
+  /// A JSON object with the operands' types, and the results' sizes as expressions.
+  KfOutputSignature = 8,
 } KfOutputKind;
 
 typedef struct KfBytes KfBytes;

@@ -170,6 +170,11 @@ public:
   Executable(const Program &program, const Device &device) {
     create(kfExecutableCreate, program.get(), device.get());
   }
+  void launch(const Tensors &arguments, const Tensors &results,
+              const KfLaunchOptions &options = defaults<KfLaunchOptions>()) const {
+    call(kfExecutableLaunch, get(), arguments.data(), arguments.size(), results.data(),
+         results.size(), &options);
+  }
 };
 
 class Binding : public Handle<KfBinding, kfBindingDestroy> {

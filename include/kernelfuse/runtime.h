@@ -175,6 +175,22 @@ KfStatus kfExecutableCreate(const KfProgram *program, KfDevice *device, KfExecut
                             KfDiagnostics **diagnostics);
 void kfExecutableDestroy(KfExecutable *executable);
 
+typedef struct KfLaunchOptions {
+  size_t size;
+  KfStream stream;
+  /// Gives memory for this run's temporaries, aligned to 16 bytes, or null if it has none. It is
+  /// called at most once, by the launch, which it must not make again. Later work on the stream may
+  /// use the memory. By default, the temporaries are the runtime's.
+  void *(*lend)(void *user, size_t bytes);
+  void *user;
+} KfLaunchOptions;
+
+/// Enqueues one run on these operands, as a binding of them would. The executable keeps bindings
+/// for its latest 16 sets of operands, so a loop pays for checking each set only once.
+KfStatus kfExecutableLaunch(const KfExecutable *executable, const DLTensor *arguments,
+                            size_t argumentCount, const DLTensor *results, size_t resultCount,
+                            const KfLaunchOptions *options, KfDiagnostics **diagnostics);
+
 // Bindings
 
 /// An executable with its operands, and the graph that runs it.

@@ -1,4 +1,4 @@
-// The C API of bindings.
+// The C API of bindings and launches.
 
 #include "Handles.h"
 #include "kernelfuse/Runtime/DLPack.h"
@@ -20,6 +20,11 @@ static std::string describe(DLDevice place) {
     return "the host";
   return type == kDLCUDA ? concatenate("GPU ", place.device_id)
                          : concatenate("a device of DLPack type ", type);
+}
+
+static Status refuseTemporaries(size_t bytes) {
+  return makeError(StatusCode::OutOfMemory, "the caller's allocator has no ", bytes,
+                   " bytes for temporaries; use smaller sizes");
 }
 
 Result<std::vector<Tensor>> capi::readOperands(const char *function, const format::PlanT &plan,
@@ -47,6 +52,28 @@ Result<std::vector<Tensor>> capi::readOperands(const char *function, const forma
     views.push_back(std::move(*view));
   }
   return views;
+}
+
+KfStatus kfExecutableLaunch(const KfExecutable *executable, const DLTensor *arguments,
+                            size_t argumentCount, const DLTensor *results, size_t resultCount,
+                            const KfLaunchOptions *options, KfDiagnostics **diagnostics) {
+  return guard(__func__, diagnostics, [&](const char *function) -> Status {
+    KERNELFUSE_REQUIRE(executable);
+    const Executable &target = *executable->executable;
+    KERNELFUSE_LET(given, readOptions(options));
+    KERNELFUSE_LET(in, readOperands(function, target.getPlan(), &target.getDevice(), arguments,
+                                    argumentCount, /*areResults=*/false));
+    KERNELFUSE_LET(out, readOperands(function, target.getPlan(), &target.getDevice(), results,
+                                     resultCount, /*areResults=*/true));
+    Launcher::Lender lend;
+    if (given.lend)
+      lend = [&given](size_t bytes) -> Result<void *> {
+        if (void *memory = given.lend(given.user, bytes))
+          return memory;
+        return refuseTemporaries(bytes);
+      };
+    return executable->launcher->launch(std::move(in), std::move(out), given.stream, lend);
+  });
 }
 
 KfStatus kfBindingCreate(const KfExecutable *executable, const DLTensor *arguments,
@@ -98,8 +125,7 @@ KfStatus kfBindingSetTemporaries(KfBinding *binding, const KfTemporaries *tempor
       source.allocate = [given](size_t bytes) -> Result<Memory> {
         void *memory = given.allocate(given.user, bytes);
         if (!memory)
-          return makeError(StatusCode::OutOfMemory, "the caller's allocator has no ", bytes,
-                           " bytes for temporaries; use smaller sizes");
+          return refuseTemporaries(bytes);
         return Memory(memory, [given, bytes](void *dropped) {
           if (given.release)
             given.release(given.user, dropped, bytes);

@@ -55,6 +55,19 @@ static Result<CompileOptions> readCompileOptions(const char *function,
     read.gradientArguments.assign(given.gradientArguments,
                                   given.gradientArguments + given.gradientArgumentCount);
   }
+  if (given.gradientResultCount > 0) {
+    KERNELFUSE_REQUIRE(given.gradientResults);
+    if (read.gradient == Gradient::None)
+      return invalidInput("results are named to differentiate, but no gradient is; ask for one "
+                          "with --gradient");
+    read.gradientResults.assign(given.gradientResults,
+                                given.gradientResults + given.gradientResultCount);
+  }
+  if (given.mappedArgumentCount > 0) {
+    KERNELFUSE_REQUIRE(given.mappedArguments);
+    read.mappedArguments.assign(given.mappedArguments,
+                                given.mappedArguments + given.mappedArgumentCount);
+  }
   if (given.device && read.arch.empty()) {
     KERNELFUSE_LET(own, getArchitectureName(*given.device->device));
     read.arch = own;
@@ -69,8 +82,9 @@ static Result<CompileOptions> readCompileOptions(const char *function,
 
 static Result<OutputKind> readKind(const KfOutputKind &kind) {
   static constexpr std::array kinds{
-      OutputKind::Artifact, OutputKind::StrippedArtifact, OutputKind::Ptx,  OutputKind::Cubin,
-      OutputKind::LLVM,     OutputKind::Explanation,      OutputKind::Times};
+      OutputKind::Artifact, OutputKind::StrippedArtifact, OutputKind::Ptx,   OutputKind::Cubin,
+      OutputKind::LLVM,     OutputKind::Explanation,      OutputKind::Times, OutputKind::Source,
+      OutputKind::Signature};
   if (toNumber(kind) >= kinds.size())
     return invalidInput("there is no kind of output ", toNumber(kind), "; use a KfOutputKind");
   return kinds[kind];
@@ -176,9 +190,10 @@ KfStatus kfCompileKernels(const KfFile *source, const KfCompileOptions *options,
   return create(__func__, bytes, diagnostics, [&](const char *function) -> Result<KfBytes> {
     KERNELFUSE_LET(file, copyFile(function, source));
     KERNELFUSE_LET(read, readCompileOptions(function, options));
-    if (read.gradient != Gradient::None)
-      return invalidInput("'", file.name,
-                          "' holds kernels, and only a program has a gradient; leave that out");
+    if (read.gradient != Gradient::None || !read.mappedArguments.empty())
+      return invalidInput(
+          "'", file.name,
+          "' holds kernels, and only a program has a gradient or can be mapped; leave that out");
     KERNELFUSE_LET(wanted, readKind(kind));
     KERNELFUSE_LET(output, compileKernels(file, read, wanted));
     return KfBytes{std::move(output)};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "Boundary.h"
-#include "kernelfuse/Runtime/Binding.h"
+#include "kernelfuse/Runtime/Launcher.h"
 
 #include <map>
 
@@ -33,6 +33,8 @@ struct KfProgram {
 
 struct KfExecutable {
   std::shared_ptr<const kernelfuse::Executable> executable;
+  std::unique_ptr<kernelfuse::Launcher> launcher =
+      std::make_unique<kernelfuse::Launcher>(executable);
 };
 
 struct KfBinding {

@@ -52,7 +52,7 @@ namespace {
 /// A program, and the copy of it that becomes its derivative.
 struct Job {
   func::FuncOp program, copy;
-  SmallVector<unsigned> arguments;
+  SmallVector<unsigned> arguments, results;
 };
 
 struct Differentiate : impl::KernelDifferentiateBase<Differentiate> {
@@ -66,7 +66,6 @@ private:
   LogicalResult run();
   bool isForward() const { return mode == "forward"; }
   SmallVector<std::string, 2> getNames(func::FuncOp program) const;
-  FailureOr<SmallVector<unsigned>> chooseArguments(func::FuncOp program) const;
   LogicalResult derive(Job job, SymbolTable &symbols);
 };
 } // namespace
@@ -79,13 +78,16 @@ SmallVector<std::string, 2> Differentiate::getNames(func::FuncOp program) const 
   return {name + (isForward() ? "_jvp" : "_vjp")};
 }
 
-FailureOr<SmallVector<unsigned>> Differentiate::chooseArguments(func::FuncOp program) const {
-  SmallVector<unsigned> floats = findFloats(program.getArgumentTypes()), chosen;
-  for (int64_t number : arguments) {
+/// `role` is "argument" or "result".
+static FailureOr<SmallVector<unsigned>> chooseFloats(func::FuncOp program, TypeRange types,
+                                                     ArrayRef<int64_t> numbers, StringRef role) {
+  SmallVector<unsigned> floats = findFloats(types), chosen;
+  for (int64_t number : numbers) {
     if (!llvm::is_contained(floats, number) || llvm::is_contained(chosen, number))
       return emitError(program.getLoc())
-             << "'" << program.getName() << "' cannot be differentiated by argument " << number
-             << "; name each at most once, among its float arguments: " << floats;
+             << "'" << program.getName() << "' cannot be differentiated "
+             << (role == "result" ? "in " : "by ") << role << " " << number
+             << "; name each at most once, among its float " << role << "s: " << floats;
     chosen.push_back(number);
   }
   return chosen.empty() ? floats : chosen;
@@ -95,7 +97,7 @@ LogicalResult Differentiate::derive(Job job, SymbolTable &symbols) {
   Block &block = job.copy.front();
   kernel::prepareRecurrences(block, isForward());
   Operation *returns = &block.back();
-  Values results(returns->getOperands()), inputs, outputs, seeds;
+  Values returned(returns->getOperands()), inputs, outputs, seeds;
   DenseSet<Value> primal(llvm::from_range, block.getArguments());
   for (Operation &op : block)
     primal.insert_range(op.getResults());
@@ -105,8 +107,8 @@ LogicalResult Differentiate::derive(Job job, SymbolTable &symbols) {
     inputs.push_back(block.getArgument(number));
     ofInputs.push_back(inputs.back().getType());
   }
-  for (unsigned number : findFloats(job.program.getResultTypes())) {
-    outputs.push_back(results[number]);
+  for (unsigned number : job.results) {
+    outputs.push_back(returned[number]);
     ofOutputs.push_back(job.program.getResultTypes()[number]);
   }
   for (Type type : isForward() ? ofInputs : ofOutputs)
@@ -127,9 +129,14 @@ LogicalResult Differentiate::derive(Job job, SymbolTable &symbols) {
   if (!split)
     return success();
   func::FuncOp forward =
-      kernel::splitGradient(job.copy, primal, results, job.program.getNumArguments());
+      kernel::splitGradient(job.copy, primal, returned, job.program.getNumArguments());
   forward.setName(getNames(job.program).back());
   forward->setAttr(kernel::derivedAttrName, builder.getUnitAttr());
+  // The primal program may still write over an argument that the backward one has no use for.
+  for (unsigned number : llvm::seq(job.program.getNumArguments()))
+    if (Attribute alias = job.program.getArgAttr(number, kernel::aliasAttrName);
+        alias && job.copy.getArgAttr(number, kernel::unreadAttrName))
+      forward.setArgAttr(number, kernel::aliasAttrName, alias);
   symbols.insert(forward, job.copy->getIterator());
   return success();
 }
@@ -149,8 +156,9 @@ LogicalResult Differentiate::run() {
   SmallVector<Job> jobs;
   SmallVector<func::FuncOp> copies;
   for (func::FuncOp program : kernel::getPrograms(module)) {
-    FailureOr<SmallVector<unsigned>> chosen = chooseArguments(program);
-    if (failed(chosen))
+    auto by = chooseFloats(program, program.getArgumentTypes(), arguments, "argument");
+    auto of = chooseFloats(program, program.getResultTypes(), results, "result");
+    if (failed(by) || failed(of))
       return failure();
     // What an earlier run has added stays as it is.
     bool isThere = false;
@@ -161,7 +169,7 @@ LogicalResult Differentiate::run() {
                                             << "' needs the name '" << name << "'; rename this";
         isThere = true;
       }
-    if (isThere || chosen->empty() || llvm::none_of(program.getResultTypes(), holdsFloats))
+    if (isThere || by->empty() || of->empty())
       continue;
     func::FuncOp copy = copies.emplace_back(program.clone());
     copy.setName(getNames(program).front());
@@ -170,7 +178,7 @@ LogicalResult Differentiate::run() {
     copy->setDiscardableAttrs(
         {NamedAttribute(kernel::derivedAttrName, UnitAttr::get(&getContext()))});
     symbols.insert(copy, std::next(program->getIterator()));
-    jobs.push_back({program, copy, *chosen});
+    jobs.push_back({program, copy, *by, *of});
   }
   if (failed(kernel::expandPrograms(module, copies)))
     return failure();

@@ -3,7 +3,7 @@
 #include "kernelfuse/Compiler/Program.h"
 
 #include "Compilation.h"
-#include "Gradient.h"
+#include "Derivation.h"
 #include "Options.h"
 #include "Unplanned.h"
 #include "kernelfuse/Artifact/Artifact.h"
@@ -21,7 +21,31 @@ struct Program::State {
   std::shared_ptr<Unplanned> unplanned;
   /// What an explanation starts with.
   std::string preface;
+
+  /// It needs the lock.
+  Status makeUnplanned() {
+    if (unplanned)
+      return {};
+    CompileOptions trusting = options;
+    trusting.verifiesCombiners = false;
+    KERNELFUSE_LET(made, Unplanned::create(source, trusting));
+    unplanned = made;
+    return {};
+  }
 };
+
+static Result<std::string> printSource(const File &source, const std::string &entry) {
+  Session session;
+  KERNELFUSE_LET(module, session.read(source, entry));
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  auto flags = mlir::OpPrintingFlags().enableDebugInfo().useLocalScope();
+  if (!(*module)->getAttrs().empty())
+    module->print(stream, flags);
+  else
+    llvm::interleave(module->getOps(), stream, [&](auto &op) { op.print(stream, flags); }, "\n");
+  return text + "\n";
+}
 
 static std::shared_ptr<const format::PlanT> getPlanOf(const Compilation &compilation) {
   return {compilation.target, compilation.target->plan.get()};
@@ -46,8 +70,11 @@ Result<Program::Compilations> Program::getCompilations() const {
 Result<Program> Program::compile(const File &source, CompileOptions options) {
   KERNELFUSE_TRY(parseArchitectures(options).getStatus());
   KERNELFUSE_TRY(resolveBudget(options.parameterBudget).getStatus());
-  if (options.gradient != Gradient::None) {
-    KERNELFUSE_LET(derived, deriveProgram(source, options));
+  if (bool isGradient = options.gradient != Gradient::None;
+      isGradient || !options.mappedArguments.empty()) {
+    KERNELFUSE_LET(derived, (isGradient ? deriveGradient : deriveMapped)(source, options));
+    if (!isGradient)
+      options.mappedArguments.clear();
     options.gradient = Gradient::None;
     options.entry.clear();
     KERNELFUSE_LET(program, compile(derived.source, std::move(options)));
@@ -105,12 +132,7 @@ Result<std::shared_ptr<Executable>> Program::load(std::shared_ptr<Device> device
 
 Result<std::shared_ptr<Executable>> Program::loadReference(std::shared_ptr<Device> host) const {
   std::scoped_lock lock(state->making);
-  if (!state->unplanned) {
-    CompileOptions options = state->options;
-    options.verifiesCombiners = false;
-    KERNELFUSE_LET(unplanned, Unplanned::create(state->source, options));
-    state->unplanned = unplanned;
-  }
+  KERNELFUSE_TRY(state->makeUnplanned());
   KERNELFUSE_LET(interpreter, state->unplanned->getInterpreter(state->options.libraries));
   return std::make_shared<Executable>(
       std::move(host), state->unplanned->description, nullptr,
@@ -148,6 +170,13 @@ Result<std::string> Program::emitArtifact(bool strips) const {
 Result<std::string> Program::emit(OutputKind kind) const {
   if (kind == OutputKind::Artifact || kind == OutputKind::StrippedArtifact)
     return emitArtifact(kind == OutputKind::StrippedArtifact);
+  if (kind == OutputKind::Source)
+    return printSource(state->source, state->options.entry);
+  if (kind == OutputKind::Signature) {
+    std::scoped_lock lock(state->making);
+    KERNELFUSE_TRY(state->makeUnplanned());
+    return state->unplanned->writeSignature(state->source, state->options.entry);
+  }
   KERNELFUSE_LET(compilations, getCompilations());
   if (kind == OutputKind::Times) {
     StageTimes all;

@@ -2,6 +2,7 @@
 
 #include "Unplanned.h"
 
+#include "Signature.h"
 #include "kernelfuse/Conversion/KernelToPlan.h"
 #include "kernelfuse/Conversion/PlanToArtifact.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
@@ -27,11 +28,20 @@ Result<std::shared_ptr<Unplanned>> Unplanned::create(const File &source,
   if (failed(ModuleTarget::get(*program->module)) || failed(passes.run(*program->module)))
     return session.takeErrors();
   session.context.loadDialect<plan::PlanDialect>();
-  if (auto described = fusion::describeProgram(kernel::getPrograms(*program->module).front()))
-    program->description = translatePlan(*described);
+  program->described = fusion::describeProgram(kernel::getPrograms(*program->module).front());
+  if (program->described)
+    program->description = translatePlan(*program->described);
   if (!program->description)
     return session.takeErrors();
   return program;
+}
+
+Result<std::string> Unplanned::writeSignature(const File &source, const std::string &entry) {
+  KERNELFUSE_LET(written, session.read(source, entry));
+  func::FuncOp program = kernel::getPrograms(*written).front();
+  if (failed(kernel::expandPrograms(*written, program)))
+    return session.takeErrors();
+  return kernelfuse::writeSignature(program, *described);
 }
 
 Result<const reference::Interpreter *> Unplanned::getInterpreter(ArrayRef<File> libraries) {

@@ -3,6 +3,7 @@
 
 #include "Session.h"
 #include "kernelfuse/Compiler/Program.h"
+#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 #include "kernelfuse/Reference/Interpreter.h"
 
 namespace kernelfuse {
@@ -13,6 +14,8 @@ public:
                                                    const CompileOptions &options);
   /// Compiles the bodies, and links the libraries, when it is first called.
   Result<const reference::Interpreter *> getInterpreter(llvm::ArrayRef<File> libraries);
+  /// Of the same source, which is read again for what normalizing has removed.
+  Result<std::string> writeSignature(const File &source, const std::string &entry);
 
   /// The signature, the checks and the results' sizes. It has no steps.
   std::shared_ptr<const format::PlanT> description;
@@ -20,6 +23,7 @@ public:
 private:
   Session session;
   mlir::OwningOpRef<mlir::ModuleOp> module;
+  mlir::OwningOpRef<plan::ProgramOp> described;
   std::unique_ptr<reference::Interpreter> interpreter;
 };
 

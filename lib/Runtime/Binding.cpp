@@ -5,6 +5,9 @@
 #include "Parameters.h"
 #include "Workspace.h"
 
+#include <algorithm>
+#include <cstring>
+
 namespace kernelfuse {
 
 struct Binding::State {
@@ -97,6 +100,22 @@ Status Binding::launch(Stream stream) {
     KERNELFUSE_TRY(state->graph->finish());
   KERNELFUSE_TRY(device.trim());
   return state->refresh(stream);
+}
+
+bool Binding::holds(std::span<const Tensor> arguments, std::span<const Tensor> results) const {
+  const auto &wanted = state->executable->getPlan().arguments;
+  std::span<const Tensor> own = state->bound.operands;
+  if (arguments.size() != wanted.size() ||
+      !std::ranges::equal(results, own.subspan(arguments.size())))
+    return false;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Tensor &given = arguments[i];
+    if (wanted[i]->scalar ? given.type != own[i].type || !given.shape.empty() || !given.data ||
+                                std::memcmp(given.data, own[i].data, getByteSize(given.type)) != 0
+                          : given != own[i])
+      return false;
+  }
+  return true;
 }
 
 const Executable &Binding::getExecutable() const { return *state->executable; }

@@ -1,18 +1,32 @@
 """Fused scans, reductions and elementwise work on the GPU, from NumPy-style functions."""
 
-import types as _types
-
-from . import _arithmetic as _arithmetic
-from . import _faults as _faults
-from . import _indexing as _indexing
-from . import _native
-from . import _numpy as _numpy
-from . import _operands as _operands
-from . import _scalars as _scalars
-from . import _trees as _trees
-from . import _updates as _updates
-from ._addressing import compact, put_along_axis, scatter, take, take_along_axis
-from ._arithmetic import (
+from . import _native, _ops
+from ._frameworks.devices import simulate, use_stream
+from ._frameworks.dlpack import DeviceArray
+from ._gradients import grad, jvp, vjp
+from ._ir.dtypes import (
+    DType,
+    bfloat16,
+    bool_,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from ._ir.errors import Error, TraceError
+from ._ir.sizes import Size
+from ._jit import Function, jit
+from ._ops.addressing import compact, put_along_axis, scatter, take, take_along_axis
+from ._ops.arithmetic import (
     add,
     astype,
     bitwise_and,
@@ -53,9 +67,8 @@ from ._arithmetic import (
     subtract,
     where,
 )
-from ._array import Array
-from ._combining import reduce, scan
-from ._creation import (
+from ._ops.combining import reduce, scan
+from ._ops.creation import (
     arange,
     array,
     asarray,
@@ -68,31 +81,10 @@ from ._creation import (
     zeros,
     zeros_like,
 )
-from ._cumulative import cummax, cummin, cumprod, cumsum, logcumsumexp
-from ._derivatives import stop_gradient
-from ._dtypes import (
-    DType,
-    bfloat16,
-    bool_,
-    complex64,
-    complex128,
-    float16,
-    float32,
-    float64,
-    int8,
-    int16,
-    int32,
-    int64,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
-from ._errors import Error, TraceError
-from ._gradients import grad, jvp, vjp
-from ._indexing import diff, flip, roll, split
-from ._jit import Function, jit
-from ._math import (
+from ._ops.cumulative import cummax, cummin, cumprod, cumsum, logcumsumexp
+from ._ops.derivatives import stop_gradient
+from ._ops.indexing import diff, flip, roll, split
+from ._ops.math import (
     abs,
     angle,
     arccos,
@@ -141,11 +133,9 @@ from ._math import (
     tanh,
     trunc,
 )
-from ._matmul import matmul
-from ._places import simulate
-from ._recurrences import recur
-from ._sizes import Size
-from ._statistics import (
+from ._ops.matmul import matmul
+from ._ops.recurrences import recur
+from ._ops.statistics import (
     all,
     any,
     argmax,
@@ -160,7 +150,7 @@ from ._statistics import (
     sum,
     var,
 )
-from ._views import (
+from ._ops.views import (
     append,
     broadcast_arrays,
     broadcast_to,
@@ -177,12 +167,14 @@ from ._views import (
     transpose,
     vstack,
 )
+from ._tracing.array import Array
 
 __version__ = _native.VERSION
 
 __all__ = [
     "Array",
     "DType",
+    "DeviceArray",
     "Error",
     "Function",
     "Size",
@@ -345,6 +337,7 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "use_stream",
     "var",
     "vjp",
     "vstack",
@@ -353,8 +346,13 @@ __all__ = [
     "zeros_like",
 ]  # fmt: skip
 
-
-# Many are made by other functions, and help() and errors would show the names that they had there.
-for _name in __all__:
-    if isinstance(_function := globals()[_name], _types.FunctionType):
-        _function.__name__ = _function.__qualname__ = _name
+globals().update(
+    _ops.publish(
+        {
+            name: value
+            for name in __all__
+            if type(value := globals()[name]) is type(jit)
+            and value not in (jit, grad, jvp, vjp, simulate, use_stream)
+        }
+    )
+)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ._derivatives import Recording, is_inexact, match_seed
-from ._emitting import as_tensor
-from ._errors import TraceError
-from ._frameworks import find_framework
+from ._frameworks.known import find_framework
+from ._ir.errors import TraceError
+from ._ir.trees import flatten, flatten_like, unflatten
 from ._jit import Function
-from ._trace import ACTIVE
-from ._trees import flatten, flatten_like, unflatten
+from ._ops.derivatives import Recording, is_inexact, match_seed
+from ._tracing.emitting import as_tensor
+from ._tracing.trace import ACTIVE
 
 
 def _differentiate(

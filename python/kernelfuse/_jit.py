@@ -9,16 +9,19 @@ from collections.abc import Callable, Collection, Hashable
 from typing import Any, NamedTuple, TypeAlias, overload
 
 from . import _native
-from ._capture._guards import History, Role
-from ._capture._libraries import get_package, refusing_draws
-from ._capture._shadows import Shadows
-from ._dispatch import Call, Compiled, Dispatcher, Lock
-from ._errors import Error, TraceError
-from ._inputs import Choices, Inputs
-from ._overlap import Overlaps, find_overlaps
-from ._program import trace_program
-from ._sizes import Leaves
-from ._trace import ACTIVE, current, with_fastmath
+from ._frameworks.places import Place
+from ._ir.errors import Error, TraceError
+from ._ir.sizes import Leaves
+from ._runtime.assembly import TracedProgram, trace_program
+from ._runtime.calls import Call
+from ._runtime.dispatch import Dispatcher
+from ._runtime.locks import Lock
+from ._tracing.capture.guards import History, Role
+from ._tracing.capture.libraries import get_package, refusing_draws
+from ._tracing.capture.shadows import Shadows
+from ._tracing.inputs import Choices, Inputs
+from ._tracing.overlap import Overlaps, find_overlaps
+from ._tracing.trace import ACTIVE, Jitted, current, with_fastmath
 
 #: How many structures and sets of constants one function remembers.
 _MAX_READERS = 256
@@ -41,7 +44,7 @@ class _Reader(NamedTuple):
 _Found: TypeAlias = tuple[_Reader, Leaves, tuple[Call, list[Any]]]
 
 
-class Function:
+class Function(Jitted):
     """A function under `jit`. It takes tensors where the original takes traced arrays."""
 
     def __init__(
@@ -59,7 +62,7 @@ class Function:
         #: The latest first.
         self._readers: list[_Reader] = []
         self._history = History()
-        self._last: Compiled | None = None
+        self._last: Call | None = None
         self._lock = Lock()
 
     def __reduce__(self) -> str | tuple[Any, ...]:
@@ -74,7 +77,10 @@ class Function:
 
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
         if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
-            return torch.compiler.disable(self._run)(arguments, options)
+            # Dynamo runs an import statement, and would trace into any other way to load this.
+            from .torch._dynamo import record_call
+
+            return record_call(self, arguments, options)
         return self._run(arguments, options)
 
     def _run(
@@ -87,8 +93,7 @@ class Function:
         if trace := ACTIVE.get():
             return with_fastmath(trace.adopt(self._function), self._fastmath)(*arguments, **options)
         reader, leaves, (call, values) = self._find(arguments, options, overlaps)
-        self._last = compiled = call.compiled
-        program, variables = compiled.program, ()
+        self._last, program, variables = call, call.traced, ()
         if program.reads_variables or program.locks:
             # Another thread may have changed what the guards have just passed.
             if (variables := reader.compile_variables()(arguments, options)) is None:
@@ -102,7 +107,7 @@ class Function:
             return call.run(leaves, values, variables)
         except Error as error:
             # The runtime looks for overlaps when it binds, so other calls pay nothing for them.
-            written = [each.leaf for each in compiled.program.written]
+            written = program.list_written_leaves()
             if overlaps or " overlaps " not in str(error):
                 raise
             if not (overlaps := find_overlaps(leaves, written)):
@@ -112,7 +117,7 @@ class Function:
     def _defer(self, /, *arguments: Any) -> tuple[Leaves, Callable[[Leaves], Any]]:
         """The tensors and numbers that a call would take now, and what runs it on others alike."""
         _, leaves, (call, values) = self._find(arguments, {})
-        if call.compiled.program.reads_variables:
+        if call.traced.reads_variables:
             raise TraceError(
                 "the function changes a variable or an object, and its pullback would do so again; "
                 "make that change outside it, or call vjp inside jit"
@@ -165,13 +170,14 @@ class Function:
         given = [wrap(at, x, f"arguments[{at}]") for at, x in enumerate(arguments)]
         named = {key: wrap(key, x, f"options[{source.name(key)}]") for key, x in options.items()}
         inputs.require_placed()
-        current().tracking.clear()
         with refusing_draws(), current().approximating(self._fastmath):
             output = shadows.adopt(self._function)(*given, **named)
         shadows.finish()
         return output, shadows
 
-    def _trace(self, arguments: Arguments, options: Options, overlaps: Overlaps) -> _Found:
+    def _trace_program(
+        self, arguments: Arguments, options: Options, overlaps: Overlaps = ()
+    ) -> tuple[TracedProgram, Leaves, Place, Shadows]:
         subject = functools.partial(self._call_traced, arguments, options)
         choices = Choices(
             overlaps=overlaps, known=self._find(arguments, options)[1] if overlaps else ()
@@ -179,6 +185,10 @@ class Function:
         program, leaves, place, shadows = trace_program(subject, self._name, choices)
         assert shadows
         self._history.add(shadows.values)
+        return program, leaves, place, shadows
+
+    def _trace(self, arguments: Arguments, options: Options, overlaps: Overlaps) -> _Found:
+        program, leaves, place, shadows = self._trace_program(arguments, options, overlaps)
         source, taken = shadows.source, f"[{', '.join(shadows.leaves)}]"
         key = source.get_key(), taken
         reader = next((each for each in self._readers if each.key == key), None) or _Reader(
@@ -191,25 +201,25 @@ class Function:
         self._put_first(reader)
         return reader, leaves, found
 
-    def _find_compiled(self, arguments: Arguments, options: Options) -> Compiled:
+    def _find_call(self, arguments: Arguments, options: Options) -> Call:
         if arguments or options:
-            return self._find(arguments, options)[2][0].compiled
+            return self._find(arguments, options)[2][0]
         if not self._last:
             raise Error(f"{self._name} has not been called; call it first, or pass arguments here")
         return self._last
 
     def mlir(self, /, *arguments: Any, **options: Any) -> str:
         """The program for these arguments, or with none for the latest call. Nothing is run."""
-        return self._find_compiled(arguments, options).program.source
+        return self._find_call(arguments, options).traced.program.text
 
     def ptx(self, /, *arguments: Any, **options: Any) -> str:
         """Its kernels, for the arguments' GPU or else for sm_90."""
-        text = self._find_compiled(arguments, options).plan().emit(_native.OutputKind.PTX)
+        text = self._find_call(arguments, options).executable.plan().emit(_native.OutputKind.PTX)
         return text.decode(errors="replace")
 
     def cubin(self, /, *arguments: Any, **options: Any) -> bytes:
         """The same kernels, assembled. `nvdisasm` shows their instructions."""
-        return self._find_compiled(arguments, options).plan().emit(_native.OutputKind.CUBIN)
+        return self._find_call(arguments, options).executable.plan().emit(_native.OutputKind.CUBIN)
 
     def explain(self, /, *arguments: Any, **options: Any) -> str:
         """Each kernel of that call: its source lines, its schedule, and what it moves and stores.
@@ -217,9 +227,9 @@ class Function:
         For arrays on the host, they are the kernels that a GPU would launch.
         """
         if not (arguments or options):
-            return self._find_compiled((), {}).explain()
+            return self._find_call((), {}).explain()
         _, leaves, (call, values) = self._find(arguments, options)
-        return call.compiled.explain(call.list_operands(leaves, values)[0])
+        return call.explain(call.lay_out(leaves, values))
 
     @property
     def program_count(self) -> int:
@@ -229,7 +239,7 @@ class Function:
     @property
     def launch_count(self) -> int:
         """How many kernels its latest call launched. That is 0 on the host, unless simulated."""
-        return len(self._find_compiled((), {}).load().list_kernels())
+        return self._find_call((), {}).count_launches()
 
 
 @overload

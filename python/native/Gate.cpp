@@ -66,6 +66,10 @@ static auto orSleep(Step step) {
   }
 }
 
+Admission::Admission() { enter(); }
+
+Admission::~Admission() { leave(); }
+
 Work::Work() : thread(PyEval_SaveThread()) { enter(); }
 
 Work::~Work() {

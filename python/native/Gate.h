@@ -5,6 +5,14 @@
 
 namespace kernelfuse::python {
 
+/// As `Work`, for a thread that does not hold the GIL.
+struct Admission {
+  Admission();
+  Admission(const Admission &) = delete;
+  Admission &operator=(const Admission &) = delete;
+  ~Admission();
+};
+
 /// Releases the GIL while it lives. Meanwhile the process neither forks through Python, which would
 /// leave the child with locks that nobody holds, nor runs the destructors of its static objects.
 class Work {

@@ -1,121 +1,100 @@
-// Finds, makes or updates the binding for a call, and launches it.
+// Launches a program on Python's tensors, with its flags and its temporaries.
 
 #include "Runner.h"
 
 #include "Gate.h"
 
 #include <algorithm>
-#include <span>
 
 namespace nb = nanobind;
 
 namespace kernelfuse::python {
-
-static constexpr size_t maxSlots = 16;
-/// A binding that holds more is not multiplied. Its run takes far longer than an update.
-static constexpr size_t maxSpareBytes = 64 << 10;
 
 static kf::Executable load(const kf::Program &program, const kf::Device &device) {
   Work work;
   return {program, device};
 }
 
-Runner::Runner(const kf::Program &program, const kf::Device &device, const Flags &flags)
-    : device(device), executable(load(program, device)), flags(flags) {
-  while (const KfOperand *argument = kfProgramGetArgument(program.get(), scalars.size()))
-    scalars.push_back(argument->isScalar != 0);
-  scalars.resize(scalars.size() - flags.size());
-}
-
-void Runner::run(const nb::list &values, uintptr_t stream, const nb::callable &allocate,
-                 bool waits) {
-  Operands operands(values, scalars);
-  std::vector<Memory> owners = operands.disown();
-  Memory temporaries;
-  Work work;
-  std::unique_lock lock(running);
-  Slot &slot = bind(std::move(operands));
-  if (size_t bytes = slot.binding.getTemporaryBytes()) {
-    work.call(allocate, bytes,
-              [&](nb::handle made) { temporaries = nb::cast<Memory>(made, /*convert=*/false); });
-    slot.lend(const_cast<void *>(temporaries.data()), bytes);
-  }
-  slot.binding.launch(reinterpret_cast<KfStream>(stream));
-  lock.unlock();
-  if (waits)
-    device.synchronize(reinterpret_cast<KfStream>(stream));
-}
-
-std::vector<std::string> Runner::listKernels() {
-  Work work;
-  std::scoped_lock lock(running);
-  std::vector<std::string> kernels;
-  if (!slots.empty())
-    for (const KfLaunch &launch : slots.front().binding.getLaunches())
-      kernels.emplace_back(launch.kernel);
-  return kernels;
-}
-
-static bool isLarge(const kf::Binding &binding) {
-  return kfBindingGetScratchBytes(binding.get()) - binding.getTemporaryBytes() > maxSpareBytes;
-}
-
-std::pair<kf::Tensors, kf::Tensors> Runner::separate(const Operands &operands) {
-  const kf::Tensors &all = operands.getTensors();
-  auto firstResult = all.begin() + std::min(std::ssize(scalars), std::ssize(all));
-  kf::Tensors arguments(all.begin(), firstResult), results(firstResult, all.end());
+Runner::Runner(const kf::Program &program, const kf::Device &device, const Flags &flags,
+               const std::vector<size_t> &flagArguments)
+    : program(program), device(device), executable(load(program, device)), flags(flags) {
+  if (flags.size() != flagArguments.size())
+    throw nb::value_error("each flag needs the number of an argument");
   static int64_t one = 1;
   DLDevice place{device.getKind() == KfDeviceCuda ? kDLCUDAHost : kDLCPU, 0};
-  for (int64_t &flag : std::span(flags.data(), flags.size()))
-    results.push_back(arguments.emplace_back(DLTensor{&flag, place, 1, {kDLInt, 64, 1}, &one}));
-  return {arguments, results};
+  for (size_t i = 0; i < flags.size(); ++i) {
+    DLTensor flag{flags.data() + i, place, 1, {kDLInt, 64, 1}, &one};
+    flagOperands.emplace_back(flagArguments[i], flag);
+    if (int32_t alias = getOperand(program, flagArguments[i]).alias; alias >= 0)
+      flagOperands.emplace_back(kfProgramGetArgumentCount(program.get()) + alias, flag);
+  }
+  std::ranges::sort(flagOperands, {}, &std::pair<size_t, DLTensor>::first);
 }
 
-nb::bytes Runner::explain(const kf::Program &planned, const std::optional<nb::list> &values) {
-  std::optional<Operands> given;
-  if (values)
-    given.emplace(*values, scalars);
-  std::string text;
-  {
+bool Runner::isFlag(size_t operand) const {
+  return std::ranges::binary_search(flagOperands, operand, {}, &std::pair<size_t, DLTensor>::first);
+}
+
+kf::Tensors Runner::addFlags(const kf::Tensors &given) const {
+  kf::Tensors all = given;
+  for (const auto &[place, flag] : flagOperands)
+    all.insert(all.begin() + static_cast<ptrdiff_t>(std::min(place, all.size())), flag);
+  return all;
+}
+
+void Runner::launch(const kf::Tensors &given, const KfLaunchOptions &options) const {
+  kf::Tensors flagged = flagOperands.empty() ? kf::Tensors() : addFlags(given);
+  const kf::Tensors &all = flagOperands.empty() ? given : flagged;
+  size_t arguments = std::min(kfProgramGetArgumentCount(program.get()), all.size());
+  kf::call(kfExecutableLaunch, executable.get(), all.data(), arguments, all.data() + arguments,
+           all.size() - arguments, &options);
+}
+
+namespace {
+/// Temporaries from Python's allocator. An exception cannot pass through the C API, so it waits.
+struct Loan {
+  Work *work;
+  nb::handle allocate;
+  Memory memory;
+  std::exception_ptr failure;
+
+  static void *lend(void *user, size_t bytes) {
+    Loan &loan = *static_cast<Loan *>(user);
+    try {
+      loan.work->call(loan.allocate, bytes, [&](nb::handle made) {
+        loan.memory = nb::cast<Memory>(made, /*convert=*/false);
+      });
+      return const_cast<void *>(loan.memory.data());
+    } catch (const std::exception &) {
+      loan.failure = std::current_exception();
+      return nullptr;
+    }
+  }
+};
+} // namespace
+
+void Runner::run(const nb::list &values, uintptr_t stream, nb::handle allocate) {
+  Operands operands(values);
+  std::vector<Memory> owners = operands.disown();
+  Loan loan{nullptr, allocate};
+  KfLaunchOptions options{sizeof options, reinterpret_cast<KfStream>(stream),
+                          allocate.is_none() ? nullptr : Loan::lend, &loan};
+  try {
     Work work;
-    std::scoped_lock lock(running);
-    if (given || !slots.empty()) {
-      auto [arguments, results] = separate(given ? *given : slots.front().operands);
-      text = planned.emitChosen(KfOutputExplanation, arguments, results);
-    } else {
-      text = planned.emit(KfOutputExplanation);
-    }
+    loan.work = &work;
+    launch(operands.getTensors(), options);
+  } catch (const kf::Error &) {
+    if (loan.failure)
+      std::rethrow_exception(loan.failure);
+    throw;
   }
-  return nb::bytes(text.data(), text.size());
+  latest = std::move(operands);
 }
 
-Runner::Slot &Runner::bind(Operands operands) {
-  auto slot = std::ranges::find_if(slots, [&](const Slot &known) {
-    return known.operands.getFingerprint() == operands.getFingerprint();
-  });
-  if (slot == slots.end()) {
-    auto [arguments, results] = separate(operands);
-    slot = std::ranges::find_if(slots, isLarge, &Slot::binding);
-    if (slot == slots.end() && slots.size() == maxSlots)
-      --slot;
-    if (slot == slots.end()) {
-      slot = slots.insert(slot, {{executable, arguments, results}, std::move(operands)});
-    } else {
-      kf::call(kfBindingUpdate, slot->binding.get(), arguments.data(), arguments.size(),
-               results.data(), results.size());
-      slot->operands = std::move(operands);
-    }
-  }
-  slots.splice(slots.begin(), slots, slot);
-  return *slot;
-}
-
-void Runner::Slot::lend(void *memory, size_t bytes) {
-  if (memory == lent.memory && bytes <= lent.bytes)
-    return;
-  KfTemporaries wanted{.size = sizeof wanted, .memory = memory, .bytes = bytes};
-  binding.setTemporaries(wanted);
-  lent = wanted;
+std::optional<nb::list> Runner::listLatest() const {
+  if (!latest)
+    return std::nullopt;
+  return listLayouts(program, addFlags(latest->getTensors()));
 }
 
 } // namespace kernelfuse::python

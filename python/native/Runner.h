@@ -2,55 +2,44 @@
 #pragma once
 
 #include "Operands.h"
-#include "kernelfuse/kernelfuse.hpp"
 
-#include <list>
-#include <mutex>
 #include <optional>
+#include <span>
 
 namespace kernelfuse::python {
 
 /// Words that kernels may set, in memory that the host can read.
 using Flags = nanobind::ndarray<nanobind::numpy, int64_t, nanobind::ndim<1>, nanobind::c_contig>;
 
-/// An allocator hands a loop the same few addresses in turn. So a binding is kept for each of the
-/// latest sets of operands, and a call that finds its own has no graph to update.
 class Runner {
 public:
-  /// Each flag is one of the program's last arguments, and one of its last results.
-  Runner(const kf::Program &program, const kf::Device &device, const Flags &flags);
+  /// Each flag is the argument with that number, and the result that this aliases, if any. Callers
+  /// leave those out. The program and the device must outlive the runner.
+  Runner(const kf::Program &program, const kf::Device &device, const Flags &flags,
+         const std::vector<size_t> &flagArguments);
 
   /// `values` are the arguments and then the results. `allocate` gives that many bytes, which may
-  /// be reused in stream order once it is dropped. If the caller `waits`, it is dropped only when
-  /// the kernels have ended.
-  void run(const nanobind::list &values, uintptr_t stream, const nanobind::callable &allocate,
-           bool waits);
-  /// The kernel of each launch of the latest run.
-  std::vector<std::string> listKernels();
-  /// The kernels that `planned` takes for these values, or else for those of the latest run.
-  nanobind::bytes explain(const kf::Program &planned, const std::optional<nanobind::list> &values);
+  /// be reused in stream order once it is dropped. With none, the temporaries are the runtime's.
+  void run(const nanobind::list &values, uintptr_t stream, nanobind::handle allocate);
+  /// The same, with no need of Python.
+  void launch(const kf::Tensors &given, const KfLaunchOptions &options) const;
+  /// The layouts of all operands of the latest `run`.
+  std::optional<nanobind::list> listLatest() const;
+
+  bool isFlag(size_t operand) const;
+  std::span<int64_t> getFlags() const { return {flags.data(), flags.size()}; }
+
+  const kf::Program &program;
+  const kf::Device &device;
+  const kf::Executable executable;
 
 private:
-  struct Slot {
-    kf::Binding binding;
-    Operands operands;
-    KfTemporaries lent{};
+  kf::Tensors addFlags(const kf::Tensors &given) const;
 
-    void lend(void *memory, size_t bytes);
-  };
-
-  /// The arguments and the results, with the flags.
-  std::pair<kf::Tensors, kf::Tensors> separate(const Operands &operands);
-  Slot &bind(Operands operands);
-
-  const kf::Device &device;
-  kf::Executable executable;
   Flags flags;
-  /// For each argument but the flags.
-  std::vector<bool> scalars;
-  std::mutex running;
-  /// The latest first.
-  std::list<Slot> slots;
+  /// In the order of their places among the operands.
+  std::vector<std::pair<size_t, DLTensor>> flagOperands;
+  std::optional<Operands> latest;
 };
 
 } // namespace kernelfuse::python

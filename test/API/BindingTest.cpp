@@ -23,6 +23,37 @@ TEST_P(Bindings, ElevenOnesAreRightOnEveryReplay) {
   }
 }
 
+TEST_P(Bindings, AnExecutableLaunchesOnTheOperandsAndScalarsOfEachCall) {
+  kf::Executable executable = load(branchesProgram, tinyTiles);
+  Branches operands(*device, 2000);
+  struct Lender {
+    Integers memory;
+    size_t mostBytes;
+  } lender{{*device, 4096}, 4 * 4096};
+  auto lending = kf::defaults<KfLaunchOptions>();
+  lending.user = &lender;
+  lending.lend = [](void *user, size_t bytes) {
+    auto &own = *static_cast<Lender *>(user);
+    return bytes <= own.mostBytes ? own.memory.view.data : nullptr;
+  };
+  auto launch = [&](int64_t length, int32_t k, const KfLaunchOptions &options) {
+    operands.down.clear();
+    executable.launch({operands.x.first(length), operands.y, scalar(k)},
+                      {operands.down.first(length), operands.flipped}, options);
+    device->synchronize();
+    return operands.holds(length, k);
+  };
+  for (int32_t call = 0; call < 60; ++call)
+    EXPECT_TRUE(launch(call % 2 ? 2000 : 7 + call, call % 3,
+                       call % 5 ? lending : kf::defaults<KfLaunchOptions>()))
+        << call;
+  if (GetParam() == KfDeviceCpu)
+    return;
+  lender.mostBytes = 0;
+  EXPECT_THAT(errorOf([&] { launch(2000, 0, lending); }, KfOutOfMemory),
+              HasSubstr("bytes for temporaries"));
+}
+
 TEST_P(Bindings, EachBindingOfABatchKeepsItsOwnTable) {
   kf::Executable executable = load(twoSumsProgram, tinyTiles);
   Integers ones(*device, 70, 1), twos(*device, 2000, 2);

@@ -176,15 +176,19 @@ TEST(Driver, InstantiatesOnceWhileTheEdgesHold) {
   for (int32_t length : {5, 2000, 31, 700, 2000}) {
     const Branches &now = length % 2 ? operands : others;
     now.update(binding, length, -length);
-    binding.launch();
-    device.synchronize();
-    EXPECT_TRUE(now.holds(length, -length));
+    for (int replay = 0; replay < 2; ++replay) {
+      now.down.clear();
+      binding.launch();
+      device.synchronize();
+      EXPECT_TRUE(now.holds(length, -length));
+    }
   }
   EXPECT_EQ(standin::countCalls("cuGraphInstantiateWithFlags"), 1);
 
   int64_t before = standin::countCalls("cuGraphExecKernelNodeSetParams") +
                    standin::countCalls("cuMemsetD8Async");
   others.update(binding, 2000, -2000);
+  binding.launch();
   binding.launch();
   device.synchronize();
   EXPECT_EQ(standin::countCalls("cuGraphExecKernelNodeSetParams") +
@@ -196,9 +200,29 @@ TEST(Driver, InstantiatesOnceWhileTheEdgesHold) {
   binding.update({others.x, others.y.first(0), scalar(zero)},
                  {others.down, others.flipped.first(0)});
   binding.launch();
+  binding.launch();
   device.synchronize();
   EXPECT_EQ(standin::countCalls("cuGraphInstantiateWithFlags"), 2);
   EXPECT_TRUE(others.holds(2000));
+}
+
+TEST(Driver, AShortPlanOnNewOperandsNeedsNoGraph) {
+  kf::Device device(KfDeviceCuda);
+  kf::Executable executable(kf::Program::load(compile(sumProgram).emit()), device);
+  Integers ones(device, 50, 1), out(device, 50);
+  for (int64_t length = 1; length <= 50; ++length)
+    executable.launch({ones.first(length)}, {out.first(length)});
+  EXPECT_EQ(standin::countCalls("cuLaunchKernel"), 50);
+  EXPECT_EQ(standin::countCalls("cuGraphCreate"), 0);
+
+  // The latest 16 have bindings, which need no update however they alternate.
+  for (int round = 0; round < 3; ++round)
+    for (int64_t length = 35; length <= 50; ++length)
+      executable.launch({ones.first(length)}, {out.first(length)});
+  EXPECT_EQ(standin::countCalls("cuGraphLaunch"), 3 * 16);
+  EXPECT_EQ(standin::countCalls("cuGraphExecKernelNodeSetParams"), 0);
+  device.synchronize();
+  EXPECT_EQ(out.get(), multiples(50));
 }
 
 TEST(Driver, FirstCallInEachModeOfCaptureAddsBranchesThatOutliveEverything) {
@@ -335,9 +359,11 @@ void exercise(const kf::Program &program, void *context, std::vector<kf::Error> 
   kf::Executable executable(program, device);
   {
     kf::Binding binding = attempt([&] { return operands.bind(executable, 40); });
-    attempt([&] { binding.launch(other.get()); });
+    for (void *own : {stream.get(), other.get()})
+      attempt([&] { binding.launch(own); });
     attempt([&] { operands.update(binding, 70, 3); });
-    attempt([&] { binding.launch(stream.get()); });
+    for (void *own : {other.get(), stream.get()})
+      attempt([&] { binding.launch(own); });
     attempt([&] { device.synchronize(stream.get()); });
     EXPECT_TRUE(attempt([&] { return operands.holds(70, 3); }));
 

@@ -86,7 +86,7 @@ TEST(Options, OutOfRangeAreRefusedByName) {
   EXPECT_THAT(errorOf([&] { kf::Program::compile(sumProgram, options); }),
               HasSubstr("the cache is bounded by -1 bytes"));
   kf::Program program = compile(sumProgram);
-  EXPECT_THAT(errorOf([&] { program.emit(static_cast<KfOutputKind>(KfOutputTimes + 1)); }),
+  EXPECT_THAT(errorOf([&] { program.emit(static_cast<KfOutputKind>(KfOutputSignature + 1)); }),
               HasSubstr("there is no kind of output"));
   EXPECT_THAT(
       errorOf([&] { kf::Program::compile(program.emit(), kf::defaults<KfCompileOptions>()); }),

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 import kernelfuse as kf
-from kernelfuse._trees import flatten, unflatten
+from kernelfuse._ir.trees import flatten, unflatten
 from places import assert_same, each
 
 

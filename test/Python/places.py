@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import kernelfuse as kf
-from kernelfuse._trees import flatten, unflatten
+from kernelfuse._ir.trees import flatten, unflatten
 
 
 def each(function, tree):

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from kernelfuse import _places
+from kernelfuse._runtime.program import compile_source
 from kernelfuse.torch import Backend, _ahead
 from test_backend import fresh  # noqa: F401
 
@@ -19,7 +19,7 @@ def function(x, w, rows):
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_the_run_finds_its_programs_and_their_kernels(kernels, monkeypatch, tmp_path, dynamic):
     monkeypatch.setenv("KERNELFUSE_CACHE_DIR", str(tmp_path))
-    _places.compile_source.cache_clear()
+    compile_source.cache_clear()
     entries = []
 
     class Waiting(ThreadPoolExecutor):
@@ -32,7 +32,7 @@ def test_the_run_finds_its_programs_and_their_kernels(kernels, monkeypatch, tmp_
     arguments = [each.to(kernels.device) for each in arguments]
     backend = Backend()
     found = torch.compile(function, backend=backend, dynamic=dynamic)(*arguments)
-    _places.compile_source.cache_clear()
+    compile_source.cache_clear()
 
     assert_close(found, function(*arguments))
     counts = [group._dispatcher.count_programs() for group in backend._alive.values()]

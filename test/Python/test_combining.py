@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import kernelfuse as kf
-from kernelfuse._trees import flatten, unflatten
+from kernelfuse._ir.trees import flatten, unflatten
 from places import assert_same, each
 
 

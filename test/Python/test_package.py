@@ -8,7 +8,7 @@ import ml_dtypes
 import pytest
 
 import kernelfuse as kf
-from kernelfuse import _limits
+from kernelfuse._ir import limits
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -23,7 +23,7 @@ def test_the_limits_are_the_compilers():
         "MAX_STATE_WIDTH": int(theirs["maxStateWidth"]),
         "MAX_COMPONENTS": int(theirs["maxComponents"]),
     }
-    assert {name: value for name, value in vars(_limits).items() if name.isupper()} == wanted
+    assert {name: value for name, value in vars(limits).items() if name.isupper()} == wanted
 
 
 def test_every_public_name_is_listed_once():

@@ -5,7 +5,7 @@ import pytest
 
 import kernelfuse as kf
 from kernelfuse import layers
-from kernelfuse._trees import flatten
+from kernelfuse._ir.trees import flatten
 from loops import assert_as_good, butterworth, check_gradients, plain, widen
 from places import assert_same, each
 

@@ -192,8 +192,11 @@ struct Functions {
                                  unsigned threads, unsigned, unsigned, unsigned, CUstream stream,
                                  void **parameters, void **) {
     std::optional<Capture> &capture = resolve(stream)->capture;
-    if (!capture)
-      return state().violate("a kernel is launched outside a graph");
+    if (!capture) {
+      CUgraph_st alone{{toNode(function, grid, threads, parameters)}};
+      enqueue(resolve(stream), [alone] { run(alone); });
+      return CUDA_SUCCESS;
+    }
     KernelNode &node =
         capture->graph->nodes.emplace_back(toNode(function, grid, threads, parameters));
     node.launch.after.assign(capture->frontier.begin(), capture->frontier.end());

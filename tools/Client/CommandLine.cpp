@@ -37,6 +37,12 @@ static cl::opt<KfGradient> gradient(
 static cl::list<int64_t> gradientArguments(
     "wrt", cl::CommaSeparated, cl::value_desc("N[,N]"), cl::cat(getMainCategory()),
     cl::desc("The arguments to differentiate by, from 0 (default: all that are floats)"));
+static cl::list<int64_t> gradientResults(
+    "of", cl::CommaSeparated, cl::value_desc("N[,N]"), cl::cat(getMainCategory()),
+    cl::desc("The results to differentiate, from 0 (default: all that are floats)"));
+static cl::list<int64_t> mappedArguments(
+    "vmap", cl::CommaSeparated, cl::value_desc("N[,N]"), cl::cat(getMainCategory()),
+    cl::desc("Run the program for each slice of these arguments, which get a further axis 0"));
 
 static cl::opt<std::string> cacheFolder("cache-dir", cl::value_desc("folder"),
                                         cl::cat(getMainCategory()),
@@ -74,13 +80,18 @@ Result<std::unique_ptr<CompileFlags>> readCompileFlags() {
   options.gradient = gradient;
   options.gradientArguments = (&gradientArguments)->data();
   options.gradientArgumentCount = gradientArguments.size();
+  options.gradientResults = (&gradientResults)->data();
+  options.gradientResultCount = gradientResults.size();
+  options.mappedArguments = (&mappedArguments)->data();
+  options.mappedArgumentCount = mappedArguments.size();
   return flags;
 }
 
 std::string findCompileFlag() {
   for (const cl::Option *flag : std::initializer_list<const cl::Option *>{
            std::addressof(arch), &budget, std::addressof(libraries), std::addressof(tuning),
-           &gradient, std::addressof(gradientArguments)})
+           &gradient, std::addressof(gradientArguments), std::addressof(gradientResults),
+           std::addressof(mappedArguments)})
     if (flag->getNumOccurrences() > 0)
       return "--" + flag->ArgStr.str();
   return {};

@@ -27,12 +27,24 @@ struct CompileOptions {
   bool isForReference = false;
   /// Off for an artifact's program, which must open as it did when it was made.
   bool verifiesCombiners = true;
-  /// Which derivative to compile in place of the program, and by which arguments.
+  /// Which derivative to compile in place of the program, by which arguments, of which results.
   Gradient gradient = Gradient::None;
-  std::vector<int64_t> gradientArguments;
+  std::vector<int64_t> gradientArguments, gradientResults;
+  /// If there are any, the program that maps that one over these arguments is compiled.
+  std::vector<int64_t> mappedArguments;
 };
 
-enum class OutputKind { Artifact, StrippedArtifact, Ptx, Cubin, LLVM, Explanation, Times };
+enum class OutputKind {
+  Artifact,
+  StrippedArtifact,
+  Ptx,
+  Cubin,
+  LLVM,
+  Explanation,
+  Times,
+  Source,
+  Signature
+};
 
 class Compilation;
 

@@ -36,6 +36,8 @@ public:
   /// that capture instead, with scratch of their own that lives as long as the captured graph.
   Status launch(Stream stream = nullptr);
 
+  /// Whether these are its operands, with the same values for the scalars.
+  bool holds(std::span<const Tensor> arguments, std::span<const Tensor> results) const;
   const Executable &getExecutable() const;
   /// Without their values.
   std::span<const Launch> getLaunches() const;

@@ -23,14 +23,6 @@ static Status tieToGraph(const Driver &driver, CUgraph graph, std::shared_ptr<vo
   return driver.check(retained, "tie memory to the captured graph");
 }
 
-static Status addKernel(const Driver &driver, CUstream stream, const Launch &launch) {
-  KernelNode kernel(launch);
-  const CUDA_KERNEL_NODE_PARAMS &node = kernel.get();
-  return driver.check(driver.cuLaunchKernel(node.func, node.gridDimX, 1, 1, node.blockDimX, 1, 1, 0,
-                                            stream, node.kernelParams, nullptr),
-                      "add a kernel to the capture");
-}
-
 namespace {
 /// In a capture, an event stands for the nodes that the stream's next one would follow. So the
 /// stream can be taken back to any earlier point, and branch from there.
@@ -47,7 +39,7 @@ public:
         KERNELFUSE_TRY(follow(0));
       for (uint32_t earlier : launch.after)
         KERNELFUSE_TRY(follow(earlier + 1));
-      KERNELFUSE_TRY(addKernel(driver, stream, launch));
+      KERNELFUSE_TRY(launchKernel(driver, stream, launch));
       isFollowed[0] = true;
       for (uint32_t earlier : launch.after)
         isFollowed[earlier + 1] = true;
@@ -114,7 +106,7 @@ Status addToCapture(Context &context, CUstream stream, const Run &run) {
 
   if (isChain(run.launches)) {
     for (const Launch &launch : run.launches)
-      KERNELFUSE_TRY(addKernel(driver, stream, launch));
+      KERNELFUSE_TRY(launchKernel(driver, stream, launch));
     return {};
   }
   Branches branches(driver, stream);

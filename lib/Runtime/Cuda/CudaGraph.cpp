@@ -1,5 +1,5 @@
 // A binding's own graph, which is updated in place for as long as its edges and clusters stay the
-// same.
+// same. A short run gets into the graph only once it is repeated.
 
 #include "Launches.h"
 
@@ -8,6 +8,9 @@
 
 namespace kernelfuse {
 namespace {
+
+/// Launching so many kernels one by one costs the host less than updating a graph of them.
+constexpr size_t maxDirectLaunches = 4;
 
 /// An instantiated graph, with the launches that it makes now.
 struct Instance {
@@ -42,19 +45,24 @@ public:
 private:
   Status enqueue(CUstream stream, const Run *fresh);
   Status adopt(const Run &run, CUstream stream);
-  Status instantiate(const Run &run);
-  Status update(const Run &run);
+  Status waitForLastRun(CUstream stream);
+  Status launchDirectly(CUstream stream);
+  Status launchInstance(CUstream stream);
+  Status instantiate();
+  Status update();
 
   std::shared_ptr<Context> context;
   const Driver &driver;
   Instance instance;
+  /// Those of the latest run, until the instance has them.
+  std::vector<Launch> pending;
   /// All that has been launched, and the scratch of the last run with what was written to it.
   std::set<std::shared_ptr<Kernel>> kernels;
   std::vector<Memory> memories;
   Memory staged;
   /// Passes when all that was enqueued has finished.
   Driver::Event fence{nullptr, nullptr};
-  /// Whether something was enqueued that the instance's next launch would not wait for by itself.
+  /// Whether something was enqueued that the next launch would not wait for by itself.
   bool mustWait = false;
 };
 
@@ -73,12 +81,12 @@ CudaGraph::~CudaGraph() {
   });
 }
 
-Status CudaGraph::instantiate(const Run &run) {
+Status CudaGraph::instantiate() {
   Instance fresh;
   CUgraph graph = nullptr;
   KERNELFUSE_TRY(driver.check(driver.cuGraphCreate(&graph, 0), "create a graph"));
   fresh.graph = {graph, driver.cuGraphDestroy};
-  for (const Launch &launch : run.launches) {
+  for (const Launch &launch : pending) {
     std::vector<CUgraphNode> after(launch.after.size());
     std::ranges::transform(launch.after, after.begin(),
                            [&](uint32_t earlier) { return fresh.nodes[earlier]; });
@@ -91,7 +99,7 @@ Status CudaGraph::instantiate(const Run &run) {
   KERNELFUSE_TRY(driver.check(driver.cuGraphInstantiateWithFlags(&executable, graph, 0),
                               "instantiate the graph"));
   fresh.executable = {executable, driver.cuGraphExecDestroy};
-  fresh.launches = run.launches;
+  fresh.launches = pending;
   // The driver keeps the old one for the launches that are in flight.
   instance = std::move(fresh);
   mustWait = true;
@@ -99,9 +107,9 @@ Status CudaGraph::instantiate(const Run &run) {
 }
 
 /// Launches that are in flight keep their old parameters.
-Status CudaGraph::update(const Run &run) {
-  for (size_t i = 0; i < run.launches.size(); ++i) {
-    const Launch &fresh = run.launches[i];
+Status CudaGraph::update() {
+  for (size_t i = 0; i < pending.size(); ++i) {
+    const Launch &fresh = pending[i];
     Launch &old = instance.launches[i];
     if (fresh.kernel == old.kernel && fresh.grid == old.grid && fresh.values == old.values)
       continue;
@@ -114,18 +122,17 @@ Status CudaGraph::update(const Run &run) {
   return {};
 }
 
-Status CudaGraph::adopt(const Run &run, CUstream stream) {
-  for (const Launch &launch : run.launches)
-    kernels.insert(launch.kernel);
-  // The driver does not promise that a node takes on a new kernel's size of cluster.
-  auto isAlike = [](const Launch &one, const Launch &other) {
-    return one.after == other.after &&
-           one.description->cluster_blocks == other.description->cluster_blocks;
-  };
-  // It also refuses some changes of kernel, such as to one that launches graphs.
-  if (!std::ranges::equal(run.launches, instance.launches, isAlike) || !update(run).ok())
-    KERNELFUSE_TRY(instantiate(run));
+Status CudaGraph::waitForLastRun(CUstream stream) {
+  if (!fence || !mustWait)
+    return {};
+  mustWait = false;
+  return driver.check(driver.cuStreamWaitEvent(stream, fence.get(), 0), "wait for the last run");
+}
 
+Status CudaGraph::adopt(const Run &run, CUstream stream) {
+  pending = run.launches;
+  for (const Launch &launch : pending)
+    kernels.insert(launch.kernel);
   size_t uploadBytes = 0;
   for (const Write &write : run.writes)
     uploadBytes += write.from ? write.bytes : 0;
@@ -133,9 +140,8 @@ Status CudaGraph::adopt(const Run &run, CUstream stream) {
                               ? context->staging->take(driver, *context->releases, uploadBytes)
                               : Memory());
   bool isMoving = !fence || run.memories != memories || staging;
-  if (fence && (mustWait || isMoving || !run.writes.empty()))
-    KERNELFUSE_TRY(
-        driver.check(driver.cuStreamWaitEvent(stream, fence.get(), 0), "wait for the last run"));
+  mustWait |= isMoving || !run.writes.empty() || pending.size() <= maxDirectLaunches;
+  KERNELFUSE_TRY(waitForLastRun(stream));
   if (isMoving) {
     KERNELFUSE_LET(event, driver.createEvent());
     if (fence)
@@ -147,13 +153,34 @@ Status CudaGraph::adopt(const Run &run, CUstream stream) {
   return enqueueWrites(driver, run, stream, staging.get());
 }
 
+Status CudaGraph::launchDirectly(CUstream stream) {
+  for (const Launch &launch : pending)
+    KERNELFUSE_TRY(launchKernel(driver, stream, launch));
+  return {};
+}
+
+Status CudaGraph::launchInstance(CUstream stream) {
+  // The driver does not promise that a node takes on a new kernel's size of cluster.
+  auto isAlike = [](const Launch &one, const Launch &other) {
+    return one.after == other.after &&
+           one.description->cluster_blocks == other.description->cluster_blocks;
+  };
+  // It also refuses some changes of kernel, such as to one that launches graphs.
+  if (!pending.empty() &&
+      (!std::ranges::equal(pending, instance.launches, isAlike) || !update().ok()))
+    KERNELFUSE_TRY(instantiate());
+  pending.clear();
+  KERNELFUSE_TRY(waitForLastRun(stream));
+  return driver.check(driver.cuGraphLaunch(instance.executable.get(), stream), "launch the graph");
+}
+
 Status CudaGraph::enqueue(CUstream stream, const Run *fresh) {
   context->reclaim();
   Status launched = fresh ? adopt(*fresh, stream) : Status();
+  bool isDirect = fresh && pending.size() <= maxDirectLaunches;
   if (launched.ok())
-    launched =
-        driver.check(driver.cuGraphLaunch(instance.executable.get(), stream), "launch the graph");
-  mustWait = !launched.ok();
+    launched = isDirect ? launchDirectly(stream) : launchInstance(stream);
+  mustWait = isDirect || !launched.ok();
   if (launched.ok())
     launched = driver.check(driver.cuEventRecord(fence.get(), stream), "mark the end of the run");
   // Some work may have been enqueued that no fence covers.

@@ -40,6 +40,14 @@ private:
   std::vector<void *> parameters;
 };
 
+inline Status launchKernel(const Driver &driver, CUstream stream, const Launch &launch) {
+  KernelNode kernel(launch);
+  const CUDA_KERNEL_NODE_PARAMS &node = kernel.get();
+  return driver.check(driver.cuLaunchKernel(node.func, node.gridDimX, 1, 1, node.blockDimX, 1, 1, 0,
+                                            stream, node.kernelParams, nullptr),
+                      "launch a kernel");
+}
+
 /// If there is a `staging` buffer, the copies pass through it. It must hold them all.
 inline Status enqueueWrites(const Driver &driver, const Run &run, CUstream stream,
                             void *staging = nullptr) {

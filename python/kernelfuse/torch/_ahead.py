@@ -8,9 +8,8 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from .. import _native
-from .._dispatch import Call
-from .._places import SIMULATING, compile_source
+from .._frameworks.devices import SIMULATING
+from .._runtime.calls import Call
 from ._groups import Group
 from ._nodes import get_example
 
@@ -36,17 +35,17 @@ def _make_stand_in(x: Any) -> Any:
 def _describe(group: Group, call: Call, leaves: Sequence[Any], values: Sequence[Any]) -> list[Any]:
     """The layouts of the program's arguments. Only a scalar that is an integer can matter."""
     layouts: list[Any] = []
-    for at, export in call.exports:
-        x = leaves[at] if at < len(leaves) else values[at - len(leaves)]
-        if not isinstance(x, torch.Tensor):
-            layouts.append(0 if export is float else export(x))
+    for argument in call.traced.arguments:
+        at = argument.leaf
+        if argument.is_scalar:
+            x = values[argument.node] if at < 0 else leaves[at]
+            layouts.append(0.0 if argument.type == "f64" else x if isinstance(x, int) else 0)
             continue
-        example = group.inputs[at].meta["val"]
+        x, example = leaves[at], group.inputs[at].meta["val"]
         strides = [get_example(example.stride(d)) for d in group.turns.get(at, range(x.ndim))]
-        layouts.append(
-            (x.shape, tuple(strides), get_example(example.storage_offset())) if x.ndim else 0
-        )
-    return layouts + [((1,), (1,), 0)] * len(call.compiled.program.faults)
+        offset = get_example(example.storage_offset()) * x.itemsize
+        layouts.append((tuple(x.shape), tuple(strides), offset))
+    return call.traced.program.add_flags(layouts)
 
 
 def compile_ahead(groups: Sequence[Group]) -> None:
@@ -60,9 +59,8 @@ def compile_ahead(groups: Sequence[Group]) -> None:
             continue
         leaves = group.arrange([_make_stand_in(node.meta["val"]) for node in group.inputs])
         call, values = group.find_call(leaves)
-        source, layouts = call.compiled.program.source, _describe(group, call, leaves, values)
+        source, layouts = call.traced.program.text, _describe(group, call, leaves, values)
         if (source, *layouts) not in begun:
             begun.add((source, *layouts))
-            program = compile_source(source, call.compiled.place.open())
-            pool.submit(_native.prepare, program, layouts)
+            pool.submit(call.executable.plan().prepare, layouts)
     pool.shutdown(wait=False)

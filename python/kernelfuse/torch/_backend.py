@@ -12,10 +12,8 @@ from torch._functorch.compile_utils import fx_graph_cse
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
-from .._dispatch import Compiled
-
-# These fill the table of lowerings.
-from . import _collectives, _indexing, _layouts, _pointwise, _recurrence, _windows  # noqa: F401
+from .._runtime.calls import Call
+from . import _lowerings  # noqa: F401
 from ._ahead import compile_ahead
 from ._approximations import mark_hidden
 from ._corrections import EarlyCorrections, restrides_after_update
@@ -66,13 +64,12 @@ class Backend:
         self.groups = 0
         self._alive: WeakValueDictionary[int, Group] = WeakValueDictionary()
 
-    def _list_programs(self) -> list[tuple[int, Compiled]]:
+    def _list_programs(self) -> list[tuple[int, Call]]:
         return [(number, group.latest) for number, group in self._alive.items() if group.latest]
 
     def count_launches(self) -> int:
         """The kernels of each program's latest call. That is 0 on the host, unless simulated."""
-        runners = (each.runner for _, each in self._list_programs() if each.runner)
-        return sum(len(runner.list_kernels()) for runner in runners)
+        return sum(each.count_launches() for _, each in self._list_programs())
 
     def explain(self) -> str:
         """Its launches, what is left to PyTorch, and then what fused in each program and why."""

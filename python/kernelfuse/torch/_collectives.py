@@ -8,8 +8,8 @@ from torch.fx import Node
 
 import kernelfuse as kf
 
-from .._array import Array
-from .._statistics import find_moments, keep_best, with_positions
+from .._ops.statistics import find_moments, keep_best, with_positions
+from .._tracing.array import Array
 from ._nodes import bind, get_dtype, get_tensors, sort_by_strides
 from ._registry import lowers
 
@@ -81,6 +81,7 @@ def _define_extremes(overall: str, running: str, beats: Callable[[Array, Array],
             with_positions(x, dim % x.ndim),
             dim,
             keepdims=keepdims,
+            state_ndim=(0, 0),
             associative=True,
         )
 
@@ -89,7 +90,11 @@ def _define_extremes(overall: str, running: str, beats: Callable[[Array, Array],
         if not x.ndim:
             return x, kf.zeros((), kf.int64)
         return kf.scan(
-            keep_best(beats, last=True), with_positions(x, dim % x.ndim), dim, associative=True
+            keep_best(beats, last=True),
+            with_positions(x, dim % x.ndim),
+            dim,
+            state_ndim=(0, 0),
+            associative=True,
         )
 
 

@@ -127,7 +127,8 @@ def _where_it_fuses(op: OpOverload, decomposition: Callable[..., Any]) -> Callab
 
 
 @functools.cache
-def get_table() -> dict[Any, Callable[..., Any]]:
+def get_rewrites() -> dict[Any, Callable[..., Any]]:
+    """Each may end in ops that have no lowering."""
     table: dict[Any, Callable[..., Any]] = {
         op: decomposition
         for op, decomposition in decomposition_table.items()
@@ -136,7 +137,12 @@ def get_table() -> dict[Any, Callable[..., Any]]:
     for name, correction in CORRECTIONS.items():
         for op in find_overloads(name):
             table[op] = functools.partial(correction, table[op])
-    table = {op: _where_it_fuses(op, decomposition) for op, decomposition in table.items()}
+    return table
+
+
+@functools.cache
+def get_table() -> dict[Any, Callable[..., Any]]:
+    table = {op: _where_it_fuses(op, rewrite) for op, rewrite in get_rewrites().items()}
     # PyTorch keeps a detached value for the backward pass, where it would compute an alias again.
     table[torch.ops.aten.detach.default] = torch.ops.aten.alias.default
     table[torch.ops.aten.pow.Tensor_Scalar] = _raise_bools

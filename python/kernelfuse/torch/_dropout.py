@@ -17,9 +17,9 @@ from torch.utils._sympy.reference import PythonReferenceAnalysis
 
 import kernelfuse as kf
 
-from .._array import Array
-from .._mapping import apply
-from .._sizes import Dim
+from .._ir.sizes import Dim
+from .._tracing.array import Array
+from .._tracing.mapping import apply
 from ._nodes import find_order, get_dtype, get_example, get_tensors, invert
 from ._registry import LOWERINGS, Lowering, Role, is_plain
 

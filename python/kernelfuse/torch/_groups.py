@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -11,15 +11,17 @@ from torch.fx import Node
 
 import kernelfuse as kf
 
-from .._array import Array
-from .._dispatch import Call, Compiled, Dispatcher
-from .._emitting import as_tensor, retype
-from .._frameworks import Torch, get_framework
-from .._inputs import Choices, Inputs
-from .._places import Place
-from .._program import trace_program
-from .._sizes import Dim
-from .._trace import current
+from .._frameworks.known import get_framework
+from .._frameworks.places import Place
+from .._frameworks.torch import Torch
+from .._ir.sizes import Dim
+from .._runtime.assembly import trace_program
+from .._runtime.calls import Call
+from .._runtime.dispatch import Dispatcher
+from .._tracing.array import Array
+from .._tracing.emitting import as_tensor, retype
+from .._tracing.inputs import Choices, Inputs
+from .._tracing.trace import current
 from ._approximations import is_hidden
 from ._nodes import find_order, get_tensors, invert, sort_by_strides
 from ._registry import evaluate
@@ -38,8 +40,7 @@ class Group:
     fastmath: bool
     #: The outputs that are written over inputs.
     reuses: dict[Node, Node] = field(default_factory=dict)
-    #: The program of its latest call.
-    latest: Compiled | None = None
+    latest: Call | None = None
 
     def __post_init__(self) -> None:
         self._place = Place.on(get_framework(Torch), self.device)
@@ -114,7 +115,8 @@ class Group:
                 arrays[at] = kf.transpose(arrays[at], invert(order))
             return self._trace(arrays), None
 
-        traced = trace_program(subject, _NAME, Choices(self._place.renew(), static), locates=False)
+        place = replace(self._place.renew(), is_intercepted=False)
+        traced = trace_program(subject, _NAME, Choices(place, static), locates=False)
         return self._dispatcher.add(traced.program, traced.place, leaves)
 
     def compile(self) -> Callable[..., list[torch.Tensor]]:
@@ -133,7 +135,7 @@ class Group:
         def fused(*given: Any) -> list[torch.Tensor]:
             leaves = self.arrange(given)
             call, values = self.find_call(leaves)
-            self.latest = call.compiled
+            self.latest = call
             results: list[torch.Tensor] = call.run(leaves, values)
             for at, source, shape in reused:
                 results.insert(at, given[source].view(shape).detach())

@@ -9,11 +9,11 @@ from torch.fx import Node
 
 import kernelfuse as kf
 
-from .._addressing import as_indices, require_in_range
-from .._array import Array
-from .._errors import IndexOutOfRange
-from .._faults import report
-from .._views import with_size
+from .._ir.errors import IndexOutOfRange
+from .._ops.addressing import as_indices, require_in_range
+from .._ops.faults import report
+from .._ops.views import with_size
+from .._tracing.array import Array
 from ._nodes import bind, get_dtype
 from ._registry import lowers
 

@@ -9,9 +9,9 @@ from torch.fx import Node
 
 import kernelfuse as kf
 
-from .._array import Array
-from .._indexing import slice_along
-from .._sizes import Dim
+from .._ir.sizes import Dim
+from .._ops.indexing import slice_along
+from .._tracing.array import Array
 from ._nodes import bind, get_dtype, get_tensors
 from ._registry import Role, lowers
 
@@ -169,7 +169,7 @@ def _define_filled(value: int, plain: str, new: str, like: str) -> None:
     lowers(like)(lambda node, x, *_: _full(node, x.shape, value))
 
 
-_define_filled(0, "zeros.default", "new_zeros", "zeros_like zero")
+_define_filled(0, "zeros.default", "new_zeros new_empty", "zeros_like zero")
 _define_filled(1, "ones.default", "new_ones", "ones_like")
 
 

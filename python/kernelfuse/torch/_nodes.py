@@ -7,8 +7,8 @@ import torch
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
-from .._dtypes import DType, as_dtype
-from .._trees import flatten
+from .._ir.dtypes import DType, as_dtype
+from .._ir.trees import flatten
 
 
 def get_tensors(node: Node) -> list[torch.Tensor]:

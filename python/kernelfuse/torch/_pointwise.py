@@ -8,12 +8,12 @@ from torch.fx import Node
 
 import kernelfuse as kf
 
-from .._arithmetic import truncate_divide
-from .._array import Array
-from .._dtypes import DType, as_dtype
-from .._mapping import apply
-from .._operands import as_array
-from .._scalars import cast
+from .._ir.dtypes import DType, as_dtype
+from .._ops.arithmetic import truncate_divide
+from .._tracing.array import Array
+from .._tracing.mapping import apply
+from .._tracing.operands import as_array
+from .._tracing.scalars import cast
 from ._nodes import bind, get_dtype
 from ._registry import Role, lowers
 

@@ -10,9 +10,9 @@ import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
-from .._dtypes import DTYPES
-from .._limits import MAX_RANK
-from .._trees import flatten
+from .._ir.dtypes import DTYPES
+from .._ir.limits import MAX_RANK
+from .._ir.trees import flatten
 from ._nodes import bind, find_order, get_tensors
 
 #: PyTorch has few ops on its wider unsigned types.

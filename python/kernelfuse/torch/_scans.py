@@ -20,7 +20,7 @@ from torch.overrides import TorchFunctionMode
 
 import kernelfuse as kf
 
-from .._array import Array
+from .._tracing.array import Array
 from ._decompositions import get_table
 from ._nodes import get_tensors
 from ._registry import LOWERINGS, Lowering, Role, evaluate, find_role, is_plain, lowers
@@ -56,7 +56,7 @@ def _scan(combiner: GraphModule, xs: Sequence[Array], outside: Sequence[Any]) ->
         results: Any = graph.output_node().args[0]
         return list(torch.fx.map_arg(results, values.__getitem__))
 
-    return kf.scan(combine, list(xs), 0)
+    return kf.scan(combine, list(xs), 0, state_ndim=[0] * len(xs))
 
 
 def _get_combiner(node: Node) -> GraphModule:

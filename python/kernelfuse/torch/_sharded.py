@@ -3,16 +3,16 @@
 from typing import Any
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
 
 import kernelfuse as kf
 
-from .._array import Array
-from .._combining import align_heads
-from .._indexing import slice_along
-from .._trees import flatten, flatten_like, unflatten
-from .._views import as_axis, with_size
+from .._ir.trees import flatten, flatten_like, unflatten
+from .._ops.combining import align_heads
+from .._ops.indexing import slice_along
+from .._ops.views import as_axis, with_size
+from .._tracing.array import Array
+from ._exchange import exchange
 
 
 def _map(function: Any, tree: Any, *others: Any) -> Any:
@@ -76,27 +76,6 @@ def _finish(
     )
 
 
-def _exchange(summary: Any, is_empty: bool, group: Any) -> list[list[Tensor] | None]:
-    """Each rank's leaves, or None if its shard is empty, by one collective."""
-    leaves = flatten(summary)[0]
-    flag = torch.tensor([is_empty], dtype=torch.uint8, device=leaves[0].device)
-    pieces = [flag, *(x.reshape(-1).view(torch.uint8) for x in leaves)]
-    own = torch.cat(pieces)
-    everyone = [torch.empty_like(own) for _ in range(dist.get_world_size(group))]
-    dist.all_gather(everyone, own, group=group)
-
-    def unpack(message: Tensor) -> list[Tensor] | None:
-        empty, *parts = message.split([len(piece) for piece in pieces])
-        pairs = zip(parts, leaves, strict=True)
-        return (
-            None
-            if empty.item()
-            else [part.clone().view(x.dtype).view(x.shape) for part, x in pairs]
-        )
-
-    return list(map(unpack, everyone))
-
-
 def sharded_scan(
     combine: Any,
     xs: Any,
@@ -113,7 +92,7 @@ def sharded_scan(
 
     Every rank of the group must call it, with the same arguments but for its shards of `xs` and
     `heads`. Shards may differ in length, and may be empty. With `heads`, a state with components
-    needs `state_ndim`.
+    needs `state_ndim`. If `xs` requires gradients, every rank must run the backward pass too.
     """
     if not isinstance(state_ndim, int | None):
         raise kf.TraceError(
@@ -129,10 +108,10 @@ def sharded_scan(
         padded = _map(lambda x: x.new_zeros(with_size(x.shape, axis, 1)), xs)
         flags = None if heads is None else heads.new_zeros(with_size(heads.shape, axis, 1))
     summary = _summarise(*((padded, flags) if is_empty else (xs, heads)), axis, options)
-    everyone, rank = _exchange(summary, is_empty, group), dist.get_rank(group)
-    earlier = [each for each in (everyone[rank + 1 :] if reverse else everyone[:rank]) if each]
-    before = None
+    (totals, nesting), (leaves, structure) = flatten(summary), flatten(xs)
+    earlier, leaves = exchange(totals, leaves, is_empty=is_empty, reverse=reverse, group=group)
+    xs, before = unflatten(structure, leaves), None
     if earlier and not is_empty:
         joined = (torch.cat(column, axis) for column in zip(*earlier, strict=True))
-        before = unflatten(flatten(summary)[1], joined)
+        before = unflatten(nesting, joined)
     return _finish(xs, init, heads, before, axis, exclusive, options)

@@ -11,7 +11,7 @@ from torch.fx import Node
 
 import kernelfuse as kf
 
-from .._array import Array
+from .._tracing.array import Array
 from ._nodes import bind, get_dtype, get_tensors
 from ._registry import lowers
 

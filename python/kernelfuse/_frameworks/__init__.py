@@ -1,0 +1,1 @@
+"""What differs between the libraries whose tensors are taken: types, memory and streams."""

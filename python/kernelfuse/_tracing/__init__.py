@@ -1,0 +1,1 @@
+"""The traced array, and the stand-ins and guards for all that a traced function reaches."""

@@ -1,0 +1,136 @@
+"""A call of a jitted function, while Dynamo reads the code around it.
+
+The function is traced at once, on examples. Dynamo then reads the function's own guards, which
+fetch every tensor and number that it uses, so that Dynamo tracks those and guards the rest. What
+is left for the graph is one call on those leaves.
+"""
+
+import itertools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch._dynamo import variables
+from torch._dynamo.comptime import ComptimeContext, comptime
+
+from .._frameworks.places import Place
+from .._ir.sizes import Leaves
+from .._jit import Function
+from .._runtime.assembly import TracedProgram
+from .._runtime.calls import gather_arguments
+from .._tracing.capture.outputs import Finished
+from .._tracing.inputs import classify
+from ._integration import TorchOp
+from ._launch import TORCH
+
+
+class _Site(NamedTuple):
+    traced: TracedProgram
+    place: Place
+    kinds: list[object]
+
+
+#: Graphs name them by number, and may last as long as the process.
+_SITES: dict[int, _Site] = {}
+_NUMBERS = itertools.count()
+#: What Dynamo reads of each. It needs a way to them that it can check again, and reads an object's
+#: attributes only when they are asked for.
+_PARTS = types.ModuleType("parts")
+#: From the work at compile time to the code that is being read.
+_ANSWERS: list[int | str] = []
+
+
+def _find_example(variable: Any) -> Any:
+    variable = variable.realize()
+    if isinstance(variable, variables.TensorVariable | variables.SymNodeVariable):
+        return variable.as_proxy().node.meta["example_value"]
+    if isinstance(variable, variables.BaseListVariable):
+        items, kind = list(map(_find_example, variable.items)), variable.python_type()
+        return kind(*items) if hasattr(kind, "_fields") else kind(items)
+    if isinstance(variable, variables.ConstDictVariable):
+        pairs = variable.items.items()
+        return variable.python_type()((_find_example(k.vt), _find_example(x)) for k, x in pairs)
+    if isinstance(variable, variables.UserDefinedObjectVariable):
+        return variable.value
+    if isinstance(variable, variables.NestedUserFunctionVariable):
+        return variable.get_function()
+    if isinstance(variable, variables.UserMethodVariable):
+        return types.MethodType(variable.fn, _find_example(variable.obj))
+    return variable.as_python_constant()
+
+
+def _read_local(context: ComptimeContext, name: str) -> Any:
+    return _find_example(
+        context.get_local(name)._i_will_not_complain_if_bc_breaks_VariableTracker()
+    )
+
+
+def _answer(work: Callable[[ComptimeContext], int], context: ComptimeContext) -> None:
+    """With the cause, if the work fails. The call then runs outside the graph, and reports it."""
+    try:
+        with context._i_will_not_complain_if_bc_breaks_InstructionTranslator().fake_mode:
+            _ANSWERS.append(work(context))
+    except Exception as error:
+        _ANSWERS.append(f"kernelfuse cannot put this call in a graph: {error}")
+
+
+def _trace(context: ComptimeContext) -> int:
+    function, *given = (_read_local(context, x) for x in ("function", "arguments", "options"))
+    traced, leaves, place, shadows = function._trace_program(*given)
+    if traced.locks or place.framework is not TORCH:
+        raise NotImplementedError("it takes a lock, or no tensor of PyTorch's")
+    source, taken = shadows.source, f"[{', '.join(shadows.leaves)}]"
+    result = f"{taken}, {source.list_variables() if traced.reads_variables else '()'}"
+    read = source.compile("arguments, options", result, exact=False)
+    _SITES[number := next(_NUMBERS)] = _Site(traced, place, list(map(classify, leaves)))
+    evaluate = traced.evaluate if traced.reads_values else None
+    setattr(_PARTS, f"site{number}", (read, evaluate, traced.finish))
+    return number
+
+
+def _check(context: ComptimeContext) -> int:
+    """The examples do not show what the graph has done to an object so far."""
+    number, found = (_read_local(context, name) for name in ("number", "found"))
+    traced, _, kinds = _SITES[number]
+    if not found or list(map(classify, found[0])) != kinds or traced.evaluate(found[0]) is None:
+        raise NotImplementedError("an object that it reads has been changed in the same graph")
+    return int(number)
+
+
+def _trace_now(context: ComptimeContext) -> None:
+    _answer(_trace, context)
+
+
+def _check_now(context: ComptimeContext) -> None:
+    _answer(_check, context)
+
+
+@torch.compiler.assume_constant_result
+def _take_answer() -> Any:
+    return _ANSWERS.pop()
+
+
+@torch.compiler.allow_in_graph
+def _apply(number: int, *leaves: Any) -> Sequence[Any]:
+    traced, place, _ = _SITES[number]
+    values = traced.evaluate(leaves)
+    assert values is not None
+    return TorchOp(traced, place.device, False)(gather_arguments(traced, leaves, values))
+
+
+def record_call(function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    comptime(_trace_now)
+    number = _take_answer()
+    if isinstance(number, int):
+        read, evaluate, finish = getattr(_PARTS, f"site{number}")
+        found: tuple[Leaves, Sequence[Any]] = read(arguments, options)
+        comptime(_check_now)
+        number = _take_answer()
+    if not isinstance(number, int):
+        return torch.compiler.disable(function._run, reason=number)(arguments, options)
+    leaves, found_variables = found
+    results = _apply(number, *leaves)
+    if finish is None:
+        return results[0]
+    return finish(Finished(results, leaves, evaluate(leaves) if evaluate else (), found_variables))
