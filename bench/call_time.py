@@ -29,6 +29,11 @@ def measure(function: Callable[..., object], inputs: list[torch.Tensor]) -> floa
     return statistics.median(times)
 
 
+def train(function: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[torch.Tensor], object]:
+    seed = torch.ones(1000, device="cuda")
+    return lambda x: torch.autograd.grad(function(x), x, seed)
+
+
 def main() -> None:
     jitted = kernelfuse.jit(lambda x: (x * 2).cumsum(0))
     cases = {
@@ -42,6 +47,9 @@ def main() -> None:
         inputs = [torch.randn(size, device="cuda") for size in sizes]
         ours, theirs = (measure(each, inputs) for each in (jitted, lambda x: x.cumsum(0)))
         print(f"{name:26} {ours:7.1f} µs {theirs:7.1f} µs")
+    inputs = [torch.randn(1000, device="cuda", requires_grad=True) for _ in range(CALLS)]
+    ours, theirs = (measure(train(each), inputs) for each in (jitted, lambda x: x.cumsum(0)))
+    print(f"{'forwards and backwards':26} {ours:7.1f} µs {theirs:7.1f} µs")
 
     x, weights, settings = (
         torch.randn(1000, device="cuda"),

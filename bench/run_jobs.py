@@ -9,9 +9,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from bridge import ROOT, Binding, Program
+from bridge import Binding, Program
 from jobs import JOBS, Job
 from measure import get_worst, microseconds, relative_error
+from programs import ROOT
 
 # Long recurrences in f32 lose more. There, the error may be twice that of torch.compile.
 TOLERANCE = 1e-5

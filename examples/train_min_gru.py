@@ -12,19 +12,28 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from kernelfuse.torch import linear_recurrence
+import kernelfuse as kf
 
 TOKENS = 16
-Mixer = Callable[[Tensor, Tensor], Tensor]
+#: From gates and candidates, side by side on the last axis.
+Mixer = Callable[[Tensor], Tensor]
 
 
-def by_recurrence(gate: Tensor, candidate: Tensor) -> Tensor:
-    z = gate.sigmoid()
-    return linear_recurrence(1 - z, z * functional.softplus(candidate), dim=1)
+@kf.jit
+def as_a_loop(projected: Tensor) -> Tensor:
+    def step(h: Tensor, slices: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        gate, candidate = slices
+        z = gate.sigmoid()
+        h = (1 - z) * h + z * functional.softplus(candidate)
+        return h, h
+
+    states: Tensor = kf.recur(step, 0.0, projected.chunk(2, -1), axis=1)[1]
+    return states
 
 
-def in_log_space(gate: Tensor, candidate: Tensor) -> Tensor:
+def in_log_space(projected: Tensor) -> Tensor:
     """The same, as PyTorch's own ops allow."""
+    gate, candidate = projected.chunk(2, -1)
     decay = functional.logsigmoid(-gate).cumsum(1)
     inputs = functional.logsigmoid(gate) + functional.softplus(candidate).log()
     return (decay + (inputs - decay).logcumsumexp(1)).exp()
@@ -41,7 +50,7 @@ class MinGru(nn.Module):
     def forward(self, tokens: Tensor, wanted: Tensor) -> Tensor:
         x = self.embed(tokens)
         for gates in self.gates:
-            x = x + self.mix(*gates(functional.layer_norm(x, x.shape[-1:])).chunk(2, -1))
+            x = x + self.mix(gates(functional.layer_norm(x, x.shape[-1:])))
         return functional.cross_entropy(self.head(x).flatten(0, 1), wanted.flatten())
 
 
@@ -56,7 +65,7 @@ def train(options: argparse.Namespace, mix: Mixer, backend: str | None) -> str:
     torch.manual_seed(0)
     model = MinGru(options.width, mix).to(options.device)
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.5 / options.width, fused=True)
-    forward = torch.compile(model, backend=backend) if backend else model
+    forward = torch.compile(model, backend=backend, fullgraph=True) if backend else model
     losses, seconds = [], []
     for _ in range(options.steps):
         batch = draw(options.batch, options.length, options.device)
@@ -73,9 +82,9 @@ def train(options: argparse.Namespace, mix: Mixer, backend: str | None) -> str:
 
 # Inductor is slow to compile in_log_space, so that run is the last.
 RUNS: dict[str, tuple[Mixer, str | None]] = {
-    "kernelfuse": (by_recurrence, "kernelfuse"),
-    "eager+recurrence": (by_recurrence, None),
-    "inductor+recurrence": (by_recurrence, "inductor"),
+    "inductor+loop": (as_a_loop, "inductor"),
+    "eager+loop": (as_a_loop, None),
+    "kernelfuse": (as_a_loop, "kernelfuse"),
     "eager": (in_log_space, None),
     "inductor": (in_log_space, "inductor"),
 }

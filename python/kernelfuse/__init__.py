@@ -346,13 +346,13 @@ __all__ = [
     "zeros_like",
 ]  # fmt: skip
 
+_NO_OPS = (jit, grad, jvp, vjp, simulate, use_stream)
 globals().update(
     _ops.publish(
         {
             name: value
-            for name in __all__
-            if type(value := globals()[name]) is type(jit)
-            and value not in (jit, grad, jvp, vjp, simulate, use_stream)
+            for name, value in globals().items()
+            if name in __all__ and type(value) is type(jit) and value not in _NO_OPS
         }
     )
 )

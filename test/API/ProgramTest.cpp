@@ -150,6 +150,25 @@ func.func @grow(%x: tensor<?x3xbf16> {kernel.alias = 1}, %n: index) -> (tensor<?
               HasSubstr("is a scalar on GPU 0; put it on the host"));
 }
 
+TEST(Programs, GiveTheSourceAndTheSignatureOfWhatWasDerived) {
+  auto options = kf::defaults<KfCompileOptions>();
+  int64_t first = 0, second = 1;
+  options.gradient = KfGradientReverse;
+  options.gradientResults = options.mappedArguments = &second;
+  options.gradientArguments = &first;
+  options.gradientResultCount = options.mappedArgumentCount = options.gradientArgumentCount = 1;
+  const char *source = R"(
+func.func @f(%x: tensor<?xf32>) -> (tensor<?xf32>, tensor<?xf32>) {
+  %y = math.exp %x : tensor<?xf32>
+  return %x, %y : tensor<?xf32>, tensor<?xf32>
+})";
+  kf::Program derived = kf::Program::compile(source, options);
+  std::string signature = derived.emit(KfOutputSignature);
+  EXPECT_THAT(signature, HasSubstr(R"("results":[{"shape":[null,null],)"));
+  EXPECT_THAT(signature, HasSubstr(R"("varies":[0,1])"));
+  EXPECT_EQ(compile(derived.emit(KfOutputSource).c_str()).emit(KfOutputSignature), signature);
+}
+
 TEST(Programs, TellTheTimesOfTheStagesThatHaveRun) {
   kf::Program program = compile(sumProgram);
   std::string early = program.emit(KfOutputTimes), idle = "\"assemble\": 0e-3";

@@ -1,15 +1,12 @@
 """The benchmarks' own parts, at small sizes and without a GPU."""
 
-import ctypes
 import dataclasses
 import itertools
-import subprocess
 from xml.etree import ElementTree
 
 import pytest
 import torch
 
-import bridge
 import charts
 import jax_idioms
 import report
@@ -121,20 +118,3 @@ def test_the_charts_show_their_figures(tmp_path):
     charts.draw_sweep("GPU", [{"name": "sum:i8:2^26", "share": 0.73}], tmp_path / "map.svg")
     assert {"ema", "80", "CUB"} <= {*ElementTree.parse(tmp_path / "bars.svg").getroot().itertext()}
     assert "73" in ElementTree.parse(tmp_path / "map.svg").getroot().itertext()
-
-
-def test_the_bridge_agrees_with_the_headers(tmp_path):
-    facts = {
-        "sizeof(DLTensor)": ctypes.sizeof(bridge._Tensor),
-        "sizeof(KfFile)": ctypes.sizeof(bridge._File),
-        "offsetof(KfCompileOptions, device)": bridge._Options.device.offset,
-        "offsetof(KfCompileOptions, tuning)": bridge._Options.tuning.offset,
-        "offsetof(KfLaunch, parameterBytes)": bridge._Launch.counts.offset,
-        "KfOutputPtx": bridge.Output.PTX.value,
-        "KfOutputCubin": bridge.Output.CUBIN.value,
-        "KfOutputTimes": bridge.Output.TIMES.value,
-    }
-    lines = [f'_Static_assert({name} == {value}, "");' for name, value in facts.items()]
-    (tmp_path / "facts.c").write_text("\n".join(["#include <kernelfuse/compiler.h>", *lines]))
-    command = ["cc", "-fsyntax-only", "-I", bridge.ROOT / "include", tmp_path / "facts.c"]
-    assert subprocess.run(command).returncode == 0

@@ -1,5 +1,8 @@
 """Dependencies point one way, and the runtime holds no LLVM."""
 
+import ast
+import graphlib
+import importlib.util
 import re
 import subprocess
 
@@ -45,6 +48,46 @@ def test_reference_shares_no_fusion_or_schedule():
         for each in includes("Reference")
         if re.search("Dialect/(Plan|Block)|Conversion", each[1])
     ] == []
+
+
+# A part of the Python package may import from those before it. The last use the public names.
+PARTS = [
+    "_native", "_ir", "_frameworks", "_tracing", "_ops", "_runtime", "_jit", "_gradients", "",
+    "layers", "torch", "jax",
+]  # fmt: skip
+PACKAGE = ROOT / "python" / "kernelfuse"
+
+
+def list_imports():
+    """For each module, those that it imports, wherever the statement stands."""
+    paths = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
+        for path in PACKAGE.rglob("*.py*")
+        if path.suffix != ".pyc"
+    }
+    imports = {name.removesuffix(".__init__"): set() for name in paths}
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            found = {each.name for each in node.names} if isinstance(node, ast.Import) else set()
+            if isinstance(node, ast.ImportFrom):
+                relative = "." * node.level + (node.module or "")
+                base = importlib.util.resolve_name(relative, name.rpartition(".")[0])
+                inner = (f"{base}.{each.name}" for each in node.names)
+                found = {each if each in imports else base for each in inner}
+            imports[name.removesuffix(".__init__")] |= found & imports.keys()
+    return imports
+
+
+def test_python_imports_point_down():
+    def rank(module):
+        return PARTS.index([*module.split("."), ""][1])
+
+    imports = list_imports()
+    upward = {(a, b) for a, others in imports.items() for b in others if rank(b) > rank(a)}
+    # Dynamo reads a call's bytecode, and can load this in no other way.
+    assert upward == {("kernelfuse._jit", "kernelfuse.torch._dynamo")}
+    imports["kernelfuse._jit"].remove("kernelfuse.torch._dynamo")
+    graphlib.TopologicalSorter(imports).prepare()
 
 
 def symbols(*arguments):

@@ -11,6 +11,8 @@ from places import Place  # noqa: E402
 
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 os.environ["KERNELFUSE_CACHE_DIR"] = ""
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 
 
 def enter(name):
@@ -33,6 +35,13 @@ def place(request):
 def kernels(request):
     """The devices that run generated kernels."""
     yield from enter(request.param)
+
+
+@pytest.fixture(params=["cpu", CUDA])
+def device(request):
+    """PyTorch's, for what would be no different on the simulator, or runs in other processes."""
+    for place in enter(request.param):
+        yield place.device
 
 
 @pytest.fixture(params=[CUDA])

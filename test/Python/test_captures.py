@@ -148,8 +148,7 @@ def test_self_is_current_and_is_changed(place):
         assert (model.steps, model.total.tolist(), model.last.tolist()) == (79, [79, 158], [1, 2])
         assert Average()(x).tolist() == [1, 2]
     assert Average.forward.program_count <= 3
-    with pytest.raises(kf.Error, match=r"'self\.gain' of forward requires a gradient"):
-        model(x)
+    assert model(x).requires_grad
 
 
 def test_a_function_may_find_all_its_tensors_by_itself(place):

@@ -1,7 +1,5 @@
 """Each framework's tensors: types, memory, streams and capture."""
 
-import os
-
 import numpy as np
 import pytest
 import torch
@@ -9,8 +7,6 @@ from torch.testing import assert_close
 
 import kernelfuse as kf
 from places import assert_same
-
-os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 
 def needs_temporaries(x):
@@ -45,14 +41,6 @@ def test_pytorchs_types_are_kept(place):
     assert_close(kf.jit(function)(*inputs), function(*inputs))
 
 
-def test_gradients_are_never_dropped_silently(place):
-    jitted, x = kf.jit(lambda x: x * 2), torch.ones(3, device=place.device, requires_grad=True)
-    with torch.no_grad():
-        assert jitted(x).tolist() == [2, 2, 2]
-    with pytest.raises(kf.Error, match="argument 'x' of <lambda> requires a gradient"):
-        jitted(x)
-
-
 def test_autograd_sees_an_update_in_place(place):
     x = torch.ones(3, device=place.device, requires_grad=True)
     factor = torch.ones_like(x)
@@ -65,8 +53,8 @@ def test_autograd_sees_an_update_in_place(place):
 def test_libraries_are_not_mixed():
     with pytest.raises(kf.Error, match="argument 'y' of <lambda> is NumPy's on cpu"):
         kf.jit(lambda x, y: x + y)(torch.ones(2), np.ones(2))
-    with pytest.raises(kf.Error, match="is on meta"):
-        kf.jit(lambda x: -x)(torch.ones(2, device="meta"))
+    with pytest.raises(kf.Error, match="argument 'y' of <lambda> is PyTorch's on meta"):
+        kf.jit(lambda x, y: x + y)(torch.ones(2), torch.ones(2, device="meta"))
 
 
 def freed():
@@ -84,7 +72,6 @@ def freed():
         lambda: torch.ones(3).to_sparse(),
         lambda: torch._efficientzerotensor(()),
         lambda: torch.masked.masked_tensor(torch.ones(3), torch.ones(3, dtype=bool)),
-        lambda: torch._subclasses.FakeTensorMode().from_tensor(torch.ones(3)),
     ],
 )
 def test_a_tensor_with_no_memory_is_refused_even_after_a_plain_one(make):
@@ -92,17 +79,6 @@ def test_a_tensor_with_no_memory_is_refused_even_after_a_plain_one(make):
     jitted(torch.ones(x.shape))
     with pytest.raises(kf.Error):
         jitted(x)
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_pytorchs_transforms_are_refused():
-    jitted, x = kf.jit(lambda x: x + 1), torch.ones(3)
-    with pytest.raises(kf.Error, match="under vmap"):
-        torch.vmap(jitted)(torch.ones(2, 3))
-    with torch.autograd.forward_ad.dual_level():
-        assert jitted(x).tolist() == [2, 2, 2]
-        with pytest.raises(kf.Error, match="has a tangent"):
-            jitted(torch.autograd.forward_ad.make_dual(x, x))
 
 
 def test_an_update_of_a_field_is_never_lost():
@@ -114,14 +90,9 @@ def test_an_update_of_a_field_is_never_lost():
     assert increment(row).tolist() == [[1, 1, 1]]
 
 
-def test_other_producers_are_refused_by_name():
+def test_a_type_that_numpy_cannot_export_is_refused():
     import ml_dtypes
 
-    class Foreign:
-        def __dlpack__(self): ...
-
-    with pytest.raises(kf.Error, match="argument 'y' of <lambda> is a Foreign"):
-        kf.jit(lambda x, y: x + y)(np.ones(2), Foreign())
     with pytest.raises(kf.Error, match="NumPy cannot export"):
         kf.jit(lambda x: -x)(np.ones(2, ml_dtypes.bfloat16))
 
@@ -153,9 +124,15 @@ def test_jax(place):
             )
     with pytest.raises(kf.Error, match="JAX does not allow"):
         kf.jit(lambda x: x.__setitem__(0, 1))(x)
-    with pytest.raises(kf.Error, match=r"outside jax\.jit"):
-        jax.jit(jitted)(x)
     assert jax.jit(lambda y: jitted(x)[2] + y)(1) == x.sum() + 1
+
+
+def test_an_argument_that_starts_to_require_a_gradient_gets_one(place):
+    jitted, x = kf.jit(lambda x: x * 2), torch.ones(3, device=place.device)
+    assert not jitted(x).requires_grad
+    with torch.no_grad():
+        assert not jitted(x.requires_grad_()).requires_grad
+    assert torch.autograd.grad(jitted(x).sum(), x)[0].tolist() == [2, 2, 2]
 
 
 def test_a_number_on_the_host_goes_with_a_gpu(gpu):

@@ -71,8 +71,9 @@ def run_example(place, name, *options):
     return done
 
 
-def test_the_min_gru_example_learns(place):
-    sizes = ["--batch=16", "--length=16", "--width=32", "--steps=60", "--only=kernelfuse"]
+@pytest.mark.parametrize("run", ["inductor+loop", "kernelfuse"])
+def test_the_min_gru_example_learns(place, run):
+    sizes = ["--batch=16", "--length=16", "--width=32", "--steps=60", f"--only={run}"]
     done = run_example(place, "train_min_gru.py", *sizes)
     first, last = map(float, done.stdout.splitlines()[-1].split()[-2:])
     assert last < first / 2
@@ -84,3 +85,9 @@ def test_the_mamba_example_learns_with_either_scan(place):
     losses = [tuple(map(float, pair)) for pair in re.findall(r"loss (\S+) to (\S+),", done.stdout)]
     assert len(losses) == 2, done.stderr
     assert all(last < first - 0.2 for first, last in losses), losses
+
+
+def test_the_actor_critic_example_learns(place):
+    done = run_example(place, "train_actor_critic.py")
+    first, last, best = map(float, re.findall(r"\d\.\d+", done.stdout))
+    assert first < best / 4 < 0.8 * best < last

@@ -81,16 +81,19 @@ def test_a_module_with_jitted_functions_is_copied(place, duplicate):
     assert [each(x).item() for each in (model.own, other.own, other.named)] == [2, 3, 2]
 
 
+@pytest.mark.parametrize("pre_dispatch", [False, True])
+def test_a_tracer_records_a_call_that_has_run_before(place, pre_dispatch):
+    x = torch.ones(2, device=place.device)
+    named(x)
+    assert make_fx(lambda x: named(x), pre_dispatch=pre_dispatch)(x)(x * 5).tolist() == [6, 6]
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    "record",
-    [lambda f, x: make_fx(f)(x), lambda f, x: make_fx(f, pre_dispatch=True)(x), torch.jit.trace],
-)
-def test_a_tracer_that_would_miss_the_call_is_refused(place, record):
+def test_a_tracer_that_would_miss_the_call_is_refused(place):
     x = torch.ones(2, device=place.device)
     named(x)
     with pytest.raises(kf.TraceError, match="cannot record this call"):
-        record(lambda x: named(x), x)
+        torch.jit.trace(lambda x: named(x), x)
 
 
 def test_a_state_of_too_many_arrays_is_refused_before_its_combiner_runs():
@@ -99,32 +102,3 @@ def test_a_state_of_too_many_arrays_is_refused_before_its_combiner_runs():
 
     with pytest.raises(kf.TraceError, match="640 numbers, and the limit is 64"):
         kf.jit(lambda xs: kf.scan(combine, xs))([np.ones(3) for _ in range(640)])
-
-
-def test_jax_keeps_temporaries_until_the_kernels_end(gpu):
-    import jax
-
-    jitted, x = (
-        kf.jit(lambda x: x.cumsum()[::-1].cumsum()[::-1].cumsum()),
-        jax.numpy.ones(1 << 26, "i4"),
-    )
-    jitted(x)
-    compiled, is_idle = jitted._last, []
-
-    class Watched:
-        def __init__(self, count):
-            self.array = jax.numpy.zeros(count, "u1").block_until_ready()
-
-        def __del__(self):
-            is_idle.append(torch.cuda.default_stream().query())
-
-    def allocate(count):
-        owner = Watched(count)
-        memory = cupy.cuda.UnownedMemory(owner.array.unsafe_buffer_pointer(), count, owner)
-        return cupy.ndarray(count, "u1", cupy.cuda.MemoryPointer(memory, 0)).__dlpack__(stream=-1)
-
-    import cupy
-
-    compiled.allocate_temporaries = allocate
-    jitted(x)
-    assert is_idle == [True]

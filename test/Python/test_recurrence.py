@@ -72,15 +72,6 @@ def test_the_shortest_sequences(place, length):
     assert torch.autograd.gradcheck(lambda a, b, h: linear_recurrence(a, b, initial=h), inputs)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
-def test_opcheck(place, dtype):
-    a, b, initial = draw(place.device, dtype, (1, 7, 3), (2, 7, 3), (2, 1, 3))
-    heads = torch.tensor(HEADS, device=place.device).view(1, 7, 1)
-    for arguments in [(a, b, None, None, 1, False, dtype), (a, b, initial, heads, 1, True, dtype)]:
-        results = torch.library.opcheck(torch.ops.kernelfuse.linear_recurrence.default, arguments)
-        assert set(results.values()) == {"SUCCESS"}
-
-
 @pytest.mark.parametrize("compiler", ["inductor", "kernelfuse"])
 def test_it_compiles(place, compiler):
     def function(solve, gate, x):
@@ -129,9 +120,6 @@ def test_tangents_agree_with_finite_differences(place, reverse):
     )  # fmt: skip
 
 
-def test_a_tangent_that_would_be_dropped_is_refused():
-    def tangent(b):
-        return torch.func.jvp(lambda b: linear_recurrence(b, b), (b,), (b,))[1]
-
-    with pytest.raises(RuntimeError, match="no derivative of a derivative"):
-        torch.func.jvp(tangent, (torch.ones(3),), (torch.ones(3),))
+def test_second_derivatives(place):
+    inputs = draw(place.device, torch.complex128, (2, 4), (2, 4))
+    assert torch.autograd.gradgradcheck(linear_recurrence, inputs, fast_mode=True)

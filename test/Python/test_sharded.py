@@ -56,11 +56,24 @@ def work(rank, size, store, device):
     # One message a call, which holds one state for each of the 2 rows and a few flags.
     assert len(sent) == calls
     assert max(sent) <= 2 * 4 * 8 + 5
+    for lengths, reverse, is_segmented in itertools.product(LENGTHS[size], *[[False, True]] * 2):
+        check_gradients(rank, lengths, device, reverse, is_segmented)
     dist.destroy_process_group()
 
 
+def check_gradients(rank, lengths, device, reverse, is_segmented):
+    torch.manual_seed(0)
+    a, b = (torch.rand(21, dtype=torch.float64).to(device).requires_grad_() for _ in "ab")
+    heads = (torch.rand(21) < 0.15 * is_segmented).to(device)
+    hs, h = {}, 0
+    for t in range(21)[:: -1 if reverse else 1]:
+        hs[t] = h = b[t] + (0 if heads[(t + reverse) % 21] else a[t] * h)
+    wanted = torch.autograd.grad(sum(h.sin() for h in hs.values()), (a, b))
+    *own, flags = (x.split(lengths)[rank] for x in (a, b, heads))
+    h = sharded_scan(affine, own, reverse=reverse, heads=flags if is_segmented else None)[1]
+    assert_close(torch.autograd.grad(h.sin().sum(), own), [x.split(lengths)[rank] for x in wanted])
+
+
 @pytest.mark.parametrize("size", [2, 3])
-def test_shards_agree_with_the_whole(place, tmp_path, size):
-    if place.name == "sim":
-        pytest.skip("the processes would not be simulated")
-    torch.multiprocessing.spawn(work, (size, tmp_path / "store", place.device), size)
+def test_shards_agree_with_the_whole(device, tmp_path, size):
+    torch.multiprocessing.spawn(work, (size, tmp_path / "store", device), size)

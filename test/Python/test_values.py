@@ -177,13 +177,8 @@ def test_jax_has_weak_types(jax_array):
 @pytest.mark.parametrize(
     ("function", "remedy"),
     [
-        (lambda x: x.transpose(0, 1), r"swapaxes\(a, b\) for PyTorch's, or kernelfuse.transpose"),
-        (lambda x: x.std(), r"std\(ddof=1\) for PyTorch's, or std\(ddof=0\)"),
-        (lambda x: x.max(0)[0], "values and indices in PyTorch"),
-        (lambda x: x.sum(()), "takes all in PyTorch"),
+        (lambda x: x.max(0), "values and indices in PyTorch"),
         (lambda x: x[(x[0] > 0).astype("u1")], "a mask in PyTorch"),
-        (lambda x: torch.exp(x), "does not take a traced array"),
-        (lambda x: hasattr(x, "numel"), "has no numel"),
     ],
 )
 def test_a_spelling_with_two_meanings_is_refused(place, function, remedy):

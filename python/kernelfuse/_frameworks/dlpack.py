@@ -26,7 +26,7 @@ def _encode(dtype: DType) -> tuple[int, int]:
     return 4 if dtype.name == "bfloat16" else _CODES[dtype.kind], 8 * dtype.itemsize
 
 
-_TYPES = {_encode(dtype): dtype for dtype in DTYPES.values()}
+TYPES = {_encode(dtype): dtype for dtype in DTYPES.values()}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -82,7 +82,7 @@ def adopt(x: Any) -> DeviceArray:
     except TypeError:
         capsule = x.__dlpack__(**options)
     (code, bits, *_), address, shape, strides, owner = _native.describe(capsule)
-    if not (dtype := _TYPES.get((code, bits))):
+    if not (dtype := TYPES.get((code, bits))):
         raise BufferError(f"its elements have {bits} bits and DLPack's code {code}")
     adopted = WarpArray if type(x).__module__.startswith("warp.") else DeviceArray
     place = HOST if on_host else int(ordinal)

@@ -16,7 +16,7 @@ __all__ = ["Backend", "backend", "linear_recurrence", "sharded_scan"]
 
 
 def __getattr__(name: str) -> Any:
-    """The backend takes seconds to import, with PyTorch's compiler, and eager calls need neither."""
+    """The backend imports PyTorch's compiler, which takes seconds. Eager calls need neither."""
     if name not in ("Backend", "backend"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from . import _backend

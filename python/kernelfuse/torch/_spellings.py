@@ -266,10 +266,7 @@ def trace_call(function: Any, arguments: Sequence[Any], options: dict[str, Any])
 
     has_updated = any(node.target is Array.assign for node in recorder.graph.nodes)
     gives_tensors = any(isinstance(x, Tensor) for x in tree_leaves(result))
-    if not has_updated and (
-        name.endswith("_")
-        and not name.endswith("__")
-        or not (gives_tensors or name in _QUESTIONS.split())
-    ):
+    is_in_place = name.endswith("_") and not name.endswith("__")
+    if not has_updated and (is_in_place or not (gives_tensors or name in _QUESTIONS.split())):
         raise TraceError(f"a traced array has no {name}; do that outside the function")
     return tree_map(take, result)
