@@ -44,6 +44,10 @@ class _Reader(NamedTuple):
 _Found: TypeAlias = tuple[_Reader, Leaves, tuple[Call, list[Any]]]
 
 
+def _is_dynamo_reading() -> bool:
+    return (torch := sys.modules.get("torch")) is not None and torch.compiler.is_dynamo_compiling()
+
+
 class Function(Jitted):
     """A function under `jit`. It takes tensors where the original takes traced arrays."""
 
@@ -73,10 +77,12 @@ class Function(Jitted):
         return name if found is self else (Function, (self._function, self._static, self._fastmath))
 
     def __get__(self, owner: object, kind: type | None = None) -> Any:
-        return self if owner is None else types.MethodType(self, owner)
+        if owner is None:
+            return self
+        return (functools.partial if _is_dynamo_reading() else types.MethodType)(self, owner)
 
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
-        if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+        if _is_dynamo_reading():
             # Dynamo runs an import statement, and would trace into any other way to load this.
             from .torch._dynamo import record_call
 

@@ -211,7 +211,9 @@ def test_only_what_depends_on_a_tracked_argument_is_tracked(place):
 def test_effects_views_indices_and_complex_numbers(place, function):
     def use(function):
         torch.manual_seed(0)
-        leaves = [torch.rand(4, dtype=torch.float64).to(place.device).requires_grad_() for _ in "xy"]
+        leaves = [
+            torch.rand(4, dtype=torch.float64).to(place.device).requires_grad_() for _ in "xy"
+        ]
         x, y = (leaf * 1 for leaf in leaves)
         result = function(x, y)
         return result, x, grad(result.sin().sum() + (x * y).sum(), leaves)
@@ -220,7 +222,10 @@ def test_effects_views_indices_and_complex_numbers(place, function):
 
 
 def test_a_leaf_is_changed_only_with_no_gradient(place):
-    x, halve = torch.ones(2, device=place.device, requires_grad=True), kf.jit(lambda x: x.__imul__(0.5))
+    x, halve = (
+        torch.ones(2, device=place.device, requires_grad=True),
+        kf.jit(lambda x: x.__imul__(0.5)),
+    )
     with pytest.raises(RuntimeError, match="leaf Variable"):
         halve(x)
     with torch.no_grad():

@@ -40,7 +40,9 @@ def check(compiled, case, inputs):
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_inductor(device, case, dynamic):
     counter = CompileCounterWithBackend("inductor")
-    compiled = torch.compile(around(case.function), backend=counter, fullgraph=True, dynamic=dynamic)
+    compiled = torch.compile(
+        around(case.function), backend=counter, fullgraph=True, dynamic=dynamic
+    )
     for seed, length in enumerate((5, 9 if dynamic else 5)):
         check(compiled, case, draw(case, device, length=length, seed=seed))
     assert counter.frame_count == 1
@@ -60,7 +62,9 @@ def test_inductors_cuda_graphs(gpu, case):
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_our_backend_fuses_it_with_its_neighbours(place, case, dynamic):
     backend = Backend()
-    compiled = torch.compile(around(case.function), backend=backend, fullgraph=True, dynamic=dynamic)
+    compiled = torch.compile(
+        around(case.function), backend=backend, fullgraph=True, dynamic=dynamic
+    )
     for length in (5, 9 if dynamic else 5):
         check(compiled, case, draw(case, place.device, length=length))
     assert (backend.groups, dict(backend.left)) == (2, {})
@@ -158,7 +162,9 @@ torch.save([results, gradients], "found.pt")
 def test_an_exported_program_runs_and_trains_in_a_fresh_process(device, tmp_path, strict):
     examples, inputs = ([draw(x, device, length=n) for x in CASES.values()] for n in (5, 8))
     length = torch.export.Dim("length")
-    shapes = [[{at: length for at, n in enumerate(x.shape) if n == 5} for x in xs] for xs in examples]
+    shapes = [
+        [{at: length for at, n in enumerate(x.shape) if n == 5} for x in xs] for xs in examples
+    ]
     program = torch.export.export(Every(), (examples,), dynamic_shapes=(shapes,), strict=strict)
     torch.export.save(program, tmp_path / "program.pt2")
     torch.save(inputs, tmp_path / "inputs.pt")

@@ -164,7 +164,9 @@ def test_inside_command_buffers(gpu, tmp_path):
     flags = f"--xla_gpu_graph_min_graph_size=1 --xla_dump_to={tmp_path}"
     environment = os.environ | {"XLA_FLAGS": flags}
     here = Path(__file__).parent
-    subprocess.run([sys.executable, "-c", BUFFERED], cwd=here, env=environment, check=True, timeout=200)
+    subprocess.run(
+        [sys.executable, "-c", BUFFERED], cwd=here, env=environment, check=True, timeout=200
+    )
     (thunks,) = (x.read_text() for x in tmp_path.glob("*lambda*thunk_sequence_after*"))
     outer = [line for line in thunks.splitlines() if line[:1].isdigit()]
     assert "kCustomCall" in thunks

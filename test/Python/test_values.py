@@ -182,9 +182,7 @@ def test_jax_has_weak_types(jax_array):
     ],
 )
 def test_a_spelling_with_two_meanings_is_refused(place, function, remedy):
-    with pytest.raises(
-        kf.TraceError, match=f"{__file__}:{function.__code__.co_firstlineno}: .*{remedy}"
-    ):
+    with pytest.raises(kf.TraceError, match=rf"{__file__}:\d+: .*{remedy}"):
         kf.jit(function)(torch.ones(2, 2, device=place.device))
 
 

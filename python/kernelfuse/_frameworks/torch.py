@@ -147,9 +147,7 @@ class Torch(Launching):
                 )
         except (RuntimeError, BufferError):
             pass
-        raise Error(
-            "a tensor has no dense memory, as when it is sparse or freed; pass a plain one"
-        )
+        raise Error("a tensor has no dense memory, as when it is sparse or freed; pass a plain one")
 
     def make_exporter(self, get_stream: Callable[[], int]) -> Exporter:
         return self.export

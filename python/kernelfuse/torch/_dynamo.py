@@ -119,6 +119,9 @@ def _apply(number: int, *leaves: Any) -> Sequence[Any]:
     return TorchOp(traced, place.device, False)(gather_arguments(traced, leaves, values))
 
 
+_run_outside = torch.compiler.disable(Function._run)
+
+
 def record_call(function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     comptime(_trace_now)
     number = _take_answer()
@@ -128,7 +131,8 @@ def record_call(function: Function, arguments: tuple[Any, ...], options: dict[st
         comptime(_check_now)
         number = _take_answer()
     if not isinstance(number, int):
-        return torch.compiler.disable(function._run, reason=number)(arguments, options)
+        torch._dynamo.graph_break(msg=number)
+        return _run_outside(function, arguments, options)
     leaves, found_variables = found
     results = _apply(number, *leaves)
     if finish is None:
