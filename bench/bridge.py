@@ -12,14 +12,15 @@ from kernelfuse import _native
 from kernelfuse._frameworks.devices import open_device
 from kernelfuse._frameworks.dlpack import TYPES
 
-Gradient, Output = _native.Gradient, _native.OutputKind
+Gradient = _native.Gradient
+Output = _native.OutputKind
 
 
 def _export(tensors: Sequence[Tensor]) -> list[object]:
     return [
         (x.shape, x.stride(), x.storage_offset() * x.itemsize)
         if x.is_meta
-        else torch.utils.dlpack.to_dlpack(x)
+        else torch._C._to_dlpack(x)
         for x in tensors
     ]
 

@@ -67,7 +67,7 @@ def score_jitted(trial: Trial, function: Callable[[], Sequence[Any]]) -> Score:
     def run(count: int = 1) -> Sequence[Any]:
         for _ in range(count):
             results = function()
-        jax.block_until_ready(results)  # type: ignore[no-untyped-call]
+        jax.block_until_ready(results)
         return results
 
     torch.cuda.empty_cache()

@@ -93,7 +93,7 @@ def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence
             "primals is no tuple; give (x,) for one argument, and (dx,) for its tangent"
         )
     if ACTIVE.get():
-        return _jvp.__wrapped__(function, primals, tangents)  # type: ignore[attr-defined]
+        return _jvp.__wrapped__(function, primals, tangents)
     return _jvp(function, _place(primals, range(len(primals))), tangents)
 
 

@@ -59,7 +59,7 @@ PACKAGE = ROOT / "python" / "kernelfuse"
 
 
 def list_imports():
-    """For each module, those that it imports, wherever the statement stands."""
+    """For each module, those that it imports when it runs, wherever the statement stands."""
     paths = {
         ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
         for path in PACKAGE.rglob("*.py*")
@@ -67,7 +67,8 @@ def list_imports():
     }
     imports = {name.removesuffix(".__init__"): set() for name in paths}
     for name, path in paths.items():
-        for node in ast.walk(ast.parse(path.read_text())):
+        text = re.sub(r"^if TYPE_CHECKING:\n( .*\n)+", "", path.read_text(), flags=re.MULTILINE)
+        for node in ast.walk(ast.parse(text)):
             found = {each.name for each in node.names} if isinstance(node, ast.Import) else set()
             if isinstance(node, ast.ImportFrom):
                 relative = "." * node.level + (node.module or "")

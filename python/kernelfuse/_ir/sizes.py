@@ -164,7 +164,9 @@ class Sizes:
         else:
             leaf, dimension = node.operands
             source.add(f"value = leaves[{leaf}]" + f".shape[{dimension}]" * (dimension >= 0))
-        if number in self._guards:
+        if node.kind is bool and number in self._guards:
+            source.require("value" if self._guards[number] else "not value")
+        elif number in self._guards:
             source.require(f"value == {source.name(self._guards[number])}")
         elif node.function and node.kind is int:
             source.require(f"{symbolic} or abs(value) < {_INDEX_LIMIT}")

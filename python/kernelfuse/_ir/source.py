@@ -15,7 +15,8 @@ class Source:
         self._constants: list[Any] = []
         self._numbers: dict[Hashable, int] = {}
         self._count = 0
-        self._exact: set[int] = set()
+        #: By their number, what stands for some lines where a tracer reads them.
+        self._loose: dict[int, str] = {}
 
     def name(self, constant: object) -> str:
         parts = constant if type(constant) is tuple else (constant,)
@@ -33,8 +34,10 @@ class Source:
     def add(self, line: str) -> None:
         self._lines.append(line)
 
-    def assign(self, expression: str) -> str:
-        """Gives the new variable, which is `v` and its number."""
+    def assign(self, expression: str, loosely: str = "") -> str:
+        """Gives the new variable, which is `v` and its number. A tracer evaluates `loosely`."""
+        if loosely:
+            self._loose[len(self._lines)] = f"v{self._count} = {loosely}"
         self.add(f"v{self._count} = {expression}")
         self._count += 1
         return f"v{self._count - 1}"
@@ -51,11 +54,15 @@ class Source:
 
     def require_exactly(self, condition: str) -> None:
         """For a condition that fails where a tracer has put its own objects in values' places."""
-        self._exact.add(len(self._lines))
+        self._loose[len(self._lines)] = "pass"
         self.require(condition)
 
+    def refuse_tracers(self) -> None:
+        self._loose[len(self._lines)] = "return None"
+        self.add("pass")
+
     def compile(self, parameters: str, result: str, *, exact: bool = True) -> Callable[..., Any]:
-        lines = [x for at, x in enumerate(self._lines) if exact or at not in self._exact]
+        lines = [x if exact else self._loose.get(at, x) for at, x in enumerate(self._lines)]
         body = "".join(f"  {line}\n" for line in (*lines, f"return {result}"))
         text = f"def check({parameters}):\n try:\n{body} except Exception: return None"
         scope = {f"c{number}": constant for number, constant in enumerate(self._constants)}

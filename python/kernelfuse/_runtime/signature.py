@@ -10,33 +10,30 @@ from .._ir.dtypes import DTYPES, DType
 _TYPES = {each.mlir: each for each in DTYPES.values() if each.kind not in "uc"}
 #: Sizes are not negative, so an op means the same with and without a sign. Where a size is
 #: symbolic, a comparison becomes a guard of its tracer's.
-_OPS: dict[str, Callable[..., Any]] = {
-    name: function
-    for names, function in {
-        "addi": operator.add,
-        "subi": operator.sub,
-        "muli": operator.mul,
-        "floordivsi divsi divui": operator.floordiv,
-        "ceildivsi ceildivui": lambda a, b: (a + b - 1) // b if b > 0 else -(a // -b),
-        "remsi remui": operator.mod,
-        "minsi minui": min,
-        "maxsi maxui": max,
-        "andi": operator.and_,
-        "ori": operator.or_,
-        "xori": operator.xor,
-        "shli": operator.lshift,
-        "shrsi shrui": operator.rshift,
-        "eq": operator.eq,
-        "ne": operator.ne,
-        "slt ult": operator.lt,
-        "sle ule": operator.le,
-        "sgt ugt": operator.gt,
-        "sge uge": operator.ge,
-        "select": lambda condition, a, b: a if condition else b,
-        "index_cast index_castui extsi extui trunci": lambda a: a,
-    }.items()
-    for name in names.split()
+_GROUPS: dict[str, Callable[..., Any]] = {
+    "addi": operator.add,
+    "subi": operator.sub,
+    "muli": operator.mul,
+    "floordivsi divsi divui": operator.floordiv,
+    "ceildivsi ceildivui": lambda a, b: (a + b - 1) // b if b > 0 else -(a // -b),
+    "remsi remui": operator.mod,
+    "minsi minui": min,
+    "maxsi maxui": max,
+    "andi": operator.and_,
+    "ori": operator.or_,
+    "xori": operator.xor,
+    "shli": operator.lshift,
+    "shrsi shrui": operator.rshift,
+    "eq": operator.eq,
+    "ne": operator.ne,
+    "slt ult": operator.lt,
+    "sle ule": operator.le,
+    "sgt ugt": operator.gt,
+    "sge uge": operator.ge,
+    "select": lambda condition, a, b: a if condition else b,
+    "index_cast index_castui extsi extui trunci": lambda a: a,
 }
+_OPS = {name: function for names, function in _GROUPS.items() for name in names.split()}
 
 
 class Parameter(NamedTuple):

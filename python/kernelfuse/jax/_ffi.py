@@ -30,8 +30,8 @@ Known = tuple[Any, ...]
 def describe(dtype: DType, shape: Sequence[int], *, has_64_bits: bool) -> jax.ShapeDtypeStruct:
     """What a gradient keeps may have 64 bits where JAX has no such type. It then holds halves."""
     if dtype.bits == 64 and not has_64_bits:
-        return jax.ShapeDtypeStruct((*shape, 2), np.uint32)  # type: ignore[no-untyped-call]
-    return jax.ShapeDtypeStruct(tuple(shape), np.dtype(dtype.name))  # type: ignore[no-untyped-call]
+        return jax.ShapeDtypeStruct((*shape, 2), np.uint32)
+    return jax.ShapeDtypeStruct(tuple(shape), np.dtype(dtype.name))
 
 
 def list_shapes(program: Program, known: Known, operands: Sequence[Any]) -> list[Any]:
@@ -90,7 +90,8 @@ def call(
         [HOST] if on_host else [x.local_hardware_id for x in jax.local_devices(backend=platform)]
     )
     name, runner = [_register(program.text, at, simulated and on_host) for at in ordinals][0]  # noqa: RUF015
-    remaining, buffers, numbers, layouts = iter(operands), [], [], []
+    remaining, buffers, numbers = iter(operands), [], []
+    layouts: list[Any] = []
     for x, shape in zip(known, list_shapes(program, known, operands), strict=True):
         if x is None:
             buffers.append(next(remaining))
@@ -106,7 +107,7 @@ def call(
     # This also checks the shapes, and generates the kernels, while XLA compiles.
     needed = _native.Binding(runner, program.add_flags(layouts)).temporary_bytes
     results = describe_results(program, known, operands, has_64_bits=has_64_bits)
-    temporaries = jax.ShapeDtypeStruct((needed,), np.uint8)  # type: ignore[no-untyped-call]
+    temporaries = jax.ShapeDtypeStruct((needed,), np.uint8)
     made = jax.ffi.ffi_call(_find_target(platform, bool(program.faults)), [*results, temporaries])(
         *buffers, program=name, numbers=np.array(numbers, np.int64), reports=bool(program.faults)
     )

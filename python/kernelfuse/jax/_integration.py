@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core.primitives import convert_element_type_p
 
 from .._frameworks.devices import SIMULATING
 from .._frameworks.dlpack import DeviceArray
@@ -40,8 +41,7 @@ def _give(x: Any, wanted: Result) -> Any:
 
 
 def _weaken(x: Any) -> Any:
-    convert = jax.extend.core.primitives.convert_element_type_p
-    return convert.bind(x, new_dtype=x.dtype, weak_type=True, sharding=None)
+    return convert_element_type_p.bind(x, new_dtype=x.dtype, weak_type=True, sharding=None)
 
 
 class JaxOp:
@@ -56,7 +56,7 @@ class JaxOp:
         try:
             made = call(Bound(self.program, known), operands, self._settings)
             if self.program.faults and self._place.ordinal < 0:
-                jax.block_until_ready(made)  # type: ignore[no-untyped-call]
+                jax.block_until_ready(made)
         except (jax.errors.JaxRuntimeError, ValueError) as error:
             if not (found := _FAULT.search(str(error))):
                 raise

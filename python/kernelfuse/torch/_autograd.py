@@ -13,6 +13,7 @@ from .._runtime.program import Numbers, Program, Split
 from ._launch import TORCH, launch
 
 Run = Callable[[Program, Sequence[Any], torch.device], Sequence[Tensor]]
+_is_batched = torch._C._functorch.is_legacy_batchedtensor
 
 
 @dataclass(slots=True)
@@ -84,7 +85,7 @@ class Kernelfuse(_SingleLevelFunction):
         values = [next(saved) if x is None else x for x in context.values]
         is_recorded = torch.is_grad_enabled() or _is_transformed()
         is_plain = not (is_recorded or TORCH.is_intercepted() or TORCH.is_abstract(like))
-        run = launch if is_plain else job.call
+        run = launch if is_plain and not any(map(_is_batched, given.values())) else job.call
 
         def fill(x: Any) -> Any:
             """For what gives only its shape."""
@@ -141,5 +142,5 @@ def differentiate(
         return first(program, operands, device)
     split = None if _is_transformed() else program.split(by)
     job = _Job(program, device, by, varying, split, first, call)
-    results: Sequence[Tensor] = Kernelfuse.apply(job, *operands)
+    results: Sequence[Tensor] = Kernelfuse.apply(job, *operands)  # type: ignore[attr-defined]
     return results

@@ -72,9 +72,8 @@ def _call(_: Node, text: str, *given: Any) -> list[Array]:
 
     values, types = zip(*(arguments[at] for at in sorted(arguments)), strict=True)
     head = f"func.call @{_declare(program)}({', '.join(values)}) : ({', '.join(types)})"
-    made = trace.emit_many(
-        len(results), f"{head} -> ({', '.join(map(results.get, sorted(results)))})"
-    )  # type: ignore[arg-type]
+    returned = ", ".join(results[at] for at in sorted(results))
+    made = trace.emit_many(len(results), f"{head} -> ({returned})")
     trace.faults += [(program.faults[flag.number], made[flag.alias]) for flag in raised]
 
     def take(number: int, dtype: DType, shape: Shape) -> Array:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch._dynamo import variables
 from torch._dynamo.comptime import ComptimeContext, comptime
+from torch._dynamo.variables.tensor import SymNodeVariable
 
 from .._frameworks.places import Place
 from .._ir.sizes import Leaves
@@ -43,7 +44,7 @@ _ANSWERS: list[int | str] = []
 
 def _find_example(variable: Any) -> Any:
     variable = variable.realize()
-    if isinstance(variable, variables.TensorVariable | variables.SymNodeVariable):
+    if isinstance(variable, variables.TensorVariable | SymNodeVariable):
         return variable.as_proxy().node.meta["example_value"]
     if isinstance(variable, variables.BaseListVariable):
         items, kind = list(map(_find_example, variable.items)), variable.python_type()
@@ -60,24 +61,20 @@ def _find_example(variable: Any) -> Any:
     return variable.as_python_constant()
 
 
-def _read_local(context: ComptimeContext, name: str) -> Any:
-    return _find_example(
-        context.get_local(name)._i_will_not_complain_if_bc_breaks_VariableTracker()
-    )
-
-
-def _answer(work: Callable[[ComptimeContext], int], context: ComptimeContext) -> None:
-    """With the cause, if the work fails. The call then runs outside the graph, and reports it."""
+def _answer(work: Callable[..., int], context: ComptimeContext, *names: str) -> None:
+    """From examples of these locals. If it fails, the call reports the cause outside the graph."""
+    own = map(context.get_local, names)
     try:
-        with context._i_will_not_complain_if_bc_breaks_InstructionTranslator().fake_mode:
-            _ANSWERS.append(work(context))
+        given = [_find_example(x._i_will_not_complain_if_bc_breaks_VariableTracker()) for x in own]
+        reader: Any = context._i_will_not_complain_if_bc_breaks_InstructionTranslator()
+        with reader.fake_mode:
+            _ANSWERS.append(work(*given))
     except Exception as error:
         _ANSWERS.append(f"kernelfuse cannot put this call in a graph: {error}")
 
 
-def _trace(context: ComptimeContext) -> int:
-    function, *given = (_read_local(context, x) for x in ("function", "arguments", "options"))
-    traced, leaves, place, shadows = function._trace_program(*given)
+def _trace(function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> int:
+    traced, leaves, place, shadows = function._trace_program(arguments, options)
     if traced.locks or place.framework is not TORCH:
         raise NotImplementedError("it takes a lock, or no tensor of PyTorch's")
     source, taken = shadows.source, f"[{', '.join(shadows.leaves)}]"
@@ -89,29 +86,28 @@ def _trace(context: ComptimeContext) -> int:
     return number
 
 
-def _check(context: ComptimeContext) -> int:
+def _check(number: int, found: tuple[Leaves, Any] | None) -> int:
     """The examples do not show what the graph has done to an object so far."""
-    number, found = (_read_local(context, name) for name in ("number", "found"))
     traced, _, kinds = _SITES[number]
     if not found or list(map(classify, found[0])) != kinds or traced.evaluate(found[0]) is None:
         raise NotImplementedError("an object that it reads has been changed in the same graph")
-    return int(number)
+    return number
 
 
 def _trace_now(context: ComptimeContext) -> None:
-    _answer(_trace, context)
+    _answer(_trace, context, "function", "arguments", "options")
 
 
 def _check_now(context: ComptimeContext) -> None:
-    _answer(_check, context)
+    _answer(_check, context, "number", "found")
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _take_answer() -> Any:
     return _ANSWERS.pop()
 
 
-@torch.compiler.allow_in_graph
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _apply(number: int, *leaves: Any) -> Sequence[Any]:
     traced, place, _ = _SITES[number]
     values = traced.evaluate(leaves)

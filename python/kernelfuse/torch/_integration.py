@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._subclasses.functional_tensor import FunctionalTensor
+from torch.utils.dlpack import from_dlpack
 
 from .._frameworks.dlpack import DeviceArray
 from .._frameworks.places import Place
@@ -22,7 +23,7 @@ def _take(x: Any, device: torch.device) -> Any:
     if isinstance(x, int | float) or is_symbolic(x):
         return x
     if isinstance(x, DeviceArray):
-        x = torch.from_dlpack(x)
+        x = from_dlpack(x)
     elif not isinstance(x, Tensor):
         x = torch.from_numpy(x.astype(x.dtype.newbyteorder("="), order="C"))
     x = x if x.device == device else x.to(device)
@@ -80,7 +81,7 @@ class TorchOp:
             made = call(program, operands, device)
         for (at, is_tracked), new in zip(self._written, made[len(self._dtypes) :], strict=True):
             x = arguments[at]
-            x = x if isinstance(x, Tensor) else torch.from_dlpack(x)
+            x = x if isinstance(x, Tensor) else from_dlpack(x)
             if is_tracked:
                 x.copy_(_give(new, x.dtype))
             else:

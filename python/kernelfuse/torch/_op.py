@@ -24,6 +24,7 @@ _LIBRARY.define(
     tags=(torch.Tag.flexible_layout, torch.Tag.pt2_compliant_tag),
 )
 CALL = torch.ops.kernelfuse.call.default
+_LEVELS = range(64)
 
 
 def call(program: Program, operands: Sequence[Any], device: torch.device) -> list[Tensor]:
@@ -85,7 +86,7 @@ def _record(text: str, tensors: list[Tensor], *numbers: Any) -> Sequence[Tensor]
 
 
 def _map(
-    _: Any, dims: tuple[Any, ...], text: str, tensors: list[Tensor], *numbers: Any
+    _: Any, dims: Sequence[Any], text: str, tensors: list[Tensor], *numbers: Any
 ) -> tuple[list[Tensor], list[int]]:
     program = Program.read(text)
     pairs = merge(program, [*zip(tensors, dims[1], strict=True)], *numbers)
@@ -98,6 +99,24 @@ def _map(
     return results, [0] * len(results)
 
 
+def _has_level(x: Tensor, level: int) -> bool:
+    """A tensor without it is expanded to the size that is asked for."""
+    return len({len(torch._remove_batch_dim(x, level, size, 0)) for size in (0, 1)}) == 1
+
+
+def _map_gradients(text: str, tensors: list[Tensor], *numbers: Any) -> list[Tensor]:
+    """Autograd's `is_grads_batched` and `vectorize` have a vmap of their own."""
+    level = next(n for n in _LEVELS[::-1] if any(_has_level(x, n) for x in tensors))
+    dims = [0 if _has_level(x, level) else None for x in tensors]
+    tensors = [
+        x if dim is None else torch._remove_batch_dim(x, level, 0, 0)
+        for x, dim in zip(tensors, dims, strict=True)
+    ]
+    results = _map(None, (None, dims), text, tensors, *numbers)[0]
+    return [torch._add_batch_dim(y, 0, level) for y in results]
+
+
+_LIBRARY.impl("call", _map_gradients, "Batched")
 _LIBRARY.impl("call", _run, "CompositeExplicitAutograd")
 _LIBRARY.impl("call", _record, "Autograd")
 torch.library.register_fake(CALL, _infer, lib=_LIBRARY)

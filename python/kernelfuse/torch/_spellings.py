@@ -118,7 +118,7 @@ class _Recorder(TorchDispatchMode):
     """Writes down the ops that have lowerings, and opens up the others."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.graph = Graph()
         #: By the id of its tensor, which a node keeps alive.
         self.nodes: dict[int, Node] = {}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..trace import Jitted, with_fastmath
 from .calls import find_stand_in
-from .guards import Role
+from .guards import Role, are_identical
 from .proxies import MISSING
 
 if TYPE_CHECKING:
@@ -46,6 +46,22 @@ def _fill_cell(shadows: Shadows, real: Any, shadow: Any, variable: str, name: st
     shadows.recorders.append(record_changes)
 
 
+def _wrap_attributes(shadows: Shadows, function: Any, variable: str, path: str) -> Any:
+    """Dynamo reads a function's attributes by name alone, so it has only a copy of their dict."""
+    source, real = shadows.source, vars(function)
+    items = (f"{name}: getattr({variable}, {name})" for name in map(source.name, real))
+    expression = source.assign(f"{variable}.__dict__", f"{{{', '.join(items)}}}")
+    own = shadows.wrap(real, expression, f"{path}.__dict__", Role.WHOLE)
+    before = [*own, *own.values()]
+
+    def refuse_changes() -> None:
+        if len(before) != 2 * len(own) or not are_identical(before, [*own, *own.values()]):
+            source.refuse_tracers()
+
+    shadows.recorders.append(refuse_changes)
+    return own
+
+
 def _clone(shadows: Shadows, function: types.FunctionType, variable: str, path: str) -> Any:
     code, source, scope = function.__code__, shadows.source, function.__globals__
     source.require(f"{variable}.__code__ is {source.name(code)}")
@@ -70,12 +86,10 @@ def _clone(shadows: Shadows, function: types.FunctionType, variable: str, path: 
     shadows.note(function, variable, clone)
     for parts in fresh:
         _fill_cell(shadows, *parts)
-    for part in ("__defaults__", "__kwdefaults__", "__dict__"):
-        if part != "__kwdefaults__" or code.co_kwonlyargcount:
-            value = getattr(function, part)
-            setattr(
-                clone, part, shadows.wrap(value, f"{variable}.{part}", f"{path}.{part}", Role.WHOLE)
-            )
+    for part in ["__defaults__"] + ["__kwdefaults__"] * bool(code.co_kwonlyargcount):
+        value, expression = getattr(function, part), f"{variable}.{part}"
+        setattr(clone, part, shadows.wrap(value, expression, f"{path}.{part}", Role.WHOLE))
+    clone.__dict__ = _wrap_attributes(shadows, function, variable, path)
     return clone
 
 
@@ -84,7 +98,10 @@ def wrap_callable(shadows: Shadows, value: Any, expression: str, path: str) -> A
 
     def wrap_parts(*names: str) -> list[Any]:
         variable = shadows.read(value, expression, is_mutable=False)
-        return [shadows.wrap(getattr(value, n), f"{variable}.{n}", path, Role.WHOLE) for n in names]
+        # Dynamo has a partial's arguments as a list.
+        texts = (f"tuple({variable}.args)" if n == "args" else f"{variable}.{n}" for n in names)
+        parts = zip(names, texts, strict=True)
+        return [shadows.wrap(getattr(value, n), text, path, Role.WHOLE) for n, text in parts]
 
     kind = type(value)
     if kind is types.FunctionType and not hasattr(value, "dispatch"):
