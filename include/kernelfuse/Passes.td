@@ -108,7 +108,7 @@ def KernelWidenProducts : Pass<"kernel-widen-products", "::mlir::ModuleOp"> {
     A body with exponentials gets only that. One that multiplies in f64 already becomes a `kernel.recur`.
 
     Factors that the IR shows to be within 1 of 0, as a sigmoid is, need no flag. They need no f64 either,
-    unless the same one repeats and is near 1.
+    unless the same one repeats and is near 1. Nor does an `l` between 0 and 1 in `h = (1 - l) * h + b`.
   }];
   let dependentDialects = Normalizing;
 }

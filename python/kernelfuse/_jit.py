@@ -48,6 +48,12 @@ def _is_dynamo_reading() -> bool:
     return (torch := sys.modules.get("torch")) is not None and torch.compiler.is_dynamo_compiling()
 
 
+def _bind(function: Any, owner: object, kind: type | None = None) -> Any:
+    if owner is None:
+        return function
+    return (functools.partial if _is_dynamo_reading() else types.MethodType)(function, owner)
+
+
 class Function(Jitted):
     """A function under `jit`. It takes tensors where the original takes traced arrays."""
 
@@ -68,6 +74,9 @@ class Function(Jitted):
         self._history = History()
         self._last: Call | None = None
         self._lock = Lock()
+        # It may be put into a class later.
+        if inspect.isfunction(function) and function.__code__.co_varnames[:1] == ("self",):
+            self.__set_name__()
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """As a plain function, it goes by its name if it has one. A copy compiles for itself."""
@@ -76,10 +85,11 @@ class Function(Jitted):
             found = getattr(found, part, None)
         return name if found is self else (Function, (self._function, self._static, self._fastmath))
 
-    def __get__(self, owner: object, kind: type | None = None) -> Any:
-        if owner is None:
-            return self
-        return (functools.partial if _is_dynamo_reading() else types.MethodType)(self, owner)
+    # Dynamo 2.11 would bind one that an instance holds, if this were a Python function.
+    __get__ = _bind.__call__  # type: ignore[operator]
+
+    def __set_name__(self, *_: object) -> None:
+        self.__class__ = _Method
 
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
         if _is_dynamo_reading():
@@ -246,6 +256,12 @@ class Function(Jitted):
     def launch_count(self) -> int:
         """How many kernels its latest call launched. That is 0 on the host, unless simulated."""
         return self._find_call((), {}).count_launches()
+
+
+class _Method(Function):
+    """One that a class holds, and Dynamo must therefore bind."""
+
+    __get__ = _bind
 
 
 @overload

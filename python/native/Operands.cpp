@@ -63,15 +63,19 @@ Operands::Operands(const nb::list &values, const kf::Program &program, DLDevice 
     auto [shape, strides, offset] = nb::cast<Layout>(value);
     addAbsent({nullptr, place, getOperand(program, tensors.size()).dtype, shape, strides}, offset);
   }
-  if (values.size() != arguments)
-    return;
-  for (kf::Tensor &result : program.inferResults(tensors)) {
-    result.device = place;
-    addAbsent(result, 0);
+  if (values.size() == arguments)
+    for (kf::Tensor &result : program.inferResults(tensors)) {
+      result.device = place;
+      addAbsent(result, 0);
+    }
+  // A result with no memory of its own is in place, if it can be.
+  for (size_t i = 0; i < std::min(arguments, values.size()); ++i) {
+    int32_t alias = getOperand(program, i).alias;
+    size_t at = arguments + alias;
+    if (alias >= 0 && at < tensors.size() &&
+        (at >= values.size() || nb::isinstance<nb::tuple>(values[at])))
+      tensors[at] = tensors[i];
   }
-  for (size_t i = 0; i < arguments; ++i)
-    if (int32_t alias = getOperand(program, i).alias; alias >= 0)
-      tensors[arguments + alias] = tensors[i];
 }
 
 std::pair<kf::Tensors, kf::Tensors> Operands::separate(const kf::Program &program) const {

@@ -93,8 +93,11 @@ def test_the_gate_shows_what_a_change_touches(tmp_path, monkeypatch, capsys):
 
 
 def test_a_constant_part_of_a_state_is_shuffled_once_for_all_stripes():
-    shuffles = {name: get_taken(name).ptx.count("shfl.sync") for name in ("cumsum_f32", "ema")}
-    assert shuffles["cumsum_f32"] < shuffles["ema"] < 1.25 * shuffles["cumsum_f32"]
+    # A decay that is nearer 1 has its powers in f64, and so another tile.
+    source = SOURCES["ema"]().replace("constant 0.99", "constant 0.9")
+    ptx = tool("kernel-compile", "-", "--emit=ptx", input=source).stdout.split(".entry")[1]
+    plain = get_taken("cumsum_f32").ptx.count("shfl.sync")
+    assert plain < ptx.count("shfl.sync") < 1.25 * plain
 
 
 def test_a_sum_over_components_holds_few_terms_and_so_keeps_its_vectors():

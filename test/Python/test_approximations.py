@@ -94,7 +94,7 @@ def count_flags(function, x, **options):
     results = torch.compile(function, backend=backend)(x)
     if x.requires_grad:
         torch.autograd.backward(results, [torch.ones_like(y) for y in results])
-    return [each.program.source.count("fastmath") for _, each in backend._list_programs()]
+    return [each.traced.program.text.count("fastmath") for _, each in backend._list_programs()]
 
 
 @pytest.mark.parametrize(

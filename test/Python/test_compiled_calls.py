@@ -95,6 +95,44 @@ def test_what_it_reads_from_an_object_stays_current(device, backend):
             assert_close(*((y, grad(y.sum(), model.weight)) for y in (found, wanted)))
 
 
+def test_it_is_bound_where_python_would_bind_it():
+    class Model(torch.nn.Module):
+        gain = 3
+
+        def __init__(self):
+            super().__init__()
+            self.own, self.partial = (
+                kf.jit(lambda x: x.cumsum(0)),
+                kf.jit(functools.partial(add, 1)),
+            )
+
+        def forward(self, x):
+            return self.late(self.partial(self.own(x)))
+
+    def add(k, x):
+        return x + k
+
+    Model.late = kf.jit(lambda self, x: x * self.gain)
+    compiled = torch.compile(Model(), backend="aot_eager", fullgraph=True)
+    assert compiled(torch.ones(2)).tolist() == Model()(torch.ones(2)).tolist() == [6, 9]
+
+
+def test_a_functions_own_attributes_are_read_and_changed():
+    def scale(x):
+        return x * scale.gain
+
+    def count(x):
+        count.calls += 1
+        return x
+
+    read, changed, x = kf.jit(lambda x: scale(x)), kf.jit(lambda x: count(x) + 1), torch.ones(1)
+    compiled, count.calls = torch.compile(lambda x: read(x), backend="aot_eager", fullgraph=True), 0
+    for scale.gain in (2, 3):
+        assert compiled(x).item() == scale.gain
+        torch.compile(lambda x: changed(x), backend="aot_eager")(x)
+    assert count.calls == 2
+
+
 def test_closures_numbers_and_sizes(device):
     def outer(wrap, x, rate):
         shift = x.sum()

@@ -48,3 +48,10 @@ def test_a_gradient_says_what_it_keeps(kernels):
     text = explain(kernels, kf.grad(loss), np.ones((320, 8), np.float32))
     interval = int(re.search(r"keeping them every (\d+) steps", text)[1])
     assert re.search(rf"stores {320 // interval * 8 * 4} bytes .* starts again from these", text)
+
+
+def test_an_update_in_place_shows_no_copy(kernels):
+    function = kf.jit(lambda x, at: x.__setitem__(at, 1.0))
+    kernels.run(function, np.zeros(1000, np.float32), np.arange(3))
+    assert "4000 bytes read" not in function.explain()
+    assert function.launch_count == len(re.findall(r"bytes read", function.explain())) > 0

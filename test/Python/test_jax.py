@@ -129,6 +129,10 @@ def test_captured_tracers_integers_and_complex_numbers(devices):
     assert_same(*(list(map(np.asarray, each)) for each in (found, wanted)))
 
 
+def test_a_gradient_by_a_python_number(devices):
+    assert jax.grad(lambda k: kf.jit(lambda x, k: (x * k * k).sum())(jnp.ones(3), k))(0.5) == 3
+
+
 def test_a_result_that_is_not_used_adds_nothing(devices):
     function = kf.jit(lambda x: (x.cumsum(), kf.sqrt(x)))
     assert jax.grad(lambda x: function(x)[0].sum())(jnp.zeros(2)).tolist() == [2, 1]

@@ -84,7 +84,7 @@ class Storage(Traced):
     #: It was made while no gradient was recorded, and so is a constant to the ops that record one.
     is_detached: bool
     #: Its values before it was assigned to in that way. Its gradient still goes to those.
-    history: "Storage | None" = None
+    history: Storage | None = None
     #: Whether any assignment to it was one that gradients follow.
     has_tracked_write = False
 

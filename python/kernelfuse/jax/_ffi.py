@@ -39,7 +39,7 @@ def list_shapes(program: Program, known: Known, operands: Sequence[Any]) -> list
     remaining, found = iter(operands), []
     for x, wanted in zip(known, program.signature.arguments, strict=True):
         if x is None:
-            x = tuple(next(remaining).shape[: len(wanted.shape)])
+            x = np.shape(next(remaining))[: len(wanted.shape)]
         found.append(x.shape if isinstance(x, Spread) else x)
     return found
 

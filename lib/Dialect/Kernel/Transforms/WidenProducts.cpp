@@ -96,6 +96,23 @@ Products::Products(Block &body) : factors(body.getNumArguments() / 2) {
   }
 }
 
+/// Whether the one factor is how far a multiplier falls short of 1, as l in `(1 - l) * h + b`. It
+/// then stays between 0 and 1, and its rounding is the smaller the nearer the multiplier is to 1.
+/// An associative polynomial is linear in each variable, so the corners show that.
+static bool isShortfall(const Products &products, Block &body, ValueRange inputs) {
+  int number = products.factors.find_first();
+  Range range = findRange(inputs[number]);
+  auto gives = [&](double earlier, double later, double wanted) {
+    SmallVector<Range> both(2 * inputs.size());
+    both[number] = {earlier, earlier};
+    both[inputs.size() + number] = {later, later};
+    Range found = findRanges(body, both)[number];
+    return found.low == wanted && found.high == wanted;
+  };
+  return products.factors.count() == 1 && range.low >= 0 && range.high <= 1 && gives(0, 0, 0) &&
+         gives(0, 1, 1) && gives(1, 0, 1) && gives(1, 1, 1) && gives(0.5, 0.5, 0.75);
+}
+
 static void findBounds(Products &products, Block &body, ValueRange inputs, int64_t fromEnd) {
   SmallVector<Range> state(inputs.size());
   for (unsigned number : products.factors.set_bits()) {
@@ -286,7 +303,7 @@ static void widenProducts(Tensors &t, Op op, const SymbolTable &symbols) {
   inlineCalls(llvm::to_vector(op.getBody().template getOps<func::CallOp>()), symbols,
               [](func::CallOp, func::FuncOp) { return true; });
   Products products(op.getBody().front());
-  if (products.laterSides.empty())
+  if (products.laterSides.empty() || isShortfall(products, op.getBody().front(), op.getInputs()))
     return;
   findBounds(products, op.getBody().front(), op.getInputs(),
              getRank(op.getResult(0)) - 1 - getLastAxis(op));

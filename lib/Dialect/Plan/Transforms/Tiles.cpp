@@ -114,7 +114,7 @@ int64_t TileRules::estimateRegisters(const Shape &shape) const {
   if (loadsAhead(shape))
     held += shape.getElements() * (demands.loadedBytes - demands.sharedBytes);
   if (shape.across && packing == Packing::Strided && demands.stateWords > 1)
-    held += 48;
+    held += demands.stateWords > 3 ? 96 : 48;
   return held / 4 + int64_t{shape.stripes + 2} * shape.columns * demands.stateWords +
          (shape.blocks > 1 ? 24 : 20);
 }

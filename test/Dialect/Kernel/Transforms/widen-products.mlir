@@ -35,6 +35,25 @@ func.func @bounded(%x: !T) -> !T {
   return %y : !T
 }
 
+// CHECK-LABEL: func.func @shortfall
+// CHECK-NOT: f64
+// CHECK: return
+func.func @shortfall(%x: !T) -> !T {
+  %gate = math.tanh %x : !T
+  %loss = math.absf %gate : !T
+  %p, %h = kernel.scan %loss, %x axis = 0 : (!T, !T) -> (!T, !T) {
+  ^bb0(%l0: f32, %b0: f32, %l1: f32, %b1: f32):
+    %0 = arith.mulf %l0, %l1 : f32
+    %1 = arith.subf %l0, %0 : f32
+    %2 = arith.addf %1, %l1 : f32
+    %3 = arith.mulf %b0, %l1 : f32
+    %4 = arith.subf %b0, %3 : f32
+    %5 = arith.addf %4, %b1 : f32
+    kernel.yield %2, %5 : f32, f32
+  }
+  return %h : !T
+}
+
 // CHECK-LABEL: func.func @already_wide
 // CHECK-NOT: kernel.scan
 // CHECK: kernel.recur
