@@ -6,7 +6,6 @@
 #include "Workspace.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace kernelfuse {
 
@@ -37,7 +36,7 @@ Status Binding::State::refresh(Stream stream) {
     workspace.forgetContents();
     age = 0;
   }
-  Result<Run> run = workspace.prepare(device, executable->getPlan(), bound, temporaries);
+  Result<Run> run = workspace.prepare(*executable, bound, temporaries);
   Status launched = run.ok() ? graph->launch(stream, &*run) : run.getStatus();
   isStale = !launched.ok();
   if (isStale)
@@ -58,9 +57,11 @@ Binding &Binding::operator=(Binding &&) noexcept = default;
 Binding::~Binding() = default;
 
 Status Binding::update(std::vector<Tensor> arguments, std::vector<Tensor> results) {
-  KERNELFUSE_LET(
-      bound, BoundOperands::create(*state->executable, std::move(arguments), std::move(results)));
-  state->bound = std::move(bound);
+  if (!state->bound.move(*state->executable, arguments, results)) {
+    KERNELFUSE_LET(
+        bound, BoundOperands::create(*state->executable, std::move(arguments), std::move(results)));
+    state->bound = std::move(bound);
+  }
   state->isStale = true;
   return {};
 }
@@ -84,8 +85,7 @@ Status Binding::launch(Stream stream) {
   KERNELFUSE_LET(capturing, device.isCapturing(stream));
   if (capturing) {
     Workspace own;
-    KERNELFUSE_LET(run,
-                   own.prepare(device, executable.getPlan(), state->bound, state->temporaries));
+    KERNELFUSE_LET(run, own.prepare(executable, state->bound, state->temporaries));
     return device.capture(stream, run);
   }
   ++state->age;
@@ -103,19 +103,8 @@ Status Binding::launch(Stream stream) {
 }
 
 bool Binding::holds(std::span<const Tensor> arguments, std::span<const Tensor> results) const {
-  const auto &wanted = state->executable->getPlan().arguments;
-  std::span<const Tensor> own = state->bound.operands;
-  if (arguments.size() != wanted.size() ||
-      !std::ranges::equal(results, own.subspan(arguments.size())))
-    return false;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const Tensor &given = arguments[i];
-    if (wanted[i]->scalar ? given.type != own[i].type || !given.shape.empty() || !given.data ||
-                                std::memcmp(given.data, own[i].data, getByteSize(given.type)) != 0
-                          : given != own[i])
-      return false;
-  }
-  return true;
+  return state->bound.isLike(state->executable->getPlan(), arguments, results,
+                             /*comparesAddresses=*/true);
 }
 
 const Executable &Binding::getExecutable() const { return *state->executable; }

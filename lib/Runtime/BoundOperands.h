@@ -11,10 +11,17 @@ struct BoundOperands {
   static Result<BoundOperands> create(const Executable &executable, std::vector<Tensor> arguments,
                                       std::vector<Tensor> results);
   Status chooseLaunches(const Executable &executable, uint32_t mostBlocks);
+  bool isLike(const format::PlanT &plan, std::span<const Tensor> arguments,
+              std::span<const Tensor> results, bool comparesAddresses) const;
+  /// Takes operands that differ only in their addresses, if those are sound and choose the same
+  /// launches. Otherwise it changes nothing, and gives false.
+  bool move(const Executable &executable, std::span<Tensor> arguments, std::span<Tensor> results);
 
   /// The arguments, then the results. Scalars point into `scalars`.
   std::vector<Tensor> operands;
   std::unique_ptr<std::vector<int64_t>> scalars;
+  /// Of the plan's nodes, with allocations at 0.
+  std::vector<int64_t> values;
   Selection selection;
   ScratchLayout layout;
   /// One for each of the selection's nodes, without its values.

@@ -89,12 +89,18 @@ static int64_t evaluateNode(const format::Node &node, std::span<const Tensor> op
   return node.opcode() == Opcode::Member ? 0 : static_cast<int64_t>(compute(node, values));
 }
 
-std::vector<int64_t> evaluate(const format::PlanT &plan, std::span<const Tensor> operands,
-                              std::span<const int64_t> allocations) {
+std::vector<int64_t> evaluate(const format::PlanT &plan, std::span<const Tensor> operands) {
   std::vector<int64_t> values(plan.nodes.size());
   for (size_t i = 0; i < values.size(); ++i)
-    values[i] = evaluateNode(plan.nodes[i], operands, allocations, values);
+    values[i] = evaluateNode(plan.nodes[i], operands, {}, values);
   return values;
+}
+
+void evaluateAgain(const format::PlanT &plan, std::span<const uint32_t> nodes,
+                   std::span<const Tensor> operands, std::span<const int64_t> allocations,
+                   std::span<int64_t> values) {
+  for (uint32_t i : nodes)
+    values[i] = evaluateNode(plan.nodes[i], operands, allocations, values);
 }
 
 void evaluateMember(const format::PlanT &plan, const format::StepT &step, uint32_t member,

@@ -4,6 +4,8 @@
 
 #include "kernelfuse/Support/Capability.h"
 
+#include <algorithm>
+
 namespace kernelfuse {
 
 Result<size_t> chooseArchitecture(std::span<const std::string> architectures, const Device &device,
@@ -17,10 +19,43 @@ Result<size_t> chooseArchitecture(std::span<const std::string> architectures, co
                    "; compile with --arch sm_", capability);
 }
 
+AddressUses::AddressUses(const format::PlanT &plan) {
+  using format::Opcode;
+  std::vector<bool> follows(plan.nodes.size());
+  for (uint32_t i = 0; i < follows.size(); ++i) {
+    const format::Node &node = plan.nodes[i];
+    Opcode opcode = node.opcode();
+    hasBatches |= opcode == Opcode::Member;
+    follows[i] = opcode == Opcode::Address || opcode == Opcode::Allocation ||
+                 opcode == Opcode::Member ||
+                 (opcode > Opcode::Allocation &&
+                  (follows[node.a()] || follows[node.b()] || follows[node.c()]));
+    if (follows[i])
+      nodes.push_back(i);
+  }
+  auto decides = [&](uint32_t node) {
+    if (follows[node])
+      deciding.push_back(node);
+  };
+  for (const auto &check : plan.checks)
+    decides(check->condition);
+  for (const auto &result : plan.results)
+    std::ranges::for_each(result->sizes, decides);
+  for (const auto &allocation : plan.allocations)
+    decides(allocation->bytes);
+  for (const auto &step : plan.steps)
+    for (const auto &variant : step->variants) {
+      decides(variant->guard);
+      for (const auto &launch : variant->launches)
+        decides(launch->grid);
+    }
+}
+
 Executable::Executable(std::shared_ptr<Device> device, std::shared_ptr<const format::PlanT> plan,
                        ImageSource images, Interpreter interpreter)
     : device(std::move(device)), plan(std::move(plan)), images(std::move(images)),
-      interpreter(std::move(interpreter)), kernels(this->plan->kernels.size()) {}
+      interpreter(std::move(interpreter)), addressUses(*this->plan),
+      kernels(this->plan->kernels.size()) {}
 
 Result<std::shared_ptr<Executable>>
 Executable::fromArtifact(std::shared_ptr<Device> device,

@@ -60,10 +60,9 @@ static void fillTable(const format::PlanT &plan, const Cohort &cohort,
 }
 
 std::vector<char> passParameters(const format::PlanT &plan, const Selection &selection,
-                                 std::span<const Tensor> operands, std::vector<int64_t> addresses,
+                                 std::vector<int64_t> values, std::vector<int64_t> addresses,
                                  void *tables, std::span<Launch> launches) {
   std::vector<char> contents(getTableBytes(plan, selection));
-  std::vector<int64_t> values = evaluate(plan, operands, addresses);
   int64_t offset = 0;
   for (size_t i = 0; i < launches.size(); ++i) {
     const LaunchNode &node = selection.nodes[i];

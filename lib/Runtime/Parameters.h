@@ -10,9 +10,9 @@ namespace kernelfuse {
 int64_t getTableBytes(const format::PlanT &plan, const Selection &selection);
 
 /// Gives each node's launch its values. The result is the bytes that belong at `tables`.
-/// `addresses` has one for each allocation.
+/// `values` has one for each of the plan's nodes, and `addresses` one for each allocation.
 std::vector<char> passParameters(const format::PlanT &plan, const Selection &selection,
-                                 std::span<const Tensor> operands, std::vector<int64_t> addresses,
+                                 std::vector<int64_t> values, std::vector<int64_t> addresses,
                                  void *tables, std::span<Launch> launches);
 
 } // namespace kernelfuse

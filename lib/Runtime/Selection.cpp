@@ -68,12 +68,11 @@ void sortDistinct(std::vector<uint32_t> &nodes) {
   nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
 }
 
-Result<Selection> selectVariants(const format::PlanT &plan, std::span<const Tensor> operands,
+Result<Selection> selectVariants(const format::PlanT &plan, std::vector<int64_t> values,
                                  uint32_t mostBlocks) {
   auto fits = [&](const auto &launch) {
     return plan.kernels[launch->kernel]->cluster_blocks <= mostBlocks;
   };
-  std::vector<int64_t> values = evaluate(plan, operands);
   Selection selection;
   for (const auto &allocation : plan.allocations)
     selection.bytes.push_back(alignScratch(values[allocation->bytes]));

@@ -46,8 +46,9 @@ struct Selection {
 
 void sortDistinct(std::vector<uint32_t> &nodes);
 
-/// It passes over the variants with clusters of more than `mostBlocks`.
-Result<Selection> selectVariants(const format::PlanT &plan, std::span<const Tensor> operands,
+/// From the values of the plan's nodes. It passes over the variants with clusters of more than
+/// `mostBlocks`.
+Result<Selection> selectVariants(const format::PlanT &plan, std::vector<int64_t> values,
                                  uint32_t mostBlocks);
 
 } // namespace kernelfuse

@@ -2,6 +2,7 @@
 
 #include "Workspace.h"
 
+#include "Evaluate.h"
 #include "Parameters.h"
 #include "kernelfuse/Runtime/Overlap.h"
 #include "kernelfuse/Support/Hardware.h"
@@ -53,8 +54,10 @@ Result<void *> Workspace::findTemporaries(Device &device, const format::PlanT &p
   return memory;
 }
 
-Result<Run> Workspace::prepare(Device &device, const format::PlanT &plan,
-                               const BoundOperands &bound, const Temporaries &source) {
+Result<Run> Workspace::prepare(const Executable &executable, const BoundOperands &bound,
+                               const Temporaries &source) {
+  Device &device = executable.getDevice();
+  const format::PlanT &plan = executable.getPlan();
   const ScratchLayout &layout = bound.layout;
   KERNELFUSE_LET(temporary, findTemporaries(device, plan, bound, source));
   KERNELFUSE_LET(isLastingNew, lasting.reserve(layout.lastingBytes, getAllocator(device)));
@@ -89,7 +92,9 @@ Result<Run> Workspace::prepare(Device &device, const format::PlanT &plan,
     lastingLayout = std::move(laidOut);
   }
 
-  std::vector<char> rows = passParameters(plan, bound.selection, bound.operands,
+  std::vector<int64_t> values = bound.values;
+  evaluateAgain(plan, executable.getAddressUses().nodes, bound.operands, addresses, values);
+  std::vector<char> rows = passParameters(plan, bound.selection, std::move(values),
                                           std::move(addresses), tables.memory.get(), run.launches);
   if (!rows.empty() && (areTablesNew || !tableContents || rows != *tableContents)) {
     tableContents = std::make_shared<std::vector<char>>(std::move(rows));

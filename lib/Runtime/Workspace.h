@@ -10,7 +10,7 @@ class Workspace {
 public:
   /// A run of the bound operands. Its writes are taken to be made before the next call. They are
   /// all that a run needs from the host, so a graph has no copy node however often it is replayed.
-  Result<Run> prepare(Device &device, const format::PlanT &plan, const BoundOperands &bound,
+  Result<Run> prepare(const Executable &executable, const BoundOperands &bound,
                       const Temporaries &source);
 
   /// For when the writes were not made after all.

@@ -161,6 +161,28 @@ TEST_P(Bindings, UpdatesMoveBetweenBlocksAndClustersOfEachSize) {
   }
 }
 
+TEST_P(Bindings, OperandsThatOnlyMoveAreCheckedAndChooseAgain) {
+  constexpr int64_t length = 1024;
+  Values values = multiples(4 * length);
+  Integers all(*device, values);
+  auto at = [&](int64_t offset) { return all.slice(offset, {length}); };
+  kf::Binding binding(load(inPlace), {at(0)}, {at(2 * length)});
+  for (auto [from, to] : {std::pair<int64_t, int64_t>{4, 2 * length + 8},
+                          {1, 2 * length},
+                          {8, 2 * length + 3},
+                          {16, 16},
+                          {length, 0}}) {
+    binding.update({at(from)}, {at(to)});
+    EXPECT_THAT(errorOf([&] { binding.update({at(from)}, {at(from + 64)}); }),
+                HasSubstr("overlaps"));
+    all.set(values);
+    run(binding);
+    Values wanted = values;
+    std::exclusive_scan(&values[from], &values[from + length], &wanted[to], 0);
+    EXPECT_EQ(all.get(), wanted) << from << " to " << to;
+  }
+}
+
 TEST_P(Bindings, OverlapsAreRefusedByName) {
   Integers all(*device, 64);
   auto bind = [&](const std::string &source, const kf::Tensor &in, const kf::Tensor &out) {

@@ -12,6 +12,17 @@ namespace kernelfuse {
 Result<size_t> chooseArchitecture(std::span<const std::string> architectures, const Device &device,
                                   const format::PlanT &plan);
 
+/// What a plan computes from addresses. All else holds for operands that have only moved.
+struct AddressUses {
+  explicit AddressUses(const format::PlanT &plan);
+
+  /// In order. A batch's members count as addresses.
+  std::vector<uint32_t> nodes;
+  /// Those of them that are guards, conditions or sizes.
+  std::vector<uint32_t> deciding;
+  bool hasBatches = false;
+};
+
 class Executable {
 public:
   /// Gives the image of one of the plan's kernels. It is asked on first use.
@@ -29,6 +40,7 @@ public:
   Device &getDevice() const { return *device; }
   const format::PlanT &getPlan() const { return *plan; }
   const Interpreter &getInterpreter() const { return interpreter; }
+  const AddressUses &getAddressUses() const { return addressUses; }
 
   Result<std::shared_ptr<Kernel>> getKernel(uint32_t index) const;
 
@@ -37,6 +49,7 @@ private:
   std::shared_ptr<const format::PlanT> plan;
   ImageSource images;
   Interpreter interpreter;
+  AddressUses addressUses;
   /// One thread loads at a time. The others can meanwhile take what is loaded already.
   mutable std::mutex loading, listing;
   mutable std::vector<std::shared_ptr<Kernel>> kernels;

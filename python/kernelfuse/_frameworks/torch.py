@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import importlib
+import itertools
+import operator
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
@@ -29,6 +31,7 @@ class Torch(Launching):
         self._is_transforming = torch._C._are_functorch_transforms_active
         self._count_modes = torch._C._len_torch_dispatch_stack
         self._count_function_modes = torch._C._len_torch_function_stack
+        self.find_empty = functools.cache(self._find_empty)
 
     def get_rules(self, *, on_gpu: bool) -> Rules:
         return TorchRules(int64, as_dtype(self._get_default()), on_gpu)
@@ -133,9 +136,24 @@ class Torch(Launching):
         return x.as_strided((count,), (1,))
 
     def make_allocator(self, device: Any, dtype: DType, shape: Shape) -> Allocator:
-        # torch.empty takes three times as long over a tuple as over separate sizes.
-        sizes = shape or [shape]
-        return functools.partial(self._torch.empty, *sizes, dtype=self.spell(dtype), device=device)
+        sizes = tuple(map(int, shape))
+        steps = itertools.accumulate([max(n, 1) for n in sizes[::-1]], operator.mul, initial=1)
+        strides = tuple(steps)[-2::-1]
+        return functools.partial(self.find_empty(device), sizes, strides, self.spell(dtype))
+
+    def _find_empty(self, device: Any) -> Callable[[Shape, Shape, Any], Any]:
+        """From sizes, strides and a type. Inductor's are far quicker than torch.empty."""
+        torch, index = self._torch, self.get_ordinal(device)
+        quick: Callable[..., Any] = getattr(
+            torch._C._dynamo.guards, "_empty_strided_cpu" if index < 0 else "_empty_strided_cuda"
+        )
+
+        def make(shape: Shape, strides: Shape, dtype: Any) -> Any:
+            if index >= 0 and torch._C._cuda_getDevice() == index:
+                return quick(shape, strides, dtype)
+            return torch.empty_strided(shape, strides, dtype=dtype, device=device)
+
+        return quick if index == HOST or (index == 0 and torch.cuda.device_count() == 1) else make
 
     def export(self, x: Any) -> object:
         try:

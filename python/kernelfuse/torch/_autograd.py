@@ -63,7 +63,7 @@ class Kernelfuse(_SingleLevelFunction):
                 context.values.append(None)
                 saved.append(x)
             else:
-                context.values.append((x.shape, x.dtype))
+                context.values.append((tuple(x.shape), x.dtype))
         context.outputs = [(y.shape, y.dtype) for y in results]
         context.save_for_backward(*saved)
         context.set_materialize_grads(False)
@@ -85,11 +85,16 @@ class Kernelfuse(_SingleLevelFunction):
         values = [next(saved) if x is None else x for x in context.values]
         is_recorded = torch.is_grad_enabled() or _is_transformed()
         is_plain = not (is_recorded or TORCH.is_intercepted() or TORCH.is_abstract(like))
-        run = launch if is_plain and not any(map(_is_batched, given.values())) else job.call
+        is_plain = is_plain and not any(map(_is_batched, given.values()))
+        run = launch if is_plain else job.call
 
         def fill(x: Any) -> Any:
             """For what gives only its shape."""
-            return like.new_empty((), dtype=x[1]).expand(x[0]) if type(x) is tuple else x
+            if type(x) is not tuple:
+                return x
+            if is_plain:
+                return TORCH.find_empty(job.device)(x[0], (0,) * len(x[0]), x[1])
+            return like.new_empty((), dtype=x[1]).expand(x[0])
 
         if split and (split.is_linear or not is_recorded) and program.takes_zeros(by, given):
             for at in program.list_varying(by):
