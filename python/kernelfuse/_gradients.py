@@ -9,7 +9,7 @@ import numpy as np
 from ._frameworks.known import find_framework
 from ._ir.errors import TraceError
 from ._ir.trees import flatten, flatten_like, unflatten
-from ._jit import Function
+from ._jit import Function, is_dynamo_reading
 from ._ops.derivatives import Recording, is_inexact, match_seed
 from ._tracing.emitting import as_tensor
 from ._tracing.trace import ACTIVE
@@ -45,7 +45,9 @@ def _differentiate(
 def _place(arguments: Sequence[Any], varied: Sequence[int]) -> list[Any]:
     """Numbers alone would not tell where to run, so those that vary become arrays."""
     placed = list(arguments)
-    if not ACTIVE.get() and not any(getattr(x, "ndim", 0) for x in flatten(placed)[0]):
+    if is_dynamo_reading() or ACTIVE.get():
+        return placed
+    if not any(getattr(x, "ndim", 0) for x in flatten(placed)[0]):
         for at in (at for at in varied if -len(placed) <= at < len(placed)):
             leaves, structure = flatten(placed[at])
             placed[at] = unflatten(structure, _as_arrays(leaves))

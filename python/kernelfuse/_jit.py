@@ -44,14 +44,24 @@ class _Reader(NamedTuple):
 _Found: TypeAlias = tuple[_Reader, Leaves, tuple[Call, list[Any]]]
 
 
-def _is_dynamo_reading() -> bool:
+def is_dynamo_reading() -> bool:
     return (torch := sys.modules.get("torch")) is not None and torch.compiler.is_dynamo_compiling()
+
+
+class _Forward(functools.partial[Any]):
+    """torch.compile refuses a module whose `forward` is a method of anything but a function."""
+
+    def __getattr__(self, name: str) -> Any:
+        return object.__getattribute__(self, name) if name[0] == "_" else getattr(self.func, name)
 
 
 def _bind(function: Any, owner: object, kind: type | None = None) -> Any:
     if owner is None:
         return function
-    return (functools.partial if _is_dynamo_reading() else types.MethodType)(function, owner)
+    if is_dynamo_reading():
+        return functools.partial(function, owner)
+    is_forward = getattr(type(owner), "forward", None) is function
+    return (_Forward if is_forward else types.MethodType)(function, owner)
 
 
 class Function(Jitted):
@@ -92,7 +102,7 @@ class Function(Jitted):
         self.__class__ = _Method
 
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
-        if _is_dynamo_reading():
+        if is_dynamo_reading():
             # Dynamo runs an import statement, and would trace into any other way to load this.
             from .torch._dynamo import record_call
 

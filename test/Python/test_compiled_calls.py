@@ -1,5 +1,6 @@
 """A jitted function inside torch.compile and torch.export, against a plain loop."""
 
+import dataclasses
 import functools
 import subprocess
 import sys
@@ -131,6 +132,52 @@ def test_a_functions_own_attributes_are_read_and_changed():
         assert compiled(x).item() == scale.gain
         torch.compile(lambda x: changed(x), backend="aot_eager")(x)
     assert count.calls == 2
+
+
+@dataclasses.dataclass
+class Gain:
+    factor: float
+
+
+NORM = torch.nn.LayerNorm(4)
+scaled_sums = kf.jit(lambda x, gain: x.cumsum(0) * gain.factor)
+sums_of = kf.jit(lambda x, function: function(x).cumsum(0))
+slope = kf.grad(lambda x: (x * x * x).sum())
+
+
+@pytest.mark.parametrize(
+    ("ours", "plain"),
+    [
+        (lambda x: scaled_sums(x, Gain(2.0)), lambda x: x.cumsum(0) * 2),
+        (lambda x: sums_of(x, NORM), lambda x: NORM(x).cumsum(0)),
+        (lambda x: sums_of(x, lambda t: t * t), lambda x: (x * x).cumsum(0)),
+        (lambda x: slope(x), lambda x: 3 * x * x),
+    ],
+)
+def test_objects_modules_and_functions_as_arguments(ours, plain):
+    x = torch.tensor([1.0, 3, 2, 7], requires_grad=True)
+    found = torch.compile(ours, backend="aot_eager", fullgraph=True)(x)
+    assert_close(*((y, grad(y.sin().sum(), x)) for y in (found, plain(x))))
+
+
+def test_a_modules_forward_may_be_jitted():
+    class Model(torch.nn.Module):
+        @kf.jit
+        def forward(self, x):
+            return x.cumsum(0) if self.training else x
+
+    model, x = Model(), torch.ones(2)
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
+    assert [compiled.train(mode)(x).tolist() for mode in (True, False)] == [[1, 2], [1, 1]]
+    assert (model(x).tolist(), model.forward.program_count) == ([1, 1], 1)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_compiled_autograd():
+    x = torch.zeros(3, requires_grad=True)
+    with torch._dynamo.compiled_autograd._enable(torch.compile(backend="aot_eager")):
+        sums_of(x, torch.exp).sum().backward()
+    assert x.grad.tolist() == [3, 2, 1]
 
 
 def test_closures_numbers_and_sizes(device):

@@ -41,6 +41,8 @@ def _is_transformed() -> bool:
 class Kernelfuse(_SingleLevelFunction):
     """Users see its name in `grad_fn`."""
 
+    _compiled_autograd_key = torch.autograd.Function._compiled_autograd_key
+
     @staticmethod
     def forward(context: Any, job: _Job, *operands: Any) -> tuple[Tensor, ...]:
         split, count = job.split, len(job.program.signature.results)
@@ -75,6 +77,8 @@ class Kernelfuse(_SingleLevelFunction):
 
     @staticmethod
     def backward(context: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        if torch.compiler.is_dynamo_compiling():
+            return torch.compiler.disable(Kernelfuse.backward)(context, *cotangents)  # type: ignore[no-any-return]
         job, count = context.job, context.count
         program, split, by = job.program, job.split, job.by
         given = {at: x for at in program.list_varying(by) if (x := cotangents[at]) is not None}

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import torch
 from torch._dynamo import variables
 from torch._dynamo.comptime import ComptimeContext, comptime
+from torch._dynamo.symbolic_convert import InstructionTranslator
+from torch._dynamo.variables.base import AttributeMutationNew
 from torch._dynamo.variables.tensor import SymNodeVariable
 
 from .._frameworks.places import Place
@@ -42,6 +44,17 @@ _PARTS = types.ModuleType("parts")
 _ANSWERS: list[int | str] = []
 
 
+def _find_object(variable: Any) -> Any:
+    """With the attributes that the graph has given it so far, which Dynamo keeps apart."""
+    effects = InstructionTranslator.current_tx().output.side_effects
+    if not isinstance(variable.mutation_type, AttributeMutationNew):
+        return variable.value
+    made = object.__new__(type(variable.value))
+    for name, value in effects.store_attr_mutations.get(variable, {}).items():
+        object.__setattr__(made, name, _find_example(value))
+    return made
+
+
 def _find_example(variable: Any) -> Any:
     variable = variable.realize()
     if isinstance(variable, variables.TensorVariable | SymNodeVariable):
@@ -53,7 +66,7 @@ def _find_example(variable: Any) -> Any:
         pairs = variable.items.items()
         return variable.python_type()((_find_example(k.vt), _find_example(x)) for k, x in pairs)
     if isinstance(variable, variables.UserDefinedObjectVariable):
-        return variable.value
+        return _find_object(variable)
     if isinstance(variable, variables.NestedUserFunctionVariable):
         return variable.get_function()
     if isinstance(variable, variables.UserMethodVariable):
@@ -66,7 +79,7 @@ def _answer(work: Callable[..., int], context: ComptimeContext, *names: str) -> 
     own = map(context.get_local, names)
     try:
         given = [_find_example(x._i_will_not_complain_if_bc_breaks_VariableTracker()) for x in own]
-        reader: Any = context._i_will_not_complain_if_bc_breaks_InstructionTranslator()
+        reader: Any = InstructionTranslator.current_tx()
         with reader.fake_mode:
             _ANSWERS.append(work(*given))
     except Exception as error:

@@ -65,7 +65,7 @@ def _wrap_attributes(shadows: Shadows, function: Any, variable: str, path: str) 
 def _clone(shadows: Shadows, function: types.FunctionType, variable: str, path: str) -> Any:
     code, source, scope = function.__code__, shadows.source, function.__globals__
     source.require(f"{variable}.__code__ is {source.name(code)}")
-    source.require(f"{variable}.__globals__ is {source.name(scope)}")
+    source.require_exactly(f"{variable}.__globals__ is {source.name(scope)}")
     if not shadows.is_foreign(function):
         scope = shadows.get_namespace(scope)
         for name in _list_class_globals(code):
@@ -116,7 +116,7 @@ def wrap_callable(shadows: Shadows, value: Any, expression: str, path: str) -> A
             if has_own
             else with_fastmath(wrap_parts("__wrapped__")[0], value._fastmath)
         )
-    elif kind is functools.partial:
+    elif issubclass(kind, functools.partial) and shadows.is_library(kind.__module__):
         function, arguments, options = wrap_parts("func", "args", "keywords")
         return functools.partial(function, *arguments, **options)
     elif kind is types.MethodType and not isinstance(value.__self__, enum.Enum):

@@ -6,7 +6,7 @@ Those expressions, with a guard for each, make the function that later calls che
 
 import enum
 import types
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -121,8 +121,10 @@ class Shadows:
     def read(self, value: object, expression: str, *, is_mutable: bool = True) -> str:
         """Gives it a variable, and guards its type."""
         variable = self.source.assign(expression)
-        is_leaf = find_framework(value) or is_number(value) or is_symbolic(value)
-        require = self.source.require_exactly if is_leaf else self.source.require
+        # Dynamo has a module's tables of hooks as plain dicts.
+        is_loose = type(value) is OrderedDict or is_number(value) or is_symbolic(value)
+        is_loose = is_loose or bool(find_framework(value))
+        require = self.source.require_exactly if is_loose else self.source.require
         require(f"type({variable}) is {self.source.name(type(value))}")
         if is_mutable:
             self._mutable[type(value)].append(variable)
