@@ -55,3 +55,11 @@ def test_an_update_in_place_shows_no_copy(kernels):
     kernels.run(function, np.zeros(1000, np.float32), np.arange(3))
     assert "4000 bytes read" not in function.explain()
     assert function.launch_count == len(re.findall(r"bytes read", function.explain())) > 0
+
+
+def test_a_wider_result_does_not_repeat_the_loop():
+    def function(x):
+        hs = kf.recur(lambda h, x: (np.tanh(h + x),) * 2, 0.0, x.reshape(50, 256))[1]
+        return kf.pad(hs, ((0, 0), (256, 0))) + kf.pad(2 * hs, ((0, 0), (0, 256)))
+
+    assert "loop over [50, 256]," in kf.jit(function).explain(np.ones(50 * 256, np.float32))

@@ -43,6 +43,11 @@ bool LoopDraft::canHold(plan::Dims dims) const {
   return (dims & ~shape.whole) == 0 || elements <= mostTied;
 }
 
+plan::Dims LoopDraft::getAdded() const {
+  return plan::toDims(
+      llvm::to_vector(llvm::seq<int64_t>(static_cast<int64_t>(rank), std::ssize(region.sizes))));
+}
+
 Value LoopDraft::getResident(Value value) const {
   ResultRange finals = shape.op.getFinals();
   auto found = llvm::find(finals, value);
@@ -136,6 +141,7 @@ bool LoopDraft::emitResident(const Element &element) {
     if (resident != element.value || llvm::is_contained(dimensions, 0))
       return false;
     whole |= plan::toDims(dimensions);
+    exchanges = true;
     value = plan::ExchangeOp::create(draft.e, value, dimensions, indices);
   }
   draft.define(element, value);

@@ -29,12 +29,14 @@ public:
                      bool isPartial);
   /// Whether a block can hold these dimensions whole too, and still leave many blocks.
   bool canHold(plan::Dims dims) const;
+  /// The dimensions that `embed` has added.
+  plan::Dims getAdded() const;
   void commit();
 
   Draft draft;
   /// The dimensions that this draft makes whole.
   plan::Dims whole = 0;
-  bool usesSteps = false, usesFinals = false;
+  bool usesSteps = false, usesFinals = false, exchanges = false;
   std::string refusal;
 
 private:

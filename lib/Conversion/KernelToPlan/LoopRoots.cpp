@@ -120,7 +120,8 @@ bool Grouping::tryJoinLoop(const Root &root, int64_t number, std::string &reason
     return refuse(loop.refusal);
   if (loop.usesFinals && (loop.usesSteps || reduce))
     return refuse("it needs what the loop has only once it is over");
-  if (!loop.canHold(loop.whole))
+  // A block for each part of a new dimension would run the loop again for all that it exchanges.
+  if (!loop.canHold(loop.whole | (loop.exchanges ? loop.getAdded() : 0)))
     return refuse("it needs elements that other blocks make");
   if (!fits(loop.draft.measure(), region, /*isShared=*/false, reason))
     return false;

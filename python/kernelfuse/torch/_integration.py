@@ -14,18 +14,19 @@ from .._ir.errors import TraceError
 from .._ir.sizes import is_symbolic
 from .._runtime.assembly import TracedProgram
 from .._tracing.overlap import may_overlap
-from ._autograd import differentiate, list_tracked
-from ._launch import TORCH, launch
+from ._autograd import Job, list_tracked
+from ._launch import TORCH, Launcher
 from ._op import call
 
 
 def _take(x: Any, device: torch.device) -> Any:
-    if isinstance(x, int | float) or is_symbolic(x):
-        return x
-    if isinstance(x, DeviceArray):
-        x = from_dlpack(x)
-    elif not isinstance(x, Tensor):
-        x = torch.from_numpy(x.astype(x.dtype.newbyteorder("="), order="C"))
+    if not isinstance(x, Tensor):
+        if isinstance(x, int | float) or is_symbolic(x):
+            return x
+        if isinstance(x, DeviceArray):
+            x = from_dlpack(x)
+        else:
+            x = torch.from_numpy(x.astype(x.dtype.newbyteorder("="), order="C"))
     x = x if x.device == device else x.to(device)
     return torch.view_as_real(x.resolve_conj()) if x.is_complex() else x
 
@@ -50,6 +51,7 @@ class TorchOp:
         self._dtypes = [TORCH.spell(each.dtype) for each in traced.results]
         self._written = [(traced.arguments.index(x), tracked) for x, tracked in traced.written]
         self.program = traced.pure
+        self._job: Job | None = None
 
     def _refuse_shared_memory(self, arguments: Sequence[Any]) -> None:
         """The op reads all its arguments before any is changed."""
@@ -76,11 +78,12 @@ class TorchOp:
             for at, _ in self._written:
                 operands[at] = operands[at].clone()
         if self._is_plain:
-            made = differentiate(program, operands, device, launch, call)
+            self._job = self._job or Job(program, operands, device, Launcher(), call)
+            made = self._job(operands)
         else:
             made = call(program, operands, device)
-        for (at, is_tracked), new in zip(self._written, made[len(self._dtypes) :], strict=True):
-            x = arguments[at]
+        for number, (at, is_tracked) in enumerate(self._written, len(self._dtypes)):
+            x, new = arguments[at], made[number]
             x = x if isinstance(x, Tensor) else from_dlpack(x)
             if is_tracked:
                 x.copy_(_give(new, x.dtype))

@@ -21,15 +21,22 @@ class _Plan:
         self, program: Program, device: torch.device, simulated: bool, *arguments: Any
     ) -> None:
         ordinal, signature = TORCH.get_ordinal(device), program.signature
-        self.executable = share_executable(program, ordinal, simulated and ordinal < 0)
-        self.get_stream = int if ordinal < 0 else TORCH.make_stream_getter(ordinal)
-        self.lend, self.export_result = make_lender(TORCH, device), TORCH.get_result_exporter()
-        self.allocators = [
+        self._executable = share_executable(program, ordinal, simulated and ordinal < 0)
+        self._get_stream = int if ordinal < 0 else TORCH.make_stream_getter(ordinal)
+        self._lend, self._export_result = make_lender(TORCH, device), TORCH.get_result_exporter()
+        self._allocators = [
             TORCH.make_allocator(device, result.dtype, shape)
             for result, shape in zip(
                 signature.results, signature.infer_shapes(arguments), strict=True
             )
         ]
+
+    def run(self, operands: Sequence[Any]) -> list[Tensor]:
+        exported = [TORCH.export(x) if isinstance(x, Tensor) else x for x in operands]
+        results = [allocate() for allocate in self._allocators]
+        exported += map(self._export_result, results)
+        self._executable.run(exported, self._get_stream(), self._lend)
+        return results
 
 
 _find_plan = functools.lru_cache(maxsize=4096)(_Plan)
@@ -41,9 +48,18 @@ def describe(operands: Sequence[Any]) -> list[Any]:
 
 
 def launch(program: Program, operands: Sequence[Any], device: torch.device) -> list[Tensor]:
-    plan = _find_plan(program, device, SIMULATING.get(), *describe(operands))
-    exported = [TORCH.export(x) if isinstance(x, Tensor) else x for x in operands]
-    results = [allocate() for allocate in plan.allocators]
-    exported += map(plan.export_result, results)
-    plan.executable.run(exported, plan.get_stream(), plan.lend)
-    return results
+    return _find_plan(program, device, SIMULATING.get(), *describe(operands)).run(operands)
+
+
+class Launcher:
+    """As `launch`, where each program always gets the same shapes and integers."""
+
+    def __init__(self) -> None:
+        self._plans: dict[tuple[Program, bool], _Plan] = {}
+
+    def __call__(
+        self, program: Program, operands: Sequence[Any], device: torch.device
+    ) -> list[Tensor]:
+        if not (plan := self._plans.get(key := (program, SIMULATING.get()))):
+            plan = self._plans[key] = _find_plan(program, device, key[1], *describe(operands))
+        return plan.run(operands)

@@ -15,7 +15,7 @@ from torch.autograd import forward_ad
 
 from .._ir.errors import Error
 from .._runtime.program import Program
-from ._autograd import differentiate
+from ._autograd import Job
 from ._launch import TORCH, describe, launch
 
 _LIBRARY = torch.library.Library("kernelfuse", "FRAGMENT")
@@ -82,7 +82,7 @@ def _record(text: str, tensors: list[Tensor], *numbers: Any) -> Sequence[Tensor]
     first = functools.partial(_call_below, torch.is_grad_enabled())
     with enable_single_level_autograd_function():
         operands = merge(program, tensors, *numbers)
-        return list(differentiate(program, operands, tensors[0].device, first, call))
+        return list(Job(program, operands, tensors[0].device, first, call)(operands))
 
 
 def _map(
