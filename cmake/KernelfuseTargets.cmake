@@ -38,7 +38,8 @@ function(kernelfuse_shared_library name exported component)
   # Once the driver holds callbacks into it, it must never be unloaded.
   target_link_options(${name} PRIVATE LINKER:-z,nodelete)
   target_include_directories(${name} INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  set_target_properties(${name} PROPERTIES EXPORT_NAME ${exported} SOVERSION 1 LINK_DEPENDS ${map})
+  set_target_properties(${name} PROPERTIES EXPORT_NAME ${exported} SOVERSION 1 LINK_DEPENDS ${map}
+    INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS ${name} EXPORT Kernelfuse${component} LIBRARY COMPONENT ${component})
   install(EXPORT Kernelfuse${component} NAMESPACE Kernelfuse:: DESTINATION ${package_folder} COMPONENT ${component})
   configure_file(${PROJECT_SOURCE_DIR}/cmake/kernelfuse.pc.in ${name}.pc @ONLY)

@@ -44,7 +44,9 @@ kernelfuse_mlir_library(KernelfuseTarget
   Target/Elements.cpp
   Target/FatalErrors.cpp
   Target/InlinePtx.cpp
+  Target/InstructionSet.cpp
   Target/NarrowStores.cpp
+  Target/Optimizer.cpp
   Target/PairHalves.cpp
   Target/ParameterLayout.cpp
   Target/Ptxas.cpp
@@ -118,6 +120,7 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/Transforms/WidenProducts.cpp
   Dialect/Kernel/Transforms/WidenScatters.cpp
   Dialect/Plan/IR/Accesses.cpp
+  Dialect/Plan/IR/CpuGrid.cpp
   Dialect/Plan/IR/Folding.cpp
   Dialect/Plan/IR/Grid.cpp
   Dialect/Plan/IR/Holding.cpp
@@ -139,6 +142,8 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Plan/Transforms/ChooseVariants.cpp
   Dialect/Plan/Transforms/ColumnChoices.cpp
   Dialect/Plan/Transforms/Counts.cpp
+  Dialect/Plan/Transforms/CpuTiles.cpp
+  Dialect/Plan/Transforms/CpuVariants.cpp
   Dialect/Plan/Transforms/Demands.cpp
   Dialect/Plan/Transforms/Dependences.cpp
   Dialect/Plan/Transforms/Expectation.cpp
@@ -226,6 +231,15 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/PlanToBlock/Transfers.cpp
   Conversion/PlanToBlock/Turning.cpp
   Conversion/PlanToBlock/Walk.cpp
+  Conversion/PlanToVector/Accesses.cpp
+  Conversion/PlanToVector/CallVectorMath.cpp
+  Conversion/PlanToVector/ExpandCpuTiles.cpp
+  Conversion/PlanToVector/Lanes.cpp
+  Conversion/PlanToVector/Memory.cpp
+  Conversion/PlanToVector/Nests.cpp
+  Conversion/PlanToVector/Steps.cpp
+  Conversion/PlanToVector/Sweeps.cpp
+  Conversion/PlanToVector/Tile.cpp
   Conversion/ScalarToLLVM/LowerScalars.cpp
   Conversion/ScalarToLLVM/SinkScalars.cpp
   LINK KernelfuseDialects)
@@ -249,6 +263,13 @@ kernelfuse_mlir_library(KernelfuseLink
 kernelfuse_mlir_library(KernelfuseHost
   Host/HostJit.cpp
   Host/HostMath.cpp)
+kernelfuse_mlir_library(KernelfuseCpu
+  Cpu/BlockCopies.cpp
+  Cpu/CodeGenerator.cpp
+  Cpu/CpuDevice.cpp
+  Cpu/Functions.cpp
+  Cpu/Threads.cpp
+  LINK KernelfuseHost KernelfuseRuntime KernelfuseTarget)
 find_library(BOOST_CONTEXT libboost_context.a REQUIRED)
 kernelfuse_mlir_library(KernelfuseSimulator
   Simulator/Heap.cpp
@@ -286,7 +307,7 @@ kernelfuse_mlir_library(KernelfuseCompiler
   Compiler/Signature.cpp
   Compiler/Unplanned.cpp
   Compiler/VerifyLinks.cpp
-  LINK KernelfuseFiles KernelfuseReference)
+  LINK KernelfuseCpu KernelfuseFiles KernelfuseReference)
 
 # The C API. libkernelfuse has all of it, and libkernelfuse-runtime what needs no compiler.
 add_library(KernelfuseRuntimeAPI OBJECT CAPI/Binding.cpp CAPI/Boundary.cpp CAPI/Device.cpp CAPI/Program.cpp)
@@ -300,4 +321,4 @@ target_link_libraries(kernelfuse-runtime PRIVATE KernelfuseRuntimeAPI)
 kernelfuse_shared_library(kernelfuse kernelfuse Compiler)
 target_link_libraries(kernelfuse PRIVATE KernelfuseRuntimeAPI KernelfuseCompilerAPI)
 
-kernelfuse_install_for_mlir(Artifact Runtime Files Emit Target Dialects Conversion Link Host Reference Compiler)
+kernelfuse_install_for_mlir(Artifact Runtime Files Emit Target Dialects Conversion Link Host Cpu Reference Compiler)

@@ -16,7 +16,9 @@ target_link_libraries(_native PRIVATE kernelfuse)
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 install(TARGETS _native LIBRARY DESTINATION kernelfuse COMPONENT Python)
 
-# A wheel cannot hold a symbolic link, so the file goes under the name that the module asks for.
+# A wheel cannot hold a symbolic link, so each file goes under the name that is asked for.
+include(${PROJECT_SOURCE_DIR}/cmake/Sleef.cmake)
+kernelfuse_install_sleef(kernelfuse/lib Python)
 install(PROGRAMS $<TARGET_FILE:kernelfuse> DESTINATION kernelfuse/lib COMPONENT Python)
 install(CODE "execute_process(COMMAND \"${CMAKE_STRIP}\"
   \"\${CMAKE_INSTALL_PREFIX}/kernelfuse/lib/$<TARGET_FILE_NAME:kernelfuse>\")" COMPONENT Python)

@@ -79,8 +79,9 @@ build_in() {
   local folder=$1 cuda names
   shift
   install_system_packages ca-certificates ccache clang-22 cmake flatbuffers-compiler g++ \
-    libboost-context-dev libdlpack-dev libflatbuffers-dev libgmock-dev libmlir-22-dev libzstd-dev \
-    lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build pkgconf python3-venv xz-utils zlib1g-dev
+    libboost-context-dev libdlpack-dev libflatbuffers-dev libgmock-dev libmlir-22-dev libsleef3 \
+    libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build pkgconf \
+    python3-venv xz-utils zlib1g-dev
   PATH=$(llvm-config-22 --bindir):$PATH
   if [[ ! -f $folder/build.ninja ]]; then
     cuda=$(cuda_root)

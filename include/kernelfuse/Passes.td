@@ -7,6 +7,10 @@ defvar ArchOption = Option<"arch", "arch", "std::string", "",
     "Target architecture; by default the module's, or sm_90">;
 defvar BudgetOption = Option<"paramBudget", "param-budget", "int64_t", "0",
     "Bytes of parameters that a kernel may take; by default the module's, or the target's limit">;
+defvar IsaOption = Option<"isa", "isa", "std::string", "",
+    "The CPU's instruction set: sse2, avx2 or avx512; by default the target is a GPU">;
+defvar HostIsaOption = Option<"isa", "isa", "std::string", "",
+    "The CPU's instruction set: sse2, avx2 or avx512; by default the host's">;
 // What kernel-normalize-program may create.
 defvar Normalizing = ["::kernelfuse::kernel::KernelDialect", "::mlir::linalg::LinalgDialect",
                       "::mlir::math::MathDialect", "::mlir::scf::SCFDialect",
@@ -181,8 +185,11 @@ def KernelFuseOps : Pass<"kernel-fuse-ops", "::mlir::ModuleOp"> {
     Then it turns each public function into a `plan.program` of `plan.fused` regions. A map, a scan of it
     and a map of the scan become one region, which loads once and stores once. A region that would exceed
     the budget is split, or marked `table` if it cannot be. Each decision is a remark in the category `fusion`.
+
+    With `isa` the target is the CPU. Regions then have no second axis, scatters are not sorted, and
+    named combiners that round work in f64.
   }];
-  let options = [BudgetOption, ArchOption];
+  let options = [BudgetOption, ArchOption, IsaOption];
   let dependentDialects = Normalizing # ["::kernelfuse::plan::PlanDialect"];
 }
 
@@ -213,10 +220,12 @@ def KernelChooseVariants : Pass<"kernel-choose-variants", "::mlir::ModuleOp"> {
     A 1-D scan of dynamic length becomes a `plan.step` that takes the row schedule for short
     inputs and look-back for long ones, each with vector accesses where the strides and addresses
     allow. It begins with the work of the pass above, and gives each loop a `#plan.layout`.
+    With `isa`, each variant is for the CPU, and has a `#plan.cpu_tile`.
 
     The options are for tuning, and `kernel-opt --help` lists them. With `schedule`, that schedule is preferred
     wherever it can run, and further options replace fields of its `#plan.tile` and `#plan.schedule`.
   }];
+  let options = [IsaOption];
   let dependentDialects = [Arith, "::mlir::func::FuncDialect", "::mlir::math::MathDialect"];
 }
 
@@ -257,6 +266,29 @@ def KernelSinkScalars : Pass<"kernel-sink-scalars", "::mlir::ModuleOp"> {
     computed and stored before the next one's start, so few values are alive at once. It runs before
     `kernel-lower-block`, to move whole loads from buffers, and after it, to move the unpacking of vectors.
   }];
+}
+
+def KernelExpandCpuTiles : Pass<"kernel-expand-cpu-tiles", "::mlir::ModuleOp"> {
+  let summary = "Turn each region with a `#plan.cpu_tile` into loops over vectors (internal)";
+  let description = [{
+    A scan along the lanes becomes `vector.shuffle`s, each followed by the combiner on whole vectors.
+    The kernel then takes the address of its parameters, the number of a task, and scratch memory.
+  }];
+  let options = [HostIsaOption];
+  let dependentDialects = [Arith, "::mlir::LLVM::LLVMDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::func::FuncDialect", "::mlir::math::MathDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def KernelCallVectorMath : Pass<"kernel-call-vector-math", "::mlir::ModuleOp"> {
+  let summary = "Turn the CPU's math functions into calls of SLEEF (internal)";
+  let description = [{
+    `math.exp` on `vector<16xf32>` becomes a call of `Sleef_expf16_u10avx512f`. A scalar takes the same
+    call, so that it gets the same bits. Arithmetic on 16-bit floats is done in f32 and rounded.
+  }];
+  let options = [HostIsaOption];
+  let dependentDialects = [Arith, "::mlir::LLVM::LLVMDialect", "::mlir::func::FuncDialect",
+                           "::mlir::vector::VectorDialect"];
 }
 
 def KernelLowerScalars : Pass<"kernel-lower-scalars", "::mlir::ModuleOp"> {

@@ -67,13 +67,15 @@ void kfDiagnosticsDestroy(KfDiagnostics *diagnostics);
 // Devices
 
 typedef enum KfDeviceKind {
-  /// A GPU where there is one, else the reference.
+  /// A GPU where there is one, else the CPU.
   KfDeviceAuto = 0,
   KfDeviceCuda = 1,
   /// The generated kernels on a simulated GPU, over host memory. It needs libkernelfuse.
   KfDeviceSim = 2,
-  /// The sequential reference, over host memory. It needs libkernelfuse.
+  /// Vector code on the host's threads, over host memory. It needs libkernelfuse.
   KfDeviceCpu = 3,
+  /// The program op by op, in plain loops over host memory. It needs libkernelfuse.
+  KfDeviceReference = 4,
 } KfDeviceKind;
 
 typedef struct KfDeviceOptions {

@@ -5,6 +5,7 @@
 #include "Handles.h"
 #include "kernelfuse/Artifact/Artifact.h"
 #include "kernelfuse/Compiler/Program.h"
+#include "kernelfuse/Cpu/CpuDevice.h"
 #include "kernelfuse/Files/Files.h"
 #include "kernelfuse/Runtime/HostDevice.h"
 #include "kernelfuse/Simulator/Simulator.h"
@@ -17,15 +18,23 @@ struct KfBytes {
 };
 
 Result<std::shared_ptr<Device>> capi::openHostDevice(KfDeviceKind kind, uint64_t seed) {
+  if (kind == KfDeviceCpu)
+    return openCpuDevice();
   return kind == KfDeviceSim ? createSimulator(seed) : std::make_shared<HostDevice>();
+}
+
+static DeviceKind translateKind(KfDeviceKind kind) {
+  return kind == KfDeviceCpu ? DeviceKind::Cpu : kind == KfDeviceReference ? DeviceKind::Reference : DeviceKind::Gpu;
 }
 
 Result<std::shared_ptr<Executable>> capi::loadWithCompiler(const KfProgram &program,
                                                            const KfDevice &device) {
-  bool isReference = device.kind == KfDeviceCpu;
+  DeviceKind kind = translateKind(device.kind);
   KERNELFUSE_LET(compiled, program.compiled ? *program.compiled
-                                            : Program::restore(*program.artifact, isReference));
-  return isReference ? compiled.loadReference(device.device) : compiled.load(device.device);
+                                            : Program::restore(*program.artifact, kind));
+  if (kind == DeviceKind::Cpu)
+    return compiled.loadOnCpu(device.device);
+  return kind == DeviceKind::Reference ? compiled.loadReference(device.device) : compiled.load(device.device);
 }
 
 static Result<CompileOptions> readCompileOptions(const char *function,
@@ -37,7 +46,7 @@ static Result<CompileOptions> readCompileOptions(const char *function,
                       .parameterBudget = given.parameterBudget,
                       .tuning = orEmpty(given.tuning),
                       .cacheFolder = orEmpty(given.cacheDirectory),
-                      .isForReference = kfDeviceGetKind(given.device) == KfDeviceCpu};
+                      .firstDevice = translateKind(kfDeviceGetKind(given.device))};
   if (given.cacheBytes < 0)
     return invalidInput("the cache is bounded by ", given.cacheBytes,
                         " bytes; give a positive number");

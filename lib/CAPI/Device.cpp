@@ -24,17 +24,17 @@ KfStatus kfDeviceOpen(const KfDeviceOptions *options, KfDevice **device,
                       KfDiagnostics **diagnostics) {
   return create(__func__, device, diagnostics, [&](const char *) -> Result<KfDevice> {
     KERNELFUSE_LET(given, readOptions(options));
-    if (toNumber(given.kind) > KfDeviceCpu)
+    if (toNumber(given.kind) > KfDeviceReference)
       return invalidInput("there is no kind of device ", toNumber(given.kind),
                           "; use a KfDeviceKind");
-    if (given.kind == KfDeviceSim || given.kind == KfDeviceCpu)
+    if (given.kind != KfDeviceAuto && given.kind != KfDeviceCuda)
       return openOnHost(given.kind, given.seed);
     Result<KfDevice> gpu = openGpu(given);
     bool asksForGpu = given.kind == KfDeviceCuda || given.ordinal != 0 || given.context;
     if (asksForGpu || gpu.getStatus().getCode() != StatusCode::Unavailable)
       return gpu;
     Result<KfDevice> cpu = openOnHost(KfDeviceCpu, given.seed);
-    return std::move(cpu.ok() ? cpu : gpu);
+    return std::move(cpu.getStatus().getCode() != StatusCode::Unavailable ? cpu : gpu);
   });
 }
 

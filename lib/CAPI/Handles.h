@@ -54,7 +54,7 @@ Result<std::vector<Tensor>> readOperands(const char *function, const format::Pla
 // What needs the compiler. Compiler.cpp defines these for libkernelfuse, and NoCompiler.cpp for
 // libkernelfuse-runtime.
 
-/// The simulator, or the reference's device.
+/// The CPU, the simulator, or the reference's device.
 Result<std::shared_ptr<Device>> openHostDevice(KfDeviceKind kind, uint64_t seed);
 /// All but an artifact on a GPU.
 Result<std::shared_ptr<Executable>> loadWithCompiler(const KfProgram &program,

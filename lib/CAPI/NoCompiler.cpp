@@ -5,7 +5,7 @@
 namespace kernelfuse::capi {
 
 static Status refuse() {
-  return makeError(StatusCode::Unavailable, "the devices sim and cpu need the compiler; link "
+  return makeError(StatusCode::Unavailable, "the devices cpu, sim and reference need the compiler; link "
                                             "libkernelfuse in place of libkernelfuse-runtime");
 }
 

@@ -2,6 +2,7 @@
 
 #include "CacheKey.h"
 
+#include "kernelfuse/Cpu/CodeGenerator.h"
 #include "kernelfuse/Link/LinkedModule.h"
 #include "kernelfuse/Target/Assembler.h"
 
@@ -44,7 +45,7 @@ static std::string identifyBuild() {
   return identity;
 }
 
-std::string getCacheKey(const File &source, const CompileOptions &options) {
+std::string getCacheKey(const File &source, const CompileOptions &options, const InstructionSet *cpu) {
   llvm::BLAKE3 digest;
   auto add = [&](const std::string &part) {
     digest.update(std::to_string(part.size()) + ":");
@@ -54,6 +55,7 @@ std::string getCacheKey(const File &source, const CompileOptions &options) {
        {identifyBuild(), identify(link::findLibdevice()), source.name, options.entry, options.arch,
         std::to_string(options.parameterBudget), options.tuning})
     add(part);
+  add(cpu ? concatenate(cpu->name.str(), " ", cpu::getProcessorName()) : "");
   add(source.contents);
   for (const File &library : options.libraries) {
     add(library.name);

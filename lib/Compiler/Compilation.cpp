@@ -36,10 +36,10 @@ struct Compilation::Planned {
   }
 };
 
-Compilation::Compilation(File source, CompileOptions options)
-    : source(std::move(source)), options(std::move(options)),
+Compilation::Compilation(File source, CompileOptions options, const InstructionSet *cpu)
+    : source(std::move(source)), options(std::move(options)), cpu(cpu),
       cache(this->options.cacheFolder, this->options.cacheBytes),
-      key(cache.isOn() ? getCacheKey(this->source, this->options) : "") {}
+      key(cache.isOn() ? getCacheKey(this->source, this->options, cpu) : "") {}
 
 Compilation::~Compilation() = default;
 
@@ -56,7 +56,7 @@ Result<Compilation::Planned *> Compilation::getPlanned() {
   times.finish(Stage::Read);
   PassManager passes(&fresh->session.context);
   passes.enableVerifier(verifiesEachPass());
-  addPlanningPasses(passes, {options.parameterBudget, options.arch}, tuning);
+  addPlanningPasses(passes, {options.parameterBudget, options.arch, cpu ? cpu->name.str() : ""}, tuning);
   if (failed(passes.run(*fresh->module)))
     return fresh->session.takeErrors();
   ModuleTarget stated = *ModuleTarget::get(*fresh->module);
@@ -77,13 +77,16 @@ Status Compilation::makePlan() {
     return ir->session.takeErrors();
   target = made;
   times.finish(Stage::Plan);
-  if (options.isForReference)
+  if (!cpu && options.firstDevice != DeviceKind::Gpu)
     return {};
   // Kernels are lowered late, but a program that cannot link must not compile. Only an extern, a
   // library or the lack of libdevice can make it fail.
   auto isExtern = [](func::FuncOp function) { return function.isExternal(); };
-  if (!options.libraries.empty() || llvm::any_of(ir->module->getOps<func::FuncOp>(), isExtern) ||
-      link::findLibdevice().empty())
+  bool links = !options.libraries.empty() || llvm::any_of(ir->module->getOps<func::FuncOp>(), isExtern);
+  if (cpu && links)
+    for (const std::string &kernel : getRepresentativeKernels(*ir->module))
+      KERNELFUSE_TRY(compileCpuKernel(ir->session, *ir->symbols, kernel, options.libraries, *cpu, times).getStatus());
+  if (!cpu && (links || link::findLibdevice().empty()))
     KERNELFUSE_TRY(
         ir->emit(getRepresentativeKernels(*ir->module), options.libraries, OutputKind::Ptx)
             .getStatus());
@@ -92,8 +95,8 @@ Status Compilation::makePlan() {
   return {};
 }
 
-Result<std::shared_ptr<Compilation>> Compilation::create(File source, CompileOptions options) {
-  auto compilation = std::make_shared<Compilation>(std::move(source), std::move(options));
+Result<std::shared_ptr<Compilation>> Compilation::create(File source, CompileOptions options, const InstructionSet *cpu) {
+  auto compilation = std::make_shared<Compilation>(std::move(source), std::move(options), cpu);
   if (std::optional<std::string> entry = compilation->cache.get(compilation->key))
     compilation->target = readPart(*entry);
   if (!compilation->target || !compilation->target->plan)
@@ -115,16 +118,41 @@ Result<KernelImage> Compilation::compileForSimulator(uint32_t kernel) {
   return image;
 }
 
+std::unique_ptr<format::ImageT> Compilation::findCached(uint32_t kernel) {
+  std::optional<std::string> entry = cache.get(concatenate(key, "-", kernel));
+  std::unique_ptr<format::TargetT> part = entry ? readPart(*entry) : nullptr;
+  return part && part->images.size() == 1 ? std::move(part->images[0]) : nullptr;
+}
+
+void Compilation::addToCache(uint32_t kernel, const KernelImage &image) {
+  if (!cache.isOn())
+    return;
+  format::TargetT part;
+  part.images.push_back(std::make_unique<format::ImageT>(format::ImageT{{}, image.ptx, image.binary}));
+  cache.put(concatenate(key, "-", kernel), writePart(part));
+}
+
+Result<KernelImage> Compilation::compileForCpu(uint32_t kernel) {
+  KernelImage image{target->plan->kernels[kernel]->name};
+  if (std::unique_ptr<format::ImageT> cached = findCached(kernel)) {
+    image.binary = std::move(cached->cubin);
+    return image;
+  }
+  std::scoped_lock lock(compiling);
+  KERNELFUSE_LET(ir, getPlanned());
+  KERNELFUSE_LET(object, compileCpuKernel(ir->session, *ir->symbols, image.name, options.libraries, *cpu, times));
+  image.binary.assign(object.begin(), object.end());
+  addToCache(kernel, image);
+  return image;
+}
+
 Result<KernelImage> Compilation::compileForGpu(uint32_t kernel, bool needsCubin) {
   KernelImage image{target->plan->kernels[kernel]->name, parseCapability(target->architecture)};
-  std::string ownKey = concatenate(key, "-", kernel);
-  if (std::optional<std::string> entry = cache.get(ownKey))
-    if (std::unique_ptr<format::TargetT> part = readPart(*entry);
-        part && part->images.size() == 1) {
-      image.ptx = std::move(part->images[0]->ptx);
-      image.cubin = std::move(part->images[0]->cubin);
-      return image;
-    }
+  if (std::unique_ptr<format::ImageT> cached = findCached(kernel)) {
+    image.ptx = std::move(cached->ptx);
+    image.binary = std::move(cached->cubin);
+    return image;
+  }
 
   std::scoped_lock lock(compiling);
   if (auto known = images.find(kernel); known != images.end())
@@ -146,13 +174,8 @@ Result<KernelImage> Compilation::compileForGpu(uint32_t kernel, bool needsCubin)
   if (!needsCubin && !image.ptx.empty() && cubin.getStatus().getCode() == StatusCode::Unavailable)
     return image;
   KERNELFUSE_TRY(cubin.getStatus());
-  image.cubin = std::move(*cubin);
-  if (cache.isOn()) {
-    format::TargetT part;
-    part.images.push_back(
-        std::make_unique<format::ImageT>(format::ImageT{{}, image.ptx, image.cubin}));
-    cache.put(ownKey, writePart(part));
-  }
+  image.binary = std::move(*cubin);
+  addToCache(kernel, image);
   return images[kernel] = std::move(image);
 }
 

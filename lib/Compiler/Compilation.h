@@ -10,12 +10,16 @@
 
 namespace kernelfuse {
 
+struct InstructionSet;
+
 /// What is in the cache is taken from there, so the program may never be parsed.
 class Compilation {
 public:
   /// `options` names one architecture at most.
-  static Result<std::shared_ptr<Compilation>> create(File source, CompileOptions options);
-  Compilation(File source, CompileOptions options);
+  /// With an instruction set, it is for the CPU.
+  static Result<std::shared_ptr<Compilation>> create(File source, CompileOptions options,
+                                                     const InstructionSet *cpu = nullptr);
+  Compilation(File source, CompileOptions options, const InstructionSet *cpu = nullptr);
   Compilation(const Compilation &) = delete;
   Compilation &operator=(const Compilation &) = delete;
   ~Compilation();
@@ -25,6 +29,7 @@ public:
   /// Assembles every kernel, on as many threads as the process may use.
   Result<std::vector<KernelImage>> compileAll();
   Result<KernelImage> compileForSimulator(uint32_t kernel);
+  Result<KernelImage> compileForCpu(uint32_t kernel);
   /// Any kind but the artifacts and the times, with the `chosen` kernels or with all.
   Result<std::string> emit(OutputKind kind,
                            std::optional<std::span<const ChosenLaunch>> chosen = std::nullopt);
@@ -32,6 +37,7 @@ public:
 
   const File source;
   const CompileOptions options;
+  const InstructionSet *const cpu;
   /// It has no images.
   std::shared_ptr<const format::TargetT> target;
 
@@ -39,6 +45,8 @@ private:
   struct Planned;
   Result<Planned *> getPlanned();
   Status makePlan();
+  std::unique_ptr<format::ImageT> findCached(uint32_t kernel);
+  void addToCache(uint32_t kernel, const KernelImage &image);
 
   Cache cache;
   std::string key;

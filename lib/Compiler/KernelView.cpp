@@ -2,6 +2,7 @@
 
 #include "KernelView.h"
 
+#include "kernelfuse/Dialect/Plan/IR/CpuGrid.h"
 #include "kernelfuse/Dialect/Plan/IR/LoopTile.h"
 #include "kernelfuse/Support/Status.h"
 #include "kernelfuse/Target/ParameterLayout.h"
@@ -59,7 +60,7 @@ KernelView::KernelView(plan::LaunchOp launch, const SymbolTable &symbols, ArrayR
   for (auto [own, value] : llvm::zip(inside, values))
     known[own] = value;
   if (fused.isLoop())
-    loop.emplace(fused, plan::Layout::get(fused.getLayoutAttr()).staging);
+    loop.emplace(fused, fused.getLayout() ? plan::Layout::get(fused.getLayoutAttr()).staging : plan::Staging::None);
 }
 
 std::optional<int64_t> KernelView::find(Value value) const {
@@ -122,6 +123,8 @@ std::string KernelView::describeTraffic() const {
     for (plan::Phases phases(fused); const plan::Operations &sweep : phases.getSweeps())
       ops.append(sweep);
   }
+  if (fused.getCpuTile() && fused.getCpuTile()->getLevel() >= 0)
+    ops = plan::Variance(fused).getOpsOfLevel(fused.getCpuTile()->getLevel());
   llvm::erase_if(ops, [](Operation *op) { return !plan::isLoad(op) && !plan::isStore(op); });
   bool isExact = llvm::all_of(ops, [](Operation *op) {
     std::optional<plan::View> view = plan::getView(op);
@@ -190,12 +193,30 @@ static std::string describeLayout(const plan::Loop &loop) {
                                            : "in scratch memory, as shared memory is too small"));
 }
 
+static std::string describeCpuTile(plan::FusedOp fused) {
+  plan::Variance variance(fused);
+  plan::CpuTileAttr tile = fused.getCpuTileAttr();
+  int64_t staged = llvm::count_if(*fused.getBody(), [&](Operation &op) {
+    return plan::getView(&op) && plan::getReach(variance, &op, tile.getLanes()) == plan::Reach::Staged;
+  });
+  return concatenate(
+      tile.getLanes() < 0 ? "scalar"
+                          : concatenate(tile.getWidth(), " lanes along dimension ", tile.getLanes()),
+      staged > 0 ? concatenate(", copying ", staged, " view(s) by blocks") : "",
+      tile.getLevel() < 0                      ? ""
+      : tile.getLevel() < variance.levelCount ? ", totalling chunks of each line"
+                                               : ", from the totals of each line's chunks");
+}
+
 std::string KernelView::describe() const {
   SmallVector<std::string> sizes;
   for (auto [d, size] : llvm::enumerate(fused.getSizes())) {
     std::optional<int64_t> count = find(size);
     sizes.push_back(count ? std::to_string(*count) : "n" + std::to_string(d));
   }
+  if (fused.getCpuTile())
+    return concatenate(plan::getName(launch.getSchedule()), " over [", llvm::join(sizes, ", "), "], ",
+                       describeCpuTile(fused), "; ", describeTraffic());
   return concatenate(
       plan::getName(launch.getSchedule()), " over [", llvm::join(sizes, ", "), "], ",
       loop ? describeLayout(*loop) : describeTiles(fused, sizes), "; ", describeTraffic(), "; ",

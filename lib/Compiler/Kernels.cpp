@@ -3,7 +3,9 @@
 #include "Kernels.h"
 
 #include "kernelfuse/Compiler/Pipeline.h"
+#include "kernelfuse/Cpu/CodeGenerator.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
+#include "kernelfuse/Target/CpuKernel.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringMap.h"
@@ -12,8 +14,8 @@ using namespace mlir;
 
 namespace kernelfuse {
 
-std::unique_ptr<link::LinkedModule> lowerKernels(const SymbolTable &symbols,
-                                                 ArrayRef<std::string> kernels) {
+/// With all that they use.
+static OwningOpRef<ModuleOp> copyKernels(const SymbolTable &symbols, ArrayRef<std::string> kernels) {
   SetVector<Operation *> needed;
   for (const std::string &name : kernels)
     needed.insert(symbols.lookup(name));
@@ -25,6 +27,42 @@ std::unique_ptr<link::LinkedModule> lowerKernels(const SymbolTable &symbols,
         if (Operation *used = symbols.lookup(use.getSymbolRef().getRootReference()))
           needed.insert(used);
   }
+  return module;
+}
+
+Result<std::string> compileCpuKernel(Session &session, const SymbolTable &symbols,
+                                     const std::string &kernel, ArrayRef<File> libraries,
+                                     const InstructionSet &set, StageTimes &times) {
+  times.start();
+  OwningOpRef<ModuleOp> module = copyKernels(symbols, kernel);
+  PassManager passes(module->getContext());
+  passes.enableVerifier(verifiesEachPass());
+  addCpuLoweringPasses(passes, set.name.str());
+  if (failed(passes.run(*module)))
+    return session.takeErrors();
+  KERNELFUSE_TRY(cpu::checkMathLibrary(llvm::map_to_vector(
+      module->getOps<SymbolOpInterface>(), [](SymbolOpInterface own) { return own.getName(); })));
+  std::unique_ptr<link::LinkedModule> linked =
+      link::LinkedModule::translate(*module, {kernel, cpu::getScratchQueryName(kernel)});
+  // A library may hold code for GPUs alone, behind tests that only the optimiser resolves.
+  link::Destination host{.architecture = *Architecture::find(defaultArchitecture),
+                         .findOnHost = cpu::findFunction,
+                         .optimizes = !libraries.empty()};
+  if (!linked || failed(linked->link(libraries, host)))
+    return session.takeErrors();
+  times.finish(Stage::Lower);
+  auto [context, code] = linked->takeModule();
+  Result<std::string> object = cpu::generateCode(*code, set);
+  times.finish(Stage::Emit);
+  if (!object.ok())
+    std::ignore = std::pair(code.release(), context.release());
+  code.reset();
+  return object;
+}
+
+std::unique_ptr<link::LinkedModule> lowerKernels(const SymbolTable &symbols,
+                                                 ArrayRef<std::string> kernels) {
+  OwningOpRef<ModuleOp> module = copyKernels(symbols, kernels);
   PassManager passes(module->getContext());
   passes.enableVerifier(verifiesEachPass());
   addKernelLoweringPasses(passes);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "Session.h"
+#include "StageTimes.h"
+#include "kernelfuse/Target/InstructionSet.h"
 #include "kernelfuse/Link/LinkedModule.h"
 
 #include "mlir/IR/SymbolTable.h"
@@ -21,5 +23,10 @@ Result<std::string> emitKernels(Session &session, link::LinkedModule *linked,
 /// One kernel for each piece of the module's code: those of each step's last variant, and any
 /// that no plan launches.
 std::vector<std::string> getRepresentativeKernels(mlir::ModuleOp module);
+
+/// Lowers one of the CPU's kernels, and gives its object file.
+Result<std::string> compileCpuKernel(Session &session, const mlir::SymbolTable &symbols,
+                                     const std::string &kernel, llvm::ArrayRef<File> libraries,
+                                     const InstructionSet &set, StageTimes &times);
 
 } // namespace kernelfuse

@@ -14,6 +14,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tosa/IR/TosaOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -34,6 +35,11 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<int64_t> budget{*this, "param-budget",
                          llvm::cl::desc("Bytes of parameters that a kernel may take")};
 };
+
+struct CpuPipelineOptions : PassPipelineOptions<CpuPipelineOptions> {
+  Option<std::string> isa{*this, "isa", llvm::cl::desc("sse2, avx2 or avx512"),
+                          llvm::cl::init("avx2")};
+};
 } // namespace
 
 void registerDialects(DialectRegistry &registry) {
@@ -41,7 +47,7 @@ void registerDialects(DialectRegistry &registry) {
       .insert<kernel::KernelDialect, plan::PlanDialect, block::BlockDialect, arith::ArithDialect,
               cf::ControlFlowDialect, func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
               math::MathDialect, NVVM::NVVMDialect, scf::SCFDialect, tensor::TensorDialect,
-              ml_program::MLProgramDialect, tosa::TosaDialect>();
+              ml_program::MLProgramDialect, tosa::TosaDialect, vector::VectorDialect>();
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   registerNVVMDialectTranslation(registry);
@@ -55,8 +61,9 @@ void addPlanningPasses(OpPassManager &passes, const KernelFuseOpsOptions &target
   passes.addPass(createKernelFuseOps(target));
   passes.addPass(createKernelBatchRegions());
   passes.addPass(createCSEPass());
-  passes.addPass(createKernelChooseVariants(tiles));
-  passes.addPass(createKernelVerifyBudget());
+  passes.addPass(createKernelChooseVariants(tiles, target.isa));
+  if (target.isa.empty())
+    passes.addPass(createKernelVerifyBudget());
 }
 
 void addKernelLoweringPasses(OpPassManager &passes) {
@@ -65,6 +72,12 @@ void addKernelLoweringPasses(OpPassManager &passes) {
   passes.addPass(createKernelLowerBlock());
   passes.addPass(createCSEPass());
   passes.addPass(createKernelSinkScalars());
+  passes.addPass(createKernelLowerScalars());
+}
+
+void addCpuLoweringPasses(OpPassManager &passes, const std::string &isa) {
+  passes.addPass(createKernelExpandCpuTiles({isa}));
+  passes.addPass(createKernelCallVectorMath({isa}));
   passes.addPass(createKernelLowerScalars());
 }
 
@@ -80,6 +93,13 @@ void registerPasses() {
       "kernel-lower-to-nvvm", "Fuse, schedule and lower programs to a plan and its NVVM kernels",
       [](OpPassManager &passes, const PipelineOptions &options) {
         addLoweringToNvvm(passes, {options.budget, options.arch});
+      });
+  PassPipelineRegistration<CpuPipelineOptions>(
+      "kernel-lower-to-cpu", "Fuse, vectorise and lower programs to the CPU's kernels",
+      [](OpPassManager &passes, const CpuPipelineOptions &options) {
+        passes.addPass(createKernelImportOps());
+        addPlanningPasses(passes, {.isa = options.isa});
+        addCpuLoweringPasses(passes, options.isa);
       });
 }
 

@@ -9,6 +9,7 @@
 #include "kernelfuse/Artifact/Artifact.h"
 #include "kernelfuse/Runtime/Operands.h"
 #include "kernelfuse/Target/Architecture.h"
+#include "kernelfuse/Target/InstructionSet.h"
 
 namespace kernelfuse {
 
@@ -18,6 +19,7 @@ struct Program::State {
   const CompileOptions options;
   std::mutex making;
   Compilations compilations;
+  std::shared_ptr<Compilation> forCpu;
   std::shared_ptr<Unplanned> unplanned;
   /// What an explanation starts with.
   std::string preface;
@@ -67,6 +69,27 @@ Result<Program::Compilations> Program::getCompilations() const {
   return state->compilations;
 }
 
+Result<std::shared_ptr<Compilation>> Program::getCpuCompilation() const {
+  std::scoped_lock lock(state->making);
+  if (!state->forCpu) {
+    KERNELFUSE_LET(set, InstructionSet::findOnHost());
+    CompileOptions options = state->options;
+    options.arch.clear();
+    options.parameterBudget = maxParameterBytes;
+    KERNELFUSE_LET(compilation, Compilation::create(state->source, options, set));
+    state->forCpu = compilation;
+  }
+  return state->forCpu;
+}
+
+Result<Program::Compilations> Program::getCompilations(OutputKind kind) const {
+  if (state->options.firstDevice != DeviceKind::Cpu ||
+      (kind != OutputKind::Explanation && kind != OutputKind::Times))
+    return getCompilations();
+  KERNELFUSE_LET(compilation, getCpuCompilation());
+  return Compilations{compilation};
+}
+
 Result<Program> Program::compile(const File &source, CompileOptions options) {
   KERNELFUSE_TRY(parseArchitectures(options).getStatus());
   KERNELFUSE_TRY(resolveBudget(options.parameterBudget).getStatus());
@@ -84,19 +107,19 @@ Result<Program> Program::compile(const File &source, CompileOptions options) {
   Program program;
   program.state = std::make_shared<State>(source, std::move(options));
   State &state = *program.state;
-  if (state.options.isForReference) {
+  if (state.options.firstDevice == DeviceKind::Reference) {
     KERNELFUSE_TRY(parseTuning(state.options).getStatus());
     KERNELFUSE_LET(unplanned, Unplanned::create(source, state.options));
     state.unplanned = unplanned;
     program.signature = unplanned->description;
     return program;
   }
-  KERNELFUSE_LET(compilations, program.getCompilations());
+  KERNELFUSE_LET(compilations, program.getCompilations(OutputKind::Explanation));
   program.signature = getPlanOf(*compilations.front());
   return program;
 }
 
-Result<Program> Program::restore(const format::ArtifactT &artifact, bool isForReference) {
+Result<Program> Program::restore(const format::ArtifactT &artifact, DeviceKind device) {
   const format::TargetT &target = *artifact.targets.back();
   if (!artifact.source)
     return makeError(
@@ -109,7 +132,7 @@ Result<Program> Program::restore(const format::ArtifactT &artifact, bool isForRe
                          .arch = target.architecture,
                          .parameterBudget = target.parameter_budget,
                          .tuning = artifact.tuning,
-                         .isForReference = isForReference,
+                         .firstDevice = device,
                          .verifiesCombiners = false};
   for (const auto &library : artifact.libraries)
     options.libraries.push_back(unpack(*library));
@@ -128,6 +151,13 @@ Result<std::shared_ptr<Executable>> Program::load(std::shared_ptr<Device> device
   };
   return std::make_shared<Executable>(std::move(device), getPlanOf(*compilations[chosen]),
                                       std::move(images));
+}
+
+Result<std::shared_ptr<Executable>> Program::loadOnCpu(std::shared_ptr<Device> cpu) const {
+  KERNELFUSE_LET(compilation, getCpuCompilation());
+  return std::make_shared<Executable>(
+      std::move(cpu), getPlanOf(*compilation),
+      [own = compilation](uint32_t kernel) { return own->compileForCpu(kernel); });
 }
 
 Result<std::shared_ptr<Executable>> Program::loadReference(std::shared_ptr<Device> host) const {
@@ -151,7 +181,7 @@ Result<std::string> Program::emitArtifact(bool strips) const {
     KERNELFUSE_LET(images, compilation->compileAll());
     for (KernelImage &image : images)
       target.images.push_back(std::make_unique<format::ImageT>(
-          format::ImageT{{}, std::move(image.ptx), std::move(image.cubin)}));
+          format::ImageT{{}, std::move(image.ptx), std::move(image.binary)}));
   }
   if (!strips) {
     auto pack = [](const File &file) {
@@ -177,7 +207,7 @@ Result<std::string> Program::emit(OutputKind kind) const {
     KERNELFUSE_TRY(state->makeUnplanned());
     return state->unplanned->writeSignature(state->source, state->options.entry);
   }
-  KERNELFUSE_LET(compilations, getCompilations());
+  KERNELFUSE_LET(compilations, getCompilations(kind));
   if (kind == OutputKind::Times) {
     StageTimes all;
     for (const auto &compilation : compilations)
@@ -197,7 +227,7 @@ Result<std::string> Program::emit(OutputKind kind) const {
 
 Result<std::string> Program::emitChosen(OutputKind kind, std::span<const Tensor> arguments,
                                         std::span<const Tensor> results) const {
-  KERNELFUSE_LET(compilations, getCompilations());
+  KERNELFUSE_LET(compilations, getCompilations(kind));
   if (!llvm::is_contained(
           {OutputKind::Ptx, OutputKind::Cubin, OutputKind::LLVM, OutputKind::Explanation}, kind) ||
       compilations.size() > 1)

@@ -85,8 +85,11 @@ Int Emitter::constant(TypedAttr value) {
 }
 
 Int Emitter::constant(Type type, int64_t value) {
-  unsigned bits = getBitWidth(type);
-  return constant(getIntegerAttr(type, APInt(64, value).trunc(bits)));
+  IntegerAttr scalar =
+      getIntegerAttr(getElementTypeOrSelf(type), APInt(64, value).trunc(getBitWidth(type)));
+  if (auto vector = dyn_cast<VectorType>(type))
+    return constant(DenseElementsAttr::get(vector, scalar));
+  return constant(scalar);
 }
 
 Values Emitter::zeros(TypeRange types) {

@@ -3,8 +3,38 @@
 #include "kernelfuse/Runtime/HostDevice.h"
 
 #include <algorithm>
+#include <cstring>
+#include <utility>
 
 namespace kernelfuse {
+
+namespace {
+class HostGraph final : public Graph {
+public:
+  explicit HostGraph(std::shared_ptr<HostDevice> device) : device(std::move(device)) {}
+
+  Status launch(Stream, const Run *fresh) override {
+    if (fresh)
+      run = *fresh;
+    for (const Write &write : std::exchange(run.writes, {}))
+      write.from ? std::memcpy(write.to, write.from->data(), write.bytes)
+                 : std::memset(write.to, 0, write.bytes);
+    return device->execute(run);
+  }
+  Status finish() override {
+    run = {};
+    return {};
+  }
+
+private:
+  std::shared_ptr<HostDevice> device;
+  Run run;
+};
+} // namespace
+
+Result<std::unique_ptr<Graph>> HostDevice::createGraph() {
+  return std::unique_ptr<Graph>(std::make_unique<HostGraph>(shared_from_this()));
+}
 
 Result<Memory> HostDevice::allocate(size_t bytes) {
   Memory memory(bytes > 0 ? std::malloc(bytes) : nullptr, std::free);

@@ -6,12 +6,10 @@
 #include "Scheduler.h"
 #include "kernelfuse/Runtime/HostDevice.h"
 
-#include <cstring>
-
 namespace kernelfuse::simulator {
 namespace {
 
-class Simulator final : public HostDevice, public std::enable_shared_from_this<Simulator> {
+class Simulator final : public HostDevice {
 public:
   explicit Simulator(uint64_t seed) : random(seed) {}
 
@@ -20,10 +18,9 @@ public:
     KERNELFUSE_LET(kernel, instrument(image));
     return std::shared_ptr<Kernel>(kernel);
   }
-  Result<std::unique_ptr<Graph>> createGraph() override;
 
   /// In any order that the edges allow, so that a missing one shows.
-  Status execute(const Run &run) {
+  Status execute(const Run &run) override {
     std::scoped_lock lock(running);
     heap->borrow(run.borrowed);
     std::vector<size_t> awaited, ready;
@@ -60,32 +57,6 @@ private:
   std::mutex running;
   std::mt19937_64 random;
 };
-
-class SimulatedGraph final : public Graph {
-public:
-  explicit SimulatedGraph(std::shared_ptr<Simulator> device) : device(std::move(device)) {}
-
-  Status launch(Stream, const Run *fresh) override {
-    if (fresh)
-      run = *fresh;
-    for (const Write &write : std::exchange(run.writes, {}))
-      write.from ? std::memcpy(write.to, write.from->data(), write.bytes)
-                 : std::memset(write.to, 0, write.bytes);
-    return device->execute(run);
-  }
-  Status finish() override {
-    run = {};
-    return {};
-  }
-
-private:
-  std::shared_ptr<Simulator> device;
-  Run run;
-};
-
-Result<std::unique_ptr<Graph>> Simulator::createGraph() {
-  return std::unique_ptr<Graph>(std::make_unique<SimulatedGraph>(shared_from_this()));
-}
 
 } // namespace
 } // namespace kernelfuse::simulator

@@ -1,6 +1,7 @@
 // LLVM's NVPTX back end: optimises a module and prints its PTX.
 
 #include "kernelfuse/Target/Backend.h"
+#include "kernelfuse/Target/Optimizer.h"
 
 #include "InlinePtx.h"
 #include "NarrowStores.h"
@@ -14,9 +15,7 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/OptBisect.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
-#include "llvm/Support/VirtualFileSystem.h"
 #include "llvm/Target/TargetMachine.h"
 
 #include <mutex>
@@ -157,31 +156,14 @@ void Backend::optimize(ArrayRef<std::string> exported) {
     function.removeFnAttr(Attribute::NoInline);
     function.addFnAttr(Attribute::AlwaysInline);
   }
-  LoopAnalysisManager loops;
-  FunctionAnalysisManager functions;
-  CGSCCAnalysisManager components;
-  ModuleAnalysisManager modules;
-  // LLVM's own static is safe too, but ThreadSanitizer cannot see its guard.
-  static const IntrusiveRefCntPtr<vfs::FileSystem> files = vfs::getRealFileSystem();
-  PassBuilder builder(machine.get(), PipelineTuningOptions(), std::nullopt, nullptr, files);
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(components);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, components, modules);
-  ModulePassManager passes;
-  cantFail(builder.parsePassPipeline(passes, pipeline));
-  passes.run(module, modules);
-  FunctionPassManager cleanUp;
-  cantFail(builder.parsePassPipeline(cleanUp, "early-cse,adce"));
+  Optimizer optimizer(*machine);
+  optimizer.run(module, pipeline);
   for (Function &function : module) {
     if (function.isDeclaration())
       continue;
     bool paired = pairHalves(function), widened = widenIntegers(function);
-    if (paired || widened) {
-      functions.invalidate(function, PreservedAnalyses::none());
-      cleanUp.run(function, functions);
-    }
+    if (paired || widened)
+      optimizer.run(function, "early-cse,adce");
     sinkLoads(function);
   }
 }

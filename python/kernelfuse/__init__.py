@@ -1,7 +1,7 @@
 """Fused scans, reductions and elementwise work on the GPU, from NumPy-style functions."""
 
 from . import _native, _ops
-from ._frameworks.devices import simulate, use_stream
+from ._frameworks.devices import reference, simulate, use_stream
 from ._frameworks.dlpack import DeviceArray
 from ._gradients import grad, jvp, vjp
 from ._ir.dtypes import (
@@ -314,6 +314,7 @@ __all__ = [
     "sign",
     "signbit",
     "simulate",
+    "reference",
     "sin",
     "sinh",
     "softplus",
@@ -346,7 +347,7 @@ __all__ = [
     "zeros_like",
 ]  # fmt: skip
 
-_NO_OPS = (jit, grad, jvp, vjp, simulate, use_stream)
+_NO_OPS = (jit, grad, jvp, vjp, reference, simulate, use_stream)
 globals().update(
     _ops.publish(
         {

@@ -250,7 +250,7 @@ class Function(Jitted):
     def explain(self, /, *arguments: Any, **options: Any) -> str:
         """Each kernel of that call: its source lines, its schedule, and what it moves and stores.
 
-        For arrays on the host, they are the kernels that a GPU would launch.
+        Under `simulate` or `reference`, they are the kernels that a GPU would launch.
         """
         if not (arguments or options):
             return self._find_call((), {}).explain()
@@ -264,7 +264,7 @@ class Function(Jitted):
 
     @property
     def launch_count(self) -> int:
-        """How many kernels its latest call launched. That is 0 on the host, unless simulated."""
+        """How many kernels its latest call launched. The reference has none."""
         return self._find_call((), {}).count_launches()
 
 
@@ -293,7 +293,7 @@ def jit(
 
     It gives what the function would, or raises an error. Sizes and numbers may change between calls
     without compiling again. Parameters that `static` names are constants instead, as are booleans,
-    strings and None. With `fastmath`, divisions and a few functions are approximate on a GPU.
+    strings and None. With `fastmath`, divisions and a few functions are approximate.
     """
     names = [static] if isinstance(static, str) else static
     make = functools.partial(Function, static=names, fastmath=fastmath)

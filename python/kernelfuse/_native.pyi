@@ -17,6 +17,7 @@ class DeviceKind(enum.Enum):
     CUDA = 1
     SIM = 2
     CPU = 3
+    REFERENCE = 4
 
 class OutputKind(enum.Enum):
     ARTIFACT = 0

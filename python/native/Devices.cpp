@@ -70,7 +70,8 @@ void defineDevices(nb::module_ &module) {
   nb::enum_<KfDeviceKind>(module, "DeviceKind")
       .value("CUDA", KfDeviceCuda)
       .value("SIM", KfDeviceSim)
-      .value("CPU", KfDeviceCpu);
+      .value("CPU", KfDeviceCpu)
+      .value("REFERENCE", KfDeviceReference);
   nb::class_<kf::Device>(module, "Device")
       .def(nb::init<KfDeviceKind, int32_t>())
       .def("allocate_flags", allocateFlags, nb::rv_policy::reference)

@@ -120,7 +120,7 @@ static Status checkTransposed(const Operands &cotangents, const Operands &pushed
 }
 
 static kf::Program derive(const GeneratedProgram &generated, KfGradient gradient) {
-  kf::Device reference(KfDeviceCpu);
+  kf::Device reference(KfDeviceReference);
   return kf::Program::compile(
       generated.text,
       {.size = sizeof(KfCompileOptions), .device = reference.get(), .gradient = gradient},

@@ -16,7 +16,7 @@ namespace cl = llvm::cl;
 using namespace kernelfuse;
 using namespace kernelfuse::differential;
 
-static cl::opt<std::string> deviceName("device", cl::init("sim"), cl::desc("sim or cuda"));
+static cl::opt<std::string> deviceName("device", cl::init("sim"), cl::desc("sim, cpu or cuda"));
 static cl::opt<uint64_t> firstSeed("first", cl::desc("The first seed"));
 static cl::opt<uint64_t> count("count", cl::init(100), cl::desc("The number of programs"));
 static cl::opt<unsigned> jobs("jobs", cl::init(1), cl::desc("The number of threads"));
@@ -29,7 +29,7 @@ static cl::opt<bool> show("show", cl::desc("Print each program before it is comp
 int main(int argc, char **argv) {
   cl::ParseCommandLineOptions(argc, argv,
                               "Compares a device with the reference, on random programs\n");
-  Settings settings{deviceName == "cuda" ? KfDeviceCuda : KfDeviceSim, maxElements, show};
+  Settings settings{deviceName == "cuda" ? KfDeviceCuda : deviceName == "cpu" ? KfDeviceCpu : KfDeviceSim, maxElements, show};
   // It keeps the context open between trials.
   kf::Device opener(settings.device);
   std::atomic<uint64_t> next = 0;

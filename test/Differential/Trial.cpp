@@ -79,6 +79,12 @@ kf::Program Trial::compile(const GeneratedProgram &generated, KfGradient gradien
                          ",prefetch-bytes=", random.among({0, 2048}),
                          ",busy-threads=", random.among({0, 0, 1, 64}),
                          ",near-elements=", seed % 4 == 0 ? 16 : 0);
+  // Chunks and tasks that the CPU has only for far larger shapes.
+  if (settings.device == KfDeviceCpu && !tuning.empty()) {
+    tuning = concatenate("task-elements=", random.among({0, 1, 100}));
+    if (chunk == 0)
+      tuning += concatenate(",chunk=", random.among({0, 1, 64}));
+  }
   if (chunk > 0)
     tuning += concatenate(tuning.empty() ? "" : ",", "chunk=", chunk);
   // The simulator takes minutes over a cluster for each of very many short lines.
@@ -129,7 +135,7 @@ Result<Operands> evaluate(const kf::Program &program, const kf::Tensors &argumen
     KERNELFUSE_LET(result, allocateOnHost(*fromDLPack(inferred.dtype), inferred.shape));
     results.push_back({std::move(result)});
   }
-  kf::Binding(kf::Executable(program, kf::Device(KfDeviceCpu)), arguments, toDLPack(results))
+  kf::Binding(kf::Executable(program, kf::Device(KfDeviceReference)), arguments, toDLPack(results))
       .launch();
   return results;
 }

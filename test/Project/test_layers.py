@@ -13,7 +13,7 @@ from harness import BUILD, ROOT
 # A folder may include from those before it.
 LAYERS = [
     "Support", "Artifact", "Runtime", "Files", "IR", "Emit", "Layout", "Target", "Passes",
-    "Dialect", "Conversion", "Link", "Host", "Simulator", "Reference", "Compiler", "CAPI",
+    "Dialect", "Conversion", "Link", "Host", "Cpu", "Simulator", "Reference", "Compiler", "CAPI",
 ]  # fmt: skip
 WITHOUT_LLVM = LAYERS[: LAYERS.index("Runtime") + 1]
 

@@ -12,7 +12,7 @@ class OpPassManager;
 namespace kernelfuse {
 
 void registerDialects(mlir::DialectRegistry &registry);
-/// Our passes, and the pipeline `kernel-lower-to-nvvm`.
+/// Our passes, and the pipelines `kernel-lower-to-nvvm` and `kernel-lower-to-cpu`.
 void registerPasses();
 
 /// Whether the compiler verifies the IR after every pass, as `kernel-opt` does. That is slow, so it
@@ -26,5 +26,7 @@ void addPlanningPasses(mlir::OpPassManager &passes, const KernelFuseOpsOptions &
                        const Tuning &tiles = {});
 /// From those kernels to the LLVM and NVVM dialects.
 void addKernelLoweringPasses(mlir::OpPassManager &passes);
+/// From the CPU's kernels to the LLVM dialect.
+void addCpuLoweringPasses(mlir::OpPassManager &passes, const std::string &isa);
 
 } // namespace kernelfuse

@@ -9,6 +9,9 @@ namespace kernelfuse {
 /// As KfGradient.
 enum class Gradient { None, Reverse, Forward, Primal, Backward };
 
+/// The simulator runs a GPU's kernels.
+enum class DeviceKind { Gpu, Cpu, Reference };
+
 struct CompileOptions {
   /// By default, the only public function.
   std::string entry;
@@ -23,8 +26,8 @@ struct CompileOptions {
   /// Where plans and kernels are kept between processes, if anywhere.
   std::string cacheFolder;
   int64_t cacheBytes = int64_t{256} << 20;
-  /// For a program that the reference will run. It is planned only if something else asks for that.
-  bool isForReference = false;
+  /// The program is planned at once for this kind, and for another only if something asks for that.
+  DeviceKind firstDevice = DeviceKind::Gpu;
   /// Off for an artifact's program, which must open as it did when it was made.
   bool verifiesCombiners = true;
   /// Which derivative to compile in place of the program, by which arguments, of which results.
@@ -55,12 +58,13 @@ public:
   /// `source` is MLIR text or bytecode.
   static Result<Program> compile(const File &source, CompileOptions options);
   /// Compiles an artifact's program again, for the devices that are not GPUs.
-  static Result<Program> restore(const format::ArtifactT &artifact, bool isForReference);
+  static Result<Program> restore(const format::ArtifactT &artifact, DeviceKind device);
 
   /// Its signature and checks. It may have no steps.
   std::shared_ptr<const format::PlanT> getPlan() const { return signature; }
   /// For a GPU, or for the simulator.
   Result<std::shared_ptr<Executable>> load(std::shared_ptr<Device> device) const;
+  Result<std::shared_ptr<Executable>> loadOnCpu(std::shared_ptr<Device> cpu) const;
   Result<std::shared_ptr<Executable>> loadReference(std::shared_ptr<Device> host) const;
   /// With every kernel of every variant.
   Result<std::string> emit(OutputKind kind) const;
@@ -76,6 +80,9 @@ private:
   struct State;
 
   Result<Compilations> getCompilations() const;
+  Result<std::shared_ptr<Compilation>> getCpuCompilation() const;
+  /// Those that this kind of output describes.
+  Result<Compilations> getCompilations(OutputKind kind) const;
   Result<std::string> emitArtifact(bool strips) const;
 
   std::shared_ptr<State> state;

@@ -3,10 +3,13 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/TypeUtilities.h"
 
 namespace kernelfuse {
 
-inline unsigned getBitWidth(mlir::Type scalar) {
+/// Of a scalar, or of a vector's elements.
+inline unsigned getBitWidth(mlir::Type type) {
+  mlir::Type scalar = getElementTypeOrSelf(type);
   return scalar.isIndex() ? 64 : scalar.getIntOrFloatBitWidth();
 }
 
@@ -80,6 +83,7 @@ public:
 
   Int operator()(mlir::Value value) { return {*this, value}; }
   Int constant(mlir::TypedAttr value);
+  /// Of an integer type, or of a vector of one.
   Int constant(mlir::Type type, int64_t value);
   Int boolean(bool value) { return constant(getI1Type(), value); }
   Int i32(int64_t value) { return constant(getI32Type(), value); }

@@ -17,7 +17,8 @@ struct KernelImage {
   int capability = 0;
   /// Empty if it needs libraries that only the cubin holds.
   std::string ptx;
-  std::vector<uint8_t> cubin;
+  /// A cubin, or the CPU's object file.
+  std::vector<uint8_t> binary;
   /// For the simulator.
   std::string bitcode;
   /// The threads of a block, and the blocks of a cluster.

@@ -6,7 +6,7 @@
 namespace kernelfuse {
 
 /// As it stands it runs no kernels, which is all that the reference needs.
-class HostDevice : public Device {
+class HostDevice : public Device, public std::enable_shared_from_this<HostDevice> {
 public:
   int getCapability() const override { return 0; }
   Result<Memory> allocate(size_t bytes) override;
@@ -17,9 +17,12 @@ public:
   Result<std::shared_ptr<Kernel>> load(const KernelImage &) override { return refuseKernels(); }
   Status synchronize(Stream) override { return {}; }
   Status trim() override { return {}; }
-  Result<std::unique_ptr<Graph>> createGraph() override { return refuseKernels(); }
+  Result<std::unique_ptr<Graph>> createGraph() override;
   Result<bool> isCapturing(Stream) override { return false; }
   Status capture(Stream, const Run &) override { return refuseKernels(); }
+
+  /// Makes the launches. Its writes are made already.
+  virtual Status execute(const Run &) { return refuseKernels(); }
 
 private:
   static Status refuseKernels();

@@ -7,6 +7,8 @@ namespace kernelfuse {
 
 struct RegionLimits {
   int64_t parameterBytes, multiprocessors;
+  /// The CPU has no loop over a second axis. It goes along lines and through scatters in order.
+  bool isCpu = false;
   /// So many elements in flight fill the chip.
   int64_t busyElements = multiprocessors << 14;
   /// Past these a kernel compiles slowly, and has long been bound by arithmetic or latency.

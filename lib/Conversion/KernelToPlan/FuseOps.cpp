@@ -64,7 +64,8 @@ static LogicalResult createFused(Region &region, Shapes &shapes, Emitter &host,
       /*block=*/Value(), /*table=*/false, plan::ScheduleAttr(),
       region.reason.empty() ? nullptr : host.getStringAttr(region.reason),
       /*serial=*/ArrayRef<int64_t>(), /*dealt=*/false,
-      /*reciprocals=*/ValueRange(), /*near=*/false, plan::LayoutAttr(), /*form=*/nullptr);
+      /*reciprocals=*/ValueRange(), /*near=*/false, plan::LayoutAttr(), /*form=*/nullptr,
+      plan::CpuTileAttr());
   Block &body = fused.getRegion().emplaceBlock();
   body.getOperations().splice(body.end(), region.body->getOperations());
   SmallVector<plan::FusedOp, 2> parts{fused};
@@ -116,9 +117,10 @@ static LogicalResult fuse(func::FuncOp function, const SymbolTable &symbols,
   kernel::simplifyProgram(function);
   kernel::widenProducts(function, symbols);
   kernel::trimSteps(function);
-  kernel::sortScatters(function);
+  if (!limits.isCpu)
+    kernel::sortScatters(function);
   kernel::orderScatters(function);
-  kernel::expandCombiners(function);
+  kernel::expandCombiners(function, /*sumsInF64=*/limits.isCpu);
   kernel::flattenWideOps(function, symbols);
   kernel::splitDimensions(function);
   shapes.update();
@@ -159,15 +161,19 @@ struct FuseOps : impl::KernelFuseOpsBase<FuseOps> {
     FailureOr<ModuleTarget> target = ModuleTarget::get(module, arch, paramBudget);
     if (failed(target) || failed(kernel::normalizePrograms(module)))
       return signalPassFailure();
+    FailureOr<const InstructionSet *> cpu = findInstructionSet(module, isa);
+    if (failed(cpu))
+      return signalPassFailure();
     target->attach(module);
     kernel::approximateMath(module);
-    kernel::contractArithmetic(module);
+    if (!*cpu || (*cpu)->hasFma)
+      kernel::contractArithmetic(module);
     SymbolTable symbols(module);
     CombinerFunctions combiners(symbols);
     for (func::FuncOp function : kernel::getPrograms(module)) {
       OwningOpRef<plan::ProgramOp> program = createProgram(function);
       if (failed(fuse(function, symbols, combiners,
-                      {target->budget, target->architecture->multiprocessors}, *program)))
+                      {target->budget, target->architecture->multiprocessors, *cpu != nullptr}, *program)))
         return signalPassFailure();
       Block::iterator after = std::next(function->getIterator());
       symbols.erase(function);

@@ -79,6 +79,8 @@ static plan::Operations getFinish(Block &body, const plan::Folding &folding) {
 }
 
 bool suitsSerialLoop(const Region &region, const RegionLimits &limits) {
+  if (limits.isCpu)
+    return false;
   Block &body = *region.body;
   auto folds = [&](Operation *op) { return isFold(region, op); };
   plan::Folding folding(body, region.serial, folds);

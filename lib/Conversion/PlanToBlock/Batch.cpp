@@ -3,7 +3,7 @@
 
 #include "Schedules.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
-#include "kernelfuse/Support/TableLayout.h"
+#include "kernelfuse/Layout/TableSearch.h"
 
 using namespace mlir;
 
@@ -21,19 +21,11 @@ static Int load(Emitter &e, Int address, Type type, bool constant) {
 
 void expandReadTable(Emitter &e, plan::ReadTableOp read) {
   e.setInsertionPoint(read);
-  Int list = e(read.getAddress()), block = e(block::IndexOp::create(e));
-  Int member = e.i32(0), firstBlock = e.i32(0);
-  for (int64_t step = table::getListLength(read.getMembers()) / 2; step > 0; step /= 2) {
-    Int later = member + step;
-    Int start = load(e, list + later.toWidth(64) * table::firstBlockBytes, e.getI32Type(),
-                     /*constant=*/true);
-    member = e.select(start <= block, later, member);
-    firstBlock = e.select(start <= block, start, firstBlock);
-  }
-  read.getBlock().replaceAllUsesWith(block - firstBlock);
-
-  Int row = list + member.toWidth(64) * (std::ssize(read.getRow()) * table::valueBytes) +
-            table::getRowsOffset(read.getMembers());
+  auto [block, row] = table::findMember(
+      e, e(read.getAddress()), read.getMembers(), std::ssize(read.getRow()),
+      e(block::IndexOp::create(e)),
+      [&](Int address) { return load(e, address, e.getI32Type(), /*constant=*/true); });
+  read.getBlock().replaceAllUsesWith(block);
   bool isHeld = read.getRow().size() <= maxHeldValues;
   for (auto [column, value] : llvm::enumerate(read.getRow())) {
     // LLVM would merge and hoist loads that it knew to be constant, and then spill them.

@@ -51,7 +51,7 @@ public:
     return context->enter([&]() -> Result<std::shared_ptr<Kernel>> {
       KERNELFUSE_LET(module, loadModule(image));
       auto kernel = std::make_shared<CudaKernel>();
-      kernel->module = context->releases->own(module, image.cubin.size(), driver.cuModuleUnload);
+      kernel->module = context->releases->own(module, image.binary.size(), driver.cuModuleUnload);
       KERNELFUSE_TRY(
           driver.check(driver.cuModuleGetFunction(&kernel->function, module, image.name.c_str()),
                        "find a kernel"));
@@ -113,14 +113,14 @@ private:
   /// A cubin runs within its own generation, on a driver as new as its toolkit. Otherwise the
   /// driver assembles the PTX.
   Result<CUmodule> loadModule(const KernelImage &image) {
-    bool isNative = !image.cubin.empty() && cubinRunsOn(image.capability, context->capability);
+    bool isNative = !image.binary.empty() && cubinRunsOn(image.capability, context->capability);
     if (!isNative && image.ptx.empty())
       return makeError(StatusCode::BadArtifact, "kernel '", image.name,
                        "' is linked with PTX or a cubin for sm_", image.capability,
                        ", and the GPU is sm_", context->capability, "; compile with --arch sm_",
                        context->capability);
     CUmodule module = nullptr;
-    CUresult result = isNative ? driver.cuModuleLoadData(&module, image.cubin.data())
+    CUresult result = isNative ? driver.cuModuleLoadData(&module, image.binary.data())
                                : CUDA_ERROR_NO_BINARY_FOR_GPU;
     // Old drivers refuse a newer cubin with several codes.
     if (result != CUDA_SUCCESS && result != CUDA_ERROR_OUT_OF_MEMORY && !image.ptx.empty())

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from .. import _native
 from .._ir.errors import Error
 
-SIMULATING = ContextVar("kernelfuse.simulating", default=False)
+#: The kind of device, by name, that runs calls on tensors in host memory.
+HOST_KIND = ContextVar("kernelfuse.host_kind", default="CPU")
 STREAM: ContextVar[int | None] = ContextVar("kernelfuse.stream", default=None)
 
 _T = TypeVar("_T")
@@ -26,7 +27,12 @@ def _setting(variable: ContextVar[_T], value: _T) -> Iterator[None]:
 
 def simulate() -> contextlib.AbstractContextManager[None]:
     """Meanwhile, calls on tensors in host memory run the GPU's kernels on a simulator."""
-    return _setting(SIMULATING, True)
+    return _setting(HOST_KIND, "SIM")
+
+
+def reference() -> contextlib.AbstractContextManager[None]:
+    """Meanwhile, calls on tensors in host memory run op by op, in plain loops. That is slow."""
+    return _setting(HOST_KIND, "REFERENCE")
 
 
 def use_stream(stream: Any) -> contextlib.AbstractContextManager[None]:
@@ -46,8 +52,10 @@ def _open(kind: _native.DeviceKind, ordinal: int) -> _native.Device:
     return _native.Device(kind, ordinal)
 
 
-def open_device(ordinal: int, *, simulated: bool = False) -> _native.Device:
-    """A GPU. For a negative ordinal, it is the simulator or the CPU."""
-    kinds = _native.DeviceKind
-    host = kinds.SIM if simulated else kinds.CPU
-    return _open(host if ordinal < 0 else kinds.CUDA, max(ordinal, 0))
+def choose_kind(ordinal: int) -> str:
+    """For tensors on that GPU, or on the host if the ordinal is negative."""
+    return HOST_KIND.get() if ordinal < 0 else "CUDA"
+
+
+def open_device(kind: str, ordinal: int = 0) -> _native.Device:
+    return _open(_native.DeviceKind[kind], max(ordinal, 0))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .base import HOST, Framework
-from .devices import SIMULATING
+from .devices import choose_kind
 from .known import get_owner
 from .rules import Rules
 
@@ -13,7 +13,8 @@ from .rules import Rules
 class Place:
     framework: Framework
     device: Any
-    simulated: bool
+    #: Of the device that runs it.
+    kind: str
     rules: Rules
     is_tracking: bool
     is_intercepted: bool = field(compare=False)
@@ -21,12 +22,12 @@ class Place:
     @staticmethod
     def on(framework: Framework, device: Any) -> "Place":
         """Under the settings that hold now."""
-        on_host = framework.get_ordinal(device) == HOST
+        ordinal = framework.get_ordinal(device)
         return Place(
             framework,
             device,
-            on_host and SIMULATING.get(),
-            framework.get_rules(on_gpu=not on_host),
+            choose_kind(ordinal),
+            framework.get_rules(on_gpu=ordinal != HOST),
             framework.is_tracking(),
             framework.is_intercepted(),
         )

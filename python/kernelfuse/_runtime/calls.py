@@ -165,7 +165,7 @@ class OpCall(Call):
     ) -> None:
         super().__init__(traced, values)
         self._op = op
-        self.executable = share_executable(op.program, place.ordinal, place.simulated)
+        self.executable = share_executable(op.program, place.ordinal, place.kind)
         self._layouts = self.lay_out(leaves, values)
 
     def compute(self, leaves: Leaves, values: list[Any]) -> Sequence[Any]:

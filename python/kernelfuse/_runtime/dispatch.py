@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._frameworks.base import Launching
-from .._frameworks.devices import SIMULATING, STREAM
+from .._frameworks.devices import HOST_KIND, STREAM
 from .._frameworks.known import FRAMEWORKS, find_framework
 from .._frameworks.places import Place
 from .._ir.errors import TraceError
@@ -31,7 +31,7 @@ class _Placed(NamedTuple):
 
 
 def _make_key(leaves: Leaves, overlaps: Overlaps) -> Hashable:
-    parts: list[object] = [overlaps, SIMULATING.get(), STREAM.get() is None]
+    parts: list[object] = [overlaps, HOST_KIND.get(), STREAM.get() is None]
     last = None
     for leaf in leaves:
         kind = type(leaf)
@@ -108,7 +108,7 @@ class Dispatcher:
                     "as it asks for their values; use x.shape[0] for len(x), kernelfuse.zeros and "
                     "its kin for NumPy's, and none of them in range(), int(), math or text"
                 )
-            executable = Executable(traced.program, place.ordinal, place.simulated)
+            executable = Executable(traced.program, place.ordinal, place.kind)
             self._programs[kinds].append(_Placed(traced, place, executable))
             found = self.find(leaves, overlaps)
         assert found

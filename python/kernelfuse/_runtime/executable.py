@@ -20,8 +20,8 @@ _PLACING_FLAGS = Lock()
 class Executable:
     """It is compiled when it is first needed."""
 
-    def __init__(self, program: Program, ordinal: int, simulated: bool) -> None:
-        self.program, self._ordinal, self._simulated = program, ordinal, simulated
+    def __init__(self, program: Program, ordinal: int, kind: str) -> None:
+        self.program, self._ordinal, self._kind = program, ordinal, kind
         self._faults = tuple(program.faults.values())
         #: A run on the host has ended when it returns, and can raise its own faults.
         self._checks_flags = bool(self._faults) and ordinal < 0
@@ -31,7 +31,7 @@ class Executable:
     def load(self) -> _native.Runner:
         with self._lock.current:
             if not self._runner:
-                device = open_device(self._ordinal, simulated=self._simulated)
+                device = open_device(self._kind, self._ordinal)
                 program = compile_source(self.program.text, device)
                 if self._faults and self._ordinal >= 0:
                     with _PLACING_FLAGS.current:
@@ -52,8 +52,8 @@ class Executable:
                 raise_first(self._flags, self._faults)
 
     def plan(self) -> _native.Program:
-        """For its GPU, or for the simulator if it has none."""
-        return compile_source(self.program.text, open_device(self._ordinal, simulated=True))
+        """It has kernels for its own GPU, or else for the simulator's, and explains its own."""
+        return compile_source(self.program.text, open_device(self._kind, self._ordinal))
 
     def find_latest(self) -> list[Any] | None:
         """The layouts of the operands of its latest run, flags included."""
@@ -64,9 +64,9 @@ class Executable:
 
 
 @functools.lru_cache(maxsize=1024)
-def share_executable(program: Program, ordinal: int, simulated: bool) -> Executable:
+def share_executable(program: Program, ordinal: int, kind: str) -> Executable:
     """For a framework's op, which has nowhere to keep its own."""
-    return Executable(program, ordinal, simulated)
+    return Executable(program, ordinal, kind)
 
 
 def make_lender(framework: Launching, device: Any) -> Callable[[int], object] | None:

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import _native
-from .._frameworks.base import HOST
 from .._frameworks.devices import open_device
 from .._ir import errors
 from .._ir.writer import Fault
@@ -23,6 +22,8 @@ Gradient = _native.Gradient
 #: Such a line has, in JSON, the number of an argument that is a flag, and its fault.
 _FAULT = "// fault "
 _KINDS = (errors.TraceError, errors.IndexOutOfRange, errors.IntegerOutOfRange)
+#: A program that is compiled for this device is checked, but not planned.
+_UNPLANNED = "REFERENCE"
 Numbers = tuple[int, ...]
 
 
@@ -86,7 +87,7 @@ class Program:
 
     @functools.cached_property
     def signature(self) -> Signature:
-        text = compile_source(self.text, open_device(HOST)).emit(_native.OutputKind.SIGNATURE)
+        text = compile_source(self.text, open_device(_UNPLANNED)).emit(_native.OutputKind.SIGNATURE)
         return Signature(json.loads(text), self.faults)
 
     def _derive(
@@ -96,7 +97,7 @@ class Program:
             own, faults = self.signature, dict(self.faults)
             made = _native.compile(
                 self.text,
-                open_device(HOST),
+                open_device(_UNPLANNED),
                 gradient=kind,
                 by=[own.arguments[at].number for at in by],
                 of=[own.results[at].number for at in of],

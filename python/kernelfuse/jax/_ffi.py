@@ -65,10 +65,10 @@ def _find_target(platform: str, has_flags: bool) -> str:
 
 
 @functools.cache
-def _register(text: str, ordinal: int, simulated: bool) -> tuple[str, _native.Runner]:
+def _register(text: str, ordinal: int, kind: str) -> tuple[str, _native.Runner]:
     """Gives the name by which a call finds the program, in any process that has traced it."""
-    name = hashlib.sha256(f"{simulated}{text}".encode()).hexdigest()[:32]
-    device, faults = open_device(ordinal, simulated=simulated), Program.read(text).faults
+    name = hashlib.sha256(f"{kind}{text}".encode()).hexdigest()[:32]
+    device, faults = open_device(kind, ordinal), Program.read(text).faults
     count = len(faults)
     flags = device.allocate_flags(count) if count and ordinal >= 0 else np.zeros(count, np.int64)
     runner = _native.Runner(compile_source(text, device), device, flags, [*faults])
@@ -82,14 +82,15 @@ def call(
     *operands: Any,
     program: Program,
     known: Known,
-    simulated: bool,
+    host_kind: str,
     has_64_bits: bool,
 ) -> Sequence[Any]:
     on_host = platform == "cpu"
     ordinals = (
         [HOST] if on_host else [x.local_hardware_id for x in jax.local_devices(backend=platform)]
     )
-    name, runner = [_register(program.text, at, simulated and on_host) for at in ordinals][0]  # noqa: RUF015
+    kind = host_kind if on_host else "CUDA"
+    name, runner = [_register(program.text, at, kind) for at in ordinals][0]  # noqa: RUF015
     remaining, buffers, numbers = iter(operands), [], []
     layouts: list[Any] = []
     for x, shape in zip(known, list_shapes(program, known, operands), strict=True):

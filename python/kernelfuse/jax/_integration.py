@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core.primitives import convert_element_type_p
 
-from .._frameworks.devices import SIMULATING
+from .._frameworks.devices import HOST_KIND
 from .._frameworks.dlpack import DeviceArray
 from .._frameworks.places import Place
 from .._ir.dtypes import int64
@@ -47,7 +47,7 @@ def _weaken(x: Any) -> Any:
 class JaxOp:
     def __init__(self, traced: TracedProgram, place: Place) -> None:
         self.program, self._traced, self._place = traced.pure, traced, place
-        self._settings = Settings(SIMULATING.get(), place.rules.integer is int64)
+        self._settings = Settings(HOST_KIND.get(), place.rules.integer is int64)
 
     def __call__(self, arguments: list[Any], /) -> Sequence[Any]:
         pairs = list(zip(arguments, self._traced.arguments, strict=True))

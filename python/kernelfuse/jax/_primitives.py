@@ -52,7 +52,7 @@ class Twin(NamedTuple):
 
 
 class Settings(NamedTuple):
-    simulated: bool
+    host_kind: str
     has_64_bits: bool
 
 

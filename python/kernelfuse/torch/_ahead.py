@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from .._frameworks.devices import SIMULATING
+from .._frameworks.devices import HOST_KIND
 from .._runtime.calls import Call
 from ._groups import Group
 from ._nodes import get_example
@@ -50,7 +50,7 @@ def _describe(group: Group, call: Call, leaves: Sequence[Any], values: Sequence[
 
 def compile_ahead(groups: Sequence[Group]) -> None:
     """A run waits for a kernel that is under way. It also meets, and reports, any failure."""
-    groups = [each for each in groups if each.device.type == "cuda" or SIMULATING.get()]
+    groups = [each for each in groups if each.device.type == "cuda" or HOST_KIND.get() == "SIM"]
     if len(groups) < 2:
         return
     pool, begun = ThreadPoolExecutor(len(os.sched_getaffinity(0))), set()

@@ -68,7 +68,7 @@ class Backend:
         return [(number, group.latest) for number, group in self._alive.items() if group.latest]
 
     def count_launches(self) -> int:
-        """The kernels of each program's latest call. That is 0 on the host, unless simulated."""
+        """The kernels of each program's latest call. The reference has none."""
         return sum(each.count_launches() for _, each in self._list_programs())
 
     def explain(self) -> str:

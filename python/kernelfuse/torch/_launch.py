@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._frameworks.devices import SIMULATING
+from .._frameworks.devices import HOST_KIND
 from .._frameworks.known import get_framework
 from .._frameworks.torch import Torch
 from .._runtime.executable import make_lender, share_executable
@@ -18,10 +18,10 @@ TORCH = get_framework(Torch)
 
 class _Plan:
     def __init__(
-        self, program: Program, device: torch.device, simulated: bool, *arguments: Any
+        self, program: Program, device: torch.device, host_kind: str, *arguments: Any
     ) -> None:
         ordinal, signature = TORCH.get_ordinal(device), program.signature
-        self._executable = share_executable(program, ordinal, simulated and ordinal < 0)
+        self._executable = share_executable(program, ordinal, host_kind if ordinal < 0 else "CUDA")
         self._get_stream = int if ordinal < 0 else TORCH.make_stream_getter(ordinal)
         self._lend, self._export_result = make_lender(TORCH, device), TORCH.get_result_exporter()
         self._allocators = [
@@ -48,18 +48,18 @@ def describe(operands: Sequence[Any]) -> list[Any]:
 
 
 def launch(program: Program, operands: Sequence[Any], device: torch.device) -> list[Tensor]:
-    return _find_plan(program, device, SIMULATING.get(), *describe(operands)).run(operands)
+    return _find_plan(program, device, HOST_KIND.get(), *describe(operands)).run(operands)
 
 
 class Launcher:
     """As `launch`, where each program always gets the same shapes and integers."""
 
     def __init__(self) -> None:
-        self._plans: dict[tuple[Program, bool], _Plan] = {}
+        self._plans: dict[tuple[Program, str], _Plan] = {}
 
     def __call__(
         self, program: Program, operands: Sequence[Any], device: torch.device
     ) -> list[Tensor]:
-        if not (plan := self._plans.get(key := (program, SIMULATING.get()))):
+        if not (plan := self._plans.get(key := (program, HOST_KIND.get()))):
             plan = self._plans[key] = _find_plan(program, device, key[1], *describe(operands))
         return plan.run(operands)

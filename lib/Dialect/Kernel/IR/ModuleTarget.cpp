@@ -32,4 +32,18 @@ void ModuleTarget::attach(ModuleOp module) const {
   module->setAttr(budgetName, builder.getI64IntegerAttr(budget));
 }
 
+FailureOr<const InstructionSet *> requireInstructionSet(ModuleOp module, StringRef name) {
+  Result<const InstructionSet *> found =
+      name.empty() ? InstructionSet::findOnHost() : InstructionSet::find(name);
+  if (!found.ok())
+    return emitStatus(module.getLoc(), found.getStatus());
+  return *found;
+}
+
+FailureOr<const InstructionSet *> findInstructionSet(ModuleOp module, StringRef name) {
+  if (name.empty())
+    return nullptr;
+  return requireInstructionSet(module, name);
+}
+
 } // namespace kernelfuse

@@ -32,7 +32,8 @@ namespace {
 class Expansion {
 public:
   template <typename Op>
-  Expansion(Emitter &e, Op op) : e(e), op(op), named(op.getCombiner()) {
+  Expansion(Emitter &e, Op op, bool sumsInF64)
+      : e(e), op(op), named(op.getCombiner()), sumsInF64(sumsInF64) {
     SetVector<Value> outside;
     getUsedValuesDefinedAbove(op.getBody(), outside);
     captured = llvm::filter_to_vector(
@@ -63,6 +64,7 @@ private:
   Emitter &e;
   Operation *op;
   std::optional<Combiner> named;
+  bool sumsInF64;
   Values captured, inputs, init;
 };
 } // namespace
@@ -72,6 +74,8 @@ Values Expansion::widen(ValueRange values) {
   for (Value &value : wide) {
     Type element = getElementTypeOrSelf(value),
          type = named ? getAccumulatorType(element) : element;
+    if (sumsInF64 && named && !isIndependentOfOrder(*named, element))
+      type = e.getF64Type();
     if (type != element)
       value = map(value, [&](ValueRange x) -> Values {
         return {convertAccumulator(e, e.getLoc(), x[0], type)};
@@ -241,10 +245,10 @@ static void countByReduction(Emitter &e, CompactOp compact) {
 }
 
 template <typename Op>
-static void replace(Emitter &e, Op op) {
+static void replace(Emitter &e, Op op, bool sumsInF64) {
   e.setInsertionPoint(op);
   e.setLoc(op.getLoc());
-  op->replaceAllUsesWith(Expansion(e, op).expand(op));
+  op->replaceAllUsesWith(Expansion(e, op, sumsInF64).expand(op));
   op.erase();
 }
 
@@ -253,7 +257,7 @@ static bool isExpanded(ReduceOp reduce) {
   return reduce.getIdentity() && !reduce.getCombiner() && !reduce.getInit().empty();
 }
 
-void expandCombiners(func::FuncOp program) {
+void expandCombiners(func::FuncOp program, bool sumsInF64) {
   Emitter e(program.getLoc(), &program.front());
   for (CompactOp compact : llvm::to_vector(program.getOps<CompactOp>())) {
     e.setInsertionPointAfter(compact);
@@ -264,10 +268,10 @@ void expandCombiners(func::FuncOp program) {
   for (ScatterOp scatter : llvm::to_vector(program.getOps<ScatterOp>()))
     widenScatter(e, scatter);
   for (ScanOp scan : llvm::to_vector(program.getOps<ScanOp>()))
-    replace(e, scan);
+    replace(e, scan, sumsInF64);
   program.walk([&](ReduceOp reduce) {
     if (!isExpanded(reduce))
-      replace(e, reduce);
+      replace(e, reduce, sumsInF64);
   });
 }
 

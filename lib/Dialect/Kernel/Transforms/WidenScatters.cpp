@@ -1,6 +1,9 @@
-// Leaves only the scatters with a combiner that a GPU has atomics for.
+// Leaves only the scatters with a combiner that a GPU has atomics for, and those in f64 whose order
+// matters. For a GPU, the latter have been sorted before.
 
 #include "WidenScatters.h"
+
+#include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
 
 using namespace mlir;
 
@@ -32,22 +35,29 @@ void widenScatter(Emitter &e, ScatterOp scatter) {
   Type element = scatter.getType().getElementType();
   if (!scatter.getCombiner() || element.isInteger(32) || element.isInteger(64) || element.isIndex())
     return;
+  bool rounds = !isIndependentOfOrder(*scatter.getCombiner(), element);
+  if (rounds && element.isF64())
+    return;
   unsigned width = element.getIntOrFloatBitWidth();
-  IntegerType wide = e.getIntegerType(std::max(width, 32U));
+  IntegerType key = e.getIntegerType(std::max(width, 32U));
+  Type wide = rounds ? Type(e.getF64Type()) : key;
   e.setInsertionPoint(scatter);
   e.setLoc(scatter.getLoc());
   auto widen = [&](Value operand) {
     return createMap(e, e.getLoc(), operand,
                      [&](ValueRange x) -> Values {
-                       return {encode(e, x[0], *scatter.getCombiner(), wide)};
+                       return {rounds ? convertAccumulator(e, e.getLoc(), x[0], wide)
+ : encode(e, x[0], *scatter.getCombiner(), key)};
                      })
         .getResult(0);
   };
   Value values = widen(scatter.getValues()), base = widen(scatter.getBase());
   Value keys = ScatterOp::create(e, scatter.getType().clone(wide), scatter.getCombinerAttr(),
                                  values, base, scatter.getIndices(), scatter.getAxisAttr());
-  auto decode = [&](ValueRange key) -> Values {
-    Int bits = e(key[0]).toWidth(width);
+  auto decode = [&](ValueRange x) -> Values {
+    if (rounds)
+      return {convertAccumulator(e, e.getLoc(), x[0], element)};
+    Int bits = e(x[0]).toWidth(width);
     return {isa<FloatType>(element) ? e.fromBits(reorder(e, bits), element) : Value(bits)};
   };
   scatter.replaceAllUsesWith(createMap(e, e.getLoc(), keys, decode).getResult(0));

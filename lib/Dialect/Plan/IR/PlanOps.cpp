@@ -86,6 +86,16 @@ LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   return success();
 }
 
+LogicalResult CpuTileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int lanes,
+                                  int width, ArrayRef<int64_t> extents, int64_t task, int, int64_t chunk) {
+  if (lanes < -1 || lanes >= std::ssize(extents) || width < 1 || !llvm::isPowerOf2_32(width) ||
+      (lanes < 0) != (width == 1) || task < 1 || chunk < 1 ||
+      llvm::any_of(extents, [](int64_t extent) { return extent < 0; }))
+    return emitError() << "a CPU's tile has lanes along one of its dimensions and a width that is a "
+                          "power of two, or lanes = -1 and width = 1, and no negative numbers";
+  return success();
+}
+
 LogicalResult ProgramOp::verify() {
   if (getAliases().size() != getSignature().getNumInputs())
     return emitOpError("needs one entry of aliases for each argument");
@@ -137,6 +147,12 @@ LogicalResult FusedOp::verify() {
     return emitOpError("needs one reciprocal for each size, or none");
   if (getLayout() && (!isLoop() || getLayout()->getSpread().size() != getSizes().size()))
     return emitOpError("has a layout, so it must be a loop of as many dimensions");
+  if (CpuTileAttr tile = getCpuTileAttr())
+    return tile.getExtents().size() == getSizes().size() && getSerial().empty() &&
+                   (tile.getLevel() >= 0) == static_cast<bool>(getState())
+               ? success()
+               : emitOpError("has a cpu_tile, so it needs as many dimensions, none of them serial, "
+                             "and a state if, and only if, that has a level");
   if (isLoop())
     return getSchedule() ? emitOpError("is a loop, so it has a layout and no schedule") : success();
   bool looksBack = getSchedule() && getSchedule()->getKind() == ScheduleKind::LookBack;

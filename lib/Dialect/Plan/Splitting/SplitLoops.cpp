@@ -26,7 +26,7 @@ namespace kernelfuse::plan {
 
 /// With more lines, the loop itself moves bytes sooner than chunks could read them twice. With
 /// fewer steps, it is over before the further launches are.
-static constexpr int64_t mostLines = 1024, leastSteps = 4096, usualChunk = 256;
+static constexpr int64_t mostGpuLines = 1024, leastSteps = 4096, usualChunk = 256;
 static constexpr int64_t mostMixed = 16, usualShare = 32;
 
 namespace {
@@ -333,7 +333,7 @@ static void fixShares(const Loop &loop, Emitter &host) {
 }
 
 /// Gives what users are told of the loop.
-static std::string split(FusedOp fused, int64_t chunk, SymbolTable &symbols,
+static std::string split(FusedOp fused, int64_t chunk, int64_t mostLines, SymbolTable &symbols,
                          DistinctFunctions &combiners, Emitter &host) {
   Loop loop(fused);
   Dims mixed = findMixedDims(loop), dims = 0;
@@ -388,13 +388,18 @@ static std::string split(FusedOp fused, int64_t chunk, SymbolTable &symbols,
 }
 
 void splitLoops(ProgramOp program, int64_t chunk, SymbolTable &symbols,
-                DistinctFunctions &combiners) {
+                DistinctFunctions &combiners, const InstructionSet *cpu) {
+  // The CPU's chunks do several times the arithmetic, so they pay only if most lanes would be idle.
+  int64_t mostLines = cpu ? cpu->getLanes() / 4 : mostGpuLines;
   Emitter host(program.getLoc(), program.getBody(), /*straightLine=*/true);
   auto regions = llvm::to_vector(program.getOps<FusedOp>());
-  for (FusedOp fused : regions)
-    if (fused.isLoop() && !fused.getForm())
-      if (std::string form = split(fused, chunk, symbols, combiners, host); !form.empty())
+  for (FusedOp fused : llvm::make_filter_range(regions, std::mem_fn(&FusedOp::isLoop))) {
+    if (cpu)
+      fixShares(Loop(fused), host);
+    if (!fused.getForm())
+      if (std::string form = split(fused, chunk, mostLines, symbols, combiners, host); !form.empty())
         fused.setForm(form);
+  }
 }
 
 namespace {

@@ -36,9 +36,9 @@ static std::string toIdentifier(StringRef name) {
 }
 
 VariantBuilder::VariantBuilder(Block &block, SymbolTable &symbols, const ModuleTarget &target,
-                               Tuning options, StringRef program, DistinctFunctions &kernels,
+                               const InstructionSet *instructionSet, Tuning options, StringRef program, DistinctFunctions &kernels,
                                DistinctFunctions &combiners, Expectation &expectation)
-    : symbols(symbols), target(target), options(std::move(options)), prefix(toIdentifier(program)),
+    : symbols(symbols), target(target), instructionSet(instructionSet), options(std::move(options)), prefix(toIdentifier(program)),
       host(block.getParentOp()->getLoc(), &block, /*straightLine=*/true),
       batch(dyn_cast<BatchOp>(block.getParentOp())), kernels(kernels), combiners(combiners),
       expectation(expectation) {}
@@ -117,13 +117,15 @@ void VariantBuilder::createLaunch(OpBuilder &builder, FusedOp fused, Value grid)
           (batch ? table::addressBytes : 0) >
       target.budget)
     row.append(std::exchange(parameters, {}));
-  ScheduleAttr schedule = fused.getScheduleAttr();
-  outline(fused, schedule
-                     ? LaunchOp::create(builder, fused.getLoc(), prefix, schedule.getKind(), grid,
-                                        schedule.getTile().threads, parameters, row,
-                                        schedule.getTile().blocks)
-                     : LaunchOp::create(builder, fused.getLoc(), prefix, ScheduleKind::Loop, grid,
-                                        fused.getLayout()->getThreads(), parameters, row));
+  ScheduleKind kind = fused.isLoop()          ? ScheduleKind::Loop
+                      : isElementwise(fused) ? ScheduleKind::Pointwise
+                                              : ScheduleKind::Walk;
+  int threads = fused.getLayout() ? fused.getLayout()->getThreads() : 1, blocks = 1;
+  if (ScheduleAttr schedule = fused.getScheduleAttr())
+    std::tie(kind, threads, blocks) =
+        std::tuple(schedule.getKind(), schedule.getTile().threads, schedule.getTile().blocks);
+  outline(fused, LaunchOp::create(builder, fused.getLoc(), prefix, kind, grid, threads, parameters,
+                                  row, blocks));
 }
 
 void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule,
@@ -200,7 +202,7 @@ LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> af
       StepOp::create(host, SmallVector<int64_t>(after.begin(), after.end()), fused.getReasonAttr());
   step.getRegion().emplaceBlock();
   host.setInsertionPoint(step);
-  if (fused.isLoop())
+  if (fused.isLoop() && !instructionSet)
     return addLoopVariants(fused);
 
   // The base of a scatter that is in place needs no launch.
@@ -209,6 +211,11 @@ LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> af
     VariantOp::create(builder, fused.getLoc(), isIdle).getRegion().emplaceBlock();
   }
   isCovered = false;
+  if (instructionSet) {
+    addCpuVariants(fused);
+    fused.erase();
+    return success();
+  }
   foldOneHotSums(fused, symbols, host);
   foldExponentialSums(fused, symbols, combiners);
   mirrorDimensions(fused, expectation, host);
@@ -238,13 +245,15 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
 #include "kernelfuse/Dialect/Plan/Transforms/Tuning.def"
   // NOLINTEND(bugprone-macro-parentheses)
 
+  using Base::Base;
   ChooseVariants() = default;
   // Cloning copies the options' values.
   ChooseVariants(const ChooseVariants &other) : Base(other) {}
 
   void runOnOperation() override {
     FailureOr<ModuleTarget> target = ModuleTarget::get(getOperation());
-    if (failed(target))
+    FailureOr<const InstructionSet *> cpu = findInstructionSet(getOperation(), isa);
+    if (failed(target) || failed(cpu))
       return signalPassFailure();
     if (!schedule.empty() &&
         symbolizeScheduleKind(schedule).value_or(ScheduleKind::Loop) == ScheduleKind::Loop) {
@@ -258,11 +267,11 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
     SymbolTable symbols(getOperation());
     DistinctFunctions combiners(symbols);
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
-      splitLoops(program, chunk, symbols, combiners);
+      splitLoops(program, chunk, symbols, combiners, *cpu);
       DistinctFunctions kernels(symbols);
       Expectation expectation(program);
       auto createBuilder = [&](Block &block) {
-        return VariantBuilder(block, symbols, *target, options, program.getName(), kernels,
+        return VariantBuilder(block, symbols, *target, *cpu, options, program.getName(), kernels,
                               combiners, expectation);
       };
       VariantBuilder builder = createBuilder(*program.getBody());
@@ -285,8 +294,8 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
 
 } // namespace kernelfuse::plan
 
-std::unique_ptr<Pass> kernelfuse::createKernelChooseVariants(const Tuning &tuning) {
-  auto pass = std::make_unique<plan::ChooseVariants>();
+std::unique_ptr<Pass> kernelfuse::createKernelChooseVariants(const Tuning &tuning, const std::string &isa) {
+  auto pass = std::make_unique<plan::ChooseVariants>(KernelChooseVariantsOptions{isa});
   pass->schedule = tuning.schedule;
 #define OPTION(member, name, initial, meaning) pass->member = tuning.member;
 #include "kernelfuse/Dialect/Plan/Transforms/Tuning.def"

@@ -19,7 +19,7 @@ public:
   /// For the regions of `block`, which is a program's body or a batch's. `kernels` holds the
   /// program's, and `combiners` those that are added for it.
   VariantBuilder(mlir::Block &block, mlir::SymbolTable &symbols, const ModuleTarget &target,
-                 Tuning options, llvm::StringRef program, DistinctFunctions &kernels,
+                 const InstructionSet *instructionSet, Tuning options, llvm::StringRef program, DistinctFunctions &kernels,
                  DistinctFunctions &combiners, Expectation &expectation);
 
   mlir::LogicalResult replaceWithStep(FusedOp fused, llvm::ArrayRef<size_t> after);
@@ -57,6 +57,12 @@ private:
   mlir::LogicalResult addLoopVariants(FusedOp fused);
   void addLoopVariant(FusedOp fused, const Layout &layout, Int guard);
 
+  // CpuVariants.cpp
+  void addCpuVariants(FusedOp fused);
+  void addCpuFamily(FusedOp fused, Int strides);
+  void addCpuVariant(llvm::ArrayRef<FusedOp> parts, int lanes, bool isWide, bool isChunked,
+                     Int guard);
+
   /// Adds the choices as variants under `guard`.
   void addVariants(FusedOp fused, const Phases &phases, llvm::ArrayRef<Choice> choices, Int guard);
   void addVariant(FusedOp fused, const Phases &phases, ScheduleAttr schedule, Int guard,
@@ -68,6 +74,8 @@ private:
 
   mlir::SymbolTable &symbols;
   const ModuleTarget &target;
+  /// Null for a GPU.
+  const InstructionSet *instructionSet;
   Tuning options;
   std::string prefix;
   Emitter host;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernelfuse/Target/Architecture.h"
+#include "kernelfuse/Target/InstructionSet.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -16,5 +17,12 @@ struct ModuleTarget {
                                            int64_t budget = 0);
   void attach(mlir::ModuleOp module) const;
 };
+
+/// For a pass's option `isa`. It is null if that is empty, and so the target is a GPU.
+mlir::FailureOr<const InstructionSet *> findInstructionSet(mlir::ModuleOp module,
+                                                           llvm::StringRef name);
+/// The same for a pass that serves the CPU alone, and takes the host's by default.
+mlir::FailureOr<const InstructionSet *> requireInstructionSet(mlir::ModuleOp module,
+                                                              llvm::StringRef name);
 
 } // namespace kernelfuse

@@ -21,19 +21,22 @@ def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoR
     A region with a `plan.carry` is a loop along dimension 0, and its values each vary along some of
     its dimensions. It gets a `layout` and no `schedule`, and its `state` is scratch memory.
     `form` tells users what was found in its step.
+
+    For the CPU, a region of either kind gets a `cpu_tile` instead.
   }];
   let arguments = (ins Variadic<I64>:$sizes, DenseI64ArrayAttr:$axes, Optional<I64>:$state,
                        Optional<I32>:$block, UnitAttr:$table,
                        OptionalAttr<Plan_ScheduleAttr>:$schedule, OptionalAttr<StrAttr>:$reason,
                        DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$serial, UnitAttr:$dealt,
                        Variadic<I64>:$reciprocals, UnitAttr:$near,
-                       OptionalAttr<Plan_LayoutAttr>:$layout, OptionalAttr<StrAttr>:$form);
+                       OptionalAttr<Plan_LayoutAttr>:$layout, OptionalAttr<StrAttr>:$form,
+                       OptionalAttr<Plan_CpuTileAttr>:$cpuTile);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     `[` $sizes `]` `axes` $axes (`serial` $serial^)? (`dealt` $dealt^)? (`near` $near^)?
     (`state` $state^)? (`block` $block^)? (`table` $table^)?
     (`reciprocals` `[` $reciprocals^ `]`)?
-    (`schedule` $schedule^)? (`layout` $layout^)?
+    (`schedule` $schedule^)? (`layout` $layout^)? (`cpu_tile` $cpuTile^)?
     attr-dict-with-keyword $region
   }];
   let extraClassDeclaration = [{
@@ -130,6 +133,7 @@ def Plan_ScatterOp : Plan_ElementOp<"scatter", [MemoryEffects<[MemWrite]>]> {
   let summary = "Stores at a computed offset where the condition holds";
   let description = [{
     `row` is as for `plan.gather`. `combiner` names one for i32 or i64, which is applied atomically.
+    The CPU applies it in order, and so takes f64 too.
     `appends` says that the offset is a scan that `counts` the condition.
   }];
   let arguments = (ins AnyType:$value, I64:$address, I64:$offset, I1:$condition, Variadic<I64>:$row,

@@ -142,6 +142,24 @@ def Plan_LayoutAttr : AttrDef<Plan_Dialect, "Layout"> {
   let genVerifyDecl = 1;
 }
 
+def Plan_CpuTileAttr : AttrDef<Plan_Dialect, "CpuTile"> {
+  let mnemonic = "cpu_tile";
+  let summary = "How a region or a loop becomes a kernel for the CPU";
+  let description = [{
+    Vectors of `width` elements run along the dimension `lanes`, which is -1 for scalar code. A tile
+    has at most `extents` indices along each dimension, and goes through all steps, or all of its lines.
+    Along the innermost of those, the extent is the block that staged views move at once, or 0.
+    Tiles are grouped into tasks of about `task` elements, which threads take in turn.
+
+    With a `level`, lines are cut into chunks of at least `chunk` elements. Each kernel leaves the chunks' totals of one level of
+    scans and reductions in the region's `state`, and the kernel after the last level stores the results.
+  }];
+  let parameters = (ins "int":$lanes, "int":$width, ArrayRefParameter<"int64_t">:$extents, "int64_t":$task,
+                        DefaultValuedParameter<"int", "-1">:$level, DefaultValuedParameter<"int64_t", "1">:$chunk);
+  let assemblyFormat = "`<` `extents` `[` $extents `]` `,` struct($lanes, $width, $task, $level, $chunk) `>`";
+  let genVerifyDecl = 1;
+}
+
 class Plan_Op<string mnemonic, list<Trait> traits = []> : Op<Plan_Dialect, mnemonic, traits>;
 
 include "kernelfuse/Dialect/Plan/IR/HostOps.td"

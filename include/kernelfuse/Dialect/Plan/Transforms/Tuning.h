@@ -12,6 +12,6 @@ struct Tuning {
 #include "kernelfuse/Dialect/Plan/Transforms/Tuning.def"
 };
 
-std::unique_ptr<mlir::Pass> createKernelChooseVariants(const Tuning &tuning);
+std::unique_ptr<mlir::Pass> createKernelChooseVariants(const Tuning &tuning, const std::string &isa);
 
 } // namespace kernelfuse

@@ -1,0 +1,175 @@
+// kernel-call-vector-math: turns math functions into calls of SLEEF, and 16-bit arithmetic into f32.
+
+#include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
+#include "kernelfuse/Dialect/Plan/IR/CpuGrid.h"
+#include "kernelfuse/Passes.h"
+
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+
+#include <numbers>
+
+using namespace mlir;
+
+namespace kernelfuse {
+#define GEN_PASS_DEF_KERNELCALLVECTORMATH
+#include "kernelfuse/Passes.h.inc"
+} // namespace kernelfuse
+
+namespace kernelfuse::cpu {
+
+static bool isHalf(Type type) { return isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(type)); }
+
+static Type toF32(Type type) {
+  Type wide = Float32Type::get(type.getContext());
+  auto vector = dyn_cast<VectorType>(type);
+  return vector ? vector.clone(wide) : wide;
+}
+
+/// One operation in f32, rounded again, gives what it would in 16 bits. A fused one does not.
+static void widenHalves(Emitter &e, Operation *op) {
+  if (!isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
+      isa<arith::BitcastOp, arith::ConstantOp, arith::SelectOp, arith::TruncFOp, math::FmaOp>(op) ||
+      (isa<arith::ExtFOp>(op) && getBitWidth(op->getResult(0).getType()) == 32))
+    return;
+  e.setInsertionPoint(op);
+  for (OpOperand &operand : op->getOpOperands())
+    if (Type type = operand.get().getType(); isHalf(type))
+      operand.set(arith::ExtFOp::create(e, toF32(type), operand.get()));
+  e.setInsertionPointAfter(op);
+  for (Value result : op->getResults())
+    if (Type type = result.getType(); isHalf(type)) {
+      result.setType(toF32(type));
+      auto rounded = arith::TruncFOp::create(e, type, result);
+      result.replaceAllUsesExcept(rounded, rounded);
+    }
+}
+
+namespace {
+class Library {
+public:
+  Library(Emitter &e, SymbolTable &symbols, const InstructionSet &set)
+      : e(e), symbols(symbols), set(set) {}
+
+  /// Gives what replaces the op, if anything does.
+  Value lower(Operation *op);
+
+private:
+  Value number(Type type, double value);
+  Value call(StringRef function, int accuracy, ValueRange operands);
+  Value callOnRegister(StringRef function, int accuracy, ValueRange operands);
+
+  Emitter &e;
+  SymbolTable &symbols;
+  const InstructionSet &set;
+};
+} // namespace
+
+Value Library::number(Type type, double value) {
+  FloatAttr scalar = e.getFloatAttr(getElementTypeOrSelf(type), value);
+  auto vector = dyn_cast<VectorType>(type);
+  return vector ? e.constant(DenseElementsAttr::get(vector, scalar)) : e.constant(scalar);
+}
+
+Value Library::callOnRegister(StringRef function, int accuracy, ValueRange operands) {
+  auto type = cast<VectorType>(operands.front().getType());
+  std::string name = concatenate("Sleef_", function.str(), type.getElementType().isF32() ? "f" : "d",
+                                 type.getNumElements(), "_u", accuracy, set.mathSuffix.str());
+  auto declared = symbols.lookup<LLVM::LLVMFuncOp>(name);
+  if (!declared) {
+    OpBuilder detached(e.getContext());
+    declared = LLVM::LLVMFuncOp::create(
+        detached, e.getLoc(), name,
+        LLVM::LLVMFunctionType::get(type, llvm::to_vector(operands.getTypes())));
+    auto never = LLVM::ModRefInfo::NoModRef;
+    declared.setMemoryEffectsAttr(LLVM::MemoryEffectsAttr::get(e.getContext(), SmallVector(6, never)));
+    declared.setNoUnwind(true);
+    declared.setWillReturn(true);
+    symbols.insert(declared);
+  }
+  return LLVM::CallOp::create(e, declared, operands).getResult();
+}
+
+Value Library::call(StringRef function, int accuracy, ValueRange operands) {
+  Type type = operands.front().getType();
+  int64_t held = set.vectorBytes * 8 / getBitWidth(type);
+  auto vector = dyn_cast<VectorType>(type);
+  auto callOn = [&](function_ref<Value(Value)> cut) {
+    return call(function, accuracy, llvm::map_to_vector(operands, cut));
+  };
+  if (!vector)
+    return vector::ExtractOp::create(e, callOn([&](Value operand) -> Value {
+      return vector::BroadcastOp::create(e, VectorType::get(held, type), operand);
+    }), 0);
+  int64_t count = vector.getNumElements();
+  if (count == held)
+    return callOnRegister(function, accuracy, operands);
+  auto shuffle = [&](Value one, Value other, int64_t from, int64_t length) -> Value {
+    auto wrap = [&](int64_t lane) { return lane % (2 * cast<VectorType>(one.getType()).getNumElements()); };
+    return vector::ShuffleOp::create(e, one, other,
+                                     llvm::map_to_vector(llvm::seq(from, from + length), wrap));
+  };
+  int64_t part = count > held ? count / 2 : held;
+  Value low = callOn([&](Value operand) { return shuffle(operand, operand, 0, part); });
+  Value high = count < held ? low : callOn([&](Value operand) { return shuffle(operand, operand, part, part); });
+  return shuffle(low, high, 0, count);
+}
+
+Value Library::lower(Operation *op) {
+  if (!plan::isLibraryMath(op) && !isa<math::RsqrtOp>(op))
+    return {};
+  Value x = op->getOperand(0);
+  auto constant = [&](double value) { return number(x.getType(), value); };
+  if (isa<math::RsqrtOp>(op))
+    return arith::DivFOp::create(e, constant(1), math::SqrtOp::create(e, x));
+  if (isa<math::Log1pOp>(op)) {
+    // SLEEF's overflows near the largest floats.
+    Value isHuge = arith::CmpFOp::create(e, arith::CmpFPredicate::OGT, x, constant(0x1p100));
+    Value y = call("log1p", 10, Value(e.select(e(isHuge), arith::MulFOp::create(e, x, constant(0x1p-8)), x)));
+    return e.select(e(isHuge), arith::AddFOp::create(e, y, constant(8 * std::numbers::ln2)), y);
+  }
+  // In tenths of a unit in the last place.
+  bool mayApproximate = bitEnumContainsAll(
+      cast<arith::ArithFastMathInterface>(op).getFastMathFlagsAttr().getValue(), arith::FastMathFlags::afn);
+  int accuracy = isa<math::ErfcOp>(op) ? 15 : mayApproximate && isa<math::LogOp, math::TanhOp>(op) ? 35 : 10;
+  return call(isa<math::PowFOp>(op) ? "pow" : op->getName().stripDialect(), accuracy, op->getOperands());
+}
+
+namespace {
+struct CallVectorMath : impl::KernelCallVectorMathBase<CallVectorMath> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    FailureOr<const InstructionSet *> set = requireInstructionSet(getOperation(), isa);
+    if (failed(set))
+      return signalPassFailure();
+    SymbolTable symbols(getOperation());
+    for (func::FuncOp function : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+      if (function.isExternal())
+        continue;
+      SmallVector<Operation *> ops;
+      function.getBody().walk([&](Operation *op) { ops.push_back(op); });
+      Emitter e(function.getLoc(), &function.front());
+      Library library(e, symbols, **set);
+      for (Operation *op : ops) {
+        e.setLoc(op->getLoc());
+        widenHalves(e, op);
+        e.setInsertionPoint(op);
+        if (Value replacement = library.lower(op)) {
+          op->replaceAllUsesWith(ValueRange(replacement));
+          op->erase();
+        }
+      }
+    }
+    RewritePatternSet patterns(&getContext());
+    arith::populateExpandBFloat16Patterns(patterns);
+    walkAndApplyPatterns(getOperation(), std::move(patterns));
+  }
+};
+} // namespace
+
+} // namespace kernelfuse::cpu

@@ -1,0 +1,56 @@
+// Compiles the CPU's kernels from LLVM IR to machine code.
+
+#include "kernelfuse/Cpu/CodeGenerator.h"
+
+#include "kernelfuse/Host/HostJit.h"
+#include "kernelfuse/Target/Optimizer.h"
+#include "kernelfuse/Target/FatalErrors.h"
+
+#include "llvm/ExecutionEngine/Orc/CompileUtils.h"
+#include "llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Host.h"
+
+using namespace llvm;
+
+namespace kernelfuse::cpu {
+
+/// The vectors and the loops are made already. What is left is to put buffers in registers, and to
+/// hoist what does not change.
+static constexpr StringLiteral pipeline =
+    "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,"
+    "loop-mssa(loop-rotate,licm),simplifycfg,early-cse,adce)";
+
+std::string getProcessorName() { return sys::getHostCPUName().str(); }
+
+Result<std::string> generateCode(Module &module, const InstructionSet &set) {
+  KERNELFUSE_TRY(retargetToHost(module));
+  orc::JITTargetMachineBuilder builder{Triple(sys::getProcessTriple())};
+  builder.setCPU(set.processor.str()).setRelocationModel(Reloc::PIC_).setCodeModel(CodeModel::Small);
+  builder.setCodeGenOptLevel(CodeGenOptLevel::Less);
+  Expected<std::unique_ptr<TargetMachine>> machine = builder.createTargetMachine();
+  if (!machine)
+    return describeHostFailure(machine.takeError());
+  module.setTargetTriple((*machine)->getTargetTriple());
+  module.setDataLayout((*machine)->createDataLayout());
+  for (Function &function : module) {
+    if (function.isDeclaration())
+      continue;
+    function.setDoesNotThrow();
+    function.addFnAttr("tune-cpu", getProcessorName());
+    function.addFnAttr("prefer-vector-width", std::to_string(8 * set.vectorBytes));
+  }
+  Result<std::string> object = std::string();
+  std::optional<std::string> fatal = catchFatalError([&] {
+    Optimizer(**machine).run(module, pipeline);
+    Expected<std::unique_ptr<MemoryBuffer>> made = orc::SimpleCompiler(**machine)(module);
+    object = made ? Result<std::string>((*made)->getBuffer().str())
+                  : describeHostFailure(made.takeError());
+  });
+  if (fatal)
+    return invalidInput("LLVM cannot compile this for the CPU: ", *fatal,
+                        "; use the device reference");
+  return object;
+}
+
+} // namespace kernelfuse::cpu
