@@ -36,7 +36,7 @@ class Program:
         on_gpu: bool = True,
         gradient: Gradient = Gradient.NONE,
     ) -> None:
-        device = open_device(0) if on_gpu else None
+        device = open_device("CUDA") if on_gpu else None
         if isinstance(source, bytes):
             self._program = _native.load(source)
         else:
@@ -44,7 +44,7 @@ class Program:
 
     @functools.cached_property
     def runner(self) -> _native.Runner:
-        return _native.Runner(self._program, open_device(0), np.zeros(0, np.int64), [])
+        return _native.Runner(self._program, open_device("CUDA"), np.zeros(0, np.int64), [])
 
     def make_results(self, arguments: Sequence[Tensor], device: str = "cuda") -> list[Tensor]:
         return [

@@ -206,6 +206,8 @@ Status Trial::compare(const kf::Program &program, const kf::Program &oracle,
   for (const KfLaunch &launch : binding.getLaunches())
     launches.emplace_back(launch.kernel, launch.schedule);
   std::string explanation = program.emitChosen(KfOutputExplanation, arguments, results);
+  if (settings.shows)
+    std::cerr << description.substr(description.rfind("--tune")) << explanation;
   for (llvm::StringRef line : llvm::split(explanation, '\n'))
     if (line.consume_front("  these states are "))
       forms.push_back(line.str());

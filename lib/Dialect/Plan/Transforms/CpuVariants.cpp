@@ -42,11 +42,18 @@ static bool updatesLinesInPlace(const Variance &variance) {
   });
 }
 
-void VariantBuilder::addCpuVariant(ArrayRef<FusedOp> parts, int lanes, bool isWide, bool isChunked,
+void VariantBuilder::addCpuVariant(FusedOp fused, int lanes, bool isWide, bool isChunked,
                                    Int guard) {
   if (isCovered || guard.getConstant() == 0)
     return;
   isCovered = guard.getConstant() == 1;
+  // The members of a batch may take different variants, so those share no temporary.
+  SmallVector<OwningOpRef<FusedOp>> sweeps;
+  SmallVector<FusedOp> parts{fused};
+  if (Phases phases(fused); phases.mixesDirections()) {
+    sweeps = splitPhases(fused, phases, host);
+    parts = llvm::map_to_vector(sweeps, [](OwningOpRef<FusedOp> &part) { return *part; });
+  }
   OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
   builder.setInsertionPointToEnd(
       &VariantOp::create(builder, step.getLoc(), guard).getRegion().emplaceBlock());
@@ -69,12 +76,6 @@ void VariantBuilder::addCpuVariant(ArrayRef<FusedOp> parts, int lanes, bool isWi
 void VariantBuilder::addCpuFamily(FusedOp fused, Int strides) {
   if (isCovered || strides.getConstant() == 0)
     return;
-  SmallVector<OwningOpRef<FusedOp>> sweeps;
-  SmallVector<FusedOp> parts{fused};
-  if (Phases phases(fused); phases.mixesDirections()) {
-    sweeps = splitPhases(fused, phases, host);
-    parts = llvm::map_to_vector(sweeps, [](OwningOpRef<FusedOp> &part) { return *part; });
-  }
   CpuTiles tiles(fused, *instructionSet, options, symbols);
   for (auto [lanes, isBest] : tiles.chooseLanes(host)) {
     for (bool isWide : {true, false}) {
@@ -86,9 +87,9 @@ void VariantBuilder::addCpuFamily(FusedOp fused, Int strides) {
       if (tiles.variance.levelCount > 0 && options.chunk >= 0 && !updatesLinesInPlace(tiles.variance)) {
         CpuGrid grid(tiles.variance, tiles.getTile(lanes, isWide, /*level=*/0), host);
         Int isLong = options.chunk > 0 ? grid.chunks > 1 : (grid.tiles <= mostChunkedTiles) & (grid.chunks >= leastChunks);
-        addCpuVariant(parts, lanes, isWide, /*isChunked=*/true, isLong & guard);
+        addCpuVariant(fused, lanes, isWide, /*isChunked=*/true, isLong & guard);
       }
-      addCpuVariant(parts, lanes, isWide, /*isChunked=*/false, guard);
+      addCpuVariant(fused, lanes, isWide, /*isChunked=*/false, guard);
     }
     if (isBest.getConstant() == 1)
       break;

@@ -60,7 +60,7 @@ private:
   // CpuVariants.cpp
   void addCpuVariants(FusedOp fused);
   void addCpuFamily(FusedOp fused, Int strides);
-  void addCpuVariant(llvm::ArrayRef<FusedOp> parts, int lanes, bool isWide, bool isChunked,
+  void addCpuVariant(FusedOp fused, int lanes, bool isWide, bool isChunked,
                      Int guard);
 
   /// Adds the choices as variants under `guard`.
