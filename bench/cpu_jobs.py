@@ -141,7 +141,7 @@ def _groups(data: Data) -> Iterator[Job]:
 
     def add_at(x: Any, groups: Any) -> Any:
         y = kf.zeros(count, x.dtype)
-        kf.add.at(y, groups, x)
+        np.add.at(y, groups, x)
         return y
 
     yield Job(
@@ -175,7 +175,7 @@ def _softmax(x: Any) -> Any:
 
 
 def _log_sum_exp(xp: Any, x: Any) -> Any:
-    top = xp.amax(x, -1, keepdims=True)
+    top = x.amax(-1, keepdim=True) if xp is torch else x.max(-1, keepdims=True)
     return xp.log(xp.exp(x - top).sum(-1)) + top[:, 0]
 
 

@@ -43,7 +43,13 @@ typedef enum KfStatus {
   KfDeviceFailure = 4,
   /// An artifact is cut short, damaged, too new or stripped, or is for a later GPU.
   KfBadArtifact = 5,
+  /// The check of `kfSetInterruptCheck` has asked for that. The call may be made again.
+  KfInterrupted = 6,
 } KfStatus;
+
+/// While this thread compiles, simulates or runs the reference, it often calls `check`, and stops
+/// if that gives anything but 0. Results are then unspecified. Null removes the check.
+void kfSetInterruptCheck(int (*check)(void *user), void *user);
 
 typedef enum KfSeverity { KfSeverityError = 0, KfSeverityNote = 1 } KfSeverity;
 

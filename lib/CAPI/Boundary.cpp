@@ -2,6 +2,8 @@
 
 #include "Boundary.h"
 
+#include "kernelfuse/Support/Interrupt.h"
+
 #include <memory>
 #include <tuple>
 
@@ -17,9 +19,13 @@ static_assert(static_cast<int>(StatusCode::InvalidInput) == KfInvalidInput &&
               static_cast<int>(StatusCode::Unavailable) == KfUnavailable &&
               static_cast<int>(StatusCode::OutOfMemory) == KfOutOfMemory &&
               static_cast<int>(StatusCode::DeviceFailure) == KfDeviceFailure &&
-              static_cast<int>(StatusCode::BadArtifact) == KfBadArtifact);
+              static_cast<int>(StatusCode::BadArtifact) == KfBadArtifact &&
+              static_cast<int>(StatusCode::Interrupted) == KfInterrupted);
+
+void kfSetInterruptCheck(int (*check)(void *), void *user) { interruptCheck = {check, user}; }
 
 KfStatus capi::report(const Status &status, KfDiagnostics **diagnostics) noexcept {
+  interruptCheck.hasFired = false;
   auto code = static_cast<KfStatus>(status.getCode());
   if (!diagnostics)
     return code;

@@ -55,7 +55,7 @@ Result<Compilation::Planned *> Compilation::getPlanned() {
     trustCombiners(*fresh->module);
   times.finish(Stage::Read);
   PassManager passes(&fresh->session.context);
-  passes.enableVerifier(verifiesEachPass());
+  configure(passes);
   addPlanningPasses(passes, {options.parameterBudget, options.arch, cpu ? cpu->name.str() : ""}, tuning);
   if (failed(passes.run(*fresh->module)))
     return fresh->session.takeErrors();

@@ -36,7 +36,7 @@ Result<std::string> compileCpuKernel(Session &session, const SymbolTable &symbol
   times.start();
   OwningOpRef<ModuleOp> module = copyKernels(symbols, kernel);
   PassManager passes(module->getContext());
-  passes.enableVerifier(verifiesEachPass());
+  configure(passes);
   addCpuLoweringPasses(passes, set.name.str());
   if (failed(passes.run(*module)))
     return session.takeErrors();
@@ -64,7 +64,7 @@ std::unique_ptr<link::LinkedModule> lowerKernels(const SymbolTable &symbols,
                                                  ArrayRef<std::string> kernels) {
   OwningOpRef<ModuleOp> module = copyKernels(symbols, kernels);
   PassManager passes(module->getContext());
-  passes.enableVerifier(verifiesEachPass());
+  configure(passes);
   addKernelLoweringPasses(passes);
   return failed(passes.run(*module)) ? nullptr : link::LinkedModule::translate(*module);
 }

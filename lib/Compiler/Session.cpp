@@ -12,6 +12,7 @@
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/MemoryBufferRef.h"
 
@@ -106,6 +107,17 @@ Result<OwningOpRef<ModuleOp>> Session::read(const File &source, const std::strin
       return invalidInputAt(getPlace(op.getLoc()), "'", op.getName().getStringRef().str(),
                             "' is not supported here; a program's module holds only func.func");
   return module;
+}
+
+void configure(PassManager &passes) {
+  struct Interruption : PassInstrumentation {
+    void runBeforePass(Pass *pass, Operation *op) override {
+      if (failed(checkInterrupt(op->getLoc())))
+        signalPassFailure(pass);
+    }
+  };
+  passes.enableVerifier(verifiesEachPass());
+  passes.addInstrumentation(std::make_unique<Interruption>());
 }
 
 void trustCombiners(ModuleOp module) {

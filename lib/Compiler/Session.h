@@ -5,6 +5,10 @@
 
 #include "mlir/IR/BuiltinOps.h"
 
+namespace mlir {
+class PassManager;
+} // namespace mlir
+
 namespace kernelfuse {
 
 class Session {
@@ -27,5 +31,8 @@ private:
 
 /// Marks every combiner as associative.
 void trustCombiners(mlir::ModuleOp module);
+
+/// Verifies each pass if that is asked for, and stops after one if the call is interrupted.
+void configure(mlir::PassManager &passes);
 
 } // namespace kernelfuse

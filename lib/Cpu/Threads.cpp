@@ -8,13 +8,11 @@
 #include "llvm/Support/ThreadPool.h"
 
 #include <pthread.h>
+#include <thread>
 
 using namespace llvm;
 
 namespace kernelfuse::cpu {
-
-/// A helper is woken for so many tasks, as the caller would finish fewer before it is up.
-static constexpr uint32_t tasksPerThread = 2;
 
 static std::string readText(const Twine &path) {
   ErrorOr<std::unique_ptr<MemoryBuffer>> file = MemoryBuffer::getFileAsStream(path);
@@ -66,34 +64,41 @@ static StdThreadPool &getPool() {
 
 namespace {
 /// A helper may wake after all is done and the caller has gone on. It then finds no task.
-struct Job {
-  function_ref<void(uint32_t)> run;
-  uint32_t tasks;
-  std::atomic<uint32_t> next = 0, done = 0;
+struct Job : std::enable_shared_from_this<Job> {
+  Job(function_ref<void(uint32_t)> run, uint32_t tasks, unsigned threads) : run(run), tasks(tasks), threads(threads) {}
 
-  void work() {
+  /// To wake a thread takes microseconds, so they wake one another, as a tree.
+  void work(unsigned thread) {
+    for (unsigned helper : {2 * thread + 1, 2 * thread + 2})
+      if (helper < threads && next < tasks)
+        getPool().async([job = shared_from_this(), helper] { job->work(helper); });
     for (uint32_t task = next++; task < tasks; task = next++) {
       run(task);
       if (++done == tasks)
         done.notify_one();
     }
   }
+
+  function_ref<void(uint32_t)> run;
+  uint32_t tasks;
+  unsigned threads;
+  std::atomic<uint32_t> next = 0, done = 0;
 };
 } // namespace
 
 void runTasks(uint32_t tasks, unsigned threads, function_ref<void(uint32_t)> run) {
-  threads = std::min(threads, tasks < 2 * tasksPerThread ? 1 : tasks / tasksPerThread);
+  threads = std::min(threads, tasks);
   if (threads <= 1) {
     for (uint32_t task = 0; task < tasks; ++task)
       run(task);
     return;
   }
-  auto job = std::make_shared<Job>(run, tasks);
-  for (unsigned helper = 1; helper < threads; ++helper)
-    getPool().async([job] { job->work(); });
-  job->work();
+  auto job = std::make_shared<Job>(run, tasks, threads);
+  job->work(0);
+  // The helpers are in their last tasks, which mostly end sooner than a sleep would.
+  auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(50);
   for (uint32_t done = job->done; done < tasks; done = job->done)
-    job->done.wait(done);
+    std::chrono::steady_clock::now() < patience ? std::this_thread::yield() : job->done.wait(done);
 }
 
 } // namespace kernelfuse::cpu

@@ -71,6 +71,7 @@ static Status runCompact(Frame &frame, kernel::CompactOp compact) {
 }
 
 Status runOp(Frame &frame, Operation *op) {
+  KERNELFUSE_TRY(checkInterrupt());
   if (isa<kernel::RecurOp>(op))
     return runRecurrence(frame, op);
   if (auto map = dyn_cast<kernel::MapOp>(op))

@@ -89,8 +89,15 @@ Status Binding::launch(Stream stream) {
     return device.capture(stream, run);
   }
   ++state->age;
-  if (!state->isStale)
-    return state->graph->launch(stream, nullptr);
+  if (!state->isStale) {
+    Status replayed = state->graph->launch(stream, nullptr);
+    // A run that has stopped half way leaves its look-back state so.
+    if (replayed.getCode() == StatusCode::Interrupted) {
+      state->isStale = true;
+      state->workspace.forgetContents();
+    }
+    return replayed;
+  }
   Status launched = state->refresh(stream);
   if (launched.getCode() != StatusCode::OutOfMemory)
     return launched;

@@ -2,6 +2,7 @@
 // and a seeded choice then decides who goes next.
 
 #include "Scheduler.h"
+#include "kernelfuse/Support/Interrupt.h"
 
 #include "kernelfuse/Support/Hardware.h"
 
@@ -64,6 +65,8 @@ struct Block {
   std::vector<Line> shared;
 };
 
+constexpr uint64_t touchesPerCheck = 1 << 16;
+
 class Scheduler {
 public:
   Scheduler(const Grid &grid, const Heap &heap, std::mt19937_64 &random)
@@ -101,7 +104,7 @@ private:
   std::vector<Block> blocks;
   std::vector<uint32_t> unstarted;
   std::array<Range, 4> recentBuffers;
-  uint64_t posts = 0;
+  uint64_t posts = 0, touches = 0;
   Status failure;
 };
 
@@ -144,6 +147,9 @@ void Scheduler::touch(uintptr_t address, uint32_t bytes, uint32_t alignment, Tou
          " bytes");
     yield(Waiting::Finished);
   }
+  // The caller's check needs the thread's own stack.
+  if (++touches % touchesPerCheck == 0)
+    yield(Waiting::No);
   if (kind != Touch::Poll && kind != Touch::Post)
     return;
   warp->polled |= kind == Touch::Poll;
@@ -287,6 +293,10 @@ void Scheduler::runWarp(Warp &turn) {
       if (thread->waiting == Waiting::No)
         thread->fiber = context::jump_fcontext(thread->fiber, nullptr).fctx;
       stopped &= thread->waiting != Waiting::No;
+      if (touches >= touchesPerCheck && failure.ok()) {
+        touches = 0;
+        failure = checkInterrupt();
+      }
     }
     turn.polls += turn.polled;
     if (stopped && failure.ok())

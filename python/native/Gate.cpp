@@ -2,10 +2,13 @@
 
 #include "Gate.h"
 
+#include "kernelfuse/runtime.h"
+
 #include <condition_variable>
 #include <cxxabi.h>
 #include <mutex>
 #include <unistd.h>
+#include <utility>
 
 namespace nb = nanobind;
 
@@ -70,9 +73,33 @@ Admission::Admission() { enter(); }
 
 Admission::~Admission() { leave(); }
 
-Work::Work() : thread(PyEval_SaveThread()) { enter(); }
+static thread_local Work *innermost = nullptr;
+
+Work::Work() : thread(PyEval_SaveThread()), outer(std::exchange(innermost, this)) {
+  enter();
+  kfSetInterruptCheck(checkSignals, this);
+}
+
+/// The exception stays set, for the translator to find.
+int Work::checkSignals(void *work) {
+  Work &own = *static_cast<Work *>(work);
+  auto now = std::chrono::steady_clock::now();
+  if (now < own.nextCheck)
+    return 0;
+  bool isFirst = own.nextCheck == decltype(now)();
+  own.nextCheck = now + std::chrono::milliseconds(100);
+  // Only the main thread has signals. Another might wait for the GIL while a fork waits for it.
+  if (isFirst || gettid() != getpid())
+    return 0;
+  own.lock();
+  int raised = PyErr_CheckSignals();
+  own.thread = PyEval_SaveThread();
+  return raised;
+}
 
 Work::~Work() {
+  innermost = outer;
+  kfSetInterruptCheck(outer ? checkSignals : nullptr, outer);
   leave();
   lock();
 }

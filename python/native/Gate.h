@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <chrono>
+
 namespace kernelfuse::python {
 
 /// As `Work`, for a thread that does not hold the GIL.
@@ -15,6 +17,7 @@ struct Admission {
 
 /// Releases the GIL while it lives. Meanwhile the process neither forks through Python, which would
 /// leave the child with locks that nobody holds, nor runs the destructors of its static objects.
+/// Long work runs Python's signal handlers now and then, and stops with the exception of one.
 class Work {
 public:
   Work();
@@ -37,7 +40,12 @@ private:
   void lock();
   static nanobind::object callLocked(nanobind::handle function, size_t argument);
 
+  static int checkSignals(void *work);
+
   PyThreadState *thread;
+  /// The work that has called the Python code which starts this one.
+  Work *outer;
+  std::chrono::steady_clock::time_point nextCheck;
 };
 
 /// Tells Python to wait for all work before it forks or exits.

@@ -13,6 +13,8 @@ static void translate(const std::exception_ptr &thrown, void *) {
   try {
     std::rethrow_exception(thrown);
   } catch (const kf::Error &error) {
+    if (error.getStatus() == KfInterrupted && PyErr_Occurred())
+      return;
     std::string_view text = error.what();
     nb::object message = nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
     nb::object kind = nb::module_::import_("kernelfuse").attr("Error");

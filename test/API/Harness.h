@@ -126,7 +126,7 @@ protected:
 };
 
 inline std::string getDeviceName(const ::testing::TestParamInfo<KfDeviceKind> &info) {
-  return std::array{"auto", "cuda", "sim", "cpu"}[info.param];
+  return std::array{"auto", "cuda", "sim", "cpu", "reference"}[info.param];
 }
 
 /// The stand-in is here for the device cuda alone.

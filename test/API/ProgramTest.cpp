@@ -198,7 +198,7 @@ TEST(Programs, AreSavedAndLoadedAndRunOnTheCallersOwnHostMemory) {
   compile(sumProgram, tinyTiles).save(path);
   kf::Program program = kf::Program::loadFile(path);
   std::filesystem::remove(path);
-  for (KfDeviceKind kind : {KfDeviceCpu, KfDeviceSim}) {
+  for (KfDeviceKind kind : {KfDeviceReference, KfDeviceCpu, KfDeviceSim}) {
     Values in(500, 1), out(500);
     kf::Tensor x{.data = in.data(), .dtype = i32, .shape = {500}}, y = x;
     y.data = out.data();

@@ -111,7 +111,7 @@ TEST_P(Soak, ThreadsCompileAndOpenDevicesAtOnce) {
     });
 }
 
-INSTANTIATE_TEST_SUITE_P(, Soak, onDevices({KfDeviceCpu, KfDeviceSim, KfDeviceCuda}),
+INSTANTIATE_TEST_SUITE_P(, Soak, onDevices({KfDeviceReference, KfDeviceCpu, KfDeviceSim, KfDeviceCuda}),
                          getDeviceName);
 
 } // namespace

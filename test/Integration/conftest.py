@@ -14,7 +14,7 @@ def make_runner(device, folder):
     return Runner(device, folder)
 
 
-@pytest.fixture(params=["cpu", "sim", CUDA])
+@pytest.fixture(params=["reference", "cpu", "sim", CUDA])
 def run(request, tmp_path):
     """On every device."""
     return make_runner(request.param, tmp_path)
@@ -22,8 +22,13 @@ def run(request, tmp_path):
 
 @pytest.fixture(params=["sim", CUDA])
 def launch(request, tmp_path):
-    """On the devices that run generated kernels."""
+    """On the devices that run a GPU's kernels."""
     return make_runner(request.param, tmp_path)
+
+
+@pytest.fixture
+def reference(tmp_path):
+    return make_runner("reference", tmp_path)
 
 
 @pytest.fixture

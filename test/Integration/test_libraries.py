@@ -85,7 +85,7 @@ def test_library_is_inlined(tmp_path):
     assert "call" not in done.stdout
 
 
-@pytest.mark.parametrize("device", ["cpu", "sim"])
+@pytest.mark.parametrize("device", ["reference", "cpu", "sim"])
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_bitcode_from_clang(device, level, cpu):
     (cpu.folder / "ops.cu").write_text(CUDA.replace("__device__", "__attribute__((device))"))
@@ -167,7 +167,7 @@ def test_native_library_is_linked_into_the_cubin(tmp_path, kind):
     assert {"larger", "scramble"} <= set(names)
 
 
-@pytest.mark.parametrize("device", ["cpu", "sim"])
+@pytest.mark.parametrize("device", ["reference", "cpu", "sim"])
 def test_native_library_runs_only_on_a_gpu(device, cpu):
     cpu.device = device
     message = cpu.error(PROGRAM, "1xi32=1", flags=[make_native(cpu.folder, CUDA, "ptx")])

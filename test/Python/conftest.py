@@ -33,7 +33,7 @@ def place(request):
 
 @pytest.fixture(params=["sim", CUDA])
 def kernels(request):
-    """The devices that run generated kernels."""
+    """The devices that run a GPU's kernels."""
     yield from enter(request.param)
 
 

@@ -29,7 +29,7 @@ State &getState() {
     fresh.simulator = createSimulator(1);
     if (const char *path = std::getenv("KERNELFUSE_STAND_IN_ARTIFACT"))
       learn(fresh, take(Program::restore(*take(readArtifact(take(readFile(path)).contents, path)),
-                                         /*isForReference=*/false)));
+                                         DeviceKind::Gpu)));
     return fresh;
   }();
   return state;

@@ -1,7 +1,7 @@
 // Between MLIR's diagnostics and the library's messages and statuses.
 #pragma once
 
-#include "kernelfuse/Support/Status.h"
+#include "kernelfuse/Support/Interrupt.h"
 
 #include "mlir/IR/Diagnostics.h"
 
@@ -30,6 +30,11 @@ inline mlir::LogicalResult emitStatus(mlir::Location loc, const Status &status) 
   for (const Message &note : llvm::drop_begin(status.getMessages()))
     error.attachNote(mlir::UnknownLoc::get(loc.getContext())) << note.text;
   return error;
+}
+
+/// For a long pass to call now and then.
+inline mlir::LogicalResult checkInterrupt(mlir::Location loc) {
+  return isInterrupted() ? emitStatus(loc, checkInterrupt()) : mlir::success();
 }
 
 } // namespace kernelfuse

@@ -22,6 +22,8 @@ enum class StatusCode {
   DeviceFailure,
   /// An artifact is damaged, is too new, or does not suit the device.
   BadArtifact,
+  /// The caller's check has asked for that.
+  Interrupted,
 };
 
 class [[nodiscard]] Status {

@@ -8,6 +8,7 @@
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/Dialect/Plan/IR/Accesses.h"
+#include "kernelfuse/IR/Diagnostics.h"
 #include "kernelfuse/Passes.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -115,6 +116,8 @@ static LogicalResult fuse(func::FuncOp function, const SymbolTable &symbols,
   if (failed(shapes.check()))
     return failure();
   kernel::simplifyProgram(function);
+  if (failed(checkInterrupt(function.getLoc())))
+    return failure();
   kernel::widenProducts(function, symbols);
   kernel::trimSteps(function);
   if (!limits.isCpu)

@@ -1,6 +1,7 @@
 // Places a program's roots in regions: where it is legal, fits the budget, and saves bytes.
 
 #include "Grouping.h"
+#include "kernelfuse/IR/Diagnostics.h"
 
 #include "SecondAxis.h"
 #include "kernelfuse/Support/Status.h"
@@ -378,6 +379,8 @@ Grouping::Grouping(func::FuncOp program, Dataflow &flow, Emitter &host,
 LogicalResult Grouping::placeAll() {
   while (nextRoot < roots.size()) {
     const Root &root = roots[nextRoot++];
+    if (failed(checkInterrupt(root.value.getLoc())))
+      return failure();
     if (!root.copyTo && isInMemory(root.value))
       continue;
     if (auto recur = root.value.getDefiningOp<kernel::RecurOp>(); !recur || root.copyTo)

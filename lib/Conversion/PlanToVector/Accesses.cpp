@@ -3,9 +3,10 @@
 #include "Tile.h"
 
 #include "kernelfuse/Dialect/Kernel/IR/Combiners.h"
+#include "kernelfuse/Target/ParameterLayout.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Matchers.h"
-#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -72,21 +73,28 @@ Span Tile::findSpan(Operation *op) {
   return {span.from, exists.choose(span.to, e.i64(0))};
 }
 
-Value Tile::load(plan::LoadOp op) {
-  if (isStaged(op))
-    return read(stages.at(op)).front();
-  Type type = op.getType();
+Value Tile::loadDirectly(Operation *op) {
+  plan::View view = *plan::getView(op);
+  Type type = view.element;
   Value pointer = locate(op, indices);
   Span span = findSpan(op);
-  Dims dims = variance.getDims(op.getResult());
+  Dims dims = variance.getDims(op);
   if ((dims & laneDims) == 0)
     return e.ifElse(span.to > 0, [&] { return Values{lanes.load(type, pointer)}; },
                     [&] { return e.zeros(type); }).front();
-  if ((variance.steps & laneDims) == 0 && (dims & variance.steps) != 0) {
-    int64_t ahead = isBackwards ? -prefetchedSteps : prefetchedSteps;
-    lanes.prefetch(lanes.advance(pointer, type, e(op.getStrides()[stepDimension]) * ahead));
-  }
+  auto prefetch = [&](int64_t d, int64_t ahead) {
+    lanes.prefetch(lanes.advance(pointer, type, e(view.strides[d].get()) * ahead));
+  };
+  Dims lines = dims & variance.getDivided();
+  if ((variance.steps & laneDims) == 0 && (dims & variance.steps) != 0)
+    prefetch(stepDimension, isBackwards ? -prefetchedSteps : prefetchedSteps);
+  else if (isRevisiting && lines != 0)
+    prefetch(plan::listDims(lines).back(), 1);
   return lanes.load(type, pointer, span);
+}
+
+Value Tile::load(plan::LoadOp op) {
+  return isStaged(op) ? read(stages.at(op)).front() : loadDirectly(op);
 }
 
 void Tile::store(plan::StoreOp op, Value value) {
@@ -102,50 +110,33 @@ void Tile::store(plan::StoreOp op, Value value) {
 Value Tile::gather(plan::GatherOp op, Value offset, Value condition) {
   Type type = op.getType();
   Value base = lanes.toPointer(op.getAddress());
-  auto loadIf = [&](Int exists, Type own, function_ref<Value()> fetch) {
-    return e.ifElse(exists, [&] { return Values{fetch()}; }, [&] { return e.zeros(own); }).front();
-  };
-  if (!isVector(offset) && !isVector(condition))
-    return loadIf(e(condition), type,
-                  [&] { return lanes.load(type, lanes.advance(base, type, offset)); });
-  bool isRow = !op.getRow().empty() && laneDimension + 1 == std::ssize(indices);
-  return e
-      .ifElse(
-          isRow ? e(op.getRow().front()).equals(1) : e.boolean(false),
-          [&] {
-            Int count = e(lanes.extract(condition, e.i64(0))).choose(lanes.active, e.i64(0));
-            return Values{lanes.load(type, lanes.advance(base, type, lanes.extract(offset, e.i64(0))),
-                                     {e.i64(0), count})};
-          },
-          [&] {
-            return Values{lanes.gather(type, lanes.advance(base, type, lanes.spread(offset)),
-                                       e(lanes.spread(condition)) & lanes.getActiveMask())};
-          })
-      .front();
+  if (isVector(offset) || isVector(condition))
+    return lanes.gather(type, base, e(lanes.spread(offset)),
+                        e(lanes.spread(condition)) & lanes.getActiveMask());
+  return e.ifElse(e(condition), [&] { return Values{lanes.load(type, lanes.advance(base, type, offset))}; },
+                  [&] { return e.zeros(type); }).front();
 }
 
 void Tile::scatter(plan::ScatterOp op, ValueRange operands) {
   Type type = op.getValue().getType();
-  auto put = [&](ValueRange own) {
-    e.ifThen(e(own[2]) & isMine(op), [&] {
-      Value pointer = lanes.advance(lanes.toPointer(op.getAddress()), type, own[1]);
-      lanes.store(op.getCombiner() ? kernel::buildNamedCombiner(e, e.getLoc(), *op.getCombiner(),
-                                                                lanes.load(type, pointer), own[0])
-                                   : own[0],
-                  pointer);
-    });
+  auto put = [&](Value value, Value pointer) {
+    lanes.store(op.getCombiner() ? kernel::buildNamedCombiner(e, e.getLoc(), *op.getCombiner(),
+                                                              lanes.load(type, pointer), value)
+                                 : value,
+                pointer);
   };
   if ((variance.getDims(op) & laneDims) == 0)
-    return put(operands);
-  // A lane of a register cannot be chosen by its number, but one in memory can.
-  llvm::SaveAndRestore one(looped, Dims{0});
-  Buffers vectors = createBuffers({type, e.getI64Type(), e.getI1Type()}, laneDims);
-  write(vectors, operands);
-  lanes.forEach({}, [&](Int lane) {
-    put(llvm::map_to_vector(vectors, [&](const Buffer &own) {
-      return lanes.load(own.element, lanes.advance(own.pointer, own.element, lane));
-    }));
-    return Values();
+    return e.ifThen(e(operands[2]) & isMine(op), [&] {
+      put(operands[0], lanes.advance(lanes.toPointer(op.getAddress()), type, operands[1]));
+    });
+  Int mask = e(lanes.spread(operands[2])) & lanes.getActiveMask();
+  e.ifThen(lanes.any(mask) & isMine(op), [&] {
+    // Lanes that store nothing go to a spare word, which is cheaper than a branch for each.
+    Value spare = LLVM::PtrToIntOp::create(e, e.getI64Type(), lanes.allocate(getByteSize(type)));
+    Int addresses = e(lanes.spread(operands[1])) * getByteSize(type) + e(lanes.spread(op.getAddress()));
+    addresses = mask.choose(addresses, e(lanes.spread(spare)));
+    for (int lane = 0; lane < lanes.width; ++lane)
+      put(lanes.extract(operands[0], e.i64(lane)), lanes.toPointer(lanes.extract(addresses, e.i64(lane))));
   });
 }
 

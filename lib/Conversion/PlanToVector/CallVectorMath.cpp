@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 
@@ -119,13 +120,38 @@ Value Library::call(StringRef function, int accuracy, ValueRange operands) {
   return shuffle(low, high, 0, count);
 }
 
+/// x86 gives the second operand for a NaN and for two zeros. Both orders together tell all, in half
+/// the instructions that LLVM takes.
+static Value findExtreme(Emitter &e, Value a, Value b, bool isMaximum) {
+  Type type = a.getType(), integer = cast<VectorType>(type).clone(e.getIntegerType(getBitWidth(type)));
+  auto choose = [&](Value x, Value y) {
+    auto predicate = isMaximum ? arith::CmpFPredicate::OGT : arith::CmpFPredicate::OLT;
+    return e(arith::BitcastOp::create(e, integer, Value(e.select(e(arith::CmpFOp::create(e, predicate, x, y)), x, y))));
+  };
+  Int one = choose(a, b), other = choose(b, a), either = one | other;
+  int64_t sign = APInt::getSignMask(getBitWidth(type)).getSExtValue();
+  return arith::BitcastOp::create(e, type, Value(isMaximum ? either ^ ((one ^ other) & sign) : either));
+}
+
 Value Library::lower(Operation *op) {
+  if (isa<arith::MaximumFOp, arith::MinimumFOp>(op) && isa<VectorType>(op->getResult(0).getType()))
+    return findExtreme(e, op->getOperand(0), op->getOperand(1), isa<arith::MaximumFOp>(op));
   if (!plan::isLibraryMath(op) && !isa<math::RsqrtOp>(op))
     return {};
   Value x = op->getOperand(0);
   auto constant = [&](double value) { return number(x.getType(), value); };
   if (isa<math::RsqrtOp>(op))
     return arith::DivFOp::create(e, constant(1), math::SqrtOp::create(e, x));
+  if (isa<math::ExpOp>(op) && getBitWidth(x.getType()) == 32 && set.hasFma) {
+    // MLIR's expansion spares the call, but fails at both ends of the range. There the operand moves
+    // by a number whose exponentials are nearly exact in f32.
+    constexpr double shift = 31;
+    Int isEnd = e(arith::CmpFOp::create(e, arith::CmpFPredicate::OGT, math::AbsFOp::create(e, x), constant(87)));
+    Int isLow = e(arith::CmpFOp::create(e, arith::CmpFPredicate::OLT, x, constant(0)));
+    auto either = [&](double low, double high) -> Value { return e.select(isLow, constant(low), constant(high)); };
+    Value y = math::ExpOp::create(e, Value(e.select(isEnd, arith::AddFOp::create(e, x, either(shift, -shift)), x)));
+    return e.select(isEnd, arith::MulFOp::create(e, y, either(std::exp(-shift), std::exp(shift))), y);
+  }
   if (isa<math::Log1pOp>(op)) {
     // SLEEF's overflows near the largest floats.
     Value isHuge = arith::CmpFOp::create(e, arith::CmpFPredicate::OGT, x, constant(0x1p100));
@@ -167,6 +193,7 @@ struct CallVectorMath : impl::KernelCallVectorMathBase<CallVectorMath> {
     }
     RewritePatternSet patterns(&getContext());
     arith::populateExpandBFloat16Patterns(patterns);
+    populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) { return name == math::ExpOp::getOperationName(); });
     walkAndApplyPatterns(getOperation(), std::move(patterns));
   }
 };

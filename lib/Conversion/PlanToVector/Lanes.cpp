@@ -40,6 +40,10 @@ Int Lanes::getMask(Span span) {
   return mask;
 }
 
+Int Lanes::any(Int mask) {
+  return e(vector::ReductionOp::create(e, vector::CombiningKind::OR, mask));
+}
+
 Value Lanes::extract(Value value, Int lane) {
   if (!isVector(value))
     return value;
@@ -119,6 +123,22 @@ Values Lanes::applyToEachLane(Operation *op, IRMapping &mapping) {
   });
 }
 
+/// Vectors have no division of integers. One in f64 is exact where both are small and positive.
+Value Lanes::divide(Operation *op, IRMapping &mapping) {
+  Values operands = spreadEach(lookUp(op->getOperands(), mapping));
+  Int dividend = e(operands[0]), divisor = e(operands[1]);
+  Type type = operands[0].getType(), real = widen(e.getF64Type());
+  int64_t limit = int64_t{1} << std::min(getBitWidth(type) - 1, 52U);
+  Int isSmall = (dividend | divisor).isBelow(limit) & (divisor > 0);
+  return e.ifElse(
+      any((!isSmall) & getActiveMask()), [&] { return applyToEachLane(op, mapping); },
+      [&] {
+        auto toReal = [&](Int x) { return arith::SIToFPOp::create(e, real, Value(x)); };
+        Int quotient = e(arith::FPToSIOp::create(e, type, arith::DivFOp::create(e, toReal(dividend), toReal(divisor))));
+        return Values{isa<arith::RemSIOp, arith::RemUIOp>(op) ? dividend - quotient * divisor : quotient};
+      }).front();
+}
+
 void Lanes::apply(Operation *op, IRMapping &mapping) {
   Values operands = lookUp(op->getOperands(), mapping), results;
   bool varies = llvm::any_of(lookUp(getUsedValues(op).getArrayRef(), mapping), isVector);
@@ -137,6 +157,9 @@ void Lanes::apply(Operation *op, IRMapping &mapping) {
   } else if (varies && (callsExtern(op) || isa<math::IPowIOp, math::FPowIOp>(op))) {
     // An extern keeps its guard. All else is safe on any operands.
     results = applyToEachLane(op, mapping);
+  } else if (varies && isa<arith::DivSIOp, arith::DivUIOp, arith::FloorDivSIOp, arith::RemSIOp, arith::RemUIOp>(op) &&
+             op->getResult(0).getType().isInteger() && getBitWidth(op->getResult(0).getType()) >= 32) {
+    results = {divide(op, mapping)};
   } else if (branch) {
     Values then = runArm(branch.getThenRegion());
     results = select(operands.front(), then, runArm(branch.getElseRegion()));

@@ -28,6 +28,7 @@ public:
   Int number(unsigned bits);
   Int getMask(Span span);
   Int getActiveMask() { return getMask({e.i64(0), active}); }
+  Int any(Int mask);
   mlir::Value extract(mlir::Value value, Int lane);
   /// Each lane gets the value of the one so many above it. Those with none get any.
   Values shift(mlir::ValueRange values, int distance);
@@ -52,7 +53,8 @@ public:
   /// These touch no memory outside the span, where a load gives zeros.
   mlir::Value load(mlir::Type element, mlir::Value pointer, Span span);
   void store(mlir::Value value, mlir::Value pointer, Span span);
-  mlir::Value gather(mlir::Type element, mlir::Value pointers, mlir::Value mask);
+  /// It is one load where the offsets turn out to be neighbours.
+  mlir::Value gather(mlir::Type element, mlir::Value base, Int offsets, Int mask);
   void prefetch(mlir::Value pointer);
   void clear(mlir::Value pointer, int64_t bytes);
   /// The operands are those of `BlockCopy`.
@@ -67,6 +69,7 @@ private:
   Values run(mlir::Block &block, mlir::IRMapping &mapping);
   Values call(llvm::StringRef function, mlir::ValueRange arguments);
   Values applyToEachLane(mlir::Operation *op, mlir::IRMapping &mapping);
+  mlir::Value divide(mlir::Operation *op, mlir::IRMapping &mapping);
   bool callsExtern(mlir::Operation *op) const;
   mlir::Value toStored(mlir::Value value);
   mlir::Value fromStored(mlir::Value stored, mlir::Type type);

@@ -125,11 +125,18 @@ void Lanes::store(Value value, Value pointer, Span span) {
       });
 }
 
-Value Lanes::gather(Type element, Value pointers, Value mask) {
+Value Lanes::gather(Type element, Value base, Int offsets, Int mask) {
   Type stored = getStoredType(widen(element));
-  return fromStored(
-      LLVM::masked_gather::create(e, stored, pointers, mask, e.zeros(stored), getByteSize(element)),
-      widen(element));
+  Value first = extract(offsets, e.i64(0));
+  Int isRun = offsets.equals(e(spread(first)) + number(64)) & mask;
+  return e.ifElse(
+      any(!isRun),
+      [&] {
+        return Values{fromStored(LLVM::masked_gather::create(e, stored, advance(base, element, offsets), mask,
+                                                             e.zeros(stored), getByteSize(element)),
+                                 widen(element))};
+      },
+      [&] { return Values{load(widen(element), advance(base, element, first))}; }).front();
 }
 
 void Lanes::prefetch(Value pointer) {

@@ -132,7 +132,11 @@ void Tile::Nests::emit(Dims dims, const Nest &nest) {
                                 tile.variance.getDims(op), plan::toDims(total.getDimensions()));
       tile.run(tile.startSum(sums[op], total.getIdentity()));
     }
-  SmallVector<std::pair<Value, Buffer>, 0> made;
+  DenseMap<Value, Buffer> made;
+  for (Operation *op : nest.ops)
+    for (Value result : op->getResults())
+      if (crossing.contains(result) && !sums.contains(op))
+        made[result] = tile.createBuffer(result.getType(), tile.variance.getDims(op));
   tile.forEachPoint(dims, [&] {
     IRMapping point;
     auto get = [&](ValueRange values) {
@@ -146,11 +150,8 @@ void Tile::Nests::emit(Dims dims, const Nest &nest) {
       }
       tile.evaluate(op, point);
       for (Value result : op->getResults())
-        if (crossing.contains(result))
-          tile.write(made.emplace_back(result, tile.createBuffer(result.getType(),
-                                                                 tile.variance.getDims(op)))
-                         .second,
-                     point.lookup(result));
+        if (auto buffer = made.find(result); buffer != made.end())
+          tile.write(buffer->second, point.lookup(result));
     }
     // A goal may overwrite what another one reads.
     auto operands = llvm::map_to_vector(nest.goals, [&](const Goal *goal) { return get(goal->needs); });
@@ -225,8 +226,7 @@ Value Tile::exchange(plan::ExchangeOp op, IRMapping &point) {
     return read(buffer).front();
   if (buffer.hasLanes)
     offsets = e(offsets) + lanes.number(64);
-  return lanes.gather(buffer.element, lanes.advance(locate(buffer), buffer.element, offsets),
-                      lanes.getActiveMask());
+  return lanes.gather(buffer.element, locate(buffer), e(offsets), lanes.getActiveMask());
 }
 
 void Tile::evaluate(Operation *op, IRMapping &point) {

@@ -33,10 +33,12 @@ private:
   Values advance(Operation *op, ValueRange inputs);
   void forEachStep(ArrayRef<int64_t> axes, ArrayRef<Goal> goals);
   /// Gives the totals of the collectives.
-  SmallVector<Buffers> sweep(ArrayRef<Operation *> totalled, ArrayRef<Operation *> stores);
+  SmallVector<Buffers> sweep(ArrayRef<Operation *> totalled, Goals goals);
+  /// An expensive value that the last two sweeps both need, and a store in whose memory it can wait.
+  std::pair<Value, plan::StoreOp> findParked() const;
   void emitPhases();
   void emitLevel();
-  Operations listStores(function_ref<bool(Operation *)> isWanted) const;
+  Goals listStores(function_ref<bool(Operation *)> isWanted) const;
 
   Tile &tile;
   Emitter &e;
@@ -176,8 +178,7 @@ void Sweeps::forEachStep(ArrayRef<int64_t> axes, ArrayRef<Goal> goals) {
                   : tile.forEachBlock(range.from, range.to, tile.isBackwards, goals, visit);
 }
 
-SmallVector<Buffers> Sweeps::sweep(ArrayRef<Operation *> totalled, ArrayRef<Operation *> stores) {
-  Goals goals = llvm::map_to_vector<0>(stores, [&](Operation *op) { return tile.makeStore(op); });
+SmallVector<Buffers> Sweeps::sweep(ArrayRef<Operation *> totalled, Goals goals) {
   SmallVector<Buffers> totals;
   SmallVector<Sum, 0> sums;
   for (Operation *op : totalled) {
@@ -210,18 +211,45 @@ SmallVector<Buffers> Sweeps::sweep(ArrayRef<Operation *> totalled, ArrayRef<Oper
   return totals;
 }
 
-Operations Sweeps::listStores(function_ref<bool(Operation *)> isWanted) const {
-  return llvm::filter_to_vector(llvm::make_pointer_range(*tile.fused.getBody()),
-                                [&](Operation *op) { return plan::isStore(op) && isWanted(op); });
+Goals Sweeps::listStores(function_ref<bool(Operation *)> isWanted) const {
+  Goals stores;
+  for (Operation &op : *tile.fused.getBody())
+    if (plan::isStore(&op) && isWanted(&op))
+      stores.push_back(tile.makeStore(&op));
+  return stores;
+}
+
+std::pair<Value, plan::StoreOp> Sweeps::findParked() const {
+  SmallVector<Operations> sweeps = phases.getSweeps();
+  if (sweeps.size() < 2)
+    return {};
+  for (plan::StoreOp store : tile.fused.getOps<plan::StoreOp>()) {
+    if (store.getAliased() || !store.getBounds().empty() || phases.getPhase(store) + 1 < phases.size() ||
+        llvm::any_of(store.getStrides(), plan::isConstantZero) ||
+        plan::getReach(tile.variance, store, tile.laneDimension) != plan::Reach::Contiguous)
+      continue;
+    for (Operation *op : llvm::reverse(sweeps.end()[-2]))
+      if (plan::isLibraryMath(op) && tile.variance.getDims(op) == tile.variance.all &&
+          op->getResult(0).getType() == store.getValue().getType() &&
+          llvm::is_contained(sweeps.back(), op))
+        return {op->getResult(0), store};
+  }
+  return {};
 }
 
 void Sweeps::emitPhases() {
+  auto [parked, place] = findParked();
   for (int phase = 0; phase < phases.size(); ++phase) {
     auto reductions = llvm::filter_to_vector(phases.getCollectives(), [&](Operation *op) {
       return isa<plan::ReduceOp>(op) && phases.getPhase(op) == phase;
     });
-    Operations stores = listStores(
+    Goals stores = listStores(
         [&](Operation *op) { return !phases.isPerLine(op) && phases.getPhase(op) == phase; });
+    if (parked && phase + 2 == phases.size())
+      stores.emplace_back(tile.makeStore(place)).needs = {parked};
+    if (parked && phase + 1 == phases.size())
+      tile.hold(parked, Buffer{.view = place});
+    tile.isRevisiting = phase == 1;
     for (auto [op, totals] : llvm::zip_equal(reductions, sweep(reductions, stores)))
       tile.hold(op->getResults(), totals);
   }
@@ -238,7 +266,7 @@ void Sweeps::emitLevel() {
       tile.hold(op->getResults(), all.state);
     }
   }
-  Operations stores =
+  Goals stores =
       listStores([&](Operation *op) { return totalled.empty() && !phases.isPerLine(op); });
   for (auto [op, totals] : llvm::zip_equal(totalled, sweep(totalled, stores)))
     tile.forEachPoint(lines, [&, op = op, &totals = totals] {
@@ -252,10 +280,8 @@ void Sweeps::emit() {
     level < 0 ? emitPhases() : emitLevel();
   if (level >= 0 && level < tile.variance.levelCount)
     return;
-  Operations stores = listStores([&](Operation *op) { return isPointwise || phases.isPerLine(op); });
-  e.ifThen(chunk.equals(0), [&] {
-    tile.runAlone(llvm::map_to_vector<0>(stores, [&](Operation *op) { return tile.makeStore(op); }));
-  });
+  Goals stores = listStores([&](Operation *op) { return isPointwise || phases.isPerLine(op); });
+  e.ifThen(chunk.equals(0), [&] { tile.runAlone(stores); });
 }
 
 } // namespace

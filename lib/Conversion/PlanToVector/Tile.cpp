@@ -13,6 +13,8 @@ namespace kernelfuse::cpu {
 
 /// LLVM can keep a buffer on the stack in registers, but a caller's stack may be small.
 static constexpr int64_t mostStackBuffer = 4 << 10, mostStackBytes = 32 << 10;
+/// A short body is emitted twice, so that only the last vector needs masks.
+static constexpr unsigned mostPeeledOps = 64;
 
 Tile::Tile(const plan::CpuGrid &grid, Lanes &lanes, Value scratch)
     : grid(grid), variance(grid.variance), fused(variance.fused), lanes(lanes), e(lanes.e),
@@ -99,6 +101,8 @@ Value Tile::locate(const Buffer &buffer) {
 
 Values Tile::read(ArrayRef<Buffer> buffers) {
   return llvm::map_to_vector(buffers, [&](const Buffer &buffer) {
+    if (buffer.view)
+      return loadDirectly(buffer.view);
     return lanes.load(buffer.hasLanes ? lanes.widen(buffer.element) : buffer.element, locate(buffer));
   });
 }
@@ -124,16 +128,24 @@ void Tile::forEachIndex(int64_t d, Int from, Int to, bool reverse, function_ref<
   auto isMultiple = [&](Int size) { return size.getConstant().value_or(1) % step == 0; };
   bool isRagged = !isMultiple(e(fused.getSizes()[d])) ||
                   ((looped & plan::toDims(d)) != 0 && grid.tile.getExtents()[d] % step != 0);
-  auto visit = [&](Int at, Int within) {
+  auto visit = [&](Int at, Int within, bool mayBePartial) {
     indices[d] = at;
     locals[d] = within;
-    if (d == laneDimension && isRagged)
-      lanes.active = (to - at).min(step);
+    if (d == laneDimension)
+      lanes.active = mayBePartial ? (to - at).min(step) : e.i64(step);
     body();
   };
+  auto visitAll = [&](Int end, bool mayBePartial) {
+    forEachPiece(from, end, step, reverse, [&](Int at, Int) { visit(at, at - starts[d], mayBePartial); });
+  };
   if ((looped & plan::toDims(d)) != 0 && grid.getCapacity(d) == step)
-    return e.ifThen(from < to, [&] { visit(from, e.i64(0)); });
-  forEachPiece(from, to, step, reverse, [&](Int at, Int) { visit(at, at - starts[d]); });
+    return e.ifThen(from < to, [&] { visit(from, e.i64(0), isRagged); });
+  if (!isRagged || variance.whole != 0 || !llvm::hasNItemsOrLess(*fused.getBody(), mostPeeledOps))
+    return visitAll(to, isRagged);
+  Int end = from + ((to - from).max(0) & -step);
+  for (bool isTail : {reverse, !reverse})
+    isTail ? e.ifThen(end < to, [&] { visit(end, end - starts[d], /*mayBePartial=*/true); })
+           : visitAll(end, /*mayBePartial=*/false);
 }
 
 void Tile::forEachPoint(Dims dims, function_ref<void()> body) {

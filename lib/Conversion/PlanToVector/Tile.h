@@ -20,6 +20,8 @@ struct Buffer {
   llvm::SmallVector<int64_t> strides;
   bool hasLanes = false;
   int64_t bytes = 0;
+  /// If it is set, the value lies in the memory of this store instead.
+  mlir::Operation *view = nullptr;
 };
 using Buffers = llvm::SmallVector<Buffer, 1>;
 
@@ -103,6 +105,8 @@ public:
   llvm::SmallVector<Int> starts, ends, indices, locals;
   /// Gives the results of a scan at the current point.
   std::function<Values(plan::ScanOp, mlir::ValueRange inputs)> scan;
+  /// Whether loads prefetch the next line, as theirs is in the cache from an earlier sweep.
+  bool isRevisiting = false;
   /// Whether the steps that are being emitted go from the end.
   bool isBackwards = false;
   int64_t scratchBytes = 0;
@@ -123,6 +127,7 @@ private:
   mlir::Value locate(mlir::Operation *view, llvm::ArrayRef<Int> at);
   Int isMine(mlir::Operation *store);
   Span findSpan(mlir::Operation *view);
+  mlir::Value loadDirectly(mlir::Operation *view);
   mlir::Value load(plan::LoadOp op);
   void store(plan::StoreOp op, mlir::Value value);
   mlir::Value gather(plan::GatherOp op, mlir::Value offset, mlir::Value condition);

@@ -98,6 +98,9 @@ class Choices:
     frozen: set[str] = field(default_factory=set)
     #: Whether captured containers may be guarded item by item.
     allows_sparse: bool = True
+    #: The names of the arguments that are lists of numbers, and of those that are taken as arrays.
+    lists: frozenset[str] = frozenset()
+    arrays: frozenset[str] = frozenset()
     overlaps: Overlaps = ()
     #: With overlaps, all leaves, as an earlier trace has found them.
     known: Leaves = ()

@@ -19,6 +19,8 @@ namespace kernelfuse::plan {
 static constexpr int64_t wantedTiles = 16, leastLanes = 128;
 /// Of all lines together, and of one launch.
 static constexpr int64_t mostChunks = 128, mostTasks = 1024;
+/// One thread would finish fewer before another is awake.
+static constexpr int64_t leastTasks = 4;
 
 Variance::Variance(FusedOp fused) : fused(fused), all((Dims{1} << fused.getSizes().size()) - 1) {
   if (fused.isLoop()) {
@@ -158,12 +160,17 @@ int64_t CpuGrid::getEntryBytes() const {
 }
 
 Int CpuGrid::countTasks() const {
-  Int items = tiles * visitedChunks;
+  Int items = tiles * visitedChunks, elements = e.product(variance.fused.getSizes());
+  if (llvm::all_of(*variance.fused.getBody(), [&](Operation &op) {
+        return !isStore(&op) || variance.getDims(&op) == variance.all;
+      }))
+    items = items.min(elements);
   // Scatters that combine need no atomics in one task, and their order is fixed.
   if (llvm::any_of(variance.fused.getOps<ScatterOp>(),
                    [](ScatterOp scatter) { return scatter.getCombiner().has_value(); }))
     return items.min(1);
-  return (e.product(variance.fused.getSizes()) / tile.getTask()).min(mostTasks).max(1).min(items);
+  Int tasks = elements / tile.getTask();
+  return (tasks < leastTasks).choose(e.i64(1), tasks.min(mostTasks)).min(items);
 }
 
 } // namespace kernelfuse::plan

@@ -9,6 +9,7 @@
 #include "Sweeps.h"
 #include "VariantBuilder.h"
 #include "kernelfuse/Dialect/Plan/Transforms/SplitLoops.h"
+#include "kernelfuse/IR/Diagnostics.h"
 #include "kernelfuse/Passes.h"
 #include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Support/TableLayout.h"
@@ -196,6 +197,8 @@ void VariantBuilder::addVariants(FusedOp fused, const Phases &phases, ArrayRef<C
 }
 
 LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> after) {
+  if (failed(checkInterrupt(fused.getLoc())))
+    return failure();
   host.setInsertionPoint(fused);
   host.setLoc(fused.getLoc());
   step =

@@ -10,6 +10,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..._frameworks.arraylike import convert, is_table
 from ..._frameworks.dlpack import adopt
 from ..._frameworks.known import find_framework
 from ..._ir.errors import TraceError
@@ -170,12 +171,12 @@ class Shadows:
             return self._wrap_number(value, expression, name, role)
         if find_framework(value):
             return self._wrap_tensor(value, expression, path, name, role)
-        if hasattr(kind, "__dlpack__"):
+        is_listed = kind is list and role is Role.ARGUMENT and name in self._inputs.choices.arrays
+        is_listed = is_listed and convert(value) is not None
+        if (is_plain := is_listed or is_table(value)) or hasattr(kind, "__dlpack__"):
             variable = self.read(value, expression)
-            adopted, expression = (
-                self._inputs.adopt(value, name),
-                f"{self.source.name(adopt)}({variable})",
-            )
+            adopted = convert(value) if is_plain else self._inputs.adopt(value, name)
+            expression = f"{self.source.name(convert if is_plain else adopt)}({variable})"
             return self.note(
                 value, variable, self._wrap_tensor(adopted, expression, path, name, role)
             )
