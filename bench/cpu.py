@@ -17,6 +17,7 @@ import jax
 import numpy as np
 import polars as pl
 import torch
+
 from cpu_jobs import Function, Job, list_jobs
 
 PEERS = "numba", "polars", "xla", "inductor"
@@ -115,7 +116,9 @@ def summarise(rows: list[Row]) -> None:
     for title, ratio in ("usual code", Row.against_usual), ("best peer", Row.against_peers):
         if known := [row for row in large if ratio(row) > 0]:
             mean, worst = statistics.geometric_mean(map(ratio, known)), min(known, key=ratio)
-            print(f"Against the {title}: {mean:.2f}, and {ratio(worst):.2f} at least ({worst.name})")
+            print(
+                f"Against the {title}: {mean:.2f}, and {ratio(worst):.2f} at least ({worst.name})"
+            )
     if small := [row for row in rows if row.elements < LARGE]:
         warm, first = [x.times["ours"] * 1e6 for x in small], [x.first * 1e3 for x in small]
         print(f"A small call: {statistics.median(warm):.1f} us, and {max(warm):.1f} at most")
@@ -133,7 +136,10 @@ def main() -> None:
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_platforms", "cpu")
     print(f"{len(os.sched_getaffinity(0))} thread(s), seed {options.seed}")
-    print(f"{'job':22}{'elements':>11}{'ours, us':>12}{'first, ms':>10}{'x usual':>9}{'x peer':>9}{'of copy':>17}")
+    print(
+        f"{'job':22}{'elements':>11}{'ours, us':>12}{'first, ms':>10}"
+        f"{'x usual':>9}{'x peer':>9}{'of copy':>17}"
+    )
     rows = []
     for elements in options.sizes:
         for job in list_jobs(elements, options.seed):

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import cpu_loops as loops
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,6 +13,7 @@ import polars as pl
 import torch
 from scipy import signal, special
 
+import cpu_loops as loops
 import kernelfuse as kf
 from kernelfuse import layers
 
@@ -73,7 +73,10 @@ def _scans(data: Data) -> Iterator[Job]:
     )
     yield _written_once("cumsum of rows", (data.rows(),), along(1), numba=loops.cumsum_rows)
     yield _written_once(
-        "cumsum of columns", (data.rows(),), along(0), numba=lambda x: loops.cumsum_middle(x[None])[0]
+        "cumsum of columns",
+        (data.rows(),),
+        along(0),
+        numba=lambda x: loops.cumsum_middle(x[None])[0],
     )
     batch, columns, length = data.draw((4, 32), (32, 512))
     x = data.normal(batch, length, columns)
@@ -215,7 +218,9 @@ def _norms(data: Data) -> Iterator[Job]:
         "SwiGLU", (data.normal(), data.normal()), lambda xp, x, y: x / (1 + xp.exp(-x)) * y
     )
     x = data.rows()
-    yield _written_once("transposed sum", (x, data.normal(*x.shape[::-1])), lambda xp, x, y: x + y.T)
+    yield _written_once(
+        "transposed sum", (x, data.normal(*x.shape[::-1])), lambda xp, x, y: x + y.T
+    )
 
 
 def _scan_in_numpy(step: Function, state: Any, xs: Any, reverse: bool = False) -> Any:
@@ -264,7 +269,9 @@ def _mamba_gradient(u: Any, dt: Any, rates: Any, b: Any, c: Any, seed: Any) -> A
 def _recurrences(data: Data) -> Iterator[Job]:
     def job(name: str, arguments: Any, ours: Function, code: Function, loop: Function) -> Job:
         usual = functools.partial(code, np, _scan_in_numpy)
-        return Job(name, arguments, ours, usual, loop, xla=functools.partial(code, jnp, jax.lax.scan))
+        return Job(
+            name, arguments, ours, usual, loop, xla=functools.partial(code, jnp, jax.lax.scan)
+        )
 
     shape = data.draw((128, 2048))[::-1]
     arguments = *(data.normal(*shape) for _ in range(3)), data.random.random(shape) < 0.01

@@ -1,14 +1,16 @@
 """The jobs of cpu_jobs.py as Numba's users write them: plain loops, parallel over lines."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import njit, prange
 
-serial: Any = njit
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+serial: Decorator = njit
 # Sums may be reordered and products fused, but infinities keep their meaning.
-parallel: Any = njit(parallel=True, fastmath={"reassoc", "contract", "arcp", "nsz", "afn"})
+parallel: Decorator = njit(parallel=True, fastmath={"reassoc", "contract", "arcp", "nsz", "afn"})
 #: The columns that one thread takes through all rows.
 BAND = 256
 

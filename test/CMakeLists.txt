@@ -14,10 +14,10 @@ target_link_libraries(KernelfuseApiTests PUBLIC kernelfuse GTest::gmock_main)
 add_library(KernelfuseLookBackTests OBJECT Unit/LookBackTest.cpp)
 target_link_libraries(KernelfuseLookBackTests PUBLIC KernelfuseRuntime GTest::gmock_main)
 
-add_executable(kernel-api-tests API/CaptureTest.cpp API/ProgramTest.cpp API/RealGpu.cpp Unit/OnGpu.cpp)
+add_executable(kernel-api-tests API/CaptureTest.cpp API/InterruptTest.cpp API/ProgramTest.cpp API/RealGpu.cpp Unit/OnGpu.cpp)
 target_link_libraries(kernel-api-tests PRIVATE KernelfuseApiTests KernelfuseLookBackTests KernelfuseCudart)
 
-add_executable(kernel-unit-tests Unit/ArtifactTest.cpp Unit/OnSimulator.cpp Unit/SimulatorTest.cpp)
+add_executable(kernel-unit-tests Unit/ArtifactTest.cpp Unit/CpuTest.cpp Unit/OnSimulator.cpp Unit/SimulatorTest.cpp)
 target_link_libraries(kernel-unit-tests PRIVATE KernelfuseLookBackTests KernelfuseCompiler KernelfuseSimulator)
 
 add_library(KernelfuseStandIn SHARED StandIn/Control.cpp StandIn/Functions.cpp)

@@ -1,4 +1,4 @@
-// Compiles a scan at run time and runs it: on the GPU if there is one, else on the reference.
+// Compiles a scan at run time and runs it: on the GPU if there is one, else on the CPU.
 //
 //   cc main.c $(pkg-config --cflags --libs kernelfuse) -o offsets
 

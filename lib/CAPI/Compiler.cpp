@@ -24,17 +24,20 @@ Result<std::shared_ptr<Device>> capi::openHostDevice(KfDeviceKind kind, uint64_t
 }
 
 static DeviceKind translateKind(KfDeviceKind kind) {
-  return kind == KfDeviceCpu ? DeviceKind::Cpu : kind == KfDeviceReference ? DeviceKind::Reference : DeviceKind::Gpu;
+  return kind == KfDeviceCpu         ? DeviceKind::Cpu
+         : kind == KfDeviceReference ? DeviceKind::Reference
+                                     : DeviceKind::Gpu;
 }
 
 Result<std::shared_ptr<Executable>> capi::loadWithCompiler(const KfProgram &program,
                                                            const KfDevice &device) {
   DeviceKind kind = translateKind(device.kind);
-  KERNELFUSE_LET(compiled, program.compiled ? *program.compiled
-                                            : Program::restore(*program.artifact, kind));
+  KERNELFUSE_LET(compiled,
+                 program.compiled ? *program.compiled : Program::restore(*program.artifact, kind));
   if (kind == DeviceKind::Cpu)
     return compiled.loadOnCpu(device.device);
-  return kind == DeviceKind::Reference ? compiled.loadReference(device.device) : compiled.load(device.device);
+  return kind == DeviceKind::Reference ? compiled.loadReference(device.device)
+                                       : compiled.load(device.device);
 }
 
 static Result<CompileOptions> readCompileOptions(const char *function,

@@ -5,8 +5,9 @@
 namespace kernelfuse::capi {
 
 static Status refuse() {
-  return makeError(StatusCode::Unavailable, "the devices cpu, sim and reference need the compiler; link "
-                                            "libkernelfuse in place of libkernelfuse-runtime");
+  return makeError(StatusCode::Unavailable,
+                   "the devices cpu, sim and reference need the compiler; link "
+                   "libkernelfuse in place of libkernelfuse-runtime");
 }
 
 Result<std::shared_ptr<Device>> openHostDevice(KfDeviceKind, uint64_t) { return refuse(); }

@@ -45,7 +45,8 @@ static std::string identifyBuild() {
   return identity;
 }
 
-std::string getCacheKey(const File &source, const CompileOptions &options, const InstructionSet *cpu) {
+std::string getCacheKey(const File &source, const CompileOptions &options,
+                        const InstructionSet *cpu) {
   llvm::BLAKE3 digest;
   auto add = [&](const std::string &part) {
     digest.update(std::to_string(part.size()) + ":");

@@ -8,6 +8,7 @@ namespace kernelfuse {
 
 /// A digest of all that affects the output: the program, the options and libraries, this very build
 /// of the compiler, and the libdevice and nvJitLink that it finds.
-std::string getCacheKey(const File &source, const CompileOptions &options, const InstructionSet *cpu);
+std::string getCacheKey(const File &source, const CompileOptions &options,
+                        const InstructionSet *cpu);
 
 } // namespace kernelfuse

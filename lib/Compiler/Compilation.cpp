@@ -56,7 +56,8 @@ Result<Compilation::Planned *> Compilation::getPlanned() {
   times.finish(Stage::Read);
   PassManager passes(&fresh->session.context);
   configure(passes);
-  addPlanningPasses(passes, {options.parameterBudget, options.arch, cpu ? cpu->name.str() : ""}, tuning);
+  addPlanningPasses(passes, {options.parameterBudget, options.arch, cpu ? cpu->name.str() : ""},
+                    tuning);
   if (failed(passes.run(*fresh->module)))
     return fresh->session.takeErrors();
   ModuleTarget stated = *ModuleTarget::get(*fresh->module);
@@ -82,10 +83,13 @@ Status Compilation::makePlan() {
   // Kernels are lowered late, but a program that cannot link must not compile. Only an extern, a
   // library or the lack of libdevice can make it fail.
   auto isExtern = [](func::FuncOp function) { return function.isExternal(); };
-  bool links = !options.libraries.empty() || llvm::any_of(ir->module->getOps<func::FuncOp>(), isExtern);
+  bool links =
+      !options.libraries.empty() || llvm::any_of(ir->module->getOps<func::FuncOp>(), isExtern);
   if (cpu && links)
     for (const std::string &kernel : getRepresentativeKernels(*ir->module))
-      KERNELFUSE_TRY(compileCpuKernel(ir->session, *ir->symbols, kernel, options.libraries, *cpu, times).getStatus());
+      KERNELFUSE_TRY(
+          compileCpuKernel(ir->session, *ir->symbols, kernel, options.libraries, *cpu, times)
+              .getStatus());
   if (!cpu && (links || link::findLibdevice().empty()))
     KERNELFUSE_TRY(
         ir->emit(getRepresentativeKernels(*ir->module), options.libraries, OutputKind::Ptx)
@@ -95,7 +99,8 @@ Status Compilation::makePlan() {
   return {};
 }
 
-Result<std::shared_ptr<Compilation>> Compilation::create(File source, CompileOptions options, const InstructionSet *cpu) {
+Result<std::shared_ptr<Compilation>> Compilation::create(File source, CompileOptions options,
+                                                         const InstructionSet *cpu) {
   auto compilation = std::make_shared<Compilation>(std::move(source), std::move(options), cpu);
   if (std::optional<std::string> entry = compilation->cache.get(compilation->key))
     compilation->target = readPart(*entry);
@@ -128,7 +133,8 @@ void Compilation::addToCache(uint32_t kernel, const KernelImage &image) {
   if (!cache.isOn())
     return;
   format::TargetT part;
-  part.images.push_back(std::make_unique<format::ImageT>(format::ImageT{{}, image.ptx, image.binary}));
+  part.images.push_back(
+      std::make_unique<format::ImageT>(format::ImageT{{}, image.ptx, image.binary}));
   cache.put(concatenate(key, "-", kernel), writePart(part));
 }
 
@@ -140,7 +146,8 @@ Result<KernelImage> Compilation::compileForCpu(uint32_t kernel) {
   }
   std::scoped_lock lock(compiling);
   KERNELFUSE_LET(ir, getPlanned());
-  KERNELFUSE_LET(object, compileCpuKernel(ir->session, *ir->symbols, image.name, options.libraries, *cpu, times));
+  KERNELFUSE_LET(object, compileCpuKernel(ir->session, *ir->symbols, image.name, options.libraries,
+                                          *cpu, times));
   image.binary.assign(object.begin(), object.end());
   addToCache(kernel, image);
   return image;

@@ -60,7 +60,8 @@ KernelView::KernelView(plan::LaunchOp launch, const SymbolTable &symbols, ArrayR
   for (auto [own, value] : llvm::zip(inside, values))
     known[own] = value;
   if (fused.isLoop())
-    loop.emplace(fused, fused.getLayout() ? plan::Layout::get(fused.getLayoutAttr()).staging : plan::Staging::None);
+    loop.emplace(fused, fused.getLayout() ? plan::Layout::get(fused.getLayoutAttr()).staging
+                                          : plan::Staging::None);
 }
 
 std::optional<int64_t> KernelView::find(Value value) const {
@@ -197,15 +198,17 @@ static std::string describeCpuTile(plan::FusedOp fused) {
   plan::Variance variance(fused);
   plan::CpuTileAttr tile = fused.getCpuTileAttr();
   int64_t staged = llvm::count_if(*fused.getBody(), [&](Operation &op) {
-    return plan::getView(&op) && plan::getReach(variance, &op, tile.getLanes()) == plan::Reach::Staged;
+    return plan::getView(&op) &&
+           plan::getReach(variance, &op, tile.getLanes()) == plan::Reach::Staged;
   });
-  return concatenate(
-      tile.getLanes() < 0 ? "scalar"
-                          : concatenate(tile.getWidth(), " lanes along dimension ", tile.getLanes()),
-      staged > 0 ? concatenate(", copying ", staged, " view(s) by blocks") : "",
-      tile.getLevel() < 0                      ? ""
-      : tile.getLevel() < variance.levelCount ? ", totalling chunks of each line"
-                                               : ", from the totals of each line's chunks");
+  return concatenate(tile.getLanes() < 0
+                         ? "scalar"
+                         : concatenate(tile.getWidth(), " lanes along dimension ", tile.getLanes()),
+                     staged > 0 ? concatenate(", copying ", staged, " view(s) by blocks") : "",
+                     tile.getLevel() < 0 ? ""
+                     : tile.getLevel() < variance.levelCount
+                         ? ", totalling chunks of each line"
+                         : ", from the totals of each line's chunks");
 }
 
 std::string KernelView::describe() const {
@@ -215,8 +218,8 @@ std::string KernelView::describe() const {
     sizes.push_back(count ? std::to_string(*count) : "n" + std::to_string(d));
   }
   if (fused.getCpuTile())
-    return concatenate(plan::getName(launch.getSchedule()), " over [", llvm::join(sizes, ", "), "], ",
-                       describeCpuTile(fused), "; ", describeTraffic());
+    return concatenate(plan::getName(launch.getSchedule()), " over [", llvm::join(sizes, ", "),
+                       "], ", describeCpuTile(fused), "; ", describeTraffic());
   return concatenate(
       plan::getName(launch.getSchedule()), " over [", llvm::join(sizes, ", "), "], ",
       loop ? describeLayout(*loop) : describeTiles(fused, sizes), "; ", describeTraffic(), "; ",

@@ -15,7 +15,8 @@ using namespace mlir;
 namespace kernelfuse {
 
 /// With all that they use.
-static OwningOpRef<ModuleOp> copyKernels(const SymbolTable &symbols, ArrayRef<std::string> kernels) {
+static OwningOpRef<ModuleOp> copyKernels(const SymbolTable &symbols,
+                                         ArrayRef<std::string> kernels) {
   SetVector<Operation *> needed;
   for (const std::string &name : kernels)
     needed.insert(symbols.lookup(name));

@@ -3,8 +3,8 @@
 
 #include "Session.h"
 #include "StageTimes.h"
-#include "kernelfuse/Target/InstructionSet.h"
 #include "kernelfuse/Link/LinkedModule.h"
+#include "kernelfuse/Target/InstructionSet.h"
 
 #include "mlir/IR/SymbolTable.h"
 

@@ -11,6 +11,7 @@
 #include "kernelfuse/Support/Limits.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
@@ -96,8 +97,9 @@ Result<OwningOpRef<ModuleOp>> Session::read(const File &source, const std::strin
     return invalidInputAt({source.name}, utf16Refusal);
   if (!isBytecode(llvm::MemoryBufferRef(text, source.name)))
     KERNELFUSE_TRY(checkNesting(text, source.name));
-  OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(text, &context, source.name);
-  if (!module)
+  OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(
+      text, ParserConfig(&context, /*verifyAfterParse=*/false), source.name);
+  if (!module || failed(checkInterrupt(module->getLoc())) || failed(verify(*module)))
     return takeErrors();
   KERNELFUSE_TRY(selectEntry(*module, source.name, entry));
   if (failed(importIfForeign(*module)))

@@ -3,8 +3,8 @@
 #include "kernelfuse/Cpu/CodeGenerator.h"
 
 #include "kernelfuse/Host/HostJit.h"
-#include "kernelfuse/Target/Optimizer.h"
 #include "kernelfuse/Target/FatalErrors.h"
+#include "kernelfuse/Target/Optimizer.h"
 
 #include "llvm/ExecutionEngine/Orc/CompileUtils.h"
 #include "llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h"
@@ -26,7 +26,9 @@ std::string getProcessorName() { return sys::getHostCPUName().str(); }
 Result<std::string> generateCode(Module &module, const InstructionSet &set) {
   KERNELFUSE_TRY(retargetToHost(module));
   orc::JITTargetMachineBuilder builder{Triple(sys::getProcessTriple())};
-  builder.setCPU(set.processor.str()).setRelocationModel(Reloc::PIC_).setCodeModel(CodeModel::Small);
+  builder.setCPU(set.processor.str())
+      .setRelocationModel(Reloc::PIC_)
+      .setCodeModel(CodeModel::Small);
   builder.setCodeGenOptLevel(CodeGenOptLevel::Less);
   Expected<std::unique_ptr<TargetMachine>> machine = builder.createTargetMachine();
   if (!machine)

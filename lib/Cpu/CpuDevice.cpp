@@ -10,6 +10,8 @@
 
 #include "llvm/ADT/StringExtras.h"
 
+#include <xmmintrin.h>
+
 namespace kernelfuse::cpu {
 namespace {
 
@@ -28,6 +30,14 @@ void *getScratch(size_t bytes) {
     memory.reset(std::aligned_alloc(cacheLineBytes, size));
   }
   return memory.get();
+}
+
+/// A caller may flush subnormals, as PyTorch can, and then its tasks would differ from the others'.
+void runTask(const CpuKernel &kernel, const Launch &launch, uint32_t task, void *scratch) {
+  unsigned own = _mm_getcsr();
+  _mm_setcsr(_MM_MASK_MASK);
+  kernel.entry(launch.values.data(), task, scratch);
+  _mm_setcsr(own);
 }
 
 class CpuDevice final : public HostDevice {
@@ -51,7 +61,7 @@ public:
       std::atomic<bool> lacksMemory = false;
       runTasks(launch.grid, threads, [&](uint32_t task) {
         if (void *scratch = getScratch(kernel.scratchBytes))
-          kernel.entry(launch.values.data(), task, scratch);
+          runTask(kernel, launch, task, scratch);
         else
           lacksMemory = true;
       });

@@ -32,7 +32,8 @@ static unsigned limitByCgroups(unsigned threads, const std::string &root) {
                                               : readText(folder + "cpu.cfs_quota_us") + " " +
                                                     readText(folder + "cpu.cfs_period_us");
       auto [first, second] = StringRef(limit).split(' ');
-      if (uint64_t quota = 0, period = 0; to_integer(first, quota) && to_integer(second, period) && period > 0)
+      if (uint64_t quota = 0, period = 0;
+          to_integer(first, quota) && to_integer(second, period) && period > 0)
         threads = std::clamp<uint64_t>(divideCeil(quota, period), 1, threads);
     }
   }
@@ -51,27 +52,29 @@ Result<unsigned> countThreads(const std::string &root) {
 }
 
 /// It is never destroyed, so nothing waits for its threads at an exit. The child of a fork has none
-/// of them, and starts a pool of its own.
-static StdThreadPool &getPool() {
+/// of them, and starts a pool of its own. The first caller sets its size.
+static StdThreadPool &getPool(unsigned threads) {
   static std::atomic<StdThreadPool *> current;
-  [[maybe_unused]] static int registered = pthread_atfork(nullptr, nullptr, [] { current = nullptr; });
+  [[maybe_unused]] static int registered =
+      pthread_atfork(nullptr, nullptr, [] { current = nullptr; });
   StdThreadPool *pool = current;
   if (pool)
     return *pool;
-  auto fresh = std::make_unique<StdThreadPool>();
+  auto fresh = std::make_unique<StdThreadPool>(hardware_concurrency(threads - 1));
   return current.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
 }
 
 namespace {
 /// A helper may wake after all is done and the caller has gone on. It then finds no task.
 struct Job : std::enable_shared_from_this<Job> {
-  Job(function_ref<void(uint32_t)> run, uint32_t tasks, unsigned threads) : run(run), tasks(tasks), threads(threads) {}
+  Job(function_ref<void(uint32_t)> run, uint32_t tasks, unsigned threads)
+      : run(run), tasks(tasks), threads(threads) {}
 
   /// To wake a thread takes microseconds, so they wake one another, as a tree.
   void work(unsigned thread) {
     for (unsigned helper : {2 * thread + 1, 2 * thread + 2})
-      if (helper < threads && next < tasks)
-        getPool().async([job = shared_from_this(), helper] { job->work(helper); });
+      if (helper < std::min(threads, tasks) && next < tasks)
+        getPool(threads).async([job = shared_from_this(), helper] { job->work(helper); });
     for (uint32_t task = next++; task < tasks; task = next++) {
       run(task);
       if (++done == tasks)
@@ -87,8 +90,7 @@ struct Job : std::enable_shared_from_this<Job> {
 } // namespace
 
 void runTasks(uint32_t tasks, unsigned threads, function_ref<void(uint32_t)> run) {
-  threads = std::min(threads, tasks);
-  if (threads <= 1) {
+  if (threads <= 1 || tasks <= 1) {
     for (uint32_t task = 0; task < tasks; ++task)
       run(task);
     return;

@@ -127,7 +127,8 @@ Result<std::unique_ptr<HostJit>> HostJit::load(StringRef object, void *(*find)(S
   StringMap<void *> symbols;
   for (object::SymbolRef symbol : (*file)->symbols())
     if (std::optional<StringRef> name = expectedToOptional(symbol.getName());
-        name && (expectedToOptional(symbol.getFlags()).value_or(0) & object::SymbolRef::SF_Undefined) != 0)
+        name &&
+        (expectedToOptional(symbol.getFlags()).value_or(0) & object::SymbolRef::SF_Undefined) != 0)
       if (void *address = find(*name))
         symbols[*name] = address;
   KERNELFUSE_LET(host, start(std::move(symbols)));

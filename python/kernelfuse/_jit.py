@@ -209,7 +209,7 @@ class Function(Jitted):
         self, arguments: Arguments, options: Options
     ) -> tuple[frozenset[str], frozenset[str]]:
         """Names the arguments that may be arrays, and those of them that are from the start."""
-        given: dict[int | str, Any] = {**dict(enumerate(arguments)), **options}
+        given: dict[int | str, Any] = dict([*enumerate(arguments), *options.items()])
         sizes = {
             key: array.size
             for key, x in given.items()

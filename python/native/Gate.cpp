@@ -74,8 +74,9 @@ Admission::Admission() { enter(); }
 Admission::~Admission() { leave(); }
 
 static thread_local Work *innermost = nullptr;
+static constexpr std::chrono::milliseconds checkInterval(100);
 
-Work::Work() : thread(PyEval_SaveThread()), outer(std::exchange(innermost, this)) {
+Work::Work() : thread(PyEval_SaveThread()), outer(std::exchange(innermost, this)), nextCheck(std::chrono::steady_clock::now() + checkInterval) {
   enter();
   kfSetInterruptCheck(checkSignals, this);
 }
@@ -86,10 +87,9 @@ int Work::checkSignals(void *work) {
   auto now = std::chrono::steady_clock::now();
   if (now < own.nextCheck)
     return 0;
-  bool isFirst = own.nextCheck == decltype(now)();
-  own.nextCheck = now + std::chrono::milliseconds(100);
+  own.nextCheck = now + checkInterval;
   // Only the main thread has signals. Another might wait for the GIL while a fork waits for it.
-  if (isFirst || gettid() != getpid())
+  if (gettid() != getpid())
     return 0;
   own.lock();
   int raised = PyErr_CheckSignals();

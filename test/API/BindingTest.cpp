@@ -235,7 +235,8 @@ TEST_P(Bindings, WrongOperandsAreRefusedByNameAndLeaveTheOldOnes) {
   EXPECT_EQ(out.get(8), multiples(8));
 }
 
-INSTANTIATE_TEST_SUITE_P(, Bindings, onDevices({KfDeviceReference, KfDeviceCpu, KfDeviceSim, KfDeviceCuda}),
+INSTANTIATE_TEST_SUITE_P(, Bindings,
+                         onDevices({KfDeviceReference, KfDeviceCpu, KfDeviceSim, KfDeviceCuda}),
                          getDeviceName);
 
 } // namespace

@@ -111,7 +111,8 @@ TEST_P(Soak, ThreadsCompileAndOpenDevicesAtOnce) {
     });
 }
 
-INSTANTIATE_TEST_SUITE_P(, Soak, onDevices({KfDeviceReference, KfDeviceCpu, KfDeviceSim, KfDeviceCuda}),
+INSTANTIATE_TEST_SUITE_P(, Soak,
+                         onDevices({KfDeviceReference, KfDeviceCpu, KfDeviceSim, KfDeviceCuda}),
                          getDeviceName);
 
 } // namespace

@@ -29,7 +29,10 @@ static cl::opt<bool> show("show", cl::desc("Print each program before it is comp
 int main(int argc, char **argv) {
   cl::ParseCommandLineOptions(argc, argv,
                               "Compares a device with the reference, on random programs\n");
-  Settings settings{deviceName == "cuda" ? KfDeviceCuda : deviceName == "cpu" ? KfDeviceCpu : KfDeviceSim, maxElements, show};
+  Settings settings{deviceName == "cuda"  ? KfDeviceCuda
+                    : deviceName == "cpu" ? KfDeviceCpu
+                                          : KfDeviceSim,
+                    maxElements, show};
   // It keeps the context open between trials.
   kf::Device opener(settings.device);
   std::atomic<uint64_t> next = 0;

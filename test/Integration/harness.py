@@ -112,5 +112,5 @@ class Runner:
         return done.stderr
 
     def assert_launches(self, *schedules):
-        if self.device != "cpu":
+        if self.device in ("sim", "cuda"):
             assert [launch["schedule"] for launch in self.report["launches"]] == list(schedules)

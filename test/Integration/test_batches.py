@@ -185,5 +185,5 @@ def test_host_adds_up_the_sizes_that_all_members_use(run):
     )
     assert found == [f"2xi32={40 + i},{40 + i}" for i in range(20)]
     assert [each["parameter_bytes"] for each in run.report["launches"]] == [12] * (
-        run.device != "cpu"
+        run.device != "reference"
     )

@@ -62,6 +62,29 @@ def test_hundreds_of_recurrences_agree(launch, first):
     compare(launch.device, first, 250, "--steps", covers=FORMS)
 
 
+CPU_SUITES = {
+    "programs": (100, [], ["pointwise", "walk", "batch"]),
+    "derivatives": (20, ["--gradient", "--max-elements=1024"], ["walk"]),
+    "recurrences": (10, ["--steps"], ["loop"]),
+}
+
+
+@pytest.mark.parametrize("isa", ["sse2", "avx2", "avx512"])
+@pytest.mark.parametrize("suite", CPU_SUITES)
+def test_some_agree_on_the_cpu(monkeypatch, suite, isa):
+    monkeypatch.setenv("KERNELFUSE_MAX_ISA", isa)
+    count, flags, covers = CPU_SUITES[suite]
+    compare("cpu", 100 * len(isa) + 1000 * (isa == "sse2"), count, *flags, covers=covers)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("part", range(10))
+@pytest.mark.parametrize("suite", CPU_SUITES)
+def test_thousands_agree_on_the_cpu(suite, part):
+    count, flags, covers = CPU_SUITES[suite]
+    compare("cpu", 2000 + 500 * part, 5 * count, *flags, covers=covers)
+
+
 @pytest.mark.full
 def test_large_tensors_agree(gpu):
     compare("cuda", 10_000, 300, "--max-elements=1000000")

@@ -49,6 +49,20 @@ def test_a_power_of_bools_has_the_type_that_eager_gives(place, exponent):
     assert_close(compile_(lambda x: x.pow(exponent))[0](x), x.pow(exponent))
 
 
+def test_a_decomposition_that_never_ends_is_given_up_within_any_stack():
+    x, at, value = torch.zeros(3, 2), torch.tensor([1]), torch.tensor(4.0)
+
+    def descend(levels):
+        if levels:
+            return descend(levels - 1)
+        torch._dynamo.reset()
+        return compile_(lambda x: x.index_fill(0, at, value) + 1)[0](x)
+
+    for levels in range(4):
+        assert descend(levels).tolist() == [[1, 1], [5, 5], [1, 1]]
+        assert torch._C._len_torch_dispatch_stack() == 0
+
+
 def test_the_rest_is_left_to_pytorch(place):
     def function(x, w):
         h = F.layer_norm(F.gelu(x @ w), (8,))

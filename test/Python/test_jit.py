@@ -92,7 +92,7 @@ def test_bad_arguments_are_named():
     with pytest.raises(kf.Error, match="item 1 in 'others' of step has the type <U1"):
         kf.jit(step)(X, [X, np.array(["a"])])
     with pytest.raises(kf.Error, match="no tensor argument"):
-        kf.jit(step)(1.0, [2, 3])
+        kf.jit(step)(1.0, (2, 3))
     with pytest.raises(kf.Error, match="overlap with different types"):
         kf.jit(step)(X, [X, X.view("i8")])
     with pytest.raises(kf.Error, match=r"under @kernelfuse\.jit"):

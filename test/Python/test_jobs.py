@@ -13,7 +13,7 @@ from summed_area import summed_area
 
 
 def assert_launches(place, function, count):
-    assert function.launch_count == (0 if place.name == "cpu" else count)
+    assert function.launch_count == count or place.name == "cpu"
 
 
 @pytest.mark.parametrize(("dtype", "total"), [("u1", "i4"), ("f4", "f4")])

@@ -33,7 +33,7 @@ static cl::opt<KfDeviceKind> device(
                clEnumValN(KfDeviceCuda, "cuda", "The GPU"),
                clEnumValN(KfDeviceSim, "sim", "The generated kernels, on a simulated GPU"),
                clEnumValN(KfDeviceCpu, "cpu", "Vector code on the host's threads"),
-clEnumValN(KfDeviceReference, "reference", "The program op by op, in plain loops")));
+               clEnumValN(KfDeviceReference, "reference", "The program op by op, in plain loops")));
 static cl::list<std::string> inputs("input", cl::value_desc("VALUE"), cl::cat(getMainCategory()),
                                     cl::desc("The next argument"));
 static cl::list<std::string> outputPaths("output", cl::value_desc("OUT.npy"),

@@ -32,7 +32,8 @@ std::string Runner::getReport() {
     return llvm::json::isUTF8(bytes) ? bytes : llvm::json::fixUTF8(bytes);
   };
   json.object([&] {
-    json.attribute("device", std::array{"auto", "cuda", "sim", "cpu", "reference"}[device.getKind()]);
+    json.attribute("device",
+                   std::array{"auto", "cuda", "sim", "cpu", "reference"}[device.getKind()]);
     json.attributeArray("launches", [&] {
       for (const KfLaunch &launch : binding->getLaunches())
         json.object([&] {

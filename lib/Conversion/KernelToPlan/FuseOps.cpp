@@ -60,13 +60,13 @@ static LogicalResult createFused(Region &region, Shapes &shapes, Emitter &host,
   // Without a collective, all elements make up one line.
   if (region.axes.empty())
     region.axes = llvm::to_vector(llvm::seq<int64_t>(std::ssize(region.sizes)));
-  auto fused = plan::FusedOp::create(
-      host, loc, shapes.onHost(region.sizes), region.axes, /*state=*/Value(),
-      /*block=*/Value(), /*table=*/false, plan::ScheduleAttr(),
-      region.reason.empty() ? nullptr : host.getStringAttr(region.reason),
-      /*serial=*/ArrayRef<int64_t>(), /*dealt=*/false,
-      /*reciprocals=*/ValueRange(), /*near=*/false, plan::LayoutAttr(), /*form=*/nullptr,
-      plan::CpuTileAttr());
+  auto fused =
+      plan::FusedOp::create(host, loc, shapes.onHost(region.sizes), region.axes, /*state=*/Value(),
+                            /*block=*/Value(), /*table=*/false, plan::ScheduleAttr(),
+                            region.reason.empty() ? nullptr : host.getStringAttr(region.reason),
+                            /*serial=*/ArrayRef<int64_t>(), /*dealt=*/false,
+                            /*reciprocals=*/ValueRange(), /*near=*/false, plan::LayoutAttr(),
+                            /*form=*/nullptr, plan::CpuTileAttr());
   Block &body = fused.getRegion().emplaceBlock();
   body.getOperations().splice(body.end(), region.body->getOperations());
   SmallVector<plan::FusedOp, 2> parts{fused};
@@ -113,10 +113,11 @@ static LogicalResult fuse(func::FuncOp function, const SymbolTable &symbols,
   Emitter host(function.getLoc(), program.getBody(), /*straightLine=*/true);
   // The checks are those of the program as it was written, so ops may go from here on.
   Shapes shapes(function, host);
-  if (failed(shapes.check()))
+  auto isStopped = [&] { return failed(checkInterrupt(function.getLoc())); };
+  if (isStopped() || failed(shapes.check()) || isStopped())
     return failure();
   kernel::simplifyProgram(function);
-  if (failed(checkInterrupt(function.getLoc())))
+  if (isStopped())
     return failure();
   kernel::widenProducts(function, symbols);
   kernel::trimSteps(function);
@@ -126,6 +127,8 @@ static LogicalResult fuse(func::FuncOp function, const SymbolTable &symbols,
   kernel::expandCombiners(function, /*sumsInF64=*/limits.isCpu);
   kernel::flattenWideOps(function, symbols);
   kernel::splitDimensions(function);
+  if (isStopped())
+    return failure();
   shapes.update();
 
   Dataflow flow(function, shapes);
@@ -176,7 +179,8 @@ struct FuseOps : impl::KernelFuseOpsBase<FuseOps> {
     for (func::FuncOp function : kernel::getPrograms(module)) {
       OwningOpRef<plan::ProgramOp> program = createProgram(function);
       if (failed(fuse(function, symbols, combiners,
-                      {target->budget, target->architecture->multiprocessors, *cpu != nullptr}, *program)))
+                      {target->budget, target->architecture->multiprocessors, *cpu != nullptr},
+                      *program)))
         return signalPassFailure();
       Block::iterator after = std::next(function->getIterator());
       symbols.erase(function);

@@ -21,10 +21,11 @@ static Int load(Emitter &e, Int address, Type type, bool constant) {
 
 void expandReadTable(Emitter &e, plan::ReadTableOp read) {
   e.setInsertionPoint(read);
-  auto [block, row] = table::findMember(
-      e, e(read.getAddress()), read.getMembers(), std::ssize(read.getRow()),
-      e(block::IndexOp::create(e)),
-      [&](Int address) { return load(e, address, e.getI32Type(), /*constant=*/true); });
+  auto [block, row] =
+      table::findMember(e, e(read.getAddress()), read.getMembers(), std::ssize(read.getRow()),
+                        e(block::IndexOp::create(e)), [&](Int address) {
+                          return load(e, address, e.getI32Type(), /*constant=*/true);
+                        });
   read.getBlock().replaceAllUsesWith(block);
   bool isHeld = read.getRow().size() <= maxHeldValues;
   for (auto [column, value] : llvm::enumerate(read.getRow())) {

@@ -41,7 +41,8 @@ Value Tile::locate(Operation *op, ArrayRef<Int> at) {
   auto store = dyn_cast<plan::StoreOp>(op);
   Value pointer = lanes.toPointer(view.address->get());
   // From the outermost loop, so that LLVM can hoist each part.
-  for (Dims part : {~looped & ~variance.steps, variance.steps, looped & ~laneDims, looped & laneDims})
+  for (Dims part :
+       {~looped & ~variance.steps, variance.steps, looped & ~laneDims, looped & laneDims})
     for (int64_t d : plan::listDims(variance.all & part)) {
       Int index = store && !store.getPer().empty() ? at[d] / e(store.getPer()[d]) : at[d];
       pointer = lanes.advance(pointer, view.element, index * e(view.strides[d].get()));
@@ -53,7 +54,8 @@ Value Tile::locate(Operation *op, ArrayRef<Int> at) {
 Int Tile::isMine(Operation *op) {
   Int isFirst = e.boolean(true);
   if (plan::isStore(op))
-    for (int64_t d : plan::listDims(variance.getDivided() & ~variance.getDims(op) & ~plan::getSharedDims(op)))
+    for (int64_t d :
+         plan::listDims(variance.getDivided() & ~variance.getDims(op) & ~plan::getSharedDims(op)))
       isFirst = starts[d].equals(0) & isFirst;
   return isFirst;
 }
@@ -80,8 +82,11 @@ Value Tile::loadDirectly(Operation *op) {
   Span span = findSpan(op);
   Dims dims = variance.getDims(op);
   if ((dims & laneDims) == 0)
-    return e.ifElse(span.to > 0, [&] { return Values{lanes.load(type, pointer)}; },
-                    [&] { return e.zeros(type); }).front();
+    return e
+        .ifElse(
+            span.to > 0, [&] { return Values{lanes.load(type, pointer)}; },
+            [&] { return e.zeros(type); })
+        .front();
   auto prefetch = [&](int64_t d, int64_t ahead) {
     lanes.prefetch(lanes.advance(pointer, type, e(view.strides[d].get()) * ahead));
   };
@@ -113,8 +118,11 @@ Value Tile::gather(plan::GatherOp op, Value offset, Value condition) {
   if (isVector(offset) || isVector(condition))
     return lanes.gather(type, base, e(lanes.spread(offset)),
                         e(lanes.spread(condition)) & lanes.getActiveMask());
-  return e.ifElse(e(condition), [&] { return Values{lanes.load(type, lanes.advance(base, type, offset))}; },
-                  [&] { return e.zeros(type); }).front();
+  return e
+      .ifElse(
+          e(condition), [&] { return Values{lanes.load(type, lanes.advance(base, type, offset))}; },
+          [&] { return e.zeros(type); })
+      .front();
 }
 
 void Tile::scatter(plan::ScatterOp op, ValueRange operands) {
@@ -133,10 +141,12 @@ void Tile::scatter(plan::ScatterOp op, ValueRange operands) {
   e.ifThen(lanes.any(mask) & isMine(op), [&] {
     // Lanes that store nothing go to a spare word, which is cheaper than a branch for each.
     Value spare = LLVM::PtrToIntOp::create(e, e.getI64Type(), lanes.allocate(getByteSize(type)));
-    Int addresses = e(lanes.spread(operands[1])) * getByteSize(type) + e(lanes.spread(op.getAddress()));
+    Int addresses =
+        e(lanes.spread(operands[1])) * getByteSize(type) + e(lanes.spread(op.getAddress()));
     addresses = mask.choose(addresses, e(lanes.spread(spare)));
     for (int lane = 0; lane < lanes.width; ++lane)
-      put(lanes.extract(operands[0], e.i64(lane)), lanes.toPointer(lanes.extract(addresses, e.i64(lane))));
+      put(lanes.extract(operands[0], e.i64(lane)),
+          lanes.toPointer(lanes.extract(addresses, e.i64(lane))));
   });
 }
 

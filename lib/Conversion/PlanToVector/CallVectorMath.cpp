@@ -1,4 +1,5 @@
-// kernel-call-vector-math: turns math functions into calls of SLEEF, and 16-bit arithmetic into f32.
+// kernel-call-vector-math: turns math functions into calls of SLEEF, and 16-bit arithmetic into
+// f32.
 
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
 #include "kernelfuse/Dialect/Plan/IR/CpuGrid.h"
@@ -78,8 +79,9 @@ Value Library::number(Type type, double value) {
 
 Value Library::callOnRegister(StringRef function, int accuracy, ValueRange operands) {
   auto type = cast<VectorType>(operands.front().getType());
-  std::string name = concatenate("Sleef_", function.str(), type.getElementType().isF32() ? "f" : "d",
-                                 type.getNumElements(), "_u", accuracy, set.mathSuffix.str());
+  std::string name =
+      concatenate("Sleef_", function.str(), type.getElementType().isF32() ? "f" : "d",
+                  type.getNumElements(), "_u", accuracy, set.mathSuffix.str());
   auto declared = symbols.lookup<LLVM::LLVMFuncOp>(name);
   if (!declared) {
     OpBuilder detached(e.getContext());
@@ -87,7 +89,8 @@ Value Library::callOnRegister(StringRef function, int accuracy, ValueRange opera
         detached, e.getLoc(), name,
         LLVM::LLVMFunctionType::get(type, llvm::to_vector(operands.getTypes())));
     auto never = LLVM::ModRefInfo::NoModRef;
-    declared.setMemoryEffectsAttr(LLVM::MemoryEffectsAttr::get(e.getContext(), SmallVector(6, never)));
+    declared.setMemoryEffectsAttr(
+        LLVM::MemoryEffectsAttr::get(e.getContext(), SmallVector(6, never)));
     declared.setNoUnwind(true);
     declared.setWillReturn(true);
     symbols.insert(declared);
@@ -104,33 +107,42 @@ Value Library::call(StringRef function, int accuracy, ValueRange operands) {
   };
   if (!vector)
     return vector::ExtractOp::create(e, callOn([&](Value operand) -> Value {
-      return vector::BroadcastOp::create(e, VectorType::get(held, type), operand);
-    }), 0);
+                                       return vector::BroadcastOp::create(
+                                           e, VectorType::get(held, type), operand);
+                                     }),
+                                     0);
   int64_t count = vector.getNumElements();
   if (count == held)
     return callOnRegister(function, accuracy, operands);
   auto shuffle = [&](Value one, Value other, int64_t from, int64_t length) -> Value {
-    auto wrap = [&](int64_t lane) { return lane % (2 * cast<VectorType>(one.getType()).getNumElements()); };
+    auto wrap = [&](int64_t lane) {
+      return lane % (2 * cast<VectorType>(one.getType()).getNumElements());
+    };
     return vector::ShuffleOp::create(e, one, other,
                                      llvm::map_to_vector(llvm::seq(from, from + length), wrap));
   };
   int64_t part = count > held ? count / 2 : held;
   Value low = callOn([&](Value operand) { return shuffle(operand, operand, 0, part); });
-  Value high = count < held ? low : callOn([&](Value operand) { return shuffle(operand, operand, part, part); });
+  Value high = count < held
+                   ? low
+                   : callOn([&](Value operand) { return shuffle(operand, operand, part, part); });
   return shuffle(low, high, 0, count);
 }
 
 /// x86 gives the second operand for a NaN and for two zeros. Both orders together tell all, in half
 /// the instructions that LLVM takes.
 static Value findExtreme(Emitter &e, Value a, Value b, bool isMaximum) {
-  Type type = a.getType(), integer = cast<VectorType>(type).clone(e.getIntegerType(getBitWidth(type)));
+  Type type = a.getType(),
+       integer = cast<VectorType>(type).clone(e.getIntegerType(getBitWidth(type)));
   auto choose = [&](Value x, Value y) {
     auto predicate = isMaximum ? arith::CmpFPredicate::OGT : arith::CmpFPredicate::OLT;
-    return e(arith::BitcastOp::create(e, integer, Value(e.select(e(arith::CmpFOp::create(e, predicate, x, y)), x, y))));
+    return e(arith::BitcastOp::create(
+        e, integer, Value(e.select(e(arith::CmpFOp::create(e, predicate, x, y)), x, y))));
   };
   Int one = choose(a, b), other = choose(b, a), either = one | other;
   int64_t sign = APInt::getSignMask(getBitWidth(type)).getSExtValue();
-  return arith::BitcastOp::create(e, type, Value(isMaximum ? either ^ ((one ^ other) & sign) : either));
+  return arith::BitcastOp::create(e, type,
+                                  Value(isMaximum ? either ^ ((one ^ other) & sign) : either));
 }
 
 Value Library::lower(Operation *op) {
@@ -143,26 +155,36 @@ Value Library::lower(Operation *op) {
   if (isa<math::RsqrtOp>(op))
     return arith::DivFOp::create(e, constant(1), math::SqrtOp::create(e, x));
   if (isa<math::ExpOp>(op) && getBitWidth(x.getType()) == 32 && set.hasFma) {
-    // MLIR's expansion spares the call, but fails at both ends of the range. There the operand moves
-    // by a number whose exponentials are nearly exact in f32.
+    // MLIR's expansion spares the call, but fails at both ends of the range. There the operand
+    // moves by a number whose exponentials are nearly exact in f32.
     constexpr double shift = 31;
-    Int isEnd = e(arith::CmpFOp::create(e, arith::CmpFPredicate::OGT, math::AbsFOp::create(e, x), constant(87)));
+    Int isEnd = e(arith::CmpFOp::create(e, arith::CmpFPredicate::OGT, math::AbsFOp::create(e, x),
+                                        constant(87)));
     Int isLow = e(arith::CmpFOp::create(e, arith::CmpFPredicate::OLT, x, constant(0)));
-    auto either = [&](double low, double high) -> Value { return e.select(isLow, constant(low), constant(high)); };
-    Value y = math::ExpOp::create(e, Value(e.select(isEnd, arith::AddFOp::create(e, x, either(shift, -shift)), x)));
-    return e.select(isEnd, arith::MulFOp::create(e, y, either(std::exp(-shift), std::exp(shift))), y);
+    auto either = [&](double low, double high) -> Value {
+      return e.select(isLow, constant(low), constant(high));
+    };
+    Value y = math::ExpOp::create(
+        e, Value(e.select(isEnd, arith::AddFOp::create(e, x, either(shift, -shift)), x)));
+    return e.select(isEnd, arith::MulFOp::create(e, y, either(std::exp(-shift), std::exp(shift))),
+                    y);
   }
   if (isa<math::Log1pOp>(op)) {
     // SLEEF's overflows near the largest floats.
     Value isHuge = arith::CmpFOp::create(e, arith::CmpFPredicate::OGT, x, constant(0x1p100));
-    Value y = call("log1p", 10, Value(e.select(e(isHuge), arith::MulFOp::create(e, x, constant(0x1p-8)), x)));
+    Value y = call("log1p", 10,
+                   Value(e.select(e(isHuge), arith::MulFOp::create(e, x, constant(0x1p-8)), x)));
     return e.select(e(isHuge), arith::AddFOp::create(e, y, constant(8 * std::numbers::ln2)), y);
   }
   // In tenths of a unit in the last place.
-  bool mayApproximate = bitEnumContainsAll(
-      cast<arith::ArithFastMathInterface>(op).getFastMathFlagsAttr().getValue(), arith::FastMathFlags::afn);
-  int accuracy = isa<math::ErfcOp>(op) ? 15 : mayApproximate && isa<math::LogOp, math::TanhOp>(op) ? 35 : 10;
-  return call(isa<math::PowFOp>(op) ? "pow" : op->getName().stripDialect(), accuracy, op->getOperands());
+  bool mayApproximate =
+      bitEnumContainsAll(cast<arith::ArithFastMathInterface>(op).getFastMathFlagsAttr().getValue(),
+                         arith::FastMathFlags::afn);
+  int accuracy = isa<math::ErfcOp>(op)                                  ? 15
+                 : mayApproximate && isa<math::LogOp, math::TanhOp>(op) ? 35
+                                                                        : 10;
+  return call(isa<math::PowFOp>(op) ? "pow" : op->getName().stripDialect(), accuracy,
+              op->getOperands());
 }
 
 namespace {
@@ -193,7 +215,8 @@ struct CallVectorMath : impl::KernelCallVectorMathBase<CallVectorMath> {
     }
     RewritePatternSet patterns(&getContext());
     arith::populateExpandBFloat16Patterns(patterns);
-    populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) { return name == math::ExpOp::getOperationName(); });
+    populateMathPolynomialApproximationPatterns(
+        patterns, [](StringRef name) { return name == math::ExpOp::getOperationName(); });
     walkAndApplyPatterns(getOperation(), std::move(patterns));
   }
 };

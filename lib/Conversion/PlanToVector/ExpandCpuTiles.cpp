@@ -26,7 +26,8 @@ static void readWords(Lanes &lanes, ValueRange values, Value array) {
   Emitter &e = lanes.e;
   for (auto [number, value] : llvm::enumerate(values)) {
     Value word = lanes.advance(array, e.getI64Type(), e.i64(static_cast<int64_t>(number)));
-    Value(value).replaceAllUsesWith(e.fromBits(e(lanes.load(e.getI64Type(), word)), value.getType()));
+    Value(value).replaceAllUsesWith(
+        e.fromBits(e(lanes.load(e.getI64Type(), word)), value.getType()));
   }
 }
 

@@ -53,11 +53,16 @@ Value Lanes::extract(Value value, Int lane) {
 }
 
 Values Lanes::shift(ValueRange values, int distance) {
-  auto sources = llvm::map_to_vector(llvm::seq(width), [&](int lane) -> int64_t {
-    return (lane + distance + width) % width;
-  });
   return llvm::map_to_vector(values, [&](Value value) -> Value {
-    return isVector(value) ? vector::ShuffleOp::create(e, value, value, sources) : value;
+    if (!isVector(value))
+      return value;
+    // A register of masks can shift zeros in, but cannot rotate.
+    bool isMask = getBitWidth(value.getType()) == 1;
+    auto sources = llvm::map_to_vector(llvm::seq(width), [&](int lane) -> int64_t {
+      int source = lane + distance;
+      return isMask && (source < 0 || source >= width) ? width + lane : (source + width) % width;
+    });
+    return vector::ShuffleOp::create(e, value, isMask ? e.zeros(value.getType()).front() : value, sources);
   });
 }
 
@@ -130,13 +135,17 @@ Value Lanes::divide(Operation *op, IRMapping &mapping) {
   Type type = operands[0].getType(), real = widen(e.getF64Type());
   int64_t limit = int64_t{1} << std::min(getBitWidth(type) - 1, 52U);
   Int isSmall = (dividend | divisor).isBelow(limit) & (divisor > 0);
-  return e.ifElse(
-      any((!isSmall) & getActiveMask()), [&] { return applyToEachLane(op, mapping); },
-      [&] {
-        auto toReal = [&](Int x) { return arith::SIToFPOp::create(e, real, Value(x)); };
-        Int quotient = e(arith::FPToSIOp::create(e, type, arith::DivFOp::create(e, toReal(dividend), toReal(divisor))));
-        return Values{isa<arith::RemSIOp, arith::RemUIOp>(op) ? dividend - quotient * divisor : quotient};
-      }).front();
+  return e
+      .ifElse(
+          any((!isSmall) & getActiveMask()), [&] { return applyToEachLane(op, mapping); },
+          [&] {
+            auto toReal = [&](Int x) { return arith::SIToFPOp::create(e, real, Value(x)); };
+            Int quotient = e(arith::FPToSIOp::create(
+                e, type, arith::DivFOp::create(e, toReal(dividend), toReal(divisor))));
+            return Values{isa<arith::RemSIOp, arith::RemUIOp>(op) ? dividend - quotient * divisor
+                                                                  : quotient};
+          })
+      .front();
 }
 
 void Lanes::apply(Operation *op, IRMapping &mapping) {
@@ -157,8 +166,11 @@ void Lanes::apply(Operation *op, IRMapping &mapping) {
   } else if (varies && (callsExtern(op) || isa<math::IPowIOp, math::FPowIOp>(op))) {
     // An extern keeps its guard. All else is safe on any operands.
     results = applyToEachLane(op, mapping);
-  } else if (varies && isa<arith::DivSIOp, arith::DivUIOp, arith::FloorDivSIOp, arith::RemSIOp, arith::RemUIOp>(op) &&
-             op->getResult(0).getType().isInteger() && getBitWidth(op->getResult(0).getType()) >= 32) {
+  } else if (varies &&
+             isa<arith::DivSIOp, arith::DivUIOp, arith::FloorDivSIOp, arith::RemSIOp,
+                 arith::RemUIOp>(op) &&
+             op->getResult(0).getType().isInteger() &&
+             getBitWidth(op->getResult(0).getType()) >= 32) {
     results = {divide(op, mapping)};
   } else if (branch) {
     Values then = runArm(branch.getThenRegion());

@@ -1,4 +1,5 @@
-// Runs scalar code on all lanes of a vector. A value that is the same in all of them stays a scalar.
+// Runs scalar code on all lanes of a vector. A value that is the same in all of them stays a
+// scalar.
 #pragma once
 
 #include "kernelfuse/Emit/Emitter.h"

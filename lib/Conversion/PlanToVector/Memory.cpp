@@ -129,14 +129,17 @@ Value Lanes::gather(Type element, Value base, Int offsets, Int mask) {
   Type stored = getStoredType(widen(element));
   Value first = extract(offsets, e.i64(0));
   Int isRun = offsets.equals(e(spread(first)) + number(64)) & mask;
-  return e.ifElse(
-      any(!isRun),
-      [&] {
-        return Values{fromStored(LLVM::masked_gather::create(e, stored, advance(base, element, offsets), mask,
-                                                             e.zeros(stored), getByteSize(element)),
-                                 widen(element))};
-      },
-      [&] { return Values{load(widen(element), advance(base, element, first))}; }).front();
+  return e
+      .ifElse(
+          any(!isRun),
+          [&] {
+            return Values{
+                fromStored(LLVM::masked_gather::create(e, stored, advance(base, element, offsets),
+                                                       mask, e.zeros(stored), getByteSize(element)),
+                           widen(element))};
+          },
+          [&] { return Values{load(widen(element), advance(base, element, first))}; })
+      .front();
 }
 
 void Lanes::prefetch(Value pointer) {
@@ -151,7 +154,8 @@ void Lanes::clear(Value pointer, int64_t bytes) {
 void Lanes::copyBlock(Type element, ValueRange operands) {
   std::string name = getBlockCopyName(getByteSize(element));
   if (!symbols.lookup(name)) {
-    auto declared = func::FuncOp::create(e.getLoc(), name, e.getFunctionType(operands.getTypes(), {}));
+    auto declared =
+        func::FuncOp::create(e.getLoc(), name, e.getFunctionType(operands.getTypes(), {}));
     declared.setPrivate();
     symbols.insert(declared);
   }

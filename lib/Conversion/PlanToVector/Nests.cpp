@@ -154,7 +154,8 @@ void Tile::Nests::emit(Dims dims, const Nest &nest) {
           tile.write(buffer->second, point.lookup(result));
     }
     // A goal may overwrite what another one reads.
-    auto operands = llvm::map_to_vector(nest.goals, [&](const Goal *goal) { return get(goal->needs); });
+    auto operands =
+        llvm::map_to_vector(nest.goals, [&](const Goal *goal) { return get(goal->needs); });
     for (auto [goal, own] : llvm::zip_equal(nest.goals, operands))
       goal->emit(own);
   });
@@ -178,7 +179,8 @@ bool Tile::isRepeated(Operation *op) const {
   auto isExchanged = [](OpOperand &use) {
     return isa<plan::ExchangeOp>(use.getOwner()) && use.getOperandNumber() == 0;
   };
-  return (isa<plan::IndexOp, plan::WithinOp, arith::ConstantOp>(op) || (load && !load.getAliased())) &&
+  return (isa<plan::IndexOp, plan::WithinOp, arith::ConstantOp>(op) ||
+          (load && !load.getAliased())) &&
          llvm::none_of(op->getUses(), isExchanged);
 }
 
@@ -291,11 +293,15 @@ void Tile::hoist(ArrayRef<Goal> goals) {
 
 Goal Tile::makeStore(Operation *op) {
   if (auto own = dyn_cast<plan::ScatterOp>(op))
-    return {variance.getDims(op), {own.getValue(), own.getOffset(), own.getCondition()},
-            [this, own](ValueRange operands) { scatter(own, operands); }, op};
+    return {variance.getDims(op),
+            {own.getValue(), own.getOffset(), own.getCondition()},
+            [this, own](ValueRange operands) { scatter(own, operands); },
+            op};
   auto own = cast<plan::StoreOp>(op);
-  return {variance.getDims(op), {own.getValue()},
-          [this, own](ValueRange value) { store(own, value.front()); }, op};
+  return {variance.getDims(op),
+          {own.getValue()},
+          [this, own](ValueRange value) { store(own, value.front()); },
+          op};
 }
 
 } // namespace kernelfuse::cpu

@@ -16,7 +16,8 @@ public:
 
 private:
   Dims getDims(plan::CarryOp carry) const { return tile.variance.getDims(carry.getResult()); }
-  /// Gives the states buffers. `starts` gets the goals that set them, and `advances` those of a step.
+  /// Gives the states buffers. `starts` gets the goals that set them, and `advances` those of a
+  /// step.
   Buffers carry(ArrayRef<plan::CarryOp> carries, Goals &starts, Goals &advances);
   void runSteps(Int from, Int to, bool reverse, ArrayRef<Goal> goals);
   void runStretch(Int from, Int to);
@@ -92,7 +93,8 @@ void Steps::emit() {
     Sum sum = sums.emplace_back(
         tile.createSum(total.getCombinerAttr(), total.getResultTypes(), dims, plan::stepDim));
     starts.push_back(tile.startSum(sum, total.getIdentity()));
-    steps.push_back({dims, total.getInputs(), [this, sum](ValueRange terms) { tile.add(sum, terms); }});
+    steps.push_back(
+        {dims, total.getInputs(), [this, sum](ValueRange terms) { tile.add(sum, terms); }});
   }
   tile.runAlone(starts);
   Goals all = steps;

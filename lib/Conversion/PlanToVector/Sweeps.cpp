@@ -1,7 +1,8 @@
 // The CPU's schedule for scans and reductions: a tile sweeps its lines once for each phase.
 //
 // A line that is cut into chunks takes a kernel for each level of collectives, which leaves each
-// chunk's totals. Later kernels combine those in order, so any number of threads gives the same bits.
+// chunk's totals. Later kernels combine those in order, so any number of threads gives the same
+// bits.
 
 #include "Tile.h"
 
@@ -34,7 +35,8 @@ private:
   void forEachStep(ArrayRef<int64_t> axes, ArrayRef<Goal> goals);
   /// Gives the totals of the collectives.
   SmallVector<Buffers> sweep(ArrayRef<Operation *> totalled, Goals goals);
-  /// An expensive value that the last two sweeps both need, and a store in whose memory it can wait.
+  /// An expensive value that the last two sweeps both need, and a store in whose memory it can
+  /// wait.
   std::pair<Value, plan::StoreOp> findParked() const;
   void emitPhases();
   void emitLevel();
@@ -104,7 +106,8 @@ Sweeps::Running Sweeps::start(Operation *op, ValueRange first) {
 /// A chunk's entry has the buffers of all collectives, end to end.
 Buffers Sweeps::getEntry(Operation *op, ArrayRef<Buffer> like, Int ofChunk) {
   int64_t count = like.front().bytes / getByteSize(like.front().element), offset = 0;
-  for (Operation *earlier : phases.getCollectives().take_until([&](auto *own) { return own == op; }))
+  for (Operation *earlier :
+       phases.getCollectives().take_until([&](auto *own) { return own == op; }))
     for (Type type : earlier->getResultTypes())
       offset += count * getByteSize(type);
   Int address =
@@ -120,16 +123,17 @@ void Sweeps::addChunks(Operation *op, Running &own, Int from, Int to) {
     Buffers entry = getEntry(op, own.state, other);
     tile.forEachPoint(lines, [&] {
       Values total = tile.read(entry);
-      tile.write(own.state, lanes.select(own.isPrimed | (other > from),
-                                         lanes.combine(getCombiner(op), tile.read(own.state), total),
-                                         total));
+      tile.write(own.state,
+                 lanes.select(own.isPrimed | (other > from),
+                              lanes.combine(getCombiner(op), tile.read(own.state), total), total));
     });
     return Values();
   });
   own.isPrimed = own.isPrimed | (from < to);
 }
 
-/// Along the lanes, a vector is first scanned by itself, so only one combination waits for the state.
+/// Along the lanes, a vector is first scanned by itself, so only one combination waits for the
+/// state.
 Values Sweeps::advance(Operation *op, ValueRange inputs) {
   const Running &own = running.at(op);
   auto scan = dyn_cast<plan::ScanOp>(op);
@@ -151,9 +155,9 @@ Values Sweeps::advance(Operation *op, ValueRange inputs) {
   };
   values = lanes.spreadEach(values);
   for (int distance = 1; distance < lanes.width; distance *= 2)
-    values = lanes.select(hasEarlier(distance),
-                          lanes.combine(getCombiner(op), lanes.shift(values, sign * distance), values),
-                          values);
+    values = lanes.select(
+        hasEarlier(distance),
+        lanes.combine(getCombiner(op), lanes.shift(values, sign * distance), values), values);
   Int last = tile.isBackwards ? e.i64(0) : lanes.active - 1;
   tile.write(own.state, follow(llvm::map_to_vector(
                             values, [&](Value value) { return lanes.extract(value, last); })));
@@ -224,7 +228,8 @@ std::pair<Value, plan::StoreOp> Sweeps::findParked() const {
   if (sweeps.size() < 2)
     return {};
   for (plan::StoreOp store : tile.fused.getOps<plan::StoreOp>()) {
-    if (store.getAliased() || !store.getBounds().empty() || phases.getPhase(store) + 1 < phases.size() ||
+    if (store.getAliased() || !store.getBounds().empty() ||
+        phases.getPhase(store) + 1 < phases.size() ||
         llvm::any_of(store.getStrides(), plan::isConstantZero) ||
         plan::getReach(tile.variance, store, tile.laneDimension) != plan::Reach::Contiguous)
       continue;

@@ -24,7 +24,8 @@ Tile::Tile(const plan::CpuGrid &grid, Lanes &lanes, Value scratch)
       scratch(scratch) {
   for (auto [d, extent] : llvm::enumerate(grid.tile.getExtents()))
     looped |= extent != 1 ? Dims{1} << d : 0;
-  looped = (looped | laneDims | variance.lacked | variance.whole | variance.shared) & ~variance.steps;
+  looped =
+      (looped | laneDims | variance.lacked | variance.whole | variance.shared) & ~variance.steps;
 }
 
 void Tile::place(Int number) {
@@ -66,7 +67,9 @@ Value Tile::allocate(int64_t bytes) {
 Buffer Tile::createBuffer(Type element, Dims dims, bool spansBlock) {
   Buffer buffer{{}, element, SmallVector<int64_t>(grid.extents.size()), (dims & laneDims) != 0};
   int64_t count = 1;
-  auto add = [&](int64_t d) { buffer.strides[d] = std::exchange(count, count * grid.getCapacity(d)); };
+  auto add = [&](int64_t d) {
+    buffer.strides[d] = std::exchange(count, count * grid.getCapacity(d));
+  };
   Dims ranged = dims & (looped | (spansBlock ? plan::toDims(stepDimension) : 0));
   if ((ranged & laneDims) != 0)
     add(laneDimension);
@@ -103,7 +106,8 @@ Values Tile::read(ArrayRef<Buffer> buffers) {
   return llvm::map_to_vector(buffers, [&](const Buffer &buffer) {
     if (buffer.view)
       return loadDirectly(buffer.view);
-    return lanes.load(buffer.hasLanes ? lanes.widen(buffer.element) : buffer.element, locate(buffer));
+    return lanes.load(buffer.hasLanes ? lanes.widen(buffer.element) : buffer.element,
+                      locate(buffer));
   });
 }
 
@@ -136,7 +140,8 @@ void Tile::forEachIndex(int64_t d, Int from, Int to, bool reverse, function_ref<
     body();
   };
   auto visitAll = [&](Int end, bool mayBePartial) {
-    forEachPiece(from, end, step, reverse, [&](Int at, Int) { visit(at, at - starts[d], mayBePartial); });
+    forEachPiece(from, end, step, reverse,
+                 [&](Int at, Int) { visit(at, at - starts[d], mayBePartial); });
   };
   if ((looped & plan::toDims(d)) != 0 && grid.getCapacity(d) == step)
     return e.ifThen(from < to, [&] { visit(from, e.i64(0), isRagged); });

@@ -96,7 +96,8 @@ public:
   plan::FusedOp fused;
   Lanes &lanes;
   Emitter &e;
-  /// The dimension that has the lanes, as a set too, and the innermost of the steps. Either may be -1.
+  /// The dimension that has the lanes, as a set too, and the innermost of the steps. Either may be
+  /// -1.
   int laneDimension;
   Dims laneDims;
   int64_t stepDimension;

@@ -1,4 +1,5 @@
-// kernel-lower-scalars: turns arith, math, scf, vector and func into the LLVM dialect and libdevice calls.
+// kernel-lower-scalars: turns arith, math, scf, vector and func into the LLVM dialect and libdevice
+// calls.
 
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 #include "kernelfuse/Emit/Emitter.h"

@@ -63,7 +63,7 @@ class DeviceArray:
             if self._source is not None:
                 self._source.__dlpack__(stream=stream)
             elif (stream or _DEFAULT_STREAM) != (self._stream or _DEFAULT_STREAM):
-                open_device(self.ordinal).synchronize(self._stream)
+                open_device("CUDA", self.ordinal).synchronize(self._stream)
         kinds = *_encode(self.dtype), *self.__dlpack_device__()
         view = _native.view(self._owner, kinds, self.address, self.shape, self.strides)
         return view.__dlpack__(**options)
@@ -118,7 +118,7 @@ class DLPack(Launching):
         count = max(math.prod(shape), 1) * dtype.itemsize
 
         def allocate() -> DeviceArray:
-            memory, stream = _native.Allocation(open_device(ordinal), count), STREAM.get() or 0
+            memory, stream = _native.Allocation(open_device("CUDA", ordinal), count), STREAM.get() or 0
             return DeviceArray(dtype, shape, strides, memory.address, ordinal, memory, None, stream)
 
         return allocate

@@ -70,13 +70,20 @@ def _for_each(name: str, *arguments: Any, **options: Any) -> Any:
 class _Rehearsal(TorchDispatchMode):
     """Runs a decomposition on tensors with no data, and stops at an op that would not fuse."""
 
+    #: Some come back to themselves for ever. A RecursionError could leave this mode switched on.
+    _levels_left = 16
+
     def __torch_dispatch__(self, op: Any, _: Any, arguments: Any = (), options: Any = None) -> Any:
         options = options or {}
         if op in LOWERINGS or op.namespace == "prim":
             results = op(*arguments, **options)
         else:
             # Tracing opens up a composite op before it asks the table.
-            with self:
+            if not self._levels_left:
+                raise NotImplementedError(op)
+            inner = _Rehearsal()  # type: ignore[no-untyped-call]
+            inner._levels_left = self._levels_left - 1
+            with inner:
                 results = op.decompose(*arguments, **options)
                 if results is NotImplemented and op in get_table():
                     results = get_table()[op](*arguments, **options)

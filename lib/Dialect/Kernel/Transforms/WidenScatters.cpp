@@ -47,7 +47,7 @@ void widenScatter(Emitter &e, ScatterOp scatter) {
     return createMap(e, e.getLoc(), operand,
                      [&](ValueRange x) -> Values {
                        return {rounds ? convertAccumulator(e, e.getLoc(), x[0], wide)
- : encode(e, x[0], *scatter.getCombiner(), key)};
+                                      : encode(e, x[0], *scatter.getCombiner(), key)};
                      })
         .getResult(0);
   };

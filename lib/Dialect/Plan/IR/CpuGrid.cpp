@@ -57,10 +57,13 @@ Variance::Variance(FusedOp fused) : fused(fused), all((Dims{1} << fused.getSizes
 }
 
 Operations Variance::getOpsOfLevel(int level) const {
-  Operations goals = llvm::filter_to_vector(llvm::make_pointer_range(*fused.getBody()), [&](Operation *op) {
-    return level < levelCount ? isa<CollectiveOpInterface>(op) && getLevel(op) == level : isStore(op);
-  });
-  return Phases(fused).getSlice(goals, [&](Operation *op) { return isa<ReduceOp>(op) && getLevel(op) < level; });
+  Operations goals =
+      llvm::filter_to_vector(llvm::make_pointer_range(*fused.getBody()), [&](Operation *op) {
+        return level < levelCount ? isa<CollectiveOpInterface>(op) && getLevel(op) == level
+                                  : isStore(op);
+      });
+  return Phases(fused).getSlice(
+      goals, [&](Operation *op) { return isa<ReduceOp>(op) && getLevel(op) < level; });
 }
 
 bool isLibraryMath(Operation *op) {
@@ -121,8 +124,8 @@ CpuGrid::CpuGrid(const Variance &variance, CpuTileAttr tile, Emitter &e)
         tile.getExtents()[lanes] > leastLanes) {
       Int pieces = divide(e.i64(wantedTiles), tiles.max(1))
                        .max(getSize(lanes).ceilDiv(tile.getExtents()[lanes]));
-      extents[lanes] =
-          (divide(getSize(lanes), pieces).ceilDiv(tile.getWidth()) * tile.getWidth()).max(leastLanes);
+      extents[lanes] = (divide(getSize(lanes), pieces).ceilDiv(tile.getWidth()) * tile.getWidth())
+                           .max(leastLanes);
     }
     count(lanes);
   }

@@ -87,12 +87,14 @@ LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 }
 
 LogicalResult CpuTileAttr::verify(function_ref<InFlightDiagnostic()> emitError, int lanes,
-                                  int width, ArrayRef<int64_t> extents, int64_t task, int, int64_t chunk) {
+                                  int width, ArrayRef<int64_t> extents, int64_t task, int,
+                                  int64_t chunk) {
   if (lanes < -1 || lanes >= std::ssize(extents) || width < 1 || !llvm::isPowerOf2_32(width) ||
       (lanes < 0) != (width == 1) || task < 1 || chunk < 1 ||
       llvm::any_of(extents, [](int64_t extent) { return extent < 0; }))
-    return emitError() << "a CPU's tile has lanes along one of its dimensions and a width that is a "
-                          "power of two, or lanes = -1 and width = 1, and no negative numbers";
+    return emitError()
+           << "a CPU's tile has lanes along one of its dimensions and a width that is a "
+              "power of two, or lanes = -1 and width = 1, and no negative numbers";
   return success();
 }
 

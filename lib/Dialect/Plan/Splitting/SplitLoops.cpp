@@ -397,7 +397,8 @@ void splitLoops(ProgramOp program, int64_t chunk, SymbolTable &symbols,
     if (cpu)
       fixShares(Loop(fused), host);
     if (!fused.getForm())
-      if (std::string form = split(fused, chunk, mostLines, symbols, combiners, host); !form.empty())
+      if (std::string form = split(fused, chunk, mostLines, symbols, combiners, host);
+          !form.empty())
         fused.setForm(form);
   }
 }

@@ -37,9 +37,11 @@ static std::string toIdentifier(StringRef name) {
 }
 
 VariantBuilder::VariantBuilder(Block &block, SymbolTable &symbols, const ModuleTarget &target,
-                               const InstructionSet *instructionSet, Tuning options, StringRef program, DistinctFunctions &kernels,
+                               const InstructionSet *instructionSet, Tuning options,
+                               StringRef program, DistinctFunctions &kernels,
                                DistinctFunctions &combiners, Expectation &expectation)
-    : symbols(symbols), target(target), instructionSet(instructionSet), options(std::move(options)), prefix(toIdentifier(program)),
+    : symbols(symbols), target(target), instructionSet(instructionSet), options(std::move(options)),
+      prefix(toIdentifier(program)),
       host(block.getParentOp()->getLoc(), &block, /*straightLine=*/true),
       batch(dyn_cast<BatchOp>(block.getParentOp())), kernels(kernels), combiners(combiners),
       expectation(expectation) {}
@@ -118,9 +120,9 @@ void VariantBuilder::createLaunch(OpBuilder &builder, FusedOp fused, Value grid)
           (batch ? table::addressBytes : 0) >
       target.budget)
     row.append(std::exchange(parameters, {}));
-  ScheduleKind kind = fused.isLoop()          ? ScheduleKind::Loop
+  ScheduleKind kind = fused.isLoop()         ? ScheduleKind::Loop
                       : isElementwise(fused) ? ScheduleKind::Pointwise
-                                              : ScheduleKind::Walk;
+                                             : ScheduleKind::Walk;
   int threads = fused.getLayout() ? fused.getLayout()->getThreads() : 1, blocks = 1;
   if (ScheduleAttr schedule = fused.getScheduleAttr())
     std::tie(kind, threads, blocks) =
@@ -297,7 +299,8 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
 
 } // namespace kernelfuse::plan
 
-std::unique_ptr<Pass> kernelfuse::createKernelChooseVariants(const Tuning &tuning, const std::string &isa) {
+std::unique_ptr<Pass> kernelfuse::createKernelChooseVariants(const Tuning &tuning,
+                                                             const std::string &isa) {
   auto pass = std::make_unique<plan::ChooseVariants>(KernelChooseVariantsOptions{isa});
   pass->schedule = tuning.schedule;
 #define OPTION(member, name, initial, meaning) pass->member = tuning.member;

@@ -20,7 +20,8 @@ static constexpr int64_t stagingCost = 12, crossingFactor = 5, lineCost = 40;
 /// So many instructions are worth the waking of a thread.
 static constexpr int64_t taskCost = 1 << 16, chunkElements = 1 << 15;
 
-CpuTiles::CpuTiles(FusedOp fused, const InstructionSet &set, const Tuning &tuning, const SymbolTable &symbols)
+CpuTiles::CpuTiles(FusedOp fused, const InstructionSet &set, const Tuning &tuning,
+                   const SymbolTable &symbols)
     : variance(fused), set(set), tuning(tuning) {
   for (Operation &op : *fused.getBody())
     costs[&op] = estimateCost(&op, symbols);
@@ -145,7 +146,8 @@ CpuTileAttr CpuTiles::getTile(int lanes, bool isWide, int level) const {
   Operations staged = listStaged(lanes);
   Dims free = variance.getDivided() & ~variance.shared;
   if (lanes >= 0 && (free & toDims(lanes)) != 0) {
-    auto fitting = static_cast<int64_t>(llvm::bit_floor<uint64_t>(stateBytes / countStateBytes(lanes)));
+    auto fitting =
+        static_cast<int64_t>(llvm::bit_floor<uint64_t>(stateBytes / countStateBytes(lanes)));
     extents[lanes] = variance.steps == 0 ? (staged.empty() ? mostLanes : transposedLanes)
                      : isWide            ? std::clamp<int64_t>(fitting, width, mostLanes)
                                          : width;
@@ -177,7 +179,8 @@ CpuTileAttr CpuTiles::getTile(int lanes, bool isWide, int level) const {
         own *= extents[d];
       bytes += own;
     }
-    auto steps = static_cast<int64_t>(llvm::bit_floor<uint64_t>(stagedBytes / 4 / std::max<int64_t>(bytes, 1)));
+    auto steps = static_cast<int64_t>(
+        llvm::bit_floor<uint64_t>(stagedBytes / 4 / std::max<int64_t>(bytes, 1)));
     extents[inner] = staged.empty() ? 0 : std::clamp(steps, leastStagedSteps, mostStagedSteps);
     if (int64_t interval = variance.loop ? variance.loop->interval : 0)
       extents[inner] = std::max(extents[inner], interval);
@@ -186,8 +189,12 @@ CpuTileAttr CpuTiles::getTile(int lanes, bool isWide, int level) const {
   for (Operation &op : *fused.getBody())
     cost += costs.lookup(&op) + (llvm::is_contained(staged, &op) ? stagingCost : 0);
   return CpuTileAttr::get(fused.getContext(), lanes, width, extents,
-   tuning.taskElements > 0 ? tuning.taskElements : std::max<int64_t>(taskCost * width / cost, 1), level,
-   level < 0 ? 1 : tuning.chunk > 0 ? tuning.chunk : chunkElements);
+                          tuning.taskElements > 0 ? tuning.taskElements
+                                                  : std::max<int64_t>(taskCost * width / cost, 1),
+                          level,
+                          level < 0          ? 1
+                          : tuning.chunk > 0 ? tuning.chunk
+                                             : chunkElements);
 }
 
 } // namespace kernelfuse::plan

@@ -16,7 +16,8 @@ struct LaneChoice {
 
 class CpuTiles {
 public:
-  CpuTiles(FusedOp fused, const InstructionSet &set, const Tuning &tuning, const mlir::SymbolTable &symbols);
+  CpuTiles(FusedOp fused, const InstructionSet &set, const Tuning &tuning,
+           const mlir::SymbolTable &symbols);
 
   llvm::SmallVector<LaneChoice> chooseLanes(Emitter &host) const;
   /// Whether a tile would have many vectors side by side, so that its states are not in registers.

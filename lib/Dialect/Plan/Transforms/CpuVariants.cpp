@@ -84,9 +84,12 @@ void VariantBuilder::addCpuFamily(FusedOp fused, Int strides) {
       Int guard = isBest & strides;
       if (isWide)
         guard = (host(fused.getSizes()[lanes]) > instructionSet->getLanes()) & guard;
-      if (tiles.variance.levelCount > 0 && options.chunk >= 0 && !updatesLinesInPlace(tiles.variance)) {
+      if (tiles.variance.levelCount > 0 && options.chunk >= 0 &&
+          !updatesLinesInPlace(tiles.variance)) {
         CpuGrid grid(tiles.variance, tiles.getTile(lanes, isWide, /*level=*/0), host);
-        Int isLong = options.chunk > 0 ? grid.chunks > 1 : (grid.tiles <= mostChunkedTiles) & (grid.chunks >= leastChunks);
+        Int isLong = options.chunk > 0
+                         ? grid.chunks > 1
+                         : (grid.tiles <= mostChunkedTiles) & (grid.chunks >= leastChunks);
         addCpuVariant(fused, lanes, isWide, /*isChunked=*/true, isLong & guard);
       }
       addCpuVariant(fused, lanes, isWide, /*isChunked=*/false, guard);
@@ -107,8 +110,8 @@ void VariantBuilder::addCpuVariants(FusedOp fused) {
   // Rows that are cut from wider ones are contiguous, but do not merge.
   for (bool merges : {true, false}) {
     OwningOpRef<FusedOp> own = fused.clone();
-    Int guard = merges && !fused.isLoop() ? assumeMerged(*own, &expectation, host)
-                                          : host.boolean(true);
+    Int guard =
+        merges && !fused.isLoop() ? assumeMerged(*own, &expectation, host) : host.boolean(true);
     if (!merges || own->getSizes().size() < fused.getSizes().size())
       addCpuFamily(*own, assumeDense(*own, expectation, host) & guard);
   }

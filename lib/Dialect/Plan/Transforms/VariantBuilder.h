@@ -19,8 +19,9 @@ public:
   /// For the regions of `block`, which is a program's body or a batch's. `kernels` holds the
   /// program's, and `combiners` those that are added for it.
   VariantBuilder(mlir::Block &block, mlir::SymbolTable &symbols, const ModuleTarget &target,
-                 const InstructionSet *instructionSet, Tuning options, llvm::StringRef program, DistinctFunctions &kernels,
-                 DistinctFunctions &combiners, Expectation &expectation);
+                 const InstructionSet *instructionSet, Tuning options, llvm::StringRef program,
+                 DistinctFunctions &kernels, DistinctFunctions &combiners,
+                 Expectation &expectation);
 
   mlir::LogicalResult replaceWithStep(FusedOp fused, llvm::ArrayRef<size_t> after);
 
@@ -60,8 +61,7 @@ private:
   // CpuVariants.cpp
   void addCpuVariants(FusedOp fused);
   void addCpuFamily(FusedOp fused, Int strides);
-  void addCpuVariant(FusedOp fused, int lanes, bool isWide, bool isChunked,
-                     Int guard);
+  void addCpuVariant(FusedOp fused, int lanes, bool isWide, bool isChunked, Int guard);
 
   /// Adds the choices as variants under `guard`.
   void addVariants(FusedOp fused, const Phases &phases, llvm::ArrayRef<Choice> choices, Int guard);

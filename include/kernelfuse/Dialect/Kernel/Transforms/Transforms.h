@@ -55,7 +55,8 @@ void orderScatters(mlir::func::FuncOp program);
 void flattenWideOps(mlir::func::FuncOp program, const mlir::SymbolTable &symbols);
 /// See `kernel-split-dimensions`.
 void splitDimensions(mlir::func::FuncOp program);
-/// See `kernel-expand-combiners`. `sumsInF64` is for a target that adds in long chains, not in trees.
+/// See `kernel-expand-combiners`. `sumsInF64` is for a target that adds in long chains, not in
+/// trees.
 void expandCombiners(mlir::func::FuncOp program, bool sumsInF64 = false);
 
 } // namespace kernelfuse::kernel

@@ -12,6 +12,7 @@ struct Tuning {
 #include "kernelfuse/Dialect/Plan/Transforms/Tuning.def"
 };
 
-std::unique_ptr<mlir::Pass> createKernelChooseVariants(const Tuning &tuning, const std::string &isa);
+std::unique_ptr<mlir::Pass> createKernelChooseVariants(const Tuning &tuning,
+                                                       const std::string &isa);
 
 } // namespace kernelfuse
