@@ -10,11 +10,12 @@ using namespace llvm;
 
 namespace kernelfuse::cpu {
 
-static constexpr StringLiteral mathPrefix = "Sleef_", mathLibrary = "libsleef.so.3";
+static constexpr StringLiteral mathPrefix = "Sleef_";
+static constexpr const char *mathLibrary = "libsleef.so.3";
 
 /// Its symbols stay private, as PyTorch exports those of another version.
 static void *openMathLibrary() {
-  static void *library = dlopen(mathLibrary.data(), RTLD_LAZY | RTLD_LOCAL);
+  static void *library = dlopen(mathLibrary, RTLD_LAZY | RTLD_LOCAL);
   return library;
 }
 
@@ -23,7 +24,7 @@ Status checkMathLibrary(ArrayRef<StringRef> called) {
       openMathLibrary())
     return {};
   return makeError(StatusCode::Unavailable, "math on the device cpu needs SLEEF, and ",
-                   mathLibrary.str(), " cannot be loaded; install it, as Debian's libsleef3");
+                   mathLibrary, " cannot be loaded; install it, as Debian's libsleef3");
 }
 
 void *findFunction(StringRef name) {

@@ -9,8 +9,6 @@ from collections.abc import Callable, Collection, Hashable
 from typing import Any, NamedTuple, TypeAlias, overload
 
 from . import _native
-from ._frameworks.arraylike import convert
-from ._frameworks.known import find_framework
 from ._frameworks.places import Place
 from ._ir.errors import Error, TraceError
 from ._ir.sizes import Leaves
@@ -27,8 +25,6 @@ from ._tracing.trace import ACTIVE, Jitted, current, with_fastmath
 
 #: How many structures and sets of constants one function remembers.
 _MAX_READERS = 256
-#: A call with no tensor, and a list of more numbers than this, does not first try them one by one.
-_MAX_TRACED_NUMBERS = 1024
 
 Arguments: TypeAlias = tuple[Any, ...]
 Options: TypeAlias = dict[str, Any]
@@ -205,29 +201,13 @@ class Function(Jitted):
         shadows.finish()
         return output, shadows
 
-    def _find_lists(
-        self, arguments: Arguments, options: Options
-    ) -> tuple[frozenset[str], frozenset[str]]:
-        """Names the arguments that may be arrays, and those of them that are from the start."""
-        given: dict[int | str, Any] = dict([*enumerate(arguments), *options.items()])
-        sizes = {
-            key: array.size
-            for key, x in given.items()
-            if type(x) is list and (array := convert(x)) is not None
-        }
-        names = self._name_parameters(arguments, options) if sizes else {}
-        lists = frozenset(f"argument '{names.get(key, key)}'" for key in sizes)
-        is_long = max(sizes.values(), default=0) > _MAX_TRACED_NUMBERS
-        has_tensor = any(map(find_framework, given.values()))
-        return lists, lists if is_long and not has_tensor else frozenset()
-
     def _trace_program(
         self, arguments: Arguments, options: Options, overlaps: Overlaps = ()
     ) -> tuple[TracedProgram, Leaves, Place, Shadows]:
         subject = functools.partial(self._call_traced, arguments, options)
-        lists, arrays = self._find_lists(arguments, options)
-        known = self._find(arguments, options)[1] if overlaps else ()
-        choices = Choices(lists=lists, arrays=arrays, overlaps=overlaps, known=known)
+        choices = Choices(
+            overlaps=overlaps, known=self._find(arguments, options)[1] if overlaps else ()
+        )
         program, leaves, place, shadows = trace_program(subject, self._name, choices)
         assert shadows
         self._history.add(shadows.values)

@@ -5,6 +5,7 @@
 #include "kernelfuse/runtime.h"
 
 #include <condition_variable>
+#include <csignal>
 #include <cxxabi.h>
 #include <mutex>
 #include <unistd.h>
@@ -76,12 +77,15 @@ Admission::~Admission() { leave(); }
 static thread_local Work *innermost = nullptr;
 static constexpr std::chrono::milliseconds checkInterval(100);
 
-Work::Work() : thread(PyEval_SaveThread()), outer(std::exchange(innermost, this)), nextCheck(std::chrono::steady_clock::now() + checkInterval) {
+Work::Work()
+    : thread(PyEval_SaveThread()), outer(std::exchange(innermost, this)),
+      nextCheck(std::chrono::steady_clock::now() + checkInterval) {
   enter();
   kfSetInterruptCheck(checkSignals, this);
 }
 
-/// The exception stays set, for the translator to find.
+/// The exception stays set, for the translator to find. Any other handler waits until the work is
+/// over, as it might fork or call in again while locks are held.
 int Work::checkSignals(void *work) {
   Work &own = *static_cast<Work *>(work);
   auto now = std::chrono::steady_clock::now();
@@ -92,9 +96,14 @@ int Work::checkSignals(void *work) {
   if (gettid() != getpid())
     return 0;
   own.lock();
-  int raised = PyErr_CheckSignals();
+  nb::module_ signals = nb::module_::import_("_signal");
+  bool stops = signals.attr("getsignal")(SIGINT).is(signals.attr("default_int_handler")) &&
+               PyOS_InterruptOccurred() != 0;
+  signals.reset();
+  if (stops)
+    PyErr_SetNone(PyExc_KeyboardInterrupt);
   own.thread = PyEval_SaveThread();
-  return raised;
+  return static_cast<int>(stops);
 }
 
 Work::~Work() {

@@ -17,7 +17,7 @@ struct Admission {
 
 /// Releases the GIL while it lives. Meanwhile the process neither forks through Python, which would
 /// leave the child with locks that nobody holds, nor runs the destructors of its static objects.
-/// Long work runs Python's signal handlers now and then, and stops with the exception of one.
+/// Long work stops with a KeyboardInterrupt on Ctrl-C.
 class Work {
 public:
   Work();

@@ -11,6 +11,7 @@ FUNCTIONS = {
     "exp": np.exp, "exp2": np.exp2, "expm1": np.expm1, "log": np.log, "log2": np.log2,
     "log10": np.log10, "log1p": np.log1p, "tanh": np.tanh, "sin": np.sin, "cos": np.cos,
     "tan": np.tan, "asin": np.arcsin, "acos": np.arccos, "atan": np.arctan, "atanh": np.arctanh,
+    "sinh": np.sinh, "cosh": np.cosh, "asinh": np.arcsinh, "acosh": np.arccosh,
     "cbrt": np.cbrt, "rsqrt": lambda x: 1 / np.sqrt(x),
     "erf": np.vectorize(math.erf, [float]), "erfc": np.vectorize(math.erfc, [float]),
 }  # fmt: skip
@@ -61,7 +62,7 @@ def test_math_is_within_two_units_in_the_last_place(each_isa, rng, element):
     kind = TYPES[element]
     ends = [0, -0.0, 1, -1, np.inf, -np.inf, np.nan, np.finfo(kind).max, np.finfo(kind).tiny / 4]
     parts = [np.frombuffer(rng.bytes(80_000), kind), rng.uniform(-1, 1, 10_001), ends]
-    parts += [rng.uniform(-110, 110, 20_000), rng.uniform(87, 89, 5000)]
+    parts += [rng.uniform(-110, 110, 20_000), rng.uniform(87, 90, 5000), rng.uniform(-711, -708, 2000)]
     program = make_map(element, [f"math.{name} %x" for name in FUNCTIONS])
     with np.errstate(all="ignore"):
         x = np.concatenate(parts).astype(kind)
@@ -87,12 +88,13 @@ def test_extremes_keep_nan_and_the_sign_of_zero(each_isa, element):
             assert repr(float(own)) == ("nan" if a != a or b != b else repr(float(wanted)))
 
 
-@pytest.mark.parametrize(("bits", "most"), [(32, 2**31), (64, 2**52), (64, 2**63 - 1)])
+@pytest.mark.parametrize(("bits", "most"), [(32, 2**30), (32, 2**31), (64, 2**52), (64, 2**63 - 1)])
 def test_integers_divide_exactly(each_isa, rng, bits, most):
     """Also just below a multiple of the divisor, where a quotient in floats could round up."""
     y = rng.integers(1, most >> rng.integers(0, 30, 4000))
     x = np.maximum(rng.integers(0, most, y.size) // y * y - rng.integers(0, 2, y.size), 0)
-    x[-100:] *= -1
+    x[-1000:] *= -1
+    y[-1500:-500] *= -1
     lines = [f"arith.{name} %x, %y" for name in ("floordivsi", "remsi")]
     x, y = x.astype(f"int{bits}"), y.astype(f"int{bits}")
     quotient, remainder = each_isa(make_map(f"i{bits}", lines, 2), x, y, results=2)

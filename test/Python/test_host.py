@@ -45,7 +45,7 @@ def test_each_device_runs_and_explains_its_own_call():
     [
         (kf.jit(lambda x: np.cumsum(x)), [1, 3, 7]),
         (kf.jit(lambda x: x.cumsum() / 2), [0.5, 1.5, 3.5]),
-        (lambda x: kf.jit(lambda x, y: x[:, None].sum(1) - y)(x, np.ones(3)), [0, 1, 3]),
+        (lambda x: kf.jit(lambda x, y: x.reshape(3, 1).sum(1) - y)(x, np.ones(3)), [0, 1, 3]),
         (lambda x: layers.rolling(x, 2, "sum"), [np.nan, 3, 6]),
         (lambda x: layers.lfilter([1], [1, -0.5], x), [1, 2.5, 5.25]),
     ],
@@ -75,6 +75,27 @@ def test_lists_of_any_length_share_a_program():
 def test_a_list_beside_a_tensor_stays_a_list():
     found = kf.jit(lambda x, weights: x * sum(weights * 2))(np.ones(2, np.float32), [1.0, 2.0])
     np.testing.assert_array_equal(found, np.float32([6, 6]), strict=True)
+
+
+def test_only_the_list_that_is_used_as_an_array_becomes_one():
+    function = kf.jit(lambda x, a, b, c: kf.asarray(a + b) * x[0] * c.sum())
+    assert function(np.ones(1), [1.0, 2.0], [3.0], [4.0, 6.0]).tolist() == [10, 20, 30]
+
+
+def test_a_long_list_stays_a_list_beside_a_tensor_that_is_nested_or_captured():
+    own, numbers = torch.ones(1), [1.0] * 1100
+    for function in lambda a, more: more[0] * len(a + a), lambda a, _: own * len(a + a):
+        assert kf.jit(function)(numbers, [torch.ones(1)]).tolist() == [2200]
+    assert kf.jit(lambda a: own * len(a + a))(numbers).tolist() == [2200]
+
+
+def test_a_list_in_a_container_is_an_array():
+    assert kf.jit(lambda named: named["a"] * 2.0)({"a": NUMBERS}).tolist() == [2, 4, 8]
+
+
+def test_a_layer_takes_a_list_of_flags_beside_arrays():
+    rewards, zeros = np.array(NUMBERS), np.zeros(3)
+    assert layers.gae(rewards, zeros, zeros, [0, 1, 0], 1.0, 1.0).tolist() == [3, 2, 4]
 
 
 @pytest.mark.parametrize("make", [pd.Series, pl.Series])
@@ -121,21 +142,36 @@ assert os.waitpid(child, 0)[1] == 0
 
 
 @pytest.mark.parametrize("device", ["simulate", "reference"])
-def test_a_signal_stops_a_run_that_would_take_hours(device):
+def test_ctrl_c_stops_a_run_that_would_take_hours(device):
     script = f"""
-import signal
+import os, signal, threading
 @kf.jit
 def total(x):
     return kf.recur(lambda h, x: (kf.tanh(h) * 0 + h + x, None), 0.0, x)[0]
 def ones(count):
     return np.broadcast_to(1.0, count)
-signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.signal(signal.SIGINT, signal.default_int_handler)
 with kf.{device}():
     assert total(ones(5000)) == 5000
-    signal.setitimer(signal.ITIMER_REAL, 2)
+    threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
     try:
         total(ones(1 << 36))
     except KeyboardInterrupt:
         print(total(ones(5000)))
 """
     assert run(script) == "5000.0\n"
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGUSR1"])
+def test_a_handler_that_calls_in_again_waits_for_the_run(name):
+    script = f"""
+import os, signal, threading
+total = kf.jit(lambda x: kf.recur(lambda h, x: (kf.tanh(h) * 0 + h + x, None), 0.0, x)[0])
+with kf.reference():
+    total(np.ones(2))
+    signal.signal(signal.{name}, lambda *_: print(total(np.ones(2))))
+    (timer := threading.Timer(0.05, os.kill, (os.getpid(), signal.{name}))).start()
+    assert total(np.ones(400_000)) == 400_000
+    timer.join()
+"""
+    assert run(script) == "2.0\n"

@@ -72,7 +72,7 @@ Span Tile::findSpan(Operation *op) {
     span.from = (e(bound.getFrom()) - indices[laneDimension]).min(lanes.width).max(span.from);
     span.to = (e(bound.getTo()) - indices[laneDimension]).max(0).min(span.to);
   }
-  return {span.from, exists.choose(span.to, e.i64(0))};
+  return {span.from, exists.choose(span.to, e.i64(0)), !plan::getView(op)->bounds.empty()};
 }
 
 Value Tile::loadDirectly(Operation *op) {

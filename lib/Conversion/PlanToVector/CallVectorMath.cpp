@@ -62,6 +62,11 @@ public:
 
 private:
   Value number(Type type, double value);
+  Value times(Value x, double factor) { return arith::MulFOp::create(e, x, number(x.getType(), factor)); }
+  Value plus(Value x, double term) { return arith::AddFOp::create(e, x, number(x.getType(), term)); }
+  Int exceeds(Value x, double limit);
+  Value expandExp(Value x);
+  Value callWithinRange(Operation *op);
   Value call(StringRef function, int accuracy, ValueRange operands);
   Value callOnRegister(StringRef function, int accuracy, ValueRange operands);
 
@@ -129,6 +134,40 @@ Value Library::call(StringRef function, int accuracy, ValueRange operands) {
   return shuffle(low, high, 0, count);
 }
 
+Int Library::exceeds(Value x, double limit) {
+  return e(arith::CmpFOp::create(e, arith::CmpFPredicate::OGT, math::AbsFOp::create(e, x), number(x.getType(), limit)));
+}
+
+/// MLIR's expansion spares the call, but fails at both ends of the range. There the operand moves
+/// by a number whose exponentials are nearly exact in f32.
+Value Library::expandExp(Value x) {
+  constexpr double shift = 31;
+  Int isEnd = exceeds(x, 87), isLow = e(arith::CmpFOp::create(e, arith::CmpFPredicate::OLT, x, number(x.getType(), 0)));
+  auto either = [&](double low, double high) -> Value {
+    return e.select(isLow, number(x.getType(), low), number(x.getType(), high));
+  };
+  Value y = math::ExpOp::create(e, Value(e.select(isEnd, arith::AddFOp::create(e, x, either(shift, -shift)), x)));
+  return e.select(isEnd, arith::MulFOp::create(e, y, either(std::exp(-shift), std::exp(shift))), y);
+}
+
+/// SLEEF's forms of these overflow early. So a large operand is made smaller, by an identity that
+/// holds for such operands.
+Value Library::callWithinRange(Operation *op) {
+  Value x = op->getOperand(0);
+  bool grows = isa<math::CoshOp, math::SinhOp>(op), isLog = isa<math::Log1pOp>(op);
+  Int isLarge = exceeds(x, !grows ? 0x1p60 : getBitWidth(x.getType()) == 32 ? 88 : 709);
+  Value smaller = times(x, 0.5);
+  if (!grows && !isLog)
+    smaller = math::CopySignOp::create(e, math::SqrtOp::create(e, math::AbsFOp::create(e, smaller)), x);
+  else if (isLog)
+    smaller = times(x, 0x1p-8);
+  Value y = call(op->getName().stripDialect(), 10, Value(e.select(isLarge, smaller, x)));
+  Value larger = isLog ? plus(y, 8 * std::numbers::ln2) : times(y, 2);
+  if (grows)
+    larger = arith::MulFOp::create(e, larger, math::AbsFOp::create(e, y));
+  return e.select(isLarge, larger, y);
+}
+
 /// x86 gives the second operand for a NaN and for two zeros. Both orders together tell all, in half
 /// the instructions that LLVM takes.
 static Value findExtreme(Emitter &e, Value a, Value b, bool isMaximum) {
@@ -151,31 +190,12 @@ Value Library::lower(Operation *op) {
   if (!plan::isLibraryMath(op) && !isa<math::RsqrtOp>(op))
     return {};
   Value x = op->getOperand(0);
-  auto constant = [&](double value) { return number(x.getType(), value); };
   if (isa<math::RsqrtOp>(op))
-    return arith::DivFOp::create(e, constant(1), math::SqrtOp::create(e, x));
-  if (isa<math::ExpOp>(op) && getBitWidth(x.getType()) == 32 && set.hasFma) {
-    // MLIR's expansion spares the call, but fails at both ends of the range. There the operand
-    // moves by a number whose exponentials are nearly exact in f32.
-    constexpr double shift = 31;
-    Int isEnd = e(arith::CmpFOp::create(e, arith::CmpFPredicate::OGT, math::AbsFOp::create(e, x),
-                                        constant(87)));
-    Int isLow = e(arith::CmpFOp::create(e, arith::CmpFPredicate::OLT, x, constant(0)));
-    auto either = [&](double low, double high) -> Value {
-      return e.select(isLow, constant(low), constant(high));
-    };
-    Value y = math::ExpOp::create(
-        e, Value(e.select(isEnd, arith::AddFOp::create(e, x, either(shift, -shift)), x)));
-    return e.select(isEnd, arith::MulFOp::create(e, y, either(std::exp(-shift), std::exp(shift))),
-                    y);
-  }
-  if (isa<math::Log1pOp>(op)) {
-    // SLEEF's overflows near the largest floats.
-    Value isHuge = arith::CmpFOp::create(e, arith::CmpFPredicate::OGT, x, constant(0x1p100));
-    Value y = call("log1p", 10,
-                   Value(e.select(e(isHuge), arith::MulFOp::create(e, x, constant(0x1p-8)), x)));
-    return e.select(e(isHuge), arith::AddFOp::create(e, y, constant(8 * std::numbers::ln2)), y);
-  }
+    return arith::DivFOp::create(e, number(x.getType(), 1), math::SqrtOp::create(e, x));
+  if (isa<math::ExpOp>(op) && getBitWidth(x.getType()) == 32 && set.hasFma)
+    return expandExp(x);
+  if (isa<math::AcoshOp, math::AsinhOp, math::CoshOp, math::Log1pOp, math::SinhOp>(op))
+    return callWithinRange(op);
   // In tenths of a unit in the last place.
   bool mayApproximate =
       bitEnumContainsAll(cast<arith::ArithFastMathInterface>(op).getFastMathFlagsAttr().getValue(),

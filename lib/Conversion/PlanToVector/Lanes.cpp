@@ -62,7 +62,8 @@ Values Lanes::shift(ValueRange values, int distance) {
       int source = lane + distance;
       return isMask && (source < 0 || source >= width) ? width + lane : (source + width) % width;
     });
-    return vector::ShuffleOp::create(e, value, isMask ? e.zeros(value.getType()).front() : value, sources);
+    return vector::ShuffleOp::create(e, value, isMask ? e.zeros(value.getType()).front() : value,
+                                     sources);
   });
 }
 
@@ -128,24 +129,24 @@ Values Lanes::applyToEachLane(Operation *op, IRMapping &mapping) {
   });
 }
 
-/// Vectors have no division of integers. One in f64 is exact where both are small and positive.
+/// Vectors have no division of integers. One in f64 is exact where both are small.
 Value Lanes::divide(Operation *op, IRMapping &mapping) {
   Values operands = spreadEach(lookUp(op->getOperands(), mapping));
   Int dividend = e(operands[0]), divisor = e(operands[1]);
   Type type = operands[0].getType(), real = widen(e.getF64Type());
-  int64_t limit = int64_t{1} << std::min(getBitWidth(type) - 1, 52U);
-  Int isSmall = (dividend | divisor).isBelow(limit) & (divisor > 0);
-  return e
-      .ifElse(
-          any((!isSmall) & getActiveMask()), [&] { return applyToEachLane(op, mapping); },
-          [&] {
-            auto toReal = [&](Int x) { return arith::SIToFPOp::create(e, real, Value(x)); };
-            Int quotient = e(arith::FPToSIOp::create(
-                e, type, arith::DivFOp::create(e, toReal(dividend), toReal(divisor))));
-            return Values{isa<arith::RemSIOp, arith::RemUIOp>(op) ? dividend - quotient * divisor
-                                                                  : quotient};
-          })
-      .front();
+  bool isSigned = !isa<arith::DivUIOp, arith::RemUIOp>(op);
+  int64_t limit = int64_t{1} << std::min(getBitWidth(type) - 2, 52U);
+  auto fits = [&](Int x) { return isSigned ? (x + limit).isBelow(2 * limit) : x.isBelow(limit); };
+  Int isExact = fits(dividend) & fits(divisor) & !divisor.equals(0);
+  auto divideReals = [&] {
+    auto toReal = [&](Int x) { return arith::SIToFPOp::create(e, real, Value(x)); };
+    Value ratio = arith::DivFOp::create(e, toReal(dividend), toReal(divisor));
+    if (isa<arith::FloorDivSIOp>(op))
+      ratio = math::FloorOp::create(e, ratio);
+    Int quotient = e(arith::FPToSIOp::create(e, type, ratio));
+    return Values{isa<arith::RemSIOp, arith::RemUIOp>(op) ? dividend - quotient * divisor : quotient};
+  };
+  return e.ifElse(any((!isExact) & getActiveMask()), [&] { return applyToEachLane(op, mapping); }, divideReals).front();
 }
 
 void Lanes::apply(Operation *op, IRMapping &mapping) {

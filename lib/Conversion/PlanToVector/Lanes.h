@@ -14,6 +14,7 @@ inline bool isVector(mlir::Value value) { return llvm::isa<mlir::VectorType>(val
 /// The lanes from one number up to another. There are none unless `from < to`.
 struct Span {
   Int from, to;
+  bool mayBeEmpty = false;
 };
 
 class Lanes {
@@ -72,13 +73,15 @@ private:
   Values applyToEachLane(mlir::Operation *op, mlir::IRMapping &mapping);
   mlir::Value divide(mlir::Operation *op, mlir::IRMapping &mapping);
   bool callsExtern(mlir::Operation *op) const;
+  mlir::Value getPartial();
+  mlir::Value divertIfEmpty(mlir::Value pointer, Span span);
   mlir::Value toStored(mlir::Value value);
   mlir::Value fromStored(mlir::Value stored, mlir::Type type);
   void copySpan(mlir::Value to, mlir::Value from, mlir::Type element, Span span);
 
   bool hasMasks;
   mlir::SymbolTable &symbols;
-  /// Where there are no masks, part of a vector moves through this.
+  /// Room for one vector. Where there are no masks, part of one moves through it.
   mlir::Value partial;
 };
 

@@ -77,6 +77,13 @@ void Lanes::store(Value value, Value pointer) {
   LLVM::StoreOp::create(e, toStored(value), pointer, getElementBytes(value.getType()));
 }
 
+Value Lanes::getPartial() { return partial = partial ? partial : allocate(int64_t{8} * width); }
+
+/// An access whose lanes are all masked is very slow where no page is mapped.
+Value Lanes::divertIfEmpty(Value pointer, Span span) {
+  return span.mayBeEmpty ? e.select(span.from < span.to, pointer, getPartial()) : pointer;
+}
+
 void Lanes::copySpan(Value to, Value from, Type element, Span span) {
   LLVM::MemcpyOp::create(e, advance(to, element, span.from), advance(from, element, span.from),
                          (span.to - span.from).max(0) * getByteSize(element),
@@ -87,7 +94,7 @@ Value Lanes::load(Type element, Value pointer, Span span) {
   VectorType type = widen(element);
   Int isWhole = span.from.equals(0) & span.to.equals(width);
   if (hasMasks && isWhole.getConstant() != 1)
-    return fromStored(LLVM::MaskedLoadOp::create(e, getStoredType(type), pointer, getMask(span),
+    return fromStored(LLVM::MaskedLoadOp::create(e, getStoredType(type), divertIfEmpty(pointer, span), getMask(span),
                                                  e.zeros(getStoredType(type)).front(),
                                                  getByteSize(element)),
                       type);
@@ -95,8 +102,7 @@ Value Lanes::load(Type element, Value pointer, Span span) {
       .ifElse(
           isWhole, [&] { return Values{load(type, pointer)}; },
           [&] {
-            partial = partial ? partial : allocate(int64_t{8} * width);
-            store(e.zeros(type).front(), partial);
+            store(e.zeros(type).front(), getPartial());
             copySpan(partial, pointer, element, span);
             return Values{load(type, partial)};
           })
@@ -108,7 +114,7 @@ void Lanes::store(Value value, Value pointer, Span span) {
   value = spread(value);
   Int isWhole = span.from.equals(0) & span.to.equals(width);
   if (hasMasks && isWhole.getConstant() != 1) {
-    LLVM::MaskedStoreOp::create(e, toStored(value), pointer, getMask(span), getByteSize(element));
+    LLVM::MaskedStoreOp::create(e, toStored(value), divertIfEmpty(pointer, span), getMask(span), getByteSize(element));
     return;
   }
   e.ifElse(
@@ -118,8 +124,7 @@ void Lanes::store(Value value, Value pointer, Span span) {
         return Values();
       },
       [&] {
-        partial = partial ? partial : allocate(int64_t{8} * width);
-        store(value, partial);
+        store(value, getPartial());
         copySpan(pointer, partial, element, span);
         return Values();
       });

@@ -118,7 +118,10 @@ class DLPack(Launching):
         count = max(math.prod(shape), 1) * dtype.itemsize
 
         def allocate() -> DeviceArray:
-            memory, stream = _native.Allocation(open_device("CUDA", ordinal), count), STREAM.get() or 0
+            memory, stream = (
+                _native.Allocation(open_device("CUDA", ordinal), count),
+                STREAM.get() or 0,
+            )
             return DeviceArray(dtype, shape, strides, memory.address, ordinal, memory, None, stream)
 
         return allocate

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._frameworks.numpy import NumPy
 from .._frameworks.places import Place
 from .._ir.dtypes import DType
 from .._ir.errors import REFUSALS, TraceError, is_ours, is_users, list_lines
@@ -188,19 +187,6 @@ def _relax(failure: Exception, inputs: Inputs, trace: Trace) -> bool:
     return False
 
 
-def _convert_lists(failure: Exception | None, choices: Choices) -> bool:
-    """Takes lists as arrays if the function has used one so, or if it has no tensor at all."""
-    on_numpy = not choices.place or isinstance(choices.place.framework, NumPy)
-    is_needed = not (failure or choices.place) or (
-        isinstance(failure, AttributeError | TypeError)
-        and re.search(r"'list'|list indices|multiply sequence|concatenate list", str(failure))
-    )
-    if not (on_numpy and is_needed and choices.lists != choices.arrays):
-        return False
-    choices.arrays, choices.pinned = choices.lists, set()
-    return True
-
-
 def _is_more_telling(error: Exception, earlier: Exception | None) -> bool:
     """An attempt with more constants may fail because of them, and then it gets no further."""
     if not isinstance(earlier, TraceError):
@@ -232,8 +218,13 @@ def trace_program(subject: Subject, name: str, choices: Choices, *, locates: boo
         is_settled = is_settled and not inputs.is_given_up
         choices.place = place or None
         choices.pinned |= pinned
-        is_settled = is_settled and not _convert_lists(failure, choices)
         goes_on = not is_settled or (failure and locates and _relax(failure, inputs, trace))
+        tensors = {leaf.name for _, leaf in met}
+        if choices.lists.retract(tensors) or (
+            not goes_on and choices.lists.convert(failure, choices.place)
+        ):
+            goes_on, is_settled, met, choices.pinned = True, False, [], set()
+            choices.place = choices.place if is_placed else None
         inputs.release()
         furthest = furthest if is_settled and not inputs.has_sparse else None
         if goes_on:

@@ -18,6 +18,7 @@ from .._ir.errors import TraceError
 from .._ir.sizes import Leaves, get_example, is_number, is_symbolic
 from .._ir.writer import Argument
 from .array import Array
+from .lists import Lists
 from .operands import MAX_CONSTANT_ELEMENTS
 from .overlap import Overlaps, SharedMemory
 from .scalars import cast, join_complex
@@ -98,9 +99,7 @@ class Choices:
     frozen: set[str] = field(default_factory=set)
     #: Whether captured containers may be guarded item by item.
     allows_sparse: bool = True
-    #: The names of the arguments that are lists of numbers, and of those that are taken as arrays.
-    lists: frozenset[str] = frozenset()
-    arrays: frozenset[str] = frozenset()
+    lists: Lists = field(default_factory=Lists)
     overlaps: Overlaps = ()
     #: With overlaps, all leaves, as an earlier trace has found them.
     known: Leaves = ()

@@ -32,7 +32,7 @@ def gae(
 ) -> Any:
     """Generalised advantage estimates. `dones` flags the last step of each episode."""
     values = widen(values)
-    discounts = kf.where(dones != 0, 0, kf.full_like(values, gamma))
+    discounts = kf.where(kf.asarray(dones) != 0, 0, kf.full_like(values, gamma))
     return _discount(rewards + discounts * next_values - values, lam * discounts, axis)[0]
 
 

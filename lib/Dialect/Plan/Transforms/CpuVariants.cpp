@@ -1,4 +1,4 @@
-// The variants of a region on the CPU. Each is for the expected strides or for any, and for one
+// The variants of a region on the CPU. Each is for arguments in row-major order, in column-major order or in any, and for one
 // choice of lanes. Long lines have a further one, which cuts them into chunks.
 
 #include "CpuTiles.h"
@@ -24,14 +24,24 @@ static void forgetComponents(FusedOp fused) {
   }
 }
 
-/// Makes a constant of each view's stride that is expected to be 1.
-static Int assumeDense(FusedOp fused, Expectation &expected, Emitter &host) {
+/// Makes a constant of each view's stride that is expected to be 1. With `areArgumentsTurned`, that
+/// is the first of each argument.
+static Int assumeDense(FusedOp fused, Expectation &expected, bool areArgumentsTurned, Emitter &host) {
   Int guard = host.boolean(true);
-  for (const View &view : getViews(fused))
-    for (size_t d = view.strides.size(); d-- > 0;)
-      if (expected.get(view.strides[d].get()).value_or(d + 1 == view.strides.size()) == 1 &&
-          host(fused.getSizes()[d]).getConstant() != 1)
+  for (const View &view : getViews(fused)) {
+    auto store = dyn_cast<StoreOp>(view.address->getOwner());
+    bool isTurned = areArgumentsTurned && (!store || store.getAliased()) &&
+                    getBuffer(view.address->get()).getDefiningOp<AddressOp>();
+    for (size_t d = 0; d < view.strides.size(); ++d) {
+      Value stride = view.strides[d].get();
+      if (isConstantZero(stride) || host(fused.getSizes()[d]).getConstant() == 1)
+        continue;
+      if (isTurned || expected.get(stride).value_or(d + 1 == view.strides.size()) == 1)
         guard = assumeContiguous(view, d, host) & guard;
+      if (isTurned)
+        break;
+    }
+  }
   return guard;
 }
 
@@ -107,13 +117,22 @@ void VariantBuilder::addCpuVariants(FusedOp fused) {
     if (SmallVector<int64_t> order = findMemoryOrder(fused, expectation); !order.empty())
       setDimensions(fused, order, Value(), Value());
   }
-  // Rows that are cut from wider ones are contiguous, but do not merge.
-  for (bool merges : {true, false}) {
-    OwningOpRef<FusedOp> own = fused.clone();
-    Int guard =
-        merges && !fused.isLoop() ? assumeMerged(*own, &expectation, host) : host.boolean(true);
-    if (!merges || own->getSizes().size() < fused.getSizes().size())
-      addCpuFamily(*own, assumeDense(*own, expectation, host) & guard);
+  // Axes that are combined in order keep their order.
+  bool mayTurn = !fused.isLoop() && fused.getSizes().size() > 1 &&
+                 (fused.getAxes().size() == 1 || isElementwise(fused) || Phases(fused).onlyCommutes());
+  for (bool isTurned : {false, true}) {
+    if (isCovered || (isTurned && !mayTurn))
+      break;
+    OwningOpRef<FusedOp> dense = fused.clone();
+    Int guard = assumeDense(*dense, expectation, isTurned, host);
+    if (isTurned)
+      setDimensions(*dense, llvm::to_vector(llvm::reverse(llvm::seq(std::ssize(fused.getSizes())))), Value(), Value());
+    // Rows that are cut from wider ones are contiguous, but do not merge.
+    OwningOpRef<FusedOp> merged = dense->clone();
+    Int merges = fused.isLoop() ? host.boolean(false) : assumeMerged(*merged, isTurned ? nullptr : &expectation, host);
+    if (merged->getSizes().size() < fused.getSizes().size())
+      addCpuFamily(*merged, merges & guard);
+    addCpuFamily(*dense, guard);
   }
   addCpuFamily(fused, host.boolean(true));
 }

@@ -171,8 +171,8 @@ class Shadows:
             return self._wrap_number(value, expression, name, role)
         if find_framework(value):
             return self._wrap_tensor(value, expression, path, name, role)
-        is_listed = kind is list and role is Role.ARGUMENT and name in self._inputs.choices.arrays
-        is_listed = is_listed and convert(value) is not None
+        lists, may_be_array = self._inputs.choices.lists, kind is list and role is Role.ARGUMENT
+        is_listed = may_be_array and lists.is_array(value, name)
         if (is_plain := is_listed or is_table(value)) or hasattr(kind, "__dlpack__"):
             variable = self.read(value, expression)
             adopted = convert(value) if is_plain else self._inputs.adopt(value, name)
@@ -186,9 +186,12 @@ class Shadows:
             variable = self.read(value, expression)
             return self.note(value, variable, SPARSE[kind](self, value, variable, path))
         if issubclass(kind, tuple) or find_base(kind):
-            return wrap_container(
+            shadow = wrap_container(
                 self, value, expression, path, Role.CAPTURED if role.is_hidden else role
             )
+            if may_be_array:
+                lists.note(shadow, name)
+            return shadow
         if issubclass(kind, type | types.ModuleType):
             self.require_same(value, expression)
             return self.wrap_class(value) if issubclass(kind, type) else self._wrap_module(value)
