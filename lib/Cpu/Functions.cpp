@@ -23,8 +23,8 @@ Status checkMathLibrary(ArrayRef<StringRef> called) {
   if (none_of(called, [](StringRef name) { return name.starts_with(mathPrefix); }) ||
       openMathLibrary())
     return {};
-  return makeError(StatusCode::Unavailable, "math on the device cpu needs SLEEF, and ",
-                   mathLibrary, " cannot be loaded; install it, as Debian's libsleef3");
+  return makeError(StatusCode::Unavailable, "math on the device cpu needs SLEEF, and ", mathLibrary,
+                   " cannot be loaded; install it, as Debian's libsleef3");
 }
 
 void *findFunction(StringRef name) {

@@ -62,7 +62,11 @@ def test_math_is_within_two_units_in_the_last_place(each_isa, rng, element):
     kind = TYPES[element]
     ends = [0, -0.0, 1, -1, np.inf, -np.inf, np.nan, np.finfo(kind).max, np.finfo(kind).tiny / 4]
     parts = [np.frombuffer(rng.bytes(80_000), kind), rng.uniform(-1, 1, 10_001), ends]
-    parts += [rng.uniform(-110, 110, 20_000), rng.uniform(87, 90, 5000), rng.uniform(-711, -708, 2000)]
+    parts += [
+        rng.uniform(-110, 110, 20_000),
+        rng.uniform(87, 90, 5000),
+        rng.uniform(-711, -708, 2000),
+    ]
     program = make_map(element, [f"math.{name} %x" for name in FUNCTIONS])
     with np.errstate(all="ignore"):
         x = np.concatenate(parts).astype(kind)

@@ -62,8 +62,12 @@ public:
 
 private:
   Value number(Type type, double value);
-  Value times(Value x, double factor) { return arith::MulFOp::create(e, x, number(x.getType(), factor)); }
-  Value plus(Value x, double term) { return arith::AddFOp::create(e, x, number(x.getType(), term)); }
+  Value times(Value x, double factor) {
+    return arith::MulFOp::create(e, x, number(x.getType(), factor));
+  }
+  Value plus(Value x, double term) {
+    return arith::AddFOp::create(e, x, number(x.getType(), term));
+  }
   Int exceeds(Value x, double limit);
   Value expandExp(Value x);
   Value callWithinRange(Operation *op);
@@ -135,18 +139,21 @@ Value Library::call(StringRef function, int accuracy, ValueRange operands) {
 }
 
 Int Library::exceeds(Value x, double limit) {
-  return e(arith::CmpFOp::create(e, arith::CmpFPredicate::OGT, math::AbsFOp::create(e, x), number(x.getType(), limit)));
+  return e(arith::CmpFOp::create(e, arith::CmpFPredicate::OGT, math::AbsFOp::create(e, x),
+                                 number(x.getType(), limit)));
 }
 
 /// MLIR's expansion spares the call, but fails at both ends of the range. There the operand moves
 /// by a number whose exponentials are nearly exact in f32.
 Value Library::expandExp(Value x) {
   constexpr double shift = 31;
-  Int isEnd = exceeds(x, 87), isLow = e(arith::CmpFOp::create(e, arith::CmpFPredicate::OLT, x, number(x.getType(), 0)));
+  Int isEnd = exceeds(x, 87),
+      isLow = e(arith::CmpFOp::create(e, arith::CmpFPredicate::OLT, x, number(x.getType(), 0)));
   auto either = [&](double low, double high) -> Value {
     return e.select(isLow, number(x.getType(), low), number(x.getType(), high));
   };
-  Value y = math::ExpOp::create(e, Value(e.select(isEnd, arith::AddFOp::create(e, x, either(shift, -shift)), x)));
+  Value y = math::ExpOp::create(
+      e, Value(e.select(isEnd, arith::AddFOp::create(e, x, either(shift, -shift)), x)));
   return e.select(isEnd, arith::MulFOp::create(e, y, either(std::exp(-shift), std::exp(shift))), y);
 }
 
@@ -158,7 +165,8 @@ Value Library::callWithinRange(Operation *op) {
   Int isLarge = exceeds(x, !grows ? 0x1p60 : getBitWidth(x.getType()) == 32 ? 88 : 709);
   Value smaller = times(x, 0.5);
   if (!grows && !isLog)
-    smaller = math::CopySignOp::create(e, math::SqrtOp::create(e, math::AbsFOp::create(e, smaller)), x);
+    smaller =
+        math::CopySignOp::create(e, math::SqrtOp::create(e, math::AbsFOp::create(e, smaller)), x);
   else if (isLog)
     smaller = times(x, 0x1p-8);
   Value y = call(op->getName().stripDialect(), 10, Value(e.select(isLarge, smaller, x)));

@@ -144,9 +144,14 @@ Value Lanes::divide(Operation *op, IRMapping &mapping) {
     if (isa<arith::FloorDivSIOp>(op))
       ratio = math::FloorOp::create(e, ratio);
     Int quotient = e(arith::FPToSIOp::create(e, type, ratio));
-    return Values{isa<arith::RemSIOp, arith::RemUIOp>(op) ? dividend - quotient * divisor : quotient};
+    return Values{isa<arith::RemSIOp, arith::RemUIOp>(op) ? dividend - quotient * divisor
+                                                          : quotient};
   };
-  return e.ifElse(any((!isExact) & getActiveMask()), [&] { return applyToEachLane(op, mapping); }, divideReals).front();
+  return e
+      .ifElse(
+          any((!isExact) & getActiveMask()), [&] { return applyToEachLane(op, mapping); },
+          divideReals)
+      .front();
 }
 
 void Lanes::apply(Operation *op, IRMapping &mapping) {

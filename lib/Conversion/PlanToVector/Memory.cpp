@@ -94,9 +94,9 @@ Value Lanes::load(Type element, Value pointer, Span span) {
   VectorType type = widen(element);
   Int isWhole = span.from.equals(0) & span.to.equals(width);
   if (hasMasks && isWhole.getConstant() != 1)
-    return fromStored(LLVM::MaskedLoadOp::create(e, getStoredType(type), divertIfEmpty(pointer, span), getMask(span),
-                                                 e.zeros(getStoredType(type)).front(),
-                                                 getByteSize(element)),
+    return fromStored(LLVM::MaskedLoadOp::create(
+                          e, getStoredType(type), divertIfEmpty(pointer, span), getMask(span),
+                          e.zeros(getStoredType(type)).front(), getByteSize(element)),
                       type);
   return e
       .ifElse(
@@ -114,7 +114,8 @@ void Lanes::store(Value value, Value pointer, Span span) {
   value = spread(value);
   Int isWhole = span.from.equals(0) & span.to.equals(width);
   if (hasMasks && isWhole.getConstant() != 1) {
-    LLVM::MaskedStoreOp::create(e, toStored(value), divertIfEmpty(pointer, span), getMask(span), getByteSize(element));
+    LLVM::MaskedStoreOp::create(e, toStored(value), divertIfEmpty(pointer, span), getMask(span),
+                                getByteSize(element));
     return;
   }
   e.ifElse(

@@ -48,7 +48,9 @@ class Lists:
         wanted = set() if place else self._names
         is_asked = isinstance(failure, AttributeError) and hasattr(np.ndarray, failure.name or "")
         if is_asked and place and isinstance(place.framework, NumPy):
-            wanted = {name for shadow, name in self._shadows if shadow is getattr(failure, "obj", None)}
+            wanted = {
+                name for shadow, name in self._shadows if shadow is getattr(failure, "obj", None)
+            }
         if wanted <= self._arrays:
             return False
         self._arrays |= wanted

@@ -67,10 +67,10 @@ Operations Variance::getOpsOfLevel(int level) const {
 }
 
 bool isLibraryMath(Operation *op) {
-  return isa<math::AcosOp, math::AcoshOp, math::AsinhOp, math::CoshOp, math::SinhOp, math::AsinOp, math::AtanOp, math::Atan2Op, math::AtanhOp, math::CbrtOp,
-             math::CosOp, math::ErfOp, math::ErfcOp, math::ExpOp, math::Exp2Op, math::ExpM1Op,
-             math::LogOp, math::Log10Op, math::Log1pOp, math::Log2Op, math::PowFOp, math::SinOp,
-             math::TanOp, math::TanhOp>(op);
+  return isa<math::AcosOp, math::AcoshOp, math::AsinhOp, math::CoshOp, math::SinhOp, math::AsinOp,
+             math::AtanOp, math::Atan2Op, math::AtanhOp, math::CbrtOp, math::CosOp, math::ErfOp,
+             math::ErfcOp, math::ExpOp, math::Exp2Op, math::ExpM1Op, math::LogOp, math::Log10Op,
+             math::Log1pOp, math::Log2Op, math::PowFOp, math::SinOp, math::TanOp, math::TanhOp>(op);
 }
 
 int64_t estimateCost(Operation *op, const SymbolTable &symbols) {

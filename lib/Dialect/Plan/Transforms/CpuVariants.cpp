@@ -1,5 +1,6 @@
-// The variants of a region on the CPU. Each is for arguments in row-major order, in column-major order or in any, and for one
-// choice of lanes. Long lines have a further one, which cuts them into chunks.
+// The variants of a region on the CPU. Each is for arguments in row-major order, in column-major
+// order or in any, and for one choice of lanes. Long lines have a further one, which cuts them into
+// chunks.
 
 #include "CpuTiles.h"
 #include "Guards.h"
@@ -26,7 +27,8 @@ static void forgetComponents(FusedOp fused) {
 
 /// Makes a constant of each view's stride that is expected to be 1. With `areArgumentsTurned`, that
 /// is the first of each argument.
-static Int assumeDense(FusedOp fused, Expectation &expected, bool areArgumentsTurned, Emitter &host) {
+static Int assumeDense(FusedOp fused, Expectation &expected, bool areArgumentsTurned,
+                       Emitter &host) {
   Int guard = host.boolean(true);
   for (const View &view : getViews(fused)) {
     auto store = dyn_cast<StoreOp>(view.address->getOwner());
@@ -118,18 +120,21 @@ void VariantBuilder::addCpuVariants(FusedOp fused) {
       setDimensions(fused, order, Value(), Value());
   }
   // Axes that are combined in order keep their order.
-  bool mayTurn = !fused.isLoop() && fused.getSizes().size() > 1 &&
-                 (fused.getAxes().size() == 1 || isElementwise(fused) || Phases(fused).onlyCommutes());
+  bool mayTurn =
+      !fused.isLoop() && fused.getSizes().size() > 1 &&
+      (fused.getAxes().size() == 1 || isElementwise(fused) || Phases(fused).onlyCommutes());
   for (bool isTurned : {false, true}) {
     if (isCovered || (isTurned && !mayTurn))
       break;
     OwningOpRef<FusedOp> dense = fused.clone();
     Int guard = assumeDense(*dense, expectation, isTurned, host);
     if (isTurned)
-      setDimensions(*dense, llvm::to_vector(llvm::reverse(llvm::seq(std::ssize(fused.getSizes())))), Value(), Value());
+      setDimensions(*dense, llvm::to_vector(llvm::reverse(llvm::seq(std::ssize(fused.getSizes())))),
+                    Value(), Value());
     // Rows that are cut from wider ones are contiguous, but do not merge.
     OwningOpRef<FusedOp> merged = dense->clone();
-    Int merges = fused.isLoop() ? host.boolean(false) : assumeMerged(*merged, isTurned ? nullptr : &expectation, host);
+    Int merges = fused.isLoop() ? host.boolean(false)
+                                : assumeMerged(*merged, isTurned ? nullptr : &expectation, host);
     if (merged->getSizes().size() < fused.getSizes().size())
       addCpuFamily(*merged, merges & guard);
     addCpuFamily(*dense, guard);
