@@ -5,6 +5,7 @@ allocates its results. Times are medians, and every result is checked against th
 """
 
 import argparse
+import gc
 import os
 import re
 import statistics
@@ -91,6 +92,8 @@ def measure_copy(count: int) -> float:
 
 def run(job: Job, elements: int, peers: list[str]) -> Row:
     wanted, times, first = list_arrays(job.usual(*job.arguments)), {}, 0.0
+    # With these libraries loaded, a collection in the middle of a first call takes longer than it.
+    gc.collect()
     for way in "ours", "usual", *peers:
         if function := getattr(job, way):
             call, start = bind(way, function, job.arguments), time.perf_counter()

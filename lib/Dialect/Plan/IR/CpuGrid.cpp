@@ -16,7 +16,7 @@ using namespace mlir;
 namespace kernelfuse::plan {
 
 /// Tiles are narrowed until there are so many, but a row of one keeps several cache lines.
-static constexpr int64_t wantedTiles = 16, leastLanes = 128;
+static constexpr int64_t wantedTiles = 16, leastLanes = 256;
 /// Of all lines together, and of one launch.
 static constexpr int64_t mostChunks = 128, mostTasks = 1024;
 /// One thread would finish fewer before another is awake.

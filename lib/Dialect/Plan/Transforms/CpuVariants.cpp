@@ -13,8 +13,9 @@ using namespace mlir;
 
 namespace kernelfuse::plan {
 
-/// Chunks read their lines once more for each level of scans, which pays only with few tiles.
-static constexpr int64_t mostChunkedTiles = 4, leastChunks = 4;
+/// Chunks read their lines once more for each level of scans, which pays only with one tile, or
+/// with a few that are large.
+static constexpr int64_t mostChunkedTiles = 4, leastChunks = 4, manyElements = 1 << 23;
 
 static void forgetComponents(FusedOp fused) {
   for (Operation &op : *fused.getBody()) {
@@ -99,9 +100,10 @@ void VariantBuilder::addCpuFamily(FusedOp fused, Int strides) {
       if (tiles.variance.levelCount > 0 && options.chunk >= 0 &&
           !updatesLinesInPlace(tiles.variance)) {
         CpuGrid grid(tiles.variance, tiles.getTile(lanes, isWide, /*level=*/0), host);
-        Int isLong = options.chunk > 0
-                         ? grid.chunks > 1
-                         : (grid.tiles <= mostChunkedTiles) & (grid.chunks >= leastChunks);
+        Int isLarge = host.product(fused.getSizes()) >= manyElements;
+        Int hasFewTiles = grid.tiles <= isLarge.choose(host.i64(mostChunkedTiles), host.i64(1));
+        Int isLong =
+            options.chunk > 0 ? grid.chunks > 1 : hasFewTiles & (grid.chunks >= leastChunks);
         addCpuVariant(fused, lanes, isWide, /*isChunked=*/true, isLong & guard);
       }
       addCpuVariant(fused, lanes, isWide, /*isChunked=*/false, guard);
