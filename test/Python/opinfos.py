@@ -215,6 +215,9 @@ def check_sample(name, sample, reached, *, differentiates=False):
     if name in CLAIMED:
         assert not left, f"fell back on {left}"
         assert backend.groups or not wanted
+    if name == "new_empty":
+        # Eager PyTorch's elements are whatever the memory held, and ours are zeros.
+        wanted = [torch.zeros_like(x) for x in wanted]
     # In 16 bits, eager PyTorch rounds between the steps of some ops, and in 32 bits its fmod overflows.
     # Its own wider result then decides.
     wider = [torch.float32, torch.float64] if any(x.dtype in HALVES for x in tensors) else []
