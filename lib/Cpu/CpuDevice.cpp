@@ -32,8 +32,14 @@ void *getScratch(size_t bytes) {
   return memory.get();
 }
 
+// UBSan would look for a signature in the bytes before generated code, which may not be mapped.
+[[clang::no_sanitize("function")]] size_t askForScratch(void *query) {
+  return reinterpret_cast<ScratchQuery *>(query)();
+}
+
 /// A caller may flush subnormals, as PyTorch can, and then its tasks would differ from the others'.
-void runTask(const CpuKernel &kernel, const Launch &launch, uint32_t task, void *scratch) {
+[[clang::no_sanitize("function")]] void runTask(const CpuKernel &kernel, const Launch &launch,
+                                                uint32_t task, void *scratch) {
   unsigned own = _mm_getcsr();
   _mm_setcsr(_MM_MASK_MASK);
   kernel.entry(launch.values.data(), task, scratch);
@@ -51,7 +57,7 @@ public:
     auto kernel = std::make_shared<CpuKernel>();
     kernel->code = std::move(code);
     kernel->entry = reinterpret_cast<Entry *>(entry);
-    kernel->scratchBytes = reinterpret_cast<ScratchQuery *>(query)();
+    kernel->scratchBytes = askForScratch(query);
     return std::shared_ptr<Kernel>(kernel);
   }
 
