@@ -283,8 +283,9 @@ def KernelExpandCpuTiles : Pass<"kernel-expand-cpu-tiles", "::mlir::ModuleOp"> {
 def KernelCallVectorMath : Pass<"kernel-call-vector-math", "::mlir::ModuleOp"> {
   let summary = "Turn the CPU's math functions into calls of SLEEF (internal)";
   let description = [{
-    `math.exp` on `vector<16xf32>` becomes a call of `Sleef_expf16_u10avx512f`. A scalar takes the same
-    call, so that it gets the same bits. Arithmetic on 16-bit floats is done in f32 and rounded.
+    `math.log` on `vector<16xf32>` becomes a call of `Sleef_logf16_u10avx512f`. A scalar takes the same
+    call, so that it gets the same bits. Where there is `fma`, `math.exp` of f32 is MLIR's polynomial instead.
+    Arithmetic on 16-bit floats is done in f32 and rounded.
   }];
   let options = [HostIsaOption];
   let dependentDialects = [Arith, "::mlir::LLVM::LLVMDialect", "::mlir::func::FuncDialect",

@@ -86,7 +86,6 @@ static LogicalResult expand(func::FuncOp kernel, plan::FusedOp fused, const Inst
   for (plan::ReadTableOp read : llvm::to_vector(kernel.getOps<plan::ReadTableOp>())) {
     e.setInsertionPoint(fused);
     readTable(lanes, read, task);
-    e.setInsertionPoint(fused);
     task = e(fused.getBlock()).toWidth(64);
   }
   int64_t bytes = emitTask(lanes, fused, symbols, task, scratch);

@@ -81,9 +81,7 @@ void Tile::Nests::placeOp(Operation *op) {
   int level = findLevel(needs.getArrayRef());
   for (Value value : getWholeOperands(op))
     level = std::max(level, findLevel(value, /*needsAll=*/true));
-  auto total = dyn_cast<plan::TotalOp>(op);
-  Place place =
-      locate(level, tile.variance.getDims(op) | (total ? plan::toDims(total.getDimensions()) : 0));
+  Place place = locate(level, tile.variance.getWorkDims(op));
   for (Value value : needs)
     use(value, place, llvm::is_contained(getWholeOperands(op), value));
   places[op] = place;

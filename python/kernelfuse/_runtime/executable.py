@@ -32,7 +32,7 @@ class Executable:
         with self._lock.current:
             if not self._runner:
                 device = open_device(self._kind, self._ordinal)
-                program = compile_source(self.program.text, device)
+                program = self.plan()
                 if self._faults and self._ordinal >= 0:
                     with _PLACING_FLAGS.current:
                         self._flags = place_flags(device, self._faults)

@@ -56,6 +56,11 @@ Variance::Variance(FusedOp fused) : fused(fused), all((Dims{1} << fused.getSizes
   }
 }
 
+Dims Variance::getWorkDims(Operation *op) const {
+  auto total = dyn_cast<TotalOp>(op);
+  return isa<ReduceOp>(op) ? all : getDims(op) | (total ? toDims(total.getDimensions()) : 0);
+}
+
 Operations Variance::getOpsOfLevel(int level) const {
   Operations goals =
       llvm::filter_to_vector(llvm::make_pointer_range(*fused.getBody()), [&](Operation *op) {

@@ -27,13 +27,6 @@ CpuTiles::CpuTiles(FusedOp fused, const InstructionSet &set, const Tuning &tunin
     costs[&op] = estimateCost(&op, symbols);
 }
 
-/// With the dimensions that it reduces.
-static Dims getWorkDims(const Variance &variance, Operation *op) {
-  auto total = dyn_cast<TotalOp>(op);
-  return isa<ReduceOp>(op) ? variance.all
-                           : variance.getDims(op) | (total ? toDims(total.getDimensions()) : 0);
-}
-
 int64_t CpuTiles::getShare(int64_t dimension) const {
   return (variance.whole & toDims(dimension)) != 0 ? *variance.loop->getSize(dimension)
                                                    : variance.loop->getShare(dimension).value_or(1);
@@ -92,7 +85,7 @@ Int CpuTiles::estimate(int lanes, Emitter &host) const {
   Operations staged = listStaged(lanes);
   int64_t perVector = 0, perRow = isAlong ? lineCost : 0;
   for (Operation &op : *variance.fused.getBody()) {
-    Dims dims = getWorkDims(variance, &op);
+    Dims dims = variance.getWorkDims(&op);
     if (variance.steps != 0 && (dims & variance.steps) == 0)
       continue;
     int64_t count = countWhole(dims, lanes), cost = costs.lookup(&op);

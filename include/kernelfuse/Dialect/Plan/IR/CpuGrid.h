@@ -12,6 +12,8 @@ public:
 
   Dims getDims(mlir::Operation *op) const { return dims.lookup(op); }
   Dims getDims(mlir::Value value) const { return getDims(value.getDefiningOp()); }
+  /// With the dimensions that it reduces.
+  Dims getWorkDims(mlir::Operation *op) const;
   /// The longest chain of scans and reductions that one of them waits for.
   int getLevel(mlir::Operation *collective) const { return levels.lookup(collective); }
   /// What the kernel of a level runs, where lines are cut into chunks.
