@@ -184,6 +184,7 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/Import/Loops.cpp
   Conversion/Import/Tensor.cpp
   Conversion/Import/Tosa.cpp
+  Conversion/KernelToPlan/BinnedSums.cpp
   Conversion/KernelToPlan/Buffers.cpp
   Conversion/KernelToPlan/CombinerFunctions.cpp
   Conversion/KernelToPlan/Cuts.cpp

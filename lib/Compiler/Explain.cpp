@@ -169,7 +169,8 @@ std::string Call::describeStored(size_t writer) const {
   }
   std::string text;
   for (const auto &[why, ops] : stores)
-    text += concatenate("    stores ", kernel.describeBytes(ops), " bytes", why, "\n");
+    text += concatenate(kernel.addsToBins(ops.front()) ? "    adds " : "    stores ",
+                        kernel.describeBytes(ops), " bytes", why, "\n");
   return text;
 }
 

@@ -84,6 +84,11 @@ Values KernelView::getBuffers(Operation *access) const {
   return buffers;
 }
 
+bool KernelView::addsToBins(Operation *access) const {
+  auto store = dyn_cast<plan::StoreOp>(access);
+  return store && store.getBins() && find(store.getBins()).value_or(0) != 0;
+}
+
 std::string KernelView::describeBytes(ArrayRef<Operation *> accesses) const {
   plan::Phases phases(fused);
   // By the dynamic sizes that multiply them.
@@ -93,6 +98,7 @@ std::string KernelView::describeBytes(ArrayRef<Operation *> accesses) const {
     int64_t bytes =
         getByteSize((plan::isLoad(op) ? op->getResult(0) : op->getOperand(0)).getType());
     auto store = dyn_cast<plan::StoreOp>(op);
+    bytes = addsToBins(op) ? 8 : bytes;
     bool startsStretch =
         llvm::any_of(op->getUsers(), llvm::IsaPred<plan::CarryOp>) && loop->interval > 0;
     std::string factors;

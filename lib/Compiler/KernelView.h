@@ -15,6 +15,7 @@ public:
              llvm::ArrayRef<int64_t> values = {});
 
   std::string describe() const;
+  bool addsToBins(mlir::Operation *access) const;
   std::string describeBytes(llvm::ArrayRef<mlir::Operation *> accesses) const;
   /// What the host has for the memory of a load or store: one buffer for each member of a batch.
   Values getBuffers(mlir::Operation *access) const;

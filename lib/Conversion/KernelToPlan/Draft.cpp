@@ -252,8 +252,7 @@ Operation *Draft::store(Value value, const Buffer &buffer, const Destination &de
   if (auto view = isBound || (within && wanted.getConstant() == 1)
                       ? getStridedView(buffer, destination.indices)
                       : std::nullopt) {
-    op = plan::StoreOp::create(e, value, view->first, *within, view->second, /*aliased=*/false,
-                               plan::ComponentAttr(), plan::AccessAttr(), /*per=*/ValueRange());
+    op = plan::StoreOp::create(e, value, view->first, view->second, *within);
   } else {
     if (destination.unchecked)
       wanted = wanted & isInRange(destination.indices, buffer.sizes);

@@ -1,5 +1,6 @@
 // kernel-fuse-ops: turns each program into a plan of fused regions.
 
+#include "BinnedSums.h"
 #include "InPlace.h"
 #include "Interleaving.h"
 #include "LoopParts.h"
@@ -61,13 +62,8 @@ static LogicalResult createFused(Region &region, Shapes &shapes, Emitter &host,
   if (region.axes.empty())
     region.axes = llvm::to_vector(llvm::seq<int64_t>(std::ssize(region.sizes)));
   auto fused =
-      plan::FusedOp::create(host, loc, shapes.onHost(region.sizes), region.axes, /*state=*/Value(),
-                            /*block=*/Value(), /*table=*/false, plan::ScheduleAttr(),
-                            region.reason.empty() ? nullptr : host.getStringAttr(region.reason),
-                            /*serial=*/ArrayRef<int64_t>(), /*dealt=*/false,
-                            /*reciprocals=*/ValueRange(), /*near=*/false, plan::LayoutAttr(),
-                            /*form=*/nullptr, plan::CpuTileAttr());
-  Block &body = fused.getRegion().emplaceBlock();
+      plan::FusedOp::create(host, loc, shapes.onHost(region.sizes), region.axes, region.reason);
+  Block &body = *fused.getBody();
   body.getOperations().splice(body.end(), region.body->getOperations());
   SmallVector<plan::FusedOp, 2> parts{fused};
   if (!region.serial.empty())
@@ -77,6 +73,8 @@ static LogicalResult createFused(Region &region, Shapes &shapes, Emitter &host,
     if (failed(loops))
       return failure();
     parts = *loops;
+    for (plan::FusedOp part : parts)
+      surroundBinnedSums(part, host);
   }
   for (plan::FusedOp part : parts)
     part.setTable((region.mayUseTable || part.getDealt() || part != fused) &&

@@ -2,6 +2,8 @@
 
 #include "Grouping.h"
 #include "LoopDraft.h"
+#include "kernelfuse/Layout/Bins.h"
+#include "kernelfuse/Target/ParameterLayout.h"
 
 using namespace mlir;
 
@@ -70,14 +72,22 @@ LogicalResult Grouping::placeLoop(kernel::RecurOp op) {
   return success();
 }
 
-/// A loop sums along its steps, or else along its block's share of the axes. Gives what is left to
-/// do.
+/// The partial sums of so few lines are not worth two more launches.
+static constexpr int64_t mostUnbinned = 256;
+
+/// A loop sums along its steps, or else along its block's share of the axes. Many blocks add their
+/// sums into bins, where that takes less memory. Gives what is left to do.
 Root Grouping::storeParts(const Root &root, LoopDraft &loop, Exprs indices, ValueRange sources) {
   auto reduce = root.value.getDefiningOp<kernel::ReduceOp>();
   plan::Dims dims = getReducedDims(reduce, indices);
   bool isAlongSteps = (dims & plan::stepDim) != 0;
   Root rest = root;
-  Values per;
+  Values per, totals = loop.createTotal(reduce, sources, isAlongSteps ? plan::stepDim : dims,
+                                        !isAlongSteps);
+  bool mayBeBinned = !limits.isCpu && llvm::popcount(dims) == 1 &&
+                     totals.front().getType().isF32() &&
+                     totals.front().getDefiningOp<plan::TotalOp>().getSums();
+  Int isBinned = host.boolean(false);
   for (int64_t axis : root.axes) {
     unsigned d = getDimension(indices[axis]).value_or(0);
     if (d == 0) {
@@ -86,17 +96,26 @@ Root Grouping::storeParts(const Root &root, LoopDraft &loop, Exprs indices, Valu
     } else if (!isAlongSteps) {
       Int size = flow.shapes.onHost(root.sizes[axis]).max(1);
       Value share = plan::ShareOp::create(host);
-      rest.sizes[axis] = flow.shapes.createSymbol((size - 1) / host(share) + 1);
+      Int blocks = (size - 1) / host(share) + 1;
+      if (mayBeBinned && (size > mostUnbinned).getConstant() != 0)
+        isBinned = (blocks * 4 > bins::bytesOfSum) & (size > mostUnbinned);
+      rest.sizes[axis] =
+          flow.shapes.createSymbol(isBinned.choose(blocks.ceilDiv(bins::mostTerms), blocks));
       per.resize(std::max<size_t>(per.size(), d + 1), host.i64(1));
       per[d] = share;
     }
   }
-  for (Value total :
-       loop.createTotal(reduce, sources, isAlongSteps ? plan::stepDim : dims, !isAlongSteps)) {
-    rest.parts.push_back(&createTemporary(rest.sizes, total.getType()));
-    cast<plan::StoreOp>(loop.draft.store(total, *rest.parts.back(), {indices}))
-        .getPerMutable()
-        .assign(per);
+  // Each bin starts at a whole vector.
+  Int count = host.product(flow.shapes.onHost(rest.sizes)),
+      pitch = isBinned.choose(count.ceilDiv(4) * 4, host.i64(0));
+  for (Value total : totals) {
+    Int bytes = isBinned.choose(pitch * bins::bytesOfSum, count * getByteSize(total.getType()));
+    rest.parts.push_back(
+        &createPacked(rest.sizes, total.getType(), plan::TemporaryOp::create(host, bytes)));
+    auto store = cast<plan::StoreOp>(loop.draft.store(total, *rest.parts.back(), {indices}));
+    store.getPerMutable().assign(per);
+    if (pitch.getConstant() != 0)
+      store.getBinsMutable().assign(pitch);
   }
   return rest;
 }

@@ -124,9 +124,7 @@ static plan::FusedOp splitOffFinish(plan::FusedOp fused, Emitter &host) {
     Values partials, identity;
     for (auto [result, none] : llvm::zip(fold.getOutputs(), fold.getIdentity())) {
       Value address = plan::TemporaryOp::create(host, count * getByteSize(result.getType()));
-      plan::StoreOp::create(first, op->getLoc(), result, address, ValueRange(), strides,
-                            /*aliased=*/false, plan::ComponentAttr(), plan::AccessAttr(),
-                            /*per=*/ValueRange());
+      plan::StoreOp::create(first, op->getLoc(), result, address, strides);
       partials.push_back(plan::LoadOp::create(second, op->getLoc(), result.getType(), address,
                                               ValueRange(), strides, /*aliased=*/false,
                                               plan::ComponentAttr(), plan::AccessAttr()));

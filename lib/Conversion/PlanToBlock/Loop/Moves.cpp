@@ -3,6 +3,7 @@
 #include "../Transfers.h"
 #include "Frame.h"
 #include "kernelfuse/Dialect/Block/IR/BlockOps.h"
+#include "kernelfuse/Layout/Bins.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 using namespace mlir;
@@ -50,12 +51,18 @@ SmallVector<Frame::Piece, 0> Frame::getPieces(Operation *access) const {
   if (llvm::is_contained(loop.keeps, access))
     divided |= plan::stepDim;
   auto getStride = [&](int64_t d) { return e(view.strides[d].get()) * getByteSize(view.element); };
+  auto getPer = [&](int64_t d) {
+    auto store = cast<plan::StoreOp>(access);
+    Int per = e(store.getPer()[d]);
+    return d > 0 && store.getBins()
+               ? e(store.getBins()).equals(0).choose(per, per * bins::mostTerms)
+               : per;
+  };
   // What changes from tile to tile comes last.
   Int base = e(view.address->get());
   for (auto dimensions = plan::listDims(dims | divided); int64_t d : llvm::reverse(dimensions))
-    base = base + getStride(d) * ((divided >> d & 1) != 0
-                                      ? origins[d] / e(cast<plan::StoreOp>(access).getPer()[d])
-                                      : origins[d] + firsts[d].toWidth(64));
+    base = base + getStride(d) * ((divided >> d & 1) != 0 ? origins[d] / getPer(d)
+                                                          : origins[d] + firsts[d].toWidth(64));
   int width = getWidth(view), along = width > 1 ? view.access.getAlong() : 0;
   SmallVector<Piece, 0> pieces;
   for (const Point &point : getPoints(dims, allSteps, along, width)) {
@@ -109,13 +116,29 @@ Int Frame::isStorer(Operation *store) const {
   return stores;
 }
 
+void Frame::addToBins(plan::StoreOp store, const Piece &piece, Int wanted) {
+  bins::Term term = bins::split(e, at(store.getValue(), piece.points.front()));
+  Int address =
+      piece.address * 2 - e(store.getAddress()) + bins::getOffset(e(store.getBins()), term.bin);
+  e.ifThen(wanted & term.isFinite,
+           [&] { block::UpdateOp::create(e, kernel::Combiner::Add, term.multiple, address); });
+  e.ifThen(wanted & !term.isFinite, [&] {
+    block::UpdateOp::create(e, kernel::Combiner::Or, term.infinities, piece.address);
+  });
+}
+
 void Frame::runStore(plan::StoreOp store) {
   Int stores = isStorer(store);
-  for (const Piece &piece : getPieces(store))
+  Int isPlain = store.getBins() ? e(store.getBins()).equals(0) : e.boolean(true);
+  SmallVector<Piece, 0> pieces = getPieces(store);
+  for (const Piece &piece : pieces)
     createStore(e,
                 llvm::map_to_vector(
                     piece.points, [&](const Point &point) { return at(store.getValue(), point); }),
-                piece.address, piece.wanted & stores, /*shared=*/false);
+                piece.address, piece.wanted & (stores & isPlain), /*shared=*/false);
+  if (store.getBins())
+    for (const Piece &piece : pieces)
+      addToBins(store, piece, piece.wanted & (stores & !isPlain));
 }
 
 void Frame::runIndexed(Operation *op, int step) {

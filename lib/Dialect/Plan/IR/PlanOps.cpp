@@ -135,6 +135,15 @@ bool FusedOp::hasCounts() {
   return llvm::any_of(getOps<ScanOp>(), std::mem_fn(&ScanOp::getCounts));
 }
 
+void FusedOp::build(OpBuilder &builder, OperationState &state, ValueRange sizes,
+                    ArrayRef<int64_t> axes, StringRef reason) {
+  build(builder, state, sizes, axes, /*state=*/Value(), /*block=*/Value(), /*table=*/false,
+        ScheduleAttr(), reason.empty() ? nullptr : builder.getStringAttr(reason),
+        /*serial=*/ArrayRef<int64_t>(), /*dealt=*/false, /*reciprocals=*/ValueRange(),
+        /*near=*/false, LayoutAttr(), /*form=*/nullptr, CpuTileAttr());
+  state.regions.front()->emplaceBlock();
+}
+
 LogicalResult FusedOp::verify() {
   auto isDimension = [&](int64_t axis) { return axis >= 0 && axis < std::ssize(getSizes()); };
   if (getAxes().empty() || !llvm::all_of(getAxes(), isDimension) ||
@@ -223,7 +232,13 @@ static LogicalResult verifyView(Operation *op) {
 }
 
 LogicalResult LoadOp::verify() { return verifyView(*this); }
-LogicalResult StoreOp::verify() { return verifyView(*this); }
+LogicalResult StoreOp::verify() {
+  auto total = getValue().getDefiningOp<TotalOp>();
+  if (getBins() && !(total && total.getPartial() && total.getSums() &&
+                     total.getDimensions().size() == 1 && getValue().getType().isF32()))
+    return emitOpError("has bins, so it needs a partial sum of f32 along one dimension");
+  return verifyView(*this);
+}
 
 static LogicalResult verifyDimension(Operation *op) {
   return getIndexedDimension(op) < getRank(op)

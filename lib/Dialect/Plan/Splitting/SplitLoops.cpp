@@ -48,8 +48,7 @@ struct Table {
   }
   void store(Emitter &e, ValueRange values, ValueRange own) const {
     for (auto [address, value] : llvm::zip_equal(addresses, values))
-      StoreOp::create(e, value, address, ValueRange(), own, /*aliased=*/false, ComponentAttr(),
-                      AccessAttr(), ValueRange());
+      StoreOp::create(e, value, address, own);
   }
 };
 
@@ -69,6 +68,7 @@ private:
     std::unique_ptr<Form> form;
     Table outcomes;
   };
+  void runOnlyIf(FusedOp fused, bool chunksStand);
   void insert(FusedOp fused, StringRef reason);
   void addRegion(ValueRange sizes, ArrayRef<int64_t> axes, StringRef reason,
                  function_ref<void(Emitter &)> fill);
@@ -262,12 +262,20 @@ void Splitter::addUpChunks(FusedOp chunked, TotalOp total, const Table &table,
                                     identity, /*commutes=*/true);
         for (StoreOp store : stores) {
           StoreOp::create(e, sum.getResult(cast<OpResult>(store.getValue()).getResultNumber()),
-                          store.getAddress(), ValueRange(),
-                          rearrange(store.getStrides(), host.i64(1)), /*aliased=*/false,
-                          ComponentAttr(), AccessAttr(), ValueRange());
+                          store.getAddress(), rearrange(store.getStrides(), host.i64(1)));
           store->destroy();
         }
       });
+}
+
+void Splitter::runOnlyIf(FusedOp fused, bool chunksStand) {
+  Emitter e(fused.getLoc(), fused.getBody());
+  Int fails = !e(isSplit);
+  for (Value address : verdicts)
+    fails = (e(GatherOp::create(e, e.getI32Type(), address, e.i64(0), isSplit, ValueRange())) > 0) |
+            fails;
+  OnlyIfOp::create(e, chunksStand ? !fails : fails);
+  fused.setTable(true);
 }
 
 void Splitter::runChunks(ArrayRef<Component> components, Dims mixed) {
@@ -297,6 +305,9 @@ void Splitter::runChunks(ArrayRef<Component> components, Dims mixed) {
     table.store(e, total.getResults(), table.strides);
     sums.emplace_back(total, table, stores);
   }
+  // The whole loop can overwrite what the chunks store, but not what they add.
+  if (llvm::any_of(fused.getOps<StoreOp>(), [](StoreOp store) { return bool(store.getBins()); }))
+    runOnlyIf(fused, /*chunksStand=*/true);
   insert(fused, "it runs each chunk of a loop from its true start");
   for (auto &[total, table, stores] : sums)
     addUpChunks(fused, total, table, stores);
@@ -307,13 +318,7 @@ void Splitter::runWholeIfNeeded() {
   FusedOp fused = loop.fused;
   if (verdicts.empty() && isSplit.getConstant() == 1)
     return fused.erase();
-  Emitter e(fused.getLoc(), fused.getBody());
-  Int runs = !e(isSplit);
-  for (Value address : verdicts)
-    runs = (e(GatherOp::create(e, e.getI32Type(), address, e.i64(0), isSplit, ValueRange())) > 0) |
-           runs;
-  OnlyIfOp::create(e, runs);
-  fused.setTable(true);
+  runOnlyIf(fused, /*chunksStand=*/false);
 }
 
 /// The chunks and the whole loop store the same partial totals, so their layouts cannot decide how

@@ -52,7 +52,10 @@ void expectAccesses(const Loop &loop, Expectation &expected) {
       continue;
     Dims dims = loop.getDims(&op) & ~(llvm::is_contained(loop.keeps, &op) ? stepDim : 0);
     int along = findDensest(loop, *view, dims, expected);
-    int64_t bits = dims == 0 || expected.get(view->strides[along].get()) != 1;
+    // Bins are added to one element at a time, so neighbouring lanes should have neighbours.
+    auto store = dyn_cast<StoreOp>(op);
+    int64_t bits =
+        dims == 0 || (store && store.getBins()) || expected.get(view->strides[along].get()) != 1;
     for (auto [d, stride] : llvm::enumerate(view->strides.getAsOperandRange()))
       bits |= std::cmp_equal(d, along) ? 0 : expected.get(stride).value_or(0);
     setVectors(loop, &op, along, bits, expected);

@@ -241,7 +241,8 @@ double LoopCosts::getMovedBytes(const LoopTile &tile) const {
                           static_cast<double>(tile.getStretch()));
 }
 
-/// How large the partial totals are beside all else that the loop moves.
+/// How large the partial totals are beside all else that the loop moves, whether they are stored or
+/// added to bins.
 double LoopCosts::getPartialShare(const Layout &layout) const {
   double partial = 0, others = 1;
   for (Operation *op : accesses) {
@@ -318,7 +319,7 @@ double LoopCosts::estimate(const Layout &layout) const {
   double code = step.instructions * layout.unroll + staged.instructions;
   cycles *= std::pow(excess(registers, std::min(mostRegisters, allRegisters / layout.threads)), 3) *
             excess(code, mostInstructions) * (1 + code / 13e3);
-  // Memory is worth some speed, the more so once it outgrows the operands.
+  // They cost memory or atomics, the more so once they outgrow the operands.
   double partial = getPartialShare(layout);
   cycles *= (1 + partial / 10) * excess(partial, 1);
   return tile.isSound()

@@ -70,8 +70,7 @@ SmallVector<OwningOpRef<FusedOp>> splitPhases(FusedOp fused, const Phases &phase
       for (Value result : op->getResults())
         if (auto kept = temporaries.find(result); kept != temporaries.end())
           StoreOp::create(builder, op->getLoc(), mapping.lookup(result), kept->second.address,
-                          ValueRange(), kept->second.strides, /*aliased=*/false, ComponentAttr(),
-                          AccessAttr(), /*per=*/ValueRange());
+                          kept->second.strides);
     }
   }
   std::ranges::reverse(parts);

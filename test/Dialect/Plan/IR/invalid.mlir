@@ -173,3 +173,13 @@ func.func @walking_cluster() {
   %0 = arith.constant {given = #plan.schedule<walk, <threads = 64, run = 4, lanes = 32, stripes = 1, warps = 2, blocks = 2>, prefetch = 0, residents = 0>} 0 : i8
   return
 }
+
+// -----
+
+func.func @bins_of_no_partial_sum(%n: i64, %x: f32) {
+  plan.fused [%n] axes [0] {
+    // expected-error @+1 {{has bins, so it needs a partial sum of f32 along one dimension}}
+    plan.store %x, %n[%n] : f32 bins %n
+  }
+  return
+}

@@ -39,6 +39,9 @@ def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoR
     (`schedule` $schedule^)? (`layout` $layout^)? (`cpu_tile` $cpuTile^)?
     attr-dict-with-keyword $region
   }];
+  let builders = [
+    // With an empty body.
+    OpBuilder<(ins "mlir::ValueRange":$sizes, "llvm::ArrayRef<int64_t>":$axes, "llvm::StringRef":$reason)>];
   let extraClassDeclaration = [{
     /// Whether each thread has the states of many scans.
     bool hasComponents() { return !getSerial().empty() && !getDealt(); }
@@ -103,7 +106,8 @@ def Plan_LoadOp : Plan_ViewOp<"load", MemRead> {
   let assemblyFormat = view # "type($result)";
 }
 
-def Plan_StoreOp : Plan_ViewOp<"store", MemWrite, (ins AnyType:$value), (ins Variadic<I64>:$per)> {
+def Plan_StoreOp : Plan_ViewOp<"store", MemWrite, (ins AnyType:$value),
+                               (ins Variadic<I64>:$per, Optional<I64>:$bins)> {
   let summary = "Stores the element of a strided view, within its bounds";
   let description = [{
     With constant strides of 0 on all axes, a value that is the same along a line is stored once,
@@ -111,8 +115,17 @@ def Plan_StoreOp : Plan_ViewOp<"store", MemWrite, (ins AnyType:$value), (ins Var
 
     In a loop, `per` divides each index first. Along the steps, the first of each stretch is stored.
     Along another dimension, it is 1 or the block's share.
+
+    `bins` is for a partial sum of f32 along one dimension. Unless it is 0, it is the pitch of the
+    bins of `Layout/Bins.h`, and each 256 blocks add their sums into one element of those.
   }];
-  let assemblyFormat = "$value `,`" # view # "type($value) (`per` `[` $per^ `]`)?";
+  let assemblyFormat = "$value `,`" # view # "type($value) (`per` `[` $per^ `]`)? (`bins` $bins^)?";
+  let builders = [
+    OpBuilder<(ins "mlir::Value":$value, "mlir::Value":$address, "mlir::ValueRange":$strides,
+                   CArg<"mlir::ValueRange", "{}">:$bounds), [{
+      build($_builder, $_state, value, address, bounds, strides, /*aliased=*/false, ComponentAttr(),
+            AccessAttr(), /*per=*/mlir::ValueRange(), /*bins=*/mlir::Value());
+    }]>];
 }
 
 def Plan_GatherOp : Plan_ElementOp<"gather", [MemoryEffects<[MemRead]>]> {
