@@ -3,7 +3,7 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/Devices.cpp native/Gate.cpp native/Module.cpp native/Operands.cpp native/Programs.cpp
+  native/Devices.cpp native/Exchange.cpp native/Gate.cpp native/Module.cpp native/Operands.cpp native/Programs.cpp
   native/Runner.cpp native/Xla.cpp)
 # XLA's foreign function interface is headers alone, so nothing of JAX is needed once this is built.
 execute_process(COMMAND_ERROR_IS_FATAL ANY OUTPUT_VARIABLE jaxlib COMMAND ${Python_EXECUTABLE} -c

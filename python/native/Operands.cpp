@@ -2,10 +2,13 @@
 
 #include "Operands.h"
 
+#include "Exchange.h"
+
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 namespace nb = nanobind;
@@ -90,6 +93,8 @@ void Operands::add(nb::handle value) {
     addNumber(kDLFloat, std::bit_cast<int64_t>(nb::cast<double>(value)));
   else if (PyLong_Check(value.ptr()))
     addNumber(kDLInt, nb::cast<int64_t>(value));
+  else if (std::optional<DLTensor> tensor = borrowTensor(value))
+    addTensor(*tensor);
   else
     addMemory(nb::cast<Memory>(value, /*convert=*/false));
 }
@@ -101,24 +106,37 @@ void Operands::addNumber(DLDataTypeCode code, int64_t bits) {
 }
 
 void Operands::addMemory(Memory memory) {
+  requireRank(memory.ndim());
+  std::array<int64_t, maxRank> shape{}, strides{};
+  for (size_t d = 0; d < memory.ndim(); ++d) {
+    shape[d] = static_cast<int64_t>(memory.shape(d));
+    strides[d] = getStride(memory, d);
+  }
   nb::dlpack::dtype type = memory.dtype();
-  bool isComplex = type.code == static_cast<uint8_t>(nb::dlpack::dtype_code::Complex);
-  size_t rank = memory.ndim() + (isComplex ? 1 : 0);
-  requireRank(rank);
-  DLTensor tensor{.data = const_cast<void *>(memory.data()),
-                  .device = {static_cast<DLDeviceType>(memory.device_type()), memory.device_id()},
-                  .ndim = static_cast<int32_t>(rank),
-                  .dtype = {type.code, type.bits, type.lanes}};
-  if (isComplex)
-    tensor.dtype = {kDLFloat, static_cast<uint8_t>(type.bits / 2), 1};
-  tensor.shape = words.data() + words.size();
-  for (size_t d = 0; d < rank; ++d)
-    words.push_back(d < memory.ndim() ? static_cast<int64_t>(memory.shape(d)) : 2);
-  tensor.strides = words.data() + words.size();
-  for (size_t d = 0; d < rank; ++d)
-    words.push_back(d < memory.ndim() ? getStride(memory, d) * (isComplex ? 2 : 1) : 1);
-  tensors.push_back(tensor);
+  addTensor({.data = const_cast<void *>(memory.data()),
+             .device = {static_cast<DLDeviceType>(memory.device_type()), memory.device_id()},
+             .ndim = static_cast<int32_t>(memory.ndim()),
+             .dtype = {type.code, type.bits, type.lanes},
+             .shape = shape.data(),
+             .strides = strides.data()});
   owners.push_back(std::move(memory));
+}
+
+void Operands::addTensor(const DLTensor &given) {
+  bool isComplex = given.dtype.code == kDLComplex;
+  DLTensor tensor = given;
+  tensor.data = static_cast<char *>(given.data) + std::exchange(tensor.byte_offset, 0);
+  tensor.ndim += isComplex ? 1 : 0;
+  requireRank(tensor.ndim);
+  if (isComplex)
+    tensor.dtype = {kDLFloat, static_cast<uint8_t>(given.dtype.bits / 2), 1};
+  tensor.shape = words.data() + words.size();
+  for (int32_t d = 0; d < tensor.ndim; ++d)
+    words.push_back(d < given.ndim ? given.shape[d] : 2);
+  tensor.strides = words.data() + words.size();
+  for (int32_t d = 0; d < tensor.ndim; ++d)
+    words.push_back(d < given.ndim ? given.strides[d] * (isComplex ? 2 : 1) : 1);
+  tensors.push_back(tensor);
 }
 
 int64_t *Operands::store(const kf::Shape &values) {

@@ -18,8 +18,9 @@ const KfOperand &getOperand(const kf::Program &program, size_t number);
 
 class Operands {
 public:
-  /// Each value is a float, an integer, a DLPack capsule or a buffer. A complex tensor becomes a
-  /// real one with a last dimension of 2.
+  /// Each value is a float, an integer, a DLPack capsule, a buffer, or a tensor with an exchange
+  /// table, which must outlive the call. A complex tensor becomes a real one with a last dimension
+  /// of 2.
   explicit Operands(const nanobind::list &values);
   /// A value may also be a layout, for a tensor in `place` that does not exist: its shape, its
   /// strides, and its distance in bytes from an aligned address. The values are the program's
@@ -37,6 +38,7 @@ private:
   void add(nanobind::handle value);
   void addNumber(DLDataTypeCode code, int64_t bits);
   void addMemory(Memory memory);
+  void addTensor(const DLTensor &given);
   void addAbsent(const kf::Tensor &tensor, int64_t offset);
   int64_t *store(const kf::Shape &values);
 

@@ -2,6 +2,7 @@
 
 #include "Runner.h"
 
+#include "Exchange.h"
 #include "Gate.h"
 
 #include <algorithm>
@@ -55,16 +56,24 @@ namespace {
 struct Loan {
   Work *work;
   nb::handle allocate;
+  nb::object made;
   Memory memory;
   std::exception_ptr failure;
 
   static void *lend(void *user, size_t bytes) {
     Loan &loan = *static_cast<Loan *>(user);
     try {
+      void *data = nullptr;
       loan.work->call(loan.allocate, bytes, [&](nb::handle made) {
+        loan.made = nb::borrow(made);
+        if (std::optional<DLTensor> tensor = borrowTensor(made)) {
+          data = static_cast<char *>(tensor->data) + tensor->byte_offset;
+          return;
+        }
         loan.memory = nb::cast<Memory>(made, /*convert=*/false);
+        data = const_cast<void *>(loan.memory.data());
       });
-      return const_cast<void *>(loan.memory.data());
+      return data;
     } catch (const std::exception &) {
       loan.failure = std::current_exception();
       return nullptr;

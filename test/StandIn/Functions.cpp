@@ -213,6 +213,9 @@ struct Functions {
     return resolve(stream)->capture ? state().violate("a capturing stream is waited for")
                                     : await(resolve(stream)->last);
   }
+  static CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
+    return give(id, resolve(stream)->id);
+  }
   static CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
     std::optional<Capture> &capture = resolve(stream)->capture;
     if (capture.has_value() != event->frontier.has_value())

@@ -6,6 +6,7 @@
 
 #include <cuda.h>
 
+#include <atomic>
 #include <map>
 #include <set>
 #include <thread>
@@ -44,6 +45,8 @@ struct CUstream_st {
   bool isBlocking;
   std::shared_ptr<kernelfuse::standin::Work> last;
   std::optional<kernelfuse::standin::Capture> capture;
+  unsigned long long id = ++made;
+  static inline std::atomic<unsigned long long> made = 0;
 };
 struct CUevent_st {
   std::shared_ptr<kernelfuse::standin::Work> work;

@@ -64,6 +64,9 @@ private:
   Driver::Event fence{nullptr, nullptr};
   /// Whether something was enqueued that the next launch would not wait for by itself.
   bool mustWait = false;
+  /// Of the latest run. Unlike a stream's handle, its number is never given to another.
+  unsigned long long streamNumber = 0;
+  bool isSameStream = false;
 };
 
 } // namespace
@@ -123,7 +126,7 @@ Status CudaGraph::update() {
 }
 
 Status CudaGraph::waitForLastRun(CUstream stream) {
-  if (!fence || !mustWait)
+  if (!fence || !mustWait || isSameStream)
     return {};
   mustWait = false;
   return driver.check(driver.cuStreamWaitEvent(stream, fence.get(), 0), "wait for the last run");
@@ -176,6 +179,9 @@ Status CudaGraph::launchInstance(CUstream stream) {
 
 Status CudaGraph::enqueue(CUstream stream, const Run *fresh) {
   context->reclaim();
+  unsigned long long number = 0;
+  KERNELFUSE_TRY(driver.check(driver.cuStreamGetId(stream, &number), "use the stream"));
+  isSameStream = std::exchange(streamNumber, number) == number;
   Status launched = fresh ? adopt(*fresh, stream) : Status();
   bool isDirect = fresh && pending.size() <= maxDirectLaunches;
   if (launched.ok())

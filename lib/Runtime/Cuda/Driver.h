@@ -38,6 +38,7 @@
   X(cuLaunchKernel, 4000)                                                                          \
   X(cuStreamCreate, 2000)                                                                          \
   X(cuStreamDestroy, 4000)                                                                         \
+  X(cuStreamGetId, 12000)                                                                          \
   X(cuStreamSynchronize, 2000)                                                                     \
   X(cuStreamWaitEvent, 3020)                                                                       \
   X(cuStreamUpdateCaptureDependencies, 11030)                                                      \

@@ -24,7 +24,6 @@ class Torch(Launching):
 
     def __init__(self) -> None:
         self._torch = torch = sys.modules["torch"]
-        self._to_dlpack = torch.utils.dlpack.to_dlpack
         self._tracks, self._get_default = torch.is_grad_enabled, torch.get_default_dtype
         self._forward = torch.autograd.forward_ad
         self._is_tracing = torch._C._is_tracing
@@ -156,14 +155,13 @@ class Torch(Launching):
         return quick if index == HOST or (index == 0 and torch.cuda.device_count() == 1) else make
 
     def export(self, x: Any) -> object:
+        """The native module reads a tensor itself, through DLPack's exchange table."""
         try:
-            # With no offset, the runtime sees the null address.
-            if not x.storage_offset() or x.untyped_storage().data_ptr() or not x.numel():
+            # Where the storage has been freed, the address is only the offset.
+            if x.data_ptr() > x.storage_offset() * x.itemsize or not x.numel():
                 # DLPack cannot say that a sign is yet to be applied.
-                return self._to_dlpack(
-                    x.resolve_conj().resolve_neg() if x.is_conj() or x.is_neg() else x
-                )
-        except (RuntimeError, BufferError):
+                return x.resolve_conj().resolve_neg() if x.is_conj() or x.is_neg() else x
+        except RuntimeError:
             pass
         raise Error("a tensor has no dense memory, as when it is sparse or freed; pass a plain one")
 
@@ -171,7 +169,7 @@ class Torch(Launching):
         return self.export
 
     def get_result_exporter(self) -> Exporter:
-        return self._to_dlpack  # type: ignore[no-any-return]
+        return lambda x: x
 
     def make_stream_getter(self, ordinal: int) -> Callable[[], int]:
         return functools.partial(self._torch._C._cuda_getCurrentRawStream, ordinal)

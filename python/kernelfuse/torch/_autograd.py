@@ -19,7 +19,7 @@ def _has_tangent(x: Any) -> bool:
     return isinstance(x, Tensor) and forward_ad.unpack_dual(x).tangent is not None
 
 
-def _is_transformed() -> bool:
+def is_transformed() -> bool:
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
 
@@ -54,10 +54,11 @@ class Job:
         #: The results that have any derivative, and those that have a gradient.
         self.varying, self.seeded = program.list_varying(active), program.list_varying(self.by)
         #: None where the backward pass is likely to be differentiated, and so computes all again.
-        self.split = program.split(self.by) if self.varying and not _is_transformed() else None
+        self.split = program.split(self.by) if self.varying and not is_transformed() else None
         self.operands, self.results = len(operands), len(program.signature.results)
         self.launch = Launcher()
         self.layout: _Layout | None = None
+        self._stand_ins: list[Any] = []
 
     def __call__(self, operands: Sequence[Any]) -> Sequence[Tensor]:
         if not self.varying:
@@ -80,14 +81,28 @@ class Job:
         )
         return self.layout
 
+    def get_stand_ins(self) -> list[Any]:
+        """For each value that is not saved, a plain tensor of its shape, which is never read."""
+        if not self._stand_ins and self.layout:
+            make, saved = TORCH.find_empty(self.device), self.layout.saved
+            self._stand_ins = [
+                make(x.shape, (0,) * len(x.shape), x.dtype) if x and at not in saved else None
+                for at, x in enumerate(self.layout.shaped)
+            ]
+        return self._stand_ins
 
-def _restore(context: Any) -> list[Any]:
-    """The values of the forward pass. One that is not saved has only its shape and type."""
-    shaped, saved, numbers = context.job.layout
-    values: list[Any] = shaped.copy()
+
+def _restore(context: Any, unsaved: list[Any]) -> list[Any]:
+    """The values of the forward pass. Those that are not saved come from `unsaved`."""
+    _, saved, numbers = context.job.layout
+    values = unsaved.copy()
     for at, x in zip(saved + numbers, context.saved_tensors + context.numbers, strict=True):
         values[at] = x
     return values
+
+
+def _expand(x: Any, like: Tensor) -> Any:
+    return like.new_empty((), dtype=x.dtype).expand(x.shape) if type(x) is _Shaped else x
 
 
 class Kernelfuse(_SingleLevelFunction):
@@ -121,10 +136,14 @@ class Kernelfuse(_SingleLevelFunction):
         gradients: list[Tensor | None] = [None] * (count + 1)
         if not given:
             return tuple(gradients)
-        seeds, values = [*given.values()], _restore(context)
-        is_recorded = torch.is_grad_enabled() or _is_transformed()
+        seeds = [*given.values()]
+        is_recorded = torch.is_grad_enabled() or is_transformed()
         is_plain = not (is_recorded or TORCH.is_intercepted() or TORCH.is_abstract(seeds[0]))
         is_plain = is_plain and not any(map(_is_batched, seeds))
+        if is_plain:
+            values = _restore(context, job.get_stand_ins())
+        else:
+            values = [_expand(x, seeds[0]) for x in _restore(context, job.layout.shaped)]
         is_whole = len(seeds) == len(job.seeded)
         is_split = split and (split.is_linear or not is_recorded)
         if is_split and (is_whole or program.takes_zeros(job.by, given)):
@@ -136,11 +155,6 @@ class Kernelfuse(_SingleLevelFunction):
                 seeds = [given[at] for at in job.seeded]
         else:
             derived, values = program.pull(job.by, tuple(given)), values[:count]
-        for at, x in enumerate(values):
-            if type(x) is _Shaped and is_plain:
-                values[at] = TORCH.find_empty(job.device)(x.shape, (0,) * len(x.shape), x.dtype)
-            elif type(x) is _Shaped:
-                values[at] = seeds[0].new_empty((), dtype=x.dtype).expand(x.shape)
         found = (job.launch if is_plain else job.call)(derived, values + seeds, job.device)
         for at, gradient in zip(job.by, found, strict=True):
             gradients[at + 1] = gradient
@@ -155,7 +169,7 @@ class Kernelfuse(_SingleLevelFunction):
         with forward_ad._set_fwd_grad_enabled(True):
             operands = [
                 forward_ad.unpack_dual(x).primal if isinstance(x, Tensor) else x
-                for x in _restore(context)[: job.operands]
+                for x in _restore(context, job.layout.shaped)[: job.operands]
             ]
             pushed = job.program.push(tuple(given), of) if of else None
             made = job.call(pushed, [*operands, *given.values()], job.device) if pushed else ()

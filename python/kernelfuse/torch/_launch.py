@@ -23,7 +23,7 @@ class _Plan:
         ordinal, signature = TORCH.get_ordinal(device), program.signature
         self._executable = share_executable(program, ordinal, host_kind if ordinal < 0 else "CUDA")
         self._get_stream = int if ordinal < 0 else TORCH.make_stream_getter(ordinal)
-        self._lend, self._export_result = make_lender(TORCH, device), TORCH.get_result_exporter()
+        self._lend = make_lender(TORCH, device)
         self._allocators = [
             TORCH.make_allocator(device, result.dtype, shape)
             for result, shape in zip(
@@ -34,8 +34,7 @@ class _Plan:
     def run(self, operands: Sequence[Any]) -> list[Tensor]:
         exported = [TORCH.export(x) if isinstance(x, Tensor) else x for x in operands]
         results = [allocate() for allocate in self._allocators]
-        exported += map(self._export_result, results)
-        self._executable.run(exported, self._get_stream(), self._lend)
+        self._executable.run(exported + results, self._get_stream(), self._lend)
         return results
 
 

@@ -15,7 +15,7 @@ from torch.autograd import forward_ad
 
 from .._ir.errors import Error
 from .._runtime.program import Program
-from ._autograd import Job
+from ._autograd import Job, is_transformed, list_tracked
 from ._launch import TORCH, describe, launch
 
 _LIBRARY = torch.library.Library("kernelfuse", "FRAGMENT")
@@ -78,6 +78,10 @@ def _call_below(is_tracking: bool, *arguments: Any) -> list[Tensor]:
 
 def _record(text: str, tensors: list[Tensor], *numbers: Any) -> Sequence[Tensor]:
     """Under `torch.func`, this runs once for each transform that differentiates."""
+    if not (list_tracked(tensors) or is_transformed()):
+        with torch._C._AutoDispatchBelowAutograd():
+            results: list[Tensor] = CALL(text, tensors, *numbers)
+        return results
     program = Program.read(text)
     first = functools.partial(_call_below, torch.is_grad_enabled())
     with enable_single_level_autograd_function():
