@@ -60,12 +60,30 @@ static void prefetchAnywhere(CallInst &prefetch) {
   prefetch.eraseFromParent();
 }
 
+/// The back end has no `red`, and an `atom` waits for its result even if nothing uses that.
+static void addWithoutResult(AtomicRMWInst &atomic) {
+  Type *type = atomic.getType();
+  if (!atomic.use_empty() || atomic.getOperation() != AtomicRMWInst::Add ||
+      !type->isIntegerTy(64) || atomic.getOrdering() != AtomicOrdering::Monotonic ||
+      atomic.getSyncScopeID() != atomic.getContext().getOrInsertSyncScopeID("device") ||
+      atomic.getPointerAddressSpace() != NVPTXAS::ADDRESS_SPACE_GLOBAL)
+    return;
+  IRBuilder<> b(&atomic);
+  Value *pointer = atomic.getPointerOperand();
+  b.CreateCall(InlineAsm::get(FunctionType::get(b.getVoidTy(), {pointer->getType(), type}, false),
+                              "red.relaxed.gpu.global.add.u64 [$0], $1;", "l,l,~{memory}", true),
+               {pointer, atomic.getValOperand()});
+  atomic.eraseFromParent();
+}
+
 void useInlinePtx(Module &module) {
   for (Function &function : module)
     for (Instruction &instruction : make_early_inc_range(instructions(function)))
       if (isa<LoadInst, StoreInst>(instruction) &&
           instruction.hasMetadata(LLVMContext::MD_nontemporal))
         hintStreaming(instruction);
+      else if (auto *atomic = dyn_cast<AtomicRMWInst>(&instruction))
+        addWithoutResult(*atomic);
       else if (auto *call = dyn_cast<CallInst>(&instruction);
                call && call->getIntrinsicID() == Intrinsic::nvvm_prefetch_global_L2)
         prefetchAnywhere(*call);

@@ -107,7 +107,7 @@ private:
   llvm::SmallVector<Piece, 0> getPieces(Int buffer, const plan::SharedArray &array, mlir::Type type,
                                         int step, bool hasVectors = true) const;
   Int isStorer(mlir::Operation *store) const;
-  void addToBins(plan::StoreOp store, const Piece &piece, Int wanted);
+  void addToBins(plan::StoreOp store, llvm::ArrayRef<Piece> pieces);
   void runStore(plan::StoreOp store);
   void runIndexed(mlir::Operation *op, int step);
   Values loadShared(Int address, mlir::Type type, size_t count) const;

@@ -116,29 +116,48 @@ Int Frame::isStorer(Operation *store) const {
   return stores;
 }
 
-void Frame::addToBins(plan::StoreOp store, const Piece &piece, Int wanted) {
-  bins::Term term = bins::split(e, at(store.getValue(), piece.points.front()));
-  Int address =
-      piece.address * 2 - e(store.getAddress()) + bins::getOffset(e(store.getBins()), term.bin);
-  e.ifThen(wanted & term.isFinite,
-           [&] { block::UpdateOp::create(e, kernel::Combiner::Add, term.multiple, address); });
-  e.ifThen(wanted & !term.isFinite, [&] {
-    block::UpdateOp::create(e, kernel::Combiner::Or, term.infinities, piece.address);
+/// Mostly all terms exist and are finite, and then no branch keeps them from overlapping.
+void Frame::addToBins(plan::StoreOp store, ArrayRef<Piece> pieces) {
+  auto split = [&](const Piece &piece) {
+    return bins::split(e, at(store.getValue(), piece.points.front()));
+  };
+  auto add = [&](const Piece &piece) {
+    bins::Term term = split(piece);
+    Int first = piece.address * 2 - e(store.getAddress());
+    block::UpdateOp::create(e, kernel::Combiner::Add, term.multiple,
+                            first + bins::getOffset(e(store.getBins()), term.bin));
+  };
+  Int isUsual = e.boolean(true);
+  for (const Piece &piece : pieces)
+    isUsual = piece.wanted & split(piece).isFinite & isUsual;
+  e.ifThen(isUsual, [&] { llvm::for_each(pieces, add); });
+  e.ifThen(!isUsual, [&] {
+    for (const Piece &piece : pieces) {
+      bins::Term term = split(piece);
+      e.ifThen(piece.wanted & term.isFinite, [&] { add(piece); });
+      e.ifThen(piece.wanted & !term.isFinite, [&] {
+        block::UpdateOp::create(e, kernel::Combiner::Or, term.infinities, piece.address);
+      });
+    }
   });
 }
 
 void Frame::runStore(plan::StoreOp store) {
   Int stores = isStorer(store);
-  Int isPlain = store.getBins() ? e(store.getBins()).equals(0) : e.boolean(true);
   SmallVector<Piece, 0> pieces = getPieces(store);
-  for (const Piece &piece : pieces)
-    createStore(e,
-                llvm::map_to_vector(
-                    piece.points, [&](const Point &point) { return at(store.getValue(), point); }),
-                piece.address, piece.wanted & (stores & isPlain), /*shared=*/false);
-  if (store.getBins())
+  auto storeEach = [&] {
     for (const Piece &piece : pieces)
-      addToBins(store, piece, piece.wanted & (stores & !isPlain));
+      createStore(
+          e,
+          llvm::map_to_vector(piece.points,
+                              [&](const Point &point) { return at(store.getValue(), point); }),
+          piece.address, piece.wanted & stores, /*shared=*/false);
+  };
+  if (!store.getBins())
+    return storeEach();
+  Int isPlain = e(store.getBins()).equals(0);
+  e.ifThen(isPlain, storeEach);
+  e.ifThen(stores & !isPlain, [&] { addToBins(store, pieces); });
 }
 
 void Frame::runIndexed(Operation *op, int step) {

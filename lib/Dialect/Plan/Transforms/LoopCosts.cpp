@@ -3,6 +3,7 @@
 
 #include "LoopCosts.h"
 
+#include "kernelfuse/Layout/Bins.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -241,16 +242,19 @@ double LoopCosts::getMovedBytes(const LoopTile &tile) const {
                           static_cast<double>(tile.getStretch()));
 }
 
-/// How large the partial totals are beside all else that the loop moves, whether they are stored or
-/// added to bins.
+/// How large the partial totals are beside all else that the loop moves.
 double LoopCosts::getPartialShare(const Layout &layout) const {
   double partial = 0, others = 1;
   for (Operation *op : accesses) {
     auto bytes = static_cast<double>(getByteSize(getView(op)->element));
     for (int64_t d : listDims(loop.getDims(op)))
       bytes *= static_cast<double>(sizes[d]);
-    for (int64_t d : listDims(getSharedDims(op)))
-      bytes *= std::ceil(static_cast<double>(sizes[d]) / layout.getExtent(d));
+    for (int64_t d : listDims(getSharedDims(op))) {
+      double blocks = std::ceil(static_cast<double>(sizes[d]) / layout.getExtent(d));
+      bytes *= cast<StoreOp>(op).getBins()
+                   ? std::min(blocks, std::ceil(blocks / bins::mostTerms) * bins::bytesOfSum / 4)
+                   : blocks;
+    }
     (getSharedDims(op) != 0 ? partial : others) += bytes;
   }
   return partial / others;
@@ -319,7 +323,7 @@ double LoopCosts::estimate(const Layout &layout) const {
   double code = step.instructions * layout.unroll + staged.instructions;
   cycles *= std::pow(excess(registers, std::min(mostRegisters, allRegisters / layout.threads)), 3) *
             excess(code, mostInstructions) * (1 + code / 13e3);
-  // They cost memory or atomics, the more so once they outgrow the operands.
+  // Memory is worth some speed, the more so once it outgrows the operands.
   double partial = getPartialShare(layout);
   cycles *= (1 + partial / 10) * excess(partial, 1);
   return tile.isSound()
