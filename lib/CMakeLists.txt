@@ -5,6 +5,7 @@ kernelfuse_library(KernelfuseArtifact
   Artifact/Artifact.cpp
   Artifact/Soundness.cpp)
 kernelfuse_library(KernelfuseRuntime
+  Runtime/Assertions.cpp
   Runtime/Binding.cpp
   Runtime/BoundOperands.cpp
   Runtime/Cuda/Capture.cpp
@@ -101,6 +102,8 @@ kernelfuse_mlir_library(KernelfuseDialects
   Dialect/Kernel/Recurrences/Steps.cpp
   Dialect/Kernel/Recurrences/TrimSteps.cpp
   Dialect/Kernel/Transforms/ApproximateMath.cpp
+  Dialect/Kernel/Transforms/Assertions.cpp
+  Dialect/Kernel/Transforms/Basics.cpp
   Dialect/Kernel/Transforms/ContractArithmetic.cpp
   Dialect/Kernel/Transforms/Evaluation.cpp
   Dialect/Kernel/Transforms/ExpandCombiners.cpp
@@ -179,11 +182,21 @@ kernelfuse_mlir_library(KernelfuseConversion
   Conversion/BlockToNVVM/LowerBlock.cpp
   Conversion/BlockToNVVM/Machine.cpp
   Conversion/Import/Fold.cpp
+  Conversion/Import/ForLoops.cpp
   Conversion/Import/ImportOps.cpp
   Conversion/Import/Linalg.cpp
   Conversion/Import/Loops.cpp
+  Conversion/Import/Scalars.cpp
+  Conversion/Import/StableHlo/Importer.cpp
+  Conversion/Import/StableHlo/Indexing.cpp
+  Conversion/Import/StableHlo/Reductions.cpp
+  Conversion/Import/StableHlo/Scalars.cpp
+  Conversion/Import/StableHlo/Source.cpp
+  Conversion/Import/StableHlo/Views.cpp
+  Conversion/Import/StableHlo/While.cpp
   Conversion/Import/Tensor.cpp
   Conversion/Import/Tosa.cpp
+  Conversion/KernelToLinalg/ConvertToLinalg.cpp
   Conversion/KernelToPlan/BinnedSums.cpp
   Conversion/KernelToPlan/Buffers.cpp
   Conversion/KernelToPlan/CombinerFunctions.cpp
@@ -301,17 +314,23 @@ kernelfuse_mlir_library(KernelfuseCompiler
   Compiler/ForeignKernels.cpp
   Compiler/KernelView.cpp
   Compiler/Kernels.cpp
+  Compiler/Nesting.cpp
   Compiler/Options.cpp
+  Compiler/Partition/LowerToUpstream.cpp
+  Compiler/Partition/OutlinePrograms.cpp
+  Compiler/Partition/Pieces.cpp
+  Compiler/Partition/Support.cpp
   Compiler/Pipeline.cpp
   Compiler/Program.cpp
   Compiler/Session.cpp
   Compiler/Signature.cpp
+  Compiler/Stages.cpp
   Compiler/Unplanned.cpp
   Compiler/VerifyLinks.cpp
   LINK KernelfuseCpu KernelfuseFiles KernelfuseReference)
 
 # The C API. libkernelfuse has all of it, and libkernelfuse-runtime what needs no compiler.
-add_library(KernelfuseRuntimeAPI OBJECT CAPI/Binding.cpp CAPI/Boundary.cpp CAPI/Device.cpp CAPI/Program.cpp)
+add_library(KernelfuseRuntimeAPI OBJECT CAPI/Binding.cpp CAPI/Boundary.cpp CAPI/Device.cpp CAPI/Embedded.cpp CAPI/Program.cpp)
 target_link_libraries(KernelfuseRuntimeAPI PUBLIC KernelfuseRuntime)
 set_source_files_properties(CAPI/Boundary.cpp PROPERTIES COMPILE_DEFINITIONS KERNELFUSE_VERSION="${PROJECT_VERSION}")
 add_library(KernelfuseCompilerAPI OBJECT CAPI/Compiler.cpp)

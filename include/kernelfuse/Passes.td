@@ -17,15 +17,49 @@ defvar Normalizing = ["::kernelfuse::kernel::KernelDialect", "::mlir::linalg::Li
                       "::mlir::tensor::TensorDialect"];
 defvar Arith = "::mlir::arith::ArithDialect";
 
+def KernelOutlinePrograms : Pass<"kernel-outline-programs", "::mlir::ModuleOp"> {
+  let summary = "Move each largest piece that can be compiled into a function of its own";
+  let description = [{
+    In `tanh(matmul(exp(x), w))`, the `exp` and the `tanh` each become a private function with the attribute
+    `kernel.program`, and a call. All else stays, in its order, and a remark says why. Pieces are found in
+    the bodies of `scf` ops too. Constants, fills and arithmetic on sizes are copied into the pieces that use them.
+  }];
+}
+
+def KernelLowerToUpstream : Pass<"kernel-lower-to-upstream", "::mlir::ModuleOp"> {
+  let summary = "Compile the outlined programs, and leave only calls of the runtime";
+  let description = [{
+    Each function with `kernel.program` keeps its type. Its artifact becomes an `llvm.mlir.global`, and its body
+    calls `kfEmbeddedInferResults` and `kfEmbeddedRun` on the buffers of its tensors. If either fails, it prints why and exits.
+    A module with no such function is outlined first.
+  }];
+  let options = [
+    Option<"arch", "arch", "std::string", "", "Architectures, as in sm_90; by default the module's, or sm_90">,
+    Option<"device", "device", "std::string", "\"auto\"", "Where the programs run: auto, cuda, sim, cpu or reference">,
+    Option<"strip", "strip", "bool", "false", "Leave out the source, which the devices other than cuda need">,
+    ListOption<"libraries", "link", "std::string", "Libraries that define externs">];
+  let dependentDialects = [Arith, "::mlir::bufferization::BufferizationDialect", "::mlir::LLVM::LLVMDialect",
+                           "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
+}
+
+def KernelConvertToLinalg : Pass<"kernel-convert-to-linalg", "::mlir::ModuleOp"> {
+  let summary = "Turn kernel ops into linalg and scf on tensors";
+  let description = [{
+    Maps, gathers and named reductions become `linalg.generic`. Scans, recurrences, scatters and reductions
+    with a body become `scf.for`, which goes in order. All other ops stay. Sizes are no longer checked.
+  }];
+  let dependentDialects = Normalizing # ["::mlir::affine::AffineDialect", "::mlir::cf::ControlFlowDialect"];
+}
+
 def KernelImportOps : Pass<"kernel-import-ops", "::mlir::ModuleOp"> {
-  let summary = "Turn the elementwise ops, views and reductions of TOSA and linalg into kernel ops";
+  let summary = "Turn the elementwise ops, views and reductions of StableHLO, TOSA and linalg into kernel ops";
   let description = [{
     `linalg.generic` becomes a `kernel.map` over views of its operands, and then a `kernel.reduce` if
-    it has reduction loops. TOSA goes through upstream's lowering to linalg first. Any other op of
-    theirs, such as `linalg.matmul`, is refused by name.
+    it has reduction loops. TOSA goes through upstream's lowering to linalg first. An `scf.for`, and a
+    `stablehlo.while` that counts, become `kernel.recur`. Any other op of theirs, such as `linalg.matmul`, is refused by name.
   }];
   let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::mlir::affine::AffineDialect",
-                           "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+                           "::mlir::cf::ControlFlowDialect", "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
                            "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
 }
 

@@ -125,6 +125,8 @@ KfStatus kfDeviceUpload(KfDevice *device, void *to, const void *from, size_t byt
 KfStatus kfDeviceDownload(KfDevice *device, void *to, const void *from, size_t bytes,
                           KfDiagnostics **diagnostics);
 
+/// It also reports an assertion on a program's data that has failed in a run on the GPU, unless a
+/// later launch of that binding has. On the other devices, the launch itself reports it.
 KfStatus kfDeviceSynchronize(KfDevice *device, KfStream stream, KfDiagnostics **diagnostics);
 /// Waits for the work of destroyed bindings, and gives back all memory and kernels that are no
 /// longer used. That also happens by itself, later. Not for while a stream is capturing.
@@ -255,6 +257,27 @@ typedef struct KfLaunch {
 size_t kfBindingGetLaunchCount(const KfBinding *binding);
 /// The struct lasts until the next call on the binding, and what it points to until an update.
 const KfLaunch *kfBindingGetLaunch(KfBinding *binding, size_t index);
+
+// Embedded programs
+
+/// An artifact in the data of another program, as `--kernel-lower-to-upstream` leaves it. Its first
+/// use opens the device and loads it. Threads may share it, and their runs take turns.
+typedef struct KfEmbedded {
+  KfFile artifact;
+  KfDeviceKind device;
+  /// The runtime's. It starts as null.
+  void *state;
+} KfEmbedded;
+
+/// `words` describes the arguments and then the results. A scalar argument is one word, with its
+/// bits at the low end. Any other operand is an address in host memory, and then the sizes and the
+/// strides, in elements. This checks the arguments, and sets the results' sizes and row-major
+/// strides.
+KfStatus kfEmbeddedInferResults(KfEmbedded *embedded, int64_t *words, KfDiagnostics **diagnostics);
+/// The run has ended when it returns. For a GPU, it copies the operands there and back.
+KfStatus kfEmbeddedRun(KfEmbedded *embedded, const int64_t *words, KfDiagnostics **diagnostics);
+/// Gives back what its uses have taken. No other thread may be using it.
+void kfEmbeddedClose(KfEmbedded *embedded);
 
 #ifdef __cplusplus
 }

@@ -2,9 +2,10 @@
 
 #include "kernelfuse/Artifact/Artifact.h"
 
-#include "Soundness.h"
+#include "kernelfuse/Artifact/Soundness.h"
 #include "kernelfuse/Support/Capability.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace kernelfuse {
@@ -12,7 +13,7 @@ namespace kernelfuse {
 using namespace format;
 
 static constexpr std::string_view magic{"\x89KFUSE\r\n", 8};
-static constexpr uint64_t currentVersion = 1;
+static constexpr uint64_t currentVersion = 2;
 
 namespace {
 /// Follows the magic. Little-endian.
@@ -31,18 +32,19 @@ static uint64_t getChecksum(std::string_view bytes) {
 
 bool looksLikeArtifact(std::string_view bytes) { return bytes.starts_with(magic.substr(0, 4)); }
 
-std::string seal(std::string_view body) {
-  Header header{currentVersion, body.size(), getChecksum(body)};
+std::string seal(std::string_view body, uint64_t version) {
+  Header header{version, body.size(), getChecksum(body)};
   return std::string(magic)
       .append(reinterpret_cast<const char *>(&header), sizeof header)
       .append(body);
 }
 
 template <typename Object>
-static std::string write(const Object &object) {
+static std::string write(const Object &object, uint64_t version) {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(Object::TableType::Pack(builder, &object));
-  return seal({reinterpret_cast<const char *>(builder.GetBufferPointer()), builder.GetSize()});
+  return seal({reinterpret_cast<const char *>(builder.GetBufferPointer()), builder.GetSize()},
+              version);
 }
 
 template <typename... Parts>
@@ -86,9 +88,9 @@ static Result<std::unique_ptr<Object>> read(std::string_view bytes, std::string_
   if (bytes.size() < magic.size() + sizeof header)
     return refuse(name, "is cut short");
   std::memcpy(&header, bytes.data() + magic.size(), sizeof header);
-  if (header.version != currentVersion)
+  if (header.version == 0 || header.version > currentVersion)
     return makeError(StatusCode::BadArtifact, "artifact '", name, "' has format version ",
-                     header.version, ", and this runtime reads version ", currentVersion,
+                     header.version, ", and this runtime reads up to version ", currentVersion,
                      "; use a newer Kernelfuse, or compile it again");
   std::string_view body = bytes.substr(magic.size() + sizeof header);
   if (body.size() < header.bytes)
@@ -107,7 +109,17 @@ static Result<std::unique_ptr<Object>> read(std::string_view bytes, std::string_
   return std::unique_ptr<Object>(flatbuffers::GetRoot<Table>(aligned.data())->UnPack());
 }
 
-std::string writeArtifact(const ArtifactT &artifact) { return write(artifact); }
+size_t countCallersResults(const PlanT &plan) {
+  return std::ranges::count_if(plan.results, [](const auto &result) { return !result->assertion; });
+}
+
+/// In the oldest version that can hold it, so that older runtimes run what they can.
+std::string writeArtifact(const ArtifactT &artifact) {
+  bool asserts = std::ranges::any_of(artifact.targets, [](const auto &target) {
+    return target->plan && countCallersResults(*target->plan) < target->plan->results.size();
+  });
+  return write(artifact, asserts ? 2 : 1);
+}
 
 Result<std::shared_ptr<const ArtifactT>> readArtifact(std::string_view bytes,
                                                       std::string_view name) {
@@ -125,7 +137,7 @@ Result<std::shared_ptr<const ArtifactT>> readArtifact(std::string_view bytes,
   return std::shared_ptr<const ArtifactT>(std::move(artifact));
 }
 
-std::string writePart(const TargetT &part) { return write(part); }
+std::string writePart(const TargetT &part) { return write(part, currentVersion); }
 
 std::unique_ptr<TargetT> readPart(std::string_view bytes) {
   Result<std::unique_ptr<TargetT>> part = read<TargetT>(bytes, {});

@@ -1,6 +1,6 @@
 // Whether a plan from a file is safe to evaluate.
 
-#include "Soundness.h"
+#include "kernelfuse/Artifact/Soundness.h"
 
 #include "kernelfuse/Support/Limits.h"
 
@@ -73,11 +73,17 @@ bool isSound(const PlanT &plan) {
   for (size_t i = 0; i < nodes; ++i)
     sound &= isSound(plan.nodes[i], i, plan);
   for (const auto &argument : plan.arguments)
-    sound &=
-        isSound(*argument) && argument->alias >= -1 && argument->alias < std::ssize(plan.results);
+    sound &= isSound(*argument) && !argument->assertion && argument->alias >= -1 &&
+             argument->alias < std::ssize(plan.results);
   for (const auto &result : plan.results)
     sound &= isSound(*result) && result->sizes.size() == result->shape.size() &&
              allBelow(result->sizes, nodes);
+  for (bool hasFlags = false; const auto &result : plan.results) {
+    sound &= result->assertion
+                 ? result->type == ElementType::I8 && result->shape == std::vector<int64_t>{1}
+                 : !hasFlags;
+    hasFlags |= result->assertion != nullptr;
+  }
   for (const auto &check : plan.checks)
     sound &= check->condition < nodes && allBelow(check->values, nodes);
   for (const auto &allocation : plan.allocations)
@@ -90,7 +96,7 @@ bool isSound(const PlanT &plan) {
 bool haveSameSignature(const PlanT &one, const PlanT &other) {
   auto isSame = [](const auto &left, const auto &right) {
     return left->type == right->type && left->shape == right->shape &&
-           left->scalar == right->scalar;
+           left->scalar == right->scalar && !left->assertion == !right->assertion;
   };
   return std::ranges::equal(one.arguments, other.arguments, isSame) &&
          std::ranges::equal(one.results, other.results, isSame);

@@ -51,6 +51,9 @@ Result<std::vector<Tensor>> capi::readOperands(const char *function, const forma
     }
     views.push_back(std::move(*view));
   }
+  // A binding gives the flags of assertions their memory.
+  if (areResults && count < plan.results.size())
+    views.resize(plan.results.size(), {ElementType::I8, nullptr, {1}, {1}});
   return views;
 }
 

@@ -34,6 +34,9 @@ Result<std::shared_ptr<Executable>> capi::loadWithCompiler(const KfProgram &prog
   DeviceKind kind = translateKind(device.kind);
   KERNELFUSE_LET(compiled,
                  program.compiled ? *program.compiled : Program::restore(*program.artifact, kind));
+  // The simulator is how the CPU runs a GPU's kernels.
+  if (kind == DeviceKind::Cpu && compiled.needsGpuKernels())
+    return compiled.load(createSimulator(/*seed=*/0));
   if (kind == DeviceKind::Cpu)
     return compiled.loadOnCpu(device.device);
   return kind == DeviceKind::Reference ? compiled.loadReference(device.device)
@@ -83,6 +86,7 @@ static Result<CompileOptions> readCompileOptions(const char *function,
   if (given.device && read.arch.empty()) {
     KERNELFUSE_LET(own, getArchitectureName(*given.device->device));
     read.arch = own;
+    read.isArchOfDevice = true;
   }
   for (size_t i = 0; i < given.libraryCount; ++i) {
     KERNELFUSE_REQUIRE(given.libraries);

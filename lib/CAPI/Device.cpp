@@ -20,21 +20,25 @@ static Result<KfDevice> openOnHost(KfDeviceKind kind, uint64_t seed) {
   return KfDevice{kind, device};
 }
 
+Result<KfDevice> capi::openDevice(const KfDeviceOptions &given) {
+  if (toNumber(given.kind) > KfDeviceReference)
+    return invalidInput("there is no kind of device ", toNumber(given.kind),
+                        "; use a KfDeviceKind");
+  if (given.kind != KfDeviceAuto && given.kind != KfDeviceCuda)
+    return openOnHost(given.kind, given.seed);
+  Result<KfDevice> gpu = openGpu(given);
+  bool asksForGpu = given.kind == KfDeviceCuda || given.ordinal != 0 || given.context;
+  if (asksForGpu || gpu.getStatus().getCode() != StatusCode::Unavailable)
+    return gpu;
+  Result<KfDevice> cpu = openOnHost(KfDeviceCpu, given.seed);
+  return std::move(cpu.getStatus().getCode() != StatusCode::Unavailable ? cpu : gpu);
+}
+
 KfStatus kfDeviceOpen(const KfDeviceOptions *options, KfDevice **device,
                       KfDiagnostics **diagnostics) {
   return create(__func__, device, diagnostics, [&](const char *) -> Result<KfDevice> {
     KERNELFUSE_LET(given, readOptions(options));
-    if (toNumber(given.kind) > KfDeviceReference)
-      return invalidInput("there is no kind of device ", toNumber(given.kind),
-                          "; use a KfDeviceKind");
-    if (given.kind != KfDeviceAuto && given.kind != KfDeviceCuda)
-      return openOnHost(given.kind, given.seed);
-    Result<KfDevice> gpu = openGpu(given);
-    bool asksForGpu = given.kind == KfDeviceCuda || given.ordinal != 0 || given.context;
-    if (asksForGpu || gpu.getStatus().getCode() != StatusCode::Unavailable)
-      return gpu;
-    Result<KfDevice> cpu = openOnHost(KfDeviceCpu, given.seed);
-    return std::move(cpu.getStatus().getCode() != StatusCode::Unavailable ? cpu : gpu);
+    return openDevice(given);
   });
 }
 
@@ -118,7 +122,8 @@ KfStatus kfDeviceDownload(KfDevice *device, void *to, const void *from, size_t b
 KfStatus kfDeviceSynchronize(KfDevice *device, KfStream stream, KfDiagnostics **diagnostics) {
   return guard(__func__, diagnostics, [&](const char *function) -> Status {
     KERNELFUSE_REQUIRE(device);
-    return device->device->synchronize(stream);
+    KERNELFUSE_TRY(device->device->synchronize(stream));
+    return device->device->assertions.take();
   });
 }
 

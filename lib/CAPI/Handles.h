@@ -44,7 +44,10 @@ struct KfBinding {
 
 namespace kernelfuse::capi {
 
+Result<KfDevice> openDevice(const KfDeviceOptions &given);
 DLDevice getPlace(const Device &device);
+Result<KfProgram> loadArtifact(const File &file);
+Result<std::shared_ptr<Executable>> loadOnDevice(const KfProgram &program, const KfDevice &device);
 
 /// With a device, they must be in its memory.
 Result<std::vector<Tensor>> readOperands(const char *function, const format::PlanT &plan,

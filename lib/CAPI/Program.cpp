@@ -18,12 +18,13 @@ KfProgram::KfProgram(std::shared_ptr<const format::PlanT> plan) : plan(std::move
   };
   std::ranges::transform(this->plan->arguments, std::back_inserter(arguments), describe);
   std::ranges::transform(this->plan->results, std::back_inserter(results), describe);
+  results.resize(countCallersResults(*this->plan));
   // A scalar result is a tensor of rank 0 like any other.
   for (KfOperand &result : results)
     result.isScalar = 0;
 }
 
-static Result<KfProgram> load(const File &file) {
+Result<KfProgram> capi::loadArtifact(const File &file) {
   KERNELFUSE_LET(artifact, readArtifact(file.contents, file.name));
   KfProgram program({artifact, artifact->targets.front()->plan.get()});
   program.artifact = artifact;
@@ -33,7 +34,7 @@ static Result<KfProgram> load(const File &file) {
 KfStatus kfProgramLoad(const KfFile *artifact, KfProgram **program, KfDiagnostics **diagnostics) {
   return create(__func__, program, diagnostics, [&](const char *function) -> Result<KfProgram> {
     KERNELFUSE_LET(file, copyFile(function, artifact));
-    return load(file);
+    return loadArtifact(file);
   });
 }
 
@@ -57,7 +58,7 @@ KfStatus kfProgramLoadFile(const char *path, KfProgram **program, KfDiagnostics 
   return create(__func__, program, diagnostics, [&](const char *function) -> Result<KfProgram> {
     KERNELFUSE_REQUIRE(path);
     KERNELFUSE_LET(file, readArtifactFile(path));
-    return load(file);
+    return loadArtifact(file);
   });
 }
 
@@ -106,17 +107,22 @@ KfStatus kfProgramInferResults(const KfProgram *program, const DLTensor *argumen
   });
 }
 
+Result<std::shared_ptr<Executable>> capi::loadOnDevice(const KfProgram &program,
+                                                       const KfDevice &device) {
+  return program.artifact && device.kind == KfDeviceCuda
+             ? Executable::fromArtifact(device.device, program.artifact)
+             : loadWithCompiler(program, device);
+}
+
 KfStatus kfExecutableCreate(const KfProgram *program, KfDevice *device, KfExecutable **executable,
                             KfDiagnostics **diagnostics) {
-  return create(
-      __func__, executable, diagnostics, [&](const char *function) -> Result<KfExecutable> {
-        KERNELFUSE_REQUIRE(program);
-        KERNELFUSE_REQUIRE(device);
-        KERNELFUSE_LET(loaded, program->artifact && device->kind == KfDeviceCuda
-                                   ? Executable::fromArtifact(device->device, program->artifact)
-                                   : loadWithCompiler(*program, *device));
-        return KfExecutable{loaded};
-      });
+  return create(__func__, executable, diagnostics,
+                [&](const char *function) -> Result<KfExecutable> {
+                  KERNELFUSE_REQUIRE(program);
+                  KERNELFUSE_REQUIRE(device);
+                  KERNELFUSE_LET(loaded, loadOnDevice(*program, *device));
+                  return KfExecutable{loaded};
+                });
 }
 
 void kfExecutableDestroy(KfExecutable *executable) { delete executable; }

@@ -6,7 +6,9 @@
 #include "Explain.h"
 #include "Kernels.h"
 #include "Options.h"
+#include "Stages.h"
 #include "kernelfuse/Artifact/Artifact.h"
+#include "kernelfuse/Artifact/Soundness.h"
 #include "kernelfuse/Compiler/Pipeline.h"
 #include "kernelfuse/Conversion/PlanToArtifact.h"
 #include "kernelfuse/Dialect/Kernel/IR/ModuleTarget.h"
@@ -49,15 +51,18 @@ Result<Compilation::Planned *> Compilation::getPlanned() {
   KERNELFUSE_LET(tuning, parseTuning(options));
   times.start();
   auto fresh = std::make_unique<Planned>();
-  KERNELFUSE_LET(module, fresh->session.read(source, options.entry));
+  KERNELFUSE_LET(module, fresh->session.read(source, options.entry, /*takesPlans=*/true));
   fresh->module = std::move(module);
   if (!options.verifiesCombiners)
     trustCombiners(*fresh->module);
   times.finish(Stage::Read);
   PassManager passes(&fresh->session.context);
   configure(passes);
-  addPlanningPasses(passes, {options.parameterBudget, options.arch, cpu ? cpu->name.str() : ""},
-                    tuning);
+  if (isPlanned(*fresh->module))
+    KERNELFUSE_TRY(addRemainingPasses(passes, *fresh->module, source.name, options, cpu, tuning));
+  else
+    addPlanningPasses(passes, {options.parameterBudget, options.arch, cpu ? cpu->name.str() : ""},
+                      tuning);
   if (failed(passes.run(*fresh->module)))
     return fresh->session.takeErrors();
   ModuleTarget stated = *ModuleTarget::get(*fresh->module);
@@ -76,15 +81,18 @@ Status Compilation::makePlan() {
   made->plan = translatePlan(ir->getProgram());
   if (!made->plan)
     return ir->session.takeErrors();
+  if (!isSound(*made->plan))
+    return invalidInputAt({source.name}, "the plan is inconsistent: a step follows a later one, or "
+                                         "a number names nothing; check what has changed it");
   target = made;
   times.finish(Stage::Plan);
   if (!cpu && options.firstDevice != DeviceKind::Gpu)
     return {};
   // Kernels are lowered late, but a program that cannot link must not compile. Only an extern, a
   // library or the lack of libdevice can make it fail.
-  auto isExtern = [](func::FuncOp function) { return function.isExternal(); };
-  bool links =
-      !options.libraries.empty() || llvm::any_of(ir->module->getOps<func::FuncOp>(), isExtern);
+  auto isExtern = [](FunctionOpInterface function) { return function.isExternal(); };
+  bool links = !options.libraries.empty() ||
+               llvm::any_of(ir->module->getOps<FunctionOpInterface>(), isExtern);
   if (cpu && links)
     for (const std::string &kernel : getRepresentativeKernels(*ir->module))
       KERNELFUSE_TRY(
@@ -230,6 +238,10 @@ Result<std::string> Compilation::emit(OutputKind kind,
                                       std::optional<std::span<const ChosenLaunch>> chosen) {
   std::scoped_lock lock(compiling);
   KERNELFUSE_LET(ir, getPlanned());
+  if (kind == OutputKind::Explanation && !hasRegionsInKernels(*ir->module))
+    return invalidInputAt(
+        {source.name},
+        "these kernels are lowered already, so they cannot be explained; give an earlier stage");
   if (kind == OutputKind::Explanation)
     return chosen ? explainCall(ir->getProgram(), *ir->symbols, *chosen)
                   : explainPlan(ir->getProgram(), *ir->symbols);

@@ -35,7 +35,11 @@ Result<std::string> compileCpuKernel(Session &session, const SymbolTable &symbol
                                      const std::string &kernel, ArrayRef<File> libraries,
                                      const InstructionSet &set, StageTimes &times) {
   times.start();
-  OwningOpRef<ModuleOp> module = copyKernels(symbols, kernel);
+  // An earlier stage may have expanded it already.
+  SmallVector<std::string> names{kernel};
+  if (std::string query = cpu::getScratchQueryName(kernel); symbols.lookup(query))
+    names.push_back(query);
+  OwningOpRef<ModuleOp> module = copyKernels(symbols, names);
   PassManager passes(module->getContext());
   configure(passes);
   addCpuLoweringPasses(passes, set.name.str());

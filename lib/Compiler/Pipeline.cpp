@@ -6,12 +6,15 @@
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 #include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tosa/IR/TosaOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -47,6 +50,7 @@ void registerDialects(DialectRegistry &registry) {
       .insert<kernel::KernelDialect, plan::PlanDialect, block::BlockDialect, arith::ArithDialect,
               cf::ControlFlowDialect, func::FuncDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
               math::MathDialect, NVVM::NVVMDialect, scf::SCFDialect, tensor::TensorDialect,
+              bufferization::BufferizationDialect, memref::MemRefDialect, affine::AffineDialect,
               ml_program::MLProgramDialect, tosa::TosaDialect, vector::VectorDialect>();
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
@@ -59,10 +63,14 @@ void addPlanningPasses(OpPassManager &passes, const KernelFuseOpsOptions &target
                        const Tuning &tiles) {
   passes.addPass(createKernelVerifyCombiners());
   passes.addPass(createKernelFuseOps(target));
+  addSchedulingPasses(passes, target.isa, tiles);
+}
+
+void addSchedulingPasses(OpPassManager &passes, const std::string &isa, const Tuning &tiles) {
   passes.addPass(createKernelBatchRegions());
   passes.addPass(createCSEPass());
-  passes.addPass(createKernelChooseVariants(tiles, target.isa));
-  if (target.isa.empty())
+  passes.addPass(createKernelChooseVariants(tiles, isa));
+  if (isa.empty())
     passes.addPass(createKernelVerifyBudget());
 }
 

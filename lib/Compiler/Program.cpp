@@ -5,6 +5,7 @@
 #include "Compilation.h"
 #include "Derivation.h"
 #include "Options.h"
+#include "Stages.h"
 #include "Unplanned.h"
 #include "kernelfuse/Artifact/Artifact.h"
 #include "kernelfuse/Runtime/Operands.h"
@@ -104,6 +105,8 @@ Result<Program> Program::compile(const File &source, CompileOptions options) {
     program.state->preface = derived.explanation;
     return program;
   }
+  if (options.firstDevice == DeviceKind::Cpu && isPlanForGpu(source, options.entry))
+    options.firstDevice = DeviceKind::Gpu;
   Program program;
   program.state = std::make_shared<State>(source, std::move(options));
   State &state = *program.state;
@@ -137,6 +140,11 @@ Result<Program> Program::restore(const format::ArtifactT &artifact, DeviceKind d
   for (const auto &library : artifact.libraries)
     options.libraries.push_back(unpack(*library));
   return compile(unpack(*artifact.source), std::move(options));
+}
+
+bool Program::needsGpuKernels() const {
+  return state->options.firstDevice == DeviceKind::Gpu &&
+         isPlanForGpu(state->source, state->options.entry);
 }
 
 Result<std::shared_ptr<Executable>> Program::load(std::shared_ptr<Device> device) const {

@@ -2,20 +2,19 @@
 
 #include "Session.h"
 
+#include "kernelfuse/Compiler/Nesting.h"
 #include "kernelfuse/Compiler/Pipeline.h"
 #include "kernelfuse/Conversion/Import.h"
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
+#include "kernelfuse/Dialect/Plan/IR/PlanOps.h"
 #include "kernelfuse/IR/Diagnostics.h"
 #include "kernelfuse/Support/Encoding.h"
-#include "kernelfuse/Support/Limits.h"
 
-#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
-#include "llvm/Support/MemoryBufferRef.h"
 
 using namespace mlir;
 
@@ -24,6 +23,7 @@ namespace kernelfuse {
 Session::Session() : context(MLIRContext::Threading::DISABLED) {
   DialectRegistry registry;
   registerDialects(registry);
+  registerOpaqueStableHlo(registry);
   context.appendDialectRegistry(registry);
   context.printOpOnDiagnostic(false);
   context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
@@ -39,45 +39,28 @@ Session::Session() : context(MLIRContext::Threading::DISABLED) {
 
 Status Session::takeErrors() { return {code, std::exchange(errors, {})}; }
 
-/// MLIR's parser recurses for each bracket, so deep nesting is refused before it can overflow the
-/// stack.
-static Status checkNesting(StringRef text, const std::string &name) {
-  int64_t depth = 0;
-  unsigned line = 1;
-  for (size_t i = 0; i < text.size(); ++i) {
-    char c = text[i];
-    if (c == '"') {
-      for (++i; i < text.size() && text[i] != '"' && text[i] != '\n'; ++i)
-        i += text[i] == '\\';
-    } else if (text.substr(i).starts_with("//")) {
-      i = std::min(text.find('\n', i), text.size()) - 1;
-    } else if (text.substr(i).starts_with("->")) {
-      ++i;
-    } else if (StringRef(")]}>").contains(c)) {
-      depth = std::max<int64_t>(depth - 1, 0);
-    } else if (StringRef("([{<").contains(c) && ++depth > maxNesting) {
-      return invalidInputAt({name, line}, "brackets nest deeper than the limit of ", maxNesting,
-                            "; flatten the program");
-    }
-    line += c == '\n';
-  }
-  return {};
-}
-
 static Status selectEntry(ModuleOp module, const std::string &name, const std::string &entry) {
-  SmallVector<func::FuncOp> programs = kernel::getPrograms(module);
-  auto names =
-      llvm::map_to_vector(programs, [](func::FuncOp program) { return program.getName(); });
-  if (programs.empty())
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
+    if (function.getName() == entry && function->hasAttr(kernel::programAttrName))
+      function.setPublic();
+  auto plans = llvm::to_vector(module.getOps<plan::ProgramOp>());
+  auto getName = [](auto program) { return program.getName(); };
+  SmallVector<StringRef> names = plans.empty()
+                                     ? llvm::map_to_vector(kernel::getPrograms(module), getName)
+                                     : llvm::map_to_vector(plans, getName);
+  if (names.empty())
     return invalidInputAt({name}, "there is no program here; write a public func.func with a body");
-  if (entry.empty() ? programs.size() > 1 : !llvm::is_contained(names, entry))
+  if (entry.empty() ? names.size() > 1 : !llvm::is_contained(names, entry))
     return invalidInputAt({name},
                           entry.empty() ? "there are several programs"
                                         : "no program is named '" + entry + "'",
                           "; choose one with --entry: ", llvm::join(names, ", "));
   StringRef chosen = entry.empty() ? names.front() : StringRef(entry);
+  for (plan::ProgramOp other : plans)
+    if (other.getName() != chosen)
+      other.erase();
   for (func::FuncOp function : module.getOps<func::FuncOp>())
-    if (function.getName() != chosen)
+    if (plans.empty() && function.getName() != chosen)
       function.setPrivate();
   return {};
 }
@@ -90,18 +73,24 @@ static LogicalResult importIfForeign(ModuleOp module) {
   return passes.run(module);
 }
 
-Result<OwningOpRef<ModuleOp>> Session::read(const File &source, const std::string &entry) {
+Result<OwningOpRef<ModuleOp>> Session::read(const File &source, const std::string &entry,
+                                            bool takesPlans) {
   StringRef text = source.contents;
   text.consume_front(byteOrderMark);
   if (isUtf16(text))
     return invalidInputAt({source.name}, utf16Refusal);
-  if (!isBytecode(llvm::MemoryBufferRef(text, source.name)))
-    KERNELFUSE_TRY(checkNesting(text, source.name));
+  KERNELFUSE_TRY(checkNesting(text, source.name, context.getDialectRegistry()));
   OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(
       text, ParserConfig(&context, /*verifyAfterParse=*/false), source.name);
   if (!module || failed(checkInterrupt(module->getLoc())) || failed(verify(*module)))
     return takeErrors();
   KERNELFUSE_TRY(selectEntry(*module, source.name, entry));
+  if (isPlanned(*module))
+    return takesPlans ? Result<OwningOpRef<ModuleOp>>(std::move(module))
+                      : invalidInputAt(
+                            {source.name},
+                            "this is a plan, which can only be run or compiled further, and not on "
+                            "the device reference; give the program from before --kernel-fuse-ops");
   if (failed(importIfForeign(*module)))
     return takeErrors();
   for (Operation &op : module->getOps())
@@ -110,6 +99,8 @@ Result<OwningOpRef<ModuleOp>> Session::read(const File &source, const std::strin
                             "' is not supported here; a program's module holds only func.func");
   return module;
 }
+
+bool isPlanned(ModuleOp module) { return !module.getOps<plan::ProgramOp>().empty(); }
 
 void configure(PassManager &passes) {
   struct Interruption : PassInstrumentation {

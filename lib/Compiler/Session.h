@@ -16,7 +16,9 @@ public:
   Session();
 
   /// Parses, verifies and imports `source`, and leaves the entry point as its only public function.
-  Result<mlir::OwningOpRef<mlir::ModuleOp>> read(const File &source, const std::string &entry);
+  /// With `takesPlans` it may be the output of any later pass, and is then left with one plan.
+  Result<mlir::OwningOpRef<mlir::ModuleOp>> read(const File &source, const std::string &entry,
+                                                 bool takesPlans = false);
 
   /// The errors since the last call.
   Status takeErrors();
@@ -28,6 +30,9 @@ private:
   /// That of the first error.
   StatusCode code = StatusCode::InvalidInput;
 };
+
+/// Whether it has been through fusion.
+bool isPlanned(mlir::ModuleOp module);
 
 /// Marks every combiner as associative.
 void trustCombiners(mlir::ModuleOp module);

@@ -71,7 +71,7 @@ std::string writeSignature(func::FuncOp program, plan::ProgramOp described) {
     results.push_back(std::move(result));
   }
   for (plan::ResultOp result : body.getOps<plan::ResultOp>())
-    for (Value size : result.getSizes())
+    for (Value size : result.getNumber() < results.size() ? result.getSizes() : ValueRange())
       results[result.getNumber()].getAsObject()->getArray("sizes")->push_back(numbers.lookup(size));
   return llvm::formatv("{0}\n", json::Value(json::Object{{"arguments", std::move(arguments)},
                                                          {"results", std::move(results)},

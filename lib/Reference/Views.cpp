@@ -44,10 +44,10 @@ static Status runSlice(Frame &frame, tensor::ExtractSliceOp slice) {
     __int128 last = offsets[d] + (__int128{sizes[d]} - 1) * steps[d];
     bool inside = sizes[d] > 0 && offsets[d] >= 0 && last >= 0 && offsets[d] < source.shape[d] &&
                   last < source.shape[d];
-    if (steps[d] == 0 || (sizes[d] != 0 && !inside))
+    if (sizes[d] != 0 && !inside)
       return refuse(slice, "a slice with offset ", offsets[d], ", size ", sizes[d], " and stride ",
                     steps[d], " does not fit dimension ", d, ", of size ", source.shape[d],
-                    "; keep it inside, with a stride that is not 0");
+                    "; keep it inside");
     if (!dropped[d])
       kept.push_back(sizes[d]);
   }

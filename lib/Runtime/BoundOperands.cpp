@@ -46,8 +46,9 @@ bool BoundOperands::isLike(const format::PlanT &plan, std::span<const Tensor> ar
     const Tensor &own = operands[i];
     const Tensor &given = i < arguments.size() ? arguments[i] : results[i - arguments.size()];
     bool isScalar = i < arguments.size() && plan.arguments[i]->scalar;
-    if ((comparesAddresses && !isScalar && given.data != own.data) || given.type != own.type ||
-        given.shape != own.shape || given.strides != own.strides)
+    bool isFlag = i >= arguments.size() && plan.results[i - arguments.size()]->assertion;
+    if ((comparesAddresses && !isScalar && !isFlag && given.data != own.data) ||
+        given.type != own.type || given.shape != own.shape || given.strides != own.strides)
       return false;
     if (isScalar && (!given.data || std::memcmp(given.data, own.data, getByteSize(own.type)) != 0))
       return false;

@@ -3,6 +3,7 @@
 #include "kernelfuse/Runtime/Operands.h"
 
 #include "Evaluate.h"
+#include "kernelfuse/Artifact/Artifact.h"
 
 #include <algorithm>
 
@@ -45,8 +46,8 @@ static Status checkArguments(const format::PlanT &plan, std::span<const Tensor> 
 }
 
 Status checkResultCount(const format::PlanT &plan, size_t count) {
-  if (count != plan.results.size())
-    return invalidInput("'", plan.name, "' has ", plan.results.size(), " result(s), but got ",
+  if (count != countCallersResults(plan))
+    return invalidInput("'", plan.name, "' has ", countCallersResults(plan), " result(s), but got ",
                         count, "; give one tensor for each");
   return {};
 }
@@ -78,7 +79,9 @@ Result<std::vector<Shape>> inferResultShapes(const format::PlanT &plan,
 
 Status checkResults(const format::PlanT &plan, std::span<const Tensor> results,
                     std::span<const Shape> shapes) {
-  KERNELFUSE_TRY(checkResultCount(plan, results.size()));
+  if (results.size() != plan.results.size())
+    return invalidInput("'", plan.name, "' has ", plan.results.size(), " result(s), but got ",
+                        results.size(), "; give one tensor for each");
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor &given = results[i];
     ElementType type = plan.results[i]->type;

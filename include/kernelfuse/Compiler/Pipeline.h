@@ -24,6 +24,8 @@ void addLoweringToNvvm(mlir::OpPassManager &passes, const KernelFuseOpsOptions &
 /// From programs to a plan, whose kernels each hold one scheduled region.
 void addPlanningPasses(mlir::OpPassManager &passes, const KernelFuseOpsOptions &target = {},
                        const Tuning &tiles = {});
+/// The part of that which comes after fusion.
+void addSchedulingPasses(mlir::OpPassManager &passes, const std::string &isa, const Tuning &tiles);
 /// From those kernels to the LLVM and NVVM dialects.
 void addKernelLoweringPasses(mlir::OpPassManager &passes);
 /// From the CPU's kernels to the LLVM dialect.

@@ -17,6 +17,8 @@ struct CompileOptions {
   std::string entry;
   /// One or more, with commas between. By default, the module's own, or sm_90.
   std::string arch;
+  /// Whether that is only the device's, which a plan for an older one suits too.
+  bool isArchOfDevice = false;
   /// By default, the module's own, or the target's limit.
   int64_t parameterBudget = 0;
   /// LLVM IR, bitcode, PTX or relocatable cubins.
@@ -62,6 +64,8 @@ public:
 
   /// Its signature and checks. It may have no steps.
   std::shared_ptr<const format::PlanT> getPlan() const { return signature; }
+  /// Whether its source is a plan for a GPU, and so cannot be compiled for the CPU.
+  bool needsGpuKernels() const;
   /// For a GPU, or for the simulator.
   Result<std::shared_ptr<Executable>> load(std::shared_ptr<Device> device) const;
   Result<std::shared_ptr<Executable>> loadOnCpu(std::shared_ptr<Device> cpu) const;

@@ -1,7 +1,7 @@
 // What the runtime needs of a GPU, real or simulated.
 #pragma once
 
-#include "kernelfuse/Runtime/Tensor.h"
+#include "kernelfuse/Runtime/Assertions.h"
 
 #include <functional>
 
@@ -100,6 +100,8 @@ public:
   virtual Result<bool> isCapturing(Stream stream) = 0;
   /// Adds the run to the stream's capture, whose graph then keeps its kernels and memories.
   virtual Status capture(Stream stream, const Run &run) = 0;
+
+  AssertionWatch assertions;
 };
 
 } // namespace kernelfuse

@@ -39,6 +39,7 @@ public:
 
   Device &getDevice() const { return *device; }
   const format::PlanT &getPlan() const { return *plan; }
+  const std::shared_ptr<const format::PlanT> &sharePlan() const { return plan; }
   const Interpreter &getInterpreter() const { return interpreter; }
   const AddressUses &getAddressUses() const { return addressUses; }
 

@@ -10,6 +10,7 @@ Result<std::vector<Shape>> inferResultShapes(const format::PlanT &plan,
                                              std::span<const Tensor> arguments);
 
 Status checkArgumentCount(const format::PlanT &plan, size_t count);
+/// Of those that a caller gives, which the flags of assertions are not.
 Status checkResultCount(const format::PlanT &plan, size_t count);
 
 Status checkResults(const format::PlanT &plan, std::span<const Tensor> results,

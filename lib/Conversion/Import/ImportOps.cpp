@@ -1,4 +1,4 @@
-// kernel-import-ops: takes in what front ends emit in TOSA and linalg.
+// kernel-import-ops: takes in what front ends emit in StableHLO, TOSA and linalg.
 
 #include "Import.h"
 #include "kernelfuse/Conversion/Import.h"
@@ -52,8 +52,16 @@ static LogicalResult expandAffine(affine::AffineApplyOp apply) {
   return success();
 }
 
-/// Only integers can be checked when arguments are bound.
-static bool isOnFloats(cf::AssertOp check) { return check.getArg().getDefiningOp<arith::CmpFOp>(); }
+SmallVector<Operation *> listAmongTensors(func::FuncOp function) {
+  SmallVector<Operation *> ops;
+  function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+    ops.push_back(op);
+    return isa<scf::ForOp, kernel::RecurOp, kernel::VjpOp, kernel::JvpOp>(op)
+               ? WalkResult::advance()
+               : WalkResult::skip();
+  });
+  return ops;
+}
 
 static LogicalResult importFunction(func::FuncOp function) {
   if (failed(lowerTosa(function)))
@@ -64,36 +72,47 @@ static LogicalResult importFunction(func::FuncOp function) {
     auto apply = dyn_cast<affine::AffineApplyOp>(op);
     return apply ? expandAffine(apply) : success();
   });
-  for (cf::AssertOp check : llvm::to_vector(function.getOps<cf::AssertOp>()))
-    if (isOnFloats(check))
-      check.erase();
+  if (walked.wasInterrupted() || failed(convertForLoops(function)))
+    return failure();
   rewriteTensorOps(function);
-  return walked.wasInterrupted() ? failure() : convertLinalg(function);
+  return failed(convertLinalg(function)) ? failure() : liftScalars(function);
 }
 
 namespace {
 struct ImportOps : impl::KernelImportOpsBase<ImportOps> {
   void runOnOperation() override {
-    // Front ends leave unused globals behind, and what is not called need not be supported.
-    SymbolTable symbols(getOperation());
-    kernel::eraseUnreached(getOperation(), symbols);
-    for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
-      if (failed(importFunction(function)))
-        return signalPassFailure();
+    if (failed(importOps(getOperation())))
+      signalPassFailure();
   }
 };
 } // namespace
 
 } // namespace kernelfuse::import
 
+LogicalResult kernelfuse::importOps(ModuleOp module) {
+  // Front ends leave unused globals behind, and what is not called need not be supported.
+  SymbolTable symbols(module);
+  kernel::eraseUnreached(module, symbols);
+  if (failed(import::convertStableHlo(module)))
+    return failure();
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
+    if (function.getBody().hasOneBlock() && failed(import::importFunction(function)))
+      return failure();
+  return success();
+}
+
 bool kernelfuse::needsImport(ModuleOp module) {
   auto isForeign = [](Operation *op) {
     if (auto constant = dyn_cast<arith::ConstantOp>(op))
       return isa<DenseResourceElementsAttr>(constant.getValue());
+    if (auto extract = dyn_cast<tensor::ExtractOp>(op))
+      return !extract.getIndices().empty() ||
+             !llvm::all_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>);
     if (isa<linalg::TransposeOp, linalg::BroadcastOp, linalg::YieldOp>(op))
       return false;
-    return isa<cf::AssertOp, tensor::FromElementsOp, tensor::InsertSliceOp>(op) ||
-           llvm::is_contained({"affine", "linalg", "ml_program", "tosa"},
+    return isa<cf::AssertOp, scf::ForOp, tensor::FromElementsOp, tensor::InsertOp,
+               tensor::InsertSliceOp>(op) ||
+           llvm::is_contained({"affine", "chlo", "linalg", "ml_program", "stablehlo", "tosa"},
                               op->getName().getDialectNamespace());
   };
   return module.walk([&](Operation *op) { return WalkResult(failure(isForeign(op))); })

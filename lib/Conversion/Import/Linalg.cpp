@@ -3,6 +3,7 @@
 #include "Fold.h"
 #include "Import.h"
 #include "Loops.h"
+#include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/IR/UsedValues.h"
 #include "kernelfuse/Support/Limits.h"
 
@@ -55,16 +56,20 @@ namespace {
 class Converter {
 public:
   explicit Converter(linalg::LinalgOp op)
-      : op(op), b(op.getLoc(), op),
-        resultMaps(ArrayRef(op.getIndexingMapsArray()).take_back(op->getNumResults())) {}
+      : op(op), b(op.getLoc(), op->getBlock()), t(b),
+        resultMaps(ArrayRef(op.getIndexingMapsArray()).take_back(op->getNumResults())) {
+    b.setInsertionPoint(op);
+  }
   LogicalResult convert();
 
 private:
   Value view(OpOperand &operand) {
     return viewAsLoops(b, operand.get(), op.getMatchingIndexingMap(&operand));
   }
-  /// Computes values of the body at every point of the loops.
-  Values map(ValueRange wanted);
+  /// Computes values of the body at every point of the loops, or only where they can differ.
+  Values map(ValueRange wanted, bool spansLoops = true);
+  Int getRange(unsigned loop);
+  LogicalResult convertAssertion(cf::AssertOp check);
   void collectOperands();
   /// Makes an operand of what the body takes from a tensor.
   LogicalResult hoist(tensor::ExtractOp extract);
@@ -72,7 +77,8 @@ private:
   SmallVector<int64_t> mergeReductionLoops(Values &state);
 
   linalg::LinalgOp op;
-  ImplicitLocOpBuilder b;
+  Emitter b;
+  kernel::Tensors t;
   SmallVector<AffineMap> resultMaps;
   /// Tensors over the loops, and the value of the body that each stands for.
   Values operands, arguments;
@@ -106,15 +112,26 @@ void Converter::collectOperands() {
   });
 }
 
-/// The loop that an index is. Front ends choose 0 instead where a dynamic size is 1, which here
-/// never broadcasts.
-static std::optional<unsigned> findLoop(Value index) {
+Int Converter::getRange(unsigned loop) {
+  Value operand;
+  unsigned d = 0;
+  std::ignore = op.mapIterationSpaceDimToOperandDim(loop, operand, d);
+  int64_t stated = op.getStaticLoopRanges()[loop];
+  return t.toIndex(ShapedType::isStatic(stated) ? b.getIndexAttr(stated)
+                                                : tensor::getMixedSize(b, b.getLoc(), operand, d));
+}
+
+/// The loop that an index is. Front ends choose 0 instead where a size is 1, which `tested` gets.
+static std::optional<unsigned> findLoop(Value index, Value &tested) {
   if (auto choice = index.getDefiningOp<arith::SelectOp>();
       choice && matchPattern(choice.getTrueValue(), m_Zero()))
     if (auto test = choice.getCondition().getDefiningOp<arith::CmpIOp>();
         test && test.getPredicate() == arith::CmpIPredicate::eq &&
-        test.getLhs().getDefiningOp<tensor::DimOp>() && matchPattern(test.getRhs(), m_One()))
+        test.getLhs().getType().isIndex() && test.getLhs().getParentBlock() != choice->getBlock() &&
+        matchPattern(test.getRhs(), m_One())) {
       index = choice.getFalseValue();
+      tested = test.getLhs();
+    }
   auto loop = index.getDefiningOp<linalg::IndexOp>();
   return loop ? std::optional<unsigned>(loop.getDim()) : std::nullopt;
 }
@@ -123,14 +140,20 @@ LogicalResult Converter::hoist(tensor::ExtractOp extract) {
   // The dimensions with computed indices go in front of the loops, and become one to gather along.
   SmallVector<int64_t> ranges = op.getStaticLoopRanges(), places;
   SmallVector<size_t> computed;
+  Value source = extract.getTensor();
   for (auto [d, index, size] :
        llvm::enumerate(extract.getIndices(), extract.getTensor().getType().getShape())) {
-    std::optional<unsigned> loop = findLoop(index);
+    Value tested;
+    std::optional<unsigned> loop = findLoop(index, tested);
     bool isView = loop && !llvm::is_contained(places, *loop) &&
                   succeeded(verifyCompatibleDims({size, ranges[*loop]}));
     places.push_back(isView ? *loop : -1 - std::ssize(computed));
     if (!isView)
       computed.push_back(d);
+    else if (tested || ShapedType::isDynamic(size) || ShapedType::isDynamic(ranges[*loop]))
+      source = sliceOrRepeat(t, source, static_cast<int64_t>(d), getRange(*loop),
+                             tested ? !b(tested).equals(getRange(*loop)) & b(tested).equals(1)
+                                    : b.boolean(false));
   }
   int64_t extra = std::ssize(computed), rank = extra + op.getNumLoops();
   if (rank > maxRank)
@@ -138,8 +161,7 @@ LogicalResult Converter::hoist(tensor::ExtractOp extract) {
   auto indexing = llvm::map_to_vector(places, [&](int64_t place) {
     return b.getAffineDimExpr(place < 0 ? -1 - place : extra + place);
   });
-  Value source =
-      viewAsLoops(b, extract.getTensor(), AffineMap::get(rank, 0, indexing, b.getContext()));
+  source = viewAsLoops(b, source, AffineMap::get(rank, 0, indexing, b.getContext()));
   if (extra > 0) {
     ImplicitLocOpBuilder inBody(extract.getLoc(), extract);
     Value flat = extract.getIndices()[computed.front()];
@@ -168,7 +190,7 @@ LogicalResult Converter::hoist(tensor::ExtractOp extract) {
   return success();
 }
 
-Values Converter::map(ValueRange wanted) {
+Values Converter::map(ValueRange wanted, bool spansLoops) {
   Block &body = *op.getBlock();
   DenseSet<Value> needed(llvm::from_range, wanted);
   auto isNeeded = [&](Operation &inner) {
@@ -178,9 +200,17 @@ Values Converter::map(ValueRange wanted) {
   for (Operation &inner : llvm::reverse(body))
     if (isNeeded(inner))
       needed.insert_range(getUsedValues(&inner));
+  Values inputs, standing;
+  for (auto [operand, argument] : llvm::zip_equal(operands, arguments))
+    if (spansLoops || needed.contains(argument)) {
+      inputs.push_back(operand);
+      standing.push_back(argument);
+    }
+  if (inputs.empty())
+    inputs.push_back(t.toRank(b.boolean(true), 0));
   auto compute = [&](ValueRange elements) {
     IRMapping mapping;
-    for (auto [argument, element] : llvm::zip_equal(arguments, elements))
+    for (auto [argument, element] : llvm::zip(standing, elements))
       if (argument)
         mapping.map(argument, element);
     for (Operation &inner : body)
@@ -188,7 +218,7 @@ Values Converter::map(ValueRange wanted) {
         b.clone(inner, mapping);
     return llvm::map_to_vector(wanted, [&](Value value) { return mapping.lookupOrDefault(value); });
   };
-  return kernel::createMap(b, b.getLoc(), operands, compute).getOutputs();
+  return kernel::createMap(b, b.getLoc(), inputs, compute).getOutputs();
 }
 
 /// Moves the reduction loops to the end and makes one of them, in which their order is kept.
@@ -247,9 +277,58 @@ Values Converter::reduce(const Fold &fold) {
       .getOutputs();
 }
 
+/// The branch comes to give the condition too, and the other one gives true.
+static void moveOutOfBranch(cf::AssertOp check) {
+  auto branch = cast<scf::IfOp>(check->getParentOp());
+  ImplicitLocOpBuilder b(branch.getLoc(), branch);
+  Value holds = arith::ConstantOp::create(b, b.getBoolAttr(true));
+  SmallVector<Type> types(branch.getResultTypes());
+  types.push_back(holds.getType());
+  auto wider = scf::IfOp::create(b, types, branch.getCondition(), /*addThenBlock=*/false,
+                                 /*addElseBlock=*/false);
+  for (auto [own, old] : llvm::zip_equal(wider->getRegions(), branch->getRegions())) {
+    own.takeBody(old);
+    scf::IfOp::ensureTerminator(own, b, b.getLoc());
+    Operation &yield = own.front().back();
+    yield.insertOperands(yield.getNumOperands(),
+                         &own == check->getParentRegion() ? check.getArg() : holds);
+  }
+  branch.replaceAllUsesWith(wider.getResults().drop_back());
+  branch.erase();
+  check->moveAfter(wider);
+  check.getArgMutable().set(wider.getResults().back());
+}
+
+/// It must hold at every point of the loops, and so asks nothing if there is none.
+LogicalResult Converter::convertAssertion(cf::AssertOp check) {
+  DenseSet<Value> carried;
+  if (op.getNumReductionLoops() > 0)
+    carried.insert_range(op.getRegionOutputArgs());
+  for (Operation &inner : *op.getBlock())
+    if (llvm::any_of(getUsedValues(&inner), [&](Value used) { return carried.contains(used); }))
+      carried.insert_range(inner.getResults());
+  if (carried.contains(check.getArg()))
+    return check.emitOpError("tests a reduction's accumulator, whose values depend on the order; "
+                             "test the result instead");
+  Int isEmpty = b.boolean(false);
+  for (unsigned loop : llvm::seq(op.getNumLoops()))
+    isEmpty = getRange(loop).equals(0) | isEmpty;
+  Value holds = map(check.getArg(), /*spansLoops=*/false).front();
+  b.setLoc(check.getLoc());
+  kernel::createAssertion(
+      t, t.mapOne(holds, holds, [&](ValueRange x) -> Value { return b(x[0]) | isEmpty; }),
+      check.getMsg());
+  b.setLoc(op.getLoc());
+  check.erase();
+  return success();
+}
+
 LogicalResult Converter::convert() {
-  // Bodies never trap.
-  op.getBlock()->walk([](cf::AssertOp check) { check.erase(); });
+  SmallVector<cf::AssertOp> checks;
+  op.getBlock()->walk([&](cf::AssertOp check) { checks.push_back(check); });
+  for (cf::AssertOp check : checks)
+    while (isa<scf::IfOp>(check->getParentOp()))
+      moveOutOfBranch(check);
   op.getBlock()->walk([&](linalg::IndexOp index) {
     if (index->getBlock() != op.getBlock())
       index->moveBefore(&op.getBlock()->front());
@@ -262,6 +341,10 @@ LogicalResult Converter::convert() {
   collectOperands();
   for (tensor::ExtractOp extract : llvm::to_vector(op.getBlock()->getOps<tensor::ExtractOp>()))
     if (failed(hoist(extract)))
+      return failure();
+  for (cf::AssertOp check : checks)
+    if (check->getParentOp() != op ? failed(refuseOp(check->getParentOp()))
+                                   : failed(convertAssertion(check)))
       return failure();
   Values computed;
   if (op.getNumReductionLoops() == 0)
@@ -279,7 +362,10 @@ LogicalResult Converter::convert() {
 }
 
 LogicalResult convertLinalg(func::FuncOp function) {
-  for (linalg::SoftmaxOp softmax : llvm::to_vector(function.getOps<linalg::SoftmaxOp>())) {
+  for (Operation *op : listAmongTensors(function)) {
+    auto softmax = dyn_cast<linalg::SoftmaxOp>(op);
+    if (!softmax)
+      continue;
     OpBuilder builder(softmax);
     FailureOr<Values> parts;
     if (softmax->getNumResults() == 1)
@@ -289,7 +375,8 @@ LogicalResult convertLinalg(func::FuncOp function) {
     softmax->replaceAllUsesWith(*parts);
     softmax.erase();
   }
-  for (Operation &op : llvm::make_early_inc_range(function.getOps())) {
+  SmallVector<Operation *> ops = listAmongTensors(function);
+  for (Operation &op : llvm::make_pointee_range(ops)) {
     if (!isa_and_present<linalg::LinalgDialect>(op.getDialect()) ||
         (isa<linalg::TransposeOp, linalg::BroadcastOp>(op) && op.getNumResults() == 1))
       continue;

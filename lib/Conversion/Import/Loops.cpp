@@ -95,6 +95,16 @@ Value viewAsLoops(ImplicitLocOpBuilder &b, Value operand, AffineMap map) {
                 map.getNumDims());
 }
 
+Value sliceOrRepeat(kernel::Tensors &t, Value tensor, int64_t axis, Int size, Int repeats) {
+  Emitter &e = t.e;
+  kernel::MixedSizes sizes = t.getSizes(tensor), offsets(sizes.size(), e.getIndexAttr(0)),
+                     strides(sizes.size(), e.getIndexAttr(1));
+  sizes[axis] = getAsOpFoldResult(Value(size));
+  strides[axis] = getAsOpFoldResult(
+      Value(repeats.choose(t.toIndex(e.getIndexAttr(0)), t.toIndex(e.getIndexAttr(1)))));
+  return tensor::ExtractSliceOp::create(e, tensor, offsets, sizes, strides);
+}
+
 Value viewAsResult(ImplicitLocOpBuilder &b, Value computed, AffineMap map, Type type) {
   auto [loops, places] = getLoops(map);
   SmallVector<int64_t> sorted = loops;

@@ -1,7 +1,7 @@
 // The tensor ops that front ends use for dynamic views and for concatenation.
 
 #include "Import.h"
-#include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
+#include "kernelfuse/Dialect/Kernel/IR/Tensors.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -36,8 +36,12 @@ static Value rewrite(ImplicitLocOpBuilder &b, tensor::ReshapeOp reshape) {
 
 /// As a choice between the destination and the source, padded to its size.
 static Value rewrite(ImplicitLocOpBuilder &b, tensor::InsertSliceOp insert) {
-  if (!insert.hasUnitStride() || insert.getSourceType().getRank() != insert.getType().getRank())
+  if (!insert.hasUnitStride())
     return {};
+  Emitter e(b.getLoc(), insert->getBlock());
+  e.setInsertionPoint(insert);
+  Value source = kernel::Tensors(e).addUnits(
+      insert.getSource(), llvm::to_vector_of<int64_t>(insert.getDroppedDims().set_bits()));
   auto toValue = [&](OpFoldResult index) {
     return getValueOrCreateConstantIndexOp(b, b.getLoc(), index);
   };
@@ -51,12 +55,11 @@ static Value rewrite(ImplicitLocOpBuilder &b, tensor::InsertSliceOp insert) {
     Value zero = arith::ConstantOp::create(b, b.getZeroAttr(getElementTypeOrSelf(inner)));
     return tensor::PadOp::create(b, Type(), inner, insert.getMixedOffsets(), high, zero);
   };
-  Value isInside =
-      kernel::createMap(b, b.getLoc(), insert.getSource(), [&](ValueRange) -> SmallVector<Value> {
-        return {arith::ConstantOp::create(b, b.getBoolAttr(true))};
-      }).getResult(0);
+  Value isInside = kernel::createMap(b, b.getLoc(), source, [&](ValueRange) -> SmallVector<Value> {
+                     return {arith::ConstantOp::create(b, b.getBoolAttr(true))};
+                   }).getResult(0);
   return kernel::createMap(
-             b, b.getLoc(), {pad(isInside), pad(insert.getSource()), insert.getDest()},
+             b, b.getLoc(), {pad(isInside), pad(source), insert.getDest()},
              [&](ValueRange all) -> SmallVector<Value> {
                return {arith::SelectOp::create(b, all[0], all[1], all[2])};
              },
@@ -66,7 +69,7 @@ static Value rewrite(ImplicitLocOpBuilder &b, tensor::InsertSliceOp insert) {
 
 void rewriteTensorOps(func::FuncOp function) {
   // From the end, so that a reshape has left its list of sizes by the time that comes.
-  auto ops = llvm::to_vector(llvm::make_pointer_range(function.getOps()));
+  SmallVector<Operation *> ops = listAmongTensors(function);
   for (Operation *op : llvm::reverse(ops)) {
     ImplicitLocOpBuilder b(op->getLoc(), op);
     Value replacement;

@@ -2,10 +2,14 @@
 // fusible.
 
 #include "Import.h"
+#include "Loops.h"
+#include "kernelfuse/Dialect/Kernel/IR/Tensors.h"
+#include "kernelfuse/Support/Status.h"
 
 #include "mlir/Conversion/TosaToArith/TosaToArith.h"
 #include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
 #include "mlir/Conversion/TosaToTensor/TosaToTensor.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tosa/IR/TosaOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -133,11 +137,47 @@ static LogicalResult lowerIgnoringNaN(Op op, PatternRewriter &rewriter) {
   return success();
 }
 
-/// Upstream broadcasts an operand in a branch if its dynamic size turns out to be 1. Here a dynamic
-/// size never broadcasts, so the operand stays as it is, and unequal sizes are refused at binding.
-static void removeDynamicBroadcasts(func::FuncOp function, const DenseSet<Operation *> &usersOwn) {
-  for (scf::IfOp branch : llvm::to_vector(function.getOps<scf::IfOp>())) {
-    if (usersOwn.contains(branch))
+/// A dynamic size that turns out to be 1 broadcasts, as a slice with a stride of 0.
+static void broadcastDynamicSizes(kernel::Tensors &t, Operation *op) {
+  Emitter &e = t.e;
+  MutableArrayRef<OpOperand> operands = op->getOpOperands().drop_back(isa<tosa::MulOp>(op));
+  for (int64_t d : llvm::seq(kernel::getRank(op->getResult(0)))) {
+    auto getStated = [&](OpOperand *operand) {
+      return kernel::getShape(operand->get().getType())[d];
+    };
+    auto getSize = [&](OpOperand *operand) {
+      return t.toIndex(tensor::getMixedSize(e, e.getLoc(), operand->get(), d));
+    };
+    SmallVector<OpOperand *> meeting =
+        llvm::filter_to_vector(llvm::make_pointer_range(operands), [&](OpOperand *operand) {
+          return kernel::getRank(operand->get()) == kernel::getRank(op->getResult(0)) &&
+                 getStated(operand) != 1;
+        });
+    if (meeting.size() < 2)
+      continue;
+    Int common = getSize(*llvm::max_element(meeting, [&](OpOperand *one, OpOperand *other) {
+      return getStated(one) < getStated(other);
+    }));
+    for (OpOperand *operand :
+         ArrayRef(meeting).drop_front(common.getConstant() ? meeting.size() : 0))
+      common = e(e.createOrFold<arith::MaxUIOp>(Value(common), Value(getSize(operand))));
+    for (OpOperand *operand : meeting) {
+      if (ShapedType::isStatic(getStated(operand)))
+        continue;
+      Int size = getSize(operand), isSame = size.equals(common);
+      cf::AssertOp::create(e, isSame | size.equals(1),
+                           concatenate("the operands differ in size on dimension ", d,
+                                       "; give them one size, or 1"));
+      operand->set(sliceOrRepeat(t, operand->get(), d, common, /*repeats=*/!isSame));
+    }
+  }
+}
+
+/// Upstream broadcasts an operand in a branch, which none needs any more.
+static void removeBroadcastBranches(func::FuncOp function, const DenseSet<Operation *> &usersOwn) {
+  for (Operation *op : listAmongTensors(function)) {
+    auto branch = dyn_cast<scf::IfOp>(op);
+    if (!branch || usersOwn.contains(branch))
       continue;
     branch.replaceAllUsesWith(branch.elseYield().getOperands());
     branch.erase();
@@ -153,9 +193,18 @@ LogicalResult lowerTosa(func::FuncOp function) {
   if (!hasTosa || walked.wasInterrupted())
     return failure(walked.wasInterrupted());
 
-  DenseSet<Operation *> usersOwn(
-      llvm::from_range,
-      llvm::map_range(function.getOps<scf::IfOp>(), [](Operation *op) { return op; }));
+  DenseSet<Operation *> usersOwn;
+  Emitter e(function.getLoc(), &function.front());
+  kernel::Tensors t(e);
+  for (Operation *op : listAmongTensors(function)) {
+    if (isa<scf::IfOp>(op))
+      usersOwn.insert(op);
+    e.setInsertionPoint(op);
+    e.setLoc(op->getLoc());
+    if (isTosa(op) && !isa<tosa::NegateOp>(op) &&
+        (op->hasTrait<OpTrait::tosa::TosaElementwiseOperator>() || isa<tosa::MulOp>(op)))
+      broadcastDynamicSizes(t, op);
+  }
   TypeConverter types;
   tosa::populateTosaTypeConversion(types);
   RewritePatternSet patterns(function.getContext());
@@ -175,10 +224,11 @@ LogicalResult lowerTosa(func::FuncOp function) {
       [](Operation *op) { return !isTosa(op) || isa<tosa::ConstShapeOp>(op); });
   if (failed(applyPartialConversion(function, target, std::move(patterns))))
     return failure();
-  for (tosa::ConstShapeOp shape : llvm::to_vector(function.getOps<tosa::ConstShapeOp>()))
+  function.walk([](tosa::ConstShapeOp shape) {
     if (shape.use_empty())
       shape.erase();
-  removeDynamicBroadcasts(function, usersOwn);
+  });
+  removeBroadcastBranches(function, usersOwn);
   return success();
 }
 

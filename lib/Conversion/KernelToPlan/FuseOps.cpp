@@ -92,6 +92,8 @@ static OwningOpRef<plan::ProgramOp> createProgram(func::FuncOp function) {
   OpBuilder detached(function.getContext());
   auto program = plan::ProgramOp::create(detached, function.getLoc(), function.getName(),
                                          function.getFunctionType(), aliases);
+  if (Attribute assertions = function->getAttr(kernel::assertionsAttrName))
+    program->setAttr(kernel::assertionsAttrName, assertions);
   program.getRegion().emplaceBlock();
   return program;
 }
@@ -169,6 +171,8 @@ struct FuseOps : impl::KernelFuseOpsBase<FuseOps> {
     if (failed(cpu))
       return signalPassFailure();
     target->attach(module);
+    if (*cpu)
+      stateIsa(module, **cpu);
     kernel::approximateMath(module);
     if (!*cpu || (*cpu)->hasFma)
       kernel::contractArithmetic(module);

@@ -179,6 +179,33 @@ void Shapes::define(Value tensor, Exprs inferred) {
   sizes[tensor] = std::move(inferred);
 }
 
+/// Operands that broadcast by their dynamic sizes mostly have the same one, and must then still
+/// fuse.
+bool Shapes::inferFromEqualSizes(Operation *op) {
+  auto test = dyn_cast<arith::CmpIOp>(op);
+  if (!(test ? test.getPredicate() == arith::CmpIPredicate::eq : isa<arith::MaxUIOp>(op)) ||
+      !op->getOperand(0).getType().isIndex())
+    return false;
+  AffineExpr left = getExpr(op->getOperand(0)), right = getExpr(op->getOperand(1));
+  if (test && left == right)
+    scalars.map(test.getResult(), Value(host.boolean(true)));
+  if (test)
+    return left == right;
+  auto covers = [&](AffineExpr most, AffineExpr size) {
+    auto known = Value(onHost(most)).getDefiningOp<arith::MaxUIOp>();
+    return most == size || (known && llvm::is_contained(known->getOperands(), Value(onHost(size))));
+  };
+  AffineExpr &most = maxima[{left, right}];
+  if (!most)
+    most = covers(left, right)   ? left
+           : covers(right, left) ? right
+                                 : createSymbol(host.createOrFold<arith::MaxUIOp>(
+                                       Value(onHost(left)), Value(onHost(right))));
+  indices[op->getResult(0)] = most;
+  scalars.map(op->getResult(0), host.fromBits(onHost(find(most)), op->getResult(0).getType()));
+  return true;
+}
+
 void Shapes::inferScalar(Operation *op) {
   if (auto dim = dyn_cast<tensor::DimOp>(op)) {
     AffineExpr size = getSizes(dim.getSource())[*dim.getConstantIndex()];
@@ -199,6 +226,8 @@ void Shapes::inferScalar(Operation *op) {
   };
   if (!isa<arith::ArithDialect>(op->getDialect()) || op->getNumResults() != 1 ||
       !op->getResult(0).getType().isIntOrIndex() || !llvm::all_of(op->getOperands(), isKnown))
+    return;
+  if (inferFromEqualSizes(op))
     return;
   Values folded;
   Operation *copy = host.clone(*op, scalars);

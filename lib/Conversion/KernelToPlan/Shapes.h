@@ -41,6 +41,7 @@ public:
 private:
   void infer() { inferBlock(program.front(), {}); }
   void inferBlock(mlir::Block &block, llvm::ArrayRef<Exprs> arguments) override;
+  bool inferFromEqualSizes(mlir::Operation *op);
   void inferScalar(mlir::Operation *op);
   void define(mlir::Value tensor, Exprs inferred);
   mlir::AffineExpr find(mlir::AffineExpr size);
@@ -62,6 +63,8 @@ private:
   /// From the program's integer scalars to the host's.
   mlir::IRMapping scalars;
   bool refused = false, isChecked = false;
+  /// The larger of each two sizes that has been asked for.
+  llvm::DenseMap<std::pair<mlir::AffineExpr, mlir::AffineExpr>, mlir::AffineExpr> maxima;
 };
 
 } // namespace kernelfuse::fusion

@@ -188,10 +188,28 @@ LogicalResult Translator::translate(Operation *op) {
   return known ? success() : op->emitOpError("cannot be evaluated when a program is bound");
 }
 
+static LogicalResult translateAssertions(plan::ProgramOp program, PlanT &plan) {
+  auto assertions = program->getAttrOfType<ArrayAttr>(kernel::assertionsAttrName);
+  if (!assertions)
+    return success();
+  if (assertions.size() > plan.results.size() || !llvm::all_of(assertions, llvm::IsaPred<NameLoc>))
+    return program.emitOpError() << "has " << kernel::assertionsAttrName
+                                 << " that do not describe its last results; remove them";
+  for (auto [result, loc] : llvm::zip_equal(ArrayRef(plan.results).take_back(assertions.size()),
+                                            assertions.getAsRange<NameLoc>())) {
+    Place place = getPlace(loc);
+    result->assertion = std::make_unique<CheckT>(
+        CheckT{{}, 0, loc.getName().str(), {}, place.file, place.line, place.column});
+  }
+  return success();
+}
+
 std::unique_ptr<PlanT> translatePlan(plan::ProgramOp program) {
   std::unique_ptr<PlanT> plan = translateSignature(program.getName(), program.getSignature());
   for (auto [argument, alias] : llvm::zip_equal(plan->arguments, program.getAliases()))
     argument->alias = static_cast<int32_t>(alias);
+  if (failed(translateAssertions(program, *plan)))
+    return nullptr;
   Translator translator(*plan);
   for (Operation &op : *program.getBody())
     if (failed(translator.translate(&op)))

@@ -83,6 +83,7 @@ static LogicalResult expand(func::FuncOp kernel, plan::FusedOp fused, const Inst
   kernel.setType(e.getFunctionType(body.getArgumentTypes(), {}));
   kernel.setArgAttr(2, LLVM::LLVMDialect::getNoAliasAttrName(), e.getUnitAttr());
   kernel->removeAttr(plan::kernelAttrName);
+  kernel->setAttr(plan::taskAttrName, e.getUnitAttr());
   for (plan::ReadTableOp read : llvm::to_vector(kernel.getOps<plan::ReadTableOp>())) {
     e.setInsertionPoint(fused);
     readTable(lanes, read, task);
@@ -109,16 +110,16 @@ struct ExpandCpuTiles : impl::KernelExpandCpuTilesBase<ExpandCpuTiles> {
     if (failed(set))
       return signalPassFailure();
     SymbolTable symbols(module);
-    // The kernels no longer take what a plan's launches give.
-    for (plan::ProgramOp program : llvm::to_vector(module.getOps<plan::ProgramOp>()))
-      symbols.erase(program);
+    bool hasExpanded = false;
     for (func::FuncOp function : llvm::to_vector(module.getOps<func::FuncOp>()))
-      for (plan::FusedOp fused : llvm::to_vector(function.getOps<plan::FusedOp>()))
+      for (plan::FusedOp fused : llvm::to_vector(function.getOps<plan::FusedOp>())) {
         if (failed(expand(function, fused, **set, symbols)))
           return signalPassFailure();
+        hasExpanded = true;
+      }
     // All calls of these have been inlined.
     for (func::FuncOp function : llvm::to_vector(module.getOps<func::FuncOp>()))
-      if (function.isPrivate() && !function.isExternal())
+      if (hasExpanded && function.isPrivate() && !function.isExternal())
         symbols.erase(function);
   }
 };

@@ -5,3 +5,4 @@ MAX_RANK = 8
 MAX_STATE_WIDTH = 64
 #: The compiler keeps a static dimension of up to this size in registers.
 MAX_COMPONENTS = 32
+MAX_OPERATIONS = 1_000_000

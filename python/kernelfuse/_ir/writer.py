@@ -14,7 +14,7 @@ import numpy as np
 
 from .dtypes import DType, float64
 from .errors import TraceError, find_caller
-from .limits import MAX_RANK
+from .limits import MAX_OPERATIONS, MAX_RANK
 from .sizes import INDEX_OPS, Dim, Number, Shape, Size, Sizes, Term
 
 
@@ -114,7 +114,7 @@ class Writer:
         self._floats: dict[int, str] = {}
         self._locates = locates
         self._blocks: list[list[str]] = [[]]
-        self._count = 0
+        self._count = self.operations = 0
         self._indices: dict[Term, str] = {}
 
     @property
@@ -150,6 +150,13 @@ class Writer:
         self._count += 1
         return f"%{self._count - 1}"
 
+    def require_room(self, further: int) -> None:
+        if self.operations + further > MAX_OPERATIONS:
+            raise TraceError(
+                f"the function needs more than the limit of {MAX_OPERATIONS:,} operations; work on "
+                "whole arrays, as in x.sum() for sum(x), or write the loop with kernelfuse.recur"
+            )
+
     def locate(self, op: str) -> str:
         if not self._locates:
             return op
@@ -157,6 +164,8 @@ class Writer:
         return f"{op} loc({quote(file)}:{line}:1)"
 
     def emit_many(self, count: int, op: str, *, outside: bool = False) -> list[str]:
+        self.operations += 1
+        self.require_room(0)
         names = [self.new_name() for _ in range(count)]
         self._blocks[0 if outside else -1] += f"{', '.join(names)} = {self.locate(op)}".split("\n")
         return names

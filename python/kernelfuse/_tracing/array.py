@@ -314,7 +314,16 @@ class Array(Storage):
         return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Array]:
-        return (self[i] for i in range(len(self)))
+        return self._iterate(len(self))
+
+    def _iterate(self, length: int) -> Iterator[Array]:
+        """A loop that would pass the limit on operations is refused once its pace is known."""
+        writer, sample = self._trace, 1000
+        before = writer.operations
+        for i in range(length):
+            if i == sample:
+                writer.require_room((writer.operations - before) * (length - sample) // sample)
+            yield self[i]
 
     def __repr__(self) -> str:
         return f"Array({self._dtype}, shape={self.shape})"

@@ -6,6 +6,7 @@
 
 #include "kernelfuse/Dialect/Kernel/IR/Tensors.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Derivatives.h"
+#include "kernelfuse/Dialect/Kernel/Transforms/Transforms.h"
 #include "kernelfuse/IR/PostOrder.h"
 #include "kernelfuse/IR/UsedValues.h"
 
@@ -167,6 +168,9 @@ func::FuncOp splitGradient(func::FuncOp gradient, const DenseSet<Value> &primal,
                            return mapping.lookup(value);
                          }));
 
+  for (Operation &op : llvm::make_early_inc_range(block))
+    if (getAsserted(&op))
+      eraseAssertion(&op);
   // The forward ops stay in the backward program for their sizes.
   Emitter e(gradient.getLoc(), &block);
   for (auto [number, value] : llvm::enumerate(handed)) {

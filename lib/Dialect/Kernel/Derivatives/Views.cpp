@@ -78,7 +78,15 @@ static Value unslice(Tensors &t, Value part, int64_t axis, OpFoldResult whole, I
     Int place = (e(x[0]) - first).floorDiv(step);
     return e.select((place * step + first).equals(e(x[0])), place, e.i64(-1));
   });
-  return t.gather(part, places, axis);
+  Value spread = t.gather(part, places, axis);
+  Int repeats = step.equals(0);
+  if (repeats.getConstant() == 0)
+    return spread;
+  return t.mapOne(
+      spread, {spread, t.reduce(Combiner::Add, part, axis), indices}, [&](ValueRange x) -> Value {
+        return e.select(
+            repeats, e.select(e(x[2]).equals(first), x[1], e.zeros(x[1].getType()).front()), x[0]);
+      });
 }
 
 static Value transposeView(Tensors &t, ExtractSliceOp op, Value seed) {

@@ -10,7 +10,8 @@ using namespace mlir;
 
 namespace kernelfuse {
 
-static constexpr StringLiteral archName = "kernel.arch", budgetName = "kernel.param_budget";
+static constexpr StringLiteral archName = "kernel.arch", budgetName = "kernel.param_budget",
+                               isaName = "kernel.isa";
 
 FailureOr<ModuleTarget> ModuleTarget::get(ModuleOp module, StringRef arch, int64_t budget) {
   if (auto stated = module->getAttrOfType<StringAttr>(archName); stated && arch.empty())
@@ -32,7 +33,17 @@ void ModuleTarget::attach(ModuleOp module) const {
   module->setAttr(budgetName, builder.getI64IntegerAttr(budget));
 }
 
+StringRef getStatedIsa(ModuleOp module) {
+  auto stated = module->getAttrOfType<StringAttr>(isaName);
+  return stated ? stated.getValue() : "";
+}
+
+void stateIsa(ModuleOp module, const InstructionSet &set) {
+  module->setAttr(isaName, StringAttr::get(module.getContext(), set.name));
+}
+
 FailureOr<const InstructionSet *> requireInstructionSet(ModuleOp module, StringRef name) {
+  name = name.empty() ? getStatedIsa(module) : name;
   Result<const InstructionSet *> found =
       name.empty() ? InstructionSet::findOnHost() : InstructionSet::find(name);
   if (!found.ok())
@@ -41,7 +52,7 @@ FailureOr<const InstructionSet *> requireInstructionSet(ModuleOp module, StringR
 }
 
 FailureOr<const InstructionSet *> findInstructionSet(ModuleOp module, StringRef name) {
-  if (name.empty())
+  if (name.empty() && getStatedIsa(module).empty())
     return nullptr;
   return requireInstructionSet(module, name);
 }

@@ -132,10 +132,11 @@ struct Slice : Indexed<Slice, ExtractSliceOp> {
           stride = sizes.onHost(strides[d]), size = sizes.onHost(source[d]);
       // By division, as the last index could overflow.
       Int room = (stride > 0).choose(size - 1 - offset, offset) / stride.max(stride * -1).max(1);
-      Int inside = offset.isBelow(size) & (count - 1).isBelow(room + 1);
-      sizes.require(!stride.equals(0) & (count.equals(0) | inside),
+      Int inside =
+          offset.isBelow(size) & stride.equals(0).choose(count > 0, (count - 1).isBelow(room + 1));
+      sizes.require(count.equals(0) | inside,
                     "a slice with offset {}, size {} and stride {} does not fit dimension " +
-                        Twine(d) + ", of size {}; keep it inside, with a stride that is not 0",
+                        Twine(d) + ", of size {}; keep it inside",
                     {offsets[d], counts[d], strides[d], source[d]});
       if (!dropped[d])
         result.push_back(counts[d]);

@@ -95,7 +95,7 @@ static LogicalResult verifyProgramOp(Operation *op) {
     return success();
   if (auto extract = dyn_cast<tensor::ExtractOp>(op);
       extract && extract.getIndices().empty() &&
-      llvm::all_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>))
+      llvm::all_of(op->getUsers(), llvm::IsaPred<func::ReturnOp, cf::AssertOp>))
     return success();
   if (llvm::none_of(op->getResultTypes(), isTensor) &&
       llvm::none_of(op->getOperandTypes(), isTensor) &&

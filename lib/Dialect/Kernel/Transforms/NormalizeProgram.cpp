@@ -70,7 +70,8 @@ static Operation *normalize(OpBuilder &builder, Operation *op) {
   return op->hasTrait<OpTrait::Elementwise>() ? convertToMap(builder, op) : nullptr;
 }
 
-/// A result may be the element of a tensor of rank 0, but nothing else may be.
+/// A result may be the element of a tensor of rank 0, and so may what is asserted, but nothing
+/// else.
 static LogicalResult returnTensors(func::FuncOp program) {
   Operation *returns = &program.front().back();
   OpBuilder builder(returns);
@@ -85,10 +86,11 @@ static LogicalResult returnTensors(func::FuncOp program) {
   program.setType(builder.getFunctionType(program.getArgumentTypes(), returns->getOperandTypes()));
   return failure(program
                      .walk([](tensor::ExtractOp extract) -> WalkResult {
-                       if (!extract.use_empty())
+                       if (!llvm::all_of(extract->getUsers(), getAsserted))
                          return extract.emitOpError("may only give a result of a program; return "
                                                     "the tensor, as kernel.map can take it");
-                       extract.erase();
+                       if (extract.use_empty())
+                         extract.erase();
                        return WalkResult::advance();
                      })
                      .wasInterrupted());
@@ -129,6 +131,7 @@ LogicalResult expandPrograms(ModuleOp module, ArrayRef<func::FuncOp> programs) {
     }
     if (failed(returnTensors(program)) || failed(verifySteps(program)))
       return failure();
+    hoistAssertions(program);
     FailureOr<bool> hasGrown = expandDerivatives(program, symbols);
     if (failed(hasGrown) || (*hasGrown && failed(verifyLanguage(module, program))))
       return failure();
@@ -139,6 +142,7 @@ LogicalResult expandPrograms(ModuleOp module, ArrayRef<func::FuncOp> programs) {
 LogicalResult normalizePrograms(ModuleOp module) {
   if (failed(expandPrograms(module, getPrograms(module))))
     return failure();
+  llvm::for_each(getPrograms(module), returnAssertions);
   module.walk([](Operation *op) {
     if (isa<func::FuncOp>(op))
       op->removeAttr(derivativesAttrName);

@@ -40,10 +40,11 @@ void inlineCalls(SmallVector<func::CallOp> calls, const SymbolTable &symbols,
   }
 }
 
-void eraseUnreached(ModuleOp module, SymbolTable &symbols) {
+void eraseUnreached(ModuleOp module, SymbolTable &symbols, function_ref<bool(Operation *)> mayGo) {
   SetVector<Operation *> reached;
   for (Operation &op : module.getOps())
-    if (auto symbol = dyn_cast<SymbolOpInterface>(op); !symbol || symbol.isPublic())
+    if (auto symbol = dyn_cast<SymbolOpInterface>(op);
+        !symbol || symbol.isPublic() || (mayGo && !mayGo(&op)))
       reached.insert(&op);
   for (size_t i = 0; i < reached.size(); ++i)
     if (std::optional<SymbolTable::UseRange> uses = SymbolTable::getSymbolUses(reached[i]))
@@ -53,6 +54,20 @@ void eraseUnreached(ModuleOp module, SymbolTable &symbols) {
   for (Operation &op : llvm::make_early_inc_range(module.getOps()))
     if (!reached.contains(&op))
       symbols.erase(&op);
+}
+
+void dropKernelAttributes(Operation *root) {
+  auto drop = [](ArrayRef<NamedAttribute> all) {
+    return llvm::filter_to_vector(
+        all, [](NamedAttribute own) { return !own.getName().strref().starts_with("kernel."); });
+  };
+  root->walk([&](Operation *op) {
+    if (isa<ModuleOp, func::FuncOp>(op))
+      op->setDiscardableAttrs(drop(op->getDiscardableAttrDictionary().getValue()));
+    if (auto function = dyn_cast<func::FuncOp>(op); function && function.getArgAttrs())
+      for (unsigned number = 0; number < function.getNumArguments(); ++number)
+        function.setArgAttrs(number, drop(function_interface_impl::getArgAttrs(function, number)));
+  });
 }
 
 } // namespace kernelfuse::kernel

@@ -46,7 +46,6 @@ private:
   Value makeEmpty(Value like, size_t dropped);
   Value swapFirstAxes(Value tensor);
   void mapLoop(RecurOp op);
-  void expandCompact(CompactOp op);
 
   Tensors t;
   Emitter &e;
@@ -136,35 +135,24 @@ void Mapper::mapLoop(RecurOp op) {
                               getStackType(result, stated).getShape()));
 }
 
-/// Each slice keeps other elements, so it becomes a scatter to their places.
-void Mapper::expandCompact(CompactOp op) {
-  Value mask = op.getMask();
-  Value ones = t.mapOne(mask, mask, [&](ValueRange x) { return e(x[0]).toWidth(64); });
-  Value before = t.scan(Combiner::Add, ones, {/*axis=*/0, /*exclusive=*/true});
-  Value places = t.mapOne(mask, {mask, before},
-                          [&](ValueRange x) { return e.select(e(x[0]), x[1], e.i64(-1)); });
-  for (auto [number, input, output] : llvm::enumerate(op.getInputs(), op.getOutputs())) {
-    Value fill =
-        op.getFill().empty() ? e.zeros(getElementTypeOrSelf(input)).front() : op.getFill()[number];
-    Value rows = t.addUnits(places, llvm::to_vector(llvm::seq<int64_t>(1, getRank(input))));
-    Value kept = t.scatter(std::nullopt, input, t.broadcast(fill, input), rows, 0, /*unique=*/true);
-    output.replaceAllUsesWith(t.cast(kept, getShape(output.getType())));
-  }
-  op.getCount().replaceAllUsesWith(t.dropUnits(t.reduce(Combiner::Add, ones, 0), 0));
-  op.erase();
-}
-
 void Mapper::mapOps(ArrayRef<Operation *> ops) {
   for (Operation *op : ops) {
     if (!varies(op))
       continue;
     e.setLoc(op->getLoc());
+    // What is asserted must hold in every slice.
+    if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
+      e.setInsertionPoint(op);
+      extract.getTensorMutable().set(
+          t.dropUnits(t.reduce(Combiner::And, getStack(extract.getTensor()), 0), 0));
+      continue;
+    }
     auto loop = dyn_cast<RecurOp>(op);
     if (isa<CompactOp>(op) || (loop && loop.getHeads())) {
       // Each of these becomes several ops, between two that stay.
       Block::iterator before = std::prev(op->getIterator()), after = std::next(op->getIterator());
       e.setInsertionPoint(op);
-      loop ? expandHeads(t, loop) : expandCompact(cast<CompactOp>(op));
+      loop ? expandHeads(t, loop) : expandCompact(t, cast<CompactOp>(op));
       mapOps(listOps(std::next(before), after));
       continue;
     }

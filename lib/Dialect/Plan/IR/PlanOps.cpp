@@ -310,6 +310,8 @@ LogicalResult TotalOp::verifySymbolUses(SymbolTableCollection &symbols) {
 
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   auto kernel = symbols.lookupNearestSymbolFrom<FunctionOpInterface>(*this, getKernelAttr());
+  if (kernel && kernel->hasAttr(taskAttrName))
+    return success();
   // Lowering turns index into i64, so parameters are compared by size.
   auto isSameSize = [](Type one, Type other) { return getByteSize(one) == getByteSize(other); };
   if (!kernel || !kernel->hasAttr(kernelAttrName) ||

@@ -24,6 +24,13 @@ constexpr llvm::StringLiteral aliasAttrName = "kernel.alias";
 /// derivative.
 constexpr llvm::StringLiteral derivativesAttrName = "kernel.derivatives";
 
+/// On a program: for each of its last results, the place and the message of an assertion that has
+/// failed if that result is written.
+constexpr llvm::StringLiteral assertionsAttrName = "kernel.assertions";
+
+/// On a private function that `kernel-outline-programs` has made, or that is to be compiled alike.
+constexpr llvm::StringLiteral programAttrName = "kernel.program";
+
 /// For messages.
 constexpr llvm::StringLiteral elementTypeNames =
     "i1, i8, i16, i32, i64, index, f16, bf16, f32 or f64";

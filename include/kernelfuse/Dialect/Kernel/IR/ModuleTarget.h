@@ -25,4 +25,9 @@ mlir::FailureOr<const InstructionSet *> findInstructionSet(mlir::ModuleOp module
 mlir::FailureOr<const InstructionSet *> requireInstructionSet(mlir::ModuleOp module,
                                                               llvm::StringRef name);
 
+/// That of a module which has been planned for the CPU, or else empty. Both of the above default to
+/// it.
+llvm::StringRef getStatedIsa(mlir::ModuleOp module);
+void stateIsa(mlir::ModuleOp module, const InstructionSet &set);
+
 } // namespace kernelfuse

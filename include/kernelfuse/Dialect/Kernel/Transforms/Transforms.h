@@ -15,14 +15,37 @@ llvm::SmallVector<mlir::func::FuncOp> getPrograms(mlir::ModuleOp module);
 void inlineCalls(llvm::SmallVector<mlir::func::CallOp> calls, const mlir::SymbolTable &symbols,
                  llvm::function_ref<bool(mlir::func::CallOp, mlir::func::FuncOp callee)> isWanted);
 
-/// Erases the symbols that are private and that nothing else reaches.
-void eraseUnreached(mlir::ModuleOp module, mlir::SymbolTable &symbols);
+/// Erases the symbols that are private and that nothing else reaches, or only those that `mayGo`.
+void eraseUnreached(mlir::ModuleOp module, mlir::SymbolTable &symbols,
+                    llvm::function_ref<bool(mlir::Operation *)> mayGo = nullptr);
+
+/// From the modules and the functions in it, and from their arguments.
+void dropKernelAttributes(mlir::Operation *root);
 
 /// As `normalizePrograms`, but for these alone, and so that they can still be differentiated.
 mlir::LogicalResult expandPrograms(mlir::ModuleOp module,
                                    llvm::ArrayRef<mlir::func::FuncOp> programs);
 /// See `kernel-normalize-program`.
 mlir::LogicalResult normalizePrograms(mlir::ModuleOp module);
+
+// An assertion on data is a `cf.assert` of the element of a `tensor<i1>`.
+
+/// That tensor, if the op is such an assertion.
+mlir::Value getAsserted(mlir::Operation *op);
+/// Asserts that all elements are true.
+void createAssertion(Tensors &t, mlir::Value conditions, llvm::StringRef message);
+void eraseAssertion(mlir::Operation *check);
+/// Moves those of each step to after its loop.
+void hoistAssertions(mlir::func::FuncOp program);
+/// Makes each a further result, which `assertionsAttrName` describes.
+void returnAssertions(mlir::func::FuncOp program);
+
+/// Writes it as a scan, and a scatter to the places that this gives.
+void expandCompact(Tensors &t, CompactOp op);
+/// Writes the op with simpler ones, and gives whether it has. What is left in the end are maps,
+/// iotas, gathers, scatters, named reductions of types that they work in, and recurrences with no
+/// option but `reverse`.
+bool expandToBasics(Tensors &t, mlir::Operation *op);
 
 /// See `kernel-approximate-math`.
 void approximateMath(mlir::ModuleOp module);

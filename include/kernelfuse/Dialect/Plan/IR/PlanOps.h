@@ -27,6 +27,8 @@ namespace kernelfuse::plan {
 
 /// Marks a function as a kernel.
 constexpr llvm::StringLiteral kernelAttrName = "plan.kernel";
+/// Takes its place on one of the CPU's kernels, once that reads its parameters from memory.
+constexpr llvm::StringLiteral taskAttrName = "plan.task";
 /// On a kernel whose schedule has been expanded: the shared memory that was predicted for it.
 constexpr llvm::StringLiteral sharedBytesAttrName = "plan.shared_bytes";
 
