@@ -310,7 +310,7 @@ LogicalResult Converter::convert() {
   own.getOperations().splice(yield->getIterator(), body.getOperations());
   loop.erase();
   // The reads and writes of rows go, and the indices that only they needed.
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(own.without_terminator())))
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(own)))
     if (isOpTriviallyDead(&op))
       op.erase();
   return success();

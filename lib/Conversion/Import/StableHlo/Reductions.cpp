@@ -96,7 +96,7 @@ std::optional<Importer::Combining> Importer::readCombining(Op op) {
       isKnown &= scalar != nullptr;
       return scalar;
     };
-    for (Operation &inner : block.without_terminator()) {
+    for (Operation &inner : llvm::drop_end(block)) {
       Values operands = llvm::map_to_vector(inner.getOperands(), lookUp);
       isKnown &= inner.getNumResults() == 1 && isElement(inner.getResult(0).getType());
       Value scalar;
