@@ -9,7 +9,7 @@ add_executable(kernel-differential
 target_link_libraries(kernel-differential PRIVATE kernelfuse KernelfuseRuntime KernelfuseLLVMSupport)
 
 # Tests that run on a real GPU in one program, and on a simulated one in another.
-add_library(KernelfuseApiTests OBJECT API/BindingTest.cpp API/ScratchTest.cpp API/SoakTest.cpp)
+add_library(KernelfuseApiTests OBJECT API/BindingTest.cpp API/EmbeddedTest.cpp API/ScratchTest.cpp API/SoakTest.cpp)
 target_link_libraries(KernelfuseApiTests PUBLIC kernelfuse GTest::gmock_main)
 add_library(KernelfuseLookBackTests OBJECT Unit/LookBackTest.cpp)
 target_link_libraries(KernelfuseLookBackTests PUBLIC KernelfuseRuntime GTest::gmock_main)

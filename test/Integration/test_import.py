@@ -1,4 +1,4 @@
-"""linalg and TOSA, against upstream's own lowering. Each file under Inputs holds several programs."""
+"""linalg, scf and TOSA, against upstream's own lowering. Each file under Inputs holds several programs."""
 
 import functools
 import re
@@ -21,7 +21,7 @@ def split(name):
 
 PROGRAMS = {
     f"{kind}-{name}": text
-    for kind in ("linalg", "tosa")
+    for kind in ("linalg", "scf", "tosa")
     for name, text in split(f"{kind}.mlir").items()
 }
 REFUSED = split("not-imported.mlir")
@@ -63,16 +63,35 @@ def test_fuses_into_one_launch(launch, name):
     launch.assert_launches("row")
 
 
+def test_a_loop_is_one_launch(launch):
+    launch.text(PROGRAMS["scf-rows"], *draw(PROGRAMS["scf-rows"]))
+    launch.assert_launches("loop")
+
+
+@pytest.mark.parametrize("sizes", [(37, 1), (1, 37), (1, 1)])
+def test_tosa_broadcasts_a_dynamic_one(run, sizes):
+    x, y = draw(PROGRAMS["tosa-dynamic_broadcast"])
+    x, y = x[:, : sizes[0]], y[:, : sizes[1]]
+    (found,) = run(PROGRAMS["tosa-dynamic_broadcast"], x, y)
+    np.testing.assert_array_equal(found, np.maximum(x, y), strict=True)
+
+
+def test_the_gradient_of_a_dynamic_one_is_a_sum(run):
+    inputs = ["2x3xf32=1,5,1,1,1,5", "1x1xf32=2", "2x3xf32=1,2,3,4,5,6"]
+    found = run.text(PROGRAMS["tosa-dynamic_broadcast"], *inputs, flags=["--gradient"])
+    assert found[-2:] == ["2x3xf32=0,2,0,0,0,6", "1x1xf32=13"]
+
+
 @pytest.mark.parametrize(
-    ("name", "message"),
+    ("name", "size", "message"),
     [
-        ("tosa-dynamic_broadcast", "only a static 1 broadcasts"),
-        ("linalg-checked_add", "mismatched size for broadcast"),
+        ("tosa-dynamic_broadcast", 2, "differ in size on dimension 1"),
+        ("linalg-checked_add", 1, "mismatched size for broadcast"),
     ],
 )
-def test_dynamic_one_never_broadcasts(run, name, message):
+def test_other_unequal_sizes_are_refused(run, name, size, message):
     x, y, *rest = draw(PROGRAMS[name])
-    assert message in run.error(PROGRAMS[name], x, y[..., :1], *rest)
+    assert message in run.error(PROGRAMS[name], x, y[..., :size], *rest)
 
 
 @pytest.mark.parametrize("name", REFUSED)

@@ -14,7 +14,7 @@ from harness import TYPES
 PIPELINE = """builtin.module(
   func.func(tosa-to-linalg-named, tosa-to-linalg, tosa-to-arith{include-apply-rescale}, tosa-to-tensor, canonicalize),
   transform-interpreter, test-transform-dialect-erase-schedule,
-  convert-elementwise-to-linalg, one-shot-bufferize{bufferize-function-boundaries}, convert-linalg-to-loops,
+  convert-elementwise-to-linalg, one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops}, convert-linalg-to-loops,
   convert-scf-to-cf, memref-expand, expand-strided-metadata, lower-affine, convert-vector-to-llvm, math-expand-ops{ops=rsqrt,ctlz}, convert-math-to-libm, arith-expand,
   convert-to-llvm, reconcile-unrealized-casts)"""
 # Softmax has no lowering to loops of its own.
@@ -25,7 +25,7 @@ SCHEDULE = """module attributes {transform.with_named_sequence} {
     transform.yield
   }
 }"""
-NAMES = {np.dtype(dtype): name for name, dtype in TYPES.items()}
+NAMES = {np.dtype(dtype): name for name, dtype in TYPES.items()} | {np.dtype(np.uint8): "i8"}
 
 
 @functools.cache
@@ -38,10 +38,16 @@ def llvm():
 def signature(source):
     """The types of the arguments and results of @main."""
     arguments, results = re.search(r"@main\((.*?)\)\s*->\s*([^{]*)\{", source, re.DOTALL).groups()
-    return [re.findall(r"tensor<[^>]*>", part) for part in (arguments, results)]
+    return [
+        re.findall(r"tensor<[^>]*>|\b(?:[if]\d+|index)\b", part) for part in (arguments, results)
+    ]
 
 
 def constant(name, array, type_):
+    if not type_.startswith("tensor"):
+        return (
+            f"%{name} = arith.constant {array.item():{'.17e' if 'f' in type_ else 'd'}} : {type_}"
+        )
     static = f"tensor<{''.join(f'{size}x' for size in array.shape)}{NAMES[array.dtype]}>"
     literal = str(array.tolist()).lower() if array.dtype == bool else f'"0x{array.tobytes().hex()}"'
     return f"%k{name} = arith.constant dense<{literal}> : {static}\n%{name} = tensor.cast %k{name} : {static} to {type_}"
@@ -66,7 +72,9 @@ def printer(name, type_):
     return "\n".join(lines) + "}" * rank
 
 
-def run_upstream(source, inputs):
+def run_upstream(source, inputs, libraries=()):
+    # What a tool prints is wrapped in a module.
+    source = re.sub(r"(?ms)^module (?:attributes \S+ )?\{$(.*?)^\}$", r"\1", source)
     arguments, results = signature(source)
     names = [f"r{i}" for i in range(len(results))]
     driver = [
@@ -81,9 +89,9 @@ def run_upstream(source, inputs):
         *map(printer, names, results),
         "return\n}",
     ]
-    head, separator, resources = source.partition("{-#")
+    head, separator, resources = source.partition("\n{-#")
     text = "\n".join([head, *driver, SCHEDULE, separator + resources])
-    pipeline = "".join(PIPELINE.split())
+    pipeline = " ".join(PIPELINE.split())
     lowered = subprocess.run(
         [llvm() / "bin" / "mlir-opt", f"--pass-pipeline={pipeline}"],
         input=text,
@@ -96,10 +104,11 @@ def run_upstream(source, inputs):
         "-e=drive",
         "-entry-point-result=void",
         f"-shared-libs={llvm()}/lib/libmlir_c_runner_utils.so",
+        *(f"-shared-libs={library}" for library in libraries),
     ]
-    numbers = iter(
-        map(int, subprocess.check_output(runner, input=lowered.stdout, text=True).split())
-    )
+    done = subprocess.run(runner, input=lowered.stdout, text=True, capture_output=True)
+    assert done.returncode == 0, done.stderr[:3000]
+    numbers = map(int, done.stdout.split())
 
     arrays = []
     for type_ in results:

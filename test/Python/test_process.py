@@ -102,3 +102,14 @@ def test_a_state_of_too_many_arrays_is_refused_before_its_combiner_runs():
 
     with pytest.raises(kf.TraceError, match="640 numbers, and the limit is 64"):
         kf.jit(lambda xs: kf.scan(combine, xs))([np.ones(3) for _ in range(640)])
+
+
+def test_a_python_loop_past_the_limit_on_ops_is_refused_early():
+    seen = []
+
+    def add_up(x):
+        return sum(seen.append(item) or item for item in x)
+
+    with pytest.raises(kf.TraceError, match=r"limit of 1,000,000 operations.*x\.sum\(\)"):
+        kf.jit(add_up)(np.ones(2_000_000, np.float32))
+    assert len(seen) <= 1000
