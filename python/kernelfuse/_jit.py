@@ -44,8 +44,21 @@ class _Reader(NamedTuple):
 _Found: TypeAlias = tuple[_Reader, Leaves, tuple[Call, list[Any]]]
 
 
+def _has_torch() -> bool:
+    return "torch" in sys.modules
+
+
+# This is torch.compiler.assume_constant_result, without importing PyTorch. Else Dynamo would go
+# through all of sys.modules, and fail if anything is imported meanwhile.
+_has_torch._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def is_dynamo_reading() -> bool:
-    return (torch := sys.modules.get("torch")) is not None and torch.compiler.is_dynamo_compiling()
+    if not _has_torch():
+        return False
+    import torch
+
+    return torch.compiler.is_dynamo_compiling()
 
 
 class _Forward(functools.partial[Any]):

@@ -37,6 +37,14 @@ def check(compiled, case, inputs):
     assert_close(*((y, grad(y.sum(), inputs)) for y in (found, wanted)))
 
 
+def test_dynamo_does_not_read_the_loaded_modules():
+    """It would fail whenever something is imported meanwhile."""
+    case = CASES["scan"]
+    guards = torch._dynamo.explain(around(case.function))(*draw(case, "cpu")).out_guards
+    assert guards
+    assert [guard.name for guard in guards if ".modules" in guard.name] == []
+
+
 @each_case
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_inductor(device, case, dynamic):

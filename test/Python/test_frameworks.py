@@ -1,5 +1,7 @@
 """Each framework's tensors: types, memory, streams and capture."""
 
+import gc
+
 import numpy as np
 import pytest
 import torch
@@ -144,6 +146,7 @@ def test_a_number_on_the_host_goes_with_a_gpu(gpu):
 
 def test_memory_is_pytorchs(gpu):
     jitted, x = kf.jit(needs_temporaries), torch.ones(1 << 22, dtype=torch.int64, device="cuda")
+    gc.collect()
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     y = jitted(x)

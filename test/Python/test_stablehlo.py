@@ -112,6 +112,7 @@ OTHERS = {
     "conversions": (lambda x: (x.astype(jnp.int32), x.astype(jnp.uint8), x.astype(bool)), ODD),
     "signs": (lambda x: (jnp.sign(x), jnp.isfinite(x), jnp.signbit(x), jnp.round(x)), ODD),
     "conditions": (lambda x: ((x > 0).any(0), (x > -2).all(1), jnp.cumsum(x > 0, 0)), X),
+    "composite": (lax.composite(lambda x: jnp.exp(x) - x.sum(0), name="my.function"), X),
     "iota": (lambda x: jnp.tril(x) + jnp.arange(6), X),
     "half": (lambda x: (x.astype(jnp.bfloat16) * 3).astype(jnp.float16), np.round(X * 8)),
     "nothing": (lambda x: (x[:0].sum(0), jnp.cumsum(x[:1], 0)), X),

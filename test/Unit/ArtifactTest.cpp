@@ -32,8 +32,9 @@ TEST(Artifact, AnyCutOrFlippedByteIsRefused) {
 
 TEST(Artifact, LaterVersionIsRefused) {
   std::string later = getArtifact();
-  later[8] = 2;
-  EXPECT_TRUE(mentions(read(later), "has format version 2, and this runtime reads version 1"));
+  later[8] = 3;
+  EXPECT_TRUE(
+      mentions(read(later), "has format version 3, and this runtime reads up to version 2"));
 }
 
 TEST(Artifact, IndexOutOfRangeIsRefusedDespiteItsChecksum) {

@@ -71,13 +71,7 @@ void Support::collect(Operation *op, SetVector<Operation *> &copies,
 
 SmallVector<Operation *> listSymbols(ArrayRef<Operation *> ops, const SymbolTable &from) {
   SetVector<Operation *> needed(llvm::from_range, ops);
-  for (size_t i = 0; i < needed.size(); ++i)
-    needed[i]->walk([&](Operation *inner) {
-      inner->getAttrDictionary().walk([&](FlatSymbolRefAttr name) {
-        if (Operation *symbol = from.lookup(name.getAttr()))
-          needed.insert(symbol);
-      });
-    });
+  kernel::addReached(needed, from);
   return llvm::to_vector(llvm::drop_begin(needed, ops.size()));
 }
 

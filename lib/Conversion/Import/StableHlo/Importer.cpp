@@ -80,13 +80,14 @@ Importer::Made Importer::dispatch(Op op) {
       {"reduce_window", {&Importer::reduceWindow, 2, true}},
       {"reshape", {&Importer::reshape, 1}},
       {"reverse", {&Importer::reverse, 1}},
+      {"scan", {&Importer::scan, 1, true}},
       {"scatter", {&Importer::scatter, 3}},
       {"slice", {&Importer::slice, 1}},
       {"transpose", {&Importer::transpose, 1}},
       {"while", {&Importer::loop, 1, true}}};
   if (getName(op) == "optimization_barrier")
     return Values(op->getOperands());
-  auto rule = rules.find(getName(op));
+  auto rule = rules.find(getFunctionName(op));
   if (rule == rules.end())
     return elementwise(op);
   auto [import, operands, varies] = rule->second;
@@ -161,6 +162,23 @@ LogicalResult Importer::run() {
   return importBlock(function.front());
 }
 
+/// A composite means what its decomposition does. Those that wrap an op of CHLO are read as that
+/// op.
+static void decomposeComposites(ModuleOp module) {
+  module.walk([](Operation *op) {
+    auto callee = op->getAttrOfType<FlatSymbolRefAttr>("decomposition");
+    if (getName(op) != "composite" || !callee)
+      return;
+    if (OpBuilder builder(op); getFunctionName(op) == "composite") {
+      op->replaceAllUsesWith(func::CallOp::create(builder, op->getLoc(), callee,
+                                                  op->getResultTypes(), op->getOperands()));
+      op->erase();
+    } else {
+      op->setAttr("decomposition", builder.getUnitAttr());
+    }
+  });
+}
+
 /// A loop's slices and a combiner's ops are matched where they stand, and JAX calls functions
 /// there.
 static LogicalResult inlineIntoBodies(ModuleOp module) {
@@ -193,6 +211,7 @@ LogicalResult kernelfuse::import::convertStableHlo(ModuleOp module) {
   if (!module.walk([](Operation *op) { return WalkResult(failure(hlo::isHlo(op))); })
            .wasInterrupted())
     return success();
+  hlo::decomposeComposites(module);
   if (failed(hlo::inlineIntoBodies(module)))
     return failure();
   for (func::FuncOp function : module.getOps<func::FuncOp>())

@@ -67,7 +67,7 @@ private:
   /// The offsets of a window as indices, if they are linear and need no clamping.
   std::optional<kernel::MixedSizes> findOffsets(mlir::ValueRange starts, mlir::Value tensor,
                                                 llvm::ArrayRef<int64_t> window, bool isWritten);
-  Made loop(Op op);
+  Made loop(Op op), scan(Op op);
 
   mlir::func::FuncOp function;
   Emitter e;

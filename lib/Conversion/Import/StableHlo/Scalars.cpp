@@ -208,17 +208,6 @@ static Value convert(Emitter &e, Value x, bool isUnsigned, Type to) {
   return convertScalarToDtype(e, e.getLoc(), x, type, /*isUnsignedCast=*/false);
 }
 
-/// JAX wraps those of CHLO's functions that XLA has itself.
-static StringRef getFunctionName(Operation *op) {
-  auto name =
-      op->getAttrOfType<StringAttr>(getName(op) == "composite" ? "name" : "call_target_name");
-  auto [dialect, own] = name ? name.getValue().split('.') : std::pair<StringRef, StringRef>();
-  return llvm::is_contained({"composite", "custom_call"}, getName(op)) &&
-                 llvm::is_contained({"chlo", "mhlo"}, dialect)
-             ? own
-             : getName(op);
-}
-
 Value emitScalar(Emitter &e, Operation *op, ValueRange x, bool isUnsigned) {
   StringRef name = getFunctionName(op);
   if (x.empty() || !llvm::all_equal(x.drop_front(name == "select").getTypes()))

@@ -17,6 +17,16 @@ bool isHlo(Operation *op) {
 
 StringRef getName(Operation *op) { return isHlo(op) ? op->getName().stripDialect() : ""; }
 
+StringRef getFunctionName(Operation *op) {
+  auto name =
+      op->getAttrOfType<StringAttr>(getName(op) == "composite" ? "name" : "call_target_name");
+  auto [dialect, own] = name ? name.getValue().split('.') : std::pair<StringRef, StringRef>();
+  return llvm::is_contained({"composite", "custom_call"}, getName(op)) &&
+                 llvm::is_contained({"chlo", "mhlo"}, dialect)
+             ? own
+             : getName(op);
+}
+
 Type toSignless(Type type) {
   if (auto tensor = dyn_cast<RankedTensorType>(type))
     return tensor.clone(toSignless(tensor.getElementType()));

@@ -11,6 +11,8 @@ using Dims = llvm::SmallVector<int64_t>;
 bool isHlo(mlir::Operation *op);
 /// Without the dialect's, or empty for an op of another dialect.
 llvm::StringRef getName(mlir::Operation *op);
+/// The same, but for CHLO's ops that JAX wraps in a composite or a custom call, it is their own.
+llvm::StringRef getFunctionName(mlir::Operation *op);
 /// With signless integers.
 mlir::Type toSignless(mlir::Type type);
 

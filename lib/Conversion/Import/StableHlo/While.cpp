@@ -1,10 +1,11 @@
 // A StableHLO loop that counts between constants becomes an scf.for. Its windows at the counter
-// become slices, from which the import of scf.for makes a recurrence.
+// become slices, from which the import of scf.for makes a recurrence. CHLO's scan is one already.
 
 #include "Importer.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -157,6 +158,66 @@ Importer::Made Importer::loop(Op op) {
   Values results(made.getResults());
   results[number] = t.toRank(e.constant(type, std::max(*first, *end)), 0);
   return results;
+}
+
+/// CHLO's scan. Its operands, its results and its body have the slices first, and then the states.
+Importer::Made Importer::scan(Op op) {
+  auto fields = op->getAttrOfType<DictionaryAttr>("composite_attributes");
+  auto get = [&](StringRef name) { return fields ? fields.get(name) : op->getAttr(name); };
+  auto counts = dyn_cast_if_present<DenseI32ArrayAttr>(get("operandSegmentSizes"));
+  auto dimension = dyn_cast_if_present<IntegerAttr>(get("dimension"));
+  if (!counts || counts.size() != 2 || !dimension || counts[0] < 1 || counts[1] < 1 ||
+      int64_t{counts[0]} + counts[1] != op->getNumOperands() || op->getNumRegions() != 1 ||
+      !op->getRegion(0).hasOneBlock() || op->getRegion(0).front().empty() ||
+      op->getNumResults() < static_cast<unsigned>(counts[1]))
+    return std::nullopt;
+  Block &body = op->getRegion(0).front();
+  int64_t axis = dimension.getValue().trySExtValue().value_or(-1);
+  ValueRange init = op->getOperands().drop_front(counts[0]),
+             sources = op->getOperands().take_front(counts[0]),
+             stacks = op->getResults().drop_back(init.size());
+  if (body.getNumArguments() != op->getNumOperands() ||
+      body.back().getNumOperands() != op->getNumResults() ||
+      !llvm::all_of(kernel::join(sources, stacks),
+                    [&](Value own) { return areDimensions(axis, kernel::getRank(own)); }))
+    return std::nullopt;
+  auto getOrder = [&](Value tensor) {
+    Dims order{axis};
+    order.append(listOthers(axis, kernel::getRank(tensor)));
+    return order;
+  };
+  Values inputs =
+      llvm::map_to_vector(sources, [&](Value own) { return t.transpose(own, getOrder(own)); });
+  SmallVector<Type> types(init.getTypes());
+  for (Value stack : stacks)
+    types.push_back(RankedTensorType::get(applyPermutation(getShape(stack), getOrder(stack)),
+                                          toSignless(getElementTypeOrSelf(stack))));
+  auto made = kernel::RecurOp::create(e, types, init, inputs,
+                                      get("is_reverse") == e.getBoolAttr(true), /*heads=*/Value(),
+                                      /*per_segment=*/false, /*keeps=*/false,
+                                      /*replayed=*/ValueRange(), /*interval=*/IntegerAttr());
+  Block &step = made.getBody().emplaceBlock();
+  auto statesFirst = [&](ValueRange all) {
+    return kernel::join(all.take_back(init.size()), all.drop_back(init.size()));
+  };
+  for (Value argument : statesFirst(body.getArguments())) {
+    Value own = step.addArgument(argument.getType(), argument.getLoc());
+    makeSignless(own);
+    argument.replaceAllUsesWith(own);
+  }
+  step.getOperations().splice(step.end(), body.getOperations());
+  if (failed(importBlock(step))) {
+    hasRefused = true;
+    return std::nullopt;
+  }
+  e.setInsertionPoint(&step.back());
+  kernel::YieldOp::create(e, statesFirst(step.back().getOperands()));
+  step.back().erase();
+  e.setInsertionPoint(op);
+  auto restore = [&](Value own) {
+    return t.transpose(own, invertPermutationVector(getOrder(own)));
+  };
+  return kernel::join(llvm::map_to_vector(made.getOutputs(), restore), made.getFinals());
 }
 
 } // namespace kernelfuse::import::hlo

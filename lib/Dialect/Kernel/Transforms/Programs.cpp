@@ -40,17 +40,26 @@ void inlineCalls(SmallVector<func::CallOp> calls, const SymbolTable &symbols,
   }
 }
 
+void addReached(SetVector<Operation *> &reached, const SymbolTable &symbols) {
+  auto add = [&](SymbolRefAttr name) {
+    if (Operation *symbol = symbols.lookup(name.getRootReference()))
+      reached.insert(symbol);
+  };
+  for (size_t i = 0; i < reached.size(); ++i)
+    reached[i]->walk([&](Operation *op) {
+      op->getAttrDictionary().walk(add);
+      if (Attribute properties = op->isRegistered() ? nullptr : op->getPropertiesAsAttribute())
+        properties.walk(add);
+    });
+}
+
 void eraseUnreached(ModuleOp module, SymbolTable &symbols, function_ref<bool(Operation *)> mayGo) {
   SetVector<Operation *> reached;
   for (Operation &op : module.getOps())
     if (auto symbol = dyn_cast<SymbolOpInterface>(op);
         !symbol || symbol.isPublic() || (mayGo && !mayGo(&op)))
       reached.insert(&op);
-  for (size_t i = 0; i < reached.size(); ++i)
-    if (std::optional<SymbolTable::UseRange> uses = SymbolTable::getSymbolUses(reached[i]))
-      for (const SymbolTable::SymbolUse &use : *uses)
-        if (Operation *used = symbols.lookup(use.getSymbolRef().getRootReference()))
-          reached.insert(used);
+  addReached(reached, symbols);
   for (Operation &op : llvm::make_early_inc_range(module.getOps()))
     if (!reached.contains(&op))
       symbols.erase(&op);

@@ -15,6 +15,9 @@ llvm::SmallVector<mlir::func::FuncOp> getPrograms(mlir::ModuleOp module);
 void inlineCalls(llvm::SmallVector<mlir::func::CallOp> calls, const mlir::SymbolTable &symbols,
                  llvm::function_ref<bool(mlir::func::CallOp, mlir::func::FuncOp callee)> isWanted);
 
+/// Adds the symbols that these ops use, and those that they use in turn. Unlike MLIR's own search,
+/// it looks into ops that no dialect defines.
+void addReached(llvm::SetVector<mlir::Operation *> &reached, const mlir::SymbolTable &symbols);
 /// Erases the symbols that are private and that nothing else reaches, or only those that `mayGo`.
 void eraseUnreached(mlir::ModuleOp module, mlir::SymbolTable &symbols,
                     llvm::function_ref<bool(mlir::Operation *)> mayGo = nullptr);
