@@ -12,7 +12,7 @@ import sys
 
 import pytest
 
-from harness import BIN, ROOT, tool
+from harness import BIN, BUILD, ROOT, tool
 
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -21,8 +21,13 @@ def blocks(page):
     return re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text())
 
 
+def get_environment():
+    path = os.pathsep.join([str(BIN), os.environ["PATH"]])
+    return os.environ | {"PATH": path, "KERNELFUSE_LIB": str(BUILD / "lib")}
+
+
 def replay(session, folder):
-    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    environment = get_environment()
     for command, wanted in re.findall(r"(?m)^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", session):
         done = subprocess.run(
             ["bash", "-o", "pipefail", "-c", command], cwd=folder, env=environment, text=True, timeout=300,
@@ -53,7 +58,7 @@ def test_examples_run(page, tmp_path):
         options = ["-oELLIPSIS", "-oNORMALIZE_WHITESPACE"]
         done = subprocess.run(
             [sys.executable, "-m", "doctest", *options, "session.txt"], cwd=tmp_path, text=True,
-            env=os.environ | {"KERNELFUSE_CACHE_DIR": ""}, capture_output=True, timeout=600,
+            env=get_environment() | {"KERNELFUSE_CACHE_DIR": ""}, capture_output=True, timeout=600,
         )  # fmt: skip
         assert done.returncode == 0, done.stdout + done.stderr
 
