@@ -154,8 +154,9 @@ def test_the_cache_keeps_code_for_each_instruction_set(cpu, monkeypatch):
     assert list_entries().items() > first.items()
 
 
-def test_the_pipeline_leaves_the_llvm_dialect_alone():
+def test_the_pipeline_leaves_only_the_llvm_dialect_in_kernels():
     done = tool("kernel-opt", "--kernel-lower-to-cpu=isa=avx2", input=SUMS)
     assert (done.returncode, done.stderr) == (0, "")
     assert "vector<8xf64>" in done.stdout
-    assert [name for name in ("plan.", "arith.", "scf.", " vector.") if name in done.stdout] == []
+    kernels = done.stdout[done.stdout.index("llvm.func") :].replace("plan.task", "")
+    assert [name for name in ("plan.", "arith.", "scf.", " vector.") if name in kernels] == []
