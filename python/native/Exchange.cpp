@@ -38,7 +38,7 @@ std::optional<DLTensor> borrowTensor(nb::handle object) {
   }
   if (!exchange)
     return std::nullopt;
-  DLTensor tensor{};
+  DLTensor tensor{.device = {kDLCPU, 0}};
   if (exchange->borrow(object.ptr(), &tensor) != 0)
     throw nb::python_error();
   return tensor;

@@ -92,7 +92,7 @@ static void forward(FILE *from, FILE *to, bool isDelimited) {
       text = llvm::formatv("{0}", *message);
     }
     llvm::consumeError(message.takeError());
-    text = isDelimited ? text + "\n// -----\n"
+    text = isDelimited ? concatenate(text, "\n// -----\n")
                        : concatenate("Content-Length: ", text.size(), "\r\n\r\n", text);
     std::fwrite(text.data(), 1, text.size(), to);
     std::fflush(to);

@@ -234,8 +234,9 @@ static LogicalResult verifyView(Operation *op) {
 LogicalResult LoadOp::verify() { return verifyView(*this); }
 LogicalResult StoreOp::verify() {
   auto total = getValue().getDefiningOp<TotalOp>();
-  if (getBins() && !(total && total.getPartial() && total.getSums() &&
-                     total.getDimensions().size() == 1 && getValue().getType().isF32()))
+  bool fitsBins = total && total.getPartial() && total.getSums() &&
+                  total.getDimensions().size() == 1 && getValue().getType().isF32();
+  if (getBins() && !fitsBins)
     return emitOpError("has bins, so it needs a partial sum of f32 along one dimension");
   return verifyView(*this);
 }
