@@ -17,11 +17,12 @@ def test_the_limits_are_the_compilers():
     header = ROOT / "include/kernelfuse/Support/Limits.h"
     if not header.exists():
         pytest.skip("needs the compiler's source")
-    theirs = dict(re.findall(r"constexpr \w+ (\w+) = (\d+);", header.read_text()))
+    theirs = dict(re.findall(r"constexpr \w+ (\w+) = (\d+);", header.read_text().replace("'", "")))
     wanted = {
         "MAX_RANK": int(theirs["maxRank"]),
         "MAX_STATE_WIDTH": int(theirs["maxStateWidth"]),
         "MAX_COMPONENTS": int(theirs["maxComponents"]),
+        "MAX_OPERATIONS": int(theirs["maxOperations"]),
     }
     assert {name: value for name, value in vars(limits).items() if name.isupper()} == wanted
 

@@ -311,15 +311,15 @@ LogicalResult Converter::convert() {
   loop.erase();
   // The reads and writes of rows go, and the indices that only they needed.
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(own)))
-    if (isOpTriviallyDead(&op))
+    if (op.getNumRegions() == 0 && isOpTriviallyDead(&op))
       op.erase();
   return success();
 }
 
 LogicalResult convertForLoops(func::FuncOp function) {
-  for (Operation *op : listAmongTensors(function))
-    if (auto loop = dyn_cast<scf::ForOp>(op);
-        loop && failed(Converter(loop, function.front()).convert()))
+  for (Operation *op :
+       llvm::filter_to_vector(listAmongTensors(function), llvm::IsaPred<scf::ForOp>))
+    if (failed(Converter(cast<scf::ForOp>(op), function.front()).convert()))
       return failure();
   return success();
 }

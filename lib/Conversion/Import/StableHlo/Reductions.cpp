@@ -199,8 +199,7 @@ Importer::Made Importer::dotGeneral(Op op) {
           next = std::ssize(read("lhs", "batching")), shared = next;
   Values factors;
   bool isMatrix = true;
-  for (auto [side, operand] :
-       llvm::zip_equal(ArrayRef<StringRef>{"lhs", "rhs"}, op->getOperands())) {
+  for (auto [side, operand] : llvm::zip_equal(std::array{"lhs", "rhs"}, op->getOperands())) {
     Dims named = read(side, "batching"), contracting = read(side, "contracting");
     named.append(contracting);
     if (!areDimensions(named, getRank(operand)) || std::ssize(contracting) != summed ||
