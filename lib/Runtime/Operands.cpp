@@ -45,11 +45,15 @@ static Status checkArguments(const format::PlanT &plan, std::span<const Tensor> 
   return {};
 }
 
-Status checkResultCount(const format::PlanT &plan, size_t count) {
-  if (count != countCallersResults(plan))
-    return invalidInput("'", plan.name, "' has ", countCallersResults(plan), " result(s), but got ",
-                        count, "; give one tensor for each");
+static Status expectResults(const format::PlanT &plan, size_t wanted, size_t count) {
+  if (count != wanted)
+    return invalidInput("'", plan.name, "' has ", wanted, " result(s), but got ", count,
+                        "; give one tensor for each");
   return {};
+}
+
+Status checkResultCount(const format::PlanT &plan, size_t count) {
+  return expectResults(plan, countCallersResults(plan), count);
 }
 
 static Status explainFailure(const format::CheckT &check, std::span<const int64_t> values) {
@@ -79,9 +83,7 @@ Result<std::vector<Shape>> inferResultShapes(const format::PlanT &plan,
 
 Status checkResults(const format::PlanT &plan, std::span<const Tensor> results,
                     std::span<const Shape> shapes) {
-  if (results.size() != plan.results.size())
-    return invalidInput("'", plan.name, "' has ", plan.results.size(), " result(s), but got ",
-                        results.size(), "; give one tensor for each");
+  KERNELFUSE_TRY(expectResults(plan, plan.results.size(), results.size()));
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor &given = results[i];
     ElementType type = plan.results[i]->type;
