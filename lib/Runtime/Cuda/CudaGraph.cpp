@@ -181,7 +181,7 @@ Status CudaGraph::enqueue(CUstream stream, const Run *fresh) {
   context->reclaim();
   unsigned long long number = 0;
   KERNELFUSE_TRY(driver.check(driver.cuStreamGetId(stream, &number), "use the stream"));
-  isSameStream = std::exchange(streamNumber, number) == number;
+  isSameStream = streamNumber == number;
   Status launched = fresh ? adopt(*fresh, stream) : Status();
   bool isDirect = fresh && pending.size() <= maxDirectLaunches;
   if (launched.ok())
@@ -189,8 +189,10 @@ Status CudaGraph::enqueue(CUstream stream, const Run *fresh) {
   mustWait = isDirect || !launched.ok();
   if (launched.ok())
     launched = driver.check(driver.cuEventRecord(fence.get(), stream), "mark the end of the run");
-  // Some work may have been enqueued that no fence covers.
-  if (!launched.ok())
+  // After a failure, some work may have been enqueued that no fence covers.
+  if (launched.ok())
+    streamNumber = number;
+  else
     driver.cuStreamSynchronize(stream);
   return launched;
 }
