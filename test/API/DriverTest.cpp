@@ -225,6 +225,31 @@ TEST(Driver, AShortPlanOnNewOperandsNeedsNoGraph) {
   EXPECT_EQ(out.get(), multiples(50));
 }
 
+TEST(Driver, ARetryOnANewStreamStillWaitsForTheRunBefore) {
+  kf::Device device(KfDeviceCuda);
+  kf::Executable executable(kf::Program::load(compile(sumProgram).emit()), device);
+  std::set<std::string> failed;
+  for (int64_t call = 0; !failed.contains(""); ++call) {
+    std::shared_ptr<void> first = createStream(), second = createStream();
+    Integers ones(device, 4, 1), once(device, 4), twice(device, 4);
+    kf::Binding binding(executable, {ones}, {once});
+    binding.launch(first.get());
+    binding.update({once}, {twice});
+    standin::configure({.failingCall = call});
+    try {
+      binding.launch(second.get());
+    } catch (const kf::Error &) {
+      binding.launch(second.get());
+    }
+    std::string name = standin::getFailedCall();
+    failed.insert(name);
+    standin::configure({});
+    device.synchronize(second.get());
+    EXPECT_EQ(twice.get(), (Values{1, 3, 6, 10})) << name;
+  }
+  EXPECT_THAT(failed, ::testing::Contains("cuStreamWaitEvent"));
+}
+
 TEST(Driver, FirstCallInEachModeOfCaptureAddsBranchesThatOutliveEverything) {
   kf::Program program = kf::Program::load(getArtifact());
   kf::Device device(KfDeviceCuda);
