@@ -54,6 +54,7 @@ kernelfuse_mlir_library(KernelfuseTarget
   Target/Reconverge.cpp
   Target/SinkLoads.cpp
   Target/Toolkit.cpp
+  Target/UnsignedExtrema.cpp
   Target/WidenIntegers.cpp)
 set_source_files_properties(Target/Assembler.cpp PROPERTIES COMPILE_OPTIONS -isystem${KERNELFUSE_CUDA_ROOT}/include)
 if(NOT SKBUILD)

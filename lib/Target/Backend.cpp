@@ -7,6 +7,7 @@
 #include "NarrowStores.h"
 #include "PairHalves.h"
 #include "SinkLoads.h"
+#include "UnsignedExtrema.h"
 #include "WidenIntegers.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -164,6 +165,7 @@ void Backend::optimize(ArrayRef<std::string> exported) {
     bool paired = pairHalves(function), widened = widenIntegers(function);
     if (paired || widened)
       optimizer.run(function, "early-cse,adce");
+    makeExtremaUnsigned(function);
     sinkLoads(function);
   }
 }

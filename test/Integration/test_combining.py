@@ -329,3 +329,21 @@ def test_a_combiner_that_is_not_associative_is_refused_with_values_that_show_it(
     # It is associative on equal values.
     (promised,) = run(function([t], [t], body.format("associative ")), "5xf32=2")
     np.testing.assert_allclose(promised, 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["min", "max"])
+@pytest.mark.parametrize("element", ["i8", "i16", "i32"])
+def test_extremes_of_negated_integers(run, rng, name, element):
+    t, r = tensor([9, 1000], element), tensor([9, 1], element)
+    body = f"""%zero = arith.constant dense<0> : {t}
+    %negated = arith.subi %zero, %a0 : {t}
+    %r0 = kernel.reduce {name} %negated axes = [1] : ({t}) -> {r}
+    %inner = arith.{name}si %a1, %negated : {t}
+    %r1 = arith.{name}si %inner, %a2 : {t}"""
+    limits = np.iinfo(TYPES[element])
+    x, y, z = rng.integers(limits.min, limits.max, (3, 9, 1000), limits.dtype, endpoint=True)
+    x[::2] = abs(x[::2] // 2)
+    total, each = run(function([t] * 3, [r, t], body), x, y, z, results=2)
+    choose = getattr(np, name)
+    np.testing.assert_array_equal(total, choose(-x, 1, keepdims=True))
+    np.testing.assert_array_equal(each, choose([-x, y, z], 0))
