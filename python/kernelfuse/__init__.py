@@ -1,4 +1,14 @@
-"""Fused scans, reductions and elementwise work on the GPU, from NumPy-style functions."""
+"""Fused scans, reductions and elementwise work on the GPU, from NumPy-style functions.
+
+`jit` compiles a function. The array functions, such as `cumsum` and `scan`, work only inside a
+function that it compiles. The examples in the docstrings assume these imports::
+
+    import numpy as np
+    import torch
+
+    import kernelfuse as kf
+    from kernelfuse import layers
+"""
 
 from . import _native, _ops
 from ._frameworks.devices import reference, simulate, use_stream
@@ -29,40 +39,23 @@ from ._ops.addressing import compact, put_along_axis, scatter, take, take_along_
 from ._ops.arithmetic import (
     add,
     astype,
-    bitwise_and,
-    bitwise_or,
-    bitwise_xor,
     clip,
     conj,
     divide,
     divmod,
-    equal,
     floor_divide,
     fmax,
     fmin,
     fmod,
-    greater,
-    greater_equal,
     imag,
-    invert,
-    isin,
-    left_shift,
-    less,
-    less_equal,
-    logical_and,
-    logical_not,
-    logical_or,
-    logical_xor,
     make_complex,
     maximum,
     minimum,
     multiply,
     negative,
-    not_equal,
     positive,
     real,
     remainder,
-    right_shift,
     select,
     subtract,
     where,
@@ -84,28 +77,35 @@ from ._ops.creation import (
 from ._ops.cumulative import cummax, cummin, cumprod, cumsum, logcumsumexp
 from ._ops.derivatives import stop_gradient
 from ._ops.indexing import diff, flip, roll, split
+from ._ops.logic import (
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    equal,
+    greater,
+    greater_equal,
+    invert,
+    isin,
+    left_shift,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    not_equal,
+    right_shift,
+)
 from ._ops.math import (
     abs,
-    angle,
-    arccos,
-    arccosh,
-    arcsin,
-    arcsinh,
-    arctan,
-    arctan2,
-    arctanh,
     bitwise_count,
     cbrt,
-    ceil,
     copysign,
-    cos,
-    cosh,
     erf,
     erfc,
     exp,
     exp2,
     expm1,
-    floor,
     hypot,
     isfinite,
     isinf,
@@ -118,37 +118,34 @@ from ._ops.math import (
     nan_to_num,
     power,
     reciprocal,
-    rint,
-    round,
     rsqrt,
     sigmoid,
     sign,
     signbit,
-    sin,
-    sinh,
     softplus,
     sqrt,
     square,
-    tan,
-    tanh,
-    trunc,
 )
 from ._ops.matmul import matmul
 from ._ops.recurrences import recur
-from ._ops.statistics import (
-    all,
-    any,
-    argmax,
-    argmin,
-    count_nonzero,
-    logsumexp,
-    max,
-    mean,
-    min,
-    prod,
-    std,
-    sum,
-    var,
+from ._ops.reductions import all, any, argmax, argmin, count_nonzero, logsumexp, max, min, prod, sum
+from ._ops.rounding import ceil, floor, rint, round, trunc
+from ._ops.statistics import mean, std, var
+from ._ops.trigonometry import (
+    angle,
+    arccos,
+    arccosh,
+    arcsin,
+    arcsinh,
+    arctan,
+    arctan2,
+    arctanh,
+    cos,
+    cosh,
+    sin,
+    sinh,
+    tan,
+    tanh,
 )
 from ._ops.views import (
     append,

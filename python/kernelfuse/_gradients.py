@@ -68,9 +68,30 @@ class _Gradient(Function):
 def grad(
     function: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
 ) -> Callable[..., Any]:
-    """The gradient of a function that gives one real number, by the arguments in `argnums`.
+    """Returns a compiled function that computes the gradient of `function`.
 
-    With `has_aux`, the function gives a pair, and so does its gradient, with the same second part.
+    Args:
+        function: A function that `kf.jit` can trace, and that returns one real number. What it
+            reads from globals and closures counts as constant.
+        argnums: The position of the argument to differentiate by, or a sequence of positions. Such
+            an argument may be a tuple, list or dict of arrays.
+        has_aux: Whether `function` returns a pair `(number, aux)`, of which only the number is
+            differentiated.
+
+    Returns:
+        A function with the same parameters. It returns the gradient in the structure and shapes of
+        the chosen argument, with None for an integer, or a tuple of gradients if `argnums` is a
+        sequence. With `has_aux`, it returns `(gradient, aux)`. Complex gradients follow JAX's
+        convention, so descend along their conjugate.
+
+    Example:
+        >>> def loss(w, x):
+        ...     return kf.sum((w * x) ** 2)
+        >>> w, x = np.array([1.0, 2.0]), np.array([3.0, 1.0])
+        >>> kf.grad(loss)(w, x)
+        array([18.,  4.])
+        >>> kf.grad(loss, argnums=(0, 1))(w, x)
+        (array([18.,  4.]), array([6., 8.]))
     """
     numbers = argnums if isinstance(argnums, int) else tuple(argnums)
     derived = functools.partial(_differentiate, function, numbers, has_aux)
@@ -89,7 +110,21 @@ def _jvp(function: Callable[..., Any], primals: Any, tangents: Any) -> tuple[Any
 
 
 def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
-    """The function's value at `primals`, and its derivative there along `tangents`."""
+    """Evaluates `function` and its derivative in one direction, in forward mode.
+
+    Args:
+        function: A function that `kf.jit` can trace.
+        primals: A tuple or list of its positional arguments.
+        tangents: The direction: one tangent for each argument, with the same structure and shapes.
+
+    Returns:
+        `(value, tangent)`, which are `function(*primals)` and the product of its Jacobian with
+        `tangents`. Both have the same structure and shapes.
+
+    Example:
+        >>> kf.jvp(lambda x: x * x, (np.array([1.0, 3.0]),), (np.array([1.0, 0.5]),))
+        (array([1., 9.]), array([2., 3.]))
+    """
     if not isinstance(primals, tuple | list):
         raise TraceError(
             "primals is no tuple; give (x,) for one argument, and (dx,) for its tangent"
@@ -124,9 +159,28 @@ def _copy(x: Any) -> Any:
 
 
 def vjp(function: Callable[..., Any], /, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
-    """The function's value, and a function from its cotangent to a tuple of the gradients.
+    """Evaluates `function`, and returns a function that computes its gradients in reverse mode.
 
-    With `has_aux`, the function gives a pair, whose second part comes third here.
+    It is fastest inside `kf.jit`. Outside, it copies what `function` reads, and each pullback runs
+    `function` again, so there `function` may not change a variable or an object.
+
+    Args:
+        function: A function that `kf.jit` can trace.
+        *primals: Its positional arguments.
+        has_aux: Whether `function` returns a pair `(value, aux)`, of which only the value is
+            differentiated.
+
+    Returns:
+        `(value, pullback)`, or `(value, pullback, aux)` with `has_aux`. `pullback(cotangent)` takes
+        the gradient of a loss by `value`, in the structure and shapes of `value`. It returns a
+        tuple of the gradients of that loss, one for each of `primals`.
+
+    Example:
+        >>> value, pullback = kf.vjp(kf.cumsum, np.array([1.0, 2.0, 3.0]))
+        >>> value
+        array([1., 3., 6.])
+        >>> pullback(np.ones(3))
+        (array([3., 2., 1.]),)
     """
     if ACTIVE.get():
         recording = Recording(function, primals, has_aux=has_aux)

@@ -78,7 +78,16 @@ def _bind(function: Any, owner: object, kind: type | None = None) -> Any:
 
 
 class Function(Jitted):
-    """A function under `jit`. It takes tensors where the original takes traced arrays."""
+    """A compiled function, as `kf.jit` returns it.
+
+    Call it with real arrays where the original function takes traced ones. Its methods show what
+    was compiled. Each describes the program for the arguments that you pass to it, without running
+    that program, or with no arguments the program of the latest call.
+
+    >>> double = kf.jit(lambda x: 2 * x)
+    >>> isinstance(double, kf.Function), double(np.array([1, 2]))
+    (True, array([2, 4]))
+    """
 
     def __init__(
         self, function: Callable[..., Any], static: Collection[str] = (), fastmath: bool = False
@@ -248,22 +257,44 @@ class Function(Jitted):
         return self._last
 
     def mlir(self, /, *arguments: Any, **options: Any) -> str:
-        """The program for these arguments, or with none for the latest call. Nothing is run."""
+        """Returns the MLIR program for these arguments, or with none for the latest call.
+
+        >>> "kernel.scan" in kf.jit(kf.cumsum).mlir(np.ones(8))
+        True
+        """
         return self._find_call(arguments, options).traced.program.text
 
     def ptx(self, /, *arguments: Any, **options: Any) -> str:
-        """Its kernels, for the arguments' GPU or else for sm_90."""
+        """Returns the kernels as PTX, for these arguments or with none for the latest call.
+
+        The target is the arguments' GPU, or sm_90 if they are in host memory.
+
+        >>> ".target sm_90" in kf.jit(kf.exp).ptx(np.ones(8))
+        True
+        """
         text = self._find_call(arguments, options).executable.plan().emit(_native.OutputKind.PTX)
         return text.decode(errors="replace")
 
     def cubin(self, /, *arguments: Any, **options: Any) -> bytes:
-        """The same kernels, assembled. `nvdisasm` shows their instructions."""
+        """Returns the kernels of `ptx` assembled into a cubin, which `nvdisasm` can disassemble.
+
+        >>> kf.jit(kf.exp).cubin(np.ones(8))[1:4]
+        b'ELF'
+        """
         return self._find_call(arguments, options).executable.plan().emit(_native.OutputKind.CUBIN)
 
     def explain(self, /, *arguments: Any, **options: Any) -> str:
-        """Each kernel of that call: its source lines, its schedule, and what it moves and stores.
+        """Returns a report on the kernels for these arguments, or with none for the latest call.
 
-        Under `simulate` or `reference`, they are the kernels that a GPU would launch.
+        It lists each kernel's source lines, its schedule, and what it reads, writes and stores for
+        later kernels. Under `kf.simulate` or `kf.reference`, they are the kernels that a GPU would
+        launch.
+
+        >>> @kf.jit
+        ... def energy(x):
+        ...     return kf.cumsum(x * x)
+        >>> print(energy.explain(np.ones(8)))
+        'energy' runs in 1 step(s)...
         """
         if not (arguments or options):
             return self._find_call((), {}).explain()
@@ -272,12 +303,26 @@ class Function(Jitted):
 
     @property
     def program_count(self) -> int:
-        """How many programs it has been traced into."""
+        """The number of programs that the function has been traced into so far.
+
+        >>> double = kf.jit(lambda x: 2 * x)
+        >>> for x in np.ones(3), np.ones(50), np.ones(3, np.float32):
+        ...     _ = double(x)
+        >>> double.program_count  # A new type needs a new program, and a new size does not.
+        2
+        """
         return sum(each.dispatcher.count_programs() for each in self._readers)
 
     @property
     def launch_count(self) -> int:
-        """How many kernels its latest call launched. The reference has none."""
+        """The number of kernels that the latest call launched. It is 0 under `kf.reference`.
+
+        >>> f = kf.jit(lambda x: kf.exp(x) * x + 1)
+        >>> with kf.simulate():
+        ...     _ = f(np.ones(8))
+        >>> f.launch_count
+        1
+        """
         return self._find_call((), {}).count_launches()
 
 
@@ -302,11 +347,41 @@ def jit(
     static: str | Collection[str] = (),
     fastmath: bool = False,
 ) -> Function | Callable[[Callable[..., Any]], Function]:
-    """Turns a NumPy-style function into one program.
+    """Compiles a NumPy-style function into one program of fused kernels.
 
-    It gives what the function would, or raises an error. Sizes and numbers may change between calls
-    without compiling again. Parameters that `static` names are constants instead, as are booleans,
-    strings and None. With `fastmath`, divisions and a few functions are approximate.
+    Use it as `@kf.jit`, or with options as `@kf.jit(static=..., fastmath=...)`. The compiled
+    function takes arrays of NumPy, PyTorch, JAX, CuPy or any other library with DLPack, and runs on
+    their device. It returns what the original would return in that library, up to rounding, or
+    raises an error that names the line at fault.
+
+    A function is traced and compiled at its first call with each set of types, ranks and devices.
+    Sizes and numbers may then change without compiling again, except that the sizes 0 and 1 get
+    their own programs. Booleans, strings and None are constants, with a program for each value.
+
+    Args:
+        function: The function to compile. Its arguments and results may be nested in containers and
+            objects. Each array arrives as a `kf.Array`.
+        static: The name of a parameter, or several names, whose values are also constants.
+        fastmath: Whether divisions, `exp`, `exp2`, `expm1`, `log`, `log1p`, `sqrt`, `tanh` and
+            `erf` use faster approximations on a GPU. A jitted function that it calls keeps its own
+            setting.
+
+    Returns:
+        A `kf.Function`, or a decorator that makes one if `function` is left out.
+
+    Example:
+        >>> @kf.jit
+        ... def drawdown(prices):
+        ...     return kf.cummax(prices) - prices
+        >>> drawdown(np.array([3.0, 5.0, 2.0, 4.0]))
+        array([0., 0., 3., 1.])
+
+        >>> @kf.jit(static="axis")
+        ... def center(x, axis):
+        ...     return x - x.mean(axis, keepdims=True)
+        >>> center(np.array([[1.0, 3.0], [2.0, 8.0]]), axis=1)
+        array([[-1.,  1.],
+               [-3.,  3.]])
     """
     names = [static] if isinstance(static, str) else static
     make = functools.partial(Function, static=names, fastmath=fastmath)

@@ -26,19 +26,45 @@ def _setting(variable: ContextVar[_T], value: _T) -> Iterator[None]:
 
 
 def simulate() -> contextlib.AbstractContextManager[None]:
-    """Meanwhile, calls on tensors in host memory run the GPU's kernels on a simulator."""
+    """Returns a context manager that runs the GPU's kernels on a simulator.
+
+    It applies to jitted calls on arrays in host memory, which would otherwise run as CPU code. It
+    needs no GPU.
+
+    >>> with kf.simulate():
+    ...     kf.jit(kf.cumsum)(np.array([1, 2, 3]))
+    array([1, 3, 6])
+    """
     return _setting(HOST_KIND, "SIM")
 
 
 def reference() -> contextlib.AbstractContextManager[None]:
-    """Meanwhile, calls on tensors in host memory run op by op, in plain loops. That is slow."""
+    """Returns a context manager that runs programs one operation at a time, in plain loops.
+
+    It applies to jitted calls on arrays in host memory. It is slow, and is meant for checking the
+    results of the compiled kernels.
+
+    >>> with kf.reference():
+    ...     kf.jit(kf.cumsum)(np.array([1, 2, 3]))
+    array([1, 3, 6])
+    """
     return _setting(HOST_KIND, "REFERENCE")
 
 
 def use_stream(stream: Any) -> contextlib.AbstractContextManager[None]:
-    """Meanwhile, calls on plain DLPack arrays run on this stream, and not on the default one.
+    """Returns a context manager that runs calls on plain DLPack arrays on a CUDA stream.
 
-    It is a `CUstream` as an integer, or has `__cuda_stream__`.
+    Without it, such calls run on the default stream. Arrays of PyTorch, JAX, CuPy and Warp always
+    use their own library's stream, and arrays in host memory need none.
+
+    Args:
+        stream: A `CUstream` as an integer, or an object with a `__cuda_stream__` method.
+
+    Example:
+        >>> stream = 0  # The default stream. On a GPU, pass one of your own.
+        >>> with kf.use_stream(stream):
+        ...     kf.jit(kf.cumsum)(np.array([1, 2, 3]))
+        array([1, 3, 6])
     """
     if hasattr(stream, "__cuda_stream__"):
         stream = stream.__cuda_stream__()[1]

@@ -31,9 +31,35 @@ TYPES = {_encode(dtype): dtype for dtype in DTYPES.values()}
 
 @dataclass(frozen=True, eq=False, slots=True)
 class DeviceArray:
-    """A result on a GPU, for arguments whose library cannot allocate one.
+    """A result on a GPU, for arguments whose library Kernelfuse knows only through DLPack.
 
-    Any library takes it without a copy, by its `from_dlpack`.
+    DLPack cannot allocate an array in that library. So a result is a `DeviceArray` on a GPU, and a
+    NumPy array on the CPU. Any library's `from_dlpack` takes it without a copy. Keep it for as long
+    as a CUDA graph that you captured may run.
+
+    Attributes:
+        dtype: The element type, as a `kf.DType`.
+        shape: The size of each dimension.
+        strides: The stride of each dimension, in elements.
+        address: The address of the first element.
+        ordinal: The number of the GPU.
+
+    Example:
+        >>> class Foreign:
+        ...     def __init__(self, x):
+        ...         self.x = x
+        ...
+        ...     def __dlpack__(self, **options):
+        ...         return self.x.__dlpack__(**options)
+        ...
+        ...     def __dlpack_device__(self):
+        ...         return self.x.__dlpack_device__()
+        >>> device = "cuda" if torch.cuda.is_available() else "cpu"
+        >>> y = kf.jit(kf.cumsum)(Foreign(torch.arange(4, device=device)))
+        >>> isinstance(y, kf.DeviceArray if device == "cuda" else np.ndarray)
+        True
+        >>> torch.from_dlpack(y).tolist()
+        [0, 1, 3, 6]
     """
 
     __module__ = "kernelfuse"

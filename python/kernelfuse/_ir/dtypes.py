@@ -14,7 +14,17 @@ _RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 @dataclass(frozen=True, eq=False)
 class DType:
-    """It equals the type of the same name in NumPy, PyTorch or JAX."""
+    """An element type, such as `kf.float32`.
+
+    It compares equal to the type of the same name in NumPy, PyTorch or JAX, and any `dtype`
+    argument also accepts those types, or the name as a string. In a jitted function, calling it
+    converts an array.
+
+    >>> kf.float32 == np.float32, kf.float32.itemsize
+    (True, 4)
+    >>> kf.jit(lambda x: kf.float32(x))(np.array([1, 2]))
+    array([1., 2.], dtype=float32)
+    """
 
     name: str
     kind: str

@@ -15,13 +15,25 @@ _LIBRARIES = frozenset({"numpy", "torch", "jax", "cupy", "warp", *sys.stdlib_mod
 
 
 class Error(RuntimeError):
-    """Compiling or running failed."""
+    """Raised when compiling or running fails. It is the base class of `kf.TraceError`.
+
+    >>> kf.jit(kf.exp).mlir()
+    Traceback (most recent call last):
+    kernelfuse.Error: exp has not been called; call it first, or pass arguments here
+    """
 
     __module__ = "kernelfuse"
 
 
 class TraceError(Error, ValueError):
-    """A traced function asks for what cannot be done. The text starts with its file and line."""
+    """Raised when a jitted function does something that cannot be compiled.
+
+    The message starts with the file and line at fault, and says what to write instead.
+
+    >>> kf.jit(lambda x: x[x > 0])(np.ones(3))
+    Traceback (most recent call last):
+    kernelfuse.TraceError: ...:1: a mask would make the shape depend on the data; ...
+    """
 
     __module__ = "kernelfuse"
 

@@ -364,10 +364,17 @@ class Number:
 
 
 class Size(Number):
-    """A Python integer that may differ between calls: a size, or an integer argument.
+    """The stand-in for an integer that may change between calls: a size, or an integer argument.
 
-    A comparison has its usual result, and other calls get another trace if theirs would differ.
-    `int()` makes it a constant, so that each value is compiled apart.
+    Arithmetic on it needs no new program when it changes. A comparison returns an ordinary boolean,
+    and a later call for which that would differ is traced again. `int()` makes it a constant, so
+    that each value is compiled separately.
+
+    >>> first_half = kf.jit(lambda x: x[: x.shape[0] // 2])
+    >>> first_half(np.arange(4)), first_half(np.arange(6)), first_half.program_count
+    (array([0, 1]), array([0, 1, 2]), 1)
+    >>> kf.jit(lambda x: isinstance(x.shape[0], kf.Size))(np.arange(4))
+    True
     """
 
     __slots__ = ()

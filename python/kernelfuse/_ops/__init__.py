@@ -32,9 +32,6 @@ _PRIVATE: dict[str, Callable[..., Any]] = {
 
 def publish(functions: dict[str, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
     """Fills the table of operators, and gives the functions as users get them."""
-    for name, function in functions.items():
-        # Many are made by other functions, and help() and errors would show those names.
-        function.__name__ = function.__qualname__ = name
     public = {name: deferring(function, name) for name, function in functions.items()}
     vars(ops).update(_PRIVATE | public, public=frozenset(public))
     return public

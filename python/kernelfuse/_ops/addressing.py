@@ -1,5 +1,7 @@
 """Moving elements to and from places that the data decides."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -69,7 +71,15 @@ def _conform_others(x: Array, shape: Shape, axis: int) -> Array:
 
 @checks_arguments
 def take_along_axis(x: Operand, indices: Operand, axis: int = -1, *, fill: Operand = 0) -> Array:
-    """The other dimensions broadcast. An index that is out of range gives `fill`."""
+    """Returns the elements of `x` at `indices` along `axis`, with separate indices for each slice.
+
+    `indices` has as many dimensions as `x`, and the other axes broadcast. A negative index counts
+    from the end. Unlike in NumPy, an index that is out of range selects `fill`.
+
+    >>> kf.jit(kf.take_along_axis)(np.array([[1, 2], [3, 4]]), np.array([[1], [0]]))
+    array([[2],
+           [3]])
+    """
     if current().in_body:
         table = as_components(x)
         places: list[Any] = list(np.indices(np.shape(table), sparse=True))
@@ -97,7 +107,14 @@ def take_along_axis(x: Operand, indices: Operand, axis: int = -1, *, fill: Opera
 
 @checks_arguments
 def take(x: Operand, indices: Operand, axis: int | None = None, *, fill: Operand = 0) -> Array:
-    """The dimensions of the indices replace the axis. One that is out of range gives `fill`."""
+    """Returns the elements of `x` at `indices` along `axis`, or by default in the flattened array.
+
+    The dimensions of `indices` replace the axis. A negative index counts from the end. Unlike in
+    NumPy, an index that is out of range selects `fill`.
+
+    >>> kf.jit(kf.take)(np.array([10, 20, 30]), np.array([1, -1, 7]), fill=99)
+    array([20, 30, 99])
+    """
     if current().in_body:
         table = to_objects(as_components(x))
         table = table.ravel() if axis is None else table
@@ -161,12 +178,31 @@ def scatter(
     combine: Any = None,
     unique: bool = False,
 ) -> Any:
-    """A copy of `base`, with `values` put at `indices` along the axis, or combined there.
+    """Returns a copy of `base` with `values` written at `indices` along an axis.
 
-    The indices have one dimension, which lies along the axis, or as many as the base. One that is
-    out of range is dropped. With no combiner, the later of two values at one index wins.
-    `unique` promises that no index comes twice, which saves finding the winners.
-    `base` may be a tuple, list or dict of arrays, with `values` in the same structure.
+    Args:
+        base: An array, or a tuple, list or dict of arrays.
+        indices: Integer positions along the axis. With one dimension, each selects a whole slice of
+            `base`. Otherwise they have as many dimensions as `base`, and each selects one element.
+            A negative index counts from the end, and a value whose index is out of range is
+            dropped.
+        values: What to write, in the same structure as `base`. Each broadcasts to the shape of its
+            base, with the number of indices as the size of the axis.
+        axis: The axis that `indices` refer to.
+        combine: How a value combines with what is already at its index: "add", "min" or "max", and
+            for integers and booleans also "mul", "and", "or" or "xor". With None, it replaces what
+            is there, and the later of two values at one index wins.
+        unique: A promise that no index occurs twice, which saves the work of finding the winners.
+
+    Returns:
+        Arrays with the structure, shapes and types of `base`.
+
+    Example:
+        >>> base, indices, values = np.zeros(4, int), np.array([3, 0, 3]), np.array([1, 2, 4])
+        >>> kf.jit(kf.scatter)(base, indices, values)
+        array([2, 0, 0, 4])
+        >>> kf.jit(kf.scatter)(base, indices, values, combine="add")
+        array([2, 0, 0, 5])
     """
     bases, structure = flatten(base)
     if not any(getattr(each, "ndim", 0) for each in bases):
@@ -179,7 +215,17 @@ def scatter(
 
 @checks_arguments
 def put_along_axis(x: Array, indices: Operand, values: Operand, axis: int | None) -> None:
-    """A scatter in place. The indices have as many dimensions as `x`."""
+    """Writes `values` into `x` at `indices` along `axis`, in place.
+
+    `indices` has as many dimensions as `x`, or one if `axis` is None, which flattens `x`. An index
+    that is out of range is an `IndexError`. `kf.scatter` returns a copy instead.
+
+    >>> x = np.zeros((2, 2), int)
+    >>> kf.jit(kf.put_along_axis)(x, np.array([[1], [0]]), 7, 1)
+    >>> x
+    array([[0, 7],
+           [7, 0]])
+    """
     target, at = require_traced(x), as_tensor(indices)
     lines = ravel(target) if axis is None else target
     if at.ndim != lines.ndim:
@@ -192,9 +238,22 @@ def put_along_axis(x: Array, indices: Operand, values: Operand, axis: int | None
 
 
 def compact(xs: Any, mask: Operand, *, fill: Operand | None = None) -> tuple[Any, Array]:
-    """Moves the kept slices of axis 0 to the front, in order, and gives them with their count.
+    """Moves the slices that `mask` selects to the front of axis 0, in order.
 
-    `xs` is an array, or a tuple, list or dict of them. The rest of each is `fill`, or unspecified.
+    Use it in place of `x[mask]`, whose shape would depend on the data.
+
+    Args:
+        xs: An array, or a tuple, list or dict of arrays, each of size n along axis 0.
+        mask: Booleans of shape (n,).
+        fill: The number that fills the rest of each array. With None, the rest is unspecified.
+
+    Returns:
+        `(kept, count)`. `kept` has the structure and shapes of `xs`. `count` is the number of
+        selected slices, as an int64 array with no dimensions.
+
+    Example:
+        >>> kf.jit(lambda x: kf.compact(x, x > 0, fill=0))(np.array([3, -1, 4, -5]))
+        (array([3, 4, 0, 0]), array(2))
     """
     leaves, structure = flatten(xs)
     keep, arrays = as_tensor(mask), [as_tensor(each) for each in leaves]

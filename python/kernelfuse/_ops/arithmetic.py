@@ -1,26 +1,24 @@
-"""The operators, as functions with NumPy's names."""
+"""Casts, the arithmetic operators and choices, as functions with NumPy's names."""
+
+from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, overload
 
-import numpy as np
-
-from .._frameworks.rules import COMPARISONS, JaxRules, NumPyRules, Strength, TorchRules
-from .._ir.dtypes import DTYPES, DType, as_dtype, bfloat16, bool_, float32, int64, uint64
+from .._frameworks.rules import JaxRules, NumPyRules, Strength, TorchRules
+from .._ir.dtypes import DType, as_dtype, bfloat16, bool_, float32
 from .._ir.errors import TraceError, checks_arguments
 from .._ir.operators import ops
-from .._ir.sizes import Number, Shape
+from .._ir.sizes import Shape
 from .._ir.trees import flatten, flatten_like, unflatten
 from .._tracing import replays
 from .._tracing.array import Array, Operand
-from .._tracing.components import MAX_TABLE_ELEMENTS
 from .._tracing.emitting import concrete
-from .._tracing.mapping import apply, elementwise, lift, own_types
+from .._tracing.mapping import apply, elementwise
 from .._tracing.operands import as_array
 from .._tracing.scalars import (
     cast,
-    compare,
     fits,
     join_complex,
     primitive,
@@ -34,7 +32,7 @@ from .._tracing.trace import current
 from .faults import report
 
 
-def _by_kind(name: str, a: Array, b: Array, /, **ops: str) -> Array:
+def by_kind(name: str, a: Array, b: Array, /, **ops: str) -> Array:
     """Each keyword lists the kinds of types that take its op."""
     a, b = unify(a, b)
     for kinds, op in ops.items():
@@ -43,7 +41,7 @@ def _by_kind(name: str, a: Array, b: Array, /, **ops: str) -> Array:
     raise TraceError(f"{name} does not take {a.dtype}; cast its operands first")
 
 
-def _is_complex(*operands: Array) -> bool:
+def any_complex(*operands: Array) -> bool:
     return any(each.dtype.kind == "c" for each in operands)
 
 
@@ -52,6 +50,14 @@ def _partwise(function: Callable[..., Array], *operands: Array) -> Array:
 
 
 def astype(x: Operand, dtype: object, *, copy: bool = True) -> Array:
+    """Returns `x` converted to `dtype`.
+
+    `dtype` is a `kf.DType`, its name, or the same type in NumPy, PyTorch or JAX. With `copy=False`,
+    the result is `x` itself if that already has the type.
+
+    >>> kf.jit(lambda x: kf.astype(x, kf.int32))(np.array([1.9, -1.9]))
+    array([ 1, -1], dtype=int32)
+    """
     target = current().rules.canonical(as_dtype(dtype))
     if not isinstance(x, Array):
         return apply(lambda element: cast(element, target), [x])
@@ -94,9 +100,13 @@ def reinterpret(x: Array, dtype: DType) -> Array:
 
 
 @elementwise
-def make_complex(real: Array, imaginary: Array) -> Array:
-    """A complex number from its parts."""
-    if _is_complex(real, imaginary):
+def make_complex(real: Array, imaginary: Array, /) -> Array:
+    """Returns `real + 1j * imaginary` for two real arrays. The result is at least complex64.
+
+    >>> kf.jit(kf.make_complex)(np.array([1.0, 2.0]), np.array([3.0, -4.0]))
+    array([1.+3.j, 2.-4.j])
+    """
+    if any_complex(real, imaginary):
         raise TraceError("the parts of a complex number must be real; take their .real")
     parts = unify(real, imaginary, inexact=True)
     return join_complex(*(cast(each, float32) if each.dtype.bits < 32 else each for each in parts))
@@ -107,6 +117,11 @@ def _double(strides: Shape) -> Shape:
 
 
 def real(x: Operand) -> Array:
+    """Returns a view of the real part of each element.
+
+    >>> kf.jit(kf.real)(np.array([1 + 3j, 2 - 4j]))
+    array([1., 2.])
+    """
     if not isinstance(x, Array):
         return apply(lambda z: split_complex(z)[0], [x])
     if x.dtype.kind != "c":
@@ -120,9 +135,14 @@ def real(x: Operand) -> Array:
 
 
 def imag(x: Operand) -> Array:
+    """Returns a view of the imaginary part of each element, or zeros if `x` is real.
+
+    >>> kf.jit(kf.imag)(np.array([1 + 3j, 2 - 4j]))
+    array([ 3., -4.])
+    """
     if not isinstance(x, Array) or x.dtype.kind != "c":
         return apply(
-            lambda z: split_complex(z)[1] if _is_complex(z) else cast(as_array(0), z.dtype), [x]
+            lambda z: split_complex(z)[1] if any_complex(z) else cast(as_array(0), z.dtype), [x]
         )
     return x.make_view(
         lambda z: split_complex(z)[1],
@@ -133,48 +153,78 @@ def imag(x: Operand) -> Array:
 
 
 @elementwise
-def conj(x: Array) -> Array:
-    return join_complex(x.real, -x.imag) if _is_complex(x) else x
+def conj(x: Array, /) -> Array:
+    """Returns the complex conjugate of each element.
+
+    >>> kf.jit(kf.conj)(np.array([1 + 3j, 2 - 4j]))
+    array([1.-3.j, 2.+4.j])
+    """
+    return join_complex(x.real, -x.imag) if any_complex(x) else x
 
 
 @elementwise
-def positive(x: Array) -> Array:
+def positive(x: Array, /) -> Array:
+    """Returns `+x`, which is a copy of `x`.
+
+    >>> kf.jit(kf.positive)(np.array([1, -2]))
+    array([ 1, -2])
+    """
     return x
 
 
 @elementwise
-def negative(x: Array) -> Array:
-    if _is_complex(x):
+def negative(x: Array, /) -> Array:
+    """Returns `-x`, elementwise.
+
+    >>> kf.jit(kf.negative)(np.array([1, -2]))
+    array([-1,  2])
+    """
+    if any_complex(x):
         return _partwise(negative, x)
     return primitive("arith.negf", x) if x.dtype.kind == "f" else subtract(False, x)
 
 
 @elementwise
-def add(a: Array, b: Array) -> Array:
-    if _is_complex(a, b):
+def add(a: Array, b: Array, /) -> Array:
+    """Returns `a + b`, elementwise.
+
+    >>> kf.jit(kf.add)(np.array([1, 2]), 10)
+    array([11, 12])
+    """
+    if any_complex(a, b):
         return _partwise(add, a, b)
-    return _by_kind("add", a, b, f="addf", iu="addi", b="ori")
+    return by_kind("add", a, b, f="addf", iu="addi", b="ori")
 
 
 @elementwise
-def subtract(a: Array, b: Array) -> Array:
-    if _is_complex(a, b):
+def subtract(a: Array, b: Array, /) -> Array:
+    """Returns `a - b`, elementwise.
+
+    >>> kf.jit(kf.subtract)(np.array([5, 7]), 2)
+    array([3, 5])
+    """
+    if any_complex(a, b):
         return _partwise(subtract, a, b)
-    return _by_kind("subtract", a, b, f="subf", iu="subi")
+    return by_kind("subtract", a, b, f="subf", iu="subi")
 
 
 def _multiply(a: Array, b: Array) -> Array:
-    if not _is_complex(a, b):
-        return _by_kind("multiply", a, b, f="mulf", iu="muli", b="andi")
+    if not any_complex(a, b):
+        return by_kind("multiply", a, b, f="mulf", iu="muli", b="andi")
     (p, q), (r, s) = map(split_complex, unify(a, b))
-    if not _is_complex(b):
+    if not any_complex(b):
         return join_complex(p * r, q * r)
     return (
-        join_complex(p * r - q * s, p * s + q * r) if _is_complex(a) else join_complex(p * r, p * s)
+        join_complex(p * r - q * s, p * s + q * r) if any_complex(a) else join_complex(p * r, p * s)
     )
 
 
 def multiply(a: Operand, b: Operand) -> Array:
+    """Returns `a * b`, elementwise.
+
+    >>> kf.jit(kf.multiply)(np.array([2, 3]), 3)
+    array([6, 9])
+    """
     product = apply(_multiply, (a, b), "multiply")
     if not isinstance(current().rules, JaxRules) or current().is_lifting:
         return product
@@ -188,11 +238,16 @@ def multiply(a: Operand, b: Operand) -> Array:
 
 
 @elementwise
-def divide(a: Array, b: Array) -> Array:
-    if not _is_complex(a, b):
+def divide(a: Array, b: Array, /) -> Array:
+    """Returns `a / b`, elementwise. Integers are converted to floats first.
+
+    >>> kf.jit(kf.divide)(np.array([1, 5]), 2)
+    array([0.5, 2.5])
+    """
+    if not any_complex(a, b):
         return primitive("arith.divf", *unify(a, b, inexact=True))
     (p, q), (r, s) = map(split_complex, unify(a, b))
-    if not _is_complex(b):
+    if not any_complex(b):
         return join_complex(p / r, q / r)
     # Smith's method, which divides by the larger part so that no square leaves the range.
     is_wide = abs(r) >= abs(s)
@@ -213,9 +268,13 @@ def _unless_trivial(divisor: Array, usual: Array, special: Callable[[], Array]) 
 
 
 @elementwise
-def fmod(a: Array, b: Array) -> Array:
-    """The remainder with the sign of `a`."""
-    rest = _by_kind("fmod", a, b, f="remf", i="remsi", u="remui")
+def fmod(a: Array, b: Array, /) -> Array:
+    """Returns the remainder of `a / b` with the sign of `a`, as in C.
+
+    >>> kf.jit(kf.fmod)(np.array([7, -7]), 3)
+    array([ 1, -1])
+    """
+    rest = by_kind("fmod", a, b, f="remf", i="remsi", u="remui")
     return rest if rest.dtype.kind == "f" else _unless_trivial(b, rest, lambda: as_array(0))
 
 
@@ -247,7 +306,11 @@ def _divide_integers(function: Callable[..., Array], name: str, a: Operand, b: O
 
 
 def remainder(a: Operand, b: Operand) -> Array:
-    """The remainder with the sign of `b`."""
+    """Returns `a % b`: the remainder with the sign of `b`, as in Python.
+
+    >>> kf.jit(kf.remainder)(np.array([7, -7]), 3)
+    array([1, 2])
+    """
     return _divide_integers(_remainder, "remainder", a, b)
 
 
@@ -259,11 +322,11 @@ def _divide_exactly(a: Array, b: Array) -> Array:
 
 
 @elementwise
-def truncate_divide(a: Array, b: Array) -> Array:
+def truncate_divide(a: Array, b: Array, /) -> Array:
     """The quotient, rounded towards zero."""
     if result_type(a, b).kind == "f":
         return primitive("math.trunc", _divide_exactly(a, b))
-    return _by_kind("a division", a, b, i="divsi", u="divui")
+    return by_kind("a division", a, b, i="divsi", u="divui")
 
 
 def _divide_trivially(a: Array, b: Array) -> Array:
@@ -277,7 +340,7 @@ def _divide_trivially(a: Array, b: Array) -> Array:
 
 def _floor_divide(a: Array, b: Array) -> Array:
     if result_type(a, b).kind != "f":
-        quotient = _by_kind("floor_divide", a, b, i="floordivsi", u="divui")
+        quotient = by_kind("floor_divide", a, b, i="floordivsi", u="divui")
         return _unless_trivial(b, quotient, lambda: _divide_trivially(a, b))
     # As in Python, the quotient agrees with the exact remainder.
     a, b = unify(a, b)
@@ -291,33 +354,69 @@ def _floor_divide(a: Array, b: Array) -> Array:
 
 
 def floor_divide(a: Operand, b: Operand) -> Array:
+    """Returns `a // b`: the quotient, rounded down.
+
+    >>> kf.jit(kf.floor_divide)(np.array([7, -7]), 3)
+    array([ 2, -3])
+    """
     return _divide_integers(_floor_divide, "floor_divide", a, b)
 
 
 def divmod(a: Operand, b: Operand) -> tuple[Array, Array]:
+    """Returns the pair `(a // b, a % b)`.
+
+    >>> kf.jit(kf.divmod)(np.array([7, -7]), 3)
+    (array([ 2, -3]), array([1, 2]))
+    """
     return floor_divide(a, b), remainder(a, b)
 
 
 @elementwise
-def maximum(a: Array, b: Array) -> Array:
-    return _by_kind("maximum", a, b, f="maximumf", i="maxsi", u="maxui", b="ori")
+def maximum(a: Array, b: Array, /) -> Array:
+    """Returns the larger of `a` and `b` elementwise, or NaN where either is NaN.
+
+    Unlike NumPy's, it rejects complex numbers.
+
+    >>> kf.jit(kf.maximum)(np.array([1.0, 5.0, np.nan]), 3.0)
+    array([ 3.,  5., nan])
+    """
+    return by_kind("maximum", a, b, f="maximumf", i="maxsi", u="maxui", b="ori")
 
 
 @elementwise
-def minimum(a: Array, b: Array) -> Array:
-    return _by_kind("minimum", a, b, f="minimumf", i="minsi", u="minui", b="andi")
+def minimum(a: Array, b: Array, /) -> Array:
+    """Returns the smaller of `a` and `b` elementwise, or NaN where either is NaN.
+
+    Unlike NumPy's, it rejects complex numbers.
+
+    >>> kf.jit(kf.minimum)(np.array([1.0, 5.0, np.nan]), 3.0)
+    array([ 1.,  3., nan])
+    """
+    return by_kind("minimum", a, b, f="minimumf", i="minsi", u="minui", b="andi")
 
 
 @elementwise
-def fmax(a: Array, b: Array) -> Array:
-    """Ignores a NaN."""
-    return _by_kind("fmax", a, b, f="maxnumf", i="maxsi", u="maxui", b="ori")
+def fmax(a: Array, b: Array, /) -> Array:
+    """Returns the larger of `a` and `b` elementwise. Where one is NaN, it returns the other.
+
+    Unlike NumPy's, it rejects complex numbers.
+
+    >>> kf.jit(kf.fmax)(np.array([1.0, 5.0, np.nan]), 3.0)
+    array([3., 5., 3.])
+    """
+    return by_kind("fmax", a, b, f="maxnumf", i="maxsi", u="maxui", b="ori")
 
 
 @elementwise
-def fmin(a: Array, b: Array) -> Array:
-    """Ignores a NaN."""
-    return _by_kind("fmin", a, b, f="minnumf", i="minsi", u="minui", b="andi")
+def fmin(a: Array, b: Array, /) -> Array:
+    """Returns the smaller of `a` and `b` elementwise. Where one is NaN, it returns the other.
+
+    Unlike NumPy's, it rejects complex numbers.
+
+    >>> kf.jit(kf.fmin)(np.array([1.0, 5.0, np.nan]), 3.0)
+    array([1., 3., 3.])
+    """
+    return by_kind("fmin", a, b, f="minnumf", i="minsi", u="minui", b="andi")
 
 
 def _clip(x: Array, *bounds: Array, has_min: bool, has_max: bool) -> Array:
@@ -338,6 +437,11 @@ def _clip(x: Array, *bounds: Array, has_min: bool, has_max: bool) -> Array:
 
 
 def clip(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Array:
+    """Returns `x` limited to the range from `min` to `max`. A bound of None sets no limit.
+
+    >>> kf.jit(kf.clip)(np.array([-5, 2, 9]), 0, 4)
+    array([0, 2, 4])
+    """
     function = functools.partial(_clip, has_min=min is not None, has_max=max is not None)
     return apply(function, [x, *(each for each in (min, max) if each is not None)])
 
@@ -345,7 +449,7 @@ def clip(x: Operand, min: Operand | None = None, max: Operand | None = None) -> 
 @elementwise
 def _choose(condition: Array, a: Array, b: Array) -> Array:
     yields = promote(a, b).strength is Strength.YIELDING
-    if _is_complex(a, b):
+    if any_complex(a, b):
         chosen = _partwise(lambda p, q: where(condition, p, q), a, b)
     else:
         a, b = unify(a, b)
@@ -363,7 +467,15 @@ def where(condition: Operand, a: _State, b: _State) -> _State: ...
 def where(condition: Operand, a: Operand, b: Operand) -> Array: ...
 @checks_arguments
 def where(condition: Operand, a: Any, b: Any) -> Any:
-    """`a` where the condition holds, and else `b`. In a combiner, they may be whole states."""
+    """Returns the element of `a` where `condition` is true, and that of `b` elsewhere.
+
+    In the `combine` function of `kf.scan` or `kf.reduce`, `a` and `b` may be whole states: tuples,
+    lists or dicts of the same structure. NumPy's form with one argument is not supported, because
+    its shape depends on the data; use `kf.compact`.
+
+    >>> kf.jit(lambda x: kf.where(x > 0, x, 0))(np.array([3, -1, 4]))
+    array([3, 0, 4])
+    """
     are_trees = all(isinstance(each, tuple | list | dict) for each in (a, b))
     if are_trees and current().in_body and isinstance(condition, Array):
         leaves, structure = flatten(a)
@@ -378,7 +490,14 @@ def where(condition: Operand, a: Any, b: Any) -> Any:
 def select(
     condlist: Sequence[Operand], choicelist: Sequence[Operand], default: Operand = 0
 ) -> Array:
-    """The choice of the first condition that holds."""
+    """Returns, for each element, the choice whose condition is the first to be true.
+
+    `condlist` and `choicelist` have the same length. Where no condition is true, the result is
+    `default`.
+
+    >>> kf.jit(lambda x: kf.select([x < 0, x < 10], [-x, x], 99))(np.array([-3, 5, 20]))
+    array([ 3,  5, 99])
+    """
     if (count := len(condlist)) != len(choicelist):
         raise TraceError(
             f"there are {count} conditions and {len(choicelist)} choices; give one for each"
@@ -391,96 +510,3 @@ def select(
         return chosen
 
     return apply(choose, [*condlist, *choicelist, default])
-
-
-def isin(element: Operand, test_elements: Any, *, invert: bool = False) -> Array:
-    """Whether each element is among a few constants."""
-    if any(isinstance(each, Array | Number | str | bytes) for each in flatten(test_elements)[0]):
-        raise TraceError(
-            "isin takes a list or a NumPy array of constant numbers; give characters as "
-            "list(b'...'), or write (x[..., None] == values).any(-1)"
-        )
-    table = np.ravel(test_elements)
-    if table.size > MAX_TABLE_ELEMENTS:
-        raise TraceError(
-            f"isin compares with {table.size} numbers, and the limit is {MAX_TABLE_ELEMENTS}; "
-            "index a table of booleans instead"
-        )
-
-    def find(x: Array) -> Array:
-        values = list(table)
-        # Integers then compare in the element's own width.
-        if x.dtype.rank == as_dtype(table.dtype).rank == 1:
-            values = list(filter(x.dtype.holds, table.tolist()))
-        found = functools.reduce(bitwise_or, (x == each for each in values), as_array(False))
-        return ~found if invert else found
-
-    return apply(find, [element])
-
-
-def _comparison(name: str, relation: str) -> Callable[[Operand, Operand], Array]:
-    def function(a: Array, b: Array) -> Array:
-        if _is_complex(a, b):
-            if relation not in ("eq", "ne"):
-                raise TraceError("complex numbers have no order; compare their parts or their abs")
-            first, second = map(function, *map(split_complex, unify(a, b)))
-            return first & second if relation == "eq" else first | second
-        if {a.dtype, b.dtype} == {int64, uint64} and not (a.weak or b.weak):
-            is_negative = (a if a.dtype is int64 else b) < 0
-            by_sign = relation in (("ne", "lt", "le") if a.dtype is int64 else ("ne", "gt", "ge"))
-            return where(is_negative, by_sign, compare(relation, cast(a, uint64), cast(b, uint64)))
-        dtype = result_type(a, b)
-        if dtype.rank == 1 and any(
-            x.weak and (x.constant is None or not fits(x, dtype)) for x in (a, b)
-        ):
-            a, b = (cast(each, dtype if dtype.bits == 64 else int64) for each in (a, b))
-        return compare(relation, *unify(a, b))
-
-    return lift(function, name)
-
-
-equal, not_equal, less, less_equal, greater, greater_equal = map(
-    _comparison, COMPARISONS, ("eq", "ne", "lt", "le", "gt", "ge")
-)
-
-
-def _bitwise(op: str) -> Callable[[Operand, Operand], Array]:
-    return lift(lambda a, b: _by_kind(f"bitwise {op}", a, b, biu=op + "i"), f"bitwise_{op}")
-
-
-def _logical(op: str) -> Callable[[Operand, Operand], Array]:
-    return elementwise(lambda a, b: primitive(f"arith.{op}i", cast(a, bool_), cast(b, bool_)))
-
-
-bitwise_and, bitwise_or, bitwise_xor = map(_bitwise, ("and", "or", "xor"))
-logical_and, logical_or, logical_xor = map(_logical, ("and", "or", "xor"))
-
-
-@elementwise
-def invert(x: Array) -> Array:
-    return _by_kind("invert", x, cast(as_array(-1), x.dtype, weak=x.weak), biu="xori")
-
-
-@own_types
-def logical_not(x: Array) -> Array:
-    return ~cast(x, bool_)
-
-
-def _is_oversized(count: Array) -> Array:
-    return cast(count, DTYPES[f"uint{count.dtype.bits}"], weak=count.weak) >= count.dtype.bits
-
-
-@elementwise
-def left_shift(a: Array, b: Array) -> Array:
-    a, b = unify(a, b)
-    shifted = _by_kind("a shift", a, b, iu="shli")
-    return where(_is_oversized(b), 0, shifted)
-
-
-@elementwise
-def right_shift(a: Array, b: Array) -> Array:
-    a, b = unify(a, b)
-    if a.dtype.kind == "i":
-        return primitive("arith.shrsi", a, where(_is_oversized(b), a.dtype.bits - 1, b))
-    shifted = _by_kind("a shift", a, b, u="shrui")
-    return where(_is_oversized(b), 0, shifted)

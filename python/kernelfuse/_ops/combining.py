@@ -1,5 +1,7 @@
 """Scans and reductions with any combiner."""
 
+from __future__ import annotations
+
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -110,17 +112,47 @@ def scan(
     state_ndim: Any = None,
     associative: bool = False,
 ) -> Any:
-    """Combines each element with all that come before it along the axis.
+    """Combines each element with all those before it along an axis, in parallel.
 
-    `xs` is an array, or a tuple, list or dict of them. `combine(earlier, later)` takes one element
-    of each, in that structure, and must be associative. It may also be a name, such as "add".
-    One that samples show not to be associative is refused, unless `associative` promises that it
-    is so on the values that occur. `init` comes before the first element.
-    `heads` flags each segment's lowest index.
+    The result is `y[0] = xs[0]` and `y[i] = combine(y[i - 1], xs[i])`. For a step that is not
+    associative, use `kf.recur`.
 
-    The last `state_ndim` dimensions belong to one element. By default, that is 2 if the combiner
-    uses `@`, and otherwise as many as it indexes. It may also be given for each array, in the
-    structure of `xs`. An array with no other dimensions is the same for all elements.
+    Args:
+        combine: A function `combine(earlier, later)` that takes two single elements, each in the
+            structure of `xs`, and returns another. It must be associative, and need not be
+            commutative. It may also be a name: "add", "mul", "max", "min", "and", "or", "xor" or
+            "logaddexp".
+        xs: An array, or a tuple, list or dict of arrays that broadcast together.
+        axis: The axis to scan.
+        reverse: Whether to run from the highest index down.
+        exclusive: Whether each result leaves out its own element. If `combine` is a function, this
+            needs `init`.
+        init: A value, in the structure of `xs`, that comes before the first element of the scan and
+            of each segment. An array has size 1 on `axis`, or lacks that axis.
+        heads: Booleans that are true at the lowest index of each segment. The scan restarts in
+            every segment. They lie along `axis` if they have one dimension, and otherwise
+            broadcast.
+        state_ndim: How many trailing dimensions belong to one element, such as 2 for matrices. By
+            default it is 2 if `combine` uses `@`, and otherwise as many as `combine` indexes. It
+            may also be given for each array, in the structure of `xs`. An array with no other
+            dimensions is the same for all elements.
+        associative: A promise that `combine` is associative on the values that occur. Without it,
+            `combine` is tested on sample values, and rejected if it fails.
+
+    Returns:
+        The running results, in the structure of `xs` and with its broadcast shape.
+
+    Example:
+        >>> kf.jit(lambda x: kf.scan("max", x))(np.array([3, 1, 4, 2]))
+        array([3, 3, 4, 4])
+
+        This solves `h[t] = a[t] * h[t - 1] + b[t]` by composing the pairs `(a, b)`:
+
+        >>> def compose(earlier, later):
+        ...     return earlier[0] * later[0], earlier[1] * later[0] + later[1]
+        >>> solve = kf.jit(lambda a, b: kf.scan(compose, (a, b))[1])
+        >>> solve(np.array([2, 3, 1, 2]), np.array([1, -1, 4, 2]))
+        array([ 1,  2,  6, 14])
     """
     leaves = Leaves(xs, state_ndim)
     axis = as_axis(axis, leaves.ndim)
@@ -154,7 +186,29 @@ def reduce(
     state_ndim: Any = None,
     associative: bool = False,
 ) -> Any:
-    """Combines all elements along the axes, as `scan` does. Over several, it must commute."""
+    """Combines all elements along one or more axes, in parallel.
+
+    Args:
+        combine: An associative function `combine(earlier, later)` or a name, as in `kf.scan`. Over
+            more than one axis, it must also be commutative.
+        xs: An array, or a tuple, list or dict of arrays that broadcast together.
+        axis: An axis, a tuple of axes, or None for all that do not belong to one element.
+        init: A value, in the structure of `xs`, that comes before the first element. If `combine`
+            is a function, an empty axis needs it.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+        state_ndim: How many trailing dimensions belong to one element, as in `kf.scan`.
+        associative: A promise that `combine` is associative, which skips the test, as in `kf.scan`.
+
+    Returns:
+        The combined values, in the structure of `xs`.
+
+    Example:
+        >>> def widen(a, b):
+        ...     return kf.minimum(a[0], b[0]), kf.maximum(a[1], b[1])
+        >>> bounds = kf.jit(lambda x: kf.reduce(widen, (x, x), axis=1))
+        >>> bounds(np.array([[3, 1, 4], [5, 9, 2]]))
+        (array([1, 2]), array([4, 9]))
+    """
     leaves = Leaves(xs, state_ndim)
     axes = sorted(
         as_axes(range(leaves.count_line_dimensions()) if axis is None else axis, leaves.ndim)

@@ -1,56 +1,140 @@
 """The scans that have names of their own."""
 
-from typing import Protocol
+from __future__ import annotations
+
+from typing import Any
 
 from .._frameworks.rules import Rules
 from .._ir.errors import checks_arguments
 from .._tracing.array import Array, Operand
 from .combining import scan
-from .statistics import ResultType, ask, cast_for, own_type
+from .reductions import ask, cast_for, own_type
 from .views import broadcast_to, ravel
 
 
-class _Scan(Protocol):
-    def __call__(
-        self,
-        x: Operand,
-        axis: int | None = None,
-        dtype: object = None,
-        *,
-        reverse: bool = False,
-        exclusive: bool = False,
-        init: Operand | None = None,
-        heads: Operand | None = None,
-    ) -> Array: ...
+def _scan(
+    combiner: str, x: Array, axis: int | None, heads: Operand | None, **options: Any
+) -> Array:
+    if axis is None:
+        heads = None if heads is None else ravel(broadcast_to(heads, x.shape))
+        x, axis = ravel(x), 0
+    scanned: Array = scan(combiner, x, axis, heads=heads, **options)
+    return scanned
 
 
-def _scan(name: str, combiner: str, result: ResultType, what: str) -> _Scan:
-    def function(
-        x: Operand,
-        axis: int | None = None,
-        dtype: object = None,
-        *,
-        reverse: bool = False,
-        exclusive: bool = False,
-        init: Operand | None = None,
-        heads: Operand | None = None,
-    ) -> Array:
-        x = cast_for(result, x, dtype)
-        if axis is None:
-            heads = None if heads is None else ravel(broadcast_to(heads, x.shape))
-            x, axis = ravel(x), 0
-        scanned: Array = scan(
-            combiner, x, axis, reverse=reverse, exclusive=exclusive, init=init, heads=heads
-        )
-        return scanned
+@checks_arguments
+def cumsum(
+    x: Operand,
+    axis: int | None = None,
+    dtype: object = None,
+    *,
+    reverse: bool = False,
+    exclusive: bool = False,
+    init: Operand | None = None,
+    heads: Operand | None = None,
+) -> Array:
+    """Returns the running sum along `axis`, or by default over the flattened array.
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"The running {what}, along the axis or else over all elements. See `scan`."
-    return checks_arguments(function)
+    Args:
+        x: The array.
+        axis: The axis to scan, or None to flatten `x` first.
+        dtype: The type of the result, to which `x` is converted first. By default it is the type
+            that the caller's library would choose. 16-bit floats accumulate in 32 bits.
+        reverse: Whether to run from the highest index down.
+        exclusive: Whether each result leaves out its own element.
+        init: A value that comes before the first element, as in `kf.scan`.
+        heads: Booleans that are true at the lowest index of each segment, as in `kf.scan`.
+
+    Example:
+        >>> x = np.array([1, 2, 3, 4])
+        >>> kf.jit(kf.cumsum)(x)
+        array([ 1,  3,  6, 10])
+        >>> kf.jit(kf.cumsum)(x, exclusive=True)
+        array([0, 1, 3, 6])
+        >>> kf.jit(kf.cumsum)(x, heads=np.array([True, False, True, False]))
+        array([1, 3, 3, 7])
+    """
+    x = cast_for(ask("cumsum"), x, dtype)
+    return _scan("add", x, axis, heads, reverse=reverse, exclusive=exclusive, init=init)
 
 
-cumsum = _scan("cumsum", "add", ask("cumsum"), "sum")
-cumprod = _scan("cumprod", "mul", ask("cumprod"), "product")
-cummax = _scan("cummax", "max", own_type, "maximum")
-cummin = _scan("cummin", "min", own_type, "minimum")
-logcumsumexp = _scan("logcumsumexp", "logaddexp", Rules.inexact, "log(sum(exp(x)))")
+@checks_arguments
+def cumprod(
+    x: Operand,
+    axis: int | None = None,
+    dtype: object = None,
+    *,
+    reverse: bool = False,
+    exclusive: bool = False,
+    init: Operand | None = None,
+    heads: Operand | None = None,
+) -> Array:
+    """Returns the running product. The arguments are those of `kf.cumsum`.
+
+    >>> kf.jit(kf.cumprod)(np.array([1, 2, 3, 4]))
+    array([ 1,  2,  6, 24])
+    """
+    x = cast_for(ask("cumprod"), x, dtype)
+    return _scan("mul", x, axis, heads, reverse=reverse, exclusive=exclusive, init=init)
+
+
+@checks_arguments
+def cummax(
+    x: Operand,
+    axis: int | None = None,
+    dtype: object = None,
+    *,
+    reverse: bool = False,
+    exclusive: bool = False,
+    init: Operand | None = None,
+    heads: Operand | None = None,
+) -> Array:
+    """Returns the running maximum, without indices. The arguments are those of `kf.cumsum`.
+
+    >>> kf.jit(kf.cummax)(np.array([3, 1, 4, 2]))
+    array([3, 3, 4, 4])
+    """
+    x = cast_for(own_type, x, dtype)
+    return _scan("max", x, axis, heads, reverse=reverse, exclusive=exclusive, init=init)
+
+
+@checks_arguments
+def cummin(
+    x: Operand,
+    axis: int | None = None,
+    dtype: object = None,
+    *,
+    reverse: bool = False,
+    exclusive: bool = False,
+    init: Operand | None = None,
+    heads: Operand | None = None,
+) -> Array:
+    """Returns the running minimum, without indices. The arguments are those of `kf.cumsum`.
+
+    >>> kf.jit(kf.cummin)(np.array([3, 4, 1, 2]))
+    array([3, 3, 1, 1])
+    """
+    x = cast_for(own_type, x, dtype)
+    return _scan("min", x, axis, heads, reverse=reverse, exclusive=exclusive, init=init)
+
+
+@checks_arguments
+def logcumsumexp(
+    x: Operand,
+    axis: int | None = None,
+    dtype: object = None,
+    *,
+    reverse: bool = False,
+    exclusive: bool = False,
+    init: Operand | None = None,
+    heads: Operand | None = None,
+) -> Array:
+    """Returns `log(cumsum(exp(x)))`, even where the exponentials would overflow.
+
+    The arguments are those of `kf.cumsum`. Integers are converted to floats.
+
+    >>> np.exp(kf.jit(kf.logcumsumexp)(np.log([1, 2, 3])))
+    array([1., 3., 6.])
+    """
+    x = cast_for(Rules.inexact, x, dtype)
+    return _scan("logaddexp", x, axis, heads, reverse=reverse, exclusive=exclusive, init=init)

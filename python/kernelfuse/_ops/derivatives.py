@@ -22,7 +22,13 @@ def _stop(x: Array) -> Array:
 
 
 def stop_gradient(x: Any) -> Any:
-    """The same values, as constants of any derivative. `x` may be a tuple, list or dict."""
+    """Returns the values of `x`, which every derivative then treats as constants.
+
+    `x` is an array, or a tuple, list or dict of arrays.
+
+    >>> kf.grad(lambda x: (x * kf.stop_gradient(x)).sum())(np.array([2.0, 3.0]))
+    array([2., 3.])
+    """
     leaves, structure = flatten(x)
     return unflatten(structure, (_stop(each) if is_inexact(each) else each for each in leaves))
 

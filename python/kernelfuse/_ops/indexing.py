@@ -1,5 +1,7 @@
 """Subscripts, and the functions that are made of them."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,8 +21,9 @@ from .._tracing.emitting import as_tensor, on_parts, undefined
 from .._tracing.operands import as_array
 from .._tracing.trace import current
 from .addressing import require_in_range, scatter, take
-from .arithmetic import not_equal, subtract, where
+from .arithmetic import subtract, where
 from .creation import count_steps, positions_along
+from .logic import not_equal
 from .states import refuse_number
 from .views import (
     Axes,
@@ -236,6 +239,11 @@ def slice_along(x: Array, axis: int, *bounds: Dim | None) -> Array:
 
 @checks_arguments
 def flip(x: Operand, axis: Axes | None = None) -> Array:
+    """Returns a view of `x` that is reversed along `axis`, or by default along every axis.
+
+    >>> kf.jit(kf.flip)(np.array([1, 2, 3]))
+    array([3, 2, 1])
+    """
     x = as_tensor(x)
     axes = as_axes(axis, x.ndim)
     return x[tuple(slice(None, None, -1 if at in axes else 1) for at in range(x.ndim))]
@@ -243,6 +251,13 @@ def flip(x: Operand, axis: Axes | None = None) -> Array:
 
 @checks_arguments
 def roll(x: Operand, shift: Any, axis: Axes | None = None) -> Array:
+    """Returns `x` rotated by `shift` places along `axis`, towards higher indices.
+
+    With `axis=None`, it rotates the flattened array and restores the shape.
+
+    >>> kf.jit(kf.roll)(np.array([1, 2, 3, 4]), 1)
+    array([4, 1, 2, 3])
+    """
     x = as_tensor(x)
     if axis is None:
         return reshape(roll(x.ravel(), shift, 0), x.shape).snapshot()
@@ -262,6 +277,13 @@ def roll(x: Operand, shift: Any, axis: Axes | None = None) -> Array:
 
 @checks_arguments
 def diff(x: Operand, n: int = 1, axis: int = -1) -> Array:
+    """Returns the differences `x[i + 1] - x[i]` along `axis`, taken `n` times.
+
+    Unlike NumPy's, it has no `prepend` or `append`; use `kf.pad` or `kf.concatenate` first.
+
+    >>> kf.jit(kf.diff)(np.array([1, 4, 9, 16]))
+    array([3, 5, 7])
+    """
     x = as_tensor(x)
     if n < 0:
         raise TraceError(f"diff cannot be taken {n} times; give n from 0")
@@ -273,6 +295,13 @@ def diff(x: Operand, n: int = 1, axis: int = -1) -> Array:
 
 @checks_arguments
 def split(x: Operand, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """Cuts `x` along `axis`, and returns a list of views.
+
+    `indices_or_sections` is a number of equal parts, or a sequence of the indices at which to cut.
+
+    >>> kf.jit(lambda x: kf.split(x, [1, 3]))(np.arange(5))
+    [array([0]), array([1, 2]), array([3, 4])]
+    """
     x = as_tensor(x)
     size, cuts = x.shape[as_axis(axis, x.ndim)], indices_or_sections
     if not is_sequence(cuts):

@@ -1,50 +1,28 @@
-"""Mathematical functions, with NumPy's names where it has one."""
+"""Exponentials, powers, signs and tests of floats, with NumPy's names where it has one."""
+
+from __future__ import annotations
 
 import builtins
 import math
-import sys
 from collections.abc import Callable
 
 import numpy as np
 
-from .._frameworks.rules import JaxRules, NumPyRules, TorchRules
+from .._frameworks.rules import JaxRules, TorchRules
 from .._ir.dtypes import bool_, uint8
 from .._ir.errors import TraceError
 from .._ir.sizes import get_hint
 from .._tracing.array import Array, Operand
-from .._tracing.mapping import apply, elementwise, lift, own_types
+from .._tracing.mapping import apply, apply_to_floats, elementwise, own_types
 from .._tracing.operands import as_array
 from .._tracing.scalars import cast, join_complex, primitive, result_type, split_complex, unify
 from .._tracing.trace import current
 from .arithmetic import maximum, where
 from .faults import report
+from .trigonometry import angle, cos, sin
 from .views import as_dim
 
 _Unary = Callable[[Operand], Array]
-_Binary = Callable[[Operand, Operand], Array]
-
-
-def _inexact(
-    name: str, of_real: Callable[..., Array], of_complex: Callable[..., Array] | None = None
-) -> Callable[..., Array]:
-    """Integers become floats, and 16-bit floats are rounded only once."""
-
-    def function(*operands: Array) -> Array:
-        values = unify(*operands, inexact=True)
-        dtype, weak = values[0].dtype, values[0].weak
-        if dtype.kind != "c":
-            wide = (cast(each, dtype.wide, weak=weak) for each in values)
-            return cast(of_real(*wide), dtype, weak=weak)
-        if of_complex:
-            return of_complex(*values)
-        raise TraceError(f"{name} does not take complex numbers; write it in their .real and .imag")
-
-    function.__name__ = function.__qualname__ = name
-    return lift(function, f"kernelfuse.{name}", inexact=True)
-
-
-def _op(name: str, of_complex: Callable[[Array], Array] | None = None) -> _Unary:
-    return _inexact(name, lambda x: primitive("math." + name, x), of_complex)
 
 
 # Where one of the functions below is smooth, no step of it may have a kink, as maximum has at a tie
@@ -78,14 +56,116 @@ def _sqrt_complex(z: Array) -> Array:
     return join_complex(where(is_left, small * side, large), where(is_left, large * side, small))
 
 
-exp: _Unary = _op("exp", _exp_complex)
-log: _Unary = _op("log", lambda z: join_complex(log(builtins.abs(z)), angle(z)))
-sqrt: _Unary = _op("sqrt", _sqrt_complex)
-exp2, expm1, log2, log10, log1p = map(_op, ("exp2", "expm1", "log2", "log10", "log1p"))
-rsqrt, cbrt, erf, erfc = map(_op, ("rsqrt", "cbrt", "erf", "erfc"))
-sin, cos, tan, sinh, cosh, tanh = map(_op, ("sin", "cos", "tan", "sinh", "cosh", "tanh"))
-arcsin, arccos, arctan = map(_op, ("asin", "acos", "atan"))
-arcsinh, arccosh, arctanh = map(_op, ("asinh", "acosh", "atanh"))
+def _log_complex(z: Array) -> Array:
+    return join_complex(log(builtins.abs(z)), angle(z))
+
+
+def exp(x: Operand, /) -> Array:
+    """Returns e to the power of each element, which may be complex.
+
+    >>> kf.jit(kf.exp)(np.array([0.0, np.log(5)]))
+    array([1., 5.])
+    """
+    return apply_to_floats("exp", "math.exp", x, of_complex=_exp_complex)
+
+
+def exp2(x: Operand, /) -> Array:
+    """Returns 2 to the power of each element. Unlike NumPy's, it rejects complex numbers.
+
+    >>> kf.jit(kf.exp2)(np.array([-1.0, 3.0]))
+    array([0.5, 8. ])
+    """
+    return apply_to_floats("exp2", "math.exp2", x)
+
+
+def expm1(x: Operand, /) -> Array:
+    """Returns `exp(x) - 1`, accurately near 0. Unlike NumPy's, it rejects complex numbers.
+
+    >>> kf.jit(kf.expm1)(np.array([1e-20]))
+    array([1.e-20])
+    """
+    return apply_to_floats("expm1", "math.expm1", x)
+
+
+def log(x: Operand, /) -> Array:
+    """Returns the natural logarithm of each element, which may be complex.
+
+    >>> kf.jit(kf.log)(np.array([1.0, np.e]))
+    array([0., 1.])
+    """
+    return apply_to_floats("log", "math.log", x, of_complex=_log_complex)
+
+
+def log2(x: Operand, /) -> Array:
+    """Returns the base-2 logarithm of each element. Unlike NumPy's, it rejects complex numbers.
+
+    >>> kf.jit(kf.log2)(np.array([0.5, 8.0]))
+    array([-1.,  3.])
+    """
+    return apply_to_floats("log2", "math.log2", x)
+
+
+def log10(x: Operand, /) -> Array:
+    """Returns the base-10 logarithm of each element. Unlike NumPy's, it rejects complex numbers.
+
+    >>> kf.jit(kf.log10)(np.array([1.0, 1000.0]))
+    array([0., 3.])
+    """
+    return apply_to_floats("log10", "math.log10", x)
+
+
+def log1p(x: Operand, /) -> Array:
+    """Returns `log(1 + x)`, accurately near 0. Unlike NumPy's, it rejects complex numbers.
+
+    >>> kf.jit(kf.log1p)(np.array([1e-20]))
+    array([1.e-20])
+    """
+    return apply_to_floats("log1p", "math.log1p", x)
+
+
+def sqrt(x: Operand, /) -> Array:
+    """Returns the square root of each element, which may be complex.
+
+    >>> kf.jit(kf.sqrt)(np.array([4.0, 2.25]))
+    array([2. , 1.5])
+    """
+    return apply_to_floats("sqrt", "math.sqrt", x, of_complex=_sqrt_complex)
+
+
+def rsqrt(x: Operand, /) -> Array:
+    """Returns `1 / sqrt(x)` for each real element.
+
+    >>> kf.jit(kf.rsqrt)(np.array([4.0, 0.25]))
+    array([0.5, 2. ])
+    """
+    return apply_to_floats("rsqrt", "math.rsqrt", x)
+
+
+def cbrt(x: Operand, /) -> Array:
+    """Returns the cube root of each real element.
+
+    >>> kf.jit(kf.cbrt)(np.array([-8.0, 27.0]))
+    array([-2.,  3.])
+    """
+    return apply_to_floats("cbrt", "math.cbrt", x)
+
+
+def erf(x: Operand, /) -> Array:
+    """Returns the error function of each real element.
+
+    >>> kf.jit(kf.erf)(np.array([0.0, 1.0])).round(4)
+    array([0.    , 0.8427])
+    """
+    return apply_to_floats("erf", "math.erf", x)
+
+
+def erfc(x: Operand, /) -> Array:
+    """Returns `1 - erf(x)` for each real element, accurately even where `erf(x)` is near 1.
+
+    >>> kf.jit(kf.erfc)(np.array([0.0, 1.0])).round(4)
+    array([1.    , 0.1573])
+    """
+    return apply_to_floats("erfc", "math.erfc", x)
 
 
 def _hypot(a: Array, b: Array) -> Array:
@@ -101,28 +181,89 @@ def _logaddexp(a: Array, b: Array) -> Array:
     return high + log1p(exp(where(isinf(high) & (a == b), 0, low - high)))
 
 
-arctan2: _Binary = _inexact("arctan2", lambda a, b: primitive("math.atan2", a, b))
-copysign: _Binary = _inexact("copysign", lambda a, b: primitive("math.copysign", a, b))
-hypot: _Binary = _inexact("hypot", _hypot)
-logaddexp: _Binary = _inexact("logaddexp", _logaddexp)
-sigmoid: _Unary = _inexact("sigmoid", lambda x: 1 / (1 + exp(-x)))
-softplus: _Unary = _inexact("softplus", lambda x: _logaddexp(x, as_array(0.0)))
-square: _Unary = lift(lambda x: x * x, "square")
-angle: _Unary = elementwise(lambda z: arctan2(z.imag, z.real))
+def copysign(a: Operand, b: Operand, /) -> Array:
+    """Returns the magnitude of `a` with the sign of `b`, elementwise.
+
+    >>> kf.jit(kf.copysign)(np.array([2.0, -3.0]), np.array([-1.0, 1.0]))
+    array([-2.,  3.])
+    """
+    return apply_to_floats("copysign", "math.copysign", a, b)
 
 
-reciprocal: _Unary = lift(lambda x: 1 / x, "kernelfuse.reciprocal", inexact=True)
+def hypot(a: Operand, b: Operand, /) -> Array:
+    """Returns `sqrt(a**2 + b**2)` elementwise, even where the squares would overflow.
+
+    >>> kf.jit(kf.hypot)(np.array([3.0, 5.0]), np.array([4.0, 12.0]))
+    array([ 5., 13.])
+    """
+    return apply_to_floats("hypot", _hypot, a, b)
+
+
+def logaddexp(a: Operand, b: Operand, /) -> Array:
+    """Returns `log(exp(a) + exp(b))` elementwise, even where the exponentials would overflow.
+
+    >>> np.exp(kf.jit(kf.logaddexp)(np.log([1.0, 2.0]), np.log([3.0, 4.0])))
+    array([4., 6.])
+    """
+    return apply_to_floats("logaddexp", _logaddexp, a, b)
+
+
+def sigmoid(x: Operand, /) -> Array:
+    """Returns `1 / (1 + exp(-x))` for each real element.
+
+    >>> kf.jit(kf.sigmoid)(np.array([0.0, np.log(3)]))
+    array([0.5 , 0.75])
+    """
+    return apply_to_floats("sigmoid", lambda each: 1 / (1 + exp(-each)), x)
+
+
+def softplus(x: Operand, /) -> Array:
+    """Returns `log(1 + exp(x))` for each real element, even where `exp(x)` would overflow.
+
+    >>> kf.jit(kf.softplus)(np.array([0.0, 1000.0])).round(3).tolist()
+    [0.693, 1000.0]
+    """
+    return apply_to_floats("softplus", lambda each: _logaddexp(each, as_array(0.0)), x)
 
 
 @elementwise
-def abs(x: Array) -> Array:
+def square(x: Array, /) -> Array:
+    """Returns `x * x` for each element.
+
+    >>> kf.jit(kf.square)(np.array([-3, 4]))
+    array([ 9, 16])
+    """
+    return x * x
+
+
+def reciprocal(x: Operand, /) -> Array:
+    """Returns `1 / x` for each element. Unlike NumPy's, it converts integers to floats first.
+
+    >>> kf.jit(kf.reciprocal)(np.array([2, 4]))
+    array([0.5 , 0.25])
+    """
+    return apply(lambda each: 1 / each, [x], "kernelfuse.reciprocal", inexact=True)
+
+
+@elementwise
+def abs(x: Array, /) -> Array:
+    """Returns the absolute value of each element. For a complex number, that is its magnitude.
+
+    >>> kf.jit(kf.abs)(np.array([-2.0, 3 + 4j]))
+    array([2., 5.])
+    """
     if x.dtype.kind == "c":
         return hypot(*split_complex(x))
     return primitive(f"math.abs{x.dtype.kind}", x) if x.dtype.kind in "fi" else x
 
 
 @elementwise
-def sign(x: Array) -> Array:
+def sign(x: Array, /) -> Array:
+    """Returns -1, 0 or 1 for each real element, and `x / abs(x)` for a nonzero complex one.
+
+    >>> kf.jit(kf.sign)(np.array([-7, 0, 3]))
+    array([-1,  0,  1])
+    """
     if x.dtype.kind in "bu":
         return cast(x != 0, x.dtype)
     if x.dtype.kind == "c":
@@ -130,54 +271,48 @@ def sign(x: Array) -> Array:
     return where(x > 0, 1, where(x < 0, -1, where(x == 0, 0, x)))
 
 
-def _rounding(name: str) -> _Unary:
-    rounded = _op(name)
-    return lift(lambda x: rounded(x) if x.dtype.rank >= 2 else x, f"kernelfuse.{name}")
-
-
-floor, ceil, trunc, rint = map(_rounding, ("floor", "ceil", "trunc", "roundeven"))
-
-
-def round(x: Operand, decimals: int = 0) -> Array:
-    """A tie goes to the even neighbour."""
-    decimals = int(as_dim(decimals))
-    if builtins.abs(decimals) > sys.float_info.max_10_exp:
-        raise TraceError(f"no float has {decimals} decimals; give fewer")
-    scale = 10.0 ** builtins.abs(decimals)
-
-    def scaled(element: Array) -> Array:
-        if element.dtype.rank < 2 and decimals >= 0:
-            return element
-        # Only NumPy scales 16-bit floats in 16 bits.
-        is_numpy = isinstance(current().rules, NumPyRules)
-        x = element if is_numpy else cast(element, element.dtype.wide, weak=element.weak)
-        value = rint(x * scale) / scale if decimals >= 0 else rint(x / scale) * scale
-        return cast(value, element.dtype, weak=element.weak)
-
-    return apply(scaled, [x], "kernelfuse.round") if decimals else rint(x)
-
-
 @own_types
-def isnan(x: Array) -> Array:
+def isnan(x: Array, /) -> Array:
+    """Returns whether each element is NaN.
+
+    >>> kf.jit(kf.isnan)(np.array([1.0, np.inf, np.nan]))
+    array([False, False,  True])
+    """
     return x != x
 
 
 @own_types
-def isinf(x: Array) -> Array:
+def isinf(x: Array, /) -> Array:
+    """Returns whether each element is an infinity of either sign.
+
+    >>> kf.jit(kf.isinf)(np.array([1.0, -np.inf, np.nan]))
+    array([False,  True, False])
+    """
     if x.dtype.kind == "c":
         return isinf(x.real) | isinf(x.imag)
     return abs(x) == math.inf if x.dtype.kind == "f" else cast(as_array(False), bool_)
 
 
 @own_types
-def isfinite(x: Array) -> Array:
+def isfinite(x: Array, /) -> Array:
+    """Returns whether each element is neither an infinity nor NaN.
+
+    >>> kf.jit(kf.isfinite)(np.array([1.0, np.inf, np.nan]))
+    array([ True, False, False])
+    """
     return ~(isinf(x) | isnan(x))
 
 
 def nan_to_num(
     x: Operand, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Array:
-    """By default, an infinity becomes the furthest finite number."""
+    """Returns `x` with NaN replaced by `nan`, infinity by `posinf` and -infinity by `neginf`.
+
+    By default, an infinity becomes the finite number of the same type that is nearest to it.
+
+    >>> kf.jit(kf.nan_to_num)(np.array([1.0, np.nan, np.inf]), posinf=9.0)
+    array([1., 0., 9.])
+    """
 
     def replace(x: Array) -> Array:
         if x.dtype.kind == "c":
@@ -193,13 +328,22 @@ def nan_to_num(
 
 
 @own_types
-def signbit(x: Array) -> Array:
+def signbit(x: Array, /) -> Array:
+    """Returns whether each element has its sign bit set, as negative numbers and -0.0 do.
+
+    >>> kf.jit(kf.signbit)(np.array([-2.0, -0.0, 0.0]))
+    array([ True,  True, False])
+    """
     return (copysign(1, x) if x.dtype.kind == "f" else x) < 0
 
 
 @own_types
-def bitwise_count(x: Array) -> Array:
-    """The bits that are set in its absolute value."""
+def bitwise_count(x: Array, /) -> Array:
+    """Returns the number of bits that are set in the absolute value of each integer, as uint8.
+
+    >>> kf.jit(kf.bitwise_count)(np.array([0b1011, -4]))
+    array([3, 1], dtype=uint8)
+    """
     if x.dtype.rank > 1:
         raise TraceError(f"bitwise_count does not take {x.dtype}; give it integers")
     return cast(x if x.dtype is bool_ else primitive("math.ctpop", abs(x)), uint8)
@@ -212,13 +356,8 @@ def _multiply_out(x: Array, exponent: int) -> Array:
     return half * half * x if exponent % 2 else half * half
 
 
-_general_power = _inexact(
-    "power",
-    lambda a, b: primitive("math.powf", a, b),
-    lambda a, b: where(
-        (a == 0) & ((b == 0) | (b.real > 0)), cast(b == 0, a.dtype), exp(b * log(a))
-    ),
-)
+def _power_complex(a: Array, b: Array) -> Array:
+    return where((a == 0) & ((b == 0) | (b.real > 0)), cast(b == 0, a.dtype), exp(b * log(a)))
 
 
 def _power(base: Array, exponent: Array) -> Array:
@@ -235,7 +374,9 @@ def _power(base: Array, exponent: Array) -> Array:
             shortcuts[0.5] = sqrt
         if isinstance(current().rules, TorchRules) and dtype.kind == "f":
             shortcuts[-0.5] = rsqrt
-        return shortcuts[known](x) if known in shortcuts else _general_power(x, y)
+        if known in shortcuts:
+            return shortcuts[known](x)
+        return apply_to_floats("power", "math.powf", x, y, of_complex=_power_complex)
     if dtype is bool_:
         return x | ~y
     # By squaring, over the bits that the exponent may have.
@@ -247,6 +388,13 @@ def _power(base: Array, exponent: Array) -> Array:
 
 
 def power(base: Operand, exponent: Operand) -> Array:
+    """Returns `base ** exponent`, elementwise.
+
+    Raising an integer to a negative integer is an error, unless the exponent is a PyTorch tensor.
+
+    >>> kf.jit(kf.power)(np.array([2, 3]), np.array([5, 2]))
+    array([32,  9])
+    """
     if isinstance(current().rules, JaxRules) and isinstance(get_hint(exponent), np.integer):
         exponent = as_dim(exponent)
     result, trace = apply(_power, [base, exponent], "power"), current()

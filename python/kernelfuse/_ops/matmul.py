@@ -1,5 +1,7 @@
 """Products of small matrices."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from .._ir.errors import TraceError
@@ -9,12 +11,19 @@ from .._tracing.components import from_objects, to_objects
 from .._tracing.emitting import as_tensor
 from .._tracing.trace import current
 from .arithmetic import multiply
+from .reductions import sum
 from .states import refuse_number
-from .statistics import sum
 
 
 def matmul(a: Operand, b: Operand) -> Array:
-    """For small matrices: in a combiner or a step, or with at most 32 terms in each sum."""
+    """Returns the matrix product `a @ b` of small matrices or vectors. Leading axes broadcast.
+
+    Unlike in NumPy, the inner size is at most 32, except in the step of `kf.recur`. It also works
+    on the states in a `combine` function. Compute large products outside the jitted function.
+
+    >>> kf.jit(kf.matmul)(np.array([[1, 2], [3, 4]]), np.array([10, 1]))
+    array([12, 34])
+    """
     if current().in_body:
         if not all(isinstance(each, np.ndarray) for each in (a, b)):
             raise refuse_number()

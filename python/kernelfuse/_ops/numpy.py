@@ -18,7 +18,7 @@ from .._tracing.mapping import lift
 from .._tracing.operands import as_array, require_traced
 from .._tracing.scalars import result_type
 from .._tracing.trace import current
-from . import addressing, arithmetic, combining, creation, math, statistics, views
+from . import addressing, arithmetic, combining, creation, reductions, rounding, views
 from .addressing import require_in_range
 from .combiners import COMBINERS, Combiner, find_combiner
 from .cumulative import cumprod, cumsum
@@ -107,7 +107,7 @@ _OWN: dict[str, Callable[..., Any]] = {
     "take_along_axis": take_along_axis,
     "stack": stack,
     "clip": clip,
-    "round": lambda a, decimals=0: np.rint(a) if a.dtype is bool_ else math.round(a, decimals),
+    "round": lambda a, decimals=0: np.rint(a) if a.dtype is bool_ else rounding.round(a, decimals),
     "fabs": lift(abs, "fabs", inexact=True),
     "reciprocal": lift(_reciprocal, "reciprocal", inexact=True),
     "angle": lambda z: np.arctan2(z.imag if z.dtype.kind == "c" else 0, z.real),
@@ -184,11 +184,11 @@ def _fold(ufunc: np.ufunc, method: str, x: Any, options: dict[str, Any]) -> Any:
     (combiner, is_logical), accumulates = _find_combiner(ufunc, method), method == "accumulate"
     fold: Any
     if combiner.selects and not accumulates:
-        return (statistics.max if combiner.name == "max" else statistics.min)(
+        return (reductions.max if combiner.name == "max" else reductions.min)(
             x, dtype=dtype, **options
         )
     if combiner.name in ("add", "mul"):
-        functions = (cumsum, cumprod) if accumulates else (statistics.sum, statistics.prod)
+        functions = (cumsum, cumprod) if accumulates else (reductions.sum, reductions.prod)
         fold = functions[combiner.name == "mul"]
         return fold(x, dtype=dtype, **options)
     if "initial" in options:

@@ -1,5 +1,7 @@
 """The plain loop. Its step becomes the body of kernel.recur."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -164,13 +166,44 @@ def recur(
     out_axis: Any = None,
     length: Dim | None = None,
 ) -> tuple[Any, Any]:
-    """Runs `state, y = step(state, x)` for each slice `x` along the axis, and gives the final state
-    and the stacked `y`s.
+    """Runs a loop that carries a state along an axis, like `jax.lax.scan`.
 
-    `init`, `xs` and `y` may be tuples, lists or dicts, and may hold None. `axis` may be given for
-    each array of `xs`, and `out_axis` for each of `y`; by default that is the first axis given.
-    `heads` flags each segment's lowest index, and each segment starts from `init`. With
-    `per_segment`, `init` has a state for each segment, along a further axis 0.
+    The step need not be associative. With the default options, the call means::
+
+        state = init
+        for t in range(len(xs)):
+            state, ys[t] = step(state, xs[t])
+        return state, ys
+
+    Args:
+        step: A function `step(state, x)` that returns the next state and an output `y`. `x` is one
+            slice of `xs`, without the axis. It may use any array of the enclosing function, but may
+            not call `recur` itself.
+        init: The first state. It, `xs` and `y` may each be an array, or a tuple, list or dict of
+            arrays, and may hold None. A number takes the type and shape that the step returns.
+        xs: The inputs, which all have the same size along their axis.
+        axis: The axis to step along. It may be given for each array, in the structure of `xs`.
+        reverse: Whether to run from the highest index down.
+        heads: Booleans that are true at the lowest index of each segment. Every segment starts from
+            `init`.
+        per_segment: Whether `init` holds a separate state for each segment, along an extra axis 0.
+        out_axis: The axis along which the outputs are stacked. It may be given for each array, in
+            the structure of `y`. By default it is the axis of the first array in `xs`.
+        length: The number of steps, which is needed if `xs` holds no array.
+
+    Returns:
+        `(state, ys)`, which are the final state and the stacked outputs in the structure of `y`.
+
+    Example:
+        >>> @kf.jit
+        ... def balance(payments):
+        ...     def step(total, payment):
+        ...         total = kf.maximum(total + payment, 0)
+        ...         return total, total
+        ...
+        ...     return kf.recur(step, 0, payments)
+        >>> balance(np.array([5, -8, 2, 1]))
+        (np.int64(3), array([5, 0, 2, 3]))
     """
     forbid_in_body()
     if current().step:

@@ -1,122 +1,26 @@
-"""The reductions that have names of their own."""
+"""Means and variances."""
+
+from __future__ import annotations
 
 import builtins
 import functools
 import math
-from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from .._frameworks.rules import JaxRules, Rules, TorchRules
-from .._ir.dtypes import DType, bool_, float64
-from .._ir.errors import TraceError, checks_arguments
+from .._ir.dtypes import float64
+from .._ir.errors import checks_arguments
 from .._ir.sizes import get_hint
 from .._tracing.array import Array, Operand
-from .._tracing.components import Components, fold_components
-from .._tracing.emitting import as_tensor, concrete
 from .._tracing.mapping import apply
 from .._tracing.scalars import join_complex, split_complex
 from .._tracing.trace import current
-from .arithmetic import add, astype, clip, divide, greater, less, maximum, where
-from .combiners import COMBINERS
-from .combining import reduce
-from .creation import positions_along
-from .math import isfinite, isnan, sqrt, square
-from .states import refuse_number
-from .updates import convert
-from .views import Axes, as_axes, as_axis, count_elements, ravel, reshape, squeeze
-
-
-class _Reduction(Protocol):
-    def __call__(
-        self,
-        x: Operand,
-        axis: Axes | None = None,
-        dtype: object = None,
-        *,
-        keepdims: bool = False,
-        initial: Operand | None = None,
-    ) -> Array: ...
-
-
-#: From the framework's rules and the type of the elements, gives that of the result.
-ResultType = Callable[[Rules, DType], DType]
-
-
-def own_type(_: Rules, dtype: DType) -> DType:
-    return dtype
-
-
-def ask(method: str) -> ResultType:
-    return lambda rules, dtype: rules.reduce(method, dtype)
-
-
-def _truth(rules: Rules, dtype: DType) -> DType:
-    return rules.reduce("any", dtype) if dtype.rank < 2 else bool_
-
-
-def cast_for(result: ResultType, x: Operand, dtype: object) -> Array:
-    """A type that is given overrides the rule."""
-    x = concrete(x)
-    return astype(x, result(current().rules, x.dtype) if dtype is None else dtype)
-
-
-def _require_elements(name: str, x: Array, axis: Axes | None) -> None:
-    if count_elements(x, axis) == 0:
-        raise TraceError(
-            f"there is no {name} of no elements; give initial=, or an axis that is not empty"
-        )
-
-
-def _reduction(name: str, combiner: str, result: ResultType) -> _Reduction:
-    def function(
-        x: Operand,
-        axis: Axes | None = None,
-        dtype: object = None,
-        *,
-        keepdims: bool = False,
-        initial: Operand | None = None,
-    ) -> Array:
-        if isinstance(x, Components):
-            components = astype(x, bool_) if result is _truth else x
-            total: Array = fold_components(
-                COMBINERS[combiner],
-                "reduce",
-                components,
-                axis,
-                dtype,
-                keepdims=keepdims,
-                initial=initial,
-            )
-            return total
-        if current().in_body:
-            raise refuse_number()
-        x = concrete(x)
-        if result is _truth:
-            truth = reduce(combiner, astype(x, bool_), axis, init=initial, keepdims=keepdims)
-            return astype(truth, _truth(current().rules, x.dtype) if dtype is None else dtype)
-        if COMBINERS[combiner].selects and initial is None:
-            _require_elements(name, x, axis)
-        x = cast_for(result, x, dtype)
-        initial = None if initial is None else convert(initial, x.dtype)
-        reduced: Array = reduce(combiner, x, axis, init=initial, keepdims=keepdims)
-        return reduced
-
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = f'Combines by "{combiner}", along the axes or else over all elements.'
-    return checks_arguments(function)
-
-
-sum, prod = _reduction("sum", "add", ask("sum")), _reduction("prod", "mul", ask("prod"))
-max, min = _reduction("max", "max", own_type), _reduction("min", "min", own_type)
-any, all = _reduction("any", "or", _truth), _reduction("all", "and", _truth)
-logsumexp = _reduction("logsumexp", "logaddexp", Rules.inexact)
-
-
-@checks_arguments
-def count_nonzero(x: Operand, axis: Axes | None = None, *, keepdims: bool = False) -> Array:
-    return sum(astype(x, bool_), axis, keepdims=keepdims)
+from .arithmetic import add, astype, clip, divide, maximum, where
+from .math import isfinite, sqrt, square
+from .reductions import cast_for, max, sum
+from .views import Axes, as_axes, count_elements, squeeze
 
 
 def _divide(total: Array, count: Any) -> Array:
@@ -128,6 +32,11 @@ def _divide(total: Array, count: Any) -> Array:
 def mean(
     x: Operand, axis: Axes | None = None, dtype: object = None, *, keepdims: bool = False
 ) -> Array:
+    """Returns the average over `axis`, or by default over all elements. Integers become floats.
+
+    >>> kf.jit(lambda x: kf.mean(x, axis=1))(np.array([[1, 2], [3, 6]]))
+    array([1.5, 4.5])
+    """
     x = cast_for(Rules.inexact, x, dtype)
     return astype(
         _divide(sum(x, axis, x.dtype.wide, keepdims=keepdims), count_elements(x, axis)), x.dtype
@@ -193,54 +102,26 @@ def _find_variance(x: Array, axis: Axes | None, ddof: Any, keepdims: bool) -> Ar
 
 @checks_arguments
 def var(x: Operand, axis: Axes | None = None, *, ddof: Any = 0, keepdims: bool = False) -> Array:
+    """Returns the variance over `axis`, or by default over all elements.
+
+    The sum of squared deviations is divided by the number of elements minus `ddof`. Unlike NumPy's,
+    it has no `dtype`, and takes `ddof` only as a keyword.
+
+    >>> kf.jit(lambda x: kf.var(x, axis=1))(np.array([[1, 3], [2, 8]]))
+    array([1., 9.])
+    """
     x = cast_for(Rules.inexact, x, None)
     return astype(_find_variance(x, axis, ddof, keepdims), x.dtype.part)
 
 
 @checks_arguments
 def std(x: Operand, axis: Axes | None = None, *, ddof: Any = 0, keepdims: bool = False) -> Array:
+    """Returns the standard deviation: the square root of `kf.var` with the same arguments.
+
+    >>> kf.jit(lambda x: kf.std(x, axis=1))(np.array([[1, 3], [2, 8]]))
+    array([1., 3.])
+    """
     x = cast_for(Rules.inexact, x, None)
     variance = _find_variance(x, axis, ddof, keepdims)
     # As in PyTorch, equal values have the slope 0.
     return astype(where(variance == 0, 0, sqrt(variance)), x.dtype.part)
-
-
-def with_positions(x: Array, axis: int) -> tuple[Array, Array]:
-    return x, positions_along(x, axis)
-
-
-def keep_best(beats: Callable[[Array, Array], Array], *, last: bool = False) -> Callable[..., Any]:
-    """A combiner of (value, position), for which NaN beats all. A tie goes to the first or last."""
-
-    def combine(earlier: tuple[Array, Array], later: tuple[Array, Array]) -> tuple[Array, Array]:
-        holder, rival = (later, earlier) if last else (earlier, later)
-        wins = beats(rival[0], holder[0]) | (isnan(rival[0]) & ~isnan(holder[0]))
-        return where(wins, rival[0], holder[0]), where(wins, rival[1], holder[1])
-
-    return combine
-
-
-def _find(beats: Callable[[Array, Array], Array], x: Array, axis: int | None, keep: bool) -> Array:
-    line = ravel(x) if axis is None else x
-    along = as_axis(axis or 0, line.ndim)
-    if line.shape[along] == 0:
-        raise TraceError("there is no best of no elements; give an axis that is not empty")
-    found: Array = reduce(
-        keep_best(beats),
-        with_positions(line, along),
-        along,
-        keepdims=keep,
-        state_ndim=(0, 0),
-        associative=True,
-    )[1]
-    return reshape(found, (1,) * x.ndim).snapshot() if keep and axis is None else found
-
-
-@checks_arguments
-def argmax(x: Operand, axis: int | None = None, *, keepdims: bool = False) -> Array:
-    return _find(greater, as_tensor(x), axis, keepdims)
-
-
-@checks_arguments
-def argmin(x: Operand, axis: int | None = None, *, keepdims: bool = False) -> Array:
-    return _find(less, as_tensor(x), axis, keepdims)

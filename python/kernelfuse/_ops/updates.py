@@ -21,7 +21,7 @@ from .arithmetic import astype, where
 from .combiners import COMBINERS, Combiner
 from .faults import report
 from .indexing import select
-from .math import trunc
+from .rounding import trunc
 from .views import broadcast_to, reshape, with_size
 
 

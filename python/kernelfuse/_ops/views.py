@@ -1,5 +1,7 @@
 """Functions that only rearrange elements. They become index arithmetic, and move nothing."""
 
+from __future__ import annotations
+
 import math
 import operator
 from collections.abc import Sequence
@@ -156,6 +158,12 @@ def _infer_size(source: Shape, known: Shape) -> Dim:
 
 
 def reshape(x: Operand, shape: Any) -> Array:
+    """Returns the elements of `x` in `shape`, in row-major order. One size may be -1, to infer it.
+
+    >>> kf.jit(lambda x: kf.reshape(x, (2, -1)))(np.arange(4))
+    array([[0, 1],
+           [2, 3]])
+    """
     x, wanted = as_tensor(x), as_shape(shape)
     sizes = wanted
     if len(free := [at for at, size in enumerate(wanted) if size < 0]) == 1:
@@ -187,12 +195,22 @@ def _reshape(x: Array, shape: Shape, *, needs_packed: bool) -> Array:
 
 
 def ravel(x: Operand) -> Array:
+    """Returns the elements of `x` in one dimension, in row-major order.
+
+    >>> kf.jit(kf.ravel)(np.array([[1, 2], [3, 4]]))
+    array([1, 2, 3, 4])
+    """
     x = as_tensor(x)
     return _reshape(x, (x.size,), needs_packed=True)
 
 
 @checks_arguments
 def expand_dims(x: Operand, axis: Axes) -> Array:
+    """Returns a view of `x` with a new axis of size 1 at each position in `axis`.
+
+    >>> kf.jit(lambda x: kf.expand_dims(x, (0, 2)))(np.zeros(3)).shape
+    (1, 3, 1)
+    """
     x = as_tensor(x)
     ndim = x.ndim + len(as_shape(axis))
     axes, sizes = as_axes(axis, ndim), iter(x.shape)
@@ -201,6 +219,11 @@ def expand_dims(x: Operand, axis: Axes) -> Array:
 
 @checks_arguments
 def squeeze(x: Operand, axis: Axes | None = None) -> Array:
+    """Returns a view of `x` without the axes in `axis`, or by default without any of size 1.
+
+    >>> kf.jit(kf.squeeze)(np.zeros((1, 3, 1))).shape
+    (3,)
+    """
     x = as_tensor(x)
     axes = [at for at in as_axes(axis, x.ndim) if axis is not None or x.shape[at] == 1]
     if any(x.shape[at] != 1 for at in axes):
@@ -226,6 +249,12 @@ def _permute(x: Array, order: list[int]) -> Array:
 
 @checks_arguments
 def transpose(x: Operand, axes: Sequence[int] | None = None) -> Array:
+    """Returns a view of `x` with its axes in the order `axes`, or by default reversed.
+
+    >>> kf.jit(kf.transpose)(np.array([[1, 2], [3, 4]]))
+    array([[1, 3],
+           [2, 4]])
+    """
     x = as_tensor(x)
     order = as_axes(range(x.ndim)[::-1] if axes is None else axes, x.ndim)
     if len(order) != x.ndim:
@@ -240,6 +269,11 @@ def transpose(x: Operand, axes: Sequence[int] | None = None) -> Array:
 
 
 def moveaxis(x: Operand, source: Axes, destination: Axes) -> Array:
+    """Returns a view of `x` with the axes `source` moved to the positions `destination`.
+
+    >>> kf.jit(lambda x: kf.moveaxis(x, 0, -1))(np.zeros((2, 3, 4))).shape
+    (3, 4, 2)
+    """
     x = as_tensor(x)
     moved = dict(zip(as_axes(destination, x.ndim), as_axes(source, x.ndim), strict=True))
     rest = (axis for axis in range(x.ndim) if axis not in moved.values())
@@ -247,6 +281,11 @@ def moveaxis(x: Operand, source: Axes, destination: Axes) -> Array:
 
 
 def swapaxes(x: Operand, axis1: int, axis2: int) -> Array:
+    """Returns a view of `x` with `axis1` and `axis2` exchanged.
+
+    >>> kf.jit(lambda x: kf.swapaxes(x, 0, 2))(np.zeros((2, 3, 4))).shape
+    (4, 3, 2)
+    """
     x = as_tensor(x)
     a, b = as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
     return transpose(x, [{a: b, b: a}.get(at, at) for at in range(x.ndim)])
@@ -264,6 +303,12 @@ def _broadcast(x: Array, shape: Shape) -> Array:
 
 
 def broadcast_to(x: Operand, shape: Any) -> Array:
+    """Returns a view of `x` that is repeated to fill `shape`.
+
+    >>> kf.jit(lambda x: kf.broadcast_to(x, (2, 3)))(np.array([1, 2, 3]))
+    array([[1, 2, 3],
+           [1, 2, 3]])
+    """
     x, sizes = as_tensor(x) if as_array(x).weak else as_array(x), as_sizes(shape)
     aligned = zip(x.shape[::-1], sizes[::-1], strict=False)
     if x.ndim > len(sizes) or any(not same(a, 1) and a != b and a != 1 for a, b in aligned):
@@ -284,13 +329,22 @@ def broadcast_to(x: Operand, shape: Any) -> Array:
 
 
 def broadcast_arrays(*arrays: Operand) -> tuple[Array, ...]:
+    """Returns a tuple of views of the arrays, all broadcast to their common shape.
+
+    >>> [x.shape for x in kf.jit(kf.broadcast_arrays)(np.zeros((2, 1)), np.zeros(3))]
+    [(2, 3), (2, 3)]
+    """
     shape = broadcast_shapes(*(as_array(each).shape for each in arrays))
     return tuple(broadcast_to(each, shape) for each in arrays)
 
 
 @checks_arguments
 def concatenate(arrays: Sequence[Operand], axis: int | None = 0) -> Array:
-    """With no axis, it joins all elements."""
+    """Joins the arrays along an existing axis. With `axis=None`, it flattens them first.
+
+    >>> kf.jit(kf.concatenate)([np.array([1, 2]), np.array([3])])
+    array([1, 2, 3])
+    """
     if axis is None:
         dtype = result_type(*arrays)
         return concatenate([ravel(astype(each, dtype)) for each in arrays])
@@ -319,7 +373,15 @@ def concatenate(arrays: Sequence[Operand], axis: int | None = 0) -> Array:
 
 @checks_arguments
 def stack(arrays: Sequence[Operand], axis: int = 0) -> Array:
-    """In a combiner, it makes a vector or a matrix."""
+    """Joins arrays of the same shape along a new axis.
+
+    Unlike in NumPy, a number among them is broadcast to that shape. In a `combine` function, it
+    builds a vector or a matrix of the state.
+
+    >>> kf.jit(lambda x: kf.stack([x, 0], axis=1))(np.array([1, 2]))
+    array([[1, 0],
+           [2, 0]])
+    """
     if current().in_body:
         components: Array = from_objects(np.stack([to_objects(each) for each in arrays], axis))
         return components
@@ -339,23 +401,46 @@ def _with_rank(x: Operand, least: int) -> Array:
 
 
 def hstack(arrays: Sequence[Operand]) -> Array:
+    """Joins the arrays along axis 1, or end to end if they have one dimension.
+
+    >>> kf.jit(lambda x: kf.hstack([x, x]))(np.array([1, 2]))
+    array([1, 2, 1, 2])
+    """
     pieces = [_with_rank(each, 1) for each in arrays]
     return concatenate(pieces, int(any(each.ndim > 1 for each in pieces)))
 
 
 def vstack(arrays: Sequence[Operand]) -> Array:
+    """Joins the arrays along axis 0. An array of one dimension counts as one row.
+
+    >>> kf.jit(lambda x: kf.vstack([x, 2 * x]))(np.array([1, 2]))
+    array([[1, 2],
+           [2, 4]])
+    """
     return concatenate([_with_rank(each, 2) for each in arrays])
 
 
 @checks_arguments
 def append(arr: Operand, values: Operand, axis: int | None = None) -> Array:
+    """Returns `arr` followed by `values` along `axis`. With `axis=None`, it flattens both first.
+
+    >>> kf.jit(kf.append)(np.array([1, 2]), 3)
+    array([1, 2, 3])
+    """
     return concatenate([as_tensor(arr), as_tensor(values)], axis)
 
 
 def pad(
     x: Operand, pad_width: Any, mode: str = "constant", *, constant_values: Operand = 0
 ) -> Array:
-    """`pad_width` is one number, one (before, after) pair, or such a pair for each dimension."""
+    """Returns `x` with `constant_values` added before and after it on each axis.
+
+    `pad_width` is one number, one (before, after) pair, or such a pair for each axis. Unlike in
+    NumPy, the only mode is "constant", and `constant_values` is a single number.
+
+    >>> kf.jit(lambda x: kf.pad(x, (2, 1), constant_values=9))(np.array([1, 2]))
+    array([9, 9, 1, 2, 9])
+    """
     if mode != "constant":
         raise TraceError(f"pad has no mode {mode!r}; pad with a constant, or concatenate slices")
     x, value = as_tensor(x), as_array(constant_values)

@@ -111,7 +111,17 @@ def advise_on_assigning() -> str:
 
 
 class Array(Storage):
-    """Stands for a tensor, or for a single number, while a function is traced."""
+    """The stand-in for an array, or for a single number, while `kf.jit` traces a function.
+
+    It has a `shape` and a `dtype`, but no values, so it cannot be the condition of an `if` or
+    become a Python number. It supports Python's operators, indexing and assignment, and NumPy's
+    usual attributes and methods, such as `T`, `reshape`, `astype` and `sum`. Where libraries
+    differ, it behaves like the caller's array. To make one, use `kf.asarray` or a function such as
+    `kf.zeros`.
+
+    >>> kf.jit(lambda x: (isinstance(x, kf.Array), x.ndim, x[::-1] + 1))(np.array([1, 2]))
+    (True, 1, array([3, 2]))
+    """
 
     #: The class of the tensor that it stands for, if it is a leaf.
     plain_class: type | None = None

@@ -13,7 +13,7 @@ from .array import Array, Operand
 from .components import from_objects, to_objects
 from .emitting import conform, emit_op, forbid_in_body, names, trace_body
 from .operands import as_array
-from .scalars import call_as_library
+from .scalars import call_as_library, cast, primitive, unify
 from .trace import current
 
 
@@ -94,6 +94,31 @@ def apply(
     result = emit_op(f"kernel.map {names(tensors)}", tensors, [(dtype, shape)], body)[0]
     result.yields = isinstance(current().rules, JaxRules) and (made[0].yields or made[0].weak)
     return result
+
+
+def apply_to_floats(
+    name: str,
+    of_real: str | Callable[..., Array],
+    *operands: Operand,
+    of_complex: Callable[..., Array] | None = None,
+) -> Array:
+    """Applies a function, or the MLIR op that `of_real` names, to each element.
+
+    Integers become floats, and 16-bit floats are rounded only once.
+    """
+
+    def function(*elements: Array) -> Array:
+        values = unify(*elements, inexact=True)
+        dtype, weak = values[0].dtype, values[0].weak
+        if dtype.kind != "c":
+            wide = (cast(each, dtype.wide, weak=weak) for each in values)
+            result = primitive(of_real, *wide) if isinstance(of_real, str) else of_real(*wide)
+            return cast(result, dtype, weak=weak)
+        if of_complex:
+            return of_complex(*values)
+        raise TraceError(f"{name} does not take complex numbers; write it in their .real and .imag")
+
+    return apply(function, operands, f"kernelfuse.{name}", inexact=True)
 
 
 @overload

@@ -1,4 +1,4 @@
-"""Ready-made recurrences. Each is a short function under `jit`, to call or to copy and change."""
+"""Ready-made recurrences. Each is a short jitted function that you can call, or copy and change."""
 
 from ._convolutions import causal_conv1d_fn, causal_conv1d_update
 from ._ctc import ctc_loss

@@ -48,10 +48,27 @@ def causal_conv1d_fn(
     final_states_out: Any = None,
     activation: str | None = None,
 ) -> Any:
-    """`x` is (batch, dim, length) in either layout, and `weight` is (dim, width).
+    """Convolves each channel with its own short causal filter, as in the causal-conv1d package.
 
-    The states are the (batch, dim, width - 1) inputs before `x`, or at its end. `seq_idx` is
-    (batch, length), and no tap reaches back past a change in it.
+    Args:
+        x: The input, (batch, dim, length), with either `dim` or `length` contiguous in memory.
+        weight: The filters, (dim, width), with a width from 1 to 16. The last tap multiplies the
+            current input.
+        bias: Added to the output, (dim,).
+        seq_idx: The number of the packed sequence that each step belongs to, (batch, length). The
+            filter never reaches back past a change in it.
+        initial_states: The inputs that came before `x`, (batch, dim, width - 1). By default zeros.
+        return_final_states: Whether to return the last inputs too.
+        final_states_out: An array to write those last inputs into, with `return_final_states`.
+        activation: None, or "silu" or its synonym "swish" to apply that to the output.
+
+    Returns:
+        The output, with the shape and type of `x`. With `return_final_states`, a pair of that and
+        the last inputs, (batch, dim, width - 1).
+
+    Example:
+        >>> layers.causal_conv1d_fn(np.array([[[1.0, 2.0, 3.0]]]), np.array([[10.0, 1.0]]))
+        array([[[ 1., 12., 23.]]])
     """
     heads = None if seq_idx is None else find_heads(seq_idx)
     y, last = _convolve(x, weight, bias, initial_states, heads, activation)
@@ -74,10 +91,28 @@ def causal_conv1d_update(
     cache_seqlens: Any = None,
     conv_state_indices: Any = None,
 ) -> Any:
-    """Goes on from `conv_state`, the (batch, dim, kept) latest inputs, and changes that in place.
+    """Continues `layers.causal_conv1d_fn` on new inputs, and updates its state in place.
 
-    `x` is (batch, dim) or (batch, dim, length). With `cache_seqlens`, the state is a ring that has
-    taken so many inputs. `conv_state_indices` names its row for each of the batch.
+    Args:
+        x: The new inputs, (batch, dim) for one step or (batch, dim, length).
+        conv_state: The latest inputs, (batch, dim, kept), where kept is at least width - 1.
+        weight: The filters, (dim, width).
+        bias: Added to the output, (dim,).
+        activation: None, or "silu" or its synonym "swish" to apply that to the output.
+        cache_seqlens: If given, `conv_state` is a ring buffer, and this is the number of inputs
+            that each sequence has written to it so far, (batch,).
+        conv_state_indices: For each sequence of the batch, its index along axis 0 of `conv_state`,
+            (batch,).
+
+    Returns:
+        The output, with the shape and type of `x`.
+
+    Example:
+        >>> state = np.array([[[3.0]]])
+        >>> layers.causal_conv1d_update(np.array([[4.0]]), state, np.array([[10.0, 1.0]]))
+        array([[34.]])
+        >>> state
+        array([[[4.]]])
     """
     rows = ... if conv_state_indices is None else conv_state_indices
     new, old, kept = x if x.ndim == 3 else x[..., None], conv_state[rows], conv_state.shape[2]

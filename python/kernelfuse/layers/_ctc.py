@@ -36,10 +36,33 @@ def ctc_loss(
     reduction: str = "mean",
     zero_infinity: bool = False,
 ) -> Any:
-    """Less the log of the probability of all paths that spell each target.
+    """Returns the connectionist temporal classification loss, with PyTorch's arguments.
 
-    `log_probs` is (length, batch, classes), or has no batch. `targets` is (batch, longest), or all
-    of them end to end.
+    The loss of a sequence is the negative logarithm of the total probability of all alignments that
+    produce its target. The gradient is the true derivative by `log_probs`. PyTorch's agrees with it
+    only once both have passed back through a `log_softmax`.
+
+    Args:
+        log_probs: Log probabilities, (length, batch, classes), or (length, classes) for one
+            sequence.
+        targets: The labels, padded to (batch, longest), or all concatenated in one dimension.
+        input_lengths: The number of steps in each sequence, (batch,).
+        target_lengths: The number of labels in each target, (batch,).
+        blank: The class that stands for no label.
+        reduction: "none" for each sequence's loss, "sum" for their total, or "mean" for their
+            average after each is divided by the length of its target.
+        zero_infinity: Whether the infinite loss of an impossible target becomes 0.
+
+    Returns:
+        One number, or the losses of shape (batch,) with `reduction="none"`.
+
+    Example:
+        Of the four equally likely alignments of two steps, three produce the target `[1]`:
+
+        >>> log_probs = np.log(np.full((2, 1, 2), 0.5))
+        >>> targets, steps, labels = np.array([[1]]), np.array([2]), np.array([1])
+        >>> np.exp(-layers.ctc_loss(log_probs, targets, steps, labels, reduction="none"))
+        array([0.75])
     """
     if reduction not in ("none", "mean", "sum"):
         raise kf.TraceError(f"reduction is {reduction!r}; pass 'none', 'mean' or 'sum'")

@@ -36,9 +36,27 @@ def _list_delays(zi: Any, x: Any, count: int, axis: int) -> list[Any]:
 
 @kf.jit(static="axis")
 def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
-    """a[0] y[t] + a[1] y[t - 1] + ... = b[0] x[t] + b[1] x[t - 1] + ...
+    """Applies an IIR or FIR filter along an axis, like `scipy.signal.lfilter`.
 
-    With `zi`, the delays before the first sample, it also gives those after the last.
+    The output `y` solves::
+
+        a[0] * y[t] + a[1] * y[t - 1] + ... = b[0] * x[t] + b[1] * x[t - 1] + ...
+
+    Args:
+        b: The coefficients of the inputs, in one dimension.
+        a: The coefficients of the outputs, in one dimension.
+        x: The signal.
+        axis: The time axis of `x`.
+        zi: The filter's delay values before the first sample, in direct form II transposed. It has
+            the shape of `x`, with the size `max(len(a), len(b)) - 1` along `axis`. By default
+            zeros.
+
+    Returns:
+        `y`, with the shape of `x`. With `zi`, a pair of `y` and the delays after the last sample.
+
+    Example:
+        >>> layers.lfilter([1.0], [1.0, -0.5], np.array([8.0, 0.0, 0.0, 1.0]))
+        array([8., 4., 2., 2.])
     """
     b, a = kf.asarray(b).ravel(), kf.asarray(a).ravel()
     x, order = _promote(x, b, a, zi), max(len(a), len(b)) - 1
@@ -52,9 +70,23 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
 
 @kf.jit(static="axis")
 def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
-    """Second-order sections, one after another. Each row of `sos` is b0, b1, b2, 1, a1 and a2.
+    """Applies a cascade of second-order filters along an axis, like `scipy.signal.sosfilt`.
 
-    With `zi`, each section's two delays at the start, it also gives those at the end.
+    Args:
+        sos: The coefficients, (sections, 6). Each row is b0, b1, b2, 1, a1 and a2.
+        x: The signal.
+        axis: The time axis of `x`.
+        zi: Each section's two delay values before the first sample. `zi[k]` has the shape of `x`,
+            with size 2 along `axis`. By default zeros.
+
+    Returns:
+        The output, with the shape of `x`. With `zi`, a pair of that and the delays after the last
+        sample.
+
+    Example:
+        >>> sos = np.array([[1.0, 1.0, 0.0, 1.0, -0.5, 0.0]])
+        >>> layers.sosfilt(sos, np.array([4.0, 0.0, 0.0]))
+        array([4., 6., 3.])
     """
     sos = kf.asarray(sos).reshape(-1, 6)
     x = _promote(x, sos, zi)

@@ -31,11 +31,40 @@ def selective_scan_fn(
     initial_state: Any = None,
     seq_idx: Any = None,
 ) -> Any:
-    """h = exp(delta A) h + delta B u, and y = (C h + D u) silu(z).
+    """Runs Mamba's selective scan, with the arguments of the mamba-ssm package.
 
-    `u`, `delta` and `z` are (batch, dim, length), and `A` is (dim, states). `B` and `C` are like
-    `A`, or (batch, states, length), or (batch, groups, states, length). `initial_state` is
-    (batch, dim, states). `seq_idx` is (batch, length), and the state returns to 0 where it changes.
+    Each channel has a state vector `h`, and each step computes::
+
+        h = exp(delta * A) * h + delta * B * u
+        y = (sum(C * h) + D * u) * silu(z)
+
+    Args:
+        u: The input, (batch, dim, length).
+        delta: The step sizes, (batch, dim, length).
+        A: The decay rates, (dim, states). If it is complex, the sum becomes twice its real part,
+            and a `B` or `C` that varies in time has real and imaginary parts interleaved on its
+            last axis.
+        B: The input weights: (dim, states), (batch, states, length) or
+            (batch, groups, states, length).
+        C: The output weights, in any of the shapes of `B`.
+        D: The weights of the skip connection, (dim,). By default there is none.
+        z: The gate, (batch, dim, length). By default there is none.
+        delta_bias: Added to `delta`, (dim,).
+        delta_softplus: Whether to apply softplus to `delta`, after the bias.
+        return_last_state: Whether to return the last state too.
+        initial_state: The state before the first step, (batch, dim, states). By default zeros.
+        seq_idx: The number of the packed sequence that each step belongs to, (batch, length). The
+            state is reset to 0 wherever it changes.
+
+    Returns:
+        `y`, with the shape and type of `u`. With `return_last_state`, a pair of `y` and the last
+        state, (batch, dim, states).
+
+    Example:
+        >>> u = delta = np.ones((1, 1, 3))
+        >>> A, B, C = np.log([[0.5]]), np.ones((1, 1)), np.ones((1, 1))
+        >>> layers.selective_scan_fn(u, delta, A, B, C)
+        array([[[1.  , 1.5 , 1.75]]])
     """
     dim, is_complex = u.shape[1], has_kind(A, "complex")
     groups = math.lcm(*(int(m.shape[1]) for m in (B, C) if m.ndim == 4))
@@ -93,10 +122,33 @@ def selective_state_update(
     dt_softplus: bool = False,
     state_batch_indices: Any = None,
 ) -> Any:
-    """One step of `selective_scan_fn`, which changes `state` in place and gives y.
+    """Runs one step of `layers.selective_scan_fn`, and updates `state` in place.
 
-    `state` is (batch, dim, states) or (batch, heads, dim, states). `B` and `C` are (batch, states)
-    or (batch, groups, states). `state_batch_indices` names the state's row for each of the batch.
+    If `state` has an axis of heads, each `dim` below stands for the two axes `heads, dim`.
+
+    Args:
+        state: The state, (batch, dim, states) or (batch, heads, dim, states).
+        x: The input, (batch, dim).
+        dt: The step sizes, (batch, dim).
+        A: The decay rates, (dim, states).
+        B: The input weights, (batch, states) or (batch, groups, states).
+        C: The output weights, in either shape of `B`.
+        D: The weights of the skip connection, (dim,). By default there is none.
+        z: The gate, (batch, dim). By default there is none.
+        dt_bias: Added to `dt`, (dim,).
+        dt_softplus: Whether to apply softplus to `dt`, after the bias.
+        state_batch_indices: For each sequence of the batch, its index along axis 0 of `state`,
+            (batch,).
+
+    Returns:
+        The output, with the shape and type of `x`.
+
+    Example:
+        >>> state, one = np.array([[[4.0]]]), np.ones((1, 1))
+        >>> layers.selective_state_update(state, x=one, dt=one, A=np.log([[0.5]]), B=one, C=2 * one)
+        array([[6.]])
+        >>> state
+        array([[[3.]]])
     """
 
     def spread(m: Any) -> Any:

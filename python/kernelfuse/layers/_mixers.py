@@ -19,10 +19,32 @@ def rg_lru(
     initial_state: Any = None,
     c: float = 8.0,
 ) -> tuple[Any, Any]:
-    """h = a h + sqrt(1 - a²) sigmoid(input_gate) x.
+    """Runs the real-gated linear recurrent unit of Griffin.
 
-    Here a = sigmoid(a_param) ** (c sigmoid(recurrence_gate)). `x` and the gates are
-    (batch, length, dim), and `a_param` is (dim,).
+    Each step computes::
+
+        a = sigmoid(a_param) ** (c * sigmoid(recurrence_gate))
+        h = a * h + sqrt(1 - a**2) * sigmoid(input_gate) * x
+
+    Args:
+        x: The input, (batch, length, dim).
+        recurrence_gate: The logits of the recurrence gate, (batch, length, dim).
+        input_gate: The logits of the input gate, (batch, length, dim).
+        a_param: The logit of each channel's decay, (dim,).
+        initial_state: `h` before the first step, (batch, dim). By default zeros.
+        c: The scale of the exponent.
+
+    Returns:
+        `(y, state)`. `y` is `h` at every step, with the shape and type of `x`. `state` is the last
+        `h`, (batch, dim), in at least float32.
+
+    Example:
+        With these gates, `a` is 0.6 and the input is scaled by 0.8 * 0.5:
+
+        >>> x, gate = np.array([[[10.0], [0.0]]]), np.zeros((1, 2, 1))
+        >>> y, last = layers.rg_lru(x, gate, gate, np.log([1.5]), c=2.0)
+        >>> y.ravel(), last
+        (array([4. , 2.4]), array([[2.4]]))
     """
 
     def step(h: Any, slices: Any) -> tuple[Any, Any]:
@@ -44,10 +66,31 @@ def rg_lru(
 
 @kf.jit
 def wkv(w: Any, u: Any, k: Any, v: Any, initial_state: Any = None) -> tuple[Any, Any]:
-    """The mean of `v` so far, with weights exp(k - age w), and exp(k + u) for the newest.
+    """Runs the WKV operator of RWKV-4: a weighted mean of the values so far.
 
-    `k` and `v` are (batch, length, dim), and `w` and `u` are (dim,). The state is the sums above
-    and below the line, and the exponent by which both are scaled.
+    At step t, an earlier value `v[i]` has the weight `exp(k[i] - (t - 1 - i) * w)`, and the current
+    value has the weight `exp(k[t] + u)`.
+
+    Args:
+        w: Each channel's decay rate, (dim,).
+        u: Each channel's bonus for the current step, (dim,).
+        k: The keys, (batch, length, dim).
+        v: The values, (batch, length, dim).
+        initial_state: The state that an earlier call returned. By default there are no earlier
+            values.
+
+    Returns:
+        `(y, state)`. `y` holds the means, with the shape and type of `v`. `state` is three arrays
+        of (batch, dim) in at least float32: the numerator, the denominator, and an exponent `e`.
+        The first two are stored divided by `exp(e)`.
+
+    Example:
+        With equal weights, it is the running mean:
+
+        >>> v = np.array([[[2.0], [4.0], [9.0]]])
+        >>> y, state = layers.wkv(np.zeros(1), np.zeros(1), np.zeros_like(v), v)
+        >>> y.ravel()
+        array([2., 3., 5.])
     """
 
     def add(above: Any, below: Any, scale: Any, k: Any, v: Any) -> tuple[Any, Any, Any]:
@@ -73,10 +116,33 @@ def wkv(w: Any, u: Any, k: Any, v: Any, initial_state: Any = None) -> tuple[Any,
 def delta_rule(
     q: Any, k: Any, v: Any, beta: Any, scale: float | None = None, initial_state: Any = None
 ) -> tuple[Any, Any]:
-    """S += beta k (v - Sᵀk)ᵀ, and y = scale Sᵀq. By default, `scale` is 1 / sqrt(keys).
+    """Runs the delta rule of DeltaNet.
 
-    `q` and `k` are (batch, length, heads, keys), `v` ends in values, and `beta` lacks that axis.
-    The state is (batch, heads, keys, values).
+    Each head has a state matrix `S`, and each step computes::
+
+        S = S + beta * outer(k, v - S.T @ k)
+        y = scale * S.T @ q
+
+    Args:
+        q: The queries, (batch, length, heads, keys).
+        k: The keys, (batch, length, heads, keys).
+        v: The values, (batch, length, heads, values).
+        beta: The strength of each update, (batch, length, heads).
+        scale: The factor of the output. By default it is `1 / sqrt(keys)`.
+        initial_state: `S` before the first step, (batch, heads, keys, values). By default zeros.
+
+    Returns:
+        `(y, state)`. `y` has the shape and type of `v`. `state` is the last `S`, in at least
+        float32.
+
+    Example:
+        Here each step moves the state halfway to the value:
+
+        >>> q = k = np.ones((1, 2, 1, 1))
+        >>> v, beta = np.array([4.0, 8.0]).reshape(1, 2, 1, 1), np.full((1, 2, 1), 0.5)
+        >>> y, state = layers.delta_rule(q, k, v, beta)
+        >>> y.ravel()
+        array([2., 5.])
     """
     scale = q.shape[-1] ** -0.5 if scale is None else scale
 

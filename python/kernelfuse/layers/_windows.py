@@ -48,7 +48,26 @@ def ewm_mean(
     ignore_na: bool = False,
     min_periods: int = 0,
 ) -> Any:
-    """The exponentially weighted mean, as `ewm(alpha=alpha).mean()`."""
+    """Returns the exponentially weighted moving mean, like `ewm(alpha=alpha).mean()` in pandas.
+
+    Args:
+        x: The observations. A NaN or an infinity counts as missing. Integers become float64.
+        alpha: The smoothing factor, above 0 and at most 1.
+        axis: The time axis.
+        adjust: If true, the observation i steps back has the weight `(1 - alpha) ** i`, and the
+            weights are normalised. If false, `y[t] = (1 - alpha) * y[t - 1] + alpha * x[t]`,
+            starting from the first observation.
+        ignore_na: Whether missing values are left out when counting steps back.
+        min_periods: The result is NaN until there have been this many observations, and at least
+            one.
+
+    Returns:
+        The means, with the shape of `x`.
+
+    Example:
+        >>> layers.ewm_mean(np.array([3.0, 6.0, 12.0]), alpha=0.5)
+        array([3., 5., 9.])
+    """
     return _ewm(x, alpha, axis, adjust, ignore_na, min_periods)[0]
 
 
@@ -61,7 +80,14 @@ def ewm_var(
     ignore_na: bool = False,
     min_periods: int = 0,
 ) -> Any:
-    """The exponentially weighted variance, as `ewm(alpha=alpha).var()`."""
+    """Returns the exponentially weighted moving variance, like `ewm(alpha=alpha).var()` in pandas.
+
+    The arguments are those of `layers.ewm_mean`. The result has the shape of `x`. It is corrected
+    for bias, so it is NaN until there have been two observations.
+
+    >>> layers.ewm_var(np.array([3.0, 6.0]), alpha=0.5)
+    array([nan, 4.5])
+    """
     return _ewm(x, alpha, axis, adjust, ignore_na, min_periods)[1]
 
 
@@ -84,10 +110,25 @@ _JOINS["mean"] = _JOINS["sum"]
 
 @kf.jit(static="axis")
 def rolling(x: Any, window: int, op: str, axis: int = 0, min_periods: int | None = None) -> Any:
-    """The sum, mean, var, min or max of each element and the `window - 1` before it.
+    """Returns a statistic of a moving window, like `rolling(window)` in pandas.
 
-    A window is the end of one block of that length and the start of the next. So nothing is ever
-    subtracted, and a value that has left the window leaves no trace.
+    Each window is put together from the end of one block of `window` elements and the start of the
+    next. Nothing is subtracted from a running total, so a value that has left the window causes no
+    rounding error in later results.
+
+    Args:
+        x: The observations. A NaN or an infinity counts as missing. Integers become float64.
+        window: The length of the window, which holds each element and the `window - 1` before it.
+        op: "sum", "mean", "var", "min" or "max". The variance divides by the count minus 1.
+        axis: The time axis.
+        min_periods: A window with fewer observations has the result NaN. By default it is `window`.
+
+    Returns:
+        The statistics, with the shape of `x`.
+
+    Example:
+        >>> layers.rolling(np.array([1.0, 2.0, np.nan, 4.0, 5.0]), 2, "sum")
+        array([nan,  3., nan, nan,  9.])
     """
     least = window if min_periods is None else min_periods
     if op not in _JOINS or window < 1 or not 0 <= least <= window:

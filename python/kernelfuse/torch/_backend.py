@@ -48,9 +48,30 @@ def _build(partition: Partition) -> Callable[[list[Any]], Any]:
 
 
 class Backend:
-    """Pass one of your own to `torch.compile` to see what became of a model's ops.
+    """A backend for `torch.compile` that records what it did with a model's operators.
 
-    With `fastmath`, divisions and a few functions of f32 are approximate on a GPU.
+    `torch.compile(model, backend="kernelfuse")` uses the shared instance,
+    `kernelfuse.torch.backend`. Make your own to see the counts for one model, or to set `fastmath`.
+    The counts cover all graphs that it has compiled so far, forward and backward.
+
+    Args:
+        fastmath: Whether divisions and a few functions of float32 are approximate on a GPU, as in
+            `kf.jit`.
+
+    Attributes:
+        fused: A `Counter` of the operators that Kernelfuse compiled, by name.
+        left: A `Counter` of the operators that were left to PyTorch.
+        launched_by_torch: The same as `left`, without views, which launch no kernel.
+        groups: The number of programs that the fused operators became.
+
+    Example:
+        >>> from kernelfuse.torch import Backend
+        >>> backend = Backend()
+        >>> torch.compile(lambda x: (x @ x).cumsum(1), backend=backend)(torch.ones(2, 2))
+        tensor([[2., 4.],
+                [2., 4.]])
+        >>> list(backend.fused), list(backend.left)
+        (['aten.cumsum.default'], ['aten.mm.default'])
     """
 
     def __init__(self, *, fastmath: bool = False) -> None:
@@ -68,11 +89,29 @@ class Backend:
         return [(number, group.latest) for number, group in self._alive.items() if group.latest]
 
     def count_launches(self) -> int:
-        """The kernels of each program's latest call. The reference has none."""
+        """Returns the number of kernels launched by the latest call of each program, in total.
+
+        PyTorch's own kernels are not counted, and a call under `kf.reference` launches none.
+
+        >>> from kernelfuse.torch import Backend
+        >>> backend = Backend()
+        >>> f = torch.compile(lambda x: x.exp() * x + 1, backend=backend)
+        >>> _ = f(torch.ones(8))
+        >>> backend.count_launches()
+        1
+        """
         return sum(each.count_launches() for _, each in self._list_programs())
 
     def explain(self) -> str:
-        """Its launches, what is left to PyTorch, and then what fused in each program and why."""
+        """Returns a report: the launches, what was left to PyTorch, and what fused and why.
+
+        >>> from kernelfuse.torch import Backend
+        >>> backend = Backend()
+        >>> f = torch.compile(lambda x: (x @ x).cumsum(1), backend=backend)
+        >>> _ = f(torch.ones(2, 2))
+        >>> print(backend.explain())
+        1 launch... Left to PyTorch: 1 aten.mm.default...
+        """
         left = ", ".join(f"{count} {op}" for op, count in self.launched_by_torch.most_common())
         summary = f"{self.count_launches()} launches. Left to PyTorch: {left or 'nothing'}.\n"
         programs = (f"\nProgram {at}: {each.explain()}" for at, each in self._list_programs())
@@ -137,3 +176,10 @@ class Backend:
 
 
 backend = Backend()
+backend.__doc__ = """The shared `Backend`, which `torch.compile` finds by the name "kernelfuse".
+
+Using it by name needs no import.
+
+>>> torch.compile(lambda x: (2 * x).cumsum(0), backend="kernelfuse")(torch.ones(3))
+tensor([2., 4., 6.])
+"""

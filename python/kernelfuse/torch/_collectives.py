@@ -8,7 +8,8 @@ from torch.fx import Node
 
 import kernelfuse as kf
 
-from .._ops.statistics import find_moments, keep_best, with_positions
+from .._ops.reductions import keep_best, with_positions
+from .._ops.statistics import find_moments
 from .._tracing.array import Array
 from ._nodes import bind, get_dtype, get_tensors, sort_by_strides
 from ._registry import lowers

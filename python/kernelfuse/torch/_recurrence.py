@@ -54,11 +54,27 @@ def linear_recurrence(
     reverse: bool = False,
     heads: Tensor | None = None,
 ) -> Tensor:
-    """Solves h[t] = a[t] h[t - 1] + b[t] along `dim`, or with `reverse` from h[t + 1].
+    """Solves `h[t] = a[t] * h[t - 1] + b[t]` along a dimension.
 
-    `a` and `b` broadcast, and are real or complex. `initial`, 0 by default, comes before the first
-    step. It has size 1 on `dim`, or lacks that dimension. `heads` flags each segment's lowest
-    index, and every segment starts afresh from `initial`.
+    Autograd differentiates it by `a`, `b` and `initial`.
+
+    Args:
+        a: The factors: a real or complex tensor, or a number.
+        b: The terms: a real or complex tensor that broadcasts with `a`.
+        dim: The dimension to step along.
+        initial: The value of `h` before the first step, by default 0. A tensor has size 1 on `dim`,
+            or lacks that dimension.
+        reverse: Whether to run from the highest index down, with `h[t + 1]` in place of `h[t - 1]`.
+        heads: Booleans that are true at the lowest index of each segment. Every segment starts from
+            `initial`. They lie along `dim` if they have one dimension, and otherwise broadcast.
+
+    Returns:
+        `h`, with the broadcast shape of `a` and `b`.
+
+    Example:
+        >>> from kernelfuse.torch import linear_recurrence
+        >>> linear_recurrence(0.5, torch.ones(3), initial=4.0)
+        tensor([3.0000, 2.5000, 2.2500])
     """
     h: Tensor = _solve(a, b, initial, heads, dim, reverse)
     return h

@@ -88,11 +88,35 @@ def sharded_scan(
     state_ndim: int | None = None,
     group: Any = None,
 ) -> Any:
-    """As `kernelfuse.scan` over all ranks' `xs`, joined in rank order. It gives this rank's part.
+    """Runs `kf.scan` over a sequence that is split across the ranks of a process group.
 
-    Every rank of the group must call it, with the same arguments but for its shards of `xs` and
-    `heads`. Shards may differ in length, and may be empty. With `heads`, a state with components
-    needs `state_ndim`. If `xs` requires gradients, every rank must run the backward pass too.
+    The sequence is the shards of all ranks, joined in rank order. Every rank of the group must make
+    the call, with the same arguments except for its own `xs` and `heads`. If `xs` requires
+    gradients, every rank must run the backward pass too.
+
+    Args:
+        combine: An associative function or a name, as in `kf.scan`.
+        xs: This rank's shard: a tensor, or a tuple, list or dict of them. Shards may differ in
+            length, and may be empty.
+        axis: The axis to scan, along which the sequence is split.
+        reverse: Whether to run from the end of the last rank's shard backwards.
+        exclusive: Whether each result leaves out its own element.
+        init: A value that comes before the first element of the sequence and of each segment.
+        heads: This rank's shard of the booleans that are true at the lowest index of each segment.
+        state_ndim: How many trailing dimensions belong to one element, as one number for all
+            tensors. With `heads`, it is required if the elements are vectors or matrices.
+        group: The `torch.distributed` process group, or None for the default one.
+
+    Returns:
+        This rank's part of the result, in the structure of `xs`.
+
+    Example:
+        >>> import torch.distributed as dist
+        >>> from kernelfuse.torch import sharded_scan
+        >>> dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        >>> sharded_scan("add", torch.arange(4))
+        tensor([0, 1, 3, 6])
+        >>> dist.destroy_process_group()
     """
     if not isinstance(state_ndim, int | None):
         raise kf.TraceError(
