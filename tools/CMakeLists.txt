@@ -1,7 +1,7 @@
 # kernel-compile and kernel-run are thin clients of the C API. kernel-opt and kernel-lsp-server work
 # on the IR itself, so they link the passes statically.
 
-add_library(KernelfuseClient STATIC Client/CommandLine.cpp)
+add_library(KernelfuseClient STATIC Client/CommandLine.cpp Client/Progress.cpp)
 target_link_libraries(KernelfuseClient PUBLIC kernelfuse KernelfuseFiles)
 target_include_directories(KernelfuseClient PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 

@@ -19,7 +19,7 @@ static cl::opt<std::string> entry("entry", cl::value_desc("name"), cl::cat(getMa
 static cl::list<std::string> arch(
     "arch", cl::value_desc("sm_NN[,sm_NN]"), cl::cat(getMainCategory()),
     cl::desc(
-        "The architectures (default: a PTX file's own, the GPU's where one is used, else sm_90)"));
+        "The architectures (default: $KERNELFUSE_ARCH, a PTX file's own, the GPU's, or sm_90)"));
 static cl::opt<int64_t>
     budget("param-budget", cl::value_desc("bytes"), cl::cat(getMainCategory()),
            cl::desc("The most parameter bytes for one kernel (default: the target's limit)"));
@@ -28,12 +28,12 @@ static cl::list<std::string>
               cl::desc("LLVM IR, bitcode, PTX or a cubin that defines externs; may be repeated"));
 static cl::opt<KfGradient> gradient(
     "gradient", cl::ValueOptional, cl::cat(getMainCategory()),
-    cl::desc("Take a derivative of the program in its place"),
+    cl::desc("Compile a derivative instead of the program"),
     cl::values(clEnumValN(KfGradientReverse, "", ""),
                clEnumValN(KfGradientReverse, "reverse", "From cotangents to gradients (default)"),
                clEnumValN(KfGradientForward, "forward", "From tangents to tangents"),
-               clEnumValN(KfGradientPrimal, "primal", "The program, and what is worth keeping"),
-               clEnumValN(KfGradientBackward, "backward", "The gradients, from what is kept")));
+               clEnumValN(KfGradientPrimal, "primal", "The results, and the values to save"),
+               clEnumValN(KfGradientBackward, "backward", "The gradients, from the saved values")));
 static cl::list<int64_t> gradientArguments(
     "wrt", cl::CommaSeparated, cl::value_desc("N[,N]"), cl::cat(getMainCategory()),
     cl::desc("The arguments to differentiate by, from 0 (default: all that are floats)"));
@@ -42,7 +42,7 @@ static cl::list<int64_t> gradientResults(
     cl::desc("The results to differentiate, from 0 (default: all that are floats)"));
 static cl::list<int64_t> mappedArguments(
     "vmap", cl::CommaSeparated, cl::value_desc("N[,N]"), cl::cat(getMainCategory()),
-    cl::desc("Run the program for each slice of these arguments, which get a further axis 0"));
+    cl::desc("Run the program for each slice of these arguments, which get an extra leading axis"));
 
 static cl::opt<std::string> cacheFolder("cache-dir", cl::value_desc("folder"),
                                         cl::cat(getMainCategory()),

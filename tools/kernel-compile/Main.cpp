@@ -1,6 +1,7 @@
 // kernel-compile: from a program to an artifact, PTX, a cubin or LLVM IR.
 
 #include "Client/CommandLine.h"
+#include "Client/Progress.h"
 
 #include "llvm/Support/Path.h"
 #include "llvm/Support/raw_ostream.h"
@@ -11,9 +12,9 @@ using namespace kernelfuse::tools;
 
 static const char *const overview = R"(Compiles a program of kernel ops into fused GPU kernels.
 
-FILE is MLIR, in kernel ops, linalg or TOSA, or - for standard input. It may also be
-LLVM IR, bitcode or PTX from any producer, whose kernels then get the same link and
-parameter checks.
+FILE is MLIR, in kernel ops, linalg, TOSA or StableHLO, or - for standard input. It may
+also be LLVM IR, bitcode or PTX from any producer, whose kernels then get the same link
+and parameter checks.
 
   kernel-compile examples/cumsum_f32.mlir --arch sm_80,sm_90 -o cumsum.kfa
   kernel-compile examples/ema.mlir --arch sm_80 --emit ptx
@@ -60,25 +61,29 @@ static Status compile() {
   if (strip && (holds == KfFileKernels || emit != KfOutputArtifact))
     return invalidInput("--strip is for a program's artifact; leave it out");
   Outputs outputs;
+  std::optional<Progress> progress(std::in_place);
   if (holds == KfFileKernels) {
     if (explain || *flags->options.entry)
       return invalidInput("--explain and --entry are for programs, and '", source.name,
                           "' holds kernels; leave them out");
     KfOutputKind kind = emit.getNumOccurrences() > 0 ? emit : KfOutputCubin;
-    KERNELFUSE_TRY(outputs.add(getOutputPath(kind),
-                               {kf::Bytes(kfCompileKernels, &file, &flags->options, kind).view()}));
+    kf::Bytes compiled(kfCompileKernels, &file, &flags->options, kind);
+    progress.reset();
+    KERNELFUSE_TRY(outputs.add(getOutputPath(kind), {compiled.view()}));
     return outputs.commit();
   }
 
   kf::Program program = kf::Program::compile(source.contents, flags->options, file.name);
   bool emits = !explain || strip || emit.getNumOccurrences() > 0 || !output.empty();
+  std::string emitted = emits ? program.emit(strip ? KfOutputStrippedArtifact : emit) : "";
+  std::string explanation = explain ? program.emit(KfOutputExplanation) : "";
+  progress.reset();
   if (emits)
-    KERNELFUSE_TRY(
-        outputs.add(getOutputPath(emit), {program.emit(strip ? KfOutputStrippedArtifact : emit)}));
+    KERNELFUSE_TRY(outputs.add(getOutputPath(emit), {emitted}));
   if (explain && emits && getOutputPath(emit) == "-")
-    llvm::errs() << program.emit(KfOutputExplanation);
+    llvm::errs() << explanation;
   else if (explain)
-    KERNELFUSE_TRY(outputs.add("-", {program.emit(KfOutputExplanation)}));
+    KERNELFUSE_TRY(outputs.add("-", {explanation}));
   return outputs.commit();
 }
 

@@ -2,6 +2,7 @@
 
 #include "Runner.h"
 
+#include "Client/Progress.h"
 #include "kernelfuse/Runtime/DLPack.h"
 
 #include "llvm/ADT/ScopeExit.h"
@@ -18,6 +19,12 @@ static auto measure(double &total, Work work) {
     total += std::chrono::duration<double, Unit>(std::chrono::steady_clock::now() - start).count();
   });
   return work();
+}
+
+template <typename Work>
+static auto measureCompiling(double &milliseconds, Work work) {
+  Progress progress;
+  return measure<std::milli>(milliseconds, work);
 }
 
 static size_t getBytes(const Tensor &tensor) {
@@ -59,13 +66,13 @@ std::string Runner::explain(const kf::Program &program) const {
 
 kf::Program Runner::compile(const File &source, KfCompileOptions options) {
   options.device = device.get();
-  return measure<std::milli>(compileMilliseconds, [&] {
+  return measureCompiling(compileMilliseconds, [&] {
     return kf::Program::compile(source.contents, options, source.name.c_str());
   });
 }
 
 void Runner::load(const kf::Program &program) {
-  measure<std::milli>(compileMilliseconds, [&] { executable.emplace(program, device); });
+  measureCompiling(compileMilliseconds, [&] { executable.emplace(program, device); });
 }
 
 Result<std::vector<OwnedTensor>> Runner::run(const kf::Program &program,
@@ -101,7 +108,7 @@ Result<std::vector<OwnedTensor>> Runner::run(const kf::Program &program,
       outputs[i].data = allocate(results[i].view);
 
   // Binding compiles the variants that it chooses.
-  measure<std::milli>(compileMilliseconds, [&] { binding.emplace(*executable, inputs, outputs); });
+  measureCompiling(compileMilliseconds, [&] { binding.emplace(*executable, inputs, outputs); });
   for (int runs = warm && device.getKind() == KfDeviceCuda ? 2 : 1; runs > 0; --runs) {
     for (size_t i : uploaded)
       device.upload(inputs[i].data, arguments[i].data, getBytes(arguments[i]));
