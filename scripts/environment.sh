@@ -15,7 +15,7 @@ fail() {
 
 install_system_packages() {
   command -v dpkg-query >/dev/null ||
-    fail "only Debian and its kin are set up automatically; install $* and run CMake directly"
+    fail "only Debian and its derivatives are set up automatically; install $* and run CMake directly"
   local package missing=() sudo=()
   for package in "$@"; do
     [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *"ok installed" ]] ||

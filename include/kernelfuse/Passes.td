@@ -1,5 +1,5 @@
-// Every pass, in the order in which its work is done. kernel-fuse-ops begins with that of the eight
-// before it, so no pipeline lists those.
+// Every pass, in the order in which it runs. kernel-fuse-ops runs those from kernel-normalize-program
+// on by itself, so no pipeline lists them.
 
 include "mlir/Pass/PassBase.td"
 
@@ -18,11 +18,12 @@ defvar Normalizing = ["::kernelfuse::kernel::KernelDialect", "::mlir::linalg::Li
 defvar Arith = "::mlir::arith::ArithDialect";
 
 def KernelOutlinePrograms : Pass<"kernel-outline-programs", "::mlir::ModuleOp"> {
-  let summary = "Move each largest piece that can be compiled into a function of its own";
+  let summary = "Move each largest group of supported ops into a function of its own";
   let description = [{
-    In `tanh(matmul(exp(x), w))`, the `exp` and the `tanh` each become a private function with the attribute
-    `kernel.program`, and a call. All else stays, in its order, and a remark says why. Pieces are found in
-    the bodies of `scf` ops too. Constants, fills and arithmetic on sizes are copied into the pieces that use them.
+    In `tanh(matmul(exp(x), w))`, the `exp` and the `tanh` each become a call of a private function
+    with the attribute `kernel.program`. Every other op stays in place, and a remark says why. The
+    bodies of `scf` ops are partitioned too. Constants, fills and size arithmetic are copied into
+    the functions that use them.
   }];
 }
 
@@ -64,13 +65,13 @@ def KernelImportOps : Pass<"kernel-import-ops", "::mlir::ModuleOp"> {
 }
 
 def KernelDifferentiate : Pass<"kernel-differentiate", "::mlir::ModuleOp"> {
-  let summary = "Add the derivative of each program beside it";
+  let summary = "Add the derivative of each program to the module";
   let description = [{
     In reverse mode, `@f_vjp` takes the arguments of `@f` and a cotangent for each float result, and
-    gives a gradient for each float argument. In forward mode, `@f_jvp` takes the arguments and a
-    tangent for each float one, and gives a tangent for each float result. With `split`, `@f_primal`
-    also returns what is worth keeping, and `@f_backward` takes that. All are ordinary programs, so
-    the pass can run on them again. [Gradients](gradients.md) has the rules.
+    returns a gradient for each float argument. In forward mode, `@f_jvp` takes the arguments and a
+    tangent for each float argument, and returns a tangent for each float result. With `split`,
+    `@f_primal` also returns the values to save, and `@f_backward` takes them. All are ordinary
+    programs, so the pass can run on them again. [Gradients](gradients.md) has the rules.
   }];
   let options = [
     Option<"mode", "mode", "std::string", "\"reverse\"", "reverse or forward">,
@@ -84,12 +85,15 @@ def KernelDifferentiate : Pass<"kernel-differentiate", "::mlir::ModuleOp"> {
 }
 
 def KernelVmapPrograms : Pass<"kernel-vmap-programs", "::mlir::ModuleOp"> {
-  let summary = "Add beside each program one that runs it for each slice of some arguments";
+  let summary = "Add a version of each program that runs over a batch";
   let description = [{
-    `@f_vmap` takes the chosen arguments of `@f` with a further axis 0, of any size, and gives each result
-    with that axis too: a scan of a `tensor<?xf32>` becomes one along axis 1 of a `tensor<?x?xf32>`.
-    A result that aliases an argument which is not chosen gets no axis. It must be the same for all slices, or
-    be a scatter into a vector, which the slices then make in turn.
+    `@f_vmap` takes the chosen arguments of `@f` with an extra leading axis, of any size, and
+    returns each result with that axis too: a scan of a `tensor<?xf32>` becomes a scan along axis 1
+    of a `tensor<?x?xf32>`.
+
+    The exception is a result that aliases an argument which is not chosen. It gets no extra axis,
+    so it must be the same for all slices, or be a scatter into a vector. The slices then scatter in
+    order.
   }];
   let options = [
     ListOption<"arguments", "arguments", "int64_t",
@@ -110,20 +114,21 @@ def KernelVerifyCombiners : Pass<"kernel-verify-combiners", "::mlir::ModuleOp"> 
 def KernelNormalizeProgram : Pass<"kernel-normalize-program", "::mlir::ModuleOp"> {
   let summary = "Check that programs are in the language, and inline their calls (internal)";
   let description = [{
-    Refuses what no device can run. Then inlines calls on tensors, and turns `arith` and `math` on
-    tensors, splats and scalar results into `kernel.map`: `arith.addf %x, %y : tensor<?xf32>` becomes
-    a map whose body is `arith.addf` on f32. `kernel.vjp` and `kernel.jvp` become the ops that compute
-    them, and `kernel.stop_gradient` then goes.
+    Refuses ops and types that no device can run. Then inlines calls on tensors, and turns `arith`
+    and `math` on tensors, splats and scalar results into `kernel.map`: `arith.addf %x, %y :
+    tensor<?xf32>` becomes a map whose body is `arith.addf` on f32. `kernel.vjp` and `kernel.jvp`
+    are replaced by the ops that compute them, and `kernel.stop_gradient` is then removed.
   }];
   let dependentDialects = Normalizing;
 }
 
 def KernelApproximateMath : Pass<"kernel-approximate-math", "::mlir::ModuleOp"> {
-  let summary = "Flag the functions whose last digits a 16-bit result rounds away (internal)";
+  let summary = "Allow fast math where rounding to 16 bits hides its error (internal)";
   let description = [{
     `exp`, `log`, `log1p`, `tanh` and `erf` on f16 or bf16 get `fastmath<afn>`, and so does a
-    division of bf16. So do those on f32 that the same body rounds to such a type, at once or
-    through a few products and quotients. Other users of such a value keep the exact one.
+    division of bf16. The same ops on f32 get it if their body rounds the result to such a type,
+    directly or after a few multiplications and divisions. Other users of the value keep the exact
+    version.
   }];
 }
 
@@ -138,26 +143,32 @@ def KernelContractArithmetic : Pass<"kernel-contract-arithmetic", "::mlir::Modul
 }
 
 def KernelWidenProducts : Pass<"kernel-widen-products", "::mlir::ModuleOp"> {
-  let summary = "Keep regrouping from changing a scan or reduction that multiplies (internal)";
+  let summary = "Add precision to scans and reductions that multiply (internal)";
   let description = [{
-    It applies to `mul`, and to a body without division that multiplies a float of the earlier state by one of
-    the later, as `h = a * h + b` does. The factors become f64, and with more than two, as for a matrix, so does the whole
-    state. A reduction keeps its order. A flag lets 0 times a product that has only overflowed be 0.
-    A body with exponentials gets only that. One that multiplies in f64 already becomes a `kernel.recur`.
+    A parallel scan multiplies many factors together before it applies them. That product can
+    overflow or lose digits where the sequential loop does not. This pass applies to `mul`, and to a
+    body without division that multiplies a float of the earlier state by one of the later, as `h =
+    a * h + b` does.
 
-    Factors that the IR shows to be within 1 of 0, as a sigmoid is, need no flag. They need no f64 either,
-    unless the same one repeats and is near 1. Nor does an `l` between 0 and 1 in `h = (1 - l) * h + b`.
+    The factors become f64. With more than two, as in a matrix, the whole state does. A reduction
+    keeps its order. The state also gains a flag, so that 0 times an overflowed product is 0 and not
+    NaN. A body with exponentials gets only the flag. A body that already multiplies in f64 becomes
+    a `kernel.recur`.
+
+    Factors that provably lie between -1 and 1, such as a sigmoid, need no flag. They need no f64
+    either, unless one factor repeats and is near 1. The same holds for an `l` between 0 and 1 in `h
+    = (1 - l) * h + b`.
   }];
   let dependentDialects = Normalizing;
 }
 
 def KernelTrimSteps : Pass<"kernel-trim-steps", "::mlir::ModuleOp"> {
-  let summary = "Leave in the step of a recurrence only what must be done in order (internal)";
+  let summary = "Move work that need not be sequential out of a recurrence's step (internal)";
   let description = [{
-    Heads become a `select` in the step. What is the same in every step moves before the loop, and so
-    do the reductions and gathers that need no state, for all steps at once. A reduction on which no
-    state depends, such as `y = sum(h * c)`, moves after the loop. Fusion then places them like any op.
-    A product whose one user is a sum becomes a `math.fma` with it.
+    Heads become a `select` in the step. Loop-invariant ops move before the loop. So do reductions
+    and gathers that need no state, which then run for all steps at once. A reduction on which no
+    state depends, such as `y = sum(h * c)`, moves after the loop. Fusion then places them like any
+    other op. A product whose only user is a sum is merged with it into `math.fma`.
   }];
   let dependentDialects = Normalizing;
 }
@@ -188,16 +199,18 @@ def KernelExpandCombiners : Pass<"kernel-expand-combiners", "::mlir::ModuleOp"> 
   let description = [{
     `kernel.scan add` on f16 becomes a map that widens, a scan whose body adds f32, and a map that
     rounds. Heads, and scalars that a body uses from outside, become part of the state. Every
-    reduction gets an identity, as its `init`. A scatter with a combiner comes to work on i32 or i64.
+    reduction gets an identity as its `init`. A scatter with a combiner is rewritten to work on i32
+    or i64.
   }];
   let dependentDialects = ["::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"];
 }
 
 def KernelFlattenWideOps : Pass<"kernel-flatten-wide-ops", "::mlir::ModuleOp"> {
-  let summary = "Open up calls and branches that use very many values (internal)";
+  let summary = "Inline calls and branches that use very many values (internal)";
   let description = [{
-    A call with 1,000 operands is inlined, and an `scf.if` that uses as many becomes both its
-    branches and `arith.select`. Fusion can then split between their ops. Calls keep their guards.
+    A call with 1,000 operands is inlined, and an `scf.if` that uses as many values becomes both its
+    branches and an `arith.select`. Fusion can then split between their ops. An extern call stays
+    conditional.
   }];
   let dependentDialects = Normalizing;
 }
@@ -205,9 +218,9 @@ def KernelFlattenWideOps : Pass<"kernel-flatten-wide-ops", "::mlir::ModuleOp"> {
 def KernelSplitDimensions : Pass<"kernel-split-dimensions", "::mlir::ModuleOp"> {
   let summary = "Move reshapes out to a program's arguments and results (internal)";
   let description = [{
-    Where a reshape merges or splits a dimension before the last, the maps, scans and reductions
-    around it come to work on the split shape. So those on `[b * t, c]` and on `[b, t, c]` fuse.
-    Splitting an argument, or merging into a result, costs no division.
+    Where a reshape merges or splits a dimension other than the last, the maps, scans and reductions
+    around it are rewritten to work on the split shape. Ops on `[b * t, c]` and on `[b, t, c]` then
+    fuse. Splitting an argument, or merging into a result, needs no division of indices.
   }];
   let dependentDialects = ["::kernelfuse::kernel::KernelDialect", "::mlir::tensor::TensorDialect"];
 }
@@ -215,10 +228,11 @@ def KernelSplitDimensions : Pass<"kernel-split-dimensions", "::mlir::ModuleOp"> 
 def KernelFuseOps : Pass<"kernel-fuse-ops", "::mlir::ModuleOp"> {
   let summary = "Fuse each program into as few regions as the parameter budget allows";
   let description = [{
-    Takes the checks of shapes, canonicalises and merges equal ops, and does the work of the six passes above.
-    Then it turns each public function into a `plan.program` of `plan.fused` regions. A map, a scan of it
-    and a map of the scan become one region, which loads once and stores once. A region that would exceed
-    the budget is split, or marked `table` if it cannot be. Each decision is a remark in the category `fusion`.
+    It runs the preparation passes above, from `kernel-normalize-program` on, records the shape
+    checks, canonicalises and merges equal ops. Then it turns each public function into a
+    `plan.program` of `plan.fused` regions. A map, a scan of it and a map of the scan become one
+    region, which loads once and stores once. A region that would exceed the parameter budget is
+    split, or marked `table` if it cannot be. Each decision is a remark in the category `fusion`.
 
     With `isa` the target is the CPU. Regions then have no second axis, scatters are not sorted, and
     named combiners that round work in f64.
@@ -238,26 +252,27 @@ def KernelBatchRegions : Pass<"kernel-batch-regions", "::mlir::ModuleOp"> {
 }
 
 def KernelSplitLoops : Pass<"kernel-split-loops", "::mlir::ModuleOp"> {
-  let summary = "Run the chunks of a long loop side by side, if its step has a closed form (internal)";
+  let summary = "Run the chunks of a long loop in parallel, if its step has a closed form (internal)";
   let description = [{
-    From `h = a * h + b` it derives the combiner `(a1, b1), (a2, b2) -> (a2 * a1, a2 * b1 + b2)`, in f64.
-    One loop summarises each chunk, a scan joins the summaries, and the step itself then runs each chunk
-    from its true start. The whole loop stays, for calls with enough lines and for those whose scan fails a check.
+    From `h = a * h + b` it derives the combiner `(a1, b1), (a2, b2) -> (a2 * a1, a2 * b1 + b2)`, in
+    f64. One loop summarises each chunk, a scan combines the summaries, and the original step then
+    runs each chunk from its true first state. The sequential loop is kept, for calls with enough
+    lines and for calls whose scan fails an accuracy check.
   }];
   let options = [Option<"chunk", "chunk", "int64_t", "0", "Steps in a chunk, or -1 for no chunks; 0 lets rules choose">];
   let dependentDialects = [Arith, "::mlir::func::FuncDialect", "::mlir::math::MathDialect"];
 }
 
 def KernelChooseVariants : Pass<"kernel-choose-variants", "::mlir::ModuleOp"> {
-  let summary = "Give each fused region its variants, and outline their kernels (internal)";
+  let summary = "Turn each fused region into a dispatch of variants, and outline their kernels (internal)";
   let description = [{
-    A 1-D scan of dynamic length becomes a `plan.step` that takes the row schedule for short
+    A 1-D scan of dynamic length becomes a `plan.dispatch` that takes the row schedule for short
     inputs and look-back for long ones, each with vector accesses where the strides and addresses
-    allow. It begins with the work of the pass above, and gives each loop a `#plan.layout`.
+    allow. It first runs `kernel-split-loops`, and gives each loop a `#plan.layout`.
     With `isa`, each variant is for the CPU, and has a `#plan.cpu_tile`.
 
     The options are for tuning, and `kernel-opt --help` lists them. With `schedule`, that schedule is preferred
-    wherever it can run, and further options replace fields of its `#plan.tile` and `#plan.schedule`.
+    wherever it can run, and the other options replace fields of its `#plan.tile` and `#plan.schedule`.
   }];
   let options = [IsaOption];
   let dependentDialects = [Arith, "::mlir::func::FuncDialect", "::mlir::math::MathDialect"];
@@ -296,9 +311,10 @@ def KernelSinkScalars : Pass<"kernel-sink-scalars", "::mlir::ModuleOp"> {
   let summary = "Move each computation down to its first use (internal)";
   let description = [{
     Schedules emit an op for all of a thread's elements, and then the next op. ptxas reorders them
-    only between branches, and each division has one. After this pass, one vector's elements are
-    computed and stored before the next one's start, so few values are alive at once. It runs before
-    `kernel-lower-block`, to move whole loads from buffers, and after it, to move the unpacking of vectors.
+    only between branches, and each division has a branch. After this pass, one vector's elements
+    are computed and stored before the next vector starts, so fewer values are live at once. It runs
+    before `kernel-lower-block`, to move whole loads from buffers, and after it, to move the
+    unpacking of vectors.
   }];
 }
 

@@ -27,7 +27,8 @@ typedef struct KfCompileOptions {
   size_t size;
   /// By default, the only public function.
   const char *entry;
-  /// As in "sm_80,sm_90". By default that of `device`, or the module's own, or sm_90.
+  /// As in "sm_80,sm_90". By default $KERNELFUSE_ARCH, or that of `device`, or the module's own, or
+  /// sm_90.
   const char *architectures;
   /// The device that the program is meant for.
   const KfDevice *device;

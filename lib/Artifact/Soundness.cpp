@@ -34,30 +34,32 @@ static bool isSound(const Node &node, size_t position, const PlanT &plan) {
   return node.opcode() <= Opcode::MAX && std::max({node.a(), node.b(), node.c()}) < position;
 }
 
-static bool isSound(const LaunchT &launch, const StepT &step, const PlanT &plan) {
+static bool isSound(const LaunchT &launch, const DispatchT &dispatch, const PlanT &plan) {
   if (launch.kernel >= plan.kernels.size())
     return false;
   const KernelT &kernel = *plan.kernels[launch.kernel];
   size_t nodes = plan.nodes.size();
-  return launch.grid < nodes && std::max(kernel.table_members, 1U) == step.members &&
+  return launch.grid < nodes && std::max(kernel.table_members, 1U) == dispatch.members &&
          launch.values.size() + (kernel.table_members > 0) == kernel.parameters.size() &&
          allBelow(launch.values, nodes) && allBelow(launch.row, nodes) &&
          allBelow(launch.allocations, plan.allocations.size());
 }
 
-static bool isSound(const StepT &step, const PlanT &plan) {
+static bool isSound(const DispatchT &dispatch, const PlanT &plan) {
   size_t nodes = plan.nodes.size(), allocations = plan.allocations.size();
-  if (step.members == 0 || step.members > std::max<size_t>(step.member_values.size(), 1) ||
-      step.end_node > nodes)
+  if (dispatch.members == 0 ||
+      dispatch.members > std::max<size_t>(dispatch.member_values.size(), 1) ||
+      dispatch.end_node > nodes)
     return false;
-  bool sound = allBelow(step.member_values, nodes) && allBelow(step.allocations, allocations);
-  for (uint32_t i = step.first_node; i < step.end_node; ++i)
+  bool sound =
+      allBelow(dispatch.member_values, nodes) && allBelow(dispatch.allocations, allocations);
+  for (uint32_t i = dispatch.first_node; i < dispatch.end_node; ++i)
     sound &= plan.nodes[i].opcode() != Opcode::Member ||
-             plan.nodes[i].a() < step.member_values.size() / step.members;
-  for (const auto &variant : step.variants) {
+             plan.nodes[i].a() < dispatch.member_values.size() / dispatch.members;
+  for (const auto &variant : dispatch.variants) {
     sound &= variant->guard < nodes && allBelow(variant->member_allocations, allocations);
     for (const auto &launch : variant->launches)
-      sound &= isSound(*launch, step, plan);
+      sound &= isSound(*launch, dispatch, plan);
   }
   return sound;
 }
@@ -88,8 +90,8 @@ bool isSound(const PlanT &plan) {
     sound &= check->condition < nodes && allBelow(check->values, nodes);
   for (const auto &allocation : plan.allocations)
     sound &= allocation->bytes < nodes && allocation->kind <= AllocationKind::MAX;
-  for (size_t i = 0; i < plan.steps.size(); ++i)
-    sound &= isSound(*plan.steps[i], plan) && allBelow(plan.steps[i]->after, i);
+  for (size_t i = 0; i < plan.dispatches.size(); ++i)
+    sound &= isSound(*plan.dispatches[i], plan) && allBelow(plan.dispatches[i]->after, i);
   return sound;
 }
 

@@ -51,9 +51,8 @@ Result<std::vector<Tensor>> capi::readOperands(const char *function, const forma
     }
     views.push_back(std::move(*view));
   }
-  // A binding gives the flags of assertions their memory.
   if (areResults && count < plan.results.size())
-    views.resize(plan.results.size(), {ElementType::I8, nullptr, {1}, {1}});
+    views.resize(plan.results.size(), AssertionFlags::getPlaceholder());
   return views;
 }
 

@@ -83,6 +83,8 @@ static Result<CompileOptions> readCompileOptions(const char *function,
     read.mappedArguments.assign(given.mappedArguments,
                                 given.mappedArguments + given.mappedArgumentCount);
   }
+  if (read.arch.empty() && read.firstDevice == DeviceKind::Gpu)
+    read.arch = orEmpty(std::getenv("KERNELFUSE_ARCH"));
   if (given.device && read.arch.empty()) {
     KERNELFUSE_LET(own, getArchitectureName(*given.device->device));
     read.arch = own;

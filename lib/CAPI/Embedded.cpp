@@ -38,7 +38,7 @@ std::vector<Tensor> Embedded::read(const int64_t *&words, bool areResults) const
   for (const auto &operand : areResults ? plan.results : plan.arguments) {
     size_t rank = operand->shape.size();
     if (operand->assertion) {
-      tensors.push_back({operand->type, nullptr, {1}, {1}});
+      tensors.push_back(AssertionFlags::getPlaceholder());
       continue;
     }
     void *data = operand->scalar && !areResults ? const_cast<int64_t *>(words)

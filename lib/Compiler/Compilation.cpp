@@ -82,8 +82,9 @@ Status Compilation::makePlan() {
   if (!made->plan)
     return ir->session.takeErrors();
   if (!isSound(*made->plan))
-    return invalidInputAt({source.name}, "the plan is inconsistent: a step follows a later one, or "
-                                         "a number names nothing; check what has changed it");
+    return invalidInputAt({source.name},
+                          "the plan is inconsistent: a dispatch follows a later one, or "
+                          "a number names nothing; check what has changed it");
   target = made;
   times.finish(Stage::Plan);
   if (!cpu && options.firstDevice != DeviceKind::Gpu)

@@ -33,10 +33,10 @@ std::string explainSplit(func::FuncOp program, func::FuncOp forward, func::FuncO
   return text;
 }
 
-static SmallVector<plan::StepOp> listSteps(plan::ProgramOp program) {
-  SmallVector<plan::StepOp> steps;
-  program.walk([&](plan::StepOp step) { steps.push_back(step); });
-  return steps;
+static SmallVector<plan::DispatchOp> listDispatches(plan::ProgramOp program) {
+  SmallVector<plan::DispatchOp> dispatches;
+  program.walk([&](plan::DispatchOp dispatch) { dispatches.push_back(dispatch); });
+  return dispatches;
 }
 
 static std::string describeForm(const KernelView &kernel) {
@@ -45,20 +45,20 @@ static std::string describeForm(const KernelView &kernel) {
 }
 
 std::string explainPlan(plan::ProgramOp program, const SymbolTable &symbols) {
-  SmallVector<plan::StepOp> steps = listSteps(program);
+  SmallVector<plan::DispatchOp> dispatches = listDispatches(program);
   std::string text =
-      concatenate("'", program.getName().str(), "' runs in ", steps.size(),
-                  " step(s). Each takes the first variant that suits what is bound.\n");
-  for (auto [number, step] : llvm::enumerate(steps)) {
-    text += concatenate("step ", number, " fuses ", describeLines(step.getLoc()), "\n");
-    if (auto batch = dyn_cast<plan::BatchOp>(step->getParentOp()))
+      concatenate("'", program.getName().str(), "' runs in ", dispatches.size(),
+                  " dispatch(es). Each takes the first variant that suits what is bound.\n");
+  for (auto [number, dispatch] : llvm::enumerate(dispatches)) {
+    text += concatenate("dispatch ", number, " fuses ", describeLines(dispatch.getLoc()), "\n");
+    if (auto batch = dyn_cast<plan::BatchOp>(dispatch->getParentOp()))
       text += concatenate(
           "  a batch of ", batch.getMembers(),
           " members, which share the launches of a variant; bytes are for each member\n");
-    if (StringAttr reason = step.getReasonAttr())
-      text += concatenate("  not fused with an earlier step: ", reason.str(), "\n");
+    if (StringAttr reason = dispatch.getReasonAttr())
+      text += concatenate("  not fused with an earlier dispatch: ", reason.str(), "\n");
     bool isFirst = true;
-    for (plan::VariantOp variant : step.getOps<plan::VariantOp>()) {
+    for (plan::VariantOp variant : dispatch.getOps<plan::VariantOp>()) {
       if (variant.getBody()->empty())
         text += "  variant with no launch, if the result is bound in place\n";
       for (plan::LaunchOp launch : variant.getOps<plan::LaunchOp>()) {
@@ -93,10 +93,10 @@ private:
 
 Call::Call(plan::ProgramOp program, const SymbolTable &symbols,
            std::span<const ChosenLaunch> launches) {
-  SmallVector<plan::StepOp> steps = listSteps(program);
+  SmallVector<plan::DispatchOp> dispatches = listDispatches(program);
   for (const ChosenLaunch &chosen : launches) {
     plan::VariantOp variant =
-        *std::next(steps[chosen.step].getOps<plan::VariantOp>().begin(), chosen.variant);
+        *std::next(dispatches[chosen.dispatch].getOps<plan::VariantOp>().begin(), chosen.variant);
     const KernelView &kernel =
         kernels.emplace_back(*std::next(variant.getOps<plan::LaunchOp>().begin(), chosen.launch),
                              symbols, chosen.values);
@@ -137,16 +137,16 @@ bool Call::isVerdict(Operation *store, size_t writer) const {
 /// not.
 std::string Call::findReason(Operation *store, size_t writer, size_t reader) const {
   const KernelView &from = kernels[writer], &to = kernels[reader];
-  auto step = to.launch->getParentOfType<plan::StepOp>();
+  auto dispatch = to.launch->getParentOfType<plan::DispatchOp>();
   if (from.loop && llvm::is_contained(from.loop->keeps, store))
     return "the gradient starts again from these states";
-  if (step->isAncestor(from.launch))
+  if (dispatch->isAncestor(from.launch))
     return "the lines are too long for one block to go over them again";
   if (isVerdict(store, writer))
     return "that runs the loop again, in order, only if this check fails";
   if (size_t last = findLastWriter(reader).value_or(writer); !to.loop && last > writer)
     return concatenate("that also needs what ", kernels[last].launch.getKernel().str(), " makes");
-  if (StringAttr reason = step.getReasonAttr())
+  if (StringAttr reason = dispatch.getReasonAttr())
     return reason.str();
   if (to.loop && !from.loop && plan::Phases(from.fused).getCollectives().empty())
     return "it has several users, and computing it again for each would cost more";
@@ -178,20 +178,22 @@ std::string explainCall(plan::ProgramOp program, const SymbolTable &symbols,
                         std::span<const ChosenLaunch> launches) {
   Call call(program, symbols, launches);
   std::string text;
-  size_t steps = 0;
+  size_t dispatches = 0;
   for (auto [number, kernel, chosen] : llvm::enumerate(call.kernels, launches)) {
-    if (number == 0 || launches[number - 1].step != chosen.step)
-      text += concatenate("step ", steps++, " fuses ",
-                          describeLines(kernel.launch->getParentOfType<plan::StepOp>().getLoc()),
-                          "\n", describeForm(kernel));
+    if (number == 0 || launches[number - 1].dispatch != chosen.dispatch)
+      text +=
+          concatenate("dispatch ", dispatches++, " fuses ",
+                      describeLines(kernel.launch->getParentOfType<plan::DispatchOp>().getLoc()),
+                      "\n", describeForm(kernel));
     if (chosen.members > 1)
       text += concatenate("  a batch of ", chosen.members,
                           " members; sizes and bytes are the first one's\n");
     text += concatenate("  ", kernel.launch.getKernel().str(), ": ", kernel.describe(), "\n",
                         call.describeStored(number));
   }
-  return concatenate("'", program.getName().str(), "' runs in ", steps,
-                     " step(s). These operands take ", launches.size(), " launch(es).\n", text);
+  return concatenate("'", program.getName().str(), "' runs in ", dispatches,
+                     " dispatch(es). These operands take ", launches.size(), " launch(es).\n",
+                     text);
 }
 
 } // namespace kernelfuse

@@ -169,9 +169,10 @@ static std::string describeTiles(plan::FusedOp fused, ArrayRef<std::string> size
       describeAccesses(fused, tile),
       fused.getSerial().empty()
           ? ""
-          : concatenate(", looping over ",
-                        llvm::join(sizes.slice(fused.getDealt(), fused.getSerial().size()), " x "),
-                        fused.getDealt() ? " in parts" : ""),
+          : concatenate(
+                ", looping over ",
+                llvm::join(sizes.slice(fused.getDistributed(), fused.getSerial().size()), " x "),
+                fused.getDistributed() ? " in parts" : ""),
       tile.blocks > 1 ? concatenate(", clusters of ", tile.blocks) : "", ", tiles of ",
       tile.getLines(), " x ", tile.getLength());
 }

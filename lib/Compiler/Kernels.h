@@ -20,7 +20,7 @@ Result<std::string> emitKernels(Session &session, link::LinkedModule *linked,
                                 llvm::ArrayRef<File> libraries,
                                 const link::Destination &destination, OutputKind kind);
 
-/// One kernel for each piece of the module's code: those of each step's last variant, and any
+/// One kernel for each piece of the module's code: those of each dispatch's last variant, and any
 /// that no plan launches.
 std::vector<std::string> getRepresentativeKernels(mlir::ModuleOp module);
 

@@ -24,6 +24,8 @@ struct Program::State {
   std::shared_ptr<Unplanned> unplanned;
   /// What an explanation starts with.
   std::string preface;
+  /// Whether the source is a plan that was made for a GPU.
+  bool needsGpuKernels = false;
 
   /// It needs the lock.
   Status makeUnplanned() {
@@ -105,11 +107,14 @@ Result<Program> Program::compile(const File &source, CompileOptions options) {
     program.state->preface = derived.explanation;
     return program;
   }
-  if (options.firstDevice == DeviceKind::Cpu && isPlanForGpu(source, options.entry))
+  bool needsGpuKernels =
+      options.firstDevice != DeviceKind::Reference && isPlanForGpu(source, options.entry);
+  if (needsGpuKernels)
     options.firstDevice = DeviceKind::Gpu;
   Program program;
   program.state = std::make_shared<State>(source, std::move(options));
   State &state = *program.state;
+  state.needsGpuKernels = needsGpuKernels;
   if (state.options.firstDevice == DeviceKind::Reference) {
     KERNELFUSE_TRY(parseTuning(state.options).getStatus());
     KERNELFUSE_LET(unplanned, Unplanned::create(source, state.options));
@@ -142,10 +147,7 @@ Result<Program> Program::restore(const format::ArtifactT &artifact, DeviceKind d
   return compile(unpack(*artifact.source), std::move(options));
 }
 
-bool Program::needsGpuKernels() const {
-  return state->options.firstDevice == DeviceKind::Gpu &&
-         isPlanForGpu(state->source, state->options.entry);
-}
+bool Program::needsGpuKernels() const { return state->needsGpuKernels; }
 
 Result<std::shared_ptr<Executable>> Program::load(std::shared_ptr<Device> device) const {
   KERNELFUSE_LET(compilations, getCompilations());

@@ -17,7 +17,7 @@ public:
   /// Of the same source, which is read again for what normalizing has removed.
   Result<std::string> writeSignature(const File &source, const std::string &entry);
 
-  /// The signature, the checks and the results' sizes. It has no steps.
+  /// The signature, the checks and the results' sizes. It has no dispatches.
   std::shared_ptr<const format::PlanT> description;
 
 private:

@@ -97,12 +97,12 @@ Result<std::vector<ChosenLaunch>> findChosenLaunches(const format::PlanT &plan,
   for (const LaunchNode &node : chosen.nodes) {
     const Cohort &cohort = chosen.cohorts[node.cohort];
     const format::LaunchT &launch = chosen.getLaunch(node);
-    const auto &variants = cohort.step->variants;
+    const auto &variants = cohort.dispatch->variants;
     auto variant =
         std::ranges::find(variants, cohort.variant, &std::unique_ptr<format::VariantT>::get);
-    launches.push_back({cohort.stepNumber, static_cast<uint32_t>(variant - variants.begin()),
+    launches.push_back({cohort.dispatchNumber, static_cast<uint32_t>(variant - variants.begin()),
                         node.launch, launch.kernel, cohort.members.size()});
-    evaluateMember(plan, *cohort.step, cohort.members.front(), {}, values);
+    evaluateMember(plan, *cohort.dispatch, cohort.members.front(), {}, values);
     for (const auto *nodes : {&launch.values, &launch.row})
       for (uint32_t own : *nodes)
         launches.back().values.push_back(values[own]);

@@ -103,12 +103,12 @@ void evaluateAgain(const format::PlanT &plan, std::span<const uint32_t> nodes,
     values[i] = evaluateNode(plan.nodes[i], operands, allocations, values);
 }
 
-void evaluateMember(const format::PlanT &plan, const format::StepT &step, uint32_t member,
+void evaluateMember(const format::PlanT &plan, const format::DispatchT &dispatch, uint32_t member,
                     std::span<const int64_t> allocations, std::span<int64_t> values) {
-  size_t first = step.member_values.size() / step.members * member;
-  for (uint32_t i = step.first_node; i < step.end_node; ++i) {
+  size_t first = dispatch.member_values.size() / dispatch.members * member;
+  for (uint32_t i = dispatch.first_node; i < dispatch.end_node; ++i) {
     const format::Node &node = plan.nodes[i];
-    values[i] = node.opcode() == Opcode::Member ? values[step.member_values[first + node.a()]]
+    values[i] = node.opcode() == Opcode::Member ? values[dispatch.member_values[first + node.a()]]
                                                 : evaluateNode(node, {}, allocations, values);
   }
 }

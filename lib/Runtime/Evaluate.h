@@ -14,8 +14,8 @@ void evaluateAgain(const format::PlanT &plan, std::span<const uint32_t> nodes,
                    std::span<const Tensor> operands, std::span<const int64_t> allocations,
                    std::span<int64_t> values);
 
-/// Updates the step's own nodes for one of its members.
-void evaluateMember(const format::PlanT &plan, const format::StepT &step, uint32_t member,
+/// Updates the dispatch's own nodes for one of its members.
+void evaluateMember(const format::PlanT &plan, const format::DispatchT &dispatch, uint32_t member,
                     std::span<const int64_t> allocations, std::span<int64_t> values);
 
 } // namespace kernelfuse

@@ -43,8 +43,8 @@ AddressUses::AddressUses(const format::PlanT &plan) {
     std::ranges::for_each(result->sizes, decides);
   for (const auto &allocation : plan.allocations)
     decides(allocation->bytes);
-  for (const auto &step : plan.steps)
-    for (const auto &variant : step->variants) {
+  for (const auto &dispatch : plan.dispatches)
+    for (const auto &variant : dispatch->variants) {
       decides(variant->guard);
       for (const auto &launch : variant->launches)
         decides(launch->grid);

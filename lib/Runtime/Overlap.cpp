@@ -12,12 +12,12 @@ namespace kernelfuse {
 namespace {
 using Wide = __int128;
 
-/// The bytes `low + sum(step * k)`, for `0 <= k <= count` of each step.
+/// The bytes `low + sum(stride * k)`, for `0 <= k <= count` of each stride.
 struct Footprint {
   size_t operand = 0;
   Wide low = 0, high = 0;
-  /// From each step to its count, largest step first.
-  std::map<Wide, Wide, std::greater<>> steps;
+  /// From each stride to its count, largest stride first.
+  std::map<Wide, Wide, std::greater<>> strides;
   bool repeats = false;
 };
 } // namespace
@@ -27,50 +27,50 @@ static Footprint getFootprint(const Tensor &tensor, size_t operand) {
   Footprint print{operand, reinterpret_cast<uintptr_t>(tensor.data), 0, {}, false};
   std::vector<std::pair<Wide, Wide>> terms{{1, bytes - 1}};
   for (size_t d = 0; d < tensor.shape.size(); ++d) {
-    Wide step = tensor.strides[d] * bytes, count = tensor.shape[d] - 1;
-    print.low += std::min<Wide>(step * count, 0);
-    terms.emplace_back(step < 0 ? -step : step, count);
+    Wide stride = tensor.strides[d] * bytes, count = tensor.shape[d] - 1;
+    print.low += std::min<Wide>(stride * count, 0);
+    terms.emplace_back(stride < 0 ? -stride : stride, count);
   }
   std::ranges::sort(terms);
   Wide reach = 0;
-  for (auto [step, count] : terms) {
+  for (auto [stride, count] : terms) {
     if (count == 0)
       continue;
-    print.repeats |= step <= reach;
-    reach += step * count;
-    if (step != 0)
-      print.steps[step] += count;
+    print.repeats |= stride <= reach;
+    reach += stride * count;
+    if (stride != 0)
+      print.strides[stride] += count;
   }
   print.high = print.low + reach;
   return print;
 }
 
-/// Whether the steps can sum to `target`, given that together they reach `reach`. Deciding that is
-/// hard in general, so the answer is yes once `effort` is spent.
-static bool canSum(std::span<const std::pair<Wide, Wide>> steps, Wide target, Wide reach,
+/// Whether the strides can sum to `target`, given that together they reach `reach`. Deciding that
+/// is hard in general, so the answer is yes once `effort` is spent.
+static bool canSum(std::span<const std::pair<Wide, Wide>> strides, Wide target, Wide reach,
                    int &effort) {
-  if (steps.empty())
+  if (strides.empty())
     return target == 0;
-  auto [step, count] = steps.front();
-  Wide rest = reach - step * count;
-  Wide first = target > rest ? (target - rest + step - 1) / step : 0;
-  for (Wide k = first; k <= count && k * step <= target; ++k) {
+  auto [stride, count] = strides.front();
+  Wide rest = reach - stride * count;
+  Wide first = target > rest ? (target - rest + stride - 1) / stride : 0;
+  for (Wide k = first; k <= count && k * stride <= target; ++k) {
     --effort;
-    if (effort < 0 || canSum(steps.subspan(1), target - k * step, rest, effort))
+    if (effort < 0 || canSum(strides.subspan(1), target - k * stride, rest, effort))
       return true;
   }
   return false;
 }
 
-/// Counting up from one view's lowest byte and down from the other's highest, they meet if all
-/// their steps together can cover the distance.
-static bool meet(const Footprint &one, const Footprint &other) {
-  auto merged = one.steps;
-  for (auto [step, count] : other.steps)
-    merged[step] += count;
-  std::vector<std::pair<Wide, Wide>> steps(merged.begin(), merged.end());
+/// Counting up from one view's lowest byte and down from the other's highest, they intersect if all
+/// their strides together can cover the distance.
+static bool intersect(const Footprint &one, const Footprint &other) {
+  auto merged = one.strides;
+  for (auto [stride, count] : other.strides)
+    merged[stride] += count;
+  std::vector<std::pair<Wide, Wide>> strides(merged.begin(), merged.end());
   int effort = 10'000;
-  return canSum(steps, other.high - one.low, one.high - one.low + other.high - other.low, effort);
+  return canSum(strides, other.high - one.low, one.high - one.low + other.high - other.low, effort);
 }
 
 static bool isSameView(const Tensor &one, const Tensor &other) {
@@ -88,7 +88,7 @@ static Status checkPair(const format::PlanT &plan, std::span<const Tensor> opera
   size_t arguments = plan.arguments.size();
   bool declared =
       first < arguments && plan.arguments[first]->alias == static_cast<int>(second - arguments);
-  if ((declared && isSameView(operands[first], operands[second])) || !meet(one, other))
+  if ((declared && isSameView(operands[first], operands[second])) || !intersect(one, other))
     return {};
   return invalidInput(describeOperand(plan, second), " overlaps ", describeOperand(plan, first),
                       declared ? "; with kernel.alias they must be the identical view or disjoint"
@@ -130,7 +130,7 @@ Status checkTemporaries(const format::PlanT &plan, std::span<const Tensor> opera
   for (size_t i = 0; i < operands.size(); ++i)
     if (Range range = operands[i].getRange();
         std::max(range.begin, taken.begin) < std::min(range.end, taken.end) &&
-        meet(getFootprint(operands[i], i), getFootprint(temporaries, 0)))
+        intersect(getFootprint(operands[i], i), getFootprint(temporaries, 0)))
       return invalidInput(describeOperand(plan, i),
                           " overlaps the memory for temporaries; keep them apart");
   return {};

@@ -37,7 +37,7 @@ static void fillTable(const format::PlanT &plan, const Cohort &cohort,
   std::vector<int32_t> firstBlocks;
   uint64_t blocks = 0;
   for (uint32_t member : cohort.members) {
-    evaluateMember(plan, *cohort.step, member, addresses, values);
+    evaluateMember(plan, *cohort.dispatch, member, addresses, values);
     for (uint32_t index : own)
       addresses[index] = static_cast<int64_t>(static_cast<uint64_t>(addresses[index]) +
                                               alignScratch(values[plan.allocations[index]->bytes]));
@@ -51,12 +51,12 @@ static void fillTable(const format::PlanT &plan, const Cohort &cohort,
   for (size_t i = 0; i < own.size(); ++i)
     addresses[own[i]] = firstAddresses[i];
 
-  firstBlocks.resize(table::getListLength(cohort.step->members), table::absent);
+  firstBlocks.resize(table::getListLength(cohort.dispatch->members), table::absent);
   auto write = [](auto words, char *to) {
     std::ranges::copy(std::as_bytes(words), reinterpret_cast<std::byte *>(to));
   };
   write(std::span(firstBlocks), start);
-  write(std::span(rows), start + table::getRowsOffset(cohort.step->members));
+  write(std::span(rows), start + table::getRowsOffset(cohort.dispatch->members));
 }
 
 std::vector<char> passParameters(const format::PlanT &plan, const Selection &selection,

@@ -61,14 +61,15 @@ bool Arena::follows(uint32_t node, std::span<const uint32_t> users) {
   return std::ranges::all_of(users, [&](uint32_t user) { return ancestors.contains(user); });
 }
 
-/// The first node of a step takes what all its cohorts use, so each of them gets that node's edges.
+/// The first node of a dispatch takes what all its cohorts use, so each of them gets that node's
+/// edges.
 void Arena::addEdges(uint32_t node, std::span<const uint32_t> users) {
-  auto getStep = [&](uint32_t number) {
-    return selection.cohorts[nodes[number].cohort].stepNumber;
+  auto getDispatch = [&](uint32_t number) {
+    return selection.cohorts[nodes[number].cohort].dispatchNumber;
   };
-  bool startsStep = node == 0 || getStep(node - 1) != getStep(node);
-  for (uint32_t next = node;
-       next == node || (startsStep && next < nodes.size() && getStep(next) == getStep(node));
+  bool startsDispatch = node == 0 || getDispatch(node - 1) != getDispatch(node);
+  for (uint32_t next = node; next == node || (startsDispatch && next < nodes.size() &&
+                                              getDispatch(next) == getDispatch(node));
        ++next)
     if (next == node || nodes[next].cohort != nodes[next - 1].cohort) {
       nodes[next].after.insert(nodes[next].after.end(), users.begin(), users.end());
@@ -96,7 +97,7 @@ int64_t Arena::take(int64_t bytes, uint32_t node) {
 /// Every launch of a batch counts as a user of all that the members' values point into.
 template <typename Visit>
 static void forEachAllocation(const Selection &selection, const LaunchNode &node, Visit visit) {
-  std::ranges::for_each(selection.cohorts[node.cohort].step->allocations, visit);
+  std::ranges::for_each(selection.cohorts[node.cohort].dispatch->allocations, visit);
   std::ranges::for_each(selection.getLaunch(node).allocations, visit);
 }
 

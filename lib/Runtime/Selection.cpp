@@ -1,4 +1,4 @@
-// Chooses a variant for each member of each step, and puts their launches in order.
+// Chooses a variant for each member of each dispatch, and puts their launches in order.
 
 #include "Selection.h"
 
@@ -38,17 +38,18 @@ static Status addMember(const format::PlanT &plan, std::span<const int64_t> valu
   return {};
 }
 
-/// A cohort's launches follow each other, and the cohorts of a step are independent.
+/// A cohort's launches follow each other, and the cohorts of a dispatch are independent.
 static void addNodes(const format::PlanT &plan, Selection &selection) {
-  // For each step, the nodes with which it ends. One with no launch ends as it begins.
-  std::vector<std::vector<uint32_t>> ends(plan.steps.size());
+  // For each dispatch, the nodes with which it ends. One with no launch ends as it begins.
+  std::vector<std::vector<uint32_t>> ends(plan.dispatches.size());
   uint32_t next = 0;
-  for (uint32_t step = 0; step < plan.steps.size(); ++step) {
+  for (uint32_t dispatch = 0; dispatch < plan.dispatches.size(); ++dispatch) {
     std::vector<uint32_t> before;
-    for (uint32_t earlier : plan.steps[step]->after)
+    for (uint32_t earlier : plan.dispatches[dispatch]->after)
       before.insert(before.end(), ends[earlier].begin(), ends[earlier].end());
     sortDistinct(before);
-    for (; next < selection.cohorts.size() && selection.cohorts[next].stepNumber == step; ++next) {
+    for (; next < selection.cohorts.size() && selection.cohorts[next].dispatchNumber == dispatch;
+         ++next) {
       auto first = static_cast<uint32_t>(selection.nodes.size()), count = first;
       for (uint32_t i = 0; i < selection.cohorts[next].grids.size(); ++i)
         if (selection.cohorts[next].grids[i] > 0) {
@@ -56,10 +57,10 @@ static void addNodes(const format::PlanT &plan, Selection &selection) {
           ++count;
         }
       if (count > first)
-        ends[step].push_back(count - 1);
+        ends[dispatch].push_back(count - 1);
     }
-    if (ends[step].empty())
-      ends[step] = std::move(before);
+    if (ends[dispatch].empty())
+      ends[dispatch] = std::move(before);
   }
 }
 
@@ -77,21 +78,24 @@ Result<Selection> selectVariants(const format::PlanT &plan, std::vector<int64_t>
   for (const auto &allocation : plan.allocations)
     selection.bytes.push_back(alignScratch(values[allocation->bytes]));
 
-  for (uint32_t number = 0; number < plan.steps.size(); ++number) {
-    const format::StepT *step = plan.steps[number].get();
-    std::vector<Cohort> cohorts(step->variants.size());
-    for (uint32_t member = 0; member < step->members; ++member) {
-      evaluateMember(plan, *step, member, {}, values);
-      auto variant = std::ranges::find_if(step->variants, [&](const auto &each) {
+  for (uint32_t number = 0; number < plan.dispatches.size(); ++number) {
+    const format::DispatchT *dispatch = plan.dispatches[number].get();
+    std::vector<Cohort> cohorts(dispatch->variants.size());
+    for (uint32_t member = 0; member < dispatch->members; ++member) {
+      evaluateMember(plan, *dispatch, member, {}, values);
+      auto variant = std::ranges::find_if(dispatch->variants, [&](const auto &each) {
         return values[each->guard] != 0 && std::ranges::all_of(each->launches, fits);
       });
-      if (variant == step->variants.end())
+      if (variant == dispatch->variants.end())
         return invalidInput("the plan of '", plan.name,
                             "' has no variant that fits; compile it again");
-      Cohort &cohort = cohorts[variant - step->variants.begin()];
+      Cohort &cohort = cohorts[variant - dispatch->variants.begin()];
       if (cohort.members.empty())
-        cohort = {
-            number, step, variant->get(), {}, std::vector<int64_t>((*variant)->launches.size())};
+        cohort = {number,
+                  dispatch,
+                  variant->get(),
+                  {},
+                  std::vector<int64_t>((*variant)->launches.size())};
       KERNELFUSE_TRY(addMember(plan, values, member, cohort, selection));
     }
     for (Cohort &cohort : cohorts)

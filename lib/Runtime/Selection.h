@@ -12,10 +12,10 @@ constexpr int64_t maxScratchBytes = int64_t{1} << 52;
 /// Rounds up to the alignment. Any size that is negative or past the limit stays past it.
 int64_t alignScratch(int64_t bytes);
 
-/// The members of a step that take one variant. They share its launches.
+/// The members of a dispatch that take one variant. They share its launches.
 struct Cohort {
-  uint32_t stepNumber;
-  const format::StepT *step;
+  uint32_t dispatchNumber;
+  const format::DispatchT *dispatch;
   const format::VariantT *variant;
   std::vector<uint32_t> members;
   /// For each launch, the blocks of all members. A launch of none is left out.
@@ -31,7 +31,7 @@ struct LaunchNode {
 };
 
 struct Selection {
-  /// In the order of their steps.
+  /// In the order of their dispatches.
   std::vector<Cohort> cohorts;
   std::vector<LaunchNode> nodes;
   /// The aligned size of each allocation.

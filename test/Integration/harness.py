@@ -18,6 +18,7 @@ BUILD = Path(os.environ.get("KERNELFUSE_BUILD_DIR", ROOT / "build"))
 BIN = BUILD / "bin"
 # Small enough that a few thousand elements cross many tiles and groups.
 TINY_TILES = ("--tune=tile-threads=32,tile-elements=4",)
+OTHER_ARCHITECTURES = "sm_75", "sm_80", "sm_86", "sm_89", "sm_100", "sm_120"
 TYPES = {
     "i1": np.bool_, "i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64,
     "f16": np.float16, "f32": np.float32, "f64": np.float64,

@@ -155,7 +155,7 @@ def test_every_other_element_is_loaded_as_vectors(launch, rng, element, step):
     assert ("covered" in describe(launch)) == (2 * step * x.itemsize <= 16)
 
 
-def test_a_join_of_dear_parts_stores_each_where_it_is_made(launch, rng):
+def test_a_join_of_expensive_parts_stores_each_where_it_is_made(launch, rng):
     half, whole = tensor((50, 64)), tensor((50, 128))
     body = f"%v0 = arith.addi %a0, %a0 : {half}\n"
     body += "".join(f"%v{i + 1} = arith.addi %v{i}, %a0 : {half}\n" for i in range(12))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import EXAMPLES, TINY_TILES, tool
+from harness import EXAMPLES, OTHER_ARCHITECTURES, TINY_TILES, tool
 from samples import LAUNCHES, SAMPLES, widen
 
 
@@ -51,7 +51,20 @@ def test_is_clean_under_compute_sanitizer(gpu, name, check):
     run_and_compare(gpu, name, prefix=["compute-sanitizer", "--tool", check, "--error-exitcode=9"])
 
 
-@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90", "sm_100", "sm_120"])
+@pytest.mark.full
+@pytest.mark.parametrize("arch", OTHER_ARCHITECTURES)
+@pytest.mark.parametrize("name", SAMPLES)
+def test_is_right_when_compiled_for_another_gpu(launch, name, arch):
+    if launch.device == "cuda" and arch not in ("sm_75", "sm_80"):
+        pytest.skip("the GPU may be older")
+    run_and_compare(launch, name, flags=[f"--arch={arch}"])
+
+
+@pytest.mark.parametrize(
+    "arch",
+    ["sm_75", "sm_80", "sm_90", "sm_100", "sm_120"]
+    + [pytest.param(arch, marks=pytest.mark.full) for arch in ("sm_86", "sm_89")],
+)
 @pytest.mark.parametrize("name", [*SAMPLES, "adamw", "clip_by_norm", "fan_out"])
 def test_assembles_for_every_generation(tmp_path, name, arch):
     if name in SAMPLES:

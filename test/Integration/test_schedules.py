@@ -254,7 +254,7 @@ def test_columns_of_a_known_length_are_centred_by_tall_tiles(launch, rng, length
     launch.assert_launches("row")
 
 
-def test_a_warp_walks_each_of_many_lines_of_a_dear_scan(launch, rng):
+def test_a_warp_walks_each_of_many_lines_of_an_expensive_scan(launch, rng):
     t = "tensor<?x?xf32>"
     x = rng.normal(size=(5, 2576)).astype(np.float32)
     program = function([t], [t], f"%r0 = kernel.scan logaddexp %a0 axis = 1 : ({t}) -> {t}")

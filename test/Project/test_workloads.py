@@ -50,7 +50,7 @@ def test_it_is_one_launch_on_packed_operands(name):
 def test_a_backward_pass_is_one_launch(workload):
     flags = "--gradient=backward", "--explain"
     explained = tool("kernel-compile", "-", *flags, input=workload.get_source()).stdout
-    assert "runs in 1 step(s)" in explained
+    assert "runs in 1 dispatch(es)" in explained
     assert explained.split("  variant ")[1].count("parameter bytes") == 1
 
 

@@ -1,5 +1,6 @@
 """Runs traced functions on NumPy's data, on a device."""
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,7 +48,11 @@ class Place:
 
     def run(self, function, *arguments):
         function = function if isinstance(function, kf.Function) else kf.jit(function)
-        return self.get(function(*self.put(arguments)))
+        results = self.get(function(*self.put(arguments)))
+        # The simulator runs no ptxas, which knows each GPU's features, registers and shared memory.
+        if arch := os.environ.get("KERNELFUSE_ARCH"):
+            assert f"sm_{function.cubin()[49]}" == arch
+        return results
 
     def check(self, function, *arguments, rtol=None):
         """Traced, the function must give what it gives in NumPy, and change the same elements."""

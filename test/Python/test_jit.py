@@ -225,7 +225,7 @@ def test_it_shows_what_happened():
     assert ".entry normalise" in normalise.ptx()
     assert b".text.normalise" in normalise.cubin()
     line = inspect.currentframe().f_lineno - 8
-    assert "'normalise' runs in 1 step(s)" in normalise.explain()
+    assert "'normalise' runs in 1 dispatch(es)" in normalise.explain()
     assert f"{__file__}:{line}" in normalise.explain()
 
 

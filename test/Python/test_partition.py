@@ -147,7 +147,7 @@ def test_an_instance_norm_of_large_planes_is_one_launch():
 
     with kf.simulate():
         explained = kf.jit(norm).explain(torch.empty(1, 512, 64, 64), torch.empty(8))
-    assert "runs in 1 step(s)" in explained
+    assert "runs in 1 dispatch(es)" in explained
 
 
 def list_saved(function, *arguments):

@@ -197,14 +197,52 @@ def test_rolling_forgets_what_has_left(place, gappy, op, window, least):
     assert_same(found, np.stack([wanted] * 2, 1), 1e-9)
 
 
-def test_rg_lru(place, rng):
-    def oracle(x, r, i, a, h):
-        a, y = sigmoid(a) ** (8 * sigmoid(r)), np.zeros_like(x)
-        for t in range(x.shape[1]):
-            h = y[:, t] = a[:, t] * h + np.sqrt(1 - a[:, t] ** 2) * sigmoid(i[:, t]) * x[:, t]
-        return y, h
+def gated(x, r, i, a, h):
+    a, y = sigmoid(a) ** (8 * sigmoid(r)), np.zeros_like(x)
+    for t in range(x.shape[1]):
+        h = y[:, t] = a[:, t] * h + np.sqrt(1 - a[:, t] ** 2) * sigmoid(i[:, t]) * x[:, t]
+    return y, h
 
-    check(place, layers.rg_lru, oracle, *draw(rng, *[(2, 70, 5)] * 3, (5,), (2, 5)))
+
+def test_rg_lru(place, rng):
+    check(place, layers.rg_lru, gated, *draw(rng, *[(2, 70, 5)] * 3, (5,), (2, 5)))
+
+
+NARROW = {
+    "selective_scan": (
+        lambda u, dt, a, *rest: layers.selective_scan_fn(u, dt, -a * a, *rest[:5], True, False, rest[5]),
+        lambda u, dt, a, *rest: selective(u, dt, a, *rest)[0],
+        [(2, 8, 72), (2, 8, 72), (8, 4), (2, 4, 72), (2, 4, 72), (8,), (2, 8, 72), (8,), (2, 8, 4)],
+    ),
+    "causal_conv1d": (
+        lambda x, w, bias, before: layers.causal_conv1d_fn(x, w, bias, None, before, activation="silu"),
+        lambda *given: convolve(*given)[0],
+        [(2, 8, 72), (8, 4), (8,), (2, 8, 3)],
+    ),
+    "rg_lru": (
+        lambda *given: layers.rg_lru(*given)[0],
+        lambda *given: gated(*given)[0],
+        [*[(2, 72, 8)] * 3, (8,), (2, 8)],
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", NARROW)
+def test_layers_in_bfloat16(place, rng, name):
+    import torch
+
+    ours, oracle, shapes = NARROW[name]
+    tensors = [torch.tensor(x, device=place.device).bfloat16() for x in draw(rng, *shapes)]
+    first, *rest = (x.double().cpu().numpy() for x in tensors)
+    wanted = oracle(first, *rest)
+    found = place.run(ours, *tensors).double().cpu().numpy()
+    np.testing.assert_allclose(found, wanted, rtol=0, atol=2**-7 * np.abs(wanted).max())
+
+    gradient = kf.grad(lambda *given: ours(*given).astype("float32").sum())
+    slopes = place.run(gradient, *tensors).double().cpu().numpy()
+    direction = np.sign(slopes) * rng.random(first.shape)
+    ends = [oracle(first + distance * direction, *rest).sum() for distance in (1e-6, -1e-6)]
+    assert (slopes * direction).sum() == pytest.approx((ends[0] - ends[1]) / 2e-6, rel=2**-7)
 
 
 def test_wkv(place, rng):

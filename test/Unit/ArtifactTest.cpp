@@ -40,7 +40,7 @@ TEST(Artifact, LaterVersionIsRefused) {
 TEST(Artifact, IndexOutOfRangeIsRefusedDespiteItsChecksum) {
   auto artifact =
       std::const_pointer_cast<format::ArtifactT>(take(readArtifact(getArtifact(), "sum.kfa")));
-  artifact->targets[0]->plan->steps[0]->variants[0]->guard =
+  artifact->targets[0]->plan->dispatches[0]->variants[0]->guard =
       artifact->targets[0]->plan->nodes.size();
   EXPECT_TRUE(mentions(read(writeArtifact(*artifact)), "its plan is inconsistent"));
 }
@@ -49,16 +49,16 @@ TEST(Artifact, BatchThatDisagreesWithItsMembersIsRefused) {
   std::string bytes =
       take(take(Program::compile({"sums.mlir", twoSumsProgram}, {.tuning = tinyTiles}))
                .emit(OutputKind::Artifact));
-  using Damage = void (*)(format::StepT &);
-  for (Damage damage :
-       std::initializer_list<Damage>{[](format::StepT &step) { step.members = 0; },
-                                     [](format::StepT &step) { step.members = 1; },
-                                     [](format::StepT &step) { step.member_values.pop_back(); },
-                                     [](format::StepT &step) { step.end_node = 1 << 30; },
-                                     [](format::StepT &step) { step.after = {0}; }}) {
+  using Damage = void (*)(format::DispatchT &);
+  for (Damage damage : std::initializer_list<Damage>{
+           [](format::DispatchT &dispatch) { dispatch.members = 0; },
+           [](format::DispatchT &dispatch) { dispatch.members = 1; },
+           [](format::DispatchT &dispatch) { dispatch.member_values.pop_back(); },
+           [](format::DispatchT &dispatch) { dispatch.end_node = 1 << 30; },
+           [](format::DispatchT &dispatch) { dispatch.after = {0}; }}) {
     auto artifact =
         std::const_pointer_cast<format::ArtifactT>(take(readArtifact(bytes, "sum.kfa")));
-    damage(*artifact->targets[0]->plan->steps[0]);
+    damage(*artifact->targets[0]->plan->dispatches[0]);
     EXPECT_TRUE(mentions(read(writeArtifact(*artifact)), "its plan is inconsistent"));
   }
 }

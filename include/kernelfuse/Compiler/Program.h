@@ -62,7 +62,7 @@ public:
   /// Compiles an artifact's program again, for the devices that are not GPUs.
   static Result<Program> restore(const format::ArtifactT &artifact, DeviceKind device);
 
-  /// Its signature and checks. It may have no steps.
+  /// Its signature and checks. It may have no dispatches.
   std::shared_ptr<const format::PlanT> getPlan() const { return signature; }
   /// Whether its source is a plan for a GPU, and so cannot be compiled for the CPU.
   bool needsGpuKernels() const;

@@ -12,6 +12,8 @@ struct AssertionFlags {
   std::shared_ptr<const format::PlanT> plan;
   Memory memory;
 
+  /// What stands for a flag among the results until `place` gives it memory.
+  static Tensor getPlaceholder() { return {ElementType::I8, nullptr, {1}, {1}}; }
   /// Points the plan's last results to the flags.
   void place(std::span<Tensor> results) const;
   /// The first failure, which is then forgotten.

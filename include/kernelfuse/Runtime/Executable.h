@@ -27,7 +27,7 @@ class Executable {
 public:
   /// Gives the image of one of the plan's kernels. It is asked on first use.
   using ImageSource = std::function<Result<KernelImage>(uint32_t kernel)>;
-  /// Computes the results from the arguments, in place of all the plan's steps.
+  /// Computes the results from the arguments, in place of all the plan's dispatches.
   using Interpreter = std::function<Status(std::span<const Tensor>, std::span<const Tensor>)>;
 
   Executable(std::shared_ptr<Device> device, std::shared_ptr<const format::PlanT> plan,

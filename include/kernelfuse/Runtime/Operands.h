@@ -20,7 +20,7 @@ Status checkData(const format::PlanT &plan, size_t number, const Tensor &operand
 
 struct ChosenLaunch {
   /// Its place in the plan.
-  uint32_t step, variant, launch;
+  uint32_t dispatch, variant, launch;
   uint32_t kernel;
   size_t members;
   /// The first member's parameters, and then its row of the table. Temporaries are at address 0.

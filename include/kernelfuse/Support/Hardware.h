@@ -4,7 +4,7 @@
 namespace kernelfuse {
 
 constexpr int warpLanes = 32;
-/// Those of a multiprocessor, among which its warps are dealt.
+/// Those of a multiprocessor, among which its warps are distributed.
 constexpr int schedulers = 4;
 /// The widest access of one thread, in bytes.
 constexpr int vectorBytes = 16;

@@ -107,7 +107,7 @@ Values lowerBlockScan(Machine &machine, block::ScanOp scan) {
       totals.write(slot, getLine(column), scan.getStates().slice(column * width, width));
   });
   machine.barrier();
-  // The lines are dealt to the warps in parts.
+  // The lines are distributed among the warps, in parts.
   int stride = scan.getSlots() ? warpLanes / static_cast<int>(scan.getGroup())
                                : std::gcd(std::gcd(lines, warpLanes), std::max(lines / warps, 1));
   int parts = lines / stride;

@@ -7,9 +7,9 @@ using namespace mlir;
 namespace kernelfuse::fusion {
 
 /// Reading this many tensors twice moves more bytes than storing one and reading it back.
-static constexpr size_t dearReads = 4;
+static constexpr size_t expensiveReads = 4;
 /// This also bounds the copies that chains of stencils make of a shared value.
-static constexpr int64_t dearToRepeat = 256;
+static constexpr int64_t expensiveToRepeat = 256;
 
 /// Index expressions grow with each view that they pass, and reshapes can double them.
 static constexpr int64_t maxViewDepth = 24;
@@ -81,7 +81,7 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
   /// What computing a value again would take. Shared parts count once for each use.
   struct Cost {
     int64_t ops = 0, viewDepth = 0;
-    llvm::SmallSetVector<Value, dearReads> reads;
+    llvm::SmallSetVector<Value, expensiveReads> reads;
     /// Whether its index must be divided.
     bool merges = false;
   };
@@ -123,22 +123,22 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
       cost.merges |= before.merges ||
                      (flow.getPlacement(value).kind == kernel::Placement::Merges &&
                       countDimensions(input) > countDimensions(value) && !isGivenInMemory(input));
-      cost.ops = std::min(cost.ops + before.ops, dearToRepeat);
+      cost.ops = std::min(cost.ops + before.ops, expensiveToRepeat);
       cost.viewDepth = std::max(cost.viewDepth, before.viewDepth);
       // What is broadcast comes from the cache.
       if (countDimensions(input) < countDimensions(value) && Dataflow::isComputed(value))
         continue;
       for (Value read : before.reads)
-        if (cost.reads.size() < dearReads)
+        if (cost.reads.size() < expensiveReads)
           cost.reads.insert(read);
     }
     if (auto indexed = dyn_cast_if_present<kernel::IndexedOpInterface>(op))
       cost.viewDepth += indexed.getIndexCost();
     if (flow.isShortReduction(op))
-      cost.ops = dearToRepeat;
-    bool isDear =
-        isTensor && uses[value] > 1 && (cost.ops >= dearToRepeat || cost.reads.size() >= dearReads);
-    isDear |= uses[value] > 1 && preludes.contains(value);
+      cost.ops = expensiveToRepeat;
+    bool isExpensive = isTensor && uses[value] > 1 &&
+                       (cost.ops >= expensiveToRepeat || cost.reads.size() >= expensiveReads);
+    isExpensive |= uses[value] > 1 && preludes.contains(value);
     // What is both cut and padded is a shift, which the collective's own region can make.
     auto isShift = [&] {
       Elements before = flow.getInputs(inputs.front());
@@ -148,7 +148,7 @@ Cuts chooseCuts(Dataflow &flow, ValueRange results, const Preludes &preludes) {
                flow.getSizes(before.front().value) == flow.getSizes(value)));
     };
     bool selects = isWorthSelecting(flow, value, uses) && !isShift();
-    if (flow.isCollective(value) || isDear || cost.viewDepth >= maxViewDepth || selects)
+    if (flow.isCollective(value) || isExpensive || cost.viewDepth >= maxViewDepth || selects)
       cuts.insert(value);
     if (isGivenInMemory(value) || cuts.contains(value)) {
       cost = {};

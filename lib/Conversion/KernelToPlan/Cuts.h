@@ -12,7 +12,7 @@ constexpr int64_t maxShift = 4;
 using Cuts = llvm::DenseSet<mlir::Value>;
 
 /// Keeps collectives, computed results, the results and shared values of preludes, shared values
-/// that are dear to compute again, and slices that spare a collective's region from storing all of
+/// that are expensive to recompute, and slices that spare a collective's region from storing all of
 /// its elements. What is joined of components is stored one by one instead.
 Cuts chooseCuts(Dataflow &flow, mlir::ValueRange results, const Preludes &preludes);
 

@@ -48,7 +48,7 @@ public:
   /// Whether the op is a reduction of a few terms that are joined, or that is scanned next. Each
   /// element is then computed where it is needed, with the terms in registers.
   bool isShortReduction(mlir::Operation *op) const { return shortReductions.contains(op); }
-  /// Whether an op makes the value, at which threads must meet.
+  /// Whether an op makes the value, at which threads must synchronize.
   bool isCollective(mlir::Value value) const {
     return llvm::isa_and_present<kernel::CollectiveOpInterface, kernel::RecurOp>(
                value.getDefiningOp()) &&

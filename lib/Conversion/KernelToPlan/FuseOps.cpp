@@ -77,7 +77,7 @@ static LogicalResult createFused(Region &region, Shapes &shapes, Emitter &host,
       surroundBinnedSums(part, host);
   }
   for (plan::FusedOp part : parts)
-    part.setTable((region.mayUseTable || part.getDealt() || part != fused) &&
+    part.setTable((region.mayUseTable || part.getDistributed() || part != fused) &&
                   plan::getParameterBytes(part) > limits.parameterBytes);
   return success();
 }

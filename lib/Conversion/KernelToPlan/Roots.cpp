@@ -10,7 +10,7 @@ namespace kernelfuse::fusion {
 
 using kernel::Placement;
 
-static constexpr int64_t dearJoinOps = 12;
+static constexpr int64_t expensiveJoinOps = 12;
 
 Root Root::forKept(Dataflow &flow, Value value) {
   Root root{value, nullptr, {}, value, flow.getSizes(value), {}, std::nullopt};
@@ -54,7 +54,7 @@ static bool movesToStore(Dataflow &flow, const Cuts &cuts, const Root &root) {
     return !isKept;
   case Placement::Appends:
     // Each element would compute every part, and then choose.
-    return !isKept && flow.getOrigin(root.source).ops >= dearJoinOps;
+    return !isKept && flow.getOrigin(root.source).ops >= expensiveJoinOps;
   case Placement::None:
   case Placement::Renames:
     return false;

@@ -36,7 +36,7 @@ static std::optional<uint64_t> countElements(const Region &region, bool serial) 
 
 /// Each block takes all of a scan's few components, unless that is known to leave most of the chip
 /// idle for long.
-static bool isDealt(const Region &region, Block &body, const RegionLimits &limits) {
+static bool isDistributed(const Region &region, Block &body, const RegionLimits &limits) {
   std::optional<uint64_t> turns = countElements(region, true), rest = countElements(region, false);
   if (body.getOps<plan::ScanOp>().empty() || !turns || std::cmp_greater(*turns, limits.components))
     return true;
@@ -84,18 +84,20 @@ bool suitsSerialLoop(const Region &region, const RegionLimits &limits) {
   Block &body = *region.body;
   auto folds = [&](Operation *op) { return isFold(region, op); };
   plan::Folding folding(body, region.serial, folds);
-  bool dealt = isDealt(region, body, limits);
+  bool distributed = isDistributed(region, body, limits);
   for (Operation *op : llvm::make_filter_range(llvm::make_pointer_range(body), folds))
-    if (auto reduce = dyn_cast<plan::ReduceOp>(op); !reduce || (dealt && !reduce.getCommutes()))
+    if (auto reduce = dyn_cast<plan::ReduceOp>(op);
+        !reduce || (distributed && !reduce.getCommutes()))
       return false;
   if (!folding.isOneLoop() || llvm::any_of(region.sizes, isUnit))
     return false;
   // A loop would fetch each sector many times, so such components must go to lanes.
-  bool mayUseLanes = !dealt && plan::fitsLanes(static_cast<int64_t>(*countElements(region, true)));
+  bool mayUseLanes =
+      !distributed && plan::fitsLanes(static_cast<int64_t>(*countElements(region, true)));
   auto isScattered = [&](const Access &each) { return stridesAcross(region, each); };
   auto waits = [&](Operation *op) { return isa<plan::CollectiveOpInterface>(op) && !folds(op); };
   return (mayUseLanes || llvm::none_of(region.accesses, isScattered)) &&
-         (!dealt || llvm::none_of(getFinish(body, folding), waits));
+         (!distributed || llvm::none_of(getFinish(body, folding), waits));
 }
 
 /// Moves what comes after the loop to a region of its own, which reduces the parts' results.
@@ -140,7 +142,7 @@ static plan::FusedOp splitOffFinish(plan::FusedOp fused, Emitter &host) {
   plan::eraseDeadOps(*fused.getBody());
   finish.setAxes({0});
   finish.setSerial({});
-  finish.setDealt(false);
+  finish.setDistributed(false);
   finish.setReason("it combines the partial results of many blocks");
   plan::setDimensions(finish, kept, Value(), Value());
   return finish;
@@ -148,7 +150,7 @@ static plan::FusedOp splitOffFinish(plan::FusedOp fused, Emitter &host) {
 
 SmallVector<plan::FusedOp, 2> createSerialLoop(plan::FusedOp fused, const Region &region,
                                                const RegionLimits &limits, Emitter &host) {
-  bool dealt = isDealt(region, *fused.getBody(), limits), folds = false;
+  bool distributed = isDistributed(region, *fused.getBody(), limits), folds = false;
   for (plan::ReduceOp reduce : llvm::to_vector(fused.getOps<plan::ReduceOp>()))
     if (isFold(region, reduce)) {
       OpBuilder builder(reduce);
@@ -163,9 +165,9 @@ SmallVector<plan::FusedOp, 2> createSerialLoop(plan::FusedOp fused, const Region
 
   // The host's values come before the regions that use them.
   fused->remove();
-  SmallVector<int64_t> order(dealt, -1);
+  SmallVector<int64_t> order(distributed, -1);
   order.append(region.serial);
-  fused.setSerial(llvm::to_vector(llvm::seq<int64_t>(dealt, std::ssize(order))));
+  fused.setSerial(llvm::to_vector(llvm::seq<int64_t>(distributed, std::ssize(order))));
   Int turns = host.i64(1), rest = host.i64(1);
   for (auto [d, size] : llvm::enumerate(fused.getSizes())) {
     bool isSerial = llvm::is_contained(region.serial, d);
@@ -180,9 +182,9 @@ SmallVector<plan::FusedOp, 2> createSerialLoop(plan::FusedOp fused, const Region
                            each * limits.multiprocessors,
                            (rest + (2 * limits.busyElements - 1)) / rest.max(1));
   plan::setDimensions(fused, order, wanted.min(turns / leastTurns).max(1), host.i64(0));
-  fused.setDealt(dealt);
+  fused.setDistributed(distributed);
   SmallVector<plan::FusedOp, 2> regions{fused};
-  if (dealt)
+  if (distributed)
     regions.push_back(splitOffFinish(fused, host));
   for (plan::FusedOp each : regions)
     host.insert(each);

@@ -112,13 +112,13 @@ LogicalResult Translator::translateBatch(plan::BatchOp batch) {
     if (failed(translate(&op)))
       return failure();
 
-  StepT &step = *plan.steps.back();
-  step.members = batch.getMembers();
-  step.first_node = firstNode;
-  step.end_node = plan.nodes.size();
-  step.member_values = getNodes(batch.getValues());
-  step.allocations = getAllocations(batch.getValues());
-  for (const auto &variant : step.variants)
+  DispatchT &dispatch = *plan.dispatches.back();
+  dispatch.members = batch.getMembers();
+  dispatch.first_node = firstNode;
+  dispatch.end_node = plan.nodes.size();
+  dispatch.member_values = getNodes(batch.getValues());
+  dispatch.allocations = getAllocations(batch.getValues());
+  for (const auto &variant : dispatch.variants)
     for (const auto &launch : variant->launches)
       for (uint32_t index : launch->allocations)
         if (index >= firstAllocation && !llvm::is_contained(variant->member_allocations, index))
@@ -174,11 +174,11 @@ LogicalResult Translator::translate(Operation *op) {
                                place.line,
                                place.column};
       })
-      .Case([&](plan::StepOp stepOp) {
-        StepT &step = append(plan.steps);
-        step.after.assign(stepOp.getAfter().begin(), stepOp.getAfter().end());
-        for (plan::VariantOp variantOp : stepOp.getOps<plan::VariantOp>()) {
-          VariantT &variant = append(step.variants);
+      .Case([&](plan::DispatchOp dispatchOp) {
+        DispatchT &dispatch = append(plan.dispatches);
+        dispatch.after.assign(dispatchOp.getAfter().begin(), dispatchOp.getAfter().end());
+        for (plan::VariantOp variantOp : dispatchOp.getOps<plan::VariantOp>()) {
+          VariantT &variant = append(dispatch.variants);
           variant.guard = nodes.get(variantOp.getGuard());
           for (plan::LaunchOp launch : variantOp.getOps<plan::LaunchOp>())
             translateLaunch(launch, append(variant.launches));

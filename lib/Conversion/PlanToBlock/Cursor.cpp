@@ -75,17 +75,18 @@ void Cursor::moveToTile(Int number, bool whole) {
 }
 
 Int Cursor::countOwnTurns() {
-  // The lines of one block take equally many, as their threads meet in each.
-  if (!fused.getDealt() || tile.getLines() > 1)
+  // The lines of one block take equally many, as their threads synchronize in each.
+  if (!fused.getDistributed() || tile.getLines() > 1)
     return plan::countTurnsOfPart(fused, e);
   Int parts = e(fused.getSizes().front());
   return (turns - e(lineIndices.front()) + parts - 1) / parts;
 }
 
 void Cursor::inTurn(Int turn, bool mayBePast, function_ref<void(Int)> emit) {
-  Int index = fused.getDealt() ? turn * e(fused.getSizes().front()) + e(lineIndices.front()) : turn;
-  Int exists =
-      mayBePast || (fused.getDealt() && tile.getLines() > 1) ? index < turns : e.boolean(true);
+  Int index =
+      fused.getDistributed() ? turn * e(fused.getSizes().front()) + e(lineIndices.front()) : turn;
+  Int exists = mayBePast || (fused.getDistributed() && tile.getLines() > 1) ? index < turns
+                                                                            : e.boolean(true);
   llvm::SaveAndRestore ownIndices(serialIndices, splitPosition(e, fused, index, fused.getSerial()));
   llvm::SaveAndRestore ownLine(hasLine, hasLine & exists);
   llvm::SaveAndRestore ownRest(remaining, e.select(exists, remaining, e.i32(0)));
@@ -159,7 +160,7 @@ Int Cursor::getIndex(int64_t dimension, int element) {
   if (const auto *axis = llvm::find(fused.getAxes(), dimension); axis != fused.getAxes().end())
     return e(getAxisIndices(row)[axis - fused.getAxes().begin()]);
   if (llvm::is_contained(fused.getSerial(), dimension))
-    return e(serialIndices[dimension - fused.getDealt()]);
+    return e(serialIndices[dimension - fused.getDistributed()]);
   Int index =
       e(lineIndices[llvm::find(phases.lineDimensions, dimension) - phases.lineDimensions.begin()]);
   return dimension == phases.lineDimensions.back() ? index + getColumnDistance(column) : index;

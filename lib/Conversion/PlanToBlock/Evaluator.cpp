@@ -136,7 +136,7 @@ void Evaluator::runReduce(plan::ReduceOp reduce) {
   if (!walks)
     return setStates(reduce.getOutputs(),
                      reduce.getCommutes() ? collective.reduceAcrossThreads(totals) : totals);
-  // Where the order is free, threads keep their own totals and meet only after the walk.
+  // Where the order is free, threads keep their own totals and synchronize only after the walk.
   for (auto [carry, total] : llvm::zip_equal(carries[reduce], totals))
     carry = collective.combine(carry, collective.always(total));
 }
@@ -236,7 +236,7 @@ void Evaluator::runOne(Operation *op, ArrayRef<Operation *> earlier, ArrayRef<Op
   } else if (auto scan = dyn_cast<plan::ScanOp>(op)) {
     runScan(scan, earlier, later);
   } else if (auto reduce = dyn_cast<plan::ReduceOp>(op)) {
-    // A twin is known already, and a walk's threads meet only at its end.
+    // A twin is known already, and a walk's threads synchronize only at its end.
     bool waits = !has(reduce) && (!walks || !reduce.getCommutes());
     runReduce(reduce);
     if (waits)

@@ -1,5 +1,5 @@
-// Turns a position among several dimensions into an index along each. Division is dear on a GPU,
-// and far more so in 64 bits, so it multiplies where it can.
+// Turns a position among several dimensions into an index along each. Division is expensive on a
+// GPU, and far more so in 64 bits, so it multiplies where it can.
 
 #include "Indices.h"
 

@@ -1,4 +1,4 @@
-// The pointwise schedule: no scan or reduction, so each block takes a tile and meets no other.
+// The pointwise schedule: no scan or reduction, so each block takes a tile and waits for no other.
 
 #include "Schedules.h"
 

@@ -118,7 +118,7 @@ void Evaluator::runWithLoop(ArrayRef<Operation *> ops) {
   if (during.empty() && folds.empty())
     return runInOrder(after);
 
-  // What is loaded a turn ahead is on its way while the threads meet.
+  // What is loaded a turn ahead is on its way while the threads synchronize.
   SmallVector<plan::LoadOp> early;
   for (Operation *op : during)
     if (auto load = dyn_cast<plan::LoadOp>(op); load && schedule.getPrefetch() > 0 &&

@@ -56,9 +56,9 @@ void Frame::runExchange(plan::ExchangeOp exchange, int step) {
     published[source] = step;
     Writes writes;
     write(source, buffer, array, step, isFirst(array.dims), writes);
-    meet();
+    synchronize();
     flush(e, writes);
-    meet();
+    synchronize();
   }
   if (std::optional<plan::SharedArray> renamed = rename(site.tile, exchange, array))
     return read(exchange, buffer, *renamed, step);

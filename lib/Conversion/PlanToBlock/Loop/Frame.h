@@ -127,7 +127,7 @@ private:
   void combineParts(plan::TotalOp total, int step, llvm::ArrayRef<plan::SharedArray> arrays);
   void combineThreads(plan::TotalOp total, int step, States states);
   void runTotal(plan::TotalOp total, int step);
-  void meet() const;
+  void synchronize() const;
 
   // Exchanges.cpp
   mlir::Value pick(plan::ExchangeOp exchange, const Point &point) const;

@@ -109,7 +109,7 @@ void Frame::combineParts(plan::TotalOp total, int step, ArrayRef<plan::SharedArr
   putStates(total, step, states);
 }
 
-void Frame::meet() const {
+void Frame::synchronize() const {
   if (distribution.getBits(~plan::Dims{0}) < warpLanes)
     block::SyncWarpOp::create(e);
   else
@@ -130,9 +130,9 @@ void Frame::combineThreads(plan::TotalOp total, int step, States states) {
     write(result, getPart(total, result, arrays.back()), arrays.back(), step,
           isFirstInPart(total, 0), writes);
   }
-  meet();
+  synchronize();
   flush(e, writes);
-  meet();
+  synchronize();
   combineParts(total, step, arrays);
 }
 

@@ -20,7 +20,7 @@ static View getView(Op op, Type element) {
           op.getAccessAttr(),
           llvm::map_to_vector<1>(op.getBounds(),
                                  [](Value bound) { return bound.getDefiningOp<WithinOp>(); }),
-          fused && fused.getDealt()};
+          fused && fused.getDistributed()};
 }
 
 std::optional<View> getView(Operation *op) {

@@ -17,11 +17,11 @@ Extent getExtent(FusedOp fused, const Phases &phases, Emitter &e) {
 }
 
 Int countTurns(FusedOp fused, Emitter &e) {
-  return e.product(fused.getSizes().slice(fused.getDealt(), fused.getSerial().size()));
+  return e.product(fused.getSizes().slice(fused.getDistributed(), fused.getSerial().size()));
 }
 
 Int countTurnsOfPart(FusedOp fused, Emitter &e) {
-  Int parts = fused.getDealt() ? e(fused.getSizes().front()) : e.i64(1);
+  Int parts = fused.getDistributed() ? e(fused.getSizes().front()) : e.i64(1);
   return (countTurns(fused, e) + parts - 1) / parts;
 }
 

@@ -111,8 +111,8 @@ LogicalResult BatchOp::verifyRegions() {
     agree = agree && value.getType() == types[i % types.size()];
   if (!agree)
     return emitOpError("needs a value for each argument of its body, for each member");
-  if (llvm::count_if(*getBody(), [](Operation &op) { return isa<FusedOp, StepOp>(op); }) != 1)
-    return emitOpError("needs one fused region or one step");
+  if (llvm::count_if(*getBody(), [](Operation &op) { return isa<FusedOp, DispatchOp>(op); }) != 1)
+    return emitOpError("needs one fused region or one dispatch");
   return success();
 }
 
@@ -139,7 +139,7 @@ void FusedOp::build(OpBuilder &builder, OperationState &state, ValueRange sizes,
                     ArrayRef<int64_t> axes, StringRef reason) {
   build(builder, state, sizes, axes, /*state=*/Value(), /*block=*/Value(), /*table=*/false,
         ScheduleAttr(), reason.empty() ? nullptr : builder.getStringAttr(reason),
-        /*serial=*/ArrayRef<int64_t>(), /*dealt=*/false, /*reciprocals=*/ValueRange(),
+        /*serial=*/ArrayRef<int64_t>(), /*distributed=*/false, /*reciprocals=*/ValueRange(),
         /*near=*/false, LayoutAttr(), /*form=*/nullptr, CpuTileAttr());
   state.regions.front()->emplaceBlock();
 }
@@ -150,9 +150,9 @@ LogicalResult FusedOp::verify() {
       std::adjacent_find(getAxes().begin(), getAxes().end(), std::greater_equal<>()) !=
           getAxes().end())
     return emitOpError("needs at least one axis, and its axes must be its dimensions in order");
-  int64_t first = getDealt(), end = first + std::ssize(getSerial());
+  int64_t first = getDistributed(), end = first + std::ssize(getSerial());
   if (!llvm::equal(getSerial(), llvm::seq(first, end)) || getAxes().front() < end ||
-      (getDealt() && getSerial().empty()))
+      (getDistributed() && getSerial().empty()))
     return emitOpError("needs its parts and then its serial dimensions to come before its axes");
   if (!getReciprocals().empty() && getReciprocals().size() != getSizes().size())
     return emitOpError("needs one reciprocal for each size, or none");

@@ -66,7 +66,7 @@ LogicalResult Tile::verify(function_ref<InFlightDiagnostic()> emitError) const {
     return emitError() << "a cluster has up to " << maxClusterBlocks
                        << " blocks, whose tiles are along one line";
   if (repeats > 1 && (warps > 1 || blocks > 1))
-    return emitError() << "only a tile whose warps never meet can repeat";
+    return emitError() << "only a tile whose warps never synchronize can repeat";
   if (threads < warpLanes || lanes * columnLanes > warpLanes)
     return emitError()
            << "a tile needs whole warps, each with room for lanes x columnLanes threads";

@@ -192,8 +192,9 @@ struct BatchRegions : impl::KernelBatchRegionsBase<BatchRegions> {
     if (failed(target))
       return signalPassFailure();
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
-      // The dependences of batches and steps are not known here, so nothing may move past them.
-      if (!program.getOps<BatchOp>().empty() || !program.getOps<StepOp>().empty())
+      // The dependences of batches and dispatches are not known here, so nothing may move past
+      // them.
+      if (!program.getOps<BatchOp>().empty() || !program.getOps<DispatchOp>().empty())
         continue;
       Batcher batcher(program);
       batcher.groupByBody();

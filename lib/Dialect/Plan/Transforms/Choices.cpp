@@ -24,7 +24,7 @@ Choice TileRules::chooseRow(Shape shape) const {
   }
   std::optional<int64_t> lines = extent.lines.getConstant();
   if (shape.warps == 1 && shape.blocks == 1 && !shape.staged && !fused.hasComponents() &&
-      !fused.getDealt() && (!lines || *lines >= busyThreads)) {
+      !fused.getDistributed() && (!lines || *lines >= busyThreads)) {
     int64_t bytes = std::max(demands.loadedBytes, demands.widestBytes);
     shape.repeats = floorToPowerOfTwo(std::min<int64_t>(busyBytesPerThread / bytes, heldElements) /
                                       shape.getElements());
@@ -111,19 +111,19 @@ void TileRules::addLongLineChoices(Choices &choices, const Shape &full) const {
         full.stripes, floorToPowerOfTwo(busyBytesPerThread / demands.widestBytes / full.run));
   // In one sweep look-back is as good, until there are so many lines that the last wave is no loss.
   int64_t enough = needsOneSweep() ? 4 * busyThreads : busyThreads / 4;
-  // Where blocks may accumulate, they have little to do when they meet.
+  // Where blocks may accumulate, they have little to do when they synchronize.
   Shape walked = swept;
   if (accumulates()) {
     enough = needsOneSweep() ? busyThreads : 2 * busyThreads;
     walked = needsOneSweep() ? getAccumulatingShape(swept) : swept;
     walked.grid = 0;
   }
-  // With lines to spare, warps that meet fewer others wait less.
+  // With lines to spare, warps that synchronize with fewer others wait less.
   if (walked.staged && needsOneSweep() && walked.threads > looseThreads) {
     walked.threads = looseThreads;
     walked.warps = looseThreads / warpLanes;
   }
-  // The states of many components are too much to hand on, or to meet at barriers for.
+  // The states of many components would make a look-back or block-wide barriers too slow.
   // In a block of one warp, ptxas knows that all lanes have one line, and a loop gains a sixth.
   if (fused.hasComponents())
     addWalkChoice(choices, extent.lines >= busyThreads / 4 / warpLanes,
@@ -184,7 +184,7 @@ Choices TileRules::chooseAlongLines() const {
                                       [&](Operation *store) { return phases.isPerLine(store); });
   if (fused.getAxes().size() == 1 &&
       (fused.hasComponents() || onlyAppends ||
-       (vector && demands.combinerOps > dearOps && !phases.onlyCommutes())))
+       (vector && demands.combinerOps > expensiveOps && !phases.onlyCommutes())))
     run = std::min(elements, (fused.getSerial().empty() ? 2 : 4) * run);
   Choices choices;
   if (packing == Packing::Unaligned && addStagedChoices(choices, run))
@@ -194,7 +194,7 @@ Choices TileRules::chooseAlongLines() const {
   Shape full = getRowShape(unlimited, run, threads);
   // A second sweep costs more than a block that has its multiprocessor to itself.
   int mostThreads =
-      needsOneSweep() || threads < blockThreads || fused.getDealt() || peelsInClusters()
+      needsOneSweep() || threads < blockThreads || fused.getDistributed() || peelsInClusters()
           ? threads
           : 2 * threads;
   if (peelsInClusters() && !needsOneSweep() && threads == blockThreads)
@@ -202,7 +202,7 @@ Choices TileRules::chooseAlongLines() const {
   Shape longest = getRowShape(unlimited, run, mostThreads);
   if (!hasShortRows)
     choices = chooseByOptions(full);
-  if (vector && needsOneSweep() && !isBatched && full.warps >= 4 && !fused.getDealt() &&
+  if (vector && needsOneSweep() && !isBatched && full.warps >= 4 && !fused.getDistributed() &&
       !fused.hasComponents()) {
     Shape small = getSmallShape(run);
     Int isSmall =

@@ -164,7 +164,7 @@ void VariantBuilder::addVariant(FusedOp fused, const Phases &phases, ScheduleAtt
                                                        false, false, schedule.getStreamsLoads(),
                                                        schedule.getSharedBytes(), 0)));
   }
-  OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
+  OpBuilder builder = OpBuilder::atBlockEnd(dispatch.getBody());
   builder.setInsertionPointToEnd(
       &VariantOp::create(builder, fused.getLoc(), guard).getRegion().emplaceBlock());
   for (auto [part, grid] : llvm::zip(parts, grids))
@@ -198,21 +198,21 @@ void VariantBuilder::addVariants(FusedOp fused, const Phases &phases, ArrayRef<C
   }
 }
 
-LogicalResult VariantBuilder::replaceWithStep(FusedOp fused, ArrayRef<size_t> after) {
+LogicalResult VariantBuilder::replaceWithDispatch(FusedOp fused, ArrayRef<size_t> after) {
   if (failed(checkInterrupt(fused.getLoc())))
     return failure();
   host.setInsertionPoint(fused);
   host.setLoc(fused.getLoc());
-  step =
-      StepOp::create(host, SmallVector<int64_t>(after.begin(), after.end()), fused.getReasonAttr());
-  step.getRegion().emplaceBlock();
-  host.setInsertionPoint(step);
+  dispatch = DispatchOp::create(host, SmallVector<int64_t>(after.begin(), after.end()),
+                                fused.getReasonAttr());
+  dispatch.getRegion().emplaceBlock();
+  host.setInsertionPoint(dispatch);
   if (fused.isLoop() && !instructionSet)
     return addLoopVariants(fused);
 
   // The base of a scatter that is in place needs no launch.
   if (Int isIdle = copiesInPlace(fused, host); isIdle.getConstant() != 0) {
-    OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
+    OpBuilder builder = OpBuilder::atBlockEnd(dispatch.getBody());
     VariantOp::create(builder, fused.getLoc(), isIdle).getRegion().emplaceBlock();
   }
   isCovered = false;
@@ -284,8 +284,8 @@ struct ChooseVariants : impl::KernelChooseVariantsBase<ChooseVariants> {
       program.walk([&](FusedOp fused) { regions.push_back(fused); });
       for (auto [fused, after] : llvm::zip(regions, findDependences(program, regions))) {
         auto batch = dyn_cast<BatchOp>(fused->getParentOp());
-        if (failed(batch ? createBuilder(*batch.getBody()).replaceWithStep(fused, after)
-                         : builder.replaceWithStep(fused, after)))
+        if (failed(batch ? createBuilder(*batch.getBody()).replaceWithDispatch(fused, after)
+                         : builder.replaceWithDispatch(fused, after)))
           return signalPassFailure();
       }
       // Only now, as the expectation knows values by their addresses.

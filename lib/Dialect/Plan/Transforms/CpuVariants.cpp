@@ -67,9 +67,9 @@ void VariantBuilder::addCpuVariant(FusedOp fused, int lanes, bool isWide, bool i
     sweeps = splitPhases(fused, phases, host);
     parts = llvm::map_to_vector(sweeps, [](OwningOpRef<FusedOp> &part) { return *part; });
   }
-  OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
+  OpBuilder builder = OpBuilder::atBlockEnd(dispatch.getBody());
   builder.setInsertionPointToEnd(
-      &VariantOp::create(builder, step.getLoc(), guard).getRegion().emplaceBlock());
+      &VariantOp::create(builder, dispatch.getLoc(), guard).getRegion().emplaceBlock());
   for (FusedOp part : parts) {
     CpuTiles tiles(part, *instructionSet, options, symbols);
     int levels = isChunked ? tiles.variance.levelCount : 0;

@@ -69,7 +69,7 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolT
   Folding folding(*fused.getBody(), fused.getSerial());
   widestBytes = 0;
   for (Operation &op : *fused.getBody()) {
-    if (phases.isPerLine(&op) || (fused.getDealt() && !folding.isInLoop(&op)))
+    if (phases.isPerLine(&op) || (fused.getDistributed() && !folding.isInLoop(&op)))
       continue;
     op.walk([&](Operation *) { ++ops; });
     if (uniform.contains(&op))

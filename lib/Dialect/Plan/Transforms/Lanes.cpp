@@ -46,7 +46,7 @@ bool moveTurnsToLanes(FusedOp fused, Expectation &expected, Emitter &host) {
   order.push_back(0);
   fused.setSerial({});
   setDimensions(fused, order, Value(), Value());
-  // Lanes meet in groups of a power of two, so some may have no component.
+  // Lanes synchronize in groups of a power of two, so some may have no component.
   auto padded = static_cast<int64_t>(llvm::bit_ceil<uint64_t>(*count));
   fused.getSizesMutable()[last].set(host.i64(padded));
 

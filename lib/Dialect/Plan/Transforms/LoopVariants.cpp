@@ -142,7 +142,7 @@ void VariantBuilder::addLoopVariant(FusedOp fused, const Layout &layout, Int gua
     blocks = tile.countBlocksAlong(d, host) * blocks;
   if (!loop.replayed.empty() && !tile.hasStashOnChip())
     fused.getStateMutable().assign(TemporaryOp::create(host, blocks * tile.getStashBytes()));
-  OpBuilder builder = OpBuilder::atBlockEnd(step.getBody());
+  OpBuilder builder = OpBuilder::atBlockEnd(dispatch.getBody());
   builder.setInsertionPointToEnd(
       &VariantOp::create(builder, fused.getLoc(), guard).getRegion().emplaceBlock());
   createLaunch(builder, fused, blocks);

@@ -40,7 +40,7 @@ Signature::Signature(FusedOp fused) {
   code.push_back(flat ? 0 : fused.getSizes().size());
   if (!flat)
     add(fused.getAxesAttr());
-  code.insert(code.end(), {fused.getSerial().size(), fused.getDealt()});
+  code.insert(code.end(), {fused.getSerial().size(), fused.getDistributed()});
 
   std::vector<bool> zeros;
   DenseMap<Value, uintptr_t> numbers;

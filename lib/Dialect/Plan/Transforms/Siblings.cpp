@@ -11,7 +11,7 @@ using namespace mlir;
 
 namespace kernelfuse::plan {
 
-/// A wider state would spill where warps meet.
+/// A wider state would spill where warps synchronize.
 static constexpr int mostWords = 4;
 
 /// The ops from `first` on that `second` needs, if they can all come before it.

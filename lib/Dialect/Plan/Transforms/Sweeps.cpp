@@ -25,7 +25,7 @@ static Temporary createTemporary(FusedOp fused, Value value, bool perLine, bool 
   Values strides(fused.getSizes().size(), host.i64(0));
   Int count = host.i64(1);
   for (int64_t d = std::ssize(strides) - 1; d >= 0; --d) {
-    if ((perLine && llvm::is_contained(fused.getAxes(), d)) || (fused.getDealt() && d == 0) ||
+    if ((perLine && llvm::is_contained(fused.getAxes(), d)) || (fused.getDistributed() && d == 0) ||
         (!perTurn && llvm::is_contained(fused.getSerial(), d)))
       continue;
     strides[d] = count;

@@ -10,13 +10,14 @@
 
 namespace kernelfuse::plan {
 
-/// Two blocks of so many threads share a multiprocessor. Kernels whose warps never meet are loose.
+/// Two blocks of so many threads share a multiprocessor. Kernels whose warps never synchronize are
+/// loose.
 constexpr int blockThreads = 512, looseThreads = 128;
 /// Where nothing waits, so many bytes in flight for each thread keep memory busy.
 constexpr int busyBytesPerThread = 32;
 constexpr int cacheLineBytes = 128;
-/// With more ops than this for each word of its state, a combiner is dearer than memory.
-constexpr int dearOps = 4;
+/// With more ops than this for each word of its state, a combiner costs more than memory.
+constexpr int expensiveOps = 4;
 
 inline int floorToPowerOfTwo(int64_t value) {
   return static_cast<int>(

@@ -21,12 +21,12 @@ static constexpr int unrolledOps = 4096;
 static constexpr int unrolledViews = 16;
 static constexpr int64_t defaultPrefetchBytes = 5 << 20;
 
-/// How many times the usual registers a thread's elements may take. Where warps meet seldom, or
-/// stay for many turns, fewer of them need be resident.
+/// How many times the usual registers a thread's elements may take. Where warps synchronize seldom,
+/// or stay for many turns, fewer of them need be resident.
 static int getRoom(FusedOp fused) {
   if (fused.getSerial().empty())
     return 1;
-  return fused.getDealt() ? 3 : 4;
+  return fused.getDistributed() ? 3 : 4;
 }
 
 TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool isBatched,
@@ -63,7 +63,7 @@ TileRules::TileRules(FusedOp fused, const Phases &phases, Packing packing, bool 
     elements = std::min(elements, 8 * width);
   elementLimit = floorToPowerOfTwo(unrolledOps / demands.ops);
   // More would overflow the instruction cache.
-  if (demands.combinerOps > dearOps && !fused.hasComponents())
+  if (demands.combinerOps > expensiveOps && !fused.hasComponents())
     elementLimit = std::min(elementLimit, phases.onlyCommutes() || (demands.stateWords <= 4 &&
                                                                     !demands.combinesByFunction)
                                               ? 32
@@ -93,11 +93,12 @@ bool TileRules::loadsAlongLines() const {
          });
 }
 
-/// Where several warps meet in each turn of a loop, and the next turn's loads take few registers.
+/// Where several warps synchronize in each turn of a loop, and the next turn's loads take few
+/// registers.
 bool TileRules::loadsAhead(const Shape &shape) const {
   constexpr int mostBytes = 64;
-  if (!fused.getDealt() || !vector || options.prefetchBytes >= 0)
-    return fused.getDealt() && vector && options.prefetchBytes > 0;
+  if (!fused.getDistributed() || !vector || options.prefetchBytes >= 0)
+    return fused.getDistributed() && vector && options.prefetchBytes > 0;
   return shape.warps >= 4 &&
          shape.getElements() * (demands.loadedBytes - demands.sharedBytes) <= mostBytes;
 }
@@ -124,7 +125,7 @@ int64_t TileRules::estimateRegisters(const Shape &shape) const {
 TileRules::Shape TileRules::finish(Shape shape) const {
   // Near the limit, ptxas would spill a few words, which costs more than to load all again.
   constexpr int margin = 4;
-  if (fused.getDealt())
+  if (fused.getDistributed())
     return shape;
   shape.reloads =
       shape.getElements() > heldElements ||
@@ -177,9 +178,9 @@ TileRules::Shape TileRules::getRowShape(int vectors, int run, int mostThreads) c
   };
   grow(shape.lanes, cacheLineBytes / vectorBytes);
   grow(shape.stripes,
-       fused.getDealt() ? std::min(heldElements, 16) / run : std::min(heldElements / run, 4));
+       fused.getDistributed() ? std::min(heldElements, 16) / run : std::min(heldElements / run, 4));
   grow(shape.lanes, warpLanes);
-  grow(shape.warps, fused.getDealt() ? mostWarps : std::min(mostWarps, 4));
+  grow(shape.warps, fused.getDistributed() ? mostWarps : std::min(mostWarps, 4));
   grow(shape.stripes, elements / run);
   grow(shape.warps, mostWarps);
   while (shape.warps > 1 && !fitsSharedMemory(shape))
@@ -233,8 +234,8 @@ TileRules::Shape TileRules::getLookBackShape(const Shape &full) const {
   return fits ? shape : full;
 }
 
-/// Its threads meet only at the end, so blocks are small, and hold nothing but their totals. All
-/// blocks are resident at once, and where few can be, each thread loads twice as much.
+/// Its threads synchronize only at the end, so blocks are small, and hold nothing but their totals.
+/// All blocks are resident at once, and where few can be, each thread loads twice as much.
 TileRules::Shape TileRules::getAccumulatingShape(Shape like) const {
   // A transposed load needs a whole run.
   bool transposes = like.across && loadsAlongLines();

@@ -1,4 +1,4 @@
-// Turns one fused region into a step of guarded variants.
+// Turns one fused region into a dispatch of guarded variants.
 #pragma once
 
 #include "Expectation.h"
@@ -23,7 +23,7 @@ public:
                  DistinctFunctions &kernels, DistinctFunctions &combiners,
                  Expectation &expectation);
 
-  mlir::LogicalResult replaceWithStep(FusedOp fused, llvm::ArrayRef<size_t> after);
+  mlir::LogicalResult replaceWithDispatch(FusedOp fused, llvm::ArrayRef<size_t> after);
 
 private:
   TileRules getRules(FusedOp fused, const Phases &phases, Packing packing) {
@@ -85,8 +85,8 @@ private:
   Expectation &expectation;
   /// What the variants that are being added expect, if anything.
   Expectation *expected = nullptr;
-  StepOp step;
-  /// Whether nothing can get past the step's variants so far.
+  DispatchOp dispatch;
+  /// Whether nothing can get past the dispatch's variants so far.
   bool isCovered = false;
   bool hasFailed = false;
 };

@@ -113,7 +113,7 @@ func.func private @kernel(i32) attributes {plan.kernel}
 plan.program @launch_with_other_parameters : () -> () aliases [] {
   %true = arith.constant true
   %one = arith.constant 1 : i64
-  plan.step after [] {
+  plan.dispatch after [] {
     plan.variant %true {
       // expected-error @+1 {{needs @kernel to be a kernel with these parameters}}
       plan.launch row @kernel grid %one threads 32(%one) : i64
@@ -136,7 +136,7 @@ plan.program @batch_lacks_values : () -> () aliases [] {
 
 plan.program @batch_does_nothing : () -> () aliases [] {
   %one = arith.constant 1 : i64
-  // expected-error @+1 {{needs one fused region or one step}}
+  // expected-error @+1 {{needs one fused region or one dispatch}}
   plan.batch 2(%one, %one) : i64, i64 {
   ^bb0(%size: i64):
   }
@@ -161,7 +161,7 @@ func.func @staged_vectors() {
 // -----
 
 func.func @repeats_with_barriers() {
-  // expected-error @+1 {{only a tile whose warps never meet can repeat}}
+  // expected-error @+1 {{only a tile whose warps never synchronize can repeat}}
   %0 = arith.constant {given = #plan.tile<threads = 64, run = 4, lanes = 32, stripes = 1, warps = 2, repeats = 2>} 0 : i8
   return
 }

@@ -88,7 +88,7 @@ def Kernel_ScanOp : Kernel_TensorOp<"scan", [], Collective> {
 
     `exclusive` leaves each element out of its own result. `reverse` starts at the highest index.
     `init` comes before the first element. `heads` marks the lowest index of each segment, and
-    every segment starts afresh. `associative` promises that the body is so on the values that
+    the scan restarts there. `associative` promises that the body is associative on the values that
     occur, and skips `kernel-verify-combiners`.
 
     Constraints:
@@ -131,7 +131,7 @@ def Kernel_ReduceOp : Kernel_TensorOp<"reduce", [], [
     elements is kept; over several, the combiner must commute. Every run gives the same bits.
 
     `commutative` promises that the order does not matter, which is faster. The compiler itself adds
-    `identity`, where `init` changes no total, and `nonempty`, to refuse lines with no elements.
+    `identity`, where `init` does not change the result, and `nonempty`, to refuse lines with no elements.
 
     Constraints:
     - The operands broadcast to one shape, and `axes` are distinct dimensions of it, at least one.
@@ -158,7 +158,7 @@ def Kernel_ReduceOp : Kernel_TensorOp<"reduce", [], [
 
 def Kernel_RecurOp : Kernel_Op<"recur", [DeclareOpInterfaceMethods<Kernel_SizedOp>, Differentiable,
                                          AttrSizedOperandSegments]> {
-  let summary = "Runs a step on one slice of its inputs after another, and carries states";
+  let summary = "Runs a loop over the slices of its inputs, carrying states from step to step";
   let description = [{
     ```mlir
     !Line = tensor<?xf32>
@@ -180,12 +180,12 @@ def Kernel_RecurOp : Kernel_Op<"recur", [DeclareOpInterfaceMethods<Kernel_SizedO
     states, and then the outputs. The body may use any value from outside.
 
     `reverse` starts at the highest index. `heads` marks the lowest index of each segment, and every
-    segment starts from `init`. With `per_segment`, `init` has a state for each segment along a
-    further axis 0. Segments are numbered from index 0, and one past the end starts from zeros.
+    segment starts from `init`. With `per_segment`, `init` has a state for each segment along an
+    extra leading axis. Segments are numbered from index 0, and one that has no state in `init` starts from zeros.
 
-    Gradients use the rest. `keep every 64` cuts the steps into stretches of 64 from index 0, and
-    gives as further results the states with which each is entered. `replay` takes such states, of
-    a loop in the other direction. The body then takes and yields those after its own states.
+    The other attributes are for gradients. `keep every 64` cuts the steps into stretches of 64 from index 0, and
+    also returns the states at the start of each. `replay` takes such states from
+    a loop that ran in the other direction. The body then takes and yields those after its own states.
 
     Constraints:
     - There is at least one state and one input. Inputs, heads and outputs have one length.
@@ -232,7 +232,7 @@ def Kernel_RecurOp : Kernel_Op<"recur", [DeclareOpInterfaceMethods<Kernel_SizedO
 }
 
 def Kernel_IotaOp : Kernel_TensorOp<"iota", ["buildElement"]> {
-  let summary = "Gives each element's index along an axis";
+  let summary = "Returns each element's index along an axis";
   let description = [{
     ```mlir
     func.func @indices(%x: tensor<?xf32>) -> tensor<?xi64> {
@@ -265,7 +265,7 @@ def Kernel_CompactOp : Kernel_TensorOp<"compact", [], Collective> {
     ```
 
     The last result is the number of slices kept. The rest of each other result is unspecified,
-    unless `fill` gives its value.
+    unless `fill` is given.
 
     Constraints:
     - There is at least one operand, and each has the length of the 1-D mask on axis 0.
@@ -295,7 +295,7 @@ def Kernel_GatherOp : Kernel_TensorOp<"gather", ["buildElement", "getIndexCost"]
     }
     ```
 
-    Indices are signed. One that is out of range, negative too, gives `fill`, or else 0.
+    Indices are signed. An index that is negative or too large gives `fill`, or else 0.
 
     Constraints:
     - `axis` is a dimension of the source. In all others, the source and the indices broadcast.
@@ -315,7 +315,7 @@ def Kernel_GatherOp : Kernel_TensorOp<"gather", ["buildElement", "getIndexCost"]
 def Kernel_ScatterOp
     : Kernel_TensorOp<"scatter", [], [DeclareOpInterfaceMethods<Kernel_CollectiveOp, ["getInitialValue"]>,
                                       Differentiable]> {
-  let summary = "Gives its base, with values put or combined at indices along an axis";
+  let summary = "Returns its base, with values put or combined at indices along an axis";
   let description = [{
     ```mlir
     func.func @count(%one: i32, %zeros: tensor<?xi32>, %bins: tensor<?xi64>) -> tensor<?xi32> {
@@ -325,7 +325,7 @@ def Kernel_ScatterOp
     }
     ```
 
-    Indices are signed. One that is out of range, negative too, is dropped. With no combiner, the
+    Indices are signed. An index that is negative or too large is dropped. With no combiner, the
     later of two values at one index wins. Every run gives the same bits.
 
     `unique` promises that no index in range comes twice along the axis, which saves the passes
@@ -353,7 +353,7 @@ def Kernel_Floats : RankedTensorOf<[F16, BF16, F32, F64]> {
 }
 
 def Kernel_StopGradientOp : Kernel_Op<"stop_gradient", [AllTypesMatch<["input", "output"]>]> {
-  let summary = "Gives its operand, which derivatives take for a constant";
+  let summary = "Returns its operand, which derivatives treat as a constant";
   let description = [{
     ```mlir
     func.func @straight_through(%x: tensor<?xf32>) -> tensor<?xf32> {
@@ -365,7 +365,7 @@ def Kernel_StopGradientOp : Kernel_Op<"stop_gradient", [AllTypesMatch<["input", 
     }
     ```
 
-    It takes a tensor or a scalar, and may stand in a body.
+    It takes a tensor or a scalar, and may appear in a body.
   }];
   let arguments = (ins Kernel_Operand:$input);
   let results = (outs Kernel_Operand:$output);
@@ -383,7 +383,7 @@ class Kernel_DerivativeOp<string mnemonic> : Kernel_Op<mnemonic, [AttrSizedOpera
 }
 
 def Kernel_VjpOp : Kernel_DerivativeOp<"vjp"> {
-  let summary = "Gives the gradients of part of a program, for a cotangent of each value it yields";
+  let summary = "Returns the gradients of part of a program, given a cotangent for each value that it yields";
   let description = [{
     ```mlir
     !T = tensor<?xf32>
@@ -397,8 +397,8 @@ def Kernel_VjpOp : Kernel_DerivativeOp<"vjp"> {
     }
     ```
 
-    The body holds whatever a program may, further derivatives too. What it uses from outside is a
-    constant to it.
+    The body may hold anything that a program may, including other derivatives. Values from outside
+    it are constants.
 
     Constraints:
     - The body takes the inputs, and yields one value of the type of each seed.
@@ -407,7 +407,7 @@ def Kernel_VjpOp : Kernel_DerivativeOp<"vjp"> {
 }
 
 def Kernel_JvpOp : Kernel_DerivativeOp<"jvp"> {
-  let summary = "Gives the tangents of what part of a program yields, for a tangent of each input";
+  let summary = "Returns the tangents of part of a program, given a tangent for each input";
   let description = [{
     ```mlir
     !T = tensor<?xf32>
@@ -421,7 +421,7 @@ def Kernel_JvpOp : Kernel_DerivativeOp<"jvp"> {
     }
     ```
 
-    The body is as that of `kernel.vjp`.
+    The body follows the rules of `kernel.vjp`.
 
     Constraints:
     - There is one seed per input, of its type.
@@ -431,7 +431,7 @@ def Kernel_JvpOp : Kernel_DerivativeOp<"jvp"> {
 
 def Kernel_YieldOp
     : Kernel_Op<"yield", [Terminator, ParentOneOf<["MapOp", "ScanOp", "ReduceOp", "RecurOp", "VjpOp", "JvpOp"]>]> {
-  let summary = "Ends a body with its values";
+  let summary = "Ends a body, and names the values that it produces";
   let description = [{
     A map's body yields one element of each result, and a combiner's yields the combined state. A
     step yields its next states and its outputs, and a derivative the tensors that it differentiates.

@@ -23,14 +23,14 @@ struct View {
   AccessAttr access;
   llvm::SmallVector<WithinOp, 1> bounds;
   /// Whether dimension 0 numbers the parts of a loop.
-  bool isDealt;
+  bool isDistributed;
 
   bool hasMode(AccessMode mode) const { return access && access.getMode() == mode; }
   /// The elements from one to the next, where it is packed.
   int getPitch() const { return component ? component.getCount() : 1; }
   /// Whether several elements of the region are one of the view.
   bool isBroadcast() const {
-    return llvm::any_of(strides.getAsOperandRange().drop_front(isDealt), isConstantZero);
+    return llvm::any_of(strides.getAsOperandRange().drop_front(isDistributed), isConstantZero);
   }
 };
 std::optional<View> getView(mlir::Operation *op);

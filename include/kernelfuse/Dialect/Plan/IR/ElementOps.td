@@ -8,7 +8,7 @@ def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoR
     outside, constants apart, are the parameters of its kernel.
 
     Folds work along the `serial` dimensions, over which each thread loops. They come first. With
-    `dealt`, dimension 0 comes before them, and numbers parts that take their indices in turn.
+    `distributed`, dimension 0 comes before them, and numbers the blocks, which take their indices round-robin.
 
     Fusion leaves these ops in a `plan.program`. Choosing variants gives copies of each a
     `schedule`, and moves them into kernels. `state` is the look-back state's address. `block` is the block's
@@ -27,13 +27,13 @@ def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoR
   let arguments = (ins Variadic<I64>:$sizes, DenseI64ArrayAttr:$axes, Optional<I64>:$state,
                        Optional<I32>:$block, UnitAttr:$table,
                        OptionalAttr<Plan_ScheduleAttr>:$schedule, OptionalAttr<StrAttr>:$reason,
-                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$serial, UnitAttr:$dealt,
+                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$serial, UnitAttr:$distributed,
                        Variadic<I64>:$reciprocals, UnitAttr:$near,
                        OptionalAttr<Plan_LayoutAttr>:$layout, OptionalAttr<StrAttr>:$form,
                        OptionalAttr<Plan_CpuTileAttr>:$cpuTile);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    `[` $sizes `]` `axes` $axes (`serial` $serial^)? (`dealt` $dealt^)? (`near` $near^)?
+    `[` $sizes `]` `axes` $axes (`serial` $serial^)? (`distributed` $distributed^)? (`near` $near^)?
     (`state` $state^)? (`block` $block^)? (`table` $table^)?
     (`reciprocals` `[` $reciprocals^ `]`)?
     (`schedule` $schedule^)? (`layout` $layout^)? (`cpu_tile` $cpuTile^)?
@@ -44,7 +44,7 @@ def Plan_FusedOp : Plan_Op<"fused", [AttrSizedOperandSegments, NoTerminator, NoR
     OpBuilder<(ins "mlir::ValueRange":$sizes, "llvm::ArrayRef<int64_t>":$axes, "llvm::StringRef":$reason)>];
   let extraClassDeclaration = [{
     /// Whether each thread has the states of many scans.
-    bool hasComponents() { return !getSerial().empty() && !getDealt(); }
+    bool hasComponents() { return !getSerial().empty() && !getDistributed(); }
     bool foldsInLanes();
     bool isLoop();
     /// Whether one of its scans `counts`.

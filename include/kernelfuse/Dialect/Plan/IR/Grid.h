@@ -16,7 +16,7 @@ Int countTurnsOfPart(FusedOp fused, Emitter &e);
 /// The sets of lines that one tile covers.
 Int countChains(FusedOp fused, const Phases &phases, Tile tile, Emitter &e);
 
-/// The blocks among which a look-back deals the tiles of one chain.
+/// The blocks among which a look-back distributes the tiles of one chain.
 Int countSharers(ScheduleAttr schedule, Int chains, Int tiles, Emitter &e);
 /// The blocks of a launch, for chains of so many tiles.
 Int countBlocks(ScheduleAttr schedule, Int chains, Int tiles);

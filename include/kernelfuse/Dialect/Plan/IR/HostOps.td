@@ -55,7 +55,7 @@ def Plan_CheckOp : Plan_HostOp<"check"> {
 def Plan_BatchOp : Plan_HostOp<"batch", [NoTerminator, SingleBlock]> {
   let summary = "Does the same for several independent members, in shared launches";
   let description = [{
-    The body is host code with one fused region, or its step. `values` holds the body's arguments
+    The body is host code with one fused region, or its dispatch. `values` holds the body's arguments
     for each member in turn. Each member takes its own variant and gets its own allocations, and
     all that take one variant share its launches.
   }];
@@ -90,15 +90,15 @@ def Plan_ConstantOp : Plan_HostOp<"constant", [Pure]> {
   let assemblyFormat = "attr-dict $value";
 }
 
-def Plan_StepOp : Plan_MemberOp<"step", [NoTerminator, NoRegionArguments, SingleBlock]> {
+def Plan_DispatchOp : Plan_MemberOp<"dispatch", [NoTerminator, NoRegionArguments, SingleBlock]> {
   let summary = "Runs the first of its variants whose guard holds";
-  let description = [{ `after` numbers the program's earlier steps that it must follow. `reason` is its region's. }];
+  let description = [{ `after` numbers the program's earlier dispatches that it must follow. `reason` is its region's. }];
   let arguments = (ins DenseI64ArrayAttr:$after, OptionalAttr<StrAttr>:$reason);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "`after` $after attr-dict-with-keyword $region";
 }
 
-def Plan_VariantOp : Plan_Op<"variant", [HasParent<"StepOp">, NoTerminator, NoRegionArguments,
+def Plan_VariantOp : Plan_Op<"variant", [HasParent<"DispatchOp">, NoTerminator, NoRegionArguments,
                                          SingleBlock]> {
   let summary = "A guard, and the launches to make when it holds";
   let arguments = (ins I1:$guard);

@@ -75,7 +75,8 @@ public:
   SharedArray getScratch(mlir::Value value, const Distribution &distribution, Dims over) const;
   /// Whether each thread has all that it could take, and picks from its registers.
   bool isInThread(ExchangeOp exchange) const;
-  /// Whether the threads that hold the states meet at the block's barrier. All threads then do.
+  /// Whether the threads that hold the states synchronize at the block's barrier. All threads then
+  /// do.
   bool meetsInSteps() const;
   /// The threads that run the steps: whole warps.
   int countWorkers() const { return std::max(holders.getBits(~Dims{0}) + 1, warpLanes); }

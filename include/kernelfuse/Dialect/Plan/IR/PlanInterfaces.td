@@ -3,7 +3,7 @@
 include "mlir/IR/OpBase.td"
 
 def Plan_Collective : OpInterface<"CollectiveOpInterface"> {
-  let description = "A scan or reduction: an op at which the threads of a line meet.";
+  let description = "A scan or reduction: an op at which the threads of a line synchronize.";
   let cppNamespace = "::kernelfuse::plan";
   let methods = [
     InterfaceMethod<"", "::mlir::FlatSymbolRefAttr", "getCombinerAttr">,

@@ -30,7 +30,7 @@ def Plan_TileParameter : AttrParameter<"Tile", "a tile"> {
 
 def Plan_TileAttr : AttrDef<Plan_Dialect, "Tile"> {
   let mnemonic = "tile";
-  let summary = "How a tile's elements are dealt to the threads of a block";
+  let summary = "How a tile's elements are distributed among the threads of a block";
   let description = [{
     A line is the sequence of elements along the axes, with all other indices fixed.
 
@@ -94,7 +94,7 @@ def Plan_ScheduleAttr : AttrDef<Plan_Dialect, "Schedule"> {
   let mnemonic = "schedule";
   let summary = "How a fused region becomes a kernel";
   let description = [{
-    `prefetch` is how many tiles ahead a block prefetches into L2, or 0. In a dealt loop, 1 means
+    `prefetch` is how many tiles ahead a block prefetches into L2, or 0. In a distributed loop, 1 means
     that each turn loads the next one's elements. `residents` is the number
     of blocks that should fit one multiprocessor, which bounds the registers, or 0. In a look-back,
     `group` tiles form a group, and groups form groups in the same way, to `levels` levels.
