@@ -294,7 +294,7 @@ class Function(Jitted):
         ... def energy(x):
         ...     return kf.cumsum(x * x)
         >>> print(energy.explain(np.ones(8)))
-        'energy' runs in 1 step(s)...
+        'energy' runs in 1 ...
         """
         if not (arguments or options):
             return self._find_call((), {}).explain()

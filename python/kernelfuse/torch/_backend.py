@@ -76,12 +76,9 @@ class Backend:
 
     def __init__(self, *, fastmath: bool = False) -> None:
         self._fastmath = fastmath
-        #: How often each op stands in the graphs so far, forward and backward.
         self.fused: Counter[str] = Counter()
         self.left: Counter[str] = Counter()
-        #: Those that are left, but for views.
         self.launched_by_torch: Counter[str] = Counter()
-        #: How many programs the fused ones have become.
         self.groups = 0
         self._alive: WeakValueDictionary[int, Group] = WeakValueDictionary()
 
