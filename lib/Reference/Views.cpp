@@ -162,6 +162,9 @@ Status runView(Frame &frame, Operation *op) {
       shape.push_back(ShapedType::isDynamic(size) ? frame.getIndex(dynamic[next++]) : size);
     return copyInOrder(frame, op, frame.broadcast(splat.getInput(), shape), shape);
   }
+  if (!isa<tensor::CastOp>(op))
+    return refuse(op, "the reference has no loop for '", op->getName().getStringRef().str(),
+                  "'; add one to runOp");
   return frame.define(op->getResult(0), frame.values.at(op->getOperand(0)));
 }
 
