@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from report import get_share
+from timing.report import get_share
 
 BASELINE = json.loads(Path(__file__).with_suffix(".json").read_text())
 

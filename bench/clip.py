@@ -4,9 +4,9 @@ import sys
 
 import torch
 
-from bridge import Binding
-from measure import microseconds, relative_error, time_copy
-from programs import clip_by_norm, spread_sizes
+from suites.programs import clip_by_norm, spread_sizes
+from timing.bridge import Binding
+from timing.measure import microseconds, relative_error, time_copy
 
 
 def main() -> int:

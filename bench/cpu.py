@@ -19,7 +19,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from cpu_jobs import Function, Job, list_jobs
+from suites.cpu_jobs import Function, Job, list_jobs
 
 PEERS = "numba", "polars", "xla", "inductor"
 #: From here up, jobs count towards the means.

@@ -23,10 +23,10 @@ import torch
 import triton  # type: ignore[import-untyped]
 from torch import Tensor
 
-from bridge import Output, Program
-from cells import get_cells
-from patterns import PATTERNS
-from workloads import WORKLOADS, Workload
+from suites.cells import get_cells
+from suites.patterns import PATTERNS
+from suites.workloads import WORKLOADS, Workload
+from timing.bridge import Output, Program
 
 # A program's source, its arguments, and its results if they are given.
 Case = tuple[str, Sequence[Tensor], Sequence[Tensor]]

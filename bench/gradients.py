@@ -11,14 +11,13 @@ from collections.abc import Iterator
 import torch
 
 import kernelfuse as kf
-import peers
-import report
 import run
-import torch_idioms
-from backward import BACKWARD, Backward
 from kernelfuse.torch import linear_recurrence
-from measure import microseconds_after_wait, relative_error
-from trial import Score, Trial
+from peers import torch_idioms
+from suites.backward import BACKWARD, Backward
+from timing import report, scores
+from timing.measure import microseconds_after_wait, relative_error
+from timing.trial import Score, Trial
 
 # PyTorch's gradient of associative_scan is quadratic in the length, and would take minutes.
 QUADRATIC = "linrec_inner", "mingru", "gae"
@@ -49,7 +48,7 @@ def _score_by_hand(trial: Trial) -> Iterator[Score]:
 def _score_jax(trial: Trial) -> Iterator[Score]:
     import jax
 
-    from jax_idioms import IDIOMS
+    from peers.jax_idioms import IDIOMS
 
     assert isinstance(trial.workload, Backward)
     arguments, cotangents = (
@@ -59,7 +58,7 @@ def _score_jax(trial: Trial) -> Iterator[Score]:
     for idiom in IDIOMS[trial.workload.name]:
         _, pull_back = jax.vjp(jax.jit(lambda *x, f=idiom: list(f(*x))), *arguments)
         apply = jax.jit(lambda pull_back, cotangents: pull_back(cotangents)[:count])
-        yield peers.score_jitted(trial, functools.partial(apply, pull_back, cotangents))
+        yield scores.score_jitted(trial, functools.partial(apply, pull_back, cotangents))
 
 
 PEERS = {"compiled": _score_compiled, "jax": _score_jax, "by-hand": _score_by_hand}
@@ -112,7 +111,7 @@ def main() -> int:
     print("|---" * len(heads) + "|")
     rows = []
     with tempfile.TemporaryDirectory() as cache_folder:
-        peers.prepare(options.peers, cache_folder)
+        scores.prepare(options.peers, cache_folder)
         for name in options.only:
             rows.append(run.measure(known[name], {peer: PEERS[peer] for peer in options.peers}))
             print(_write_row(rows[-1]))

@@ -18,8 +18,8 @@ from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
 import kernelfuse as kf
-from layer_jobs import JOBS, Function, Job
-from measure import (
+from suites.layer_jobs import JOBS, Function, Job
+from timing.measure import (
     Launch,
     get_worst,
     microseconds_after_wait,

@@ -11,16 +11,14 @@ from pathlib import Path
 
 import torch
 
-import charts
-import cub
-import peers
-import report
-from bridge import Binding
-from measure import time_copy
-from patterns import PATTERNS
-from peers import Peer
-from trial import Trial
-from workloads import WORKLOADS, Workload
+from peers import cub
+from suites.patterns import PATTERNS
+from suites.workloads import WORKLOADS, Workload
+from timing import charts, report, scores
+from timing.bridge import Binding
+from timing.measure import time_copy
+from timing.scores import Peer
+from timing.trial import Trial
 
 # A peer that is further off than this has not done the work, so its time means nothing.
 PEER_TOLERANCE = 2e-2
@@ -62,7 +60,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(known)}")
     parser.add_argument("--patterns", action="store_true", help="run those, with no peers")
-    parser.add_argument("--peers", nargs="*", choices=peers.PEERS, default=list(peers.PEERS))
+    parser.add_argument("--peers", nargs="*", choices=scores.PEERS, default=list(scores.PEERS))
     parser.add_argument("--dynamic", action="store_true", help="compile for dynamic shapes")
     parser.add_argument("--tune", default="", metavar="NAME=N,...", help="override the tile rules")
     parser.add_argument("--out", type=Path, default=Path(), help="where workloads.* are written")
@@ -75,10 +73,10 @@ def main() -> int:
     defaults = PATTERNS if options.patterns else WORKLOADS
     rows, names = [], options.names or [workload.name for workload in defaults]
     options.peers = [] if options.patterns else options.peers
-    others = {name: peers.PEERS[name] for name in options.peers}
+    others = {name: scores.PEERS[name] for name in options.peers}
     with tempfile.TemporaryDirectory() as cache_folder, ThreadPoolExecutor() as pool:
         building = pool.submit(cub.build if "cub" in options.peers else list)
-        peers.prepare(options.peers, cache_folder)
+        scores.prepare(options.peers, cache_folder)
         Binding(WARM_UP, [torch.ones(8, device="cuda")])()
         building.result()
         for number, name in enumerate(names, 1):

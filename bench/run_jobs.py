@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from bridge import Binding, Program
-from jobs import JOBS, Job
-from measure import get_worst, microseconds, relative_error
-from programs import ROOT
+from suites.jobs import JOBS, Job
+from suites.programs import ROOT
+from timing.bridge import Binding, Program
+from timing.measure import get_worst, microseconds, relative_error
 
 # Long recurrences in f32 lose more. There, the error may be twice that of torch.compile.
 TOLERANCE = 1e-5

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import torch
 
-import charts
-import cub
-from bridge import Binding, Program
-from cells import TYPES, Cell, get_cells
-from measure import microseconds_in_graph, time_copy
-from report import Row
+from peers import cub
+from suites.cells import TYPES, Cell, get_cells
+from timing import charts
+from timing.bridge import Binding, Program
+from timing.measure import microseconds_in_graph, time_copy
+from timing.report import Row
 
 # Below this many elements, a launch's latency counts for more than its bandwidth.
 LARGE = 2**26

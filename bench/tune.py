@@ -17,12 +17,12 @@ from typing import TypeVar
 import torch
 
 import sweep
-from bridge import Binding, Program
-from cells import Cell
-from measure import microseconds, time_copy
-from patterns import PATTERNS
-from trial import Trial
-from workloads import WORKLOADS, Workload
+from suites.cells import Cell
+from suites.patterns import PATTERNS
+from suites.workloads import WORKLOADS, Workload
+from timing.bridge import Binding, Program
+from timing.measure import microseconds, time_copy
+from timing.trial import Trial
 
 # The share of copy, the tuning, whether the result was right, and the launches.
 Outcome = tuple[float, str, bool, str]

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 import kernelfuse as kf
-from bridge import Binding, Output, Program
 from kernelfuse.torch import Backend
-from measure import microseconds_after_wait, relative_error
+from timing.bridge import Binding, Output, Program
+from timing.measure import microseconds_after_wait, relative_error
 
 MOST_SPREAD, TOLERANCE = 0.03, 1e-5
 

@@ -18,15 +18,15 @@ from typing import Any
 
 import torch
 
-import charts
 import kernelfuse as kf
 from kernelfuse.torch import Backend
-from measure import microseconds_after_wait, microseconds_on_host, time_copy
-from trial import Score
-from turns import compile_aside, map_in_turns
-from wide_peers import HAND_WRITTEN
-from wide_programs import PROGRAMS, WITH_SCANS, Program
-from wide_trial import WideTrial, find_error
+from peers.wide_peers import HAND_WRITTEN
+from suites.wide_programs import PROGRAMS, WITH_SCANS, Program
+from timing import charts
+from timing.measure import microseconds_after_wait, microseconds_on_host, time_copy
+from timing.trial import Score
+from timing.turns import compile_aside, map_in_turns
+from timing.wide_trial import WideTrial, find_error
 
 LARGE, SMALL = 2**26, 2**12
 # A peer that is further off than this has not done the work, so its time means nothing.

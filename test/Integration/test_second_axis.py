@@ -6,7 +6,7 @@ import pytest
 from harness import ROOT, TINY_TILES, from_bf16, function, to_bf16
 from test_schedules import describe
 
-PATTERNS = ROOT / "bench" / "patterns"
+PATTERNS = ROOT / "bench" / "suites" / "patterns"
 SCHEDULES = {
     "rules": (),
     "tiny": TINY_TILES,

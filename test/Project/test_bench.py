@@ -7,15 +7,13 @@ from xml.etree import ElementTree
 import pytest
 import torch
 
-import charts
-import jax_idioms
-import report
-import torch_idioms
-from backward import BACKWARD
-from cells import PROGRAMS, TYPES, Cell, Layout, get_layouts
-from trial import Trial
+from peers import jax_idioms, torch_idioms
+from suites.backward import BACKWARD
+from suites.cells import PROGRAMS, TYPES, Cell, Layout, get_layouts
+from suites.workloads import WORKLOADS, recurrence
+from timing import charts, report
+from timing.trial import Trial
 from tune import expand
-from workloads import WORKLOADS, recurrence
 
 
 @pytest.fixture(params=WORKLOADS, ids=lambda workload: workload.name)

@@ -4,7 +4,7 @@ import jax
 import pytest
 
 import cpu
-from cpu_jobs import list_jobs
+from suites.cpu_jobs import list_jobs
 
 JOBS = list(list_jobs(20_000, seed=3))
 

@@ -8,9 +8,9 @@ import sys
 import pytest
 
 import gate
-from backward import BACKWARD
 from harness import EXAMPLES, tool
-from workloads import WORKLOADS
+from suites.backward import BACKWARD
+from suites.workloads import WORKLOADS
 
 SOURCES = {workload.name: workload.get_source for workload in WORKLOADS}
 VECTORS = ("packed", "staged")

@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from bridge import Binding
 from harness import EXAMPLES, function
+from timing.bridge import Binding
 
 pytestmark = [pytest.mark.gpu, pytest.mark.full, pytest.mark.xdist_group("huge")]
 

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 import wide
-from wide_programs import PROGRAMS, WITH_SCANS, WITHOUT_SCANS, Program
+from suites.wide_programs import PROGRAMS, WITH_SCANS, WITHOUT_SCANS, Program
 
 
 def check(program, *, dynamic=False):

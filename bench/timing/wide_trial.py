@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from measure import get_worst, relative_error
-from wide_programs import Program
-from wide_shapes import Draw
+from suites.wide_programs import Program
+from suites.wide_shapes import Draw
+from timing.measure import get_worst, relative_error
 
 
 class _InDouble(TorchFunctionMode):

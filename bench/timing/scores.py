@@ -10,10 +10,9 @@ from typing import Any, TypeVar
 import torch
 from torch.utils.dlpack import from_dlpack
 
-import cub
-import torch_idioms
-from measure import Launch, capture, microseconds
-from trial import Score, Trial
+from peers import cub, torch_idioms
+from timing.measure import Launch, capture, microseconds
+from timing.trial import Score, Trial
 
 Results = TypeVar("Results")
 Peer = Callable[[Trial], Iterator[Score]]
@@ -81,7 +80,7 @@ def score_jitted(trial: Trial, function: Callable[[], Sequence[Any]]) -> Score:
 def _score_jax(trial: Trial) -> Iterator[Score]:
     import jax
 
-    from jax_idioms import IDIOMS
+    from peers.jax_idioms import IDIOMS
 
     for idiom in IDIOMS.get(trial.workload.name, ()):
         arrays = [jax.dlpack.from_dlpack(x) for x in trial.inputs]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch._higher_order_ops.associative_scan import associative_scan
 
-from workloads import recurrence
+from suites.workloads import recurrence
 
 Idiom = Callable[..., Sequence[Tensor]]
 

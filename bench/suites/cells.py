@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from measure import count_sets
-from programs import fix_shapes
+from suites.programs import fix_shapes
+from timing.measure import count_sets
 
 PROGRAMS = ("sum", "recurrence")
 TYPES = {"i8": torch.int8, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}

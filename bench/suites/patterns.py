@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from programs import ROOT, fix_shapes
-from workloads import HALF_TOLERANCE, Shape, Workload, half, normal, uniform
+from suites.programs import ROOT, fix_shapes
+from suites.workloads import HALF_TOLERANCE, Shape, Workload, half, normal, uniform
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Pattern(Workload):
 
     # Pairs of old and new text.
     edits: tuple[tuple[str, str], ...] = ()
-    folder: str = "bench/patterns"
+    folder: str = "bench/suites/patterns"
 
     def get_source(self, dynamic: bool = False) -> str:
         source = (ROOT / self.folder / f"{self.name.partition(':')[0]}.mlir").read_text()

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch._higher_order_ops.associative_scan import associative_scan
 from torch.nn import functional as nn
 
-from torch_idioms import compose
-from wide_shapes import LENGTHS, VOCABULARIES, Draw
+from peers.torch_idioms import compose
+from suites.wide_shapes import LENGTHS, VOCABULARIES, Draw
 
 f32 = torch.float32
 Tensors = Sequence[Tensor]

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch._higher_order_ops.associative_scan import associative_scan
 from torch.nn import functional
 
-from workloads import BETA1, BETA2, DECAY, EPS, LR, STEP, recurrence
+from suites.workloads import BETA1, BETA2, DECAY, EPS, LR, STEP, recurrence
 
 Idiom = Callable[..., Sequence[Tensor]]
 # Solves h = a h + b along a dimension.

@@ -8,8 +8,8 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from cells import PROGRAMS, TYPES, Cell, get_layouts
-from report import PEER_NAMES, Row, get_share
+from suites.cells import PROGRAMS, TYPES, Cell, get_layouts
+from timing.report import PEER_NAMES, Row, get_share
 
 COLOURS = {"cub": "#009e73", "eager": "#999999", "compiled": "#d55e00", "jax": "#cc79a7"}
 MARKERS = {"cub": "s", "eager": "x", "compiled": "o", "jax": "^"}

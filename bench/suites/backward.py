@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from bridge import Binding, Gradient, Program
-from workloads import WORKLOADS, Shape, Workload, recurrence
+from suites.workloads import WORKLOADS, Shape, Workload, recurrence
+from timing.bridge import Binding, Gradient, Program
 
 
 @dataclass(frozen=True, kw_only=True)

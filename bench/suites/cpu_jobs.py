@@ -13,9 +13,9 @@ import polars as pl
 import torch
 from scipy import signal, special
 
-import cpu_loops as loops
 import kernelfuse as kf
 from kernelfuse import layers
+from peers import cpu_loops as loops
 
 Function = Callable[..., Any]
 ALPHA, WINDOW, STATES = 0.05, 50, 16

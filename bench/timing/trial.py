@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from bridge import Binding, Program
-from measure import get_worst, microseconds, relative_error
-from workloads import Workload
+from suites.workloads import Workload
+from timing.bridge import Binding, Program
+from timing.measure import get_worst, microseconds, relative_error
 
 REPEATS = 20
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from bridge import Gradient
-from programs import ROOT, adamw, fix_shapes, spread_sizes
+from suites.programs import ROOT, adamw, fix_shapes, spread_sizes
+from timing.bridge import Gradient
 
 Shape = tuple[int, ...]
 

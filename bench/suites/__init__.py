@@ -1,0 +1,1 @@
+"""What is measured: programs, their inputs and their expected results."""

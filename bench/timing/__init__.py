@@ -1,0 +1,1 @@
+"""Runs, times and scores implementations, and reports the results."""
