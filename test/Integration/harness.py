@@ -19,6 +19,7 @@ BIN = BUILD / "bin"
 # Small enough that a few thousand elements cross many tiles and groups.
 TINY_TILES = ("--tune=tile-threads=32,tile-elements=4",)
 OTHER_ARCHITECTURES = "sm_75", "sm_80", "sm_86", "sm_89", "sm_100", "sm_120"
+SANITIZERS = "memcheck", "racecheck", "synccheck"
 TYPES = {
     "i1": np.bool_, "i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64,
     "f16": np.float16, "f32": np.float32, "f64": np.float64,
@@ -54,6 +55,13 @@ def has_gpu():
 def require_gpu():
     if not os.environ.get("KERNELFUSE_REQUIRE_GPU") and not has_gpu():
         pytest.skip("needs a GPU")
+
+
+def get_sanitizer(check):
+    """What goes before a command to run it under compute-sanitizer."""
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("needs compute-sanitizer")
+    return ["compute-sanitizer", "--tool", check, "--error-exitcode=9"]
 
 
 def to_bf16(values):

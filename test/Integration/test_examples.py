@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import EXAMPLES, OTHER_ARCHITECTURES, TINY_TILES, tool
+from harness import EXAMPLES, OTHER_ARCHITECTURES, SANITIZERS, TINY_TILES, get_sanitizer, tool
 from samples import LAUNCHES, SAMPLES, widen
 
 
@@ -43,12 +43,22 @@ def test_is_right_across_many_tiles(launch, name):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("check", ["memcheck", "racecheck", "synccheck"])
+@pytest.mark.parametrize("check", SANITIZERS)
 @pytest.mark.parametrize("name", SAMPLES)
 def test_is_clean_under_compute_sanitizer(gpu, name, check):
-    if not shutil.which("compute-sanitizer"):
-        pytest.skip("needs compute-sanitizer")
-    run_and_compare(gpu, name, prefix=["compute-sanitizer", "--tool", check, "--error-exitcode=9"])
+    run_and_compare(gpu, name, prefix=get_sanitizer(check))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("check", SANITIZERS)
+@pytest.mark.parametrize("name", SAMPLES)
+def test_gradient_is_clean_under_compute_sanitizer(gpu, cpu, name, check):
+    path, (inputs, formula) = EXAMPLES / f"{name}.mlir", SAMPLES[name]
+    results = cpu(path, *inputs, results=len(formula(*map(widen, inputs))))
+    if not (seeds := [y for y in results if y.dtype.kind == "f" or y.dtype == np.uint16]):
+        pytest.skip("it has no float result")
+    report = gpu.text(path, *inputs, *seeds, flags=["--gradient"], prefix=get_sanitizer(check))
+    assert re.search(r"SUMMARY: 0 (errors|hazards)", report[-1])
 
 
 @pytest.mark.full

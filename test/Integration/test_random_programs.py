@@ -1,11 +1,10 @@
 """Random programs, on a device against the reference. See test/Differential."""
 
 import os
-import shutil
 
 import pytest
 
-from harness import tool
+from harness import SANITIZERS, get_sanitizer, tool
 
 SCHEDULES = "pointwise", "row", "walk", "look-back", "batch"
 FORMS = "affine", "(max, +)", "(min, +)", "(logaddexp, +)", "ratio"
@@ -91,8 +90,6 @@ def test_large_tensors_agree(gpu):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("check", ["memcheck", "racecheck", "synccheck"])
+@pytest.mark.parametrize("check", SANITIZERS)
 def test_sample_is_clean_under_compute_sanitizer(gpu, check):
-    if not shutil.which("compute-sanitizer"):
-        pytest.skip("needs compute-sanitizer")
-    compare("cuda", 0, 60, prefix=["compute-sanitizer", "--tool", check, "--error-exitcode=9"])
+    compare("cuda", 0, 60, prefix=get_sanitizer(check))
