@@ -65,16 +65,14 @@ static Result<CompileOptions> readCompileOptions(const char *function,
   if (given.gradientArgumentCount > 0) {
     KERNELFUSE_REQUIRE(given.gradientArguments);
     if (read.gradient == Gradient::None)
-      return invalidInput("arguments are named to differentiate by, but no gradient is; ask for "
-                          "one with --gradient");
+      return invalidInput("--wrt or gradientArguments is given without a gradient; add --gradient");
     read.gradientArguments.assign(given.gradientArguments,
                                   given.gradientArguments + given.gradientArgumentCount);
   }
   if (given.gradientResultCount > 0) {
     KERNELFUSE_REQUIRE(given.gradientResults);
     if (read.gradient == Gradient::None)
-      return invalidInput("results are named to differentiate, but no gradient is; ask for one "
-                          "with --gradient");
+      return invalidInput("--of or gradientResults is given without a gradient; add --gradient");
     read.gradientResults.assign(given.gradientResults,
                                 given.gradientResults + given.gradientResultCount);
   }

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, overload
 
 from . import _native
 from ._frameworks.places import Place
-from ._ir.errors import Error, TraceError
+from ._ir.errors import Error, TraceError, checks_arguments
 from ._ir.sizes import Leaves
 from ._runtime.assembly import TracedProgram, trace_program
 from ._runtime.calls import Call
@@ -340,6 +340,7 @@ def jit(
 def jit(
     *, static: str | Collection[str] = (), fastmath: bool = False
 ) -> Callable[[Callable[..., Any]], Function]: ...
+@checks_arguments
 def jit(
     function: Callable[..., Any] | None = None,
     /,
@@ -385,4 +386,6 @@ def jit(
     """
     names = [static] if isinstance(static, str) else static
     make = functools.partial(Function, static=names, fastmath=fastmath)
-    return make(function) if function else make
+    if function is not None and not callable(function):
+        raise TraceError(f"jit takes a function, not a {type(function).__name__}; write jit(f)(x)")
+    return make if function is None else make(function)

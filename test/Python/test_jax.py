@@ -175,3 +175,11 @@ def test_inside_command_buffers(gpu, tmp_path):
     outer = [line for line in thunks.splitlines() if line[:1].isdigit()]
     assert "kCustomCall" in thunks
     assert [line for line in outer if "kCommandBuffer" not in line] == [], thunks
+
+
+@pytest.mark.parametrize(
+    "function", [jnp.exp, lambda x: jax.lax.scan(lambda h, x: (h + x, h), x[0], x)]
+)
+def test_its_own_functions_are_refused_with_ours_in_their_place(function):
+    with pytest.raises(kf.TraceError, match=r"kernelfuse\.recur for jax\.lax\.scan"):
+        kf.jit(lambda x: function(x))(jnp.ones(3))

@@ -334,6 +334,11 @@ def test_ctc_loss_sums_all_paths(place, rng):
         (lambda x: layers.lfilter([1], [1, 2], x, zi=x), "with 1 along the axis"),
         (lambda x: layers.causal_conv1d_fn(x, x[0], activation="relu"), "pass None"),
         (lambda x: layers.ctc_loss(x, x, x, x, reduction="max"), "pass 'none'"),
+        (lambda x: layers.selective_scan_fn(x, x, x[0].T, x, x), r"A .* must be \(dim, states\)"),
+        (lambda x: layers.causal_conv1d_fn(x, x), r"weight .* must be \(dim, width\)"),
+        (lambda x: layers.rg_lru(x, x, x, x[0, :, 0]), "x has 4 for dim"),
+        (lambda x: layers.wkv(x[0], x[0], x, x), r"w .* must be \(dim\)"),
+        (lambda x: layers.delta_rule(x, x, x, x), "batch, length, heads, keys"),
     ],
 )
 def test_bad_arguments_are_named(call, words):

@@ -23,6 +23,9 @@ SPELLINGS = [
     lambda x: x.gather(1, x.argmax(1, keepdim=True)) + torch.logcumsumexp(x, 1),
     lambda x: x.clone().mul_(2).add_(x, alpha=3),
     lambda x: torch.lerp(x, x.square(), 0.25) - torch.addcmul(x, x, x),
+    lambda x: F.linear(x, x, x[:, 0]) + torch.einsum("ij,kj->ik", x, x).type(x.dtype),
+    lambda x: torch.addmm(x, x, x.T @ x, beta=0.5, alpha=2),
+    lambda x: F.batch_norm(x, None, None, training=True) + F.instance_norm(x[None])[0],
 ]
 
 
@@ -59,6 +62,21 @@ def test_in_a_step_and_in_a_combiner(place):
     assert_close(function(x), torch.stack(hs).cummax(0).values)
 
 
+@pytest.mark.parametrize("kind", [torch.nn.RNNCell, torch.nn.GRUCell, torch.nn.LSTMCell])
+def test_a_cell_is_a_step(place, kind):
+    torch.manual_seed(0)
+    cell = kind(3, 4, dtype=torch.float64, device=place.device)
+    xs = torch.randn(5, 2, 3, dtype=torch.float64).to(place.device)
+    zeros = xs.new_zeros(2, 4)
+    state = first = (zeros, zeros) if kind is torch.nn.LSTMCell else zeros
+    for x in xs:
+        state = cell(x, state)
+    last = kf.jit(lambda xs: kf.recur(lambda h, x: (cell(x, h), None), first, xs)[0])(xs)
+    assert_close(
+        *((h, torch.autograd.grad(h[0].sum(), [*cell.parameters()])) for h in (last, state))
+    )
+
+
 def test_a_method_changes_the_callers_tensor(place):
     x = torch.ones(2, 3, device=place.device)
     kf.jit(lambda x: x[0].mul_(2).add_(1))(x)
@@ -73,6 +91,8 @@ def test_a_method_changes_the_callers_tensor(place):
         (lambda x: torch.rand_like(x), "rand"),
         (lambda x: x.unsqueeze(5), "unsqueeze refuses these operands"),
         (lambda x: x.data_ptr(), "data_ptr"),
+        (lambda x: x.cuda(), "call it outside the function"),
+        (lambda x: x.sum().item(), "return it and convert it"),
     ],
 )
 def test_what_cannot_be_fused_is_refused_at_its_line(function, message):

@@ -14,6 +14,8 @@ cl::OptionCategory &getMainCategory() {
   return category;
 }
 
+static cl::list<std::string> paths(cl::Positional, cl::OneOrMore, cl::desc("FILE"),
+                                   cl::cat(getMainCategory()));
 static cl::opt<std::string> entry("entry", cl::value_desc("name"), cl::cat(getMainCategory()),
                                   cl::desc("The function to take (default: the only public one)"));
 static cl::list<std::string> arch(
@@ -26,7 +28,7 @@ static cl::opt<int64_t>
 static cl::list<std::string>
     libraries("link", cl::value_desc("library"), cl::cat(getMainCategory()),
               cl::desc("LLVM IR, bitcode, PTX or a cubin that defines externs; may be repeated"));
-static cl::opt<KfGradient> gradient(
+static ChoiceFlag<KfGradient> gradient(
     "gradient", cl::ValueOptional, cl::cat(getMainCategory()),
     cl::desc("Compile a derivative instead of the program"),
     cl::values(clEnumValN(KfGradientReverse, "", ""),
@@ -54,6 +56,16 @@ static cl::opt<int64_t> cacheBytes("cache-bytes", cl::value_desc("bytes"),
 static cl::list<std::string>
     tuning("tune", cl::value_desc("name=N[,name=N]"), cl::cat(getMainCategory()),
            cl::desc("Internal: options of kernel-choose-variants, in place of its rules"));
+
+const std::string &getInputPath() { return paths.front(); }
+
+Result<File> readInputFile() {
+  if (paths.size() > 1)
+    return invalidInput("there are two files, '", paths[0], "' and '", paths[1],
+                        "'; give one, put a flag such as --input before each value, and write "
+                        "literals and --gradient=MODE without spaces");
+  return readFile(paths.front());
+}
 
 Result<std::unique_ptr<CompileFlags>> readCompileFlags() {
   if (budget.getNumOccurrences() > 0 && budget == 0)

@@ -3,6 +3,7 @@
 #include "Client/CommandLine.h"
 #include "Client/Progress.h"
 
+#include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/raw_ostream.h"
 
@@ -22,9 +23,7 @@ and parameter checks.
   kernel-compile kernels.ptx -o /dev/null
 )";
 
-static cl::opt<std::string> input(cl::Positional, cl::Required, cl::desc("FILE"),
-                                  cl::cat(getMainCategory()));
-static cl::opt<KfOutputKind>
+static ChoiceFlag<KfOutputKind>
     emit("emit", cl::desc("What to write"), cl::cat(getMainCategory()),
          cl::values(clEnumValN(KfOutputArtifact, "artifact",
                                "The plan and its kernels, for kernel-run (default)"),
@@ -35,6 +34,7 @@ static cl::opt<KfOutputKind>
 static cl::opt<std::string> output("o", cl::value_desc("OUT"), cl::cat(getMainCategory()),
                                    cl::desc("Where to write (default: standard output for text, "
                                             "else FILE's stem with .kfa or .cubin)"));
+static cl::alias longOutput("output", cl::aliasopt(output));
 static cl::opt<bool> explain("explain", cl::cat(getMainCategory()),
                              cl::desc("Say what fused and how it runs; alone, write nothing else"));
 
@@ -42,23 +42,35 @@ static cl::opt<bool>
     strip("strip", cl::cat(getMainCategory()),
           cl::desc("Leave the source and libraries out of the artifact, which then needs a GPU"));
 
+/// What --emit asks for, or else the extension of the output.
+static KfOutputKind getKind(KfOutputKind otherwise) {
+  if (emit.getNumOccurrences() > 0)
+    return emit;
+  return llvm::StringSwitch<KfOutputKind>(llvm::sys::path::extension(output))
+      .Case(".ptx", KfOutputPtx)
+      .Case(".cubin", KfOutputCubin)
+      .Case(".ll", KfOutputLLVM)
+      .Default(otherwise);
+}
+
 static std::string getOutputPath(KfOutputKind kind) {
   if (!output.empty())
     return output;
-  if (kind == KfOutputPtx || kind == KfOutputLLVM || input == "-")
+  if (kind == KfOutputPtx || kind == KfOutputLLVM || getInputPath() == "-")
     return "-";
-  return llvm::sys::path::stem(input).str() + (kind == KfOutputCubin ? ".cubin" : ".kfa");
+  return llvm::sys::path::stem(getInputPath()).str() + (kind == KfOutputCubin ? ".cubin" : ".kfa");
 }
 
 static Status compile() {
   KERNELFUSE_LET(flags, readCompileFlags());
-  KERNELFUSE_LET(source, readFile(input));
+  KERNELFUSE_LET(source, readInputFile());
   KfFile file = view(source);
   KfFileKind holds = kfFileGetKind(&file);
   if (holds == KfFileCubin || holds == KfFileArtifact)
     return invalidInput("'", source.name, "' is compiled already; give it ",
                         holds == KfFileCubin ? "with --link" : "to kernel-run");
-  if (strip && (holds == KfFileKernels || emit != KfOutputArtifact))
+  KfOutputKind kind = getKind(holds == KfFileKernels ? KfOutputCubin : KfOutputArtifact);
+  if (strip && (holds == KfFileKernels || kind != KfOutputArtifact))
     return invalidInput("--strip is for a program's artifact; leave it out");
   Outputs outputs;
   std::optional<Progress> progress(std::in_place);
@@ -66,7 +78,6 @@ static Status compile() {
     if (explain || *flags->options.entry)
       return invalidInput("--explain and --entry are for programs, and '", source.name,
                           "' holds kernels; leave them out");
-    KfOutputKind kind = emit.getNumOccurrences() > 0 ? emit : KfOutputCubin;
     kf::Bytes compiled(kfCompileKernels, &file, &flags->options, kind);
     progress.reset();
     KERNELFUSE_TRY(outputs.add(getOutputPath(kind), {compiled.view()}));
@@ -75,12 +86,12 @@ static Status compile() {
 
   kf::Program program = kf::Program::compile(source.contents, flags->options, file.name);
   bool emits = !explain || strip || emit.getNumOccurrences() > 0 || !output.empty();
-  std::string emitted = emits ? program.emit(strip ? KfOutputStrippedArtifact : emit) : "";
+  std::string emitted = emits ? program.emit(strip ? KfOutputStrippedArtifact : kind) : "";
   std::string explanation = explain ? program.emit(KfOutputExplanation) : "";
   progress.reset();
   if (emits)
-    KERNELFUSE_TRY(outputs.add(getOutputPath(emit), {emitted}));
-  if (explain && emits && getOutputPath(emit) == "-")
+    KERNELFUSE_TRY(outputs.add(getOutputPath(kind), {emitted}));
+  if (explain && emits && getOutputPath(kind) == "-")
     llvm::errs() << explanation;
   else if (explain)
     KERNELFUSE_TRY(outputs.add("-", {explanation}));

@@ -74,7 +74,7 @@ Result<OwnedTensor> parseLiteral(std::string_view text) {
   StringRef name = head.trim();
   while (!name.empty() && llvm::isDigit(name.front()))
     if (name.consumeInteger(10, shape.emplace_back()) || !name.consume_front("x"))
-      return refuse("has no valid shape; write it as in 2x3xf32=0");
+      return refuse("has no valid shape and type; write them as in 2x3xf32=0");
   const auto &types = format::EnumValuesElementType();
   const auto *type = llvm::find_if(types, [&](ElementType each) {
     return name == "index" ? each == ElementType::I64 : name == StringRef(getName(each));
@@ -87,6 +87,8 @@ Result<OwnedTensor> parseLiteral(std::string_view text) {
   if (body.starts_with("@"))
     return readRaw(body.drop_front().str(), *type, shape);
 
+  if (body.contains('['))
+    return refuse("has brackets; list the values in row-major order without them");
   llvm::SmallVector<StringRef> fields;
   if (!body.trim().empty())
     body.split(fields, ',');

@@ -25,9 +25,7 @@ Results without an --output are printed one a line, as literals.
   kernel-run examples/ema.mlir --device sim --input x.npy --output h.npy --report run.json
 )";
 
-static cl::opt<std::string> path(cl::Positional, cl::Required, cl::desc("FILE"),
-                                 cl::cat(getMainCategory()));
-static cl::opt<KfDeviceKind> device(
+static ChoiceFlag<KfDeviceKind> device(
     "device", cl::desc("Where to run"), cl::cat(getMainCategory()),
     cl::values(clEnumValN(KfDeviceAuto, "auto", "cuda where there is a GPU, else cpu (default)"),
                clEnumValN(KfDeviceCuda, "cuda", "The GPU"),
@@ -39,6 +37,7 @@ static cl::list<std::string> inputs("input", cl::value_desc("VALUE"), cl::cat(ge
 static cl::list<std::string> outputPaths("output", cl::value_desc("OUT.npy"),
                                          cl::cat(getMainCategory()),
                                          cl::desc("Where the next result goes"));
+static cl::alias shortOutput("o", cl::aliasopt(outputPaths));
 static cl::opt<std::string>
     reportPath("report", cl::value_desc("OUT.json"), cl::cat(getMainCategory()),
                cl::desc("Where to write the launches, scratch bytes and times"));
@@ -51,9 +50,14 @@ static cl::opt<uint64_t> seed("seed", cl::cat(getMainCategory()),
 static Result<OwnedTensor> readValue(const std::string &value, ElementType wanted) {
   if (looksLikeLiteral(value))
     return parseLiteral(value);
-  if (double number = 0;
-      !value.empty() && llvm::to_float(value, number) && !llvm::sys::fs::exists(value))
-    return invalidInput("'", value, "' has no type; write it as ", getName(wanted), "=", value);
+  if (value != "-" && !llvm::sys::fs::exists(value)) {
+    if (double number = 0; !value.empty() && llvm::to_float(value, number))
+      return invalidInput("'", value, "' has no type; write it as ", getName(wanted), "=", value);
+    if (!value.ends_with(".npy"))
+      return invalidInput("'", value,
+                          "' is neither a file nor a literal; write a literal as in 2x2x",
+                          getName(wanted), "=1,2,3,4");
+  }
   KERNELFUSE_LET(file, readFile(value));
   return readNpy(file, wanted);
 }
@@ -76,7 +80,7 @@ static Status checkPaths(const KfProgram *program) {
 
 static Result<kf::Program> openProgram(Runner &runner) {
   KERNELFUSE_LET(flags, readCompileFlags());
-  KERNELFUSE_LET(source, readFile(path));
+  KERNELFUSE_LET(source, readInputFile());
   KfFile file = view(source);
   KfFileKind holds = kfFileGetKind(&file);
   if (holds == KfFileProgram)

@@ -1,10 +1,11 @@
 """The exceptions, and the place in the user's code that they name."""
 
+import contextlib
 import functools
 import inspect
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
@@ -51,12 +52,26 @@ class IndexOutOfRange(TraceError, IndexError):
     pass
 
 
+class ImpureStep(TraceError):
+    pass
+
+
 class IntegerOutOfRange(TraceError, OverflowError):
     pass
 
 
 #: Those of the current trace.
 REFUSALS: ContextVar[list[TraceError] | None] = ContextVar("kernelfuse.refusals", default=None)
+
+
+@contextlib.contextmanager
+def forgetting_refusals() -> Iterator[None]:
+    """For a trial of our own, whose failure the user's code does not see."""
+    token = REFUSALS.set([])
+    try:
+        yield
+    finally:
+        REFUSALS.reset(token)
 
 
 def is_ours(frame: FrameType) -> bool:
@@ -91,8 +106,11 @@ def list_lines(error: BaseException) -> list[tuple[str, int]]:
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-#: PyTorch's names for options.
-_OTHER_SPELLINGS = {"dim": "axis", "dims": "axes", "keepdim": "keepdims"}
+#: PyTorch's and JAX's names for options, and NumPy's where we follow PyTorch.
+_OTHER_SPELLINGS = {
+    "dim": "axis", "dims": "axes", "keepdim": "keepdims", "axis": "dim", "static_argnums": "static",
+    "static_argnames": "static",
+}  # fmt: skip
 
 
 def checks_arguments(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -107,7 +125,7 @@ def checks_arguments(function: Callable[_P, _R]) -> Callable[_P, _R]:
             try:
                 signature.bind(*arguments, **options)
             except TypeError as mismatch:
-                own, cause = signature.parameters, f"cannot be called so ({mismatch})"
+                own, cause = signature.parameters, f"got the wrong arguments ({mismatch})"
                 remedy = f"its parameters are {', '.join(own)}"
                 if unknown := next((key for key in options if key not in own), None):
                     cause = f"takes no {unknown}="

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from .._ir.errors import checks_arguments
 from .._ir.operators import ops
 from .._tracing.operands import emit_constant, require_traced
 from .._tracing.scalars import cast
@@ -32,6 +33,8 @@ _PRIVATE: dict[str, Callable[..., Any]] = {
 
 def publish(functions: dict[str, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
     """Fills the table of operators, and gives the functions as users get them."""
-    public = {name: deferring(function, name) for name, function in functions.items()}
+    public = {
+        name: deferring(checks_arguments(function), name) for name, function in functions.items()
+    }
     vars(ops).update(_PRIVATE | public, public=frozenset(public))
     return public

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._ir.dtypes import bool_, int64
-from .._ir.errors import IndexOutOfRange, TraceError, checks_arguments
+from .._ir.errors import IndexOutOfRange, TraceError
 from .._ir.sizes import Dim, Number, Shape
 from .._ir.trees import flatten, flatten_like, unflatten
 from .._tracing.array import Array, Operand
@@ -69,7 +69,6 @@ def _conform_others(x: Array, shape: Shape, axis: int) -> Array:
     return conform(x, with_size(shape, axis, x.shape[axis]))
 
 
-@checks_arguments
 def take_along_axis(x: Operand, indices: Operand, axis: int = -1, *, fill: Operand = 0) -> Array:
     """Returns the elements of `x` at `indices` along `axis`, with separate indices for each slice.
 
@@ -105,7 +104,6 @@ def take_along_axis(x: Operand, indices: Operand, axis: int = -1, *, fill: Opera
     return Array(parts, x.dtype, shape)
 
 
-@checks_arguments
 def take(x: Operand, indices: Operand, axis: int | None = None, *, fill: Operand = 0) -> Array:
     """Returns the elements of `x` at `indices` along `axis`, or by default in the flattened array.
 
@@ -168,7 +166,6 @@ def _scatter_one(
     return Array(parts, base.dtype, base.shape)
 
 
-@checks_arguments
 def scatter(
     base: Any,
     indices: Operand,
@@ -213,7 +210,6 @@ def scatter(
     )
 
 
-@checks_arguments
 def put_along_axis(x: Array, indices: Operand, values: Operand, axis: int | None) -> None:
     """Writes `values` into `x` at `indices` along `axis`, in place.
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, overload
 
 from .._frameworks.rules import JaxRules, NumPyRules, Strength, TorchRules
 from .._ir.dtypes import DType, as_dtype, bfloat16, bool_, float32
-from .._ir.errors import TraceError, checks_arguments
+from .._ir.errors import TraceError
 from .._ir.operators import ops
 from .._ir.sizes import Shape
 from .._ir.trees import flatten, flatten_like, unflatten
@@ -465,7 +465,6 @@ _State = TypeVar("_State", tuple[Array, ...], dict[Any, Array])
 def where(condition: Operand, a: _State, b: _State) -> _State: ...
 @overload
 def where(condition: Operand, a: Operand, b: Operand) -> Array: ...
-@checks_arguments
 def where(condition: Operand, a: Any, b: Any) -> Any:
     """Returns the element of `a` where `condition` is true, and that of `b` elsewhere.
 

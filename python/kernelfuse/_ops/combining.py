@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._ir.dtypes import DType, bool_
-from .._ir.errors import TraceError, checks_arguments
+from .._ir.errors import TraceError
 from .._ir.limits import MAX_COMPONENTS
 from .._ir.sizes import Shape, Size, get_hint
 from .._ir.trees import Structure, flatten, flatten_like, unflatten
@@ -99,7 +99,6 @@ def _combine(
     return unflatten(structure, results)
 
 
-@checks_arguments
 def scan(
     combine: Any,
     xs: Any,
@@ -154,6 +153,8 @@ def scan(
         >>> solve(np.array([2, 3, 1, 2]), np.array([1, -1, 4, 2]))
         array([ 1,  2,  6, 14])
     """
+    if isinstance(combine, Array):
+        raise TraceError("the first argument is an array; call scan(combine, xs)")
     leaves = Leaves(xs, state_ndim)
     axis = as_axis(axis, leaves.ndim)
 
@@ -175,7 +176,6 @@ def scan(
     return _combine(combine, leaves, [axis], init, emit, needs_identity=bool(exclusive))
 
 
-@checks_arguments
 def reduce(
     combine: Any,
     xs: Any,

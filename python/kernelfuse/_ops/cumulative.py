@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from .._frameworks.rules import Rules
-from .._ir.errors import checks_arguments
 from .._tracing.array import Array, Operand
 from .combining import scan
 from .reductions import ask, cast_for, own_type
@@ -22,7 +21,6 @@ def _scan(
     return scanned
 
 
-@checks_arguments
 def cumsum(
     x: Operand,
     axis: int | None = None,
@@ -58,7 +56,6 @@ def cumsum(
     return _scan("add", x, axis, heads, reverse=reverse, exclusive=exclusive, init=init)
 
 
-@checks_arguments
 def cumprod(
     x: Operand,
     axis: int | None = None,
@@ -78,7 +75,6 @@ def cumprod(
     return _scan("mul", x, axis, heads, reverse=reverse, exclusive=exclusive, init=init)
 
 
-@checks_arguments
 def cummax(
     x: Operand,
     axis: int | None = None,
@@ -98,7 +94,6 @@ def cummax(
     return _scan("max", x, axis, heads, reverse=reverse, exclusive=exclusive, init=init)
 
 
-@checks_arguments
 def cummin(
     x: Operand,
     axis: int | None = None,
@@ -118,7 +113,6 @@ def cummin(
     return _scan("min", x, axis, heads, reverse=reverse, exclusive=exclusive, init=init)
 
 
-@checks_arguments
 def logcumsumexp(
     x: Operand,
     axis: int | None = None,

@@ -11,7 +11,7 @@ import numpy as np
 from .._frameworks.known import find_framework
 from .._frameworks.rules import NumPyRules, TorchRules
 from .._ir.dtypes import bool_, uint8
-from .._ir.errors import IndexOutOfRange, TraceError, checks_arguments
+from .._ir.errors import IndexOutOfRange, TraceError
 from .._ir.sizes import Dim, Size, get_hint, same
 from .._ir.trees import flatten
 from .._tracing import replays
@@ -237,7 +237,6 @@ def slice_along(x: Array, axis: int, *bounds: Dim | None) -> Array:
     return x[(slice(None),) * as_axis(axis, x.ndim) + (slice(*bounds),)]
 
 
-@checks_arguments
 def flip(x: Operand, axis: Axes | None = None) -> Array:
     """Returns a view of `x` that is reversed along `axis`, or by default along every axis.
 
@@ -249,7 +248,6 @@ def flip(x: Operand, axis: Axes | None = None) -> Array:
     return x[tuple(slice(None, None, -1 if at in axes else 1) for at in range(x.ndim))]
 
 
-@checks_arguments
 def roll(x: Operand, shift: Any, axis: Axes | None = None) -> Array:
     """Returns `x` rotated by `shift` places along `axis`, towards higher indices.
 
@@ -275,7 +273,6 @@ def roll(x: Operand, shift: Any, axis: Axes | None = None) -> Array:
     return x.snapshot()
 
 
-@checks_arguments
 def diff(x: Operand, n: int = 1, axis: int = -1) -> Array:
     """Returns the differences `x[i + 1] - x[i]` along `axis`, taken `n` times.
 
@@ -293,7 +290,6 @@ def diff(x: Operand, n: int = 1, axis: int = -1) -> Array:
     return x
 
 
-@checks_arguments
 def split(x: Operand, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     """Cuts `x` along `axis`, and returns a list of views.
 

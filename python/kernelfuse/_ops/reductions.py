@@ -7,7 +7,7 @@ from typing import Any
 
 from .._frameworks.rules import Rules
 from .._ir.dtypes import DType, bool_
-from .._ir.errors import TraceError, checks_arguments
+from .._ir.errors import TraceError
 from .._tracing.array import Array, Operand
 from .._tracing.components import Components, fold_components
 from .._tracing.emitting import as_tensor, concrete
@@ -87,7 +87,6 @@ def _reduce(
     return reduced
 
 
-@checks_arguments
 def sum(
     x: Operand,
     axis: Axes | None = None,
@@ -113,7 +112,6 @@ def sum(
     return _reduce("sum", "add", ask("sum"), x, axis, dtype, keepdims, initial)
 
 
-@checks_arguments
 def prod(
     x: Operand,
     axis: Axes | None = None,
@@ -132,7 +130,6 @@ def prod(
     return _reduce("prod", "mul", ask("prod"), x, axis, dtype, keepdims, initial)
 
 
-@checks_arguments
 def max(
     x: Operand,
     axis: Axes | None = None,
@@ -152,7 +149,6 @@ def max(
     return _reduce("max", "max", own_type, x, axis, dtype, keepdims, initial)
 
 
-@checks_arguments
 def min(
     x: Operand,
     axis: Axes | None = None,
@@ -172,7 +168,6 @@ def min(
     return _reduce("min", "min", own_type, x, axis, dtype, keepdims, initial)
 
 
-@checks_arguments
 def any(
     x: Operand,
     axis: Axes | None = None,
@@ -191,7 +186,6 @@ def any(
     return _reduce("any", "or", _truth, x, axis, dtype, keepdims, initial)
 
 
-@checks_arguments
 def all(
     x: Operand,
     axis: Axes | None = None,
@@ -210,7 +204,6 @@ def all(
     return _reduce("all", "and", _truth, x, axis, dtype, keepdims, initial)
 
 
-@checks_arguments
 def logsumexp(
     x: Operand,
     axis: Axes | None = None,
@@ -229,7 +222,6 @@ def logsumexp(
     return _reduce("logsumexp", "logaddexp", Rules.inexact, x, axis, dtype, keepdims, initial)
 
 
-@checks_arguments
 def count_nonzero(x: Operand, axis: Axes | None = None, *, keepdims: bool = False) -> Array:
     """Returns the number of nonzero elements over `axis`, or by default over all elements.
 
@@ -270,7 +262,6 @@ def _find(beats: Callable[[Array, Array], Array], x: Array, axis: int | None, ke
     return reshape(found, (1,) * x.ndim).snapshot() if keep and axis is None else found
 
 
-@checks_arguments
 def argmax(x: Operand, axis: int | None = None, *, keepdims: bool = False) -> Array:
     """Returns the index of the largest element along `axis`, or by default in the flattened array.
 
@@ -283,7 +274,6 @@ def argmax(x: Operand, axis: int | None = None, *, keepdims: bool = False) -> Ar
     return _find(greater, as_tensor(x), axis, keepdims)
 
 
-@checks_arguments
 def argmin(x: Operand, axis: int | None = None, *, keepdims: bool = False) -> Array:
     """Returns the index of the smallest element along `axis`, or by default in the flattened array.
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from .._frameworks.rules import JaxRules, Rules, TorchRules
 from .._ir.dtypes import float64
-from .._ir.errors import checks_arguments
 from .._ir.sizes import get_hint
 from .._tracing.array import Array, Operand
 from .._tracing.mapping import apply
@@ -28,7 +27,6 @@ def _divide(total: Array, count: Any) -> Array:
     return apply(divide, [total, count])
 
 
-@checks_arguments
 def mean(
     x: Operand, axis: Axes | None = None, dtype: object = None, *, keepdims: bool = False
 ) -> Array:
@@ -100,7 +98,6 @@ def _find_variance(x: Array, axis: Axes | None, ddof: Any, keepdims: bool) -> Ar
     return find_moments(x, axis, ddof, keepdims, in_double=in_double)[0]
 
 
-@checks_arguments
 def var(x: Operand, axis: Axes | None = None, *, ddof: Any = 0, keepdims: bool = False) -> Array:
     """Returns the variance over `axis`, or by default over all elements.
 
@@ -114,7 +111,6 @@ def var(x: Operand, axis: Axes | None = None, *, ddof: Any = 0, keepdims: bool =
     return astype(_find_variance(x, axis, ddof, keepdims), x.dtype.part)
 
 
-@checks_arguments
 def std(x: Operand, axis: Axes | None = None, *, ddof: Any = 0, keepdims: bool = False) -> Array:
     """Returns the standard deviation: the square root of `kf.var` with the same arguments.
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .._frameworks.rules import Strength
 from .._ir.dtypes import bool_
-from .._ir.errors import TraceError, checks_arguments
+from .._ir.errors import TraceError
 from .._ir.sizes import Dim, Number, Shape, Size, get_hint, get_term, same, same_shape
 from .._ir.writer import tensor_type
 from .._tracing import replays
@@ -64,6 +64,11 @@ def as_sizes(shape: Any) -> Shape:
 
 
 def as_axis(axis: Any, ndim: int) -> int:
+    if isinstance(axis, Array) and axis.ndim:
+        raise TraceError(
+            "an array is in the place of the axis; pass several inputs as one tuple, and write "
+            "jax.lax.scan(step, init, xs) as kernelfuse.recur(step, init, xs)"
+        )
     if not -ndim <= (number := int(as_dim(axis))) < ndim:
         remedy = f"give one from {-ndim} to {ndim - 1}" if ndim else "reshape it first"
         raise TraceError(f"an array with {ndim} dimension(s) has no axis {number}; {remedy}")
@@ -204,7 +209,6 @@ def ravel(x: Operand) -> Array:
     return _reshape(x, (x.size,), needs_packed=True)
 
 
-@checks_arguments
 def expand_dims(x: Operand, axis: Axes) -> Array:
     """Returns a view of `x` with a new axis of size 1 at each position in `axis`.
 
@@ -217,7 +221,6 @@ def expand_dims(x: Operand, axis: Axes) -> Array:
     return reshape(x, [1 if at in axes else next(sizes) for at in range(ndim)])
 
 
-@checks_arguments
 def squeeze(x: Operand, axis: Axes | None = None) -> Array:
     """Returns a view of `x` without the axes in `axis`, or by default without any of size 1.
 
@@ -247,7 +250,6 @@ def _permute(x: Array, order: list[int]) -> Array:
     return turned
 
 
-@checks_arguments
 def transpose(x: Operand, axes: Sequence[int] | None = None) -> Array:
     """Returns a view of `x` with its axes in the order `axes`, or by default reversed.
 
@@ -338,7 +340,6 @@ def broadcast_arrays(*arrays: Operand) -> tuple[Array, ...]:
     return tuple(broadcast_to(each, shape) for each in arrays)
 
 
-@checks_arguments
 def concatenate(arrays: Sequence[Operand], axis: int | None = 0) -> Array:
     """Joins the arrays along an existing axis. With `axis=None`, it flattens them first.
 
@@ -371,7 +372,6 @@ def concatenate(arrays: Sequence[Operand], axis: int | None = 0) -> Array:
     return joined
 
 
-@checks_arguments
 def stack(arrays: Sequence[Operand], axis: int = 0) -> Array:
     """Joins arrays of the same shape along a new axis.
 
@@ -420,7 +420,6 @@ def vstack(arrays: Sequence[Operand]) -> Array:
     return concatenate([_with_rank(each, 2) for each in arrays])
 
 
-@checks_arguments
 def append(arr: Operand, values: Operand, axis: int | None = None) -> Array:
     """Returns `arr` followed by `values` along `axis`. With `axis=None`, it flattens both first.
 

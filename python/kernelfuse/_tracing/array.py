@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, Protocol, TypeAlias
 
@@ -32,6 +33,10 @@ _TORCH_OPTIONS = frozenset({"dim", "dims", "keepdim", "correction", "unbiased"})
 _REFLECTED = {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}
 #: What PyTorch's tensors tell that is the same for any array on their device.
 _OF_DEVICES = ("device", "is_cuda", "is_cpu", "is_meta", "is_sparse", "layout")
+_NOT_FOR_JAX = (
+    "JAX's functions do not take a traced array; write kernelfuse.exp for jax.numpy.exp and so on, "
+    "and kernelfuse.recur for jax.lax.scan"
+)
 
 
 def _is_torchs() -> bool:
@@ -163,12 +168,18 @@ class Array(Storage):
             return getattr(self.find_pair(), name)
         if is_private or not hasattr(rules.array_class, name):
             raise AttributeError(f"'Array' object has no attribute '{name}'")
+        if name == "sharding":
+            raise TraceError(_NOT_FOR_JAX)
         if name == "at":
             return ops.at(self)
         self.require_one_meaning()
         if type(rules) is TorchRules:
             if name == "data":
                 return self.detach()
+            is_moved = name == "cuda" and self._trace.place.device.type != "cuda"
+            if is_moved or name in ("numpy", "backward"):
+                remedy = "call it outside the function, on an argument or a result"
+                raise TraceError(f"a traced array has no {name}; {remedy}")
             if name in _OF_DEVICES:
                 return self._trace.framework.load_integration().tell_of_device(
                     self._trace.place.device, name
@@ -181,6 +192,13 @@ class Array(Storage):
             else "use kernelfuse's functions"
         )
         raise TraceError(f"a traced array has no {name}; {remedy}, or do that outside the function")
+
+    @property
+    def type(self) -> Any:
+        """Its type in MLIR, but for the user's code PyTorch's method of this name."""
+        if type(self._trace.rules) is TorchRules and not is_asked_by_us():
+            return functools.partial(_call_torch, "type", self)
+        return super().type
 
     @property
     def itemsize(self) -> int:
@@ -320,7 +338,9 @@ class Array(Storage):
         if self.find_pair:
             return 2
         if not self.shape:
-            raise TypeError("an array with no dimensions has no length")
+            raise TypeError(
+                "an array with no dimensions has no length; to join single elements, use stack"
+            )
         return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Array]:
@@ -340,6 +360,9 @@ class Array(Storage):
 
     def __format__(self, style: str = "") -> str:
         if ACTIVE.get() and not is_asked_by_us():
+            # JAX describes an argument that it cannot take.
+            if sys._getframe(1).f_globals.get("__name__", "").startswith("jax."):
+                raise TraceError(_NOT_FOR_JAX)
             self._refuse("made into text", "give it to print as it is, or return it")
         return repr(self)
 
@@ -372,7 +395,12 @@ class Array(Storage):
             advise_on_assigning(),
         )
 
-    __int__ = __float__ = __complex__ = __round__ = item = tolist = _refuse_number
+    __int__ = __float__ = __complex__ = __round__ = _refuse_number
+
+    def item(self, *_: object) -> NoReturn:
+        self._refuse("a Python number", "use the array as it is, or return it and convert it then")
+
+    tolist = item
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         # NumPy names a type for a cast and for an assignment, and mostly not for an index.

@@ -10,7 +10,7 @@ from typing import Any
 from .._frameworks.known import find_framework, get_owner
 from .._frameworks.places import Place
 from .._ir.errors import TraceError
-from .._ir.sizes import Dim, Leaves, Shape, get_example
+from .._ir.sizes import Dim, Leaves, Shape, get_example, get_hint
 from .._ir.writer import NAMES, Writer
 
 ACTIVE: ContextVar["Trace | None"] = ContextVar("kernelfuse.trace", default=None)
@@ -62,6 +62,8 @@ class Trace(Writer):
         self.place, self.rules, self.framework = place, place.rules, place.framework
         #: Gives the stand-in for a function that is called from outside all stand-ins.
         self.adopt: Callable[[Any], Any] = lambda function: function
+        #: Around a call of this step, it refuses changes to Python's own state.
+        self.refusing_effects: Callable[[Any], AbstractContextManager[Any]] = contextlib.nullcontext
         #: Counts assignments.
         self.writes = 0
         #: The values that the plain function may not have in row-major order, though all its
@@ -97,6 +99,7 @@ class Trace(Writer):
         """Threads exchange a step's elements along these dimensions, so they must be static."""
         if self.step:
             self.sizes.pin(*sizes)
+            self.step.mixed.append(tuple(map(get_hint, sizes)))
 
     @contextlib.contextmanager
     def _setting(self, name: str, value: object) -> Iterator[None]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import kernelfuse as kf
 
-from ._inputs import fast_if_narrow, find_heads, silu, widen
+from ._inputs import fast_if_narrow, find_heads, require_shapes, silu, widen
 
 _MAX_WIDTH = 16
 
@@ -15,6 +15,7 @@ def _convolve(
     """Gives the outputs, and the last inputs as a list. `before` has those that came before `x`."""
     if activation not in (None, "silu", "swish"):
         raise kf.TraceError(f"activation is {activation!r}; pass None, 'silu' or 'swish'")
+    require_shapes(x=(x, "batch, dim, length"), weight=(weight, "dim, width"), bias=(bias, "dim"))
     if not 1 <= (width := int(weight.shape[1])) <= _MAX_WIDTH:
         raise kf.TraceError(f"weight has {width} taps; give it from 1 to {_MAX_WIDTH}")
     taps = [widen(weight[:, k]) for k in range(width)]

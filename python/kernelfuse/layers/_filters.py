@@ -59,7 +59,7 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
         array([8., 4., 2., 2.])
     """
     b, a = kf.asarray(b).ravel(), kf.asarray(a).ravel()
-    x, order = _promote(x, b, a, zi), max(len(a), len(b)) - 1
+    x, order = _promote(kf.asarray(x), b, a, zi), max(len(a), len(b)) - 1
     b, a = (
         [c.astype(x.dtype) / a[0] for c in kf.pad(each, (0, order + 1 - len(each)))]
         for each in (b, a)
@@ -89,7 +89,7 @@ def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
         array([4., 6., 3.])
     """
     sos = kf.asarray(sos).reshape(-1, 6)
-    x = _promote(x, sos, zi)
+    x = _promote(kf.asarray(x), sos, zi)
     rows = [list(row) for row in sos.astype(x.dtype)]
 
     def step(delays: list[Any], x: Any) -> tuple[list[Any], Any]:

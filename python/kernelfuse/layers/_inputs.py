@@ -11,6 +11,23 @@ def has_kind(x: Any, *kinds: str) -> bool:
     return any(kind in str(x.dtype) for kind in kinds)
 
 
+def require_shapes(**arguments: tuple[Any, str]) -> None:
+    """Each has an array or None, and names for its dimensions. A size of 1 suits any name."""
+    sizes: dict[str, tuple[Any, str]] = {}
+    for argument, (x, dimensions) in arguments.items():
+        if x is None:
+            continue
+        names = dimensions.split(", ")
+        problem = f"{argument} has the shape {tuple(x.shape)}, but must be ({dimensions})"
+        if x.ndim != len(names):
+            raise kf.TraceError(f"{problem}; reshape it")
+        for name, size in zip(names, x.shape, strict=True):
+            if size != 1 and size != (known := sizes.setdefault(name, (size, argument)))[0]:
+                raise kf.TraceError(
+                    f"{problem}, and {known[1]} has {known[0]} for {name}; transpose one of them"
+                )
+
+
 def widen(x: Any) -> Any:
     """To float32, unless it is a float at least as wide. None stays None."""
     if x is None or (has_kind(x, "float", "complex") and x.itemsize >= 4):

@@ -5,7 +5,7 @@ from typing import Any
 
 import kernelfuse as kf
 
-from ._inputs import fast_if_narrow, find_heads, has_kind, silu, widen
+from ._inputs import fast_if_narrow, find_heads, has_kind, require_shapes, silu, widen
 
 
 @kf.jit(fastmath=True)
@@ -66,6 +66,14 @@ def selective_scan_fn(
         >>> layers.selective_scan_fn(u, delta, A, B, C)
         array([[[1.  , 1.5 , 1.75]]])
     """
+    require_shapes(
+        u=(u, "batch, dim, length"),
+        delta=(delta, "batch, dim, length"),
+        z=(z, "batch, dim, length"),
+        A=(A, "dim, states"),
+        D=(D, "dim"),
+        initial_state=(initial_state, "batch, dim, states"),
+    )
     dim, is_complex = u.shape[1], has_kind(A, "complex")
     groups = math.lcm(*(int(m.shape[1]) for m in (B, C) if m.ndim == 4))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import kernelfuse as kf
 
-from ._inputs import fast_if_narrow, widen
+from ._inputs import fast_if_narrow, require_shapes, widen
 
 
 @kf.jit
@@ -53,6 +53,13 @@ def rg_lru(
         h = kf.exp(log_a) * h + kf.sqrt(-kf.expm1(2 * log_a)) * kf.sigmoid(i) * x
         return h, h
 
+    shape = "batch, length, dim"
+    require_shapes(
+        x=(x, shape),
+        recurrence_gate=(recurrence_gate, shape),
+        input_gate=(input_gate, shape),
+        a_param=(a_param, "dim"),
+    )
     rates = -c * kf.softplus(-widen(a_param))
     first = 0.0 if initial_state is None else widen(initial_state)
     last, y = kf.recur(
@@ -103,6 +110,9 @@ def wkv(w: Any, u: Any, k: Any, v: Any, initial_state: Any = None) -> tuple[Any,
         now = add(above, below, scale, k + u, v)
         return add(above, below, scale - w, k, v), now[0] / now[1]
 
+    require_shapes(
+        k=(k, "batch, length, dim"), v=(v, "batch, length, dim"), w=(w, "dim"), u=(u, "dim")
+    )
     last, y = kf.recur(
         step,
         (0.0, 0.0, -1e38) if initial_state is None else tuple(initial_state),
@@ -144,6 +154,12 @@ def delta_rule(
         >>> y.ravel()
         array([2., 5.])
     """
+    require_shapes(
+        q=(q, "batch, length, heads, keys"),
+        k=(k, "batch, length, heads, keys"),
+        v=(v, "batch, length, heads, values"),
+        beta=(beta, "batch, length, heads"),
+    )
     scale = q.shape[-1] ** -0.5 if scale is None else scale
 
     def step(s: Any, slices: Any) -> tuple[Any, Any]:

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch._dynamo.source import ConstantSource
 from torch._subclasses import FakeTensor, FakeTensorMode
-from torch.fx import Graph, Node
+from torch.fx import Graph, Node, map_arg
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
@@ -34,7 +34,7 @@ from ._corrections import EarlyCorrections
 from ._decompositions import get_rewrites
 from ._launch import TORCH
 from ._lowerings import LOWERINGS
-from ._registry import evaluate, is_plain
+from ._registry import evaluate, find_overloads, is_plain
 
 #: Of the functions that give no tensor, those whose answer a fake one knows.
 _QUESTIONS = (
@@ -69,6 +69,18 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+def _add_product(bias: Array, a: Array, b: Array, beta: Any = 1, alpha: Any = 1) -> Any:
+    product = a @ b if alpha == 1 else alpha * (a @ b)
+    return product if beta == 0 else product + (bias if beta == 1 else beta * bias)
+
+
+#: The backend leaves these to PyTorch. Here they can be in a step, where nothing else can run them.
+_MATRIX_OPS: dict[Any, Callable[..., Any]] = {
+    **dict.fromkeys(find_overloads("mm.default bmm.default mv.default"), operator.matmul),
+    **dict.fromkeys(find_overloads("addmm.default addmv.default baddbmm.default"), _add_product),
+}
+
+
 class _Unfused(Exception):
     pass
 
@@ -76,8 +88,8 @@ class _Unfused(Exception):
 class _Symbols:
     """Between the trace's numbers and PyTorch's symbolic ones."""
 
-    def __init__(self) -> None:
-        self.env = ShapeEnv(duck_shape=False)
+    def __init__(self, is_static: bool) -> None:
+        self.env, self._is_static = ShapeEnv(duck_shape=False), is_static
         self._made: dict[object, Any] = {}
         self._numbers: dict[Any, Number] = {}
 
@@ -85,7 +97,8 @@ class _Symbols:
         if not isinstance(x, Number):
             return x
         # PyTorch takes a symbolic integer to be at least 2.
-        if type(x.hint) not in (int, float) or (isinstance(x, Size) and x < 2):
+        is_small = isinstance(x, Size) and x < 2
+        if self._is_static or is_small or type(x.hint) not in (int, float):
             return x.fix()
         if x.term not in self._made:
             source, env = ConstantSource(f"number{len(self._made)}"), self.env
@@ -153,8 +166,14 @@ class _Recorder(TorchDispatchMode):
         options = options or {}
         if op.namespace == "prim" or op._opname.startswith("sym_"):
             return op(*arguments, **options)
+        # The batch norms make this for cuDNN's sake, and nothing reads it.
+        if op is torch.ops.aten.empty.memory_format and [*arguments[0]] == [0]:
+            return op(*arguments, **options)
         if op._schema.is_mutable:
             return self._update(op, *arguments, **options)
+        if op in _MATRIX_OPS:
+            self.add(results := op(*arguments, **options), op, *arguments, **options)
+            return results
         if op not in LOWERINGS:
             with self:
                 results = op.decompose(*arguments, **options)
@@ -205,11 +224,13 @@ def _trace_directly(name: str, arguments: Sequence[Any]) -> Array | None:
     return None
 
 
-def trace_call(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+def trace_call(
+    function: Any, arguments: Sequence[Any], options: dict[str, Any], *, is_static: bool = False
+) -> Any:
     name, trace = function.__name__, current()
     if not options and (direct := _trace_directly(name, arguments)) is not None:
         return direct
-    symbols, recorder, values = _Symbols(), _Recorder(), dict[Node, Any]()
+    symbols, recorder, values = _Symbols(is_static), _Recorder(), dict[Node, Any]()
     fakes = FakeTensorMode(shape_env=symbols.env)
 
     @functools.cache
@@ -240,6 +261,9 @@ def trace_call(function: Any, arguments: Sequence[Any], options: dict[str, Any])
             "kernelfuse's functions, or do this outside the function"
         ) from None
     except (RuntimeError, IndexError, ValueError) as error:
+        # Some of PyTorch's functions, such as the RNN cells, take no symbolic sizes.
+        if not is_static and symbols.env.var_to_range:
+            return trace_call(function, arguments, options, is_static=True)
         cause = str(error).strip().partition("\n")[0]
         raise TraceError(f"{name} refuses these operands ({cause}); change them") from error
     symbols.guard()
@@ -249,6 +273,9 @@ def trace_call(function: Any, arguments: Sequence[Any], options: dict[str, Any])
         if node.target is Array.assign:
             target, new = (values[each] for each in node.args)
             require_traced(target).assign(new)
+        elif node.target in _MATRIX_OPS:
+            given, named = map_arg((node.args, node.kwargs), values.__getitem__)
+            values[node] = _MATRIX_OPS[node.target](*given, **named)
         elif node.op != "placeholder":
             values[node] = evaluate(node, values.__getitem__)
         elif node not in values:

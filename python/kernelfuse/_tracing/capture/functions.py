@@ -26,19 +26,19 @@ def _list_class_globals(code: types.CodeType) -> list[str]:
     return names + [name for each in inner for name in _list_class_globals(each)]
 
 
-def _read_cell(cell: types.CellType) -> Any:
+def read_cell(cell: types.CellType) -> Any:
     with contextlib.suppress(ValueError):
         return cell.cell_contents
     return MISSING
 
 
 def _fill_cell(shadows: Shadows, real: Any, shadow: Any, variable: str, name: str) -> None:
-    if _read_cell(real) is not MISSING:
-        shadow.cell_contents = shadows.wrap(_read_cell(real), f"{variable}.cell_contents", name)
-    before = _read_cell(shadow)
+    if read_cell(real) is not MISSING:
+        shadow.cell_contents = shadows.wrap(read_cell(real), f"{variable}.cell_contents", name)
+    before = read_cell(shadow)
 
     def record_changes() -> None:
-        if (after := _read_cell(shadow)) is MISSING and before is not MISSING:
+        if (after := read_cell(shadow)) is MISSING and before is not MISSING:
             shadows.effects.append((delattr, shadow, "cell_contents"))
         elif after is not before:
             shadows.effects.append((setattr, shadow, "cell_contents", after))

@@ -5,6 +5,7 @@ Those expressions, with a guard for each, make the function that later calls che
 """
 
 import enum
+import functools
 import types
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Sequence
@@ -24,6 +25,7 @@ from .builtins import make_builtins
 from .calls import find_stand_in, recalled, wrap_constant
 from .constants import require_unchanged
 from .containers import SPARSE, make_subclass, wrap_container
+from .effects import refusing_effects
 from .functions import wrap_callable
 from .guards import History, Role, is_same
 from .items import find_base
@@ -68,6 +70,7 @@ class Shadows:
         inputs.tables += self._by_real, self._by_shadow, self._namespaces
         inputs.tables += self.recorders, self.effects
         current().adopt = self.adopt
+        current().refusing_effects = functools.partial(refusing_effects, self)
 
     def is_library(self, module: str | None) -> bool:
         return is_library(module, self._package)
