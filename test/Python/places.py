@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import kernelfuse as kf
+from kernelfuse import _native
 from kernelfuse._ir.trees import flatten, unflatten
 
 
@@ -51,7 +52,8 @@ class Place:
         results = self.get(function(*self.put(arguments)))
         # The simulator runs no ptxas, which knows each GPU's features, registers and shared memory.
         if arch := os.environ.get("KERNELFUSE_ARCH"):
-            assert f"sm_{function.cubin()[49]}" == arch
+            plan, layouts = function._last.executable.plan(), function._last.find_latest()
+            assert f"sm_{plan.emit(_native.OutputKind.CUBIN, layouts)[49]}" == arch
         return results
 
     def check(self, function, *arguments, rtol=None):

@@ -232,9 +232,11 @@ def trace_call(
         return direct
     symbols, recorder, values = _Symbols(is_static), _Recorder(), dict[Node, Any]()
     fakes = FakeTensorMode(shape_env=symbols.env)
+    # On a GPU, an RNN cell would call a kernel of PyTorch's, and not show what it is made of.
+    device = torch.device("cpu") if name.endswith("_cell") else trace.place.device
 
     @functools.cache
-    def give_array(x: Array, device: torch.device) -> Tensor:
+    def give_array(x: Array) -> Tensor:
         x.require_one_meaning()
         sizes, dtype = [*map(symbols.give, x.shape)], TORCH.spell(concrete(x).dtype)
         with fakes:
@@ -247,7 +249,7 @@ def trace_call(
             return tuple(map(symbols.give, x))
         if isinstance(x, Tensor):
             x = as_array(x)
-        return give_array(x, trace.place.device) if type(x) is Array else symbols.give(x)
+        return give_array(x) if type(x) is Array else symbols.give(x)
 
     given, named = tree_map(
         give, (list(arguments), options), is_leaf=lambda x: type(x) is TorchShape
