@@ -49,10 +49,7 @@ Result<std::string> compileCpuKernel(Session &session, const SymbolTable &symbol
       module->getOps<SymbolOpInterface>(), [](SymbolOpInterface own) { return own.getName(); })));
   std::unique_ptr<link::LinkedModule> linked =
       link::LinkedModule::translate(*module, {kernel, cpu::getScratchQueryName(kernel)});
-  // A library may hold code for GPUs alone, behind tests that only the optimiser resolves.
-  link::Destination host{.architecture = *Architecture::find(defaultArchitecture),
-                         .findOnHost = cpu::findFunction,
-                         .optimizes = !libraries.empty()};
+  auto host = link::Destination::getHost(cpu::findFunction, libraries);
   if (!linked || failed(linked->link(libraries, host)))
     return session.takeErrors();
   times.finish(Stage::Lower);

@@ -149,10 +149,7 @@ FailureOr<std::unique_ptr<Bodies>> Bodies::compile(func::FuncOp program, ArrayRe
                                      [](const auto &function) { return function.first.str(); });
   std::unique_ptr<link::LinkedModule> linked =
       link::LinkedModule::translate(*outliner.module, entries);
-  // A library may hold code for GPUs alone, behind tests that only the optimiser resolves.
-  link::Destination host{.architecture = *Architecture::find(defaultArchitecture),
-                         .findOnHost = findHostMath,
-                         .optimizes = !libraries.empty()};
+  auto host = link::Destination::getHost(findHostMath, libraries);
   if (!linked || failed(linked->link(libraries, host)))
     return failure();
   auto [context, module] = linked->takeModule();

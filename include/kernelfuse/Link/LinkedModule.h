@@ -18,6 +18,13 @@ struct Destination {
   /// What the assembler is asked for, as in `sm_90a`, if that is not just the architecture.
   std::string assemblerTarget;
   bool optimizes = true;
+
+  /// A library may hold code for GPUs alone, behind tests that only the optimiser resolves.
+  static Destination getHost(void *(*find)(llvm::StringRef name), llvm::ArrayRef<File> libraries) {
+    return {.architecture = *Architecture::find(defaultArchitecture),
+            .findOnHost = find,
+            .optimizes = !libraries.empty()};
+  }
 };
 
 /// Errors are MLIR diagnostics, LLVM's own among them.

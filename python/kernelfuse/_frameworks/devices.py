@@ -78,9 +78,9 @@ def _open(kind: _native.DeviceKind, ordinal: int) -> _native.Device:
     return _native.Device(kind, ordinal)
 
 
-def choose_kind(ordinal: int) -> str:
+def choose_kind(ordinal: int, host_kind: str) -> str:
     """For tensors on that GPU, or on the host if the ordinal is negative."""
-    return HOST_KIND.get() if ordinal < 0 else "CUDA"
+    return host_kind if ordinal < 0 else "CUDA"
 
 
 def open_device(kind: str, ordinal: int = 0) -> _native.Device:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .base import HOST, Framework
-from .devices import choose_kind
+from .devices import HOST_KIND, choose_kind
 from .known import get_owner
 from .rules import Rules
 
@@ -26,7 +26,7 @@ class Place:
         return Place(
             framework,
             device,
-            choose_kind(ordinal),
+            choose_kind(ordinal, HOST_KIND.get()),
             framework.get_rules(on_gpu=ordinal != HOST),
             framework.is_tracking(),
             framework.is_intercepted(),

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from .._ir.dtypes import DType, as_dtype, bfloat16, bool_, float16, float32, float64, int64
+from .._ir.dtypes import DType, as_dtype, bfloat16, bool_, float16, float32, int64
 from .._ir.errors import TraceError
 
 
@@ -276,6 +276,3 @@ class JaxRules(Rules):
         )
         found = jax.eval_shape(call, *examples)
         return Type(as_dtype(found.dtype), Strength.YIELDING if found.weak_type else Strength.ARRAY)
-
-
-NUMPY_RULES = NumPyRules(int64, float64, on_gpu=False)

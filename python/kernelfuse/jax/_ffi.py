@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _native
 from .._frameworks.base import HOST
-from .._frameworks.devices import open_device
+from .._frameworks.devices import choose_kind, open_device
 from .._ir.dtypes import DType
 from .._ir.writer import FLAG_MARK
 from .._runtime.program import Program, compile_source
@@ -89,7 +89,7 @@ def call(
     ordinals = (
         [HOST] if on_host else [x.local_hardware_id for x in jax.local_devices(backend=platform)]
     )
-    kind = host_kind if on_host else "CUDA"
+    kind = choose_kind(ordinals[0], host_kind)
     name, runner = [_register(program.text, at, kind) for at in ordinals][0]  # noqa: RUF015
     remaining, buffers, numbers = iter(operands), [], []
     layouts: list[Any] = []

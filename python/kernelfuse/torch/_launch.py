@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._frameworks.devices import HOST_KIND
+from .._frameworks.devices import HOST_KIND, choose_kind
 from .._frameworks.known import get_framework
 from .._frameworks.torch import Torch
 from .._runtime.executable import make_lender, share_executable
@@ -21,7 +21,7 @@ class _Plan:
         self, program: Program, device: torch.device, host_kind: str, *arguments: Any
     ) -> None:
         ordinal, signature = TORCH.get_ordinal(device), program.signature
-        self._executable = share_executable(program, ordinal, host_kind if ordinal < 0 else "CUDA")
+        self._executable = share_executable(program, ordinal, choose_kind(ordinal, host_kind))
         self._get_stream = int if ordinal < 0 else TORCH.make_stream_getter(ordinal)
         self._lend = make_lender(TORCH, device)
         self._allocators = [
