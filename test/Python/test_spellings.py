@@ -77,6 +77,25 @@ def test_a_cell_is_a_step(place, kind):
     )
 
 
+def test_a_product_of_narrow_floats_rounds_once(place, capfd):
+    def full(value, *shape):
+        return torch.full(shape, value, dtype=torch.float16, device=place.device)
+
+    assert kf.jit(F.linear)(full(200, 1, 4), full(100, 1, 4), full(-40000, 1)).item() == 40000
+    scaled = kf.jit(lambda bias, a, b: torch.baddbmm(bias, a, b, alpha=0.125))
+    assert scaled(full(0, 2), full(50, 2, 2, 32), full(50, 2, 32, 2)).unique().item() == 10000
+    a, b = full(300, 2), torch.tensor([300, -300]).to(place.device).half()
+    assert kf.jit(torch.matmul)(a, b).item() == 0
+    assert capfd.readouterr().err == ""
+
+
+def test_a_batch_norm_in_inference(place):
+    norm = torch.nn.BatchNorm1d(3, device=place.device).eval()
+    norm.running_mean += 2
+    x = torch.arange(6.0, device=place.device).view(2, 3)
+    assert_close(kf.jit(lambda x: norm(x))(x), (x - 2) / (1 + norm.eps) ** 0.5)
+
+
 def test_a_method_changes_the_callers_tensor(place):
     x = torch.ones(2, 3, device=place.device)
     kf.jit(lambda x: x[0].mul_(2).add_(1))(x)

@@ -1,5 +1,7 @@
 """A step is traced. Whatever would make that differ from the plain loop is refused."""
 
+import functools
+import itertools
 import types
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 import kernelfuse as kf
 from loops import check_values
 
-LOG, COUNT = [], 0
+LOG, COUNT, HOLDER = [], 0, types.SimpleNamespace()
 
 
 def counter(xs):
@@ -54,6 +56,26 @@ def local_namespace(xs):
     return kf.recur(step, xs[0], xs)
 
 
+def local_table(xs):
+    table = np.zeros(1)
+    return kf.recur(lambda h, x: (h + x * np.add(table, 1, out=table)[0], h), xs[0], xs)
+
+
+def local_generator(xs):
+    generator = np.random.default_rng(0)
+    return kf.recur(lambda h, x: (h + x * generator.normal(), h), xs[0], xs)
+
+
+def bound_method(xs):
+    tick = itertools.count().__next__
+    return kf.recur(lambda h, x: (h + x * tick(), h), xs[0], xs)
+
+
+def stored_in_an_object(xs):
+    HOLDER.scales = [1.0, 2.0, 3.0, 4.0]
+    return kf.recur(lambda h, x: (h + x * HOLDER.scales.pop(), h), xs[0], xs)
+
+
 class Clock:
     t = 0
 
@@ -77,12 +99,16 @@ def global_counter(h, x):
         (counter, "the step changes 't'"),
         (first_step_differs, "the step changes 'is_first'"),
         (local_list, "the step changes 'scales'"),
-        (local_iterator, "the iterator 'scales'"),
+        (local_iterator, "the step changes 'scales'"),
+        (local_table, "the step changes 'table'"),
+        (local_generator, "the step changes 'generator'"),
+        (bound_method, "the step changes 'tick'"),
+        (stored_in_an_object, "the step changes an object"),
         (local_namespace, "the step .*changes"),
         (lambda xs: kf.recur(Clock().step, 0.0, xs), "the step changes"),
         (lambda xs: kf.recur(CLOCK.step, 0.0, xs), "changes a global or an object"),
         (lambda xs: kf.recur(global_counter, 0.0, xs), "changes a global or an object"),
-        (lambda xs: kf.recur(lambda h, x: (h + x, LOG.append(1)), 0.0, xs), "changes a global"),
+        (lambda xs: kf.recur(lambda h, x: (h + x, LOG.append(1)), 0.0, xs), "changes .*an object"),
         (lambda xs: kf.recur(lambda h, x: (h + x, print(h)), 0.0, xs), "the step prints"),
     ],
 )
@@ -109,12 +135,42 @@ def test_changes_before_and_within_a_step_are_allowed():
     assert [function(np.ones(4)) for _ in range(3)] == [4, 8, 12]
 
 
+class Cached:
+    def __init__(self):
+        self.memo, self.unused = {}, None
+
+    @functools.cached_property
+    def decay(self):
+        return 0.5
+
+    def step(self, h, x):
+        return self.decay * h + self.memo.setdefault("gain", 2.0) * x, None
+
+
+@pytest.mark.parametrize("is_captured", [False, True])
+def test_a_step_may_fill_a_cache(is_captured):
+    captured = Cached()
+
+    def function(xs):
+        model = captured if is_captured else Cached()
+        if not is_captured:
+            model.unused = itertools.count()
+        return kf.recur(model.step, 0.0, xs)[0]
+
+    assert kf.jit(function)(np.ones(3)) == 3.5
+
+
 @pytest.mark.parametrize(
     ("step", "shape"),
     [
         (lambda h, x: (h.sum(), h.sum()), (4,)),
         (lambda h, x: (h + x, h.sum()), (1,)),
         (lambda h, x: (h + x, (h * 2).sum(-1)), (1, 1)),
+        (lambda h, x: (h * len(h) + x, h), (1,)),
+        (lambda h, x: (h / h.size + x, h), ()),
+        (lambda h, x: (h * h.shape[-1] + x, h), (1,)),
+        (lambda h, x: (h.sum(0) + x[:, None] * x, h), (4,)),
+        (lambda h, x: (np.eye(4) @ h + x[:, None] * x, h), (4,)),
     ],
 )
 def test_a_step_may_not_depend_on_a_shape_that_changes(step, shape):

@@ -99,8 +99,9 @@ class Step:
     lines: list[str] = field(default_factory=list)
     #: Arrays that are to be checked for faults after the loop, each with the rest of its report.
     checks: list[tuple[Any, tuple[Any, ...]]] = field(default_factory=list)
-    #: For each op that is not elementwise, the sizes along which it works.
-    mixed: list[tuple[int, ...]] = field(default_factory=list)
+    #: All by which it could tell an array from a broadcast one: each axis, from the last, along
+    #: which it mixes, with its size, and each shape that it reads.
+    uses_of_shapes: list[tuple[int, ...]] = field(default_factory=list)
 
 
 class Writer:

@@ -94,7 +94,7 @@ def take_along_axis(x: Operand, indices: Operand, axis: int = -1, *, fill: Opera
         )
     shape = broadcast_shapes(with_size(x.shape, axis, 1), at.shape)
     x, at = _conform_others(x, shape, axis), conform(at, shape)
-    current().mix_along(x.shape[axis])
+    current().mix_along(x.shape, axis)
     parts: list[str] = []
     for part, value in zip(split_complex(x), split_complex(_as_fill(fill, x)), strict=True):
         head = (

@@ -168,7 +168,7 @@ def scan(
         head += " exclusive" * bool(exclusive) + " reverse" * bool(reverse)
         head += f" init({names(firsts)})" * bool(firsts) + f" heads({names(flags)})" * bool(flags)
         head += " associative" * bool(associative and body)
-        current().mix_along(shape[axis])
+        current().mix_along(shape, axis)
         current().scanned.add(get_hint(shape[axis]))
         results = [(each.dtype, shape) for each in operands]
         return emit_op(head, operands + firsts + flags, results, body)
@@ -224,7 +224,7 @@ def reduce(
         kept = [size for at, size in enumerate(shape) if at not in axes]
         if body and not firsts and any(shape[at] == 0 for at in axes):
             raise TraceError("a reduction of no elements has nothing to give; pass init=")
-        current().mix_along(*(shape[at] for at in axes))
+        current().mix_along(shape, *axes)
         # Only a static dimension can stay in registers between a scan and its contraction.
         if not current().scanned.isdisjoint(map(get_hint, kept)):
             for size in (shape[at] for at in axes):

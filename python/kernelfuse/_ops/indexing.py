@@ -84,9 +84,9 @@ def _slice(x: Array, ranges: Sequence[_Range]) -> Array:
     trace, shape = current(), tuple(each.count for each in ranges)
     if any(same(size, 0) for size in shape):
         return undefined(shape, x.dtype)
-    for each, size in zip(ranges, x.shape, strict=True):
-        if not each.is_all(size):
-            trace.mix_along(size, each.count)
+    axes = [at for at, each in enumerate(ranges) if not each.is_all(x.shape[at])]
+    trace.mix_along(x.shape, *axes)
+    trace.mix_along(shape, *axes)
     lists = ([each.start for each in ranges], shape, [each.step for each in ranges])
     bounds = " ".join(map(trace.mixed, lists))
     return on_parts(

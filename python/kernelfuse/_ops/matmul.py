@@ -9,8 +9,9 @@ from .._ir.limits import MAX_COMPONENTS
 from .._tracing.array import Array, Operand
 from .._tracing.components import from_objects, to_objects
 from .._tracing.emitting import as_tensor
+from .._tracing.scalars import result_type
 from .._tracing.trace import current
-from .arithmetic import multiply
+from .arithmetic import astype, multiply
 from .reductions import sum
 from .states import refuse_number
 
@@ -38,7 +39,9 @@ def matmul(a: Operand, b: Operand) -> Array:
             f"{a.shape} @ {b.shape} needs equal inner sizes of at most {MAX_COMPONENTS}; leave "
             "larger products to the framework, outside this function"
         )
+    dtype = result_type(a, b)
+    a, b = (astype(x, dtype.wide, copy=False) for x in (a, b))
     terms = (
         multiply(a, b) if b.ndim == 1 else a[..., None] * (b if a.ndim == 1 else b[..., None, :, :])
     )
-    return sum(terms, -1 if b.ndim == 1 else -2, terms.dtype)
+    return astype(sum(terms, -1 if b.ndim == 1 else -2, terms.dtype), dtype, copy=False)

@@ -12,7 +12,7 @@ from .._ir.dtypes import DType
 from .._ir.errors import ImpureStep, TraceError, forgetting_refusals, list_lines
 from .._ir.sizes import Shape
 from .._ir.trees import flatten, flatten_like, unflatten
-from .._ir.writer import Step
+from .._ir.writer import NAMES, Step
 from .._tracing.array import Array
 from .._tracing.emitting import (
     as_tensor,
@@ -90,6 +90,8 @@ class Loop:
     init: Any
     xs: Any
     inputs: list[Array]
+    #: What the step computed when it last changed Python's state.
+    _impure: str = ""
 
     def _call(self, states: list[State], shapes: Sequence[Shape]) -> tuple[list[Array], Any, Any]:
         """Within a step. Gives its arguments, the next states and the output."""
@@ -99,11 +101,26 @@ class Loop:
         for x, state in zip(given, states, strict=True):
             x.yields, x.is_own = state.init.yields, state.init.is_own
         given = [s.init.snapshot() if s.is_weak else x for x, s in zip(given, states, strict=True)]
-        with current().refusing_effects(self.function):
-            result = self.function(fill(self.init, given), fill(self.xs, slices))
+        try:
+            with current().refusing_effects(self.function):
+                result = self.function(fill(self.init, given), fill(self.xs, slices))
+        except ImpureStep:
+            self._impure = _describe(carried + slices, result)
+            raise
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TraceError("the step must return a pair; return the next state and the output")
         return carried + slices, _take_states(self.init, result[0]), result[1]
+
+    def _trace_first(self, states: list[State]) -> _Traced | None:
+        """A step may fill a cache: then a second call changes nothing, and computes the same."""
+        try:
+            return self._trace_once(states)
+        except ImpureStep:
+            with current().stepping():
+                arguments, news, ys = self._call(states, [each.shape for each in states])
+                if _describe(arguments, (news, ys)) != self._impure:
+                    raise
+        return self._trace_once(states)
 
     def _trace_once(self, states: list[State]) -> _Traced | None:
         """None if a state has changed its type or its shape."""
@@ -139,7 +156,7 @@ class Loop:
             if shape != state.shape:
                 with current().stepping() as step:
                     self._call(states, shapes)
-                if step.mixed != like.mixed:
+                if step.uses_of_shapes != like.uses_of_shapes:
                     raise TraceError(
                         f"a state has the shape {shape} in one step and {state.shape} in another, "
                         "and the step depends on that; give init and the next state one shape"
@@ -150,7 +167,7 @@ class Loop:
         """It also settles the type and the shape of each state."""
         shapes = [each.shape for each in states]
         try:
-            traced = self._trace_once(states)
+            traced = self._trace_first(states)
         except ImpureStep:
             raise
         except (TypeError, ValueError, IndexError, AttributeError) as error:
@@ -167,6 +184,17 @@ class Loop:
         for own in shapes, traced.shapes:
             self._require_elementwise(states, own, traced.step)
         return traced
+
+
+def _describe(arguments: list[Array], results: Any) -> str:
+    """The current step as text, in which its own values are numbered from 0."""
+    step = current().step
+    assert step
+    returned, given = names([*map(as_array, list_arrays(results))]), names(arguments)
+    defined = " ".join([given, *(line.partition(" = ")[0] for line in step.lines)])
+    numbers = {name: f"${at}" for at, name in enumerate(NAMES.findall(defined))}
+    text = "\n".join([given, *step.lines, returned])
+    return NAMES.sub(lambda found: numbers.get(found[0], found[0]), text)
 
 
 def _take_states(init: Any, returned: Any) -> list[Array]:

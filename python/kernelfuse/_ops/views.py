@@ -103,8 +103,8 @@ def _regroup(x: Array, counts: Sequence[int], shape: Shape) -> Array:
     fine = x.shape if x.ndim > len(shape) else shape
     coarse = tuple(math.prod(fine[each] for each in group) for group in groups)
     for group in groups:
-        if len(merged_sizes := [fine[each] for each in group if not same(fine[each], 1)]) > 1:
-            current().mix_along(*merged_sizes)
+        if len(merged := [each for each in group if not same(fine[each], 1)]) > 1:
+            current().mix_along(fine, *merged)
     if x.ndim > len(shape):
         head = f"{groups} : {x.type} into"
         merged = on_parts(x, coarse, lambda part, to: f"tensor.collapse_shape {part} {head} {to}")
@@ -238,7 +238,7 @@ def _permute(x: Array, order: list[int]) -> Array:
     if order == sorted(order):
         return x
     shape = tuple(x.shape[axis] for axis in order)
-    current().mix_along(*(x.shape[axis] for at, axis in enumerate(order) if at != axis))
+    current().mix_along(x.shape, *(axis for at, axis in enumerate(order) if at != axis))
     empty = undefined(shape, x.dtype).parts[0]
     tail = f"permutation = {order}"
     turned = on_parts(

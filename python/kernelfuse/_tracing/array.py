@@ -206,12 +206,16 @@ class Array(Storage):
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        if self._trace.step and not is_asked_by_us():
+            self._trace.show_shape(self._shape)
+        return len(self._shape)
 
     @property
     def size(self) -> Dim:
-        if type(self._trace.rules) is TorchRules and not is_asked_by_us():
-            return Count(self._trace.sizes, TorchShape(self._shape))
+        if not is_asked_by_us():
+            self._trace.show_shape(self._shape)
+            if type(self._trace.rules) is TorchRules:
+                return Count(self._trace.sizes, TorchShape(self._shape))
         return math.prod(self.shape)
 
     @property
@@ -341,6 +345,7 @@ class Array(Storage):
             raise TypeError(
                 "an array with no dimensions has no length; to join single elements, use stack"
             )
+        self._trace.show_shape(self._shape)
         return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Array]:

@@ -134,9 +134,11 @@ class Storage(Traced):
 
     @property
     def shape(self) -> Shape:
-        if type(self._trace.rules) is TorchRules and not is_asked_by_us():
-            return TorchShape(self._shape)
-        return self._shape
+        is_torchs = type(self._trace.rules) is TorchRules
+        if not (is_torchs or self._trace.step) or is_asked_by_us():
+            return self._shape
+        self._trace.show_shape(self._shape)
+        return TorchShape(self._shape) if is_torchs else self._shape
 
     @property
     def last_parts(self) -> tuple[str, ...]:

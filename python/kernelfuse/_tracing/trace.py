@@ -95,11 +95,17 @@ class Trace(Writer):
             return self._detaches
         return self.place.is_tracking and not self.framework.is_tracking()
 
-    def mix_along(self, *sizes: Dim) -> None:
+    def mix_along(self, shape: Sequence[Dim], *axes: int) -> None:
         """Threads exchange a step's elements along these dimensions, so they must be static."""
         if self.step:
-            self.sizes.pin(*sizes)
-            self.step.mixed.append(tuple(map(get_hint, sizes)))
+            self.sizes.pin(*(shape[at] for at in axes))
+            sizes = {at - len(shape): get_hint(shape[at]) for at in axes}
+            self.step.uses_of_shapes += [each for each in sizes.items() if each[1] != 1]
+
+    def show_shape(self, shape: Shape) -> None:
+        """The user's code has asked for it."""
+        if self.step:
+            self.step.uses_of_shapes.append(tuple(map(get_hint, shape)))
 
     @contextlib.contextmanager
     def _setting(self, name: str, value: object) -> Iterator[None]:

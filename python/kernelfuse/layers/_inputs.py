@@ -12,10 +12,10 @@ def has_kind(x: Any, *kinds: str) -> bool:
 
 
 def require_shapes(**arguments: tuple[Any, str]) -> None:
-    """Each has an array or None, and names for its dimensions. A size of 1 suits any name."""
+    """Each has a value, and names for its dimensions. None, a scalar and a size of 1 suit any."""
     sizes: dict[str, tuple[Any, str]] = {}
     for argument, (x, dimensions) in arguments.items():
-        if x is None:
+        if not getattr(x, "ndim", 0):
             continue
         names = dimensions.split(", ")
         problem = f"{argument} has the shape {tuple(x.shape)}, but must be ({dimensions})"

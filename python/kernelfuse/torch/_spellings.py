@@ -4,15 +4,18 @@ One runs on fake tensors, which shows the ATen ops that it is made of. The backe
 those. Sizes are symbols meanwhile, and what PyTorch asks of them becomes guards of the trace.
 """
 
+import contextlib
 import functools
+import logging
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch._decomp.decompositions import native_batch_norm
 from torch._dynamo.source import ConstantSource
 from torch._subclasses import FakeTensor, FakeTensorMode
 from torch.fx import Graph, Node, map_arg
@@ -70,8 +73,12 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def _add_product(bias: Array, a: Array, b: Array, beta: Any = 1, alpha: Any = 1) -> Any:
-    product = a @ b if alpha == 1 else alpha * (a @ b)
-    return product if beta == 0 else product + (bias if beta == 1 else beta * bias)
+    """It rounds once, and ignores a term whose factor is 0, even a NaN."""
+    dtype = a.dtype
+    bias, a, b = (x.astype(dtype.wide) for x in (bias, a, b))
+    beta, alpha = (int(x) if dtype.kind in "iu" else x for x in (beta, alpha))
+    total = ops.zeros_like(a @ b) if alpha == 0 else a @ b if alpha == 1 else alpha * (a @ b)
+    return (total if beta == 0 else total + (bias if beta == 1 else beta * bias)).astype(dtype)
 
 
 #: The backend leaves these to PyTorch. Here they can be in a step, where nothing else can run them.
@@ -169,6 +176,10 @@ class _Recorder(TorchDispatchMode):
         # The batch norms make this for cuDNN's sake, and nothing reads it.
         if op is torch.ops.aten.empty.memory_format and [*arguments[0]] == [0]:
             return op(*arguments, **options)
+        # In inference it changes nothing, whatever its schema says.
+        if op is torch.ops.aten._native_batch_norm_legit.default and not arguments[5]:
+            with self:
+                return native_batch_norm(*arguments)
         if op._schema.is_mutable:
             return self._update(op, *arguments, **options)
         if op in _MATRIX_OPS:
@@ -190,6 +201,17 @@ class _Recorder(TorchDispatchMode):
         ):
             raise _Unfused(op)
         return results
+
+
+@contextlib.contextmanager
+def _without_logging() -> Iterator[None]:
+    """A fake tensor logs each error before it raises it."""
+    logger, drop = logging.getLogger(FakeTensor.__module__), logging.Filter(__name__)
+    logger.addFilter(drop)
+    try:
+        yield
+    finally:
+        logger.removeFilter(drop)
 
 
 def _make_contiguous(x: Array) -> Array:
@@ -255,7 +277,7 @@ def trace_call(
         give, (list(arguments), options), is_leaf=lambda x: type(x) is TorchShape
     )
     try:
-        with fakes, EarlyCorrections(), recorder:
+        with _without_logging(), fakes, EarlyCorrections(), recorder:
             result = function(*given, **named)
     except _Unfused as unfused:
         raise TraceError(
