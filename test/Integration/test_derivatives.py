@@ -203,3 +203,16 @@ def test_a_scatter_adds_bf16_in_f32(run):
     values, base = to_bf16(np.ones((3071, 2))), to_bf16(np.ones((2, 2)))
     (found,) = run(add_rows("bf16"), values, base, np.zeros((3071, 1), np.int32))
     assert from_bf16(found.view(np.uint16)).tolist() == [[3072, 3072], [1, 1]]
+
+
+def test_a_batch_of_weights_that_only_the_step_uses(run):
+    one, t = "tensor<1xi32>", "tensor<3x1xi32>"
+    body = f"""%r0 = kernel.recur init(%a0) over(%a1) : ({one}, {t}) -> {one} {{
+    ^bb0(%h: {one}, %x: {one}):
+      %0 = arith.muli %h, %a2 : {one}
+      %1 = arith.addi %0, %x : {one}
+      kernel.yield %1 : {one}
+    }}"""
+    given = "1xi32=0", "3x1xi32=1,2,3", "2x1xi32=10,2"
+    found = run.text(function([one, t, one], [one], body), *given, flags=["--vmap=2"])
+    assert found == ["2x1xi32=123,11"]

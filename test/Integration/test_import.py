@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from harness import ROOT, TYPES
+from harness import ROOT, TYPES, function
 from upstream import run_upstream, signature
 
 # The size of a dynamic dimension, by its place from the right.
@@ -107,3 +107,23 @@ def test_unused_globals_and_other_entry_points_need_no_support(cpu):
     source += REFUSED["matmul"].replace("@main", "@other")
     source += "func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> { return %x : tensor<2xf32> }"
     assert cpu.text(source, "2xf32=1", flags=["--entry=main"]) == ["2xf32=1,1"]
+
+
+def test_a_loop_may_read_at_its_counter_plus_an_index_from_data(run):
+    t, shifts = "tensor<6xi32>", "tensor<4xindex>"
+    body = f"""%c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %c4 = arith.constant 4 : index
+    %zero = arith.constant 0 : i32
+    %total = scf.for %t = %c0 to %c4 step %c1 iter_args(%h = %zero) -> i32 {{
+      %shift = tensor.extract %a1[%t] : {shifts}
+      %at = arith.addi %t, %shift : index
+      %x = tensor.extract %a0[%at] : {t}
+      %next = arith.addi %h, %x : i32
+      scf.yield %next : i32
+    }}
+    %r0 = tensor.from_elements %total : tensor<1xi32>"""
+    program = function([t, shifts], ["tensor<1xi32>"], body)
+    assert run.text(program, "6xi32=1,10,100,1000,10000,100000", "4xi64=1,0,2,2") == [
+        "1xi32=110020"
+    ]

@@ -131,3 +131,11 @@ def test_scatter_in_place_does_not_copy_its_base(launch):
 def test_sizes_that_must_agree_are_checked(run):
     t = "tensor<?xi32>"
     assert "must be equal" in run.error(scatter(t, t, t), "2xi32=1", "5xi32=0", "3xi32=1")
+
+
+@pytest.mark.parametrize("index", [-(2**40), 2**40])
+def test_a_single_index_far_out_of_range_scatters_nothing(run, index):
+    t, one = "tensor<3xi32>", "tensor<1xi64>"
+    body = f"%r0 = kernel.scatter add %a2 into(%a0) at(%a1) axis = 0 : (i32, {t}, {one}) -> {t}"
+    found = run.text(function([t, one, "i32"], [t], body), "3xi32=1,2,3", f"1xi64={index}", "i32=7")
+    assert found == ["3xi32=1,2,3"]

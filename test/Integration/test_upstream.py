@@ -122,6 +122,25 @@ def test_imported_programs_come_back_as_linalg(name):
         np.testing.assert_allclose(ours, theirs, rtol=2e-5, atol=1e-6, strict=True)
 
 
+def test_a_division_by_zero_does_not_trap_as_linalg():
+    t = "tensor<3xi32>"
+    body = f"""%r0 = kernel.map %a0, %a1 : ({t}, {t}) -> {t} {{
+    ^bb0(%a: i32, %b: i32):
+      %0 = arith.divsi %a, %b : i32
+      kernel.yield %0 : i32
+    }}"""
+    converted = opt(function([t, t], [t], body), "--kernel-convert-to-linalg")
+    (found,) = run_upstream(converted, [np.int32([7, -(2**31), 9]), np.int32([0, -1, 3])])
+    assert found[2] == 3
+
+
+def test_a_modules_own_architecture_is_what_is_embedded():
+    t = "tensor<3xi32>"
+    program = function([t], [t], f"%r0 = arith.addi %a0, %a0 : {t}")
+    module = f'module attributes {{kernel.arch = "sm_80"}} {{\n{program}}}'
+    assert ".target sm_80" in opt(module, "--kernel-lower-to-upstream=strip")
+
+
 @pytest.mark.parametrize("pipeline", ["kernel-lower-to-nvvm", "kernel-lower-to-upstream"])
 def test_stock_mlir_opt_runs_our_passes_from_the_plugin(pipeline):
     plugin = BUILD / "lib" / "libKernelfusePlugin.so"

@@ -259,3 +259,11 @@ REFUSED = {
 def test_mistakes(message):
     with pytest.raises(kf.Error, match=message):
         REFUSED[message](np.ones(3))
+
+
+@pytest.mark.parametrize(("combine", "wanted"), [("max", [0, 1, 0]), ("min", [1, 0, 1])])
+def test_only_the_winner_of_a_scatter_has_a_gradient(place, combine, wanted):
+    def function(values):
+        return kf.scatter(kf.array([2.0, 9.0]), kf.array([0, 0, 1]), values, combine=combine)
+
+    assert pull(place, function, [1.0, 3.0, 5.0]).tolist() == wanted

@@ -91,7 +91,12 @@ def two_loops(loop, x):
     return loop(lambda h, x: twice(np.cos(h) * x), forth[0], forth[1], reverse=True)
 
 
+def rolled_across_rows(loop, x, h):
+    return loop(lambda h, x: twice(np.roll(h.reshape(-1), 1).reshape(h.shape) / 2 + x), h, x)
+
+
 CASES = {
+    "rolled across rows": (rolled_across_rows, (9, 3, 20), (3, 20)),
     "gated": (gated, (70, 40), (70, 40), (40,)),
     "gated, one line": (gated, (333,), (333,), ()),
     "gated, one step": (gated, (1, 3), (1, 3), (3,)),
@@ -135,6 +140,17 @@ def test_transposed_arguments(place, rng, turned, length):
     assert_same(place.get(found), gated_along_rows(plain, *given), 1e-9)
 
 
+def test_each_output_of_a_line_is_counted_once(place, rng):
+    def program(loop, x, counts):
+        signs = loop(lambda h, x: (h / 2 + x, (h > 0).sum(-1)), x[0], x)[1]
+        np.add.at(counts, signs, 1)
+        return counts
+
+    x = rng.normal(size=(50, 3, 16))
+    found = place.run(lambda *given: program(kf.recur, *given), x, np.zeros(17, np.int64))
+    assert_same(found, program(plain, x, np.zeros(17, np.int64)))
+
+
 def test_no_steps_leave_the_first_state(place):
     found = place.run(lambda *given: gated(kf.recur, *given), *[np.ones((0, 3))] * 2, np.ones(3))
     assert_same(found, (np.ones(3), np.ones((0, 3))))
@@ -143,13 +159,14 @@ def test_no_steps_leave_the_first_state(place):
 @pytest.mark.parametrize(
     ("reverse", "wanted"), [(False, [11, 13, 23, 34, 39]), (True, [13, 12, 23, 39, 35])]
 )
-def test_each_segment_may_have_its_own_first_state(place, reverse, wanted):
+@pytest.mark.parametrize("first", [0, 1])
+def test_each_segment_may_have_its_own_first_state(place, reverse, wanted, first):
     def program(init, x, heads):
         step = lambda h, x: twice(h + x)  # noqa: E731
         return kf.recur(step, init, x, reverse=reverse, heads=heads, per_segment=True)[1]
 
     found = place.run(
-        program, np.array([10, 20, 30]), np.arange(1, 6), np.array([1, 0, 1, 1, 0]) > 0
+        program, np.array([10, 20, 30]), np.arange(1, 6), np.array([first, 0, 1, 1, 0]) > 0
     )
     assert_same(found, np.array(wanted))
 

@@ -40,6 +40,10 @@ def moments(state, x):
     return (mean, spread), spread
 
 
+def nearly_logaddexp(h, x):
+    return twice(np.maximum(h, x[0]) + np.log1p(np.exp(-2 * abs(h - x[0]))))
+
+
 #: Each step, its states' shapes, and the form that it has.
 STEPS = {
     "gated": (lambda h, x: twice((1 - x[0] * x[0] / 128) * h + x[1]), [()], "is affine"),
@@ -53,6 +57,7 @@ STEPS = {
     "ratio": (lambda h, x: twice(1 / (h + 2 + x[0] * x[0])), [()], "is a ratio"),
     "Kalman": (kalman, [(), ()], "a cascade: a ratio of affine forms, then affine"),
     "moments": (moments, [(), ()], "a cascade: affine, then affine"),
+    "nearly in logs": (nearly_logaddexp, [()], "no closed form"),
     "none": (lambda h, x: twice(np.tanh(h) + x[0]), [()], "no closed form"),
 }
 
@@ -72,7 +77,7 @@ def test_each_form_is_found_and_is_as_good_as_the_loop(kernels, rng, name, rever
     final, ys = kernels.run(function, init, xs)
     assert form in function.explain()
     assert function.explain().count("parameter bytes") == function.launch_count
-    assert (function.launch_count > 1) == (name != "none")
+    assert (function.launch_count > 1) == (form != "no closed form")
     exact = plain(step, *widen((init, xs)), reverse=reverse)
     assert_as_good(ys, plain(step, init, xs, reverse=reverse)[1], exact[1])
     assert_same(widen(final), widen(exact[0]), 1e-4)

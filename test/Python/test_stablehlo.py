@@ -98,6 +98,7 @@ SMOOTH = {
     "scatter add": (lambda x, y, rows: x.at[rows].add(y[:6]), X, Y, ROWS),
     "segment_sum": (lambda x, at: jax.ops.segment_sum(x.T, at, 5), X, ROWS),
     "dynamic_slice": (lambda x, at: lax.dynamic_slice(x, (at[5], at[0]), (4, 2)), X, ROWS),
+    "a start before the first": (lambda x, at: x.at[at - 99].get(mode="clip"), X, ROWS),
     "dynamic_update_slice": (lambda x, at: lax.dynamic_update_slice(x, x[:2, :4], at[:2]), X, ROWS),
     "matrix and vector": (lambda x, y: x @ y[0], X, Y),
 }

@@ -56,9 +56,6 @@ void expandHeads(Tensors &t, RecurOp &op) {
         t.mapOne(heads, {heads, position},
                  [&](ValueRange x) -> Value { return (e(x[0]) & (e(x[1]) > 0)).toWidth(64); }),
         {0});
-    resets = t.mapOne(heads, {resets, position}, [&](ValueRange x) -> Value {
-      return op.getReverse() ? e(x[0]) : e(x[0]) | e(x[1]).equals(0);
-    });
     Value wanted = t.mapOne(heads, {resets, segments}, [&](ValueRange x) -> Value {
       return e.select(e(x[0]), x[1], e.i64(-1));
     });

@@ -68,3 +68,17 @@ func.func @integers(%x: tensor<4096xi32>) -> tensor<4096xi32> {
   %y = kernel.scan mul %x axis = 0 : (tensor<4096xi32>) -> tensor<4096xi32>
   return %y : tensor<4096xi32>
 }
+
+// The rounding errors of one factor that repeats do not cancel.
+// CHECK-LABEL: func.func @repeated
+// CHECK: kernel.scan {{.*}} -> {{.*}}tensor<4096xf64>
+func.func @repeated(%x: tensor<1xf32>, %b: !T) -> !T {
+  %a = math.tanh %x : tensor<1xf32>
+  %p, %h = kernel.scan %a, %b axis = 0 : (tensor<1xf32>, !T) -> (!T, !T) {
+  ^bb0(%a0: f32, %b0: f32, %a1: f32, %b1: f32):
+    %0 = arith.mulf %a0, %a1 : f32
+    %1 = math.fma %b0, %a1, %b1 : f32
+    kernel.yield %0, %1 : f32, f32
+  }
+  return %h : !T
+}
