@@ -132,14 +132,14 @@ def test_address_of_a_table_is_the_least_that_a_kernel_needs(launch):
 
 
 def bytes_moved(program, budget):
-    """For each element, by the last variant of each step."""
+    """For each element, by the last variant of each dispatch."""
     done = tool("kernel-compile", "-", "--explain", f"--param-budget={budget}", input=program)
-    steps = done.stdout.split("\nstep ")[1:]
-    assert steps, done.stderr
+    dispatches = done.stdout.split("\ndispatch ")[1:]
+    assert dispatches, done.stderr
     total = 0
-    for step in steps:
-        members = int((re.search(r"a batch of (\d+)", step) or [0, 1])[1])
-        total += members * sum(map(int, re.findall(r"(\d+)\*n0", step.splitlines()[-1])))
+    for dispatch in dispatches:
+        members = int((re.search(r"a batch of (\d+)", dispatch) or [0, 1])[1])
+        total += members * sum(map(int, re.findall(r"(\d+)\*n0", dispatch.splitlines()[-1])))
     return total
 
 

@@ -26,8 +26,8 @@ def list_kernels(name):
     )
     bodies = dict(re.findall(r"\.entry (\w+)(.*?)\n}", ptx, re.DOTALL))
     kernels = []
-    for step in re.split(r"(?m)^step ", explained)[1:]:
-        for number, variant in enumerate(step.split("  variant ")[1:]):
+    for dispatch in re.split(r"(?m)^dispatch ", explained)[1:]:
+        for number, variant in enumerate(dispatch.split("  variant ")[1:]):
             launches = re.findall(rf"({name}_\d+_\w+): .*?\], (\w+)", variant)
             kernels += [
                 Kernel(own, bodies[own], operands, number == 0) for own, operands in launches
