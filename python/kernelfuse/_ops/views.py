@@ -103,8 +103,8 @@ def _regroup(x: Array, counts: Sequence[int], shape: Shape) -> Array:
     fine = x.shape if x.ndim > len(shape) else shape
     coarse = tuple(math.prod(fine[each] for each in group) for group in groups)
     for group in groups:
-        if len(merged := [each for each in group if not same(fine[each], 1)]) > 1:
-            current().mix_along(fine, *merged)
+        if len(axes := [each for each in group if not same(fine[each], 1)]) > 1:
+            current().mix_along(fine, *axes)
     if x.ndim > len(shape):
         head = f"{groups} : {x.type} into"
         merged = on_parts(x, coarse, lambda part, to: f"tensor.collapse_shape {part} {head} {to}")
