@@ -18,6 +18,8 @@ struct Nowhere final : HostDevice {
   Result<Memory> allocate(size_t) override {
     return Memory(reinterpret_cast<void *>(uintptr_t{1} << 60), [](void *) {});
   }
+  /// The runtime itself writes to this.
+  Result<Memory> allocateHost(size_t bytes) override { return HostDevice::allocate(bytes); }
   Result<std::shared_ptr<Kernel>> load(const KernelImage &) override {
     return std::make_shared<Kernel>();
   }

@@ -31,10 +31,10 @@ def test_reader_survives(tmp_path, kind):
 def test_artifact_reader_and_runtime_survive(tmp_path):
     corpus = tmp_path / "corpus"
     corpus.mkdir()
-    artifacts = [ROOT / "test" / "Compatibility" / "v1.kfa", tmp_path / "sum.kfa"]
+    artifacts = [*(ROOT / "test" / "Compatibility").glob("*.kfa"), tmp_path / "sum.kfa"]
     assert (
         tool(
-            "kernel-compile", EXAMPLES / "cumsum_i32.mlir", "--strip", "-o", artifacts[1]
+            "kernel-compile", EXAMPLES / "cumsum_i32.mlir", "--strip", "-o", artifacts[-1]
         ).returncode
         == 0
     )
