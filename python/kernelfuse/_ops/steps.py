@@ -152,16 +152,18 @@ class Loop:
         """A state is broadcast to one shape. The plain loop keeps these, and must not differ."""
         pairs = zip(states, shapes, strict=True)
         shapes = [state.shape if state.init.weak else shape for state, shape in pairs]
-        for state, shape in zip(states, shapes, strict=True):
-            if shape != state.shape:
-                with current().stepping() as step:
-                    self._call(states, shapes)
-                if step.uses_of_shapes != like.uses_of_shapes:
-                    raise TraceError(
-                        f"a state has the shape {shape} in one step and {state.shape} in another, "
-                        "and the step depends on that; give init and the next state one shape"
-                    )
-                return
+        pairs = zip(states, shapes, strict=True)
+        changing = [(shape, state.shape) for state, shape in pairs if shape != state.shape]
+        if not changing:
+            return
+        with current().stepping() as step:
+            self._call(states, shapes)
+        if step.uses_of_shapes != like.uses_of_shapes:
+            own, broadcast = changing[0]
+            raise TraceError(
+                f"a state has the shape {own} in one step and {broadcast} in another, and the step "
+                "depends on that; give init and the next state one shape"
+            )
 
     def trace(self, states: list[State]) -> _Traced:
         """It also settles the type and the shape of each state."""
