@@ -38,28 +38,17 @@ from ._jit import Function, jit
 from ._ops.addressing import compact, put_along_axis, scatter, take, take_along_axis
 from ._ops.arithmetic import (
     add,
-    astype,
-    clip,
-    conj,
     divide,
     divmod,
     floor_divide,
-    fmax,
-    fmin,
     fmod,
-    imag,
-    make_complex,
-    maximum,
-    minimum,
     multiply,
     negative,
     positive,
-    real,
     remainder,
-    select,
     subtract,
-    where,
 )
+from ._ops.casts import astype, conj, imag, make_complex, real
 from ._ops.combining import reduce, scan
 from ._ops.creation import (
     arange,
@@ -130,6 +119,7 @@ from ._ops.matmul import matmul
 from ._ops.recurrences import recur
 from ._ops.reductions import all, any, argmax, argmin, count_nonzero, logsumexp, max, min, prod, sum
 from ._ops.rounding import ceil, floor, rint, round, trunc
+from ._ops.selection import clip, fmax, fmin, maximum, minimum, select, where
 from ._ops.statistics import mean, std, var
 from ._ops.trigonometry import (
     angle,

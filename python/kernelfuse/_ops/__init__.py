@@ -8,7 +8,7 @@ from .._ir.operators import ops
 from .._tracing.operands import emit_constant, require_traced
 from .._tracing.scalars import cast
 from . import numpy
-from .arithmetic import reinterpret
+from .casts import reinterpret
 from .indexing import get_item
 from .probes import deferring
 from .updates import Updates, assign_result, set_item

@@ -17,9 +17,10 @@ from .._tracing.mapping import apply, broadcast_shapes
 from .._tracing.operands import as_array, require_traced
 from .._tracing.scalars import cast, require_fit, split_complex
 from .._tracing.trace import current
-from .arithmetic import astype, where
+from .casts import astype
 from .combiners import find_combiner
 from .faults import report
+from .selection import where
 from .views import as_axis, broadcast_to, expand_dims, ravel, reshape, with_size
 
 

@@ -20,7 +20,7 @@ from .._tracing.mapping import broadcast_shapes
 from .._tracing.operands import as_array
 from .._tracing.scalars import require_fit
 from .._tracing.trace import current
-from .arithmetic import astype
+from .casts import astype
 from .combiners import COMBINERS, find_combiner
 from .states import Leaves
 from .views import Axes, as_axes, as_axis, broadcast_to, expand_dims, reshape, stack

@@ -19,7 +19,7 @@ from .._tracing.operands import as_array
 from .._tracing.scalars import cast, require_fit
 from .._tracing.strides import pack
 from .._tracing.trace import current
-from .arithmetic import astype
+from .casts import astype
 from .views import as_dim, as_sizes, broadcast_to, reshape, stack, with_size
 
 

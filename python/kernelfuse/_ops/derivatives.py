@@ -10,7 +10,7 @@ from .._tracing.emitting import as_tensor, emit_op, forbid_in_body, names, on_pa
 from .._tracing.mapping import own_types
 from .._tracing.operands import as_array
 from .._tracing.trace import current, region
-from .arithmetic import astype, conj
+from .casts import astype, conj
 
 
 @own_types

@@ -21,9 +21,10 @@ from .._tracing.emitting import as_tensor, on_parts, undefined
 from .._tracing.operands import as_array
 from .._tracing.trace import current
 from .addressing import require_in_range, scatter, take
-from .arithmetic import subtract, where
+from .arithmetic import subtract
 from .creation import count_steps, positions_along
 from .logic import not_equal
+from .selection import where
 from .states import refuse_number
 from .views import (
     Axes,

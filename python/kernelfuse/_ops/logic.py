@@ -15,8 +15,18 @@ from .._tracing.array import Array, Operand
 from .._tracing.components import MAX_TABLE_ELEMENTS
 from .._tracing.mapping import apply, elementwise, own_types
 from .._tracing.operands import as_array
-from .._tracing.scalars import cast, compare, fits, primitive, result_type, split_complex, unify
-from .arithmetic import any_complex, by_kind, where
+from .._tracing.scalars import (
+    any_complex,
+    by_kind,
+    cast,
+    compare,
+    fits,
+    primitive,
+    result_type,
+    split_complex,
+    unify,
+)
+from .selection import where
 
 
 def _compare(relation: str, a: Array, b: Array) -> Array:

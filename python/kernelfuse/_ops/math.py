@@ -17,8 +17,8 @@ from .._tracing.mapping import apply, apply_to_floats, elementwise, own_types
 from .._tracing.operands import as_array
 from .._tracing.scalars import cast, join_complex, primitive, result_type, split_complex, unify
 from .._tracing.trace import current
-from .arithmetic import maximum, where
 from .faults import report
+from .selection import maximum, where
 from .trigonometry import angle, cos, sin
 from .views import as_dim
 

@@ -11,7 +11,8 @@ from .._tracing.components import from_objects, to_objects
 from .._tracing.emitting import as_tensor
 from .._tracing.scalars import result_type
 from .._tracing.trace import current
-from .arithmetic import astype, multiply
+from .arithmetic import multiply
+from .casts import astype
 from .reductions import sum
 from .states import refuse_number
 

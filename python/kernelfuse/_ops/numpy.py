@@ -18,7 +18,7 @@ from .._tracing.mapping import lift
 from .._tracing.operands import as_array, require_traced
 from .._tracing.scalars import result_type
 from .._tracing.trace import current
-from . import addressing, arithmetic, combining, creation, reductions, rounding, views
+from . import addressing, casts, combining, creation, reductions, rounding, selection, views
 from .addressing import require_in_range
 from .combiners import COMBINERS, Combiner, find_combiner
 from .cumulative import cumprod, cumsum
@@ -81,7 +81,7 @@ def stack(arrays: Sequence[Any], axis: int = 0) -> Array:
 def clip(a: Any, *bounds: Any, **named: Any) -> Array:
     is_number = isinstance(a, Number | int | float) and not current().in_body
     named = {name.removeprefix("a_"): bound for name, bound in named.items()}
-    return arithmetic.clip(concrete(a) if is_number else a, *bounds, **named)
+    return selection.clip(concrete(a) if is_number else a, *bounds, **named)
 
 
 def _reciprocal(x: Array) -> Array:
@@ -89,7 +89,7 @@ def _reciprocal(x: Array) -> Array:
         return 1 / x
     # NumPy casts 1.0 / x, and x86 makes an infinity the lowest of its integers.
     at_zero = x.dtype.lowest if x.dtype.bits >= 32 else 0
-    return arithmetic.where(x == 0, at_zero, arithmetic.where(abs(x) == 1, x, 0))
+    return selection.where(x == 0, at_zero, selection.where(abs(x) == 1, x, 0))
 
 
 def _along_axis(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -195,12 +195,12 @@ def _fold(ufunc: np.ufunc, method: str, x: Any, options: dict[str, Any]) -> Any:
         options["init"] = options.pop("initial")
     fold = combining.scan if accumulates else combining.reduce
     result = fold(combiner.name, creation.asarray(x, bool_ if is_logical else dtype), **options)
-    return result if dtype is None else arithmetic.astype(result, dtype)
+    return result if dtype is None else casts.astype(result, dtype)
 
 
 def _combine_at(ufunc: np.ufunc, x: Any, key: Any, values: Any = None) -> None:
     (combiner, is_logical), target = _find_combiner(ufunc, "at"), require_traced(x)
-    values = arithmetic.astype(values, bool_) if is_logical else as_array(values)
+    values = casts.astype(values, bool_) if is_logical else as_array(values)
     if values.dtype.rank > target.dtype.rank or (is_logical and target.dtype is not bool_):
         raise TraceError(
             f"numpy.{ufunc.__name__}.at cannot put {values.dtype} into {target.dtype}; cast "

@@ -22,7 +22,7 @@ from .._tracing.emitting import (
 from .._tracing.mapping import broadcast_shapes
 from .._tracing.operands import as_array
 from .._tracing.trace import current
-from .arithmetic import astype
+from .casts import astype
 from .combining import align_heads
 from .faults import report
 from .steps import Loop, State, fill, list_arrays, require_step, settle

@@ -12,12 +12,13 @@ from .._tracing.array import Array, Operand
 from .._tracing.components import Components, fold_components
 from .._tracing.emitting import as_tensor, concrete
 from .._tracing.trace import current
-from .arithmetic import astype, where
+from .casts import astype
 from .combiners import COMBINERS
 from .combining import reduce
 from .creation import positions_along
 from .logic import greater, less
 from .math import isnan
+from .selection import where
 from .states import refuse_number
 from .updates import convert
 from .views import Axes, as_axis, count_elements, ravel, reshape

@@ -19,7 +19,7 @@ from .._tracing.emitting import concrete, trace_body
 from .._tracing.operands import as_array
 from .._tracing.scalars import cast, result_type
 from .._tracing.trace import current
-from .arithmetic import astype
+from .casts import astype
 from .probes import Probe, compute
 from .views import as_dim
 

@@ -16,9 +16,11 @@ from .._tracing.array import Array, Operand
 from .._tracing.mapping import apply
 from .._tracing.scalars import join_complex, split_complex
 from .._tracing.trace import current
-from .arithmetic import add, astype, clip, divide, maximum, where
+from .arithmetic import add, divide
+from .casts import astype
 from .math import isfinite, sqrt, square
 from .reductions import cast_for, max, sum
+from .selection import clip, maximum, where
 from .views import Axes, as_axes, count_elements, squeeze
 
 

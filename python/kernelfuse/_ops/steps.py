@@ -24,7 +24,7 @@ from .._tracing.mapping import broadcast_shapes
 from .._tracing.operands import as_array
 from .._tracing.scalars import require_fit, result_type
 from .._tracing.trace import current, region
-from .arithmetic import astype
+from .casts import astype
 from .views import broadcast_to
 
 #: A state's type and shape may grow from one trace of the step to the next, so many times.

@@ -17,11 +17,12 @@ from .._tracing.operands import as_array, require_traced
 from .._tracing.scalars import cast, require_fit, result_type
 from .._tracing.trace import current
 from .addressing import scatter
-from .arithmetic import astype, where
+from .casts import astype
 from .combiners import COMBINERS, Combiner
 from .faults import report
 from .indexing import select
 from .rounding import trunc
+from .selection import where
 from .views import broadcast_to, reshape, with_size
 
 

@@ -34,7 +34,7 @@ from .._tracing.operands import as_array
 from .._tracing.scalars import cast, promote, require_fit, result_type
 from .._tracing.strides import is_packed, merges_dimensions, reshape_strides
 from .._tracing.trace import current, region
-from .arithmetic import astype
+from .casts import astype
 
 Axes = int | Sequence[int] | NDArray[np.integer[Any]]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from .._frameworks.rules import COMPARISONS, JaxRules, Strength, Type
 from .._ir.dtypes import DType, bool_, float32, int64
-from .._ir.errors import IntegerOutOfRange
+from .._ir.errors import IntegerOutOfRange, TraceError
 from .array import Array
 from .operands import as_array, emit_constant
 from .trace import current
@@ -180,3 +180,20 @@ def join_complex(real: Array, imaginary: Array) -> Array:
     dtype = real.dtype.complex
     shape = None if real.is_scalar else real.shape
     return Array(real.parts + imaginary.parts, dtype, shape, weak=real.weak and imaginary.weak)
+
+
+def by_kind(name: str, a: Array, b: Array, /, **ops: str) -> Array:
+    """Each keyword lists the kinds of types that take its op."""
+    a, b = unify(a, b)
+    for kinds, op in ops.items():
+        if a.dtype.kind in kinds:
+            return primitive("arith." + op, a, b)
+    raise TraceError(f"{name} does not take {a.dtype}; cast its operands first")
+
+
+def any_complex(*operands: Array) -> bool:
+    return any(each.dtype.kind == "c" for each in operands)
+
+
+def partwise(function: Callable[..., Array], *operands: Array) -> Array:
+    return join_complex(*map(function, *map(split_complex, unify(*operands))))

@@ -44,7 +44,6 @@ _QUESTIONS = (
     "dim ndimension numel nelement element_size is_floating_point is_complex is_signed "
     "result_type is_same_size get_device"
 )
-_PRODUCTS = ("matmul", "mm", "bmm", "mv")
 #: By the name of their class in SymPy. Others are evaluated on constants.
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Add": lambda *terms: sum(terms),
@@ -229,7 +228,7 @@ def _make_contiguous(x: Array) -> Array:
 
 def _trace_directly(name: str, arguments: Sequence[Any]) -> Array | None:
     """What fake tensors would not show, or the table does not hold."""
-    if name in _PRODUCTS and len(arguments) == 2:
+    if name == "matmul" and len(arguments) == 2:
         product: Array = ops.matmul(*arguments)
         return product
     if len(arguments) == 1 and type(x := arguments[0]) is Array:
