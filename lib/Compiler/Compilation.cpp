@@ -90,7 +90,8 @@ Status Compilation::makePlan() {
   if (!cpu && options.firstDevice != DeviceKind::Gpu)
     return {};
   // Kernels are lowered late, but a program that cannot link must not compile. Only an extern, a
-  // library or the lack of libdevice can make it fail.
+  // library or the lack of libdevice can make it fail. Code is generated too, since a library may
+  // hold instructions that the device lacks.
   auto isExtern = [](FunctionOpInterface function) { return function.isExternal(); };
   bool links = !options.libraries.empty() ||
                llvm::any_of(ir->module->getOps<FunctionOpInterface>(), isExtern);

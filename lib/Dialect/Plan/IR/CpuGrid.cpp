@@ -33,18 +33,13 @@ Variance::Variance(FusedOp fused) : fused(fused), all((Dims{1} << fused.getSizes
   }
   Dims lines = all & ~toDims(fused.getAxes());
   for (Operation &op : *fused.getBody()) {
-    Dims own = 0;
+    Dims own = getOwnDims(&op);
     int level = 0;
     for (Value used : getUsedValues(&op)) {
       Operation *source = used.getDefiningOp();
       own |= getDims(source);
       level = std::max(level, getLevel(source) + isa_and_present<CollectiveOpInterface>(source));
     }
-    if (std::optional<unsigned> d = getIndexedDimension(&op))
-      own |= toDims(*d);
-    if (std::optional<View> view = getView(&op))
-      for (auto [d, stride] : llvm::enumerate(view->strides.getAsOperandRange()))
-        own |= isConstantZero(stride) ? 0 : Dims{1} << d;
     if (isa<ScanOp>(op) || isa<ScatterOp>(op))
       own = isa<ScanOp>(op) || (own & ~lines) != 0 ? all : lines;
     dims[&op] = loop ? loop->getDims(&op) : isa<ReduceOp>(op) ? lines : own;

@@ -22,6 +22,18 @@ SmallVector<int64_t> listDims(Dims dims) {
   return dimensions;
 }
 
+Dims getOwnDims(Operation *op) {
+  Dims dims = 0;
+  if (std::optional<unsigned> dimension = getIndexedDimension(op))
+    dims |= toDims(*dimension);
+  if (auto within = dyn_cast<WithinOp>(op); within && within.getPitch() != 0)
+    dims |= toDims(1);
+  if (std::optional<View> view = getView(op))
+    for (auto [d, stride] : llvm::enumerate(view->strides.getAsOperandRange()))
+      dims |= isConstantZero(stride) ? 0 : Dims{1} << d;
+  return dims;
+}
+
 arith::MulFOp findProducts(TotalOp total) {
   Value input = total.getInputs().front();
   if (!total.getSums() || input.getParentBlock() != total->getBlock() ||
@@ -51,7 +63,7 @@ Loop::Facts Loop::findFacts(Operation *op) const {
     return {toDims(carry.getDimensions()) | stepDim, /*isCarried=*/true};
   if (auto last = dyn_cast<LastOp>(op))
     return {getDims(last.getState()) & ~stepDim, /*isCarried=*/false, /*isLate=*/true};
-  Facts own;
+  Facts own{getOwnDims(op)};
   SmallVector<Facts> loaded;
   for (Value used : getUsedValues(op)) {
     Facts its = facts.lookup(used.getDefiningOp());
@@ -61,13 +73,6 @@ Loop::Facts Loop::findFacts(Operation *op) const {
     if (its.isLoaded)
       loaded.push_back(its);
   }
-  if (std::optional<unsigned> dimension = getIndexedDimension(op))
-    own.dims |= toDims(*dimension);
-  if (auto within = dyn_cast<WithinOp>(op); within && within.getPitch() != 0)
-    own.dims |= toDims(1);
-  if (std::optional<View> view = getView(op))
-    for (auto [d, stride] : llvm::enumerate(view->strides.getAsOperandRange()))
-      own.dims |= isConstantZero(stride) ? 0 : Dims{1} << d;
   own.dims &= ~getSharedDims(op);
   if (auto exchange = dyn_cast<ExchangeOp>(op)) {
     own.dims = getDims(exchange.getSource()) & ~toDims(exchange.getDimensions());

@@ -11,6 +11,8 @@ constexpr Dims stepDim = 1;
 
 Dims toDims(llvm::ArrayRef<int64_t> dimensions);
 llvm::SmallVector<int64_t> listDims(Dims dims);
+/// The dimensions along which an op varies even if its operands do not, by its index or its view.
+Dims getOwnDims(mlir::Operation *op);
 
 /// Work of one shape, which all of a block's threads share for a tile of steps.
 struct Stage {
