@@ -261,3 +261,38 @@ def test_a_warp_walks_each_of_many_lines_of_an_expensive_scan(launch, rng):
     (found,) = launch(program, x, flags=["--tune=busy-threads=64"])
     np.testing.assert_allclose(found, np.log(np.exp(x.astype(float)).cumsum(1)), atol=2e-6)
     launch.assert_launches("walk")
+
+
+@pytest.mark.parametrize(
+    ("element", "shape", "axis", "wanted"),
+    [
+        ("f32", (1100, 128), 0, "packed, tiles of 32 x 256"),
+        ("f16", (1100, 128), 0, "packed, tiles of 32 x 512"),
+        ("f32", (700, 131), 0, "any strides, tiles of 32 x 192"),
+        ("f16", (700, 131), 0, "any strides, tiles of 32 x 256"),
+        ("f16", (2100, 33), 0, "any strides"),
+        ("f32", (3, 8192), 1, "packed"),
+        ("f16", (1, 2**21 + 16), 1, "packed, tiles of 1 x 12288"),
+    ],
+    ids=str,
+)
+def test_a_state_in_f64_keeps_its_tiles_large(launch, rng, element, shape, axis, wanted):
+    t, wide = f"tensor<?x?x{element}>", "tensor<?x?xf32>"
+    body = f"""%a = arith.extf %a0 : {t} to {wide}
+      %b = arith.extf %a1 : {t} to {wide}
+      %p, %h = kernel.scan %a, %b axis = {axis} : ({wide}, {wide}) -> ({wide}, {wide}) {{
+      ^bb0(%f0: f32, %t0: f32, %f1: f32, %t1: f32):
+        %f = arith.mulf %f0, %f1 : f32
+        %carried = arith.mulf %t0, %f1 : f32
+        %t = arith.addf %carried, %t1 : f32
+        kernel.yield %f, %t : f32, f32
+      }}
+      %r0 = arith.truncf %h : {wide} to {t}"""
+    if element == "f32":
+        body = re.sub(r"arith.\w+f (%\w+) : (\S+) to", r"tensor.cast \1 : \2 to", body)
+    # With factors of 1 and -1, every order of the sums is exact.
+    a, b = rng.choice([-1, 1], shape), rng.integers(-1, 2, shape)
+    (found,) = launch(function([t, t], [t], body), *(x.astype(TYPES[element]) for x in (a, b)))
+    signs = a.cumprod(axis)
+    np.testing.assert_array_equal(found, (signs * (signs * b).cumsum(axis)).astype(found.dtype))
+    assert wanted in describe(launch)

@@ -176,6 +176,7 @@ Choices TileRules::chooseAlongLines() const {
   }
   // Element by element, a run must not cross from one axis to the next.
   int run = vector ? width : (fused.getAxes().size() > 1 ? 1 : std::min(width, 4));
+  int shortRun = run;
   // Runs are longer where a scan of the lanes costs as much as several elements do, or where
   // nothing is stored from them. Otherwise they are not, as each store then writes half of its
   // sectors.
@@ -199,7 +200,11 @@ Choices TileRules::chooseAlongLines() const {
           : 2 * threads;
   if (peelsInClusters() && !needsOneSweep() && threads == blockThreads)
     mostThreads /= 2;
-  Shape longest = getRowShape(unlimited, run, mostThreads);
+  // A row waits for no other block, so with several words to load it has time for short runs.
+  int rowRun = hasWideState() && needsOneSweep() && !onlyAppends && demands.loadedBytes >= 8
+                   ? shortRun
+                   : run;
+  Shape longest = getRowShape(unlimited, rowRun, mostThreads);
   if (!hasShortRows)
     choices = chooseByOptions(full);
   if (vector && needsOneSweep() && !isBatched && full.warps >= 4 && !fused.getDistributed() &&
@@ -221,7 +226,7 @@ Choices TileRules::chooseAlongLines() const {
                   alone);
   }
   if (!hasShortRows)
-    addRowChoices(choices, run, longest.getLength(), mostThreads);
+    addRowChoices(choices, rowRun, longest.getLength(), mostThreads);
   if (!isBatched || extent.lines.getConstant() != 1 || extent.length.getConstant() ||
       !needsOneSweep())
     choices.push_back(chooseRow(longest));

@@ -27,7 +27,7 @@ Choices TileRules::chooseForFewColumns() const {
   Int isNarrow = (columns * demands.widestBytes < int64_t{2} * sectorBytes) |
                  !(columns * demands.widestBytes % vectorBytes).equals(0);
   // In longer rows of wider elements, a tile's part is some sectors long without staging.
-  int widest = demands.widestBytes < 4 ? 2 * warpLanes : warpLanes;
+  int widest = demands.widestBytes < 4 && !hasWideState() ? 2 * warpLanes : warpLanes;
   for (int most = 2; most <= widest && needsOneSweep() && !phases.getCollectives().empty();
        most *= 2) {
     Int suits = (columns > most / 2) & (columns <= most) & isNarrow;
@@ -143,7 +143,7 @@ Choices TileRules::chooseAcrossLines() const {
   SmallVector<std::pair<Int, Shape>> shapes;
   int widest = std::min<int>(
       vector ? floorToPowerOfTwo(cacheLineBytes / (columns * demands.widestBytes)) : warpLanes,
-      warpLanes);
+      vector && hasWideState() ? warpLanes / 2 : warpLanes);
   bool takesOne = !vector && hasManyPhases(phases);
   for (int columnLanes = widest; columnLanes > leastLanes && !takesOne; columnLanes /= 2) {
     Int suits = inner.ceilDiv(columnLanes) * (int64_t{2} * columnLanes) <= inner * 3;

@@ -8,6 +8,7 @@
 #include "kernelfuse/Support/Hardware.h"
 #include "kernelfuse/Target/ParameterLayout.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 
@@ -115,7 +116,10 @@ Demands::Demands(FusedOp fused, const Phases &phases, bool vector, const SymbolT
     int64_t own = -1;
     symbols.lookup(cast<CollectiveOpInterface>(collective).getCombinerAttr().getAttr())
         ->walk([&](Operation *op) {
-          own += !isa<arith::ConstantOp>(op);
+          bool isWide = widestBytes < 8 && !isa<func::ReturnOp>(op) &&
+                        llvm::any_of(op->getOperandTypes(), llvm::IsaPred<Float64Type>);
+          widens |= isWide;
+          own += !isa<arith::ConstantOp>(op) + isWide;
           combinesByFunction |=
               isa<math::MathDialect>(op->getDialect()) &&
               !isa<math::AbsFOp, math::CopySignOp, math::FmaOp, math::IsFiniteOp, math::IsNaNOp>(

@@ -17,8 +17,10 @@ struct Demands {
   /// What a staged tile would have in its buffers, or 0 if the region cannot be staged.
   int64_t stagedBytes = 0;
   int64_t ops = 1, views = 0;
-  /// Those of the largest combiner, for each word of its state.
+  /// Those of the largest combiner, for each word of its state. One that widens counts twice.
   int64_t combinerOps = 0;
+  /// Whether a combiner works in f64, though every access is narrower.
+  bool widens = false;
   /// Whether a combiner has an exponential, a logarithm or the like.
   bool combinesByFunction = false;
   bool appends = false;

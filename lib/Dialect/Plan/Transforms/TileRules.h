@@ -126,6 +126,13 @@ private:
   bool accumulates() const {
     return phases.onlyCommutes() && fused.getSerial().empty() && !fused.foldsInLanes();
   }
+  /// Whether an expensive combiner runs in order on a state wider than the elements, as after
+  /// `kernel-widen-products`. Threads then gain more from many elements than from many residents.
+  bool hasWideState() const {
+    return demands.widens && demands.combinerOps > expensiveOps && !phases.onlyCommutes() &&
+           demands.stateWords <= 4 && fused.getSerial().empty() && !fused.hasComponents() &&
+           !fused.foldsInLanes();
+  }
   bool needsOneSweep() const { return phases.size() == 1; }
   /// A GPU may have no room for a cluster, so the variants that suit everything have none.
   bool allowsClusters() const {
@@ -140,6 +147,8 @@ private:
   Shape getPointwiseShape() const;
   Shape getRowShape(int vectors, int run, int mostThreads) const;
   Shape getColumnShape(int columns, int columnLanes) const;
+  /// The rows of a thread in that shape.
+  int countRows(int columns) const;
   /// For a look-back along lines, from the largest tile of a row.
   Shape getLookBackShape(const Shape &full) const;
   /// For a look-back that accumulates, with the runs and columns of `like`.

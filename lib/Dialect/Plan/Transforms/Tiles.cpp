@@ -190,17 +190,32 @@ TileRules::Shape TileRules::getRowShape(int vectors, int run, int mostThreads) c
   return finish(shape);
 }
 
-TileRules::Shape TileRules::getColumnShape(int columns, int columnLanes) const {
+int TileRules::countRows(int columns) const {
+  if (hasWideState() && needsOneSweep()) {
+    // Half the threads have twice the registers. Single elements are held, and vectors reloaded.
+    int64_t loaded = std::max(demands.loadedBytes, demands.widestBytes), room = heldBytesPerThread;
+    int64_t most = vector ? std::min({2 * room / loaded, int64_t{2} * elementLimit,
+                                      room / std::max<int64_t>(demands.leastHeldBytes, 1)})
+                          : std::min({3 * room / 2 / loaded, int64_t{elementLimit},
+                                      9 * room / 4 / std::max<int64_t>(demands.heldBytes, 1)});
+    int rows = static_cast<int>(most / columns);
+    return rows < 8 ? floorToPowerOfTwo(rows) : rows / 8 * 8;
+  }
   int rows = std::max(elements / columns, 1);
   // Element by element, addresses take the registers that more rows would need.
-  if (!vector)
-    rows = std::min(rows, floorToPowerOfTwo(heldBytesPerThread / 2 / demands.widestBytes));
+  return vector ? rows
+                : std::min(rows, floorToPowerOfTwo(heldBytesPerThread / 2 / demands.widestBytes));
+}
+
+TileRules::Shape TileRules::getColumnShape(int columns, int columnLanes) const {
+  bool isDeep = hasWideState() && needsOneSweep();
+  int rows = countRows(columns), count = std::min(threads, blockThreads / (isDeep ? 2 : 1));
   // Where the columns are less than a sector wide, short runs keep neighbouring lanes close.
   int run = std::min(rows, columns * columnLanes * demands.widestBytes < sectorBytes
                                ? floorToPowerOfTwo(sectorBytes / (columns * demands.widestBytes))
                                : rows);
   Shape shape =
-      Tile{threads,     run, warpLanes / columnLanes, rows / run, threads / warpLanes, columns,
+      Tile{count,       run, warpLanes / columnLanes, rows / run, count / warpLanes, columns,
            columnLanes, true};
   while (!fitsSharedMemory(shape) && shape.columnLanes > 1) {
     shape.columnLanes /= 2;
@@ -210,7 +225,11 @@ TileRules::Shape TileRules::getColumnShape(int columns, int columnLanes) const {
     shape.warps /= 2;
     shape.threads /= 2;
   }
-  return finish(shape);
+  if (!isDeep)
+    return finish(shape);
+  shape.reloads = vector;
+  shape.residents = blockThreads / count;
+  return shape;
 }
 
 /// Where nothing is held, three blocks of half the threads fit a multiprocessor with about the same
@@ -225,12 +244,14 @@ TileRules::Shape TileRules::getLookBackShape(const Shape &full) const {
   std::optional<int64_t> length = extent.length.getConstant();
   if (phases.allowsPartialVectors() && (!length || *length % shape.run != 0) && shape.stripes > 1)
     --shape.stripes;
+  int most = std::min(mostElements, hasWideState() ? 3 * elementLimit / 2 : elementLimit);
+  if (hasWideState())
+    shape.stripes = std::clamp(most / shape.run, 1, shape.stripes);
   shape.residents = residents;
   bool fits = full.threads == blockThreads && full.reloads && demands.leastHeldBytes == 0 &&
               !demands.appends && needsOneSweep() &&
               full.getElements() * demands.loadedBytes <= heldBytesPerThread &&
-              shape.getElements() <= std::min(mostElements, elementLimit) &&
-              estimateRegisters(shape) <= baseRegisters - 4;
+              shape.getElements() <= most && estimateRegisters(shape) <= baseRegisters - 4;
   return fits ? shape : full;
 }
 
@@ -321,7 +342,8 @@ int TileRules::getPrefetch(ScheduleKind kind, const Shape &shape) const {
     return loadsAhead(shape);
   // Memory would idle while these wait, as few blocks are resident.
   bool waits = (kind == ScheduleKind::LookBack && shape.grid == 0) || shape.blocks > 1 ||
-               (kind == ScheduleKind::Row && shape.threads >= blockThreads && !needsOneSweep());
+               (kind == ScheduleKind::Row && !needsOneSweep() &&
+                shape.threads >= blockThreads / (hasWideState() ? 2 : 1));
   int64_t ahead = options.prefetchBytes >= 0             ? options.prefetchBytes
                   : waits && packing != Packing::Strided ? defaultPrefetchBytes
                                                          : 0;
