@@ -8,6 +8,9 @@
 
 #include "llvm/ExecutionEngine/Orc/CompileUtils.h"
 #include "llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/Host.h"
 
@@ -20,6 +23,20 @@ namespace kernelfuse::cpu {
 static constexpr StringLiteral pipeline =
     "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,"
     "loop-mssa(loop-rotate,licm),simplifycfg,early-cse,adce)";
+
+/// When a mask depends on the bits of one 16-bit float, LLVM tries to move the float straight to a
+/// mask register, and has no instruction for that. So the bits pass through empty assembly.
+static void hideBitsOfHalves(Function &function) {
+  for (Instruction &instruction : make_early_inc_range(instructions(function))) {
+    auto *bits = dyn_cast<BitCastInst>(&instruction);
+    if (!bits || !bits->getSrcTy()->is16bitFPTy() || !bits->getDestTy()->isIntegerTy())
+      continue;
+    auto *type = FunctionType::get(bits->getDestTy(), {bits->getDestTy()}, /*isVarArg=*/false);
+    CallInst *hidden = IRBuilder<>(bits->getNextNode())
+                           .CreateCall(InlineAsm::get(type, "", "=r,0", false), {bits});
+    bits->replaceUsesWithIf(hidden, [&](Use &use) { return use.getUser() != hidden; });
+  }
+}
 
 std::string getProcessorName() { return sys::getHostCPUName().str(); }
 
@@ -45,6 +62,8 @@ Result<std::string> generateCode(Module &module, const InstructionSet &set) {
   Result<std::string> object = std::string();
   std::optional<std::string> fatal = catchFatalError([&] {
     Optimizer(**machine).run(module, pipeline);
+    if (set.hasMasks)
+      for_each(module, hideBitsOfHalves);
     Expected<std::unique_ptr<MemoryBuffer>> made = orc::SimpleCompiler(**machine)(module);
     object = made ? Result<std::string>((*made)->getBuffer().str())
                   : describeHostFailure(made.takeError());

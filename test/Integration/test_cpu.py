@@ -160,3 +160,26 @@ def test_the_pipeline_leaves_only_the_llvm_dialect_in_kernels():
     assert "vector<8xf64>" in done.stdout
     kernels = done.stdout[done.stdout.index("llvm.func") :].replace("plan.task", "")
     assert [name for name in ("plan.", "arith.", "scf.", " vector.") if name in kernels] == []
+
+
+@pytest.mark.parametrize(("element", "odd"), [("f16", 1 + 2**-10), ("bf16", 1 + 2**-7)])
+def test_the_last_bit_of_one_half_can_be_a_mask(each_isa, element, odd):
+    source = f"""
+!X = tensor<18x{element}>
+!S = tensor<1x{element}>
+!Y = tensor<18xi8>
+func.func @f(%x: !X, %y: !Y) -> !Y {{
+  %s = kernel.reduce add %x axes = [0] : (!X) -> !S
+  %r = kernel.map %s, %y : (!S, !Y) -> !Y {{
+  ^bb0(%sum: {element}, %given: i8):
+    %bits = arith.bitcast %sum : {element} to i16
+    %last = arith.trunci %bits : i16 to i1
+    %three = arith.constant 3 : i8
+    %chosen = arith.select %last, %given, %three : i8
+    kernel.yield %chosen : i8
+  }}
+  return %r : !Y
+}}"""
+    for total, wanted in (odd, "7"), (1, "3"):
+        found = each_isa.text(source, f"18x{element}={total}{',0' * 17}", "18xi8=7")
+        assert found == ["18xi8=" + ",".join([wanted] * 18)]
