@@ -89,9 +89,11 @@ def test_library_is_inlined(tmp_path):
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_bitcode_from_clang(device, level, cpu):
     (cpu.folder / "ops.cu").write_text(CUDA.replace("__device__", "__attribute__((device))"))
+    # Where clang finds no toolkit, it assumes a version of PTX that is too old for sm_75.
     subprocess.run(
         ["clang-22", "--cuda-device-only", "-nocudainc", "-nocudalib", "--offload-arch=sm_75", "-w",
-         "-g", level, "-emit-llvm", "-c", "ops.cu", "-o", "ops.bc"], cwd=cpu.folder, check=True,
+         "--cuda-feature=+ptx63", "-g", level, "-emit-llvm", "-c", "ops.cu", "-o", "ops.bc"],
+        cwd=cpu.folder, check=True,
     )  # fmt: skip
     cpu.device = device
     assert np.array_equal(cpu(PROGRAM, X, flags=["--link=ops.bc"])[0], WANTED)
