@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from suites.programs import ROOT, adamw, chain, clip_by_norm, fan_out, spread_sizes, total
+from suites.programs import ROOT, adamw, chain, clip_by_norm, fan_out, softmaxes, spread_sizes, total
 
 COMPILER = Path(os.environ.get("KERNELFUSE_BUILD_DIR", ROOT / "build")) / "bin" / "kernel-compile"
 
@@ -19,6 +19,7 @@ PROGRAMS: Sequence[tuple[str, Callable[[int], str], Sequence[int]]] = (
     ("fan_out, results", fan_out, (100, 1000, 10_000)),
     ("sum, inputs", total, (100, 1000, 10_000)),
     ("chain, ops", chain, (1000, 10_000)),
+    ("softmaxes, in a chain", softmaxes, (1, 5, 100)),
 )
 
 

@@ -41,3 +41,11 @@ def total(tensors: int) -> str:
     arguments = ", ".join([f"%y0: {T}", *(f"%x{i}: {T}" for i in range(1, tensors))])
     body = "\n".join(f"%y{i} = arith.addf %y{i - 1}, %x{i} : {T}" for i in range(1, tensors))
     return f"func.func @total({arguments}) -> {T} {{\n{body}\nreturn %y{tensors - 1} : {T}\n}}"
+
+
+def softmaxes(count: int) -> str:
+    """A chain of softmaxes along the same rows, each of which adds two phases."""
+    softmax = (ROOT / "examples" / "softmax.mlir").read_text(encoding="utf-8")
+    body = "\n".join(f"%y{i + 1} = call @softmax(%y{i}) : (!T) -> !T" for i in range(count))
+    entry = f"func.func @softmaxes(%y0: !T) -> !T {{\n{body}\nreturn %y{count} : !T\n}}"
+    return softmax.replace("func.func", "func.func private") + entry
