@@ -20,11 +20,14 @@ function(kernelfuse_mlir_library name)
   endif()
   set_property(GLOBAL PROPERTY KERNELFUSE_PRECOMPILED_HEADER_OWNER ${name})
   target_precompile_headers(${name} PRIVATE
-    <llvm/ADT/TypeSwitch.h> <llvm/IR/IRBuilder.h> <llvm/IR/Module.h>
-    <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h>
-    <mlir/Dialect/LLVMIR/LLVMDialect.h> <mlir/Dialect/Math/IR/Math.h> <mlir/Dialect/SCF/IR/SCF.h>
-    <mlir/Dialect/Tensor/IR/Tensor.h> <mlir/IR/IRMapping.h> <mlir/IR/PatternMatch.h>
-    <mlir/Pass/Pass.h> <mlir/Pass/PassManager.h>)
+    <llvm/ADT/StringExtras.h> <llvm/ADT/TypeSwitch.h> <llvm/IR/IRBuilder.h> <llvm/IR/Module.h>
+    <mlir/Dialect/Affine/IR/AffineOps.h> <mlir/Dialect/Arith/IR/Arith.h>
+    <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h> <mlir/Dialect/Func/IR/FuncOps.h>
+    <mlir/Dialect/LLVMIR/LLVMDialect.h> <mlir/Dialect/LLVMIR/NVVMDialect.h>
+    <mlir/Dialect/Linalg/IR/Linalg.h> <mlir/Dialect/Math/IR/Math.h> <mlir/Dialect/SCF/IR/SCF.h>
+    <mlir/Dialect/Tensor/IR/Tensor.h> <mlir/Dialect/Vector/IR/VectorOps.h> <mlir/IR/IRMapping.h>
+    <mlir/IR/Matchers.h> <mlir/IR/PatternMatch.h> <mlir/IR/TypeUtilities.h> <mlir/Pass/Pass.h>
+    <mlir/Pass/PassManager.h> <mlir/Transforms/RegionUtils.h>)
 endfunction()
 
 # A shared library that exports the C API alone. Others import it as Kernelfuse::${exported}.
