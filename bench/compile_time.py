@@ -8,7 +8,16 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from suites.programs import ROOT, adamw, chain, clip_by_norm, fan_out, softmaxes, spread_sizes, total
+from suites.programs import (
+    ROOT,
+    adamw,
+    chain,
+    clip_by_norm,
+    fan_out,
+    softmaxes,
+    spread_sizes,
+    total,
+)
 
 COMPILER = Path(os.environ.get("KERNELFUSE_BUILD_DIR", ROOT / "build")) / "bin" / "kernel-compile"
 
