@@ -17,6 +17,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 TOOL = "clang-tidy-22"
+#: clang-tidy visits all of a precompiled header, which is slower than parsing what a file includes.
+PRECOMPILED_HEADER = re.compile(r'-Xclang -include(-pch)? -Xclang ("[^"]*"|\S+)')
 
 
 def output_of(*command: str | Path) -> str:
@@ -42,7 +44,7 @@ class Tidy:
         return hashlib.sha256(contents.encode()).hexdigest()
 
     def check(self, entry: dict[str, str]) -> bool:
-        flags = shlex.split(entry["command"])[1:]
+        flags = shlex.split(PRECOMPILED_HEADER.sub("", entry["command"]))[1:]
         target = flags[flags.index("-o") + 1]
         flags = flags[: flags.index("-o")]
         included = re.findall(
