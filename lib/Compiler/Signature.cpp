@@ -6,6 +6,7 @@
 #include "kernelfuse/Dialect/Kernel/IR/KernelOps.h"
 #include "kernelfuse/Dialect/Kernel/Transforms/Derivatives.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"

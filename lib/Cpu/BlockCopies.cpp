@@ -4,6 +4,7 @@
 
 #include "kernelfuse/Target/InstructionSet.h"
 
+#include <array>
 #include <cstring>
 #include <utility>
 

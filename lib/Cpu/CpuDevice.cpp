@@ -10,6 +10,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 
+#include <atomic>
 #include <xmmintrin.h>
 
 namespace kernelfuse::cpu {

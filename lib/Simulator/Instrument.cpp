@@ -4,6 +4,7 @@
 
 #include "kernelfuse/Support/Hardware.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
@@ -12,6 +13,8 @@
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Support/NVPTXAddrSpace.h"
 #include "llvm/Support/SourceMgr.h"
+
+#include <cmath>
 
 using namespace llvm;
 

@@ -3,6 +3,7 @@
 
 #include "Combination.h"
 
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;

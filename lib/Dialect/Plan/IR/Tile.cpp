@@ -4,6 +4,8 @@
 
 #include "kernelfuse/Support/Hardware.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 using namespace mlir;
 
 namespace kernelfuse::plan {
